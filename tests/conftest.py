@@ -5,6 +5,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.sources.rig import Rig
 from tests.support.alertmanager import Alertmanager, example_config
 from tests.support.exporter import Exporter
 from tests.support.prometheus import Prometheus
@@ -43,6 +44,31 @@ def start_exporter(start_server):
 @pytest.fixture
 def start_prometheus(start_server):
     return lambda *args, **options: start_server(Prometheus, *args, **options)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """For logs. logrotate refuses one that others can write to."""
+    (tmp_path / "logs").mkdir(mode=0o755)
+    return tmp_path / "logs"
+
+
+@pytest.fixture
+def log(folder):
+    return folder / "app.log"
+
+
+@pytest.fixture
+def follow(tmp_path):
+    """`follow(glob, ...)` gives a `Rig`."""
+    with ExitStack() as stack:
+
+        def follow(*logs, **options):
+            rig = Rig(tmp_path / "state", *logs, **options)
+            stack.callback(rig.close)
+            return rig
+
+        yield follow
 
 
 @pytest.fixture

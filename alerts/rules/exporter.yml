@@ -42,7 +42,10 @@ groups:
           runbook: alerts/runbooks.md#mlxlogsourceblind
 
       - alert: MlxLogsDropped
-        expr: increase(mlx_log_dropped_total{reason=~"overwritten|too_many_files"}[10m]) > 0
+        expr: |
+          increase(
+            mlx_log_dropped_total{reason=~"overwritten|too_many_files|unreadable_archive"}[10m]
+          ) > 0
         labels: {severity: info, owner: host}
         annotations:
           summary: >-
@@ -75,6 +78,18 @@ groups:
             It finds no adapter, or no counters ({{ $labels.check }}), as in a container without the
             host's /sys. Run `mlx-exporter doctor`.
           runbook: alerts/runbooks.md#mlxhardwarehidden
+
+      - alert: MlxConfigReloadFailed
+        expr: mlx_config_last_reload_successful == 0
+        for: 10m
+        labels: {severity: warning, owner: host}
+        annotations:
+          summary: >-
+            The exporter on {{ $labels.instance }} refused its new configuration
+          description: >-
+            It runs on the one before, and may not start again. Read its log:
+            `journalctl -u mlx-exporter`.
+          runbook: alerts/runbooks.md#mlxconfigreloadfailed
 
       - alert: MlxStateNotSaved
         expr: mlx_state_save_success == 0

@@ -125,6 +125,24 @@ tests:
                 container without the host's /sys. Run `mlx-exporter doctor`.
               runbook: alerts/runbooks.md#mlxhardwarehidden
 
+  - name: MlxConfigReloadFailed lasts until a reload succeeds
+    interval: 1m
+    input_series:
+      - series: mlx_config_last_reload_successful{job="rdma", instance="n1", rack="r1"}
+        values: 1x4 0x11 1x2
+    alert_rule_test:
+      - {eval_time: 14m, alertname: MlxConfigReloadFailed, exp_alerts: []}
+      - {eval_time: 17m, alertname: MlxConfigReloadFailed, exp_alerts: []}
+      - eval_time: 15m
+        alertname: MlxConfigReloadFailed
+        exp_alerts:
+          - exp_labels: {job: rdma, instance: n1, rack: r1, severity: warning, owner: host}
+            exp_annotations:
+              summary: The exporter on n1 refused its new configuration
+              description: 'It runs on the one before, and may not start again. Read its log:
+                `journalctl -u mlx-exporter`.'
+              runbook: alerts/runbooks.md#mlxconfigreloadfailed
+
   - name: MlxStateNotSaved follows mlx_state_save_success
     interval: 1m
     input_series:

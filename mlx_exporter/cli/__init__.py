@@ -12,6 +12,8 @@ from mlx_exporter.config.values import ConfigError
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = parse(sys.argv[1:] if argv is None else argv)
+    if args.command == "serve":  # Until it is ready to reload, SIGHUP would kill it.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     command = import_module(f"mlx_exporter.cli.{args.command.replace('-', '_')}")
     status = 128 + signal.SIGPIPE
     try:

@@ -2,15 +2,19 @@
 
 import json
 import sys
+import time
 from argparse import Namespace
 from collections.abc import Iterator
 
 from mlx_exporter.cli.inputs import STDIN, Input, progress, shown
 from mlx_exporter.cli.summary import Summary
 from mlx_exporter.cli.terminal import console
+from mlx_exporter.clock import Clock
 from mlx_exporter.parse.bare import read_bare_dumps
-from mlx_exporter.parse.records import Found, Report
-from mlx_exporter.parse.stream import as_json, describe, scan_records
+from mlx_exporter.parse.fault import Fault, Found
+from mlx_exporter.parse.stream import scan_stream
+from mlx_exporter.parse.times import Written
+from mlx_exporter.parse.views import as_json
 
 
 def run(args: Namespace) -> int:
@@ -22,7 +26,7 @@ def run(args: Namespace) -> int:
         for name in names:
             source = Input(name, advance)
             for record in _records(source):
-                if is_json and isinstance(record, Report):
+                if is_json and isinstance(record, Fault) and record.kind == "completion":
                     _print_json(record, name)
                 else:
                     summary.add(record, shown(name))
@@ -40,14 +44,14 @@ def run(args: Namespace) -> int:
 
 def _records(source: Input) -> Iterator[Found]:
     is_empty = True
-    for record in scan_records(source):
+    for record in scan_stream(source, Written(time.time(), zone=Clock().zone())):
         is_empty = False
         yield record
     if is_empty:
         yield from read_bare_dumps(source.start)
 
 
-def _print_json(report: Report, name: str) -> None:
-    line = json.dumps({**as_json(describe(report)), "file": name, "line": report.line})
-    for _ in range(report.count):
+def _print_json(fault: Fault, name: str) -> None:
+    line = json.dumps({**as_json(fault), "file": name, "line": fault.line})
+    for _ in range(fault.count):
         print(line)

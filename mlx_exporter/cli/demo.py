@@ -17,6 +17,7 @@ from mlx_exporter.config.schema import Config, Web
 from mlx_exporter.demo.host import DEVICES, SimulatedSysfs
 from mlx_exporter.demo.story import HOST, Story
 from mlx_exporter.web.server import address_of, listen
+from mlx_exporter.wiring import Settings
 
 _NOTICE = "This host is simulated. Its sysfs and logs are made up; the exporter is the real one."
 
@@ -51,7 +52,7 @@ def run(args: Namespace) -> int:
         player = threading.Thread(target=story.play, args=[stop])
         player.start()
         try:
-            asyncio.run(app.serve(config, listener, sysfs.root))
+            asyncio.run(app.serve(Settings(config), listener, sysfs.root))
         finally:
             stop.set()
             player.join()

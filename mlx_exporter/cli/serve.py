@@ -15,8 +15,10 @@ from mlx_exporter.config.logs import FileLog, doubts
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.config.web import WebConfig
+from mlx_exporter.perftest.protocol import read_credentials
 from mlx_exporter.web.server import listen
 from mlx_exporter.web.tls import Tls
+from mlx_exporter.wiring import Settings
 
 _FOLLOW_SOURCE = "follow"
 
@@ -27,14 +29,19 @@ def run(args: Namespace) -> int:
         format="%(asctime)s %(levelname)s %(message)s",
         datefmt="%Y-%m-%dT%H:%M:%S%z",
     )
+    settings = _read_settings(args)
+    gc.freeze()  # A storm would make the collector walk every module again and again.
+    with listen(args.listen_address) as listener:
+        asyncio.run(app.serve(settings, listener, args.sysfs, lambda: _read_settings(args)))
+    return 0
+
+
+def _read_settings(args: Namespace) -> Settings:
     config = _following(read_config(args.config_file), args.follow)
     for doubt in doubts(config.logs):
         logging.warning("%s", doubt)
     tls = _read_tls(args.web_config_file) if args.web_config_file else None
-    gc.freeze()  # A storm would make the collector walk every module again and again.
-    with listen(args.listen_address) as listener:
-        asyncio.run(app.serve(config, listener, args.sysfs, tls))
-    return 0
+    return Settings(config, read_credentials(config.peers), tls)
 
 
 def _read_tls(path: Path) -> Tls | None:

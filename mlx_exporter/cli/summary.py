@@ -11,9 +11,9 @@ from mlx_exporter.cqe.advice import advise
 from mlx_exporter.cqe.events import EVENTS
 from mlx_exporter.cqe.layout import ErrorCqe
 from mlx_exporter.cqe.status import BY_NAME, FLUSH, hex_code
-from mlx_exporter.parse.limits import MAX_LINE_BYTES
-from mlx_exporter.parse.records import Dump, Found, NicEvent, Record, Report
-from mlx_exporter.parse.stream import CompletionError, describe
+from mlx_exporter.parse.fault import Fault, Found, Gap, GapReason
+from mlx_exporter.parse.limits import MAX_LINE_BYTES, MAX_REPEATS
+from mlx_exporter.parse.views import CompletionError, describe
 
 _MAX_GROUPS = 20_000
 _ROWS_SHOWN = 25
@@ -21,6 +21,11 @@ _CAUSES_SHOWN = 4
 _PEERS_SHOWN = 3
 _GAPS_SHOWN = 5
 
+_GAPS: dict[GapReason, str] = {
+    "long_line": f"over {MAX_LINE_BYTES // 1024} KiB: read in pieces",
+    "too_many_repeats": f"repeated over {MAX_REPEATS:,} times: the rest are not counted",
+    "forgotten": "may echo an error too far back to be recognised, and so count it twice",
+}
 _WHY_SILENT = (
     "NCCL logs errors only with `NCCL_DEBUG=WARN` or higher, to stdout or `NCCL_DEBUG_FILE`.",
     "rdma-core 33 and later print hex dumps only to the file that `MLX5_DEBUG_FILE` names.",
@@ -33,12 +38,14 @@ _WHY_SILENT = (
 
 @dataclass(slots=True)
 class _Group:
-    first: Record
+    first: Fault
     place: str
     count: int = 0
 
 
 class Summary:
+    """Gathers what logs hold into a bounded number of groups, and then prints them."""
+
     def __init__(self) -> None:
         self.size = 0
         self._errors: dict[tuple[object, ...], _Group] = {}
@@ -46,27 +53,23 @@ class Summary:
         self._total = 0
         self._peers: Counter[str] = Counter()
         self._incomplete: list[str] = []
-        self._incomplete_total = self._long_lines = 0
+        self._gaps: Counter[GapReason] = Counter()
 
-    def add(self, record: Found, file: str) -> None:
-        place = f"{file}, line {record.line}" if record.line else file
-        if isinstance(record, Report):
-            self._total += record.count
-            key = record.origin.name, record.device, record.status, record.vendor_syndrome
-            _group(self._errors, key, record, place)
-            peer = record.peer or record.peer_gid
-            if peer and record.status != FLUSH.code and len(self._peers) < _MAX_GROUPS:
-                self._peers[peer] += record.count
-        elif isinstance(record, NicEvent):
-            if not record.any_vendor:
-                _group(
-                    self._events, (record.origin.name, _where(record), record.event), record, place
-                )
-        elif isinstance(record, Dump):
-            self._incomplete_total += 1
-            self._incomplete = [*self._incomplete, place][:_GAPS_SHOWN]
-        else:
-            self._long_lines += 1
+    def add(self, found: Found, file: str) -> None:
+        place = f"{file}, line {found.line}" if found.line else file
+        if isinstance(found, Gap):
+            self._gaps[found.reason] += 1
+            if found.reason == "incomplete_dump":
+                self._incomplete = [*self._incomplete, place][:_GAPS_SHOWN]
+        elif found.kind == "completion":
+            self._total += found.count
+            key = found.origin.name, found.device, found.code, found.vendor_syndrome
+            _group(self._errors, key, found, place)
+            peer = found.peer or found.peer_gid
+            if peer and found.code != FLUSH.name and len(self._peers) < _MAX_GROUPS:
+                self._peers[peer] += found.count
+        elif not found.any_vendor:
+            _group(self._events, (found.origin.name, _where(found), found.code), found, place)
 
     def print(self, output: Console) -> None:
         if self._errors:
@@ -75,7 +78,7 @@ class Summary:
             output.print(f"No RDMA completion errors found in {plural(self.size, 'byte')} of log.")
         if self._events:
             self._print_events(output)
-        if self._errors and (self._incomplete or self._long_lines):
+        if self._errors and self._gaps:
             output.print()
         self.print_gaps(output)
         if not self._errors and not self._incomplete:
@@ -89,16 +92,14 @@ class Summary:
                 style="yellow",
                 soft_wrap=True,
             )
-        if more := self._incomplete_total - len(self._incomplete):
+        if more := self._gaps["incomplete_dump"] - len(self._incomplete):
             output.print(f"And {plural(more, 'more incomplete dump')}.", style="yellow")
-        if self._long_lines:
-            limit = f"{MAX_LINE_BYTES // 1024} KiB"
-            output.print(f"{plural(self._long_lines, 'line')} over {limit}: read in pieces.")
+        for reason, words in _GAPS.items():
+            if self._gaps[reason]:
+                output.print(f"{plural(self._gaps[reason], 'line')} {words}.")
 
     def _print_errors(self, output: Console) -> None:
-        groups = [
-            (describe(g.first), g) for g in self._errors.values() if isinstance(g.first, Report)
-        ]
+        groups = [(describe(group.first), group) for group in self._errors.values()]
         groups.sort(key=lambda pair: pair[0].status == FLUSH.name)
         error, group = groups[0]
         if self._total > 1:
@@ -132,9 +133,9 @@ class Summary:
     def _print_events(self, output: Console) -> None:
         table = terminal.table("Count", "Host", "Device", "Event", "Meaning", "First at")
         for group in list(self._events.values())[:_ROWS_SHOWN]:
-            if isinstance(event := group.first, NicEvent):
-                cells = event.origin.name or "?", _where(event), event.event
-                table.add_row(f"{group.count:,}", *cells, EVENTS[event.event].meaning, group.place)
+            event = group.first
+            cells = event.origin.name or "?", _where(event), event.code
+            table.add_row(f"{group.count:,}", *cells, EVENTS[event.code].meaning, group.place)
         output.print("\nNIC events, which are not completion errors", style="bold red")
         output.print(table)
         if len(self._events) > _ROWS_SHOWN:
@@ -142,14 +143,14 @@ class Summary:
 
 
 def _group(
-    groups: dict[tuple[object, ...], _Group], key: tuple[object, ...], record: Record, place: str
+    groups: dict[tuple[object, ...], _Group], key: tuple[object, ...], fault: Fault, place: str
 ) -> None:
     if key in groups or len(groups) < _MAX_GROUPS:
-        groups.setdefault(key, _Group(record, place)).count += record.count
+        groups.setdefault(key, _Group(fault, place)).count += fault.count
 
 
-def _where(record: Record) -> str:
-    return record.device or record.netdev or record.pci_address or "?"
+def _where(fault: Fault) -> str:
+    return fault.device or fault.netdev or fault.pci_address or "?"
 
 
 def _cause(error: CompletionError) -> str:

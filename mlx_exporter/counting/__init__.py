@@ -1,1 +1,1 @@
-"""Joins sources to the parser, and keeps the counts together with the read positions."""
+"""Joins sources to the parser, and keeps the counts in step with the read positions."""

@@ -19,13 +19,15 @@ log = logging.getLogger(__name__)
 _STALE_AFTER_POLLS = 3
 
 
-class Reading(NamedTuple):
+class NetdevStatistics(NamedTuple):
     device: str
     netdev: str
     statistics: Mapping[str, int] | None  # None if they cannot be read.
 
 
 class EthtoolPoller:
+    """Holds the latest readings, which a scrape takes without waiting for the driver."""
+
     def __init__(
         self, sysfs: Path, selection: Devices, interval: float, keeps: Callable[[str], object]
     ) -> None:
@@ -35,12 +37,12 @@ class EthtoolPoller:
         self._interval = interval
         self._keeps = keeps
         self._worker = Worker("ethtool")
-        self._readings: list[Reading] = []
+        self._readings: list[NetdevStatistics] = []
         self._polled_at = time.monotonic()
         self._failing: set[str] = set()
 
     @property
-    def readings(self) -> list[Reading]:
+    def readings(self) -> list[NetdevStatistics]:
         """Without their values while a poll hangs, since frozen counters would look calm."""
         if time.monotonic() - self._polled_at > _STALE_AFTER_POLLS * self._interval:
             return [reading._replace(statistics=None) for reading in self._readings]
@@ -51,6 +53,9 @@ class EthtoolPoller:
             await self._worker.call(self.poll)
             await asyncio.sleep(self._interval)
 
+    def close(self) -> None:
+        self._worker.shutdown()
+
     def poll(self) -> None:
         owners: dict[str, str] = {}
         for name in list_devices(self._sysfs):
@@ -60,7 +65,7 @@ class EthtoolPoller:
                 for netdev in netdevs_of(self._sysfs, folder):
                     owners.setdefault(netdev, name)
         self._readings = [
-            Reading(name, netdev, self._read(netdev)) for netdev, name in owners.items()
+            NetdevStatistics(name, netdev, self._read(netdev)) for netdev, name in owners.items()
         ]
         self._polled_at = time.monotonic()
 

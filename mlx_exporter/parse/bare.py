@@ -8,16 +8,15 @@ from contextlib import suppress
 
 from mlx_exporter.cqe.layout import DecodeError, decode_cqe
 from mlx_exporter.cqe.status import BY_SYNDROME
-from mlx_exporter.parse import roles
 from mlx_exporter.parse.dumps import search_rows
-from mlx_exporter.parse.records import Report
+from mlx_exporter.parse.fault import Fault
 from mlx_exporter.parse.unwrap import Unwrapper
 
-_UNSPACED = re.compile(r"\s*+(?:[0-9a-fA-F]{2}\s?){16,}\s*")
+_UNSPACED = re.compile(r"\s*+(?:[0-9a-fA-F]{2}\s?){16,}\s*", re.ASCII)
 _ROW_BYTES = 16
 
 
-def read_bare_dumps(data: bytes) -> list[Report]:
+def read_bare_dumps(data: bytes) -> list[Fault]:
     """Whole dumps, or one last row."""
     raw = b""
     unwrapper = Unwrapper({})
@@ -30,19 +29,18 @@ def read_bare_dumps(data: bytes) -> list[Report]:
     size = 4 * _ROW_BYTES
     if len(raw) > size and len(raw) % size:
         return []
-    reports = (_report(raw[start : start + size]) for start in range(0, len(raw), size))
-    return [report for report in reports if report]
+    faults = (_fault(raw[start : start + size]) for start in range(0, len(raw), size))
+    return [fault for fault in faults if fault]
 
 
-def _report(raw: bytes) -> Report | None:
+def _fault(raw: bytes) -> Fault | None:
     with suppress(DecodeError):
         cqe = decode_cqe(raw.rjust(64, b"\0") if len(raw) == _ROW_BYTES else raw)
         if status := BY_SYNDROME.get(cqe.syndrome):
-            return Report(
+            return Fault(
+                "completion",
+                status.name,
                 "unknown",
-                roles.ALONE,
-                0,
-                status.code,
                 syndrome=cqe.syndrome,
                 vendor_syndrome=cqe.vendor_syndrome,
                 qp_number=cqe.qp_number,

@@ -11,20 +11,21 @@ from collections.abc import Callable, Iterator
 from mlx_exporter.cqe.layout import mlx5_operation
 from mlx_exporter.cqe.status import BY_SYNDROME, status_of
 from mlx_exporter.parse import roles
+from mlx_exporter.parse.fault import Gap
 from mlx_exporter.parse.limits import (
     MAX_OPEN_DUMPS,
     REACH_BEFORE,
     WINDOW_BYTES,
 )
 from mlx_exporter.parse.origin import origin_of
-from mlx_exporter.parse.records import Dump, DumpKind, Found, Report
+from mlx_exporter.parse.records import Dump, DumpKind, NicEvent, Report
 
 _X = "[0-9a-fA-F]"
 _WORDS = rf"{_X}{{8}}(?:\s++{_X}{{8}}){{3,}}"
 _BYTES = rf"0{{2,6}}(?P<index>[0-3])0:(?P<bytes>(?:\s++{_X}{{2}}){{16}})"
 # mthca prints a word a line, and the syndromes lead the one at offset 0x10.
 _MTHCA = rf"\[10\]\s++(?P<mthca>{_X}{{8}})"
-_ANY_ROW = re.compile(rf"(?<![0-9A-Za-z])(?:{_BYTES}|{_MTHCA}|(?P<words>{_WORDS}))")
+_ANY_ROW = re.compile(rf"(?<![0-9A-Za-z])(?:{_BYTES}|{_MTHCA}|(?P<words>{_WORDS}))", re.ASCII)
 # Nearly every row ends its line and has the driver's own spacing, which needs no search.
 _WORD_ROW = re.compile(rf"(?<![0-9a-fA-F]{{8}} ){_X}{{8}} {_X}{{8}} {_X}{{8}} {_X}{{8}}").match
 _BYTE_ROW = re.compile(r"000000([0-3])0:" + " [0-9a-f][0-9a-f]" * 16).match
@@ -52,7 +53,7 @@ _ROLES: dict[DumpKind, int] = {
     "dpdk": roles.PROVIDER,
     "mlx5_ib": roles.KERNEL_DUMP,
 }
-_WANTS = {role: roles.partners(role) for role in _ROLES.values()}
+_PARTNERS = {role: roles.partners(role) for role in _ROLES.values()}
 _MAX_ROWS_KEPT = 64
 
 # Where it starts, its digits, its index if it has one, and the dumps that it could be part of.
@@ -60,9 +61,12 @@ _Row = tuple[int, str, str | None, frozenset[str]]
 
 
 class Dumps:
-    def __init__(self, open_dumps: list[Dump], cut_off: list[Found]) -> None:
+    """The dumps of one log that lack their last row, oldest first."""
+
+    def __init__(self, open_dumps: list[Dump], found: list[NicEvent | Gap]) -> None:
+        """Each dump that is given up leaves a gap in `found`."""
         self.open = open_dumps
-        self._cut_off = cut_off
+        self._found = found
 
     def start(self, dump: Dump) -> None:
         if self.open:
@@ -164,10 +168,10 @@ class Dumps:
                 dump.report.cqe, dump.report.operation = cqe, operation
             return None
         role = _ROLES[dump.kind]
-        return Report(
+        report = Report(
             dump.kind,
             role,
-            _WANTS[role],
+            _PARTNERS[role],
             status_of(row[7]).code,
             syndrome=row[7],
             vendor_syndrome=row[6],
@@ -175,11 +179,9 @@ class Dumps:
             operation=operation,
             cqe=cqe,
             device=dump.device,
-            prefix=dump.prefix,
-            offset=dump.offset,
-            line=dump.line,
-            time=dump.time,
         )
+        report.place_at(dump)
+        return report
 
     def _complete_mthca(self, dump: Dump, word: bytes) -> None:
         self._close(dump)
@@ -194,7 +196,7 @@ class Dumps:
     def _give_up(self, index: int) -> None:
         dump = self.open.pop(index)
         if not dump.report:
-            self._cut_off.append(dump)
+            self._found.append(Gap("incomplete_dump", dump.line))
 
     def _close(self, dump: Dump) -> None:
         self.open[:] = [other for other in self.open if other is not dump]

@@ -6,7 +6,13 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from operator import attrgetter
 
-from mlx_exporter.parse.limits import MAX_MERGE_CANDIDATES, WINDOW_BYTES
+from mlx_exporter.parse import roles
+from mlx_exporter.parse.limits import (
+    KERNEL_WINDOW_SECONDS,
+    MAX_MERGE_CANDIDATES,
+    WINDOW_BYTES,
+    WINDOW_SECONDS,
+)
 from mlx_exporter.parse.records import Detail, Report
 
 _FACTS = (
@@ -28,17 +34,23 @@ _offset = attrgetter("offset")
 
 
 class Merger:
+    """The errors of one log that another line may still tell of.
+
+    An error is pending until it is released to be counted. After that it can gain no facts, but it
+    still absorbs its partners until the window has passed, or a late line would count again.
+    """
+
     def __init__(self, reports: Iterable[Report]) -> None:
         # Not yet released, in order of first appearance.
         self.pending: deque[Report] = deque()
-        # By status, then by the roles that they want: a storm looks at no report in vain.
+        # By status, then by the roles that they wait for: a storm looks at no report in vain.
         self._waiting: defaultdict[int, defaultdict[int, deque[Report]]]
         self._waiting = defaultdict(lambda: defaultdict(deque))
         for report in reports:
             if not report.released:
                 self.pending.append(report)
-            if report.wants:
-                self._waiting[report.status][report.wants].append(report)
+            if report.partners:
+                self._waiting[report.status][report.partners].append(report)
 
     def __len__(self) -> int:
         return sum(len(queue) for queue in self._queues())
@@ -52,14 +64,14 @@ class Merger:
         """Take a report that was completed at offset `now`, and return the error it is part of."""
         queues = self._waiting[report.status]
         role = report.role
-        for wants in queues:
-            if wants & role:
+        for partners in queues:
+            if partners & role:
                 if earlier := _partner(report, queues, now):
                     self._absorb(earlier, report)
                     return earlier
                 break
-        if report.wants:
-            queues[report.wants].append(report)
+        if report.partners:
+            queues[report.partners].append(report)
         pending = self.pending
         if pending and pending[-1].offset > report.offset:  # A dump that others interrupted.
             insort(pending, report, key=_offset)
@@ -90,22 +102,22 @@ class Merger:
     def forget(self, before: int) -> None:
         """Stop looking for partners of released errors that began before an offset."""
         for queues in self._waiting.values():
-            for wants, queue in list(queues.items()):
+            for partners, queue in list(queues.items()):
                 while queue and queue[0].offset < before and queue[0].released:
                     queue.popleft()
                 if not queue:
-                    del queues[wants]
+                    del queues[partners]
 
     def _queues(self) -> Iterator[deque[Report]]:
         return (queue for queues in self._waiting.values() for queue in queues.values())
 
     def _absorb(self, error: Report, report: Report) -> None:
         queues = self._waiting[error.status]
-        queue = queues[error.wants]
+        queue = queues[error.partners]
         del queue[next(index for index, other in enumerate(queue) if other is error)]
-        error.wants &= report.wants
-        if error.wants:
-            queues[error.wants].append(error)
+        error.partners &= report.partners
+        if error.partners:
+            queues[error.partners].append(error)
         if report.role > error.role:
             error.role, error.producer = report.role, report.producer
         if report.cqe:  # The CQE knows the operation better than its consumer does.
@@ -113,6 +125,8 @@ class Merger:
         for fact in _FACTS:
             if getattr(error, fact) is None:
                 setattr(error, fact, getattr(report, fact))
+        if report.time and not error.time:
+            error.time, error.timestamp = report.time, report.timestamp
         if not error.origin.name:
             error.prefix, error.parsed_prefix = report.prefix, report.origin
 
@@ -122,8 +136,8 @@ def _partner(report: Report, queues: dict[int, deque[Report]], now: int) -> Repo
     vendor, qp_number, device = report.vendor_syndrome, report.qp_number, report.device
     candidates = [
         other
-        for wants, queue in queues.items()
-        if wants & report.role
+        for partners, queue in queues.items()
+        if partners & report.role
         for other in islice(reversed(queue), MAX_MERGE_CANDIDATES)
         if other.offset >= oldest
         and (qp_number is None or other.qp_number is None or qp_number == other.qp_number)
@@ -139,10 +153,19 @@ def _partner(report: Report, queues: dict[int, deque[Report]], now: int) -> Repo
     name = None
     for other in reversed(candidates):
         other_origin = other.origin
-        if not origin.agrees(other_origin):
+        if not origin.agrees(other_origin) or _is_too_late(report, other):
             continue
         if best is None:
             best, name = other, other_origin.name
         elif other_origin.name == name and other.released == best.released:
             best = other
     return best
+
+
+def _is_too_late(report: Report, earlier: Report) -> bool:
+    one, other = report.time, earlier.time
+    if one and other and bool(one.tzinfo) == bool(other.tzinfo):
+        seconds = (one - other).total_seconds()
+    else:
+        seconds = report.written - earlier.written
+    return abs(seconds) > (KERNEL_WINDOW_SECONDS if report.role & roles.KERNEL else WINDOW_SECONDS)

@@ -34,14 +34,17 @@ _WRAPPER = re.compile(
     re.ASCII,
 )
 
+# What stands where a host's name would. Fields that can hold nothing else are not checked.
+_CODE = r"(mlx[45]|ib)_.*|.*\.(c|cc|cpp|cu|py|sh)"
+_is_code = re.compile(_CODE).fullmatch
 # `word: ` is pdsh's prefix, but also how drivers and loggers begin a message.
-_NOT_A_HOST = re.compile(
-    r"mlx[45].*|ib_.*|cqe_dump|infiniband|nvme(t_rdma)?|scsi|iser|isert|(svc|rpc)rdma|beegfs"
-    r"|ib[ps]?\d.*|rxe\d*|rdma_rxe|l(net|ustre)(error)?|libfabric|pcieport|kernel|srun|slurm\w*"
-    r"|std(out|err)|trace|debug|info|notice|warn(ing)?|fatal|critical|err|exception|\w*error"
-    r"|python[\d.]*|.*\.(c|cc|cpp|cu|py|sh)|host_unknown",
+_is_tag = re.compile(
+    rf"{_CODE}|trace|debug|info|notice|warn(ing)?|fatal|critical|err|mlx[45]|infiniband|rdma_rxe"
+    r"|nvme(t_rdma)?|scsi|iser|isert|(svc|rpc)rdma|beegfs"
+    r"|ib\d+(\.\w+)?|ib[ps]\d\w*|rxe\d*|l(net|ustre)|libfabric|pcieport|kernel|srun"
+    r"|slurm(d|ctld|stepd(-.*)?)?|std(out|err)|exception|\w*error|python[\d.]*",
     re.IGNORECASE,
-)
+).fullmatch
 
 # Programs that name their own host. In a container this is not the name that wrappers use.
 _OWN_NAME = re.compile(
@@ -68,6 +71,12 @@ class Origin(NamedTuple):
     def name(self) -> str | None:
         return self.host or self.own_host
 
+    @property
+    def short_name(self) -> str | None:
+        # Ray's prefix has an address where the program's own has a name.
+        is_address = self.short_host is not None and self.short_host.replace(".", "").isdigit()
+        return (is_address and self.short_own_host) or self.short_host or self.short_own_host
+
     def agrees(self, other: "Origin") -> bool:
         return not (
             (self.short_host and other.short_host and self.short_host != other.short_host)
@@ -77,10 +86,12 @@ class Origin(NamedTuple):
             or _differ(self.short_own_host, other.short_own_host)
         )
 
-    def as_prefix(self) -> str:
-        """A prefix that says the same, for lines taken out of their wrapper."""
+    def as_prefix(self, stamp: str = "") -> str:
+        """A prefix that says the same, and a time, for lines taken out of their wrapper."""
         rank = f"[rank{self.rank}]: " if self.rank else ""
-        return f"<6>1 - {self.host or '-'} - {self.pid or '-'} - - {rank}"
+        # As structured data, which may hold spaces.
+        data = f"[ {stamp}]" if stamp else "-"
+        return f"<6>1 - {self.host or '-'} - {self.pid or '-'} - {data} {rank}"
 
 
 def _differ(one: str | None, other: str | None) -> bool:
@@ -99,7 +110,8 @@ def origin_of(prefix: str) -> Origin:
     host, pid, rank = _read_wrappers(prefix)
     own_host = own_pid = None
     if own := _OWN_NAME.match(prefix):
-        own_host = _valid(own["host1"] or own["host2"] or own["host3"] or own["host4"])
+        unsure = own["host1"] or own["host2"] or ""
+        own_host = _name(own["host3"] or own["host4"] or (None if _is_code(unsure) else unsure))
         own_pid = own["pid1"] or own["pid2"]
     return Origin(
         host,
@@ -125,17 +137,22 @@ def _read_wrappers(prefix: str) -> tuple[str | None, str | None, str | None]:
     while layer := _WRAPPER.match(prefix, position):
         position = layer.end()
         if tag := layer["tag"]:
-            if in_kernel_log or not _valid(tag):
+            if in_kernel_log or _is_tag(tag):
                 break
-            host = host or _valid(tag)
+            host = host or _name(tag)
             continue
+        # `TIME LEVEL module:` and `TIME driver device:` look like syslog's `TIME HOST program:`.
+        syslog = layer["host2"]
+        if syslog and _is_tag(syslog) and not (layer["pid2"] or layer[0].endswith(" kernel:")):
+            syslog = None
         # The inner name wins: pdsh may have fetched the log from a central log host.
-        host = _valid(layer["host1"] or layer["host2"] or layer["host3"]) or host
+        host = _name(layer["host1"] or syslog or layer["host3"]) or host
         pid = layer["pid1"] or layer["pid2"] or layer["pid3"] or layer["pid4"] or pid
         rank = rank or layer["rank1"] or layer["rank2"] or layer["rank3"]
         in_kernel_log = in_kernel_log or bool(layer["kernel"])
     return host, pid, rank and str(int(rank))
 
 
-def _valid(host: str | None) -> str | None:
-    return None if not host or _NOT_A_HOST.fullmatch(host) else host.rstrip(".")
+def _name(host: str | None) -> str | None:
+    # libmlx5 prints this when it cannot get the name.
+    return None if not host or host == "host_unknown" else host.rstrip(".")

@@ -1,54 +1,47 @@
 """Reads the messages in one plain line, and keeps what earlier lines mean for later ones."""
 
-import msgspec
-
 from mlx_exporter.parse import roles
 from mlx_exporter.parse.dumps import Dumps
-from mlx_exporter.parse.echoes import Echoes
+from mlx_exporter.parse.fault import Gap
 from mlx_exporter.parse.limits import REACH_AFTER, REACH_BEFORE
+from mlx_exporter.parse.memory import Memory
 from mlx_exporter.parse.merge import Merger
 from mlx_exporter.parse.prefilter import FORMATS_BY_ANCHOR, Hit
-from mlx_exporter.parse.records import Detail, Dump, Found, Mark, NicEvent, Record, Report
-from mlx_exporter.parse.runs import Runs
+from mlx_exporter.parse.records import Detail, Dump, Mark, NicEvent, Record, Report
+from mlx_exporter.parse.times import Written, date
 
 _WRAPPER_REACH = 160
 # A shorter stretch of text cannot hold a row of a dump.
 _SHORTEST_ROW = 13
-_RECORD_BYTES = 500
-_NOTE_BYTES = 250
-
-
-class Context(msgspec.Struct, omit_defaults=True):
-    reports: list[Report] = []
-    dumps: list[Dump] = []
-    echoes: Echoes = msgspec.field(default_factory=Echoes)
-    runs: Runs = msgspec.field(default_factory=Runs)
+_RECORD_BYTES = 600
+_NOTE_BYTES = 100
 
 
 class LineReader:
-    """Set `offset`, `line` and `time` to those of a line, then `read` it."""
+    """Hands each message to the part that needs it: dumps, echoes, banners or the merger.
 
-    def __init__(self, context: Context) -> None:
-        self.found: list[Found] = []
-        self.merger = Merger(context.reports)
-        self.dumps = Dumps(context.dumps, self.found)
-        self.runs = context.runs
-        self._echoes = context.echoes
+    Set `offset`, `line` and `written` to those of a line, then `read` it. Errors come out of
+    `merger`, and what never waits for another line is left in `found`.
+    """
+
+    def __init__(self, memory: Memory) -> None:
+        self.found: list[NicEvent | Gap] = []
+        self.merger = Merger(memory.reports)
+        self.dumps = Dumps(memory.dumps, self.found)
+        self.banners = memory.banners
+        self.echoes = memory.echoes
         self.offset = 0
         self.line: int | None = None
-        self.time = 0.0
+        self.written = Written()
         # Only errors that can no longer merge may stand for several.
         self.repeats = 1
 
     @property
-    def weight(self) -> int:
+    def size_bytes(self) -> int:
+        echoes = self.echoes
         records = len(self.merger) + len(self.merger.pending) + len(self.dumps.open)
-        notes = len(self._echoes.seen) + len(self.runs.by_host)
-        notes += self._echoes.announced_at is not None
-        return records * _RECORD_BYTES + notes * _NOTE_BYTES
-
-    def context(self) -> Context:
-        return Context(self.merger.reports(), self.dumps.open, self._echoes, self.runs)
+        notes = len(echoes.has_original) + len(echoes.first_named) + len(self.banners.by_host)
+        return records * _RECORD_BYTES + (notes + (echoes.announced_at is not None)) * _NOTE_BYTES
 
     def read(self, text: str, hits: list[Hit], shift: int = 0) -> None:
         """`hits` are the line's anchors, at positions that are `shift` too high."""
@@ -64,8 +57,8 @@ class LineReader:
         if open_dumps and (had_open_dumps or len(text) - consumed > _SHORTEST_ROW):
             for report in self.dumps.read(text, self.offset):
                 self.merger.add(report, self.offset)
-        if self.runs.watch_until:
-            self.runs.watch(text, self.offset)
+        if self.banners.watch_until:
+            self.banners.watch(text, self.offset)
 
     def _read_message(self, text: str, anchor: int, at: int, consumed: int) -> int:
         """Read the message around an anchor, and return how much of the line is now used up."""
@@ -81,22 +74,19 @@ class LineReader:
             if earliest:
                 prefix = f"{text[: min(earliest, _WRAPPER_REACH)]} {prefix}"
             record.prefix, record.offset = prefix, self.offset
-            record.line, record.time = self.line, self.time
-            if type(record) is not Report:
-                self._take(record)
-            elif record.digest is None and self.repeats == 1 and record.producer != "perftest":
-                self.merger.add(record, self.offset)
-            else:
-                self._take_report(record)
+            record.line, record.written = self.line, self.written.latest
+            record.time, record.timestamp = date(prefix, self.written)
+            self._take(record)
             return match.end()
         return consumed
 
     def _take(self, record: Record) -> None:
-        if type(record) is Dump:
+        if type(record) is Report:
+            self._take_report(record)
+        elif type(record) is Dump:
             self.dumps.start(record)
             if report := record.report:
-                report.prefix, report.offset = record.prefix, record.offset
-                report.line, report.time = record.line, record.time
+                report.place_at(record)
                 self._take_report(report)
         elif type(record) is NicEvent:
             record.count = self.repeats
@@ -107,18 +97,21 @@ class LineReader:
             self._take_mark(record)
 
     def _take_report(self, report: Report) -> None:
-        if report.digest is not None and self._echoes.absorbs(report, report.digest):
-            return
+        if report.digest is not None:
+            if self.echoes.absorbs(report, report.digest):
+                return
+            if self.echoes.has_forgotten and not report.is_original:
+                self.found.append(Gap("forgotten", self.line))
         if self.repeats > 1:
-            report.count, report.role, report.wants = self.repeats, roles.ALONE, 0
+            report.count, report.role, report.partners = self.repeats, roles.ALONE, 0
         error = self.merger.add(report, self.offset)
-        if report.producer == "perftest":
-            self.runs.failure(error, report.prefix, self.offset)
+        if report.awaits_banner:
+            self.banners.failure(error, report.prefix, self.offset)
 
     def _take_mark(self, mark: Mark) -> None:
         if mark.kind == "banner":
-            self.runs.banner(mark, self.merger.pending)
+            self.banners.banner(mark, self.merger.pending)
         elif mark.kind == "heading":
-            self.runs.heading(mark)
+            self.banners.heading(mark)
         else:
-            self._echoes.announced_at = mark.offset
+            self.echoes.announced_at = mark.offset

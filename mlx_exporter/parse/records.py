@@ -1,28 +1,33 @@
-"""What the scanner finds.
+"""What the formats read from single lines. Private to the parser, which hands out `Fault`s.
 
-These are msgspec structs: they are built several times as fast as dataclasses, and those that
-are still waiting for a partner go into the state file as they are.
+Those that still wait for another line are part of a scanner's saved `Memory`.
 """
 
-from typing import Literal
+from datetime import datetime
+from typing import Annotated, Literal
 
 import msgspec
 
+from mlx_exporter.cqe.status import BY_CODE
+from mlx_exporter.parse.fault import Fault
 from mlx_exporter.parse.origin import Origin, origin_of
 
 DumpKind = Literal["libmlx5", "mlx5_ib", "mlx5_eth", "dpdk", "mthca"]
 
 
-class Record(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+class Record(
+    msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False
+):
     # The text before the message. Most records never need their host, so it is parsed on demand.
     prefix: str = ""
     parsed_prefix: Origin | None = None
     offset: int = 0
     line: int | None = None
-    time: float = 0.0
-    # Above 1 where syslog folded repeats.
+    # When the source got the line. `Fault` explains the other two.
+    written: float = 0.0
+    time: datetime | None = None
+    timestamp: float = 0.0
     count: int = 1
-    # The device, or hints from which sysfs can name it.
     device: str | None = None
     pci_address: str | None = None
     netdev: str | None = None
@@ -34,36 +39,81 @@ class Record(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
             self.parsed_prefix = origin_of(self.prefix)
         return self.parsed_prefix
 
+    def place_at(self, other: "Record") -> None:
+        """Take the place and time of another record, which tells of the same thing."""
+        self.prefix, self.offset, self.line = other.prefix, other.offset, other.line
+        self.written, self.time, self.timestamp = other.written, other.time, other.timestamp
+
 
 class Report(Record):
     """One failed completion, as far as the lines seen so far describe it."""
 
     producer: str
     role: int
-    # The roles that may still repeat it.
-    wants: int
-    status: int = 0
+    # The roles that may still print it again.
+    partners: int
+    status: Annotated[int, msgspec.Meta(ge=min(BY_CODE), le=max(BY_CODE))] = 0
     syndrome: int | None = None
     vendor_syndrome: int | None = None
     qp_number: int | None = None
     operation: str | None = None
     peer: str | None = None
     peer_gid: str | None = None
-    # The dump's last row, or all four where they surely belong together.
     cqe: bytes | None = None
     # For messages that get echoed: a digest of the text.
     digest: int | None = None
     is_original: bool = False
+    # Its device is named by a banner elsewhere in the log, and that has not been found yet.
     awaits_banner: bool = False
     released: bool = False
+
+    def as_fault(self, shift: int = 0) -> Fault:
+        # By position, which halves the cost.
+        return Fault(
+            "completion",
+            BY_CODE[self.status].name,
+            self.producer,
+            self.time,
+            self.timestamp,
+            self.parsed_prefix or self.prefix,
+            self.count,
+            self.offset + shift,
+            self.line,
+            self.device,
+            self.pci_address,
+            self.netdev,
+            self.local_gid,
+            self.peer,
+            self.peer_gid,
+            self.operation,
+            self.syndrome,
+            self.vendor_syndrome,
+            self.qp_number,
+            self.cqe,
+        )
 
 
 class NicEvent(Record):
     """A fault of the adapter, its link or its firmware. Never a completion."""
 
     event: str
-    # Any driver prints this message, so it counts only for a Mellanox address.
     any_vendor: bool = False
+
+    def as_fault(self, shift: int = 0) -> Fault:
+        return Fault(
+            "event",
+            self.event,
+            time=self.time,
+            timestamp=self.timestamp,
+            writer=self.prefix,
+            count=self.count,
+            offset=self.offset + shift,
+            line=self.line,
+            device=self.device,
+            pci_address=self.pci_address,
+            netdev=self.netdev,
+            any_vendor=self.any_vendor,
+        )
 
 
 class Dump(Record):
@@ -74,10 +124,6 @@ class Dump(Record):
     report: Report | None = None
     rows: list[str] = []
     shared_rows: bool = False
-
-
-class CutLine(Record):
-    """A line that was too long to be read in one piece."""
 
 
 class Detail(Record):
@@ -93,7 +139,3 @@ class Mark(Record):
     """A line that changes the meaning of those around it."""
 
     kind: Literal["banner", "heading", "echo"]
-
-
-# A `Dump` among the results is one that was cut off.
-Found = Report | NicEvent | Dump | CutLine

@@ -2,7 +2,7 @@
 
 A completion passes through several layers, and each may print it once. A role is such a layer.
 Roles are bits in plain integers because `enum.Flag` arithmetic would dominate a storm. They are
-saved in the state file, so never renumber one. Higher bits are nearer to the application.
+saved with a scanner's memory, so never renumber one. Higher bits are nearer to the application.
 """
 
 ALONE = 0  # Nothing else prints this completion.
@@ -17,6 +17,8 @@ LIBFABRIC_USER = 1 << 7
 MVAPICH_PRELUDE = 1 << 8
 MVAPICH = 1 << 9
 APPLICATION = 1 << 10
+
+KERNEL = KERNEL_STATUS | KERNEL_DUMP | KERNEL_DEBUG | KERNEL_CONSUMER
 
 # One completion can be printed once by each role of a stack.
 _STACKS = (

@@ -2,20 +2,21 @@
 
 import re
 
-import msgspec
-
+from mlx_exporter.parse.fault import Found, Gap
 from mlx_exporter.parse.limits import (
     MAX_LINE_BYTES,
     MAX_REPEATS,
     MAX_REPLAY_BYTES,
+    MAX_SINGLE_REPEATS,
     REACH_AFTER,
     REACH_BEFORE,
     WINDOW_BYTES,
 )
+from mlx_exporter.parse.memory import Memory
 from mlx_exporter.parse.prefilter import WRAPPER_TEST_BY_ANCHOR, Hit, find_anchors
-from mlx_exporter.parse.reader import Context, LineReader
-from mlx_exporter.parse.records import CutLine, Found
-from mlx_exporter.parse.unwrap import COLOUR, Partial, Unwrapper
+from mlx_exporter.parse.reader import LineReader
+from mlx_exporter.parse.times import Written
+from mlx_exporter.parse.unwrap import COLOUR, Unwrapper
 
 _COLOUR = re.compile(COLOUR.encode())
 _ESC = 0x1B
@@ -25,19 +26,8 @@ PIECE_BYTES = 128 * 1024
 _REPEAT = re.compile(r"(?:last )?message repeated (\d{1,10}) times?(: \[)?")
 # With this many anchors, it pays to test all lines for wrappers at once.
 _DENSE_HITS = 64
-
-
-class Memory(msgspec.Struct, omit_defaults=True):
-    """All that a scanner knows, so that another can carry on as if nothing had happened."""
-
-    offset: int = 0
-    unfinished: bytes = b""
-    is_cutting: bool = False
-    partials: dict[str, Partial] = {}
-    # The last line looked at, and where it ended, in case syslog says that it was repeated.
-    last_line: str = ""
-    last_line_end: int = 0
-    context: Context = msgspec.field(default_factory=Context)
+# Unwrapping leaves a line of only these as it is.
+_PLAIN = bytes(byte for byte in b"\t\n" + bytes(range(32, 127)) if byte not in b'"#\\')
 
 
 class Scanner:
@@ -50,12 +40,13 @@ class Scanner:
     def __init__(self, memory: Memory | None = None, *, count_lines: bool = False) -> None:
         memory = memory or Memory()
         self.offset = memory.offset
+        self._shift = memory.shift
         self._unfinished = memory.unfinished
         self._is_cutting = memory.is_cutting
         self._last_line = memory.last_line
         self._last_line_end = memory.last_line_end
         self._unwrapper = Unwrapper(memory.partials)
-        self._reader = LineReader(memory.context)
+        self._reader = LineReader(memory)
         self._reader.line = 1 if count_lines else None
         # The data being scanned, its offset, and how far its lines have been counted.
         self._data = b""
@@ -67,26 +58,36 @@ class Scanner:
         return bool(self._reader.merger.pending)
 
     @property
-    def weight(self) -> int:
-        """Roughly how many bytes of memory this scanner's knowledge takes."""
-        partials = sum(len(partial.text) for partial in self._unwrapper.partials.values())
-        return self._reader.weight + len(self._unfinished) + len(self._last_line) + partials
+    def size_bytes(self) -> int:
+        """Roughly how much memory this scanner's knowledge takes. At 0 a new one would do."""
+        partials = sum(len(partial.text) + 1 for partial in self._unwrapper.partials.values())
+        return self._reader.size_bytes + len(self._unfinished) + len(self._last_line) + partials
 
     def memory(self) -> Memory:
-        """Shares objects with the scanner: encode it before the next `feed`."""
+        """Shares objects with the scanner: pack it before the next `feed`."""
+        reader = self._reader
         return Memory(
             self.offset,
+            self._shift,
             self._unfinished,
             self._is_cutting,
             self._unwrapper.partials,
             self._last_line,
             self._last_line_end,
-            self._reader.context(),
+            reader.merger.reports(),
+            reader.dumps.open,
+            reader.echoes,
+            reader.banners,
         )
 
-    def feed(self, chunk: bytes, time: float = 0.0) -> list[Found]:
-        """Scan more bytes. `time` is when they were written, and is copied to what they hold."""
-        self._reader.time = time
+    def feed(
+        self, chunk: bytes, written: Written | None = None, offset: int | None = None
+    ) -> list[Found]:
+        """Scan more bytes. `offset` is their place in their file."""
+        if written:
+            self._reader.written = written
+        if offset is not None:
+            self._shift = offset - self.offset
         for start in range(0, len(chunk), PIECE_BYTES):
             piece = chunk[start : start + PIECE_BYTES]
             data = self._unfinished + piece
@@ -109,13 +110,14 @@ class Scanner:
 
     def release(self, before: int) -> list[Found]:
         """Stop holding back the errors that began before an offset."""
-        found = [*self._reader.merger.release(before), *self._reader.found]
+        records = [*self._reader.merger.release(before), *self._reader.found]
         self._reader.found.clear()
-        return found
+        shift = self._shift
+        return [record if isinstance(record, Gap) else record.as_fault(shift) for record in records]
 
     def finish(self) -> list[Found]:
         """The stream has ended: read what is left, and hand over everything."""
-        found = self.feed(b"\n", self._reader.time) if self._unfinished else []
+        found = self.feed(b"\n") if self._unfinished else []
         self._read_plain(self._unwrapper.expire(None))
         return found + self.skip() + self.release(self.offset + 1)
 
@@ -128,7 +130,7 @@ class Scanner:
         """Read the lines of `data[:end]` that need it."""
         self._data, self._counted = data, 0
         hits = find_anchors(data)
-        self._is_plain = len(hits) > _DENSE_HITS and _is_plain(data.decode("latin-1"))
+        self._is_plain = len(hits) > _DENSE_HITS and _is_plain(data)
         # A colour code, a hole left by truncation or a web page's space can fall inside an anchor.
         is_marred = (
             _ESC in data or 0 in data or (_NO_BREAK_SPACE[1] in data and _NO_BREAK_SPACE in data)
@@ -143,7 +145,7 @@ class Scanner:
     def _scan_hits(self, hits: list[Hit], end: int) -> int:
         """Read the lines with anchors, and return where the last one ended."""
         data, reader, partials = self._data, self._reader, self._unwrapper.partials
-        open_dumps, runs = reader.dumps.open, reader.runs
+        open_dumps, banners = reader.dumps.open, reader.banners
         position = index = 0
         total = len(hits)
         while index < total:
@@ -156,7 +158,7 @@ class Scanner:
             if is_wrapper and not is_wrapper(data, at):
                 continue
             start = data.rfind(b"\n", 0, at) + 1
-            if position < start and (open_dumps or runs.watch_until or partials):
+            if position < start and (open_dumps or banners.watch_until or partials):
                 self._scan_each(position, start)
             position = data.find(b"\n", at) + 1
             while index < total and hits[index][1] < position:
@@ -169,7 +171,9 @@ class Scanner:
         reader, partials = self._reader, self._unwrapper.partials
         if reader.dumps.open and not (every or partials):
             start = self._read_plain_dump(start, end)
-        while start < end and (every or reader.dumps.open or reader.runs.watch_until or partials):
+        while start < end and (
+            every or reader.dumps.open or reader.banners.watch_until or partials
+        ):
             stop = self._data.find(b"\n", start) + 1
             self._read_line(start, stop, None if every else [])
             start = stop
@@ -185,11 +189,12 @@ class Scanner:
     def _read_line(self, start: int, stop: int, hits: list[Hit] | None) -> None:
         """Read one line. Without `hits` it must be unwrapped and searched first."""
         reader = self._reader
-        text = self._data[start : stop - 1].decode("latin-1")
+        line = self._data[start : stop - 1]
+        text = line.decode("latin-1")
         reader.offset = self._base + start
         if reader.line is not None:
             self._move_to(start)
-        if hits is None or self._unwrapper.partials or not (self._is_plain or _is_plain(text)):
+        if hits is None or self._unwrapper.partials or not (self._is_plain or _is_plain(line)):
             self._read_wrapped(text)
         else:
             reader.read(text, hits, start)
@@ -217,8 +222,12 @@ class Scanner:
             self._reader.read(text, find_anchors(text.encode()))
 
     def _replay(self, lines: list[str], times: int) -> None:
+        if not (self._reader.dumps.open or any(find_anchors(text.encode()) for text in lines)):
+            return
+        if times > MAX_REPEATS:
+            self._reader.found.append(Gap("too_many_repeats", self._reader.line))
         times = min(times, MAX_REPEATS)
-        singly = min(times, MAX_REPLAY_BYTES // (1 + sum(map(len, lines))))
+        singly = min(times, MAX_SINGLE_REPEATS, MAX_REPLAY_BYTES // (1 + sum(map(len, lines))))
         for _ in range(singly):
             self._read_plain(lines)
         if times > singly:
@@ -243,7 +252,7 @@ class Scanner:
             elif hits := find_anchors(text[near:]):
                 cut = min(cut, near + hits[0][1] - REACH_BEFORE)
             if not self._is_cutting:
-                self._reader.found.append(CutLine(offset=self.offset, line=self._reader.line))
+                self._reader.found.append(Gap("long_line", self._reader.line))
             self._is_cutting = True
         self._base = self.offset - len(text)
         self._unfinished = text[cut:]
@@ -257,8 +266,5 @@ def _without_marks(data: bytes) -> bytes:
     return _COLOUR.sub(b"", data.replace(b"\0", b"").replace(_NO_BREAK_SPACE, b" "))
 
 
-def _is_plain(text: str) -> bool:
-    """Whether unwrapping would leave it as it is. These tests far outrun a character class."""
-    return text.isascii() and not (
-        "\\" in text or "#" in text or '"' in text or "\r" in text or "\x1b" in text or "\0" in text
-    )
+def _is_plain(data: bytes) -> bool:
+    return not data.translate(None, _PLAIN)

@@ -9,10 +9,13 @@ import msgspec
 
 from mlx_exporter.parse.limits import MAX_LINE_BYTES, MAX_PARTIAL_LINES, WINDOW_BYTES
 from mlx_exporter.parse.origin import origin_of
+from mlx_exporter.parse.times import stamp_alone
 
 COLOUR = r"\x1b(?:\[[0-9;:?]{0,40}+[A-Za-z]|\(B)"
 # Every message is ASCII, so all else can go, whatever its encoding.
 _NOISE = re.compile(rf"{COLOUR}|[^\t\n\r -~]")
+# Except that these may stand for a space, which keeps two words apart.
+_SPACE = re.compile(r"[\v\f\x1c-\x1f\xa0]")
 # rsyslog's, the kernel's, and those of any program that logs a quoted string.
 _ESCAPE = re.compile(r"#(0[0-3][0-7])|\\(?:x|u00)([0-9a-fA-F]{2})|\\(033)|\\([nrt])")
 _LETTERS = {"n": "\n", "r": "\r", "t": "\t"}
@@ -26,6 +29,8 @@ class _Entry(msgspec.Struct):
 
     log: str | None = None
     stream: str | None = None
+    time: object = None
+    microseconds: object = msgspec.field(name="__REALTIME_TIMESTAMP", default=None)
     # Text, its bytes if it is not printable, or a list of either if the field is repeated.
     message: str | list[int | str | list[int]] | None = msgspec.field(name="MESSAGE", default=None)
     host: str | None = msgspec.field(name="_HOSTNAME", default=None)
@@ -35,7 +40,7 @@ class _Entry(msgspec.Struct):
 _decode_entry = msgspec.json.Decoder(_Entry).decode
 
 
-class Partial(msgspec.Struct):
+class Partial(msgspec.Struct, forbid_unknown_fields=True):
     """The start of a line that a container runtime split."""
 
     text: str
@@ -43,6 +48,8 @@ class Partial(msgspec.Struct):
 
 
 class Unwrapper:
+    """Unwraps the lines of one log, keeping the pieces of split lines until their ends come."""
+
     def __init__(self, partials: dict[str, Partial]) -> None:
         self.partials = partials
 
@@ -53,13 +60,13 @@ class Unwrapper:
             prefix, content = opened
             if not content:
                 return []
-            prefix = origin_of(_NOISE.sub("", prefix[:_CRI_REACH])).as_prefix()
+            prefix = _restated(_NOISE.sub("", prefix[:_CRI_REACH]))
             return [
                 prefix + line
                 for inner in content.split("\n")
                 for line in self.lines(inner, offset, depth + 1)
             ]
-        clean = _NOISE.sub("", text.replace("\0", "").replace("\xa0", " "))
+        clean = _NOISE.sub("", _SPACE.sub(" ", text.replace("\0", "")))
         if clean != text and '"' in clean:  # Stray bytes may have hidden JSON.
             return self.lines(clean, offset, depth)
         # A carriage return redraws the line, so what follows it has its own prefix or none.
@@ -81,7 +88,7 @@ class Unwrapper:
             brace = text.find('{ "')
         if cri := _CRI.search(text, 0, _CRI_REACH if brace < 0 else min(brace + 1, _CRI_REACH)):
             prefix, content = text[: cri.start()], text[cri.end() :]
-            return prefix, self._join(prefix, cri[1], content, cri[2] == "F", offset)
+            return text[: cri.end()], self._join(prefix, cri[1], content, cri[2] == "F", offset)
         if brace < 0:
             return None
         prefix = text[:brace]
@@ -89,9 +96,12 @@ class Unwrapper:
             entry = _decode_entry(text[brace:])
             if entry.log is not None:
                 is_end = entry.log.endswith("\n") or entry.stream is None
-                return prefix, self._join(prefix, entry.stream, entry.log, is_end, offset)
+                content = self._join(prefix, entry.stream, entry.log, is_end, offset)
+                return f"{prefix} {entry.time or ''}", content
             if entry.message is not None:
+                time = f"{entry.microseconds}"[:20]
                 prefix += f"<6>1 - {entry.host or '-'} - {entry.pid or '-'} - - "
+                prefix += f"[{time[:-6]}.{time[-6:]}]"
                 return prefix, _journal_text(entry.message)
         except (ValueError, RecursionError):
             pass  # Other JSON, or none: read it as text.
@@ -109,6 +119,11 @@ class Unwrapper:
         return ""
 
 
+def _restated(prefix: str) -> str:
+    """Who wrote a line and when, without its other text, which could hold a message."""
+    return origin_of(prefix).as_prefix(stamp_alone(prefix))
+
+
 def _journal_text(message: str | list[int | str | list[int]]) -> str:
     if isinstance(message, str):
         return message
@@ -122,7 +137,7 @@ def _unescape(text: str) -> list[str]:
     if "#" not in text and "\\" not in text:
         return [text]
     first, *rest = re.split("[\n\r]", _NOISE.sub("", _ESCAPE.sub(_character, text)))
-    prefix = origin_of(first[:_CRI_REACH]).as_prefix() if rest else ""
+    prefix = _restated(first[:_CRI_REACH]) if rest else ""
     return [first, *(prefix + line for line in rest if line)]
 
 

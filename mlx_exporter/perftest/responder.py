@@ -42,6 +42,8 @@ class _Job:
 
 
 class Responder:
+    """Holds the one run that is under way, and the times of the last hour's."""
+
     def __init__(self, config: Config, sysfs: Path, turn: asyncio.Lock) -> None:
         """`turn` is held by this exporter's own probes while they run."""
         self._config = config
@@ -57,13 +59,17 @@ class Responder:
         """Owns the server, so that it ends with the exporter and not with a request."""
         while True:
             job = await self._jobs.get()
+            ending: Failure | Skip = Skip.PEER_BUSY  # If a reload ends it.
             try:
                 async with self._turn:
                     ending = await self._serve(job)
             finally:
                 job.is_over.set()
-            if not job.started.done():
-                job.started.set_result(ending)
+                if not job.started.done():
+                    job.started.set_result(ending)
+
+    def close(self) -> None:
+        self._worker.shutdown()
 
     async def start(self, request: Start, address: str) -> Answer:
         """`address` is the one of this host's at which the request arrived."""

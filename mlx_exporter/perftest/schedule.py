@@ -41,12 +41,25 @@ def first_delay_seconds(probe: Probe) -> float:
 
 
 class Scheduler:
-    def __init__(self, config: Config, sysfs: Path, credentials: Credentials | None = None) -> None:
-        self.turn = asyncio.Lock()
+    """Runs each probe at its interval, one at a time, and keeps its latest status."""
+
+    def __init__(
+        self,
+        config: Config,
+        sysfs: Path,
+        credentials: Credentials | None = None,
+        earlier: "Scheduler | None" = None,
+    ) -> None:
+        """`earlier` is the one before a reload. Probes that are unchanged keep its results."""
+        self.turn: asyncio.Lock = earlier.turn if earlier else asyncio.Lock()
+        kept = {status.probe: status for status in earlier.statuses} if earlier else {}
         self._busy = config.busy
         self._sysfs = sysfs
         self._credentials = credentials
-        self._statuses = {probe.name: ProbeStatus(probe, time.time()) for probe in config.probes}
+        self._statuses = {
+            probe.name: kept.get(probe) or ProbeStatus(probe, time.time())
+            for probe in config.probes
+        }
         # One each, so that a device that hangs in sysfs fails only its own probes.
         self._workers = {probe.name: Worker(f"probe-{probe.name}") for probe in config.probes}
         self._finder = Worker("probe-path")
@@ -63,6 +76,10 @@ class Scheduler:
             for status in self.statuses:
                 tasks.create_task(self._repeat(status.probe))
             await asyncio.Event().wait()
+
+    def close(self) -> None:
+        for worker in self._finder, *self._workers.values():
+            worker.shutdown()
 
     async def run_once(self, probe: Probe) -> Result:
         """Run one of this scheduler's probes as soon as no other runs, and record the result."""

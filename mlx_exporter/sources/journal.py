@@ -1,22 +1,22 @@
 """Follows the systemd journal through `journalctl`, which alone knows all its file formats."""
 
 import asyncio
-import time
 from asyncio.subprocess import DEVNULL, PIPE, Process
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 
 import msgspec
 
+from mlx_exporter.clock import Clock
 from mlx_exporter.config.logs import JournalLog
-from mlx_exporter.sources.base import Problem, Sink, Source
+from mlx_exporter.jobs import Backoff
+from mlx_exporter.sources.base import TURN_SECONDS, Problem, Save, Sink, Source, rest_after
 from mlx_exporter.sources.kernel import KernelLog, current_boot_id
+from mlx_exporter.sources.positions import JOURNAL, JournalPosition, Position
 
-_STREAM = "journal"
 _READ_BYTES = 64 * 1024
 MAX_ENTRY_BYTES = 1024 * 1024
-_FIRST_RETRY_SECONDS = 0.5
-_LAST_RETRY_SECONDS = 30
 # What journalctl says when it runs but will show little or nothing.
 _COMPLAINTS: dict[str, Problem] = {
     "insufficient permissions": "unreadable",
@@ -28,16 +28,12 @@ _COMPLAINTS: dict[str, Problem] = {
 _Field = str | list[int | str | list[int] | None] | None
 
 
-class JournalPosition(msgspec.Struct):
-    # Of the last entry read. Empty: from the first entry. None: not chosen yet.
-    cursor: str | None = None
-
-
 class _Entry(msgspec.Struct):
     cursor: str = msgspec.field(name="__CURSOR")
     microseconds: int = msgspec.field(name="__REALTIME_TIMESTAMP")
     message: _Field = msgspec.field(name="MESSAGE", default=None)
     boot_id: _Field = msgspec.field(name="_BOOT_ID", default=None)
+    machine_id: _Field = msgspec.field(name="_MACHINE_ID", default=None)
     host: _Field = msgspec.field(name="_HOSTNAME", default=None)
     pid: _Field = msgspec.field(name="_PID", default=None)
     transport: _Field = msgspec.field(name="_TRANSPORT", default=None)
@@ -49,25 +45,38 @@ _FIELDS = ",".join(f.encode_name for f in msgspec.structs.fields(_Entry) if not 
 
 
 class JournalSource(Source):
+    """Keeps one `journalctl --follow` running, and starts it again from the last entry read."""
+
     def __init__(
-        self, config: JournalLog, sink: Sink, saved: JournalPosition | None, kernel: KernelLog
+        self,
+        config: JournalLog,
+        sink: Sink,
+        saved: Mapping[str, Position],
+        kernel: KernelLog,
+        clock: Clock,
     ) -> None:
         super().__init__(config.name, sink)
         self._config = config
-        self._position = saved or JournalPosition()
+        position = saved.get(JOURNAL)
+        self._cursor = position.cursor if isinstance(position, JournalPosition) else None
         self._kernel = kernel
-        self._boot_id = current_boot_id()
+        self._clock = clock
+        self._boot_id = ""
+        self._machine_id: str | None = None
 
-    def position(self) -> JournalPosition:
-        return self._position
+    def positions(self, streams: Collection[str] | None = None) -> dict[str, Position]:
+        return {JOURNAL: JournalPosition(self._cursor)}
 
     async def run(self) -> None:
-        delay = _FIRST_RETRY_SECONDS
+        self._boot_id = current_boot_id()
+        # The system's journal folder can hold other machines' journals too.
+        if not self._config.directory and self._config.scope != "central":
+            self._machine_id = _read_machine_id()
+        backoff = Backoff()
         while True:
-            started = time.monotonic()
             problem: Problem = "unreadable"
             try:
-                if self._position.cursor is None:
+                if self._cursor is None:
                     await self._choose_start()
                 why = await self._follow()
             except OSError as error:
@@ -76,9 +85,7 @@ class JournalSource(Source):
             self._report(
                 {problem: f"journalctl is not running ({why}); retrying"}, is_reading=False
             )
-            has_run = time.monotonic() - started > _LAST_RETRY_SECONDS
-            delay = _FIRST_RETRY_SECONDS if has_run else min(2 * delay, _LAST_RETRY_SECONDS)
-            await asyncio.sleep(delay)
+            await backoff.pause()
 
     async def _choose_start(self) -> None:
         cursor = ""
@@ -89,32 +96,35 @@ class JournalSource(Source):
                 raise OSError(_last_line(complaint))
             with suppress(ValueError):  # The journal is empty.
                 cursor = _decode(output).cursor
-        self._position.cursor = cursor
-        self.sink.moved(urgent=True)
+        self._cursor = cursor
+        self.sink.moved(JOURNAL, Save.NOW)
 
     async def _follow(self) -> str:
         """Read until journalctl ends, and return its last words."""
         # Not --after-cursor, which skips an unread entry if the cursor's own has been vacuumed.
-        start = f"--cursor={self._position.cursor}" if self._position.cursor else ""
+        start = f"--cursor={self._cursor}" if self._cursor else ""
         async with self._journalctl("--follow", "--no-tail", "--all", start) as process:
             assert process.stdout
             assert process.stderr
             if not self._problems:
                 self._report({}, is_reading=True)
-            _, words = await asyncio.gather(
-                self._read(process.stdout), self._listen(process.stderr)
-            )
+            listening = asyncio.create_task(self._listen(process.stderr))
+            try:
+                await self._read(process.stdout)
+                words = await listening
+            finally:
+                listening.cancel()
+                await asyncio.wait([listening])
         return words or f"exit status {process.returncode}"
 
     @asynccontextmanager
     async def _journalctl(self, *options: str) -> AsyncIterator[Process]:
         config = self._config
         place = f"--directory={config.directory}" if config.directory else None
-        # --merge reads other hosts' journals too.
-        place = place or ("--merge" if config.scope == "central" else None)
         process = await asyncio.create_subprocess_exec(
             *("journalctl", "--no-pager", "--output=json", f"--output-fields={_FIELDS}"),
-            *filter(None, (place, *options, "--", *config.matches)),
+            # Without --merge, --follow keeps to the latest boot, of whichever host.
+            *filter(None, ("--merge", place, *options, "--", *config.matches)),
             stdin=DEVNULL,
             stdout=PIPE,
             stderr=PIPE,
@@ -145,7 +155,7 @@ class JournalSource(Source):
                     self._report({problem: f"journalctl: {complaint}; {hint}"}, is_reading=False)
 
     async def _read(self, stdout: asyncio.StreamReader) -> None:
-        resumed_at = self._position.cursor
+        resumed_at = self._cursor
         unfinished, is_too_long = b"", False
         while data := await stdout.read(_READ_BYTES):
             *lines, unfinished = (unfinished + data).split(b"\n")
@@ -155,7 +165,11 @@ class JournalSource(Source):
                 if not is_too_long:
                     self.sink.drop("long_line")
                 unfinished, is_too_long = b"", True
+            started = self._clock.monotonic()
             for entry in filter(None, map(_parse, lines)):
+                if (seconds := self._clock.monotonic() - started) > TURN_SECONDS:
+                    await rest_after(seconds)
+                    started = self._clock.monotonic()
                 if resumed_at and entry.cursor != resumed_at:
                     self.sink.drop("overwritten")  # At least, it may be: how many is not known.
                 if entry.cursor != resumed_at:
@@ -164,26 +178,35 @@ class JournalSource(Source):
             await asyncio.sleep(0)
 
     def _take(self, entry: _Entry) -> None:
-        self._position.cursor = entry.cursor
-        self.sink.moved()
+        self._cursor = entry.cursor
+        self.sink.moved(JOURNAL, Save.NEXT)
         if "missing" in self._problems:
             self._report({}, is_reading=True)
+        if self._machine_id and entry.machine_id not in (None, self._machine_id):
+            return
         if entry.transport == "kernel" and not self._counts_kernel(entry):
             return
         # As RFC 5424, so that each line keeps its host and process.
         prefix = b"<6>1 - %b - %b - - " % (_word(entry.host), _word(entry.pid))
         text = b"".join(prefix + line + b"\n" for line in _bytes(entry.message).split(b"\n"))
         self.read_bytes += len(text)
-        self.sink.feed(_STREAM, text, min(entry.microseconds / 1e6, time.time()))
+        self.sink.feed(JOURNAL, text, min(entry.microseconds / 1e6, self._clock.time()))
 
     def _counts_kernel(self, entry: _Entry) -> bool:
         boot_id, kernel = _word(entry.boot_id).decode(), self._kernel
-        if self._config.scope == "central" and boot_id != self._boot_id:
-            return True
+        since_boot = _word(entry.kernel_time)
+        if boot_id != self._boot_id:  # Another host's, or what the last boot left unread.
+            at = int(since_boot) if since_boot.isdigit() else 0
+            return not kernel.is_counted(self.name, boot_id, at)
         if kernel.has_kmsg_reader:
             return False
-        since_boot = _word(entry.kernel_time)
         return not since_boot.isdigit() or kernel.claim(self.name, boot_id, int(since_boot))
+
+
+def _read_machine_id() -> str | None:
+    with suppress(OSError):
+        return Path("/etc/machine-id").read_text().strip()
+    return None
 
 
 def _parse(line: bytes) -> _Entry | None:

@@ -1,29 +1,45 @@
 """Keeps one kernel message from being counted through both /dev/kmsg and the journal."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
 
+_BOOTS_KEPT = 16
 
-class KernelMark(msgspec.Struct):
-    """The newest kernel message that any source has counted. Both know it by its time."""
 
-    boot_id: str = ""
-    microseconds: int = -1
-    source: str = ""
+class KernelMark(msgspec.Struct, frozen=True, gc=False):
+    """The newest message of a boot that any source has counted. Both know it by its time."""
+
+    microseconds: int
+    source: str
+    # Puts the boots in order.
+    boot_number: int = 0
 
 
 class KernelLog:
-    def __init__(self, mark: KernelMark) -> None:
-        self.mark = mark
+    """Which source has counted how much of each boot. The journal may still hold an earlier one."""
+
+    def __init__(self, marks: Mapping[str, KernelMark]) -> None:
+        self.marks = dict(marks)
         self.has_kmsg_reader = False
 
+    def is_counted(self, source: str, boot_id: str, microseconds: int) -> bool:
+        """Whether another source has got as far as this message."""
+        mark = self.marks.get(boot_id)
+        return mark is not None and source != mark.source and microseconds <= mark.microseconds
+
     def claim(self, source: str, boot_id: str, microseconds: int) -> bool:
-        """Whether `source` should count a message: no other source has got as far."""
-        mark = self.mark
-        if boot_id == mark.boot_id and source != mark.source and microseconds <= mark.microseconds:
+        """Whether `source` should count a message of the running kernel."""
+        if self.is_counted(source, boot_id, microseconds):
             return False
-        mark.boot_id, mark.microseconds, mark.source = boot_id, microseconds, source
+        if mark := self.marks.get(boot_id):
+            number = mark.boot_number
+        else:
+            number = 1 + max((mark.boot_number for mark in self.marks.values()), default=0)
+            oldest = number - _BOOTS_KEPT
+            self.marks = {key: m for key, m in self.marks.items() if m.boot_number > oldest}
+        self.marks[boot_id] = KernelMark(microseconds, source, number)
         return True
 
 

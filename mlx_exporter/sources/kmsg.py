@@ -3,28 +3,20 @@
 import asyncio
 import os
 import re
-import time
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-import msgspec
-
+from mlx_exporter.clock import Clock
 from mlx_exporter.config.logs import KmsgLog
-from mlx_exporter.sources.base import Problem, Sink, Source
+from mlx_exporter.sources.base import TURN_SECONDS, Problem, Save, Sink, Source, rest_after
 from mlx_exporter.sources.kernel import KernelLog, current_boot_id
+from mlx_exporter.sources.positions import KMSG, KmsgPosition, Position
 from mlx_exporter.sources.waiting import readable
 
 _RECORD = re.compile(rb"\d+,(\d+),(\d+),([^;\n]*);([^\n]*)")
 _CALLER = re.compile(rb"caller=([TC]\d+)")
 _RECORD_BYTES = 8192
-_RECORDS_PER_TURN = 256
 _RETRY_SECONDS = 30
-_STREAM = "kmsg"
-
-
-class KmsgPosition(msgspec.Struct):
-    boot_id: str = ""
-    # Of the last record read. Sequence numbers restart at boot.
-    sequence: int = -1
 
 
 class KmsgRecord(NamedTuple):
@@ -44,16 +36,25 @@ def parse_record(raw: bytes) -> KmsgRecord | None:
 
 
 class KmsgSource(Source):
+    """Reads one record at a time, and knows from their numbers how many it has missed."""
+
     def __init__(
-        self, config: KmsgLog, sink: Sink, saved: KmsgPosition | None, kernel: KernelLog
+        self,
+        config: KmsgLog,
+        sink: Sink,
+        saved: Mapping[str, Position],
+        kernel: KernelLog,
+        clock: Clock,
     ) -> None:
         super().__init__(config.name, sink)
         self._path = config.path
         self._kernel = kernel
-        self._position = saved or KmsgPosition()
+        self._clock = clock
+        position = saved.get(KMSG)
+        self._position = position if isinstance(position, KmsgPosition) else KmsgPosition()
 
-    def position(self) -> KmsgPosition:
-        return self._position
+    def positions(self, streams: Collection[str] | None = None) -> dict[str, Position]:
+        return {KMSG: self._position}
 
     async def run(self) -> None:
         while True:
@@ -74,13 +75,14 @@ class KmsgSource(Source):
         descriptor = os.open(self._path, os.O_RDONLY | os.O_NONBLOCK)
         try:
             if (boot_id := current_boot_id()) != self._position.boot_id:
-                self.sink.close(_STREAM)
+                self.sink.close(KMSG)
                 self._position = KmsgPosition(boot_id)
             self._report({}, is_reading=True)
             self._kernel.has_kmsg_reader = is_backlog = True
             while True:
-                if self._read_some(descriptor, is_backlog):
-                    await asyncio.sleep(0)
+                started = self._clock.monotonic()
+                if self._read_some(descriptor, is_backlog, started + TURN_SECONDS):
+                    await rest_after(self._clock.monotonic() - started)
                 else:
                     is_backlog = False
                     await readable(descriptor)
@@ -88,11 +90,11 @@ class KmsgSource(Source):
             self._kernel.has_kmsg_reader = False
             os.close(descriptor)
 
-    def _read_some(self, descriptor: int, is_backlog: bool) -> bool:
+    def _read_some(self, descriptor: int, is_backlog: bool, deadline: float) -> bool:
         """Read a turn's worth of records, and tell whether there may be more."""
-        now = time.time()
-        booted = now - time.monotonic()
-        for _ in range(_RECORDS_PER_TURN):
+        now = self._clock.time()
+        booted = now - self._clock.monotonic()
+        while self._clock.monotonic() < deadline:
             try:
                 raw = os.read(descriptor, _RECORD_BYTES)
             except BlockingIOError:
@@ -112,9 +114,9 @@ class KmsgSource(Source):
             return
         if position.sequence >= 0 and (lost := record.sequence - position.sequence - 1):
             self.sink.drop("overwritten", lost)
-            self.sink.skip(_STREAM)
-        position.sequence = record.sequence
+            self.sink.skip(KMSG)
+        self._position = KmsgPosition(position.boot_id, record.sequence)
         self.read_bytes += len(record.line)
         if self._kernel.claim(self.name, position.boot_id, record.microseconds):
-            self.sink.feed(_STREAM, record.line, written)
-        self.sink.moved()
+            self.sink.feed(KMSG, record.line, written)
+        self.sink.moved(KMSG, Save.NEXT)

@@ -21,6 +21,10 @@ T = TypeVar("T")
 MAX_CONNECTIONS = 128
 MAX_BODY_BYTES = 4096
 _MAX_HEADER_BYTES = 16384
+_MAX_UNSENT_BYTES = 8 * 1024 * 1024
+# Whatever their size: a pair of Prometheus servers, and one more.
+_BODIES_ALWAYS_KEPT = 3
+_SLICE_BYTES = 32 * 1024
 # Longer than scrape intervals, so that Prometheus keeps its connection.
 _IDLE_SECONDS = 150
 _HANDSHAKE_SECONDS = 10
@@ -80,11 +84,18 @@ def address_of(listener: socket.socket) -> str:
 
 
 class Server:
-    def __init__(self, listener: socket.socket, handler: Handler, tls: Tls | None = None) -> None:
-        self._tls = tls
+    """Bounds its connections, and the answers that they have yet to take.
+
+    At either limit it closes the connection that has kept it waiting longest, and never refuses a
+    new one, which may be Prometheus.
+    """
+
+    def __init__(self, listener: socket.socket, handler: Handler) -> None:
+        self.tls: Tls | None = None
         self._listener = listener
         self._handler = handler
-        self._connections: set[asyncio.Task[None]] = set()
+        # Oldest first, each with the body that it is being sent.
+        self._connections: dict[asyncio.Task[None], bytes] = {}
         # Those that wait for their client, longest first. They make way when the server is full.
         self._waiting: dict[asyncio.Task[None], None] = {}
 
@@ -99,29 +110,31 @@ class Server:
                     log.debug("cannot accept a connection: %s", error)
                     await asyncio.sleep(0.1)
                     continue
-                if self._make_room():
-                    task = tasks.create_task(self._serve(client))
-                    self._connections.add(task)
-                    task.add_done_callback(self._connections.discard)
-                    await asyncio.sleep(0)  # Accepting never yields while clients are queued.
-                else:
-                    client.close()
+                if len(self._connections) >= MAX_CONNECTIONS:
+                    self._drop(next(iter(self._waiting or self._connections)))
+                task = tasks.create_task(self._serve(client, self.tls))
+                self._connections[task] = b""
+                task.add_done_callback(self._drop)
+                await asyncio.sleep(0)  # Accepting never yields while clients are queued.
 
-    def _make_room(self) -> bool:
-        if len(self._connections) < MAX_CONNECTIONS:
-            return True
-        if oldest := next(iter(self._waiting), None):
-            del self._waiting[oldest]
-            self._connections.discard(oldest)
-            oldest.cancel()
-        return oldest is not None
+    def _drop(self, task: asyncio.Task[None]) -> None:
+        self._waiting.pop(task, None)
+        self._connections.pop(task, None)
+        task.cancel()
 
-    async def _serve(self, client: socket.socket) -> None:
+    def _bound_unsent(self) -> None:
+        for task in [task for task in self._waiting if self._connections.get(task)]:
+            sizes = {id(body): len(body) for body in self._connections.values() if body}
+            if len(sizes) <= _BODIES_ALWAYS_KEPT or sum(sizes.values()) <= _MAX_UNSENT_BYTES:
+                return
+            self._drop(task)
+
+    async def _serve(self, client: socket.socket, tls: Tls | None) -> None:
         # From here on asyncio owns the socket, and closes it.
         with suppress(OSError, h11.ProtocolError):
-            reader, writer = await self._from_client(self._open(client), _HANDSHAKE_SECONDS)
+            reader, writer = await self._from_client(self._open(client, tls), _HANDSHAKE_SECONDS)
             try:
-                if self._tls and not self._tls.admits(writer.get_extra_info("peercert")):
+                if tls and not tls.admits(writer.get_extra_info("peercert")):
                     return
                 connection = h11.Connection(h11.SERVER, _MAX_HEADER_BYTES)
                 while await self._exchange(connection, reader, writer):
@@ -134,14 +147,14 @@ class Server:
                 writer.transport.abort()
 
     async def _open(
-        self, client: socket.socket
+        self, client: socket.socket, tls: Tls | None
     ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         loop = asyncio.get_running_loop()
         reader = asyncio.StreamReader(_MAX_HEADER_BYTES)
         transport, protocol = await loop.connect_accepted_socket(
             lambda: asyncio.StreamReaderProtocol(reader),
             client,
-            ssl=self._tls.context() if self._tls else None,
+            ssl=tls.context() if tls else None,
         )
         return reader, asyncio.StreamWriter(transport, protocol, reader, loop)
 
@@ -155,7 +168,10 @@ class Server:
             request = await self._from_client(_receive(connection, reader, address))
             if request is None:
                 return False
-            response = await self._respond(request)
+            # No scraper asks again before its answer. One that does is the first to make way.
+            is_eager = bool(connection.trailing_data[0])
+            answer = self._respond(request)
+            response = await (self._from_client(answer) if is_eager else answer)
         except h11.RemoteProtocolError as error:
             status = HTTPStatus(error.error_status_hint)
             response = text(status, status.phrase)
@@ -168,10 +184,31 @@ class Server:
         head = h11.Response(
             status_code=response.status, reason=response.status.phrase, headers=[*headers.items()]
         )
-        body = [] if request and request.method == "HEAD" else [h11.Data(response.body)]
-        writer.write(b"".join(connection.send(e) or b"" for e in (head, *body, h11.EndOfMessage())))
-        await self._from_client(writer.drain(), _SEND_SECONDS)
+        body = b"" if request and request.method == "HEAD" else response.body
+        await self._send(connection, writer, head, body)
         return connection.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}
+
+    async def _send(
+        self,
+        connection: h11.Connection,
+        writer: asyncio.StreamWriter,
+        head: h11.Response,
+        body: bytes,
+    ) -> None:
+        """In slices, so that clients which share a body and do not read it hold no copies."""
+        task = asyncio.current_task()
+        assert task
+        self._connections[task] = body
+        self._bound_unsent()
+        data = connection.send(head) or b""
+        async with asyncio.timeout(_SEND_SECONDS):
+            for start in range(0, len(body) or 1, _SLICE_BYTES):
+                piece = body[start : start + _SLICE_BYTES]
+                writer.write(data + (connection.send(h11.Data(piece)) or b""))
+                data = b""
+                await self._from_client(writer.drain())
+        connection.send(h11.EndOfMessage())  # With a Content-Length, it is no bytes.
+        self._connections[task] = b""
 
     async def _from_client(self, step: Awaitable[T], seconds: float = _IDLE_SECONDS) -> T:
         """Wait for something that is up to the client."""

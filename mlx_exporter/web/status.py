@@ -9,21 +9,22 @@ from typing import TYPE_CHECKING
 
 from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.ledger import Ledger
-from mlx_exporter.counting.recent import Logged
 from mlx_exporter.cqe.advice import OWNERS, advise
 from mlx_exporter.cqe.events import EVENTS
 from mlx_exporter.cqe.status import BY_NAME, FLUSH
 from mlx_exporter.host.checks import check_host
 from mlx_exporter.host.reader import HostReader
 from mlx_exporter.host.values import gigabits
-from mlx_exporter.parse.stream import as_json, describe
+from mlx_exporter.parse.fault import Kind
+from mlx_exporter.parse.views import as_json, meaning_of
 from mlx_exporter.perftest import report
 from mlx_exporter.perftest.schedule import Scheduler
 from mlx_exporter.perftest.verdict import verdict_on
-from mlx_exporter.sources.files.position import restored
+from mlx_exporter.sources.files.names import restored
+from mlx_exporter.store.state import DropLabels, ErrorLabels, EventLabels, Logged
 from mlx_exporter.version import __version__
-from mlx_exporter.web.server import Request, Response
-from mlx_exporter.worker import Worker
+from mlx_exporter.web.routes import Page
+from mlx_exporter.web.server import Response
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -35,6 +36,8 @@ _ROWS = 30
 
 
 class StatusPages:
+    """Each page is made on the scrape's thread, from what the ledger has published."""
+
     def __init__(
         self,
         config: Config,
@@ -42,48 +45,47 @@ class StatusPages:
         ledger: Ledger,
         reader: HostReader,
         scheduler: Scheduler,
-        worker: Worker,
     ) -> None:
         self._config = config
         self._host_name = host_name
         self._ledger = ledger
         self._reader = reader
         self._scheduler = scheduler
-        self._worker = worker
 
-    async def errors(self, _request: Request) -> Response:
-        body = json.dumps({"errors": self._errors()}).encode()
-        return Response(HTTPStatus.OK, body, "application/json")
-
-    async def page(self, _request: Request) -> Response:
-        html = await self._worker.call(self._render, self._errors())
-        body = html.encode(errors="backslashreplace")  # A file's name need not be UTF-8.
-        return Response(HTTPStatus.OK, body, "text/html; charset=utf-8", _POLICY)
-
-    def _errors(self) -> list[dict[str, object]]:
-        return [self._error(entry) for entry in self._ledger.recent.errors()]
-
-    def _error(self, entry: Logged) -> dict[str, object]:
-        error = describe(entry.report)
-        is_file = entry.stream.startswith(("/", "?"))
-        offset = error.offset + entry.shift
+    def routes(self) -> dict[str, Page]:
         return {
-            **as_json(error),
-            "meaning": advise(error.status, error.vendor_syndrome).meaning,
-            "count": entry.report.count,
-            "timestamp": entry.report.time,
+            "/": self._page,
+            "/api/v1/errors": lambda: _json({"errors": self._faults("completion")}),
+            "/api/v1/faults": lambda: _json({"faults": self._faults()}),
+        }
+
+    def _faults(self, kind: Kind | None = None) -> list[dict[str, object]]:
+        """Newest first."""
+        kept = [e for e in self._ledger.published.faults.values() if kind in (None, e.fault.kind)]
+        kept.sort(key=lambda e: (e.fault.timestamp, e.fault.offset, e.number), reverse=True)
+        return [self._fault(entry) for entry in kept]
+
+    def _fault(self, entry: Logged) -> dict[str, object]:
+        fault, is_file = entry.fault, entry.stream.startswith(("/", "?"))
+        return {
+            **as_json(fault),
+            "meaning": meaning_of(fault),
+            "count": fault.count,
+            "timestamp": fault.timestamp,
             "source": entry.source,
             "file": restored(entry.stream) if is_file and self._config.web.show_paths else None,
             "line": None,
-            "offset": offset if is_file and offset >= 0 else None,
+            "offset": fault.offset if is_file and fault.offset >= 0 else None,
         }
 
-    def _render(self, errors: list[dict[str, object]]) -> str:
-        snapshot, counts = self._reader.read(), self._ledger.published
+    def _page(self) -> Response:
+        snapshot = self._reader.read()
+        counts = sorted(self._ledger.published.counts.items(), key=lambda pair: -pair[1].last)
+        errors = [(key, series) for key, series in counts if isinstance(key, ErrorLabels)]
         causes: Counter[tuple[str, str]] = Counter()
-        for series in sorted(counts.errors, key=lambda s: (s.labels.status == FLUSH.name, -s.last)):
-            causes[series.labels.status, series.labels.vendor_syndrome] += series.count
-        return _template().render(
+        for labels, series in sorted(errors, key=lambda pair: pair[0].status == FLUSH.name):
+            causes[labels.status, labels.vendor_syndrome] += series.count
+        html = _template().render(
             host=self._host_name,
             notice=self._config.web.notice,
             version=__version__,
@@ -93,11 +95,19 @@ class StatusPages:
                 (BY_NAME[status], vendor, count, advise(status, _number(vendor)))
                 for (status, vendor), count in list(causes.items())[:_ROWS]
             ],
-            errors=errors[:_ROWS],
-            events=sorted(counts.events, key=lambda series: -series.last)[:_ROWS],
+            errors=self._faults("completion")[:_ROWS],
+            events=[pair for pair in counts if isinstance(pair[0], EventLabels)][:_ROWS],
+            drops=[pair for pair in counts if isinstance(pair[0], DropLabels)],
             probes=self._scheduler.statuses,
-            ledger=self._ledger,
+            sources=self._ledger.following.sources,
+            store=self._ledger.store,
         )
+        body = html.encode(errors="backslashreplace")  # A file's name need not be UTF-8.
+        return Response(HTTPStatus.OK, body, "text/html; charset=utf-8", _POLICY)
+
+
+def _json(content: object) -> Response:
+    return Response(HTTPStatus.OK, json.dumps(content).encode(), "application/json")
 
 
 def _number(code: str) -> int | None:

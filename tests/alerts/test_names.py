@@ -10,12 +10,13 @@ import promql_parser
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from mlx_exporter.counting.books import DROP_REASONS
 from mlx_exporter.cqe.advice import BY_STATUS, OWNERS
 from mlx_exporter.cqe.events import EVENTS
 from mlx_exporter.metrics.ethtool import EthtoolCollector
 from mlx_exporter.metrics.probes import ProbeCollector
 from mlx_exporter.perftest.result import Reason
-from mlx_exporter.sources.base import DropReason, Problem
+from mlx_exporter.sources.base import Problem
 from tests.alerts.rules import RULES
 from tests.perftest.rig import Rig, probe
 from tests.support.paths import FIXTURES, ROOT
@@ -31,7 +32,7 @@ VALUES = {
     "event": set(EVENTS),
     "owner": set(OWNERS),
     "problem": set(get_args(Problem)),
-    "reason": {*Reason, *get_args(DropReason)},
+    "reason": {*Reason, *DROP_REASONS},
     "status": set(BY_STATUS),
 }
 

@@ -4,7 +4,7 @@ import lzma
 import os
 import pty
 import subprocess
-import time
+from contextlib import suppress
 
 import pytest
 
@@ -12,6 +12,7 @@ from tests.parse.samples import case, dump, lines, nccl
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.paths import CASES
 from tests.support.tools import run
+from tests.support.waiting import wait_for
 
 
 def decode(*args, text=None, status=0):
@@ -116,14 +117,17 @@ def test_neither_a_log_nor_its_name_can_steer_the_terminal(tmp_path):
 
 def test_a_slow_input_shows_progress_on_a_terminal():
     screen, terminal = pty.openpty()
+    os.set_blocking(screen, False)
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": terminal}
     env = {**os.environ, "TERM": "xterm"}
     with subprocess.Popen([MLX_EXPORTER, "decode"], **pipes, env=env) as process:
-        for _ in range(3):
-            process.stdin.write(b"step done\n" * 200_000)
-            time.sleep(0.3)
 
-    assert b"Reading" in os.read(screen, 65536)
+        def shows_progress():
+            process.stdin.write(b"step done\n" * 200_000)
+            with suppress(BlockingIOError):
+                return b"Reading" in os.read(screen, 65536)
+
+        wait_for(shows_progress)
 
 
 def test_a_reader_that_stops_early_causes_no_traceback(tmp_path):

@@ -74,6 +74,14 @@ def test_a_shared_log_counts_only_what_names_this_host(count):
     assert scrape.value("mlx_log_dropped_total", reason="no_host") == 1
 
 
+@pytest.mark.parametrize("name", ["slurm01", "ib1-node17"])
+def test_a_host_whose_name_begins_like_a_programs_counts_its_own(follow, log, name):
+    rig = follow({"paths": [log], "scope": "shared"}, hostname=name)
+    append(log, lines(nccl(host=name), f"Jan  5 10:00:00 {name} kernel: {nvme()}"))
+
+    assert (rig.counts(), rig.dropped()) == ({"unknown": 2}, {})
+
+
 def test_a_central_log_labels_the_host_and_ignores_this_ones_devices(count):
     text = lines("Jan  5 10:00:00 node7.example.org kernel: " + nvme(), nvme())
 

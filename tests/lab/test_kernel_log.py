@@ -1,6 +1,5 @@
 """/dev/kmsg of a real kernel. The tests share it, so each counts a device name of its own."""
 
-import json
 import os
 import time
 from pathlib import Path
@@ -9,8 +8,10 @@ import pytest
 
 from mlx_exporter.sources.kernel import current_boot_id
 from mlx_exporter.sources.kmsg import parse_record
+from mlx_exporter.sources.positions import KmsgPosition
 from tests.lab.link import restore_link
 from tests.sources.journal_files import Journal
+from tests.support.state import edited, loaded
 from tests.support.tools import run
 
 ERRORS = "mlx_cqe_errors_total"
@@ -54,8 +55,9 @@ def test_errors_since_boot_keep_their_time_and_a_restart_resumes(start_exporter)
 
     # After a reboot the sequence numbers start again.
     exporter.stop()
-    path = exporter.state_dir / "state.json"
-    path.write_text(path.read_text().replace(current_boot_id(), "0" * 32))
+    with edited(exporter.state_dir) as state:
+        state.positions["kernel", "kmsg"] = KmsgPosition("0" * 32, 10**9)
+        state.kernel = {"0" * 32: state.kernel[current_boot_id()]}
     exporter.start().wait_for_total(ERRORS, 2, device="down0")
 
 
@@ -98,12 +100,12 @@ def test_real_nvme_errors_while_down_and_then_overwritten_records(start_exporter
     exporter.start().wait_for_total(ERRORS, printed, producer="nvme")
 
     exporter.stop()
-    read = json.loads((exporter.state_dir / "state.json").read_text())["sources"]["kernel"]["kmsg"]
+    read = loaded(exporter.state_dir).positions["kernel", "kmsg"]
     for _ in range(400):
         printk("x" * 900)
     log_error("late0")
     with open("/dev/kmsg", "rb", buffering=0) as kmsg:
-        lost = parse_record(kmsg.read(8192)).sequence - read["sequence"] - 1
+        lost = parse_record(kmsg.read(8192)).sequence - read.sequence - 1
 
     scrape = exporter.start().wait_for_total(ERRORS, 1, device="late0")
     assert scrape.value("mlx_log_dropped_total", reason="overwritten") == lost > 0

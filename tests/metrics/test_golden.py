@@ -16,7 +16,7 @@ from tests.support.paths import FIXTURES
 from tests.support.tools import run, tool
 
 GOLDEN = FIXTURES / "scrape.txt"
-VARYING = re.compile(r"^(\w+_(?:timestamp|collector_duration)_seconds\{.*\}) .*", re.MULTILINE)
+VARYING = re.compile(r"^(\w+_(?:timestamp|collector_duration)_seconds(?:\{.*\})?) .*", re.MULTILINE)
 
 
 def build_host(sysfs):

@@ -4,7 +4,8 @@ import json
 
 from mlx_exporter import scan
 from mlx_exporter.cqe.status import hex_code
-from mlx_exporter.parse.stream import scan_records
+from mlx_exporter.parse.fault import Fault, Gap
+from mlx_exporter.parse.stream import scan_stream
 from tests.support.paths import CASES
 
 CASE_NAMES = sorted(path.stem for path in CASES.glob("*.log"))
@@ -32,9 +33,16 @@ def decoded(text):
     ]
 
 
-def records(text, kind):
-    data = text if isinstance(text, bytes) else text.encode()
-    return [record for record in scan_records([data]) if isinstance(record, kind)]
+def found(text, written=None):
+    return list(scan_stream([text if isinstance(text, bytes) else text.encode()], written))
+
+
+def faults(text, kind=None, written=None):
+    return [f for f in found(text, written) if isinstance(f, Fault) and kind in (None, f.kind)]
+
+
+def gaps(text, reason):
+    return [gap for gap in found(text) if isinstance(gap, Gap) and gap.reason == reason]
 
 
 def lines(*parts, prefix=""):

@@ -2,8 +2,18 @@ import pytest
 
 from mlx_exporter.parse.bare import read_bare_dumps
 from mlx_exporter.parse.limits import MAX_OPEN_DUMPS
-from mlx_exporter.parse.records import Dump
-from tests.parse.samples import ZEROS, behind, case, dump, errors, kernel_dump, lines, records
+from tests.parse.samples import (
+    ZEROS,
+    answer,
+    behind,
+    case,
+    decoded,
+    dump,
+    errors,
+    gaps,
+    kernel_dump,
+    lines,
+)
 
 HEADER, *_, LAST = dump()
 
@@ -48,18 +58,27 @@ def test_a_disturbed_dump(parts):
     assert [(e.syndrome, e.qp_number) for e in errors(lines(parts))] == [(0x13, 0x123)]
 
 
+@pytest.mark.parametrize("stray", [*(f"{chr(byte)} " for byte in (1, 0x1F, 0x7F)), "\x1f", "\f"])
+@pytest.mark.parametrize("name", ["rdmacore-01", "kernel-07"])
+def test_a_control_byte_between_a_dumps_words_is_ignored(name, stray):
+    text = case(name).replace("00 ", f"00{stray}")
+
+    assert decoded(text) == answer(name)
+    assert len(read_bare_dumps(text.partition("\n")[2].encode())) <= 1
+
+
 @pytest.mark.parametrize("kept", [len(HEADER), 80, 150, len(lines(dump())) - 2])
 def test_a_cut_off_dump_is_incomplete_and_no_error(kept):
     text = lines(dump())[:kept]
 
-    assert (errors(text), len(records(text, Dump))) == ([], 1)
+    assert (errors(text), len(gaps(text, "incomplete_dump"))) == ([], 1)
 
 
 def test_a_cut_off_dump_does_not_lend_its_device_to_the_next():
     text = lines(kernel_dump("mlx5_0")[:3], kernel_dump("mlx5_1"))
 
     assert [error.device for error in errors(text)] == ["mlx5_1"]
-    assert [cut.device for cut in records(text, Dump)] == ["mlx5_0"]
+    assert [cut.line for cut in gaps(text, "incomplete_dump")] == [1]
 
 
 def test_rows_in_a_log_are_no_cqe_without_a_header():
@@ -76,7 +95,7 @@ def test_the_user_index_is_given_only_when_its_row_is_surely_this_dumps():
 def test_headers_beyond_the_limit_are_given_up_and_later_dumps_still_count():
     text = lines([HEADER] * (3 * MAX_OPEN_DUMPS), dump())
 
-    assert (len(errors(text)), len(records(text, Dump))) == (1, 3 * MAX_OPEN_DUMPS)
+    assert (len(errors(text)), len(gaps(text, "incomplete_dump"))) == (1, 3 * MAX_OPEN_DUMPS)
 
 
 @pytest.mark.parametrize(

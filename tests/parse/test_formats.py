@@ -5,9 +5,8 @@ import pytest
 from mlx_exporter.cqe.events import EVENTS
 from mlx_exporter.parse.formats import FORMATS
 from mlx_exporter.parse.prefilter import ANCHORS
-from mlx_exporter.parse.records import NicEvent, Report
 from mlx_exporter.parse.scanner import Scanner
-from tests.parse.samples import CASE_NAMES, answer, case, decoded, errors, records
+from tests.parse.samples import CASE_NAMES, answer, case, decoded, errors, faults
 from tests.support.paths import FIXTURES, ROOT
 
 
@@ -40,12 +39,12 @@ def test_a_report_gives_its_answer(name):
 @pytest.mark.parametrize(("text", "fields"), table("completions.txt"))
 def test_a_completion(text, fields):
     assert [shown(error, fields) for error in errors(text)] == ([fields] if fields else [])
-    assert records(text, NicEvent) == []
+    assert faults(text, "event") == []
 
 
 @pytest.mark.parametrize(("text", "fields"), table("events.txt"))
 def test_an_event(text, fields):
-    assert [shown(e, fields) for e in records(text, NicEvent)] == ([fields] if fields else [])
+    assert [shown(e, fields) for e in faults(text, "event")] == ([fields] if fields else [])
     assert errors(text) == []
 
 
@@ -67,12 +66,12 @@ def test_every_format_has_a_sample(monkeypatch):
 def test_the_events_found_are_those_that_have_a_meaning():
     samples = (FIXTURES / "formats" / "events.txt").read_text()
 
-    assert {event.event for event in records(samples, NicEvent)} == set(EVENTS)
+    assert {event.code for event in faults(samples, "event")} == set(EVENTS)
 
 
 def test_every_producer_and_event_is_documented():
     samples = (FIXTURES / "formats" / "completions.txt").read_text()
-    names = {report.producer for report in records(samples, Report)} | set(EVENTS)
+    names = {report.producer for report in faults(samples, "completion")} | set(EVENTS)
     manual = (ROOT / "docs" / "log-formats.md").read_text()
 
     assert sorted(name for name in names if f"`{name}`" not in manual) == []

@@ -2,9 +2,10 @@
 
 import pytest
 
+from mlx_exporter.parse.fault import Fault
 from mlx_exporter.parse.limits import WINDOW_BYTES
-from mlx_exporter.parse.records import Report
 from mlx_exporter.parse.scanner import Scanner
+from mlx_exporter.parse.times import Written
 from tests.parse.samples import (
     behind,
     dump,
@@ -19,6 +20,8 @@ from tests.parse.samples import (
 
 BEYOND_THE_WINDOW = ["step done"] * (WINDOW_BYTES // 10 + 1)
 UCX = "send completion with error: remote access error qpn {:#x} wrid 0x1 vendor_err 0x88"
+UMR = "{}:mlx5_ib_post_send_wait:9:(pid 7): reg umr failed (10)"
+at = "Jan  5 {}:00 node1 app: ".format
 
 
 @pytest.mark.parametrize(
@@ -40,6 +43,13 @@ UCX = "send completion with error: remote access error qpn {:#x} wrid 0x1 vendor
         pytest.param([kernel_dump(), nccl()], 2, id="the kernel never dumps for a program"),
         pytest.param([dump(), BEYOND_THE_WINDOW, nccl()], 2, id="too far"),
         pytest.param([dump(), BEYOND_THE_WINDOW[:-100], nccl()], 1, id="just near enough"),
+        pytest.param([kernel_dump("mlx5_0"), UMR.format("mlx5_0")], 1, id="same device"),
+        pytest.param([kernel_dump("mlx5_0"), UMR.format("mlx5_1")], 2, id="other device"),
+        pytest.param([behind(at("10:00"), kernel_dump()), at("10:01") + nvme()], 1, id="in time"),
+        pytest.param([behind(at("10:00"), kernel_dump()), at("10:02") + nvme()], 2, id="too late"),
+        pytest.param([behind(at("10:00"), dump()), at("10:11") + nccl()], 1, id="buffered"),
+        pytest.param([behind(at("10:00"), dump()), at("10:16") + nccl()], 2, id="another run"),
+        pytest.param([dump("p" * 39), nccl(host="p" * 50)], 1, id="a name cut short"),
         pytest.param([behind("a1: ", dump()), "b1: " + perftest()], 2, id="other host"),
         pytest.param([behind("A1.example.org: ", dump()), "a1: " + perftest()], 1, id="short name"),
         pytest.param([behind("a1: ", dump("pod-7")), nccl(host="pod-7")], 1, id="unknown host"),
@@ -92,6 +102,32 @@ def test_a_whole_job_that_dumps_before_it_logs():
 def test_a_partner_that_comes_after_release_is_absorbed():
     scanner = Scanner()
     assert scanner.feed(lines(dump()).encode()) == []
-    assert [type(found) for found in scanner.release(scanner.offset)] == [Report]
+    assert [type(found) for found in scanner.release(scanner.offset)] == [Fault]
 
     assert scanner.feed(lines(nccl()).encode()) + scanner.finish() == []
+
+
+@pytest.mark.parametrize(("seconds", "count"), [(1, 1), (20 * 86400, 2)])
+def test_lines_with_no_time_go_by_when_they_were_written(seconds, count):
+    scanner = Scanner()
+    scanner.feed(lines(kernel_dump()).encode(), Written(1000, None))
+    scanner.feed(lines(nvme()).encode(), Written(1000 + seconds, None))
+
+    assert len(scanner.finish()) == count
+
+
+def test_a_detail_stays_with_its_own_host():
+    error = "[{}:7:0:7] Remote access on mlx5_0:1/IB (synd 0x13 vend 0x88 hw_synd 0/0)".format
+    detail = "[a1:7:0:7] RC QP 0x55 wqe[9]: RDMA_READ s-- [rqpn 0x1 dlid=7]"
+
+    found = errors(lines(error("a1"), error("b1"), detail))
+
+    assert [(e.host, e.qp_number) for e in found] == [("a1", 0x55), ("b1", None)]
+
+
+def test_what_can_no_longer_merge_is_forgotten():
+    scanner = Scanner()
+
+    scanner.feed(lines(dump(), BEYOND_THE_WINDOW).encode())
+
+    assert scanner.size_bytes == 0

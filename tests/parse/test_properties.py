@@ -3,17 +3,18 @@
 import itertools
 import re
 
-import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mlx_exporter import scan
 from mlx_exporter.parse.bare import read_bare_dumps
+from mlx_exporter.parse.fault import Fault
+from mlx_exporter.parse.memory import pack, unpack
 from mlx_exporter.parse.prefilter import ANCHORS
-from mlx_exporter.parse.records import Report
-from mlx_exporter.parse.scanner import Memory, Scanner
-from mlx_exporter.parse.stream import describe, scan_records
+from mlx_exporter.parse.scanner import Scanner
+from mlx_exporter.parse.stream import scan_stream
+from mlx_exporter.parse.views import describe
 from tests.parse.samples import CASE_NAMES, answer, case, decoded, errors, lines
 from tests.parse.wrappers import NAMING_A_HOST, WRAPPERS
 
@@ -62,10 +63,10 @@ def test_a_scanner_carries_on_from_anothers_memory(data, log):
     scanner, found = Scanner(), []
     for chunk in data.draw(cut(log)):
         found += scanner.feed(chunk)
-        scanner = Scanner(msgspec.json.decode(msgspec.json.encode(scanner.memory()), type=Memory))
+        scanner = Scanner(unpack(pack(scanner.memory())))
     found += scanner.finish()
 
-    resumed = [describe(report) for report in found if isinstance(report, Report)]
+    resumed = [describe(f) for f in found if isinstance(f, Fault) and f.kind == "completion"]
     assert [(e.status, e.device, e.host, e.offset) for e in resumed] == [
         (e.status, e.device, e.host, e.offset) for e in errors(log)
     ]
@@ -130,9 +131,9 @@ fragments = st.one_of(
 @settings(max_examples=300)
 @given(st.lists(fragments, max_size=20).map(b"".join))
 def test_no_bytes_raise_or_give_syndrome_zero_or_unprintable_text(junk):
-    found = [*scan_records([junk]), *read_bare_dumps(junk)]
+    found = [*scan_stream([junk]), *read_bare_dumps(junk)]
 
-    for error in (describe(report) for report in found if isinstance(report, Report)):
+    for error in (describe(fault) for fault in found if isinstance(fault, Fault)):
         assert error.syndrome != 0
         assert f"{error.device}{error.host}{error.peer}{error.netdev}".isprintable()
 

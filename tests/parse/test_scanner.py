@@ -5,9 +5,9 @@ import json
 import pytest
 
 from mlx_exporter.parse.limits import MAX_LINE_BYTES, MAX_REPEATS
-from mlx_exporter.parse.records import CutLine, Report
+from mlx_exporter.parse.reader import LineReader
 from mlx_exporter.parse.scanner import Scanner
-from tests.parse.samples import dump, errors, lines, nccl, nvme, perftest, records
+from tests.parse.samples import dump, errors, faults, gaps, lines, nccl, nvme, perftest
 
 SYSLOG = "Jan  5 10:00:00 node17 "
 
@@ -35,10 +35,17 @@ def test_syslogs_folded_repeats_are_counted(times):
 
 
 def test_a_claim_of_endless_repeats_is_capped():
-    reports = records(f"message repeated 9999999999 times: [ {nvme()}]", Report)
+    reports = faults(f"message repeated 9999999999 times: [ {nvme()}]", "completion")
 
     assert sum(report.count for report in reports) == MAX_REPEATS
     assert len(reports) < 100
+    assert len(gaps(f"message repeated 100001 times: [ {nvme()}]", "too_many_repeats")) == 1
+
+
+def test_repeats_of_nothing_are_not_read(monkeypatch):
+    monkeypatch.setattr(LineReader, "read", None)
+
+    assert errors(lines(["message repeated 999 times: ["] * 100)) == []
 
 
 def test_rays_folded_line_is_one_error_since_the_others_may_differ():
@@ -62,7 +69,7 @@ def test_an_endless_line_loses_no_error(gap):
     text = ("." * gap + perftest(12, "0x81") + " ") * (400_000 // (gap + 40) + 1)
 
     assert [e.vendor_syndrome for e in errors(text)] == [0x81] * text.count("Failed")
-    assert len(records(text, CutLine)) == 1
+    assert len(gaps(text, "long_line")) == 1
 
 
 def test_an_endless_line_of_escaped_lines_loses_no_error():
@@ -75,7 +82,7 @@ def test_an_endless_line_is_not_kept(filler):
 
     scanner.feed(filler * 2_000_000)
 
-    assert scanner.weight <= 2 * MAX_LINE_BYTES
+    assert scanner.size_bytes <= 2 * MAX_LINE_BYTES
 
 
 def test_a_hole_in_the_middle_of_a_line_is_no_part_of_it():

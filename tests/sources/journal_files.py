@@ -8,10 +8,11 @@ from tests.support.tools import tool
 
 
 class Journal:
-    def __init__(self, folder, boot_id="ab" * 16):
+    def __init__(self, folder, boot_id="ab" * 16, name="test"):
         tool("journalctl")
         self.folder = folder
         self.boot_id = boot_id
+        self._file = folder / f"{name}.journal"
         self._entries = 0
 
     def write(self, *messages, age=0, **fields):
@@ -28,7 +29,7 @@ class Journal:
             data = message.encode() if isinstance(message, str) else message
             export += "".join(f"{key}={value}\n" for key, value in entry.items()).encode()
             export += b"MESSAGE\n" + struct.pack("<Q", len(data)) + data + b"\n\n"
-        command = [tool("systemd-journal-remote"), "--output", self.folder / "test.journal", "-"]
+        command = [tool("systemd-journal-remote"), "--output", self._file, "-"]
         subprocess.run(command, input=export, check=True, capture_output=True)
 
     def source(self, **keys):

@@ -21,7 +21,7 @@ class Writer:
         self.path = path
         self.count = 0
         self._flags = os.O_WRONLY | os.O_CREAT | (os.O_APPEND if append else 0)
-        self._descriptor = os.open(path, self._flags)
+        self.descriptor = os.open(path, self._flags)
 
     def write(self, records=20):
         for _ in range(records):
@@ -29,14 +29,14 @@ class Writer:
             self.count += 1
 
     def write_raw(self, data):
-        os.write(self._descriptor, data)
+        os.write(self.descriptor, data)
 
     def reopen(self):
         self.close()
-        self._descriptor = os.open(self.path, self._flags)
+        self.descriptor = os.open(self.path, self._flags)
 
     def close(self):
-        os.close(self._descriptor)
+        os.close(self.descriptor)
 
 
 def logrotate(path, *directives):

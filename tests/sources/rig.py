@@ -1,6 +1,7 @@
 """The exporter's log side in this process, stepped by the test instead of by time."""
 
 import asyncio
+import math
 from collections import Counter
 
 import msgspec
@@ -8,33 +9,56 @@ import msgspec
 from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.attribution import ThisHost
 from mlx_exporter.counting.ledger import Ledger
-from mlx_exporter.counting.state import StateFile
+from mlx_exporter.store.state import DropLabels, ErrorLabels
+from mlx_exporter.store.store import Store
+from tests.support.clock import SteppedClock
 
 
 class Rig:
-    def __init__(self, state_dir, *logs):
+    def __init__(self, state_dir, *logs, clock=None, **keys):
         """Each of `logs` is a glob, a list of globs, or the keys of a file source."""
         self.state_dir = state_dir
         self.logs = list(logs)
+        self.keys = keys
+        self.clock = clock or SteppedClock()
         self._runner = asyncio.Runner()
+        self.run = self._runner.run
         self.start()
 
+    @property
+    def sources(self):
+        return self.ledger.following.sources
+
+    @property
+    def source(self):
+        return self.sources[0]
+
     def start(self):
+        host = ThisHost(self.state_dir / "no-sysfs", self.clock)
+        self.store = Store(self.state_dir, self.clock)
+        self.ledger = Ledger(self.run(self.store.open()), self.store, host, self.clock)
+        self.reload()
+        host.configure(self.keys.get("hostname", "node1"), Config().devices)
+        self.look()
+        self.checkpoint()
+
+    def reload(self):
         entries = [
             {"name": f"s{number}", "type": "file", **_keys(log)}
             for number, log in enumerate(self.logs)
         ]
-        config = msgspec.convert({"logs": entries}, Config)
-        host = ThisHost("node1", self.state_dir / "no-sysfs")
-        self.ledger = Ledger(config, host, StateFile(self.state_dir))
-        self.source = self.ledger.sources[0]
-        self.look()
-        self.checkpoint()
+        self.ledger.configure(msgspec.convert({"logs": entries, **self.keys}, Config), None)
 
     def crash(self):
-        for source in self.ledger.sources:
+        for source in self.sources:
             source.close()
-        self.ledger.state_file.close()
+            if source._worker._thread.ident:  # Or its open files would outlive the crash.
+                source._worker._thread.join()
+        self.run(self.store.close())
+
+    def stop(self):
+        self.checkpoint(is_last=True)
+        self.crash()
 
     def restart(self):
         self.crash()
@@ -45,32 +69,49 @@ class Rig:
         self._runner.close()
 
     def survey(self):
-        for source in self.ledger.sources:
-            self._runner.run(source.survey())
+        for source in self.sources:
+            self.run(source.survey())
+
+    def turn(self):
+        return self.run(self.source.take_turn())
 
     def read(self):
-        for source in self.ledger.sources:
-            while self._runner.run(source.read_round()):
-                pass
+        async def read():
+            for source in self.sources:
+                while await source.take_turn():
+                    pass
+
+        self.run(read())
 
     def look(self):
         self.survey()
         self.read()
 
-    def checkpoint(self):
-        self._runner.run(self.ledger.checkpoint())
+    def release(self, until=math.inf):
+        while self.ledger.following.release(until):
+            pass
+
+    def checkpoint(self, **options):
+        self.run(self.ledger.checkpoint(**options))
+
+    def published(self, kind=ErrorLabels):
+        return {key: s for key, s in self.ledger.published.counts.items() if type(key) is kind}
+
+    def totals(self, label="device", kind=ErrorLabels):
+        totals = Counter()
+        for labels, series in self.published(kind).items():
+            totals[getattr(labels, label)] += series.count
+        return dict(totals)
 
     def counts(self, label="device"):
         """Look, stop waiting for partners, and total what a scrape would then show."""
         self.look()
-        for source in self.ledger.sources:
-            for stream, scanner in source.sink._scanners.items():
-                source.sink._count(stream, scanner.release(scanner.offset))
+        self.release()
         self.checkpoint()
-        totals = Counter()
-        for series in self.ledger.published.errors:
-            totals[getattr(series.labels, label)] += series.count
-        return dict(totals)
+        return self.totals(label)
+
+    def dropped(self):
+        return self.totals("reason", DropLabels)
 
 
 def _keys(log):

@@ -2,32 +2,17 @@
 
 import os
 import shutil
-import time
 
 import pytest
 
-from mlx_exporter.sources.files.handles import MAX_OPEN_FILES
+from mlx_exporter.clock import Clock
+from mlx_exporter.sources.files import room
+from mlx_exporter.sources.files.content import key_of
+from mlx_exporter.sources.files.handles import MAX_OPEN_FILES, Handles
 from tests.parse.samples import dump, lines, nccl
 from tests.sources.logs import each_once, logrotate, record
-from tests.sources.rig import Rig
 from tests.support.exporter import append
-
-
-@pytest.fixture
-def follow(tmp_path):
-    rigs = []
-
-    def follow(*logs):
-        rigs.append(Rig(tmp_path / "state", *logs))
-        return rigs[-1]
-
-    yield follow
-    rigs[0].close()
-
-
-@pytest.fixture
-def log(folder):
-    return folder / "app.log"
+from tests.support.state import edited
 
 
 @pytest.mark.parametrize(
@@ -124,11 +109,13 @@ def test_a_file_made_again_while_down_is_new_even_with_the_same_inode_and_conten
     rig = follow(log)
     append(log, record(0))
     rig.counts()
-    (cursor,) = rig.source.position().cursors
+
+    (cursor,) = rig.source.positions()[str(log)].cursors
 
     rig.crash()
     log.unlink()
     append(log, record(0))
+    os.utime(log, (0, cursor.seen[1] / 1e9 + 1))  # Not within one tick of the file system's clock.
     if log.stat().st_ino == cursor.key[1] and not cursor.generation:
         pytest.skip("this file system reuses inodes and does not number their generations")
     rig.start()
@@ -225,8 +212,9 @@ def test_a_new_device_number_after_a_reboot_replays_nothing(follow, log):
     append(log, record(0))
     rig.counts()
     rig.crash()
-    state, device = rig.ledger.state_file.path, log.stat().st_dev
-    state.write_text(state.read_text().replace(f'"key":[{device},', f'"key":[{device + 1},'))
+    with edited(rig.state_dir) as state:
+        (cursor,) = state.positions["s0", str(log)].cursors
+        cursor.key = cursor.key[0] + 1, cursor.key[1]
     append(log, record(1))
 
     rig.start()
@@ -251,7 +239,7 @@ def test_files_beyond_the_limit_are_counted_as_dropped_and_read_when_there_is_ro
         append(folder / f"{number}.log", record(number))
         rig.look()
     assert rig.counts() == each_once(2)
-    assert rig.ledger.published.dropped == {"s0": {"too_many_files": 1}}
+    assert rig.dropped() == {"too_many_files": 1}
     assert rig.source.problems == {"too_many_files"}
 
     (folder / "0.log").unlink()
@@ -268,7 +256,7 @@ def test_a_backlog_takes_the_files_time(follow, log):
     rig.counts()
     rig.restart()
 
-    assert [series.last for series in rig.ledger.published.errors] == [1_700_000_000]
+    assert [series.last for series in rig.published().values()] == [1_700_000_000]
 
 
 @pytest.mark.parametrize(
@@ -298,7 +286,7 @@ def test_other_names_for_rotated_files(follow, folder, log, how, directives):
 
 @pytest.mark.parametrize(("glob", "count"), [("app.log", 1), ("app.log*", 2)])
 def test_a_twin_that_no_truncation_follows_is_a_backup_or_if_matched_a_log(
-    follow, folder, log, monkeypatch, glob, count
+    follow, folder, log, glob, count
 ):
     rig = follow(folder / glob)
     append(log, record(0))
@@ -306,8 +294,7 @@ def test_a_twin_that_no_truncation_follows_is_a_backup_or_if_matched_a_log(
     shutil.copy(log, folder / "app.log.20260105")
     assert rig.counts() == {"d0": 1}
 
-    later = time.time() + 60
-    monkeypatch.setattr(time, "time", lambda: later)
+    rig.clock.step(60)
     rig.look()
     log.rename(folder / "app.log.1")
 
@@ -368,4 +355,80 @@ def test_a_bug_in_the_parser_costs_one_piece_and_not_the_exporter(follow, log, m
     append(log, record(1))
 
     assert rig.counts() == each_once(2)
-    assert rig.ledger.published.dropped == {"s0": {"parser_error": 1}}
+    assert rig.dropped() == {"parser_error": 1}
+
+
+def test_a_chain_of_links_that_is_too_long_is_skipped(follow, folder, log):
+    rig = follow([folder / "*.log", folder / "*" / "*.log", folder / "chain.log" / "*"])
+    for number in range(1200):
+        (folder / f"link{number}").symlink_to(f"link{number + 1}")
+    (folder / "chain.log").symlink_to("link0")
+    append(log, record(0))
+
+    assert rig.counts() == each_once(1)
+
+
+def test_a_link_that_goes_while_it_is_resolved_is_skipped(follow, folder, log, monkeypatch):
+    rig = follow(folder / "*.log")
+    (folder / "pod.log").symlink_to(log)
+    append(log, record(0))
+    readlink = os.readlink
+    monkeypatch.setattr(os, "readlink", lambda path: (os.unlink(path), readlink(path)))
+
+    assert rig.counts() == each_once(1)
+
+
+def test_another_file_at_the_path_is_not_read_under_the_old_cursor(log):
+    append(log, "first\n")
+    key = key_of(log.stat())
+    log.rename(log.with_name("away"))
+    append(log, "second\n")
+
+    with pytest.raises(FileNotFoundError):
+        Handles(Clock()).get(key, str(log))
+
+
+def make_idle(folder, count):
+    for number in range(count):
+        append(folder / f"old{number}.log", record(9))
+        os.utime(folder / f"old{number}.log", (0, 1_700_000_000 + number))
+
+
+@pytest.mark.parametrize("idle", [3, 10])
+def test_idle_files_give_up_their_place_and_can_take_it_back(follow, folder, log, idle):
+    make_idle(folder, idle)
+    rig = follow({"paths": [folder / "*.log"], "max_files": 3})
+
+    append(log, record(0))
+    assert (rig.counts(), rig.source.files) == (each_once(1), 3)
+    rig.restart()
+    append(folder / "old0.log", record(1))
+
+    assert (rig.counts(), rig.dropped(), rig.source.problems) == (each_once(2), {}, set())
+
+
+def test_too_many_idle_files_show_and_still_keep_out_no_new_one(follow, folder, log, monkeypatch):
+    monkeypatch.setattr(room, "MAX_RESTING_FILES", 2)
+    make_idle(folder, 5)
+    rig = follow({"paths": [folder / "*.log"], "max_files": 3})
+
+    append(log, record(0))
+    rig.look()
+
+    assert (rig.counts(), rig.dropped()) == (each_once(1), {"too_many_files": 1})
+
+
+def test_a_glob_that_is_taken_out_and_put_back_replays_nothing(follow, folder, log):
+    both = {"paths": [log, folder / "other"], "start_at": "beginning"}
+    rig = follow(both)
+    append(log, record(0))
+    rig.counts()
+
+    for logs in [folder / "other"], [both]:
+        rig.logs = logs
+        rig.reload()
+        rig.counts()
+        rig.clock.step(10 * 86400)
+        rig.counts()
+
+    assert rig.counts() == each_once(1)

@@ -4,9 +4,11 @@ import psutil
 import pytest
 
 from mlx_exporter.sources.journal import MAX_ENTRY_BYTES
-from tests.parse.samples import dump, lines, nccl, nvme
+from mlx_exporter.sources.kernel import KernelMark
+from tests.parse.samples import dump, kernel_dump, lines, nccl, nvme
 from tests.sources.journal_files import Journal
 from tests.sources.logs import ERRORS, each_once, record
+from tests.support.state import edited
 from tests.support.waiting import wait_for
 
 
@@ -95,3 +97,38 @@ def test_without_journalctl_the_source_is_down_and_says_so_once(journal, start_e
 
     assert exporter.scrape().value("mlx_log_source_up") == 0
     assert exporter.log.count("journalctl is not running") == 1
+
+
+def test_a_folder_that_several_hosts_write_to(journal, start_exporter):
+    exporter = start_exporter({"logs": [journal.source(scope="central")]})
+
+    for number in range(3):
+        host = Journal(journal.folder, f"{number + 1:032x}", name=f"remote-n{number}")
+        host.write(record(0), _HOSTNAME=f"n{number}", _MACHINE_ID=host.boot_id)
+
+    scrape = exporter.wait_for_total(ERRORS, 3)
+    assert scrape.sum_by(ERRORS, "origin_host") == {"n0": 1, "n1": 1, "n2": 1}
+
+
+def test_what_the_last_boot_left_unread(journal, start_exporter):
+    exporter = start_exporter({"logs": [journal.source()]})
+    exporter.stop()
+    with edited(exporter.state_dir) as state:
+        state.kernel[journal.boot_id] = KernelMark(1000, "kernel")
+    for number, since_boot in (9, 1000), (0, 1001):
+        journal.write(record(number), _TRANSPORT="kernel", _SOURCE_MONOTONIC_TIMESTAMP=since_boot)
+    journal.write(record(1), record(2))
+    Journal(journal.folder, "cd" * 16, name="next-boot").write(record(3), record(4))
+
+    assert devices(exporter.start(), 5) == each_once(5)
+    assert exporter.scrape().total("mlx_log_dropped_total") == 0
+
+
+def test_a_dump_and_an_error_weeks_later_are_two(journal, start_exporter):
+    (journal.folder / "test.journal").unlink()
+    journal.write(*kernel_dump(), age=20 * 86400)
+    journal.write(nvme())
+
+    exporter = start_exporter({"logs": [journal.source(start_at="beginning")]})
+
+    assert devices(exporter, 2) == {"mlx5_0": 1, "unknown": 1}

@@ -1,5 +1,6 @@
 """Any mix of appends, rotations and crashes counts each record once."""
 
+import gzip
 import os
 import shutil
 import tempfile
@@ -17,7 +18,7 @@ class Tailing(RuleBasedStateMachine):
     @initialize(
         glob=st.sampled_from(["*.log", "app.log*"]),
         append=st.booleans(),
-        methods=st.sampled_from([{"rename"}, {"copy"}, {"rename", "copy"}]),
+        methods=st.sampled_from([{"rename"}, {"copy"}, {"rename", "copy"}, {"renamecopy"}]),
     )
     def begin(self, glob, append, methods):
         self.methods = methods
@@ -69,6 +70,41 @@ class Tailing(RuleBasedStateMachine):
             self.rig.look()
         os.truncate(self.log, 0)
 
+    @precondition(lambda self: "renamecopy" in self.methods)
+    @rule(look_between=st.booleans())
+    def rename_and_copy(self, look_between):
+        self.finish_line()
+        parked = self.log.rename(f"{self.log}.tmp")
+        self.writer.reopen()
+        shutil.copy(parked, self.make_way())
+        if look_between and self.is_up:
+            self.rig.look()
+        parked.unlink()
+
+    @precondition(lambda self: not self.is_writing_to_rotated and "copy" not in self.methods)
+    @rule(records=st.integers(1, 5))
+    def replace_by_a_longer_copy(self, records):
+        self.finish_line()
+        self.writer.path = shutil.copy(self.log, self.root / ".copy")
+        self.writer.reopen()
+        os.lseek(self.writer.descriptor, 0, os.SEEK_END)
+        self.writer.write(records)
+        self.writer.path = self.writer.path.rename(self.log)
+
+    @rule(look_between=st.booleans())
+    def compress_the_oldest(self, look_between):
+        plain = [Path(f"{self.log}.{number}") for number in range(self.generations, 0, -1)]
+        plain = [
+            path for path in plain[: -1 if self.is_writing_to_rotated else None] if path.exists()
+        ]
+        for path in plain[:1]:
+            archive = Path(f"{path}.gz")
+            archive.write_bytes(gzip.compress(path.read_bytes()))
+            shutil.copystat(path, archive)
+            if look_between and self.is_up:
+                self.rig.look()
+            path.unlink()
+
     @precondition(lambda self: self.is_up)
     @rule(step=st.sampled_from(["survey", "read", "look", "checkpoint", "counts"]))
     def step(self, step):
@@ -81,7 +117,7 @@ class Tailing(RuleBasedStateMachine):
 
     @invariant()
     def counts_never_step_back_or_double(self):
-        counts = [series.count for series in self.rig.ledger.published.errors]
+        counts = [series.count for series in self.rig.published().values()]
         assert set(counts) <= {1}
         assert len(counts) >= self.shown
         self.shown = len(counts)
@@ -103,12 +139,13 @@ class Tailing(RuleBasedStateMachine):
 
     def make_way(self):
         for number in range(self.generations, 0, -1):
-            Path(f"{self.log}.{number}").rename(f"{self.log}.{number + 1}")
+            suffix = "" if os.path.exists(f"{self.log}.{number}") else ".gz"
+            os.rename(f"{self.log}.{number}{suffix}", f"{self.log}.{number + 1}{suffix}")
         self.generations += 1
         return f"{self.log}.1"
 
 
 TestTailing = Tailing.TestCase
 TestTailing.settings = settings(
-    max_examples=150, stateful_step_count=30, report_multiple_bugs=False
+    max_examples=250, stateful_step_count=30, report_multiple_bugs=False
 )

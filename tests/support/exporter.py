@@ -1,5 +1,6 @@
 """The real `mlx-exporter serve`, in a child process."""
 
+import signal
 import sys
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import yaml
 
 from tests.support.scrape import Scrape
 from tests.support.server import ANY_LOOPBACK_PORT, Server
-from tests.support.waiting import wait_until_equal
+from tests.support.waiting import wait_for, wait_until_equal
 
 MLX_EXPORTER = Path(sys.executable).with_name("mlx-exporter")
 
@@ -25,7 +26,8 @@ def append(path, data):
 class Exporter(Server):
     """Sees nothing of this host unless told to: no logs, and an empty sysfs.
 
-    Changes to `config` and `args` take effect at the next start.
+    Changes to `config` and `args` take effect at the next start, and those to `config` also at
+    a reload.
     """
 
     def __init__(
@@ -50,6 +52,13 @@ class Exporter(Server):
             *("--web.listen-address", self.address or ANY_LOOPBACK_PORT),
             *self.args,
         ]
+
+    def reload(self):
+        self.command()
+        done = self.log.count("reloaded")
+        self.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: self.log.count("reloaded") > done, "the reload")
+        return self
 
     def scrape(self):
         response = self.get("/metrics")

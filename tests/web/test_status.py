@@ -30,9 +30,8 @@ class Page(HTMLParser):
 
 
 @pytest.fixture
-def log(tmp_path):
-    (tmp_path / "logs").mkdir(mode=0o755)
-    return tmp_path / "logs" / "private-job.log"
+def log(folder):
+    return folder / "private-job.log"
 
 
 def listed(exporter):

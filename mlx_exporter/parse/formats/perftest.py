@@ -6,7 +6,7 @@ from mlx_exporter.parse import roles
 from mlx_exporter.parse.formats.syntax import Format, completion
 from mlx_exporter.parse.records import Mark
 
-_failure = partial(completion, "perftest", roles.APPLICATION)
+_failure = partial(completion, "perftest", roles.APPLICATION, awaits_banner=True)
 
 FORMATS = (
     # Its `syndrom` is the vendor syndrome. 25.10 adds the QP number, and 26.01 the status's text.

@@ -1,4 +1,5 @@
 """Follows the files under some globs, through rotation.
 
-`listing` finds the files, `survey` decides where each is to be read from, and `source` reads.
+`listing` finds the files, `survey` decides where each is to be read from, `turns` which is read
+next, and `source` reads.
 """

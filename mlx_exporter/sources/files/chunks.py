@@ -7,9 +7,12 @@ from typing import BinaryIO, NamedTuple, cast
 
 from aiofiles.threadpool.binary import AsyncFileIO
 
-from mlx_exporter.sources.files.cursor import TAIL_BYTES, Cursor
+from mlx_exporter.sources.files.archives import Archive
+from mlx_exporter.sources.files.content import TAIL_BYTES, OpenFile
 from mlx_exporter.sources.files.handles import Handles
+from mlx_exporter.sources.files.names import is_archive
 from mlx_exporter.sources.files.watch import Watcher
+from mlx_exporter.sources.positions import Cursor
 from mlx_exporter.worker import Worker
 
 # Large, to spread the cost of the hop to the thread.
@@ -25,46 +28,63 @@ class Chunk(NamedTuple):
 
 
 class ChunkReader:
+    """One buffer for all files of a source, and the state of the one archive that is being read."""
+
     def __init__(self, worker: Worker, handles: Handles, watcher: Watcher) -> None:
         # Anonymous pages, which can be given back while nothing is being read.
         self.buffer = mmap.mmap(-1, _CHUNK_BYTES, mmap.MAP_PRIVATE)
         self._worker = worker
         self._handles = handles
         self._watcher = watcher
+        self._archive: tuple[OpenFile, Archive] | None = None
 
     async def read(self, cursor: Cursor) -> Chunk | None:
         """None if the file no longer holds what the cursor has passed."""
-        raw = _AtCursor(cursor, self._handles, self._watcher)
+        raw = _AtCursor(self, cursor)
         await AsyncFileIO(cast(BinaryIO, raw), None, self._worker).readinto(self.buffer)
         return raw.chunk
 
     def rest(self) -> None:
         self.buffer.madvise(mmap.MADV_DONTNEED)
+        self._archive = None
+
+    def fill(self, cursor: Cursor) -> Chunk | None:
+        """Blocks."""
+        file, buffer = self._handles.get(cursor.key, cursor.path), self.buffer
+        if cursor.generation not in (0, file.generation):
+            return None
+        # From before the cursor: no truncation can come between this check and this data.
+        passed = min(cursor.offset, TAIL_BYTES)
+        if is_archive(cursor.path):
+            if not self._archive or self._archive[0] is not file:
+                self._archive = file, Archive(file, cursor.path)
+            data = self._archive[1].read(cursor.offset - passed, len(buffer))
+            buffer[: len(data)] = data
+            return Chunk(min(passed, len(data)), len(data), os.fstat(file.descriptor))
+        self._watcher.watch_file(cursor.key, file.descriptor)  # First, or a write could slip by.
+        status = os.fstat(file.descriptor)
+        # A file of /proc has size 0, and reading it might take something away.
+        start = cursor.offset - passed
+        size = status.st_size and os.preadv(file.descriptor, [buffer], start)
+        # What was written since `status` is left for the next read, which knows its time.
+        size = min(size, max(status.st_size - start, 0))
+        if (
+            size >= passed
+            and cursor.tail in (None, zlib.crc32(buffer[:passed]))
+            and (cursor.head is None or cursor.head == file.head())
+        ):
+            return Chunk(passed, size, status)
+        return None
 
 
 class _AtCursor:
     """A file whose read also opens and checks it, so that all three take one hop."""
 
-    def __init__(self, cursor: Cursor, handles: Handles, watcher: Watcher) -> None:
+    def __init__(self, reader: ChunkReader, cursor: Cursor) -> None:
+        self._reader = reader
         self._cursor = cursor
-        self._handles = handles
-        self._watcher = watcher
         self.chunk: Chunk | None = None
 
-    def readinto(self, buffer: mmap.mmap) -> int:
-        cursor = self._cursor
-        file = self._handles.get(cursor.key, cursor.path)
-        self._watcher.watch_file(cursor.key, file.descriptor)  # First, or a write could slip by.
-        status = os.fstat(file.descriptor)
-        # From before the cursor: no truncation can come between this check and this data.
-        passed = min(cursor.offset, TAIL_BYTES)
-        # A file of /proc has size 0, and reading it might take something away.
-        size = status.st_size and os.preadv(file.descriptor, [buffer], cursor.offset - passed)
-        if (
-            size >= passed
-            and cursor.generation in (0, file.generation)
-            and cursor.tail in (None, zlib.crc32(buffer[:passed]))
-            and (cursor.head is None or cursor.head == file.head())
-        ):
-            self.chunk = Chunk(passed, size, status)
-        return size
+    def readinto(self, _buffer: mmap.mmap) -> int:
+        self.chunk = self._reader.fill(self._cursor)
+        return self.chunk.end if self.chunk else 0

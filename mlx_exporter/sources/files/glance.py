@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterable
 
-from mlx_exporter.sources.files.cursor import Cursor, signature_of
+from mlx_exporter.sources.files.content import signature_of
 from mlx_exporter.sources.files.handles import Handles
+from mlx_exporter.sources.positions import Cursor
 
 
 def folder_times(folders: Iterable[str]) -> dict[str, int | None]:

@@ -1,9 +1,10 @@
 """A few open files. Holding one lets it be read to its end after it is deleted or moved away."""
 
 import os
-import time
 
-from mlx_exporter.sources.files.cursor import Key, OpenFile, generation_of, key_of
+from mlx_exporter.clock import Clock
+from mlx_exporter.sources.files.content import OpenFile, key_of
+from mlx_exporter.sources.positions import Key
 
 MAX_OPEN_FILES = 128
 # An open file keeps its disk space and its mount busy.
@@ -11,7 +12,10 @@ _IDLE_SECONDS = 120
 
 
 class Handles:
-    def __init__(self) -> None:
+    """By inode, the longest unused first. Only the source's thread uses them."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self._open: dict[Key, tuple[OpenFile, float]] = {}
 
     def __contains__(self, key: Key) -> bool:
@@ -25,7 +29,7 @@ class Handles:
             file = _open(key, path)
             if len(self._open) >= MAX_OPEN_FILES:
                 self.close(next(iter(self._open)))
-        self._open[key] = file, time.monotonic()
+        self._open[key] = file, self._clock.monotonic()
         return file
 
     def status(self, key: Key) -> os.stat_result | None:
@@ -40,7 +44,7 @@ class Handles:
             os.close(held[0].descriptor)
 
     def close_idle(self) -> None:
-        limit = time.monotonic() - _IDLE_SECONDS
+        limit = self._clock.monotonic() - _IDLE_SECONDS
         for key in [key for key, (_, used) in self._open.items() if used < limit]:
             self.close(key)
 
@@ -58,4 +62,4 @@ def _open(key: Key, path: str) -> OpenFile:
     except OSError:
         os.close(descriptor)
         raise
-    return OpenFile(descriptor, generation_of(descriptor))
+    return OpenFile(descriptor)

@@ -7,18 +7,15 @@ import fnmatch
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from mlx_exporter.sources.base import Problem
+from mlx_exporter.sources.files.names import is_archive, live_name, uncompressed
 
 _WILDCARD = re.compile(r"[*?[]")
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
-# app.log.3, app.log-20260105, app.log_2026-01-05, app.log.old
-_ROTATED = re.compile(r"(.+?)(?:[._-]\d[\d._T:-]*|\.old)")
-# app.3.log, app-20260105.log, app.log-20260105.log. Not rank-3.log, which is a log of its own.
-_ROTATED_INSIDE = re.compile(r"(.+?)(?:\.\d{1,3}|[._-]\d{4}-?\d\d-?\d\d[\d_T:-]*)(\.[A-Za-z]+)")
 
 
 class Entry(NamedTuple):
@@ -48,16 +45,9 @@ def list_files(patterns: Iterable[str], history: Iterable[str] = ()) -> Listing:
 
 
 def rotated_files(path: str) -> list[str]:
-    folder, name = os.path.split(path)
-    return [os.path.join(folder, n) for n in os.listdir(folder) if _live_name(n) == name]
-
-
-def _live_name(name: str) -> str | None:
-    if rotated := _ROTATED.fullmatch(name):
-        return rotated[1]
-    if rotated := _ROTATED_INSIDE.fullmatch(name):
-        return rotated[1].removesuffix(rotated[2]) + rotated[2]
-    return None
+    folder, log = os.path.split(path)
+    names = (name for name in os.listdir(folder) if live_name(uncompressed(name)) == log)
+    return [os.path.join(folder, name) for name in names]
 
 
 def _link_old_folders(files: dict[str, Entry]) -> None:
@@ -76,6 +66,8 @@ def _matcher(part: str) -> Callable[[str], object]:
 
 
 class _Walk:
+    """Adds the files of one glob to a listing, or the reason why it has none."""
+
     def __init__(self, listing: Listing, pattern: str, is_history: bool) -> None:
         self._listing = listing
         self._pattern = pattern
@@ -88,8 +80,8 @@ class _Walk:
         if last == "**":
             parts, last = [*parts, "**"], "*"
         links: dict[str, set[str]] = {}
-        for folder in self._folders("/", parts):
-            for target in self._add_files(os.path.realpath(folder), _matcher(last)):
+        for folder in filter(None, map(_resolved, self._folders("/", parts))):
+            for target in self._add_files(folder, _matcher(last)):
                 links.setdefault(os.path.dirname(target), set()).add(os.path.basename(target))
         for folder, names in links.items():  # A log rotates where it is, not where its link is.
             self._add_files(folder, names.__contains__)
@@ -130,8 +122,7 @@ class _Walk:
         return [
             entry.path
             for entry in self._entries(folder)
-            if matches(entry.name)
-            and (os.path.isdir(entry) if follow_links else entry.is_dir(follow_symlinks=False))
+            if matches(entry.name) and _holds(partial(entry.is_dir, follow_symlinks=follow_links))
         ]
 
     def _entries(self, folder: str) -> Iterator[os.DirEntry[str]]:
@@ -140,7 +131,7 @@ class _Walk:
                 self._listing.folders.add(folder)
                 self._has_base = True
                 yield from entries
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             pass
         except OSError as error:
             message = f"cannot list {folder!r}: {error.strerror}"
@@ -152,18 +143,40 @@ class _Walk:
         plain = Entry(None, True, self._is_history)
         for entry in self._entries(folder):
             name = entry.name
+            if _holds(entry.is_symlink):
+                if matches(name) and (target := _resolved(entry.path)):
+                    targets.append(target)
+                continue
+            if is_archive(name):  # Never a log of its own.
+                name = uncompressed(name)
+                live = live_name(name) or name
+                if matches(live) or matches(name):
+                    found = Entry(os.path.join(folder, live), False, self._is_history)
+                    files.setdefault(entry.path, found)
+                continue
             is_match = bool(matches(name))
-            if name.endswith(_COMPRESSED):
-                continue
-            if entry.is_symlink():
-                if is_match:
-                    targets.append(os.path.realpath(entry.path))
-                continue
-            self._has_match = self._has_match or (is_match and entry.is_file())
-            live = _live_name(name)
-            if live and (is_match or matches(live)):
-                found = Entry(os.path.join(folder, live), is_match, self._is_history)
+            self._has_match = self._has_match or (is_match and _holds(entry.is_file))
+            if (rotated := live_name(name)) and (is_match or matches(rotated)):
+                found = Entry(os.path.join(folder, rotated), is_match, self._is_history)
                 files.setdefault(entry.path, found)
             elif is_match:
                 files.setdefault(entry.path, plain)
         return targets
+
+
+def _holds(test: Callable[[], bool]) -> bool:
+    """An entry's tests call `stat` on some file systems, which can fail like any other call."""
+    try:
+        return test()
+    except OSError:
+        return False
+
+
+def _resolved(path: str) -> str | None:
+    """Without its links. None for a loop or too long a chain, or if a link changes meanwhile."""
+    try:
+        with suppress(FileNotFoundError, PermissionError):
+            os.stat(path)  # The kernel gives up after 40 links, where Python would overflow.
+        return os.path.realpath(path)
+    except (OSError, RecursionError):
+        return None

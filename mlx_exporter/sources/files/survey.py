@@ -1,260 +1,235 @@
 """Compares the files on disk with the cursors, and decides where each is to be read from.
 
-A cursor belongs to an inode, so it follows a rename by itself. `copies` handles `copytruncate`.
-
-A survey runs in the source's thread while a checkpoint may be saving the cursors, so it changes
-none: it builds a new table.
+A cursor belongs to an inode, so it follows a rename by itself. `copies` handles `copytruncate`,
+`successors` the files that take over from one that has gone, and `admission` the rest.
 """
 
 import os
 import stat
 from collections import defaultdict
-from dataclasses import dataclass, field
+from contextlib import suppress
 
 from msgspec.structs import replace
 
-from mlx_exporter.sources.base import Problem
-from mlx_exporter.sources.files.copies import Stranger, judge_copies, may_await_truncation
-from mlx_exporter.sources.files.cursor import Cursor, Key, key_of
-from mlx_exporter.sources.files.handles import Handles
+from mlx_exporter.sources.files import room
+from mlx_exporter.sources.files.admission import admit, keep_missing
+from mlx_exporter.sources.files.content import key_of
+from mlx_exporter.sources.files.copies import NewFile, judge_copies, rewound
 from mlx_exporter.sources.files.listing import Entry, Listing, rotated_files
-
-# A file that is gone from a folder that still has files was deleted, or renamed during the
-# listing. With no sign of its folder, the mount may only be away.
-_KEEP_DELETED_SECONDS = 600
-_KEEP_UNMOUNTED_SECONDS = 7 * 86400
-
-
-@dataclass(slots=True)
-class Outcome:
-    cursors: dict[Key, Cursor] = field(default_factory=dict)
-    # The files that may have something to read.
-    due: set[Key] = field(default_factory=set)
-    problems: dict[Problem, str] = field(default_factory=dict)
-    present: int = 0
-    unreadable: int = 0
-    refused: int = 0
-    # Whether the table differs from the old one.
-    has_changed: bool = False
-    # A file was passed over until it is clear whether it is a copy.
-    is_provisional: bool = False
+from mlx_exporter.sources.files.names import family_of, is_archive, uncompressed
+from mlx_exporter.sources.files.successors import Succession, Successors, Undecided
+from mlx_exporter.sources.files.table import Before, Table
+from mlx_exporter.sources.positions import UNREAD, Cursor, Key
 
 
 class Survey:
-    def __init__(
-        self,
-        old: dict[Key, Cursor],
-        handles: Handles,
-        max_files: int,
-        now: float,
-        *,
-        old_before: float = 0,
-        forgets: bool = False,
-    ):
-        """Files last changed before `old_before` are history. `forgets` drops unlisted ones."""
-        self._old_before = old_before
-        self._forgets = forgets
-        self._old = old
-        self._handles = handles
-        self._max_files = max_files
-        self._now = now
-        self._outcome = Outcome()
-        self._new = self._outcome.cursors
-        self._strangers: dict[Key, Stranger] = {}
-        self._truncated: list[Cursor] = []
-        self._superseded: set[Key] = set()
+    """One look at a source's files.
 
-    def run(self, listing: Listing) -> Outcome:
-        outcome = self._outcome
-        outcome.problems.update(listing.problems)
+    It first sorts them into those that are as they were, truncated or new, which leaves the cursors
+    whose files have gone. Each later step explains some of the new files, and takes them out.
+    """
+
+    def __init__(self, before: Before) -> None:
+        self._before = before
+        self._handles = before.handles
+        self._table = Table(old_before=before.old_before)
+        self._cursors = self._table.cursors
+        self._new: dict[Key, NewFile] = {}
+        self._truncated: dict[Key, Cursor] = {}
+        # Those of the truncated whose old content turned up in an archive.
+        self._archived: set[Key] = set()
+        self._gone: dict[Key, Cursor] = {}
+
+    def run(self, listing: Listing) -> Table:
+        before, table = self._before, self._table
+        table.problems.update(listing.problems)
         for path, entry in listing.files.items():
-            self._look_at(path, entry)
-        if self._strangers:
+            try:
+                self._look_at(path, entry)
+            except OSError as error:
+                table.note(path, error)
+        self._gone = {key: c for key, c in before.cursors.items() if key not in self._cursors}
+        if self._new and self._gone:
             self._adopt_remounted()
-        if self._strangers or self._truncated:
+        if self._new or self._truncated:
+            for cursor in self._truncated.values():
+                self._relist(cursor.path)
+            self._find_successors()
             self._find_copies()
-            self._admit_strangers()
-        outcome.present = len(self._new)
-        if lost := [cursor for key, cursor in self._old.items() if key not in self._new]:
-            self._keep_missing(lost, {os.path.dirname(path) for path in listing.files})
-        return outcome
+            admit(self._new.values(), self._gone, before, table)
+        logs = [cursor for cursor in self._cursors.values() if not is_archive(cursor.path)]
+        table.resting = room.resting(logs, table.due, before.max_files)
+        table.followed = len(logs) - len(table.resting)
+        if self._gone:
+            keep_missing(self._gone.values(), before, table)
+        return table
 
     def _look_at(self, path: str, entry: Entry) -> None:
-        try:
-            status = os.stat(path)
-            key = status.st_dev, status.st_ino
-            if not stat.S_ISREG(status.st_mode) or key in self._new or key in self._strangers:
-                return
-            cursor = self._old.get(key)
-            if cursor is None:
-                self._strangers[key] = Stranger(path, status, entry)
-            elif (
-                cursor.seen == (status.st_size, status.st_mtime_ns)
-                and cursor.path == path
-                and cursor.missing_since is None
-            ):
-                self._new[key] = cursor
-                if cursor.offset < status.st_size and path != cursor.stream:
-                    self._outcome.due.add(key)  # Its last line may never be finished.
-            else:
-                self._new[key] = cursor  # If it cannot be opened now, it loses nothing.
-                self._check(cursor, Stranger(path, status, entry))
-        except OSError as error:
-            self._note(path, error)
+        status = os.stat(path)
+        key = status.st_dev, status.st_ino
+        if not stat.S_ISREG(status.st_mode) or key in self._cursors or key in self._new:
+            return
+        cursor = self._before.cursors.get(key)
+        if cursor is None:
+            self._new[key] = NewFile(path, status, entry)
+            return
+        self._cursors[key] = cursor  # If it cannot be opened now, it loses nothing.
+        is_in_place = cursor.path == path and cursor.missing_since is None
+        if not is_in_place or cursor.seen != (status.st_size, status.st_mtime_ns):
+            self._check(cursor, NewFile(path, status, entry))
+        elif cursor.offset < status.st_size and path != cursor.stream and not is_archive(path):
+            self._table.due.add(key)  # Its last line may never be finished.
 
-    def _check(self, cursor: Cursor, found: Stranger) -> None:
-        file = self._handles.get(cursor.key, found.path)
-        is_same_file = cursor.generation in (0, file.generation)
-        if is_same_file and file.holds(cursor):
-            if cursor.path != found.path or cursor.missing_since is not None:
-                self._put(replace(cursor, path=found.path, missing_since=None))
-            self._outcome.due.add(cursor.key)
-        elif is_same_file and cursor.path in (found.path, found.entry.rotated_from):
-            self._new[cursor.key] = replace(cursor, path=found.path, missing_since=None)
-            self._truncated.append(cursor)
+    def _check(self, cursor: Cursor, file: NewFile) -> None:
+        """See whether a file that has changed is still the one that a cursor knows."""
+        opened = self._handles.get(cursor.key, file.path)
+        is_same = cursor.generation in (0, opened.generation)
+        if is_archive(cursor.path) or is_archive(file.path):
+            is_unchanged = cursor.seen in (UNREAD, (file.status.st_size, file.status.st_mtime_ns))
+            is_same &= is_unchanged and is_archive(cursor.path) == is_archive(file.path)
+            is_intact = is_same
         else:
-            del self._new[cursor.key]
-            self._superseded.add(cursor.key)
-            self._strangers[cursor.key] = found
+            is_intact = is_same and opened.holds(cursor)
+        here = replace(cursor, path=file.path, missing_since=None)
+        if is_intact:
+            self._table.put(cursor if here == cursor else here)
+        elif is_same and cursor.path in (file.path, file.entry.rotated_from):
+            self._cursors[cursor.key] = here
+            self._truncated[cursor.key] = cursor
+        else:  # Its inode was given to another file.
+            del self._cursors[cursor.key]
+            self._new[cursor.key] = file
 
     def _adopt_remounted(self) -> None:
         """Device numbers can change at a reboot or remount, while inodes and paths stay."""
-        lost = {(key[1], c.path): c for key, c in self._old.items() if key not in self._new}
-        by_stream = {(key[1], c.stream): c for key, c in self._old.items() if key not in self._new}
-        for key, found in list(self._strangers.items()):
-            cursor = lost.get((key[1], found.path))
-            cursor = cursor or by_stream.get((key[1], found.entry.rotated_from or ""))
-            if cursor and cursor.key != key and not found.entry.is_history:
-                del self._strangers[key]
-                self._superseded.add(cursor.key)
-                self._put(moved := replace(cursor, key=key))
-                try:
-                    self._check(moved, found)
-                except OSError as error:
-                    self._note(found.path, error)
-
-    def _find_copies(self) -> None:
-        """A file that was not renamed can only have got new rotated files by being copied."""
-        truncated = {cursor.key: cursor.path for cursor in self._truncated}
-        for cursor in self._truncated:
-            self._relist(cursor.path)
-        copies = defaultdict(list)
-        for found in sorted(self._strangers.values(), key=lambda found: found.status.st_mtime_ns):
-            if found.entry.rotated_from and not found.entry.is_history:
-                copies[found.entry.rotated_from].append(found)
-        for key, cursor in list(self._new.items()):
-            stayed = key not in self._old or self._old[key].path == cursor.path
-            if key in truncated or (stayed and cursor.path in copies):
-                own = copies[truncated.get(key, cursor.path)]
-                try:
-                    self._settle(cursor, own, key in truncated)
-                except OSError as error:
-                    self._note(cursor.path, error)
-                    self._defer(cursor, own)
+        by_path = {(key[1], cursor.path): cursor for key, cursor in self._gone.items()}
+        by_stream = {(key[1], cursor.stream): cursor for key, cursor in self._gone.items()}
+        for key, file in list(self._new.items()):
+            cursor = by_path.get((key[1], file.path))
+            cursor = cursor or by_stream.get((key[1], file.entry.rotated_from or ""))
+            if cursor and cursor.key != key and not file.entry.is_history:
+                del self._new[key]
+                self._gone.pop(cursor.key, None)
+                self._table.put(moved := replace(cursor, key=key))
+                with self._table.trying(file.path):
+                    self._check(moved, file)
+                if key not in self._cursors:
+                    self._gone[key] = moved
 
     def _relist(self, path: str) -> None:
         """The copy is complete before the truncation, but may be newer than the listing."""
-        try:
-            paths = rotated_files(path)
-        except OSError:
+        with suppress(OSError):
+            for copy in rotated_files(path):
+                with suppress(OSError):
+                    status = os.lstat(copy)
+                    if (
+                        stat.S_ISREG(status.st_mode)
+                        and (key := key_of(status)) not in self._cursors
+                    ):
+                        listed = self._new.get(key)
+                        entry = listed.entry if listed else Entry(path, False, False)
+                        self._new[key] = NewFile(copy, status, entry)
+
+    def _find_successors(self) -> None:
+        before = self._before
+        files = sorted(self._new.values(), key=lambda file: file.status.st_mtime_ns)
+        archives = [file for file in files if is_archive(file.path)]
+        # `renamecopy` copies from `app.log.tmp`, which a glob may match.
+        parked = [c for c in self._cursors.values() if c.path == f"{c.stream}.tmp"]
+        still_open = {key for key in self._gone if key in self._handles and key not in self._new}
+        originals = [*self._gone.values(), *self._truncated.values()]
+        successors = Successors(originals, still_open, before)
+        if archives:
+            self._judge_archives(archives, successors)
+        # Their copies are for `judge_copies`.
+        left_out = {cursor.path for cursor in self._truncated.values()}
+        copying = {cursor.stream for cursor in parked}
+        for file in files:
+            log = file.entry.rotated_from
+            if is_archive(file.path) or file.entry.is_history or log in left_out:
+                continue
+            if log in copying and file.may_be_unfinished(before.now):
+                self._settle(file, Undecided.UNFINISHED)
+            elif self._gone:
+                try:
+                    self._settle(file, successors.of_file(file))
+                except OSError as error:
+                    self._table.note(file.path, error)
+
+    def _judge_archives(self, archives: list[NewFile], successors: Successors) -> None:
+        before = self._before
+        paths = {c.path: c for c in self._cursors.values()}
+        new_paths = {file.path for file in self._new.values()}
+        read_until: dict[str, int] = defaultdict(int)
+        for cursor in before.cursors.values():
+            family = family_of(cursor.stream)
+            read_until[family] = max(read_until[family], cursor.seen[1])
+        latest = max(read_until.values(), default=0)
+        for file in archives:
+            log_path, twin = file.entry.rotated_from or "", uncompressed(file.path)
+            if twin in paths or twin in new_paths:
+                self._settle(file, Undecided.TWIN)
+            elif not (file.entry.is_history or file.status.st_ctime < before.old_before):
+                log = paths.get(log_path)
+                intact = log if log and log.key not in self._truncated else None
+                # A log that is new has all its rotated files read.
+                until = read_until.get(family_of(log_path), 0 if log_path in new_paths else latest)
+                try:
+                    verdict = successors.of_archive(file, intact, until)
+                except OSError as error:
+                    self._table.note(file.path, error)
+                    verdict = Undecided.TWIN
+                # A log that kept its inode was copied.
+                stayed = log and log.key in before.cursors and log.path == log.stream
+                if isinstance(verdict, Succession) and stayed:
+                    original = verdict.original
+                    verdict.cursor.is_copy |= original is None or original.key not in self._gone
+                self._settle(file, verdict)
+
+    def _settle(self, file: NewFile, verdict: Succession | Undecided | None) -> None:
+        if verdict is None:
             return
-        for copy in paths:
-            try:
-                status = os.lstat(copy)
-            except OSError:
-                continue
-            if stat.S_ISREG(status.st_mode) and (key := key_of(status)) not in self._new:
-                listed = self._strangers.get(key)
-                entry = listed.entry if listed else Entry(path, False, False)
-                self._strangers[key] = Stranger(copy, status, entry)
+        del self._new[file.key]
+        if isinstance(verdict, Undecided):
+            self._table.is_provisional |= verdict is Undecided.UNFINISHED
+            return
+        self._table.put(verdict.cursor)
+        original = verdict.original
+        if original and not self._gone.pop(original.key, None):
+            self._archived.add(original.key)
+            self._cursors[original.key] = rewound(self._cursors[original.key])
 
-    def _settle(self, cursor: Cursor, copies: list[Stranger], is_truncated: bool) -> None:
-        verdict = judge_copies(
-            cursor, copies, self._handles, is_truncated=is_truncated, now=self._now
-        )
-        for key in verdict.waiting:
-            self._strangers.pop(key, None)
-            self._outcome.is_provisional = True
-        for settled in verdict.cursors:
-            self._strangers.pop(settled.key, None)
-            self._put(settled)
+    def _find_copies(self) -> None:
+        """A file that was not renamed can only have got new rotated files by being copied."""
+        old = self._before.cursors
+        copies = defaultdict(list)
+        for file in sorted(self._new.values(), key=lambda file: file.status.st_mtime_ns):
+            if file.entry.rotated_from and not (file.entry.is_history or is_archive(file.path)):
+                copies[file.entry.rotated_from].append(file)
+        for key, cursor in list(self._cursors.items()):
+            stayed = key not in old or old[key].path == cursor.path
+            if key in self._truncated or (stayed and cursor.path in copies):
+                own = copies[self._truncated.get(key, cursor).path]
+                try:
+                    self._judge_copies(cursor, own)
+                except OSError as error:  # Leave it all as it was, for the next survey.
+                    self._table.note(cursor.path, error)
+                    self._table.due.discard(key)
+                    if key not in self._archived:
+                        self._cursors[key] = old.get(key, cursor)
+                    for file in own:
+                        self._new.pop(file.key, None)
 
-    def _defer(self, cursor: Cursor, copies: list[Stranger]) -> None:
-        self._outcome.due.discard(cursor.key)
-        self._new[cursor.key] = self._old.get(cursor.key, cursor)
-        for found in copies:
-            self._strangers.pop(key_of(found.status), None)
-
-    def _admit_strangers(self) -> None:
-        moved = {c.path for key, c in self._old.items() if self._new.get(key) is not c}
-        new_logs = {found.path: key for key, found in self._strangers.items()}
-        newest_first = sorted(self._strangers.items(), key=lambda item: -item[1].status.st_mtime_ns)
-        for key, (path, status, entry) in newest_first:
-            if self._is_fresh_copy(key, new_logs.get(entry.rotated_from or "")):
-                self._outcome.is_provisional = True
-                continue
-            if len(self._new) >= self._max_files:
-                self._outcome.refused += 1
-                continue
-            # A name that the glob matches may be a log of its own, such as one rank's.
-            is_rotated = not entry.is_match or entry.rotated_from in moved
-            stream = (is_rotated and entry.rotated_from) or path
-            cursor = Cursor(key, path, stream, age=status.st_mtime_ns)
-            is_history = entry.is_history or status.st_ctime < self._old_before
-            try:
-                file = self._handles.get(key, path)
-                cursor.generation = file.generation
-                if is_history:
-                    cursor = file.at_end(cursor, status)
-            except OSError as error:
-                self._note(path, error)
-                cursor.offset = status.st_size if is_history else 0
-            self._put(cursor)
-        if self._outcome.refused:
-            self._outcome.problems["too_many_files"] = (
-                f"more than {self._max_files} files match, and the rest are not read; "
-                "narrow the globs or raise max_files"
-            )
-
-    def _is_fresh_copy(self, key: Key, live_key: Key | None) -> bool:
-        """Beside a log that is new too, only its time tells a copy from an earlier generation."""
-        if live_key is None or not may_await_truncation(self._strangers[key], self._now):
-            return False
-        copy, live = self._strangers[key], self._strangers[live_key]
-        if copy.entry.is_history or copy.status.st_mtime_ns <= live.status.st_mtime_ns:
-            return False
-        try:
-            file = self._handles.get(key, copy.path)
-            return file.is_start_of(self._handles.get(live_key, live.path), copy.status.st_size)
-        except OSError:
-            return False
-
-    def _keep_missing(self, lost: list[Cursor], folders_with_files: set[str]) -> None:
-        lost.sort(key=lambda cursor: -(cursor.missing_since or self._now))
-        for rank, cursor in enumerate(lost):
-            is_deleted = os.path.dirname(cursor.path) in folders_with_files
-            keep = _KEEP_DELETED_SECONDS if is_deleted else _KEEP_UNMOUNTED_SECONDS
-            status = self._handles.status(cursor.key)
-            if self._forgets or cursor.key in self._superseded or rank >= self._max_files:
-                self._outcome.has_changed = True
-            elif cursor.missing_since is None:
-                self._put(
-                    replace(cursor, missing_since=self._now)
-                )  # Read to its end, if it can be.
-            elif status or self._now - cursor.missing_since < keep:
-                self._new[cursor.key] = cursor
-                if status and status.st_size > cursor.offset:
-                    self._outcome.due.add(cursor.key)
-            else:
-                self._outcome.has_changed = True
-
-    def _put(self, cursor: Cursor) -> None:
-        self._new[cursor.key] = cursor
-        self._outcome.due.add(cursor.key)
-        self._outcome.has_changed = True
-
-    def _note(self, path: str, error: OSError) -> None:
-        if not isinstance(error, FileNotFoundError):  # It was rotated since the listing.
-            message = f"cannot read {path!r}: {error.strerror}"
-            self._outcome.problems.setdefault("unreadable", message)
-            self._outcome.unreadable += 1
+    def _judge_copies(self, log: Cursor, files: list[NewFile]) -> None:
+        is_truncated, now = log.key in self._truncated, self._before.now
+        copies = judge_copies(log, files, self._handles, is_truncated=is_truncated, now=now)
+        for key in copies.waiting:
+            self._new.pop(key, None)
+            self._table.is_provisional = True
+        for cursor in copies.cursors:
+            self._new.pop(cursor.key, None)
+            self._table.put(cursor)
+        if is_truncated or copies.holds_log:
+            is_rotation = copies.holds_log or log.key in self._archived
+            self._table.put(rewound(log, is_restart=not is_rotation))
+            self._table.losses["replaced"] += not is_rotation

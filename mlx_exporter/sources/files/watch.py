@@ -5,12 +5,13 @@ file or to its neighbour, therefore costs one event per look and cannot overflow
 """
 
 import logging
+import os
 import select
 from contextlib import suppress
 
 from asyncinotify import Inotify, Mask, Watch
 
-from mlx_exporter.sources.files.cursor import Key
+from mlx_exporter.sources.positions import Key
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,8 @@ class Watcher:
         self._files: dict[Key, Watch] = {}
         self._folders: dict[str, Watch] = {}
         self._keys: dict[int, Key] = {}
+        # Paths that were seen to be deleted. Only each folder's first event is, so not all are.
+        self.deleted: set[str] = set()
         self._inotify: Inotify | None = None
         self._poll = select.poll()
         try:
@@ -62,7 +65,7 @@ class Watcher:
 
     def forget(self, key: Key) -> None:
         if watch := self._files.pop(key, None):
-            del self._keys[watch.wd]
+            self._keys.pop(watch.wd, None)
             self._remove(watch)
 
     def has_changes(self) -> bool:
@@ -81,8 +84,10 @@ class Watcher:
                 written.add(key)
             elif event.watch and event.watch.mask == _FOLDER:
                 fired.add(event.watch.wd)
+                if Mask.DELETE in event.mask and event.name:
+                    self.deleted.add(os.path.join(event.watch.path, event.name))
         for key in written:
-            del self._keys[self._files.pop(key).wd]
+            self._keys.pop(self._files.pop(key).wd, None)
         changed = [folder for folder, watch in self._folders.items() if watch.wd in fired]
         for folder in changed:
             del self._folders[folder]

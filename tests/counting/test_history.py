@@ -1,3 +1,4 @@
+import json
 import os
 import time
 
@@ -46,3 +47,25 @@ def test_a_peer_is_forgotten_after_an_hour(tmp_path, start_exporter):
     exporter = start_exporter(following(tmp_path / "*.log", start_at="beginning"))
 
     assert exporter.wait_for_total(ERRORS, 1).samples(PEERS) == []
+
+
+def test_the_history_holds_every_kind_and_outlives_a_crash(log, start_exporter):
+    exporter = start_exporter(following(log))
+    event = "2026-01-05T10:00:00Z node7 kernel: mlx5_core 0000:3b:00.0 eth0: Link down"
+    append(log, lines(event, [f"secret {nccl(hca=f'd{number}')}" for number in range(150)]))
+    exporter.wait_for_total(ERRORS, 150)
+    append(log, lines(nccl(hca="d150")))
+    exporter.wait_for_total(ERRORS, 151)
+    before = exporter.get("/api/v1/faults").text
+
+    exporter.kill()
+    exporter.start()
+
+    assert exporter.get("/api/v1/faults").text == before
+    *errors, event = json.loads(before)["faults"]
+    assert json.loads(exporter.get("/api/v1/errors").text)["errors"] == errors
+    assert [error["device"] for error in errors] == [f"d{n}" for n in range(150, 50, -1)]
+    assert [event[key] for key in ("kind", "code", "owner", "host", "time", "timestamp")] == [
+        *("event", "link_down", "fabric", "node7", "2026-01-05T10:00:00+00:00", 1767607200)
+    ]
+    assert b"secret" not in (exporter.state_dir / "state.db").read_bytes()

@@ -20,33 +20,37 @@ _RESULT_ROW = re.compile(r"(?<!\S)\d{1,12}\s++\d{1,12}(?:\s++(?:\d++\.\d++|inf|-
 _ROW_REACH = 500
 
 
-class Run(msgspec.Struct, gc=False):
+class Progress(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """How far one host's run has got."""
+
     # "failed": failures outside any run. "late": their banner has come, and its heading has not.
     phase: Literal["open", "failed", "late"]
     offset: int
     device: str | None = None
 
 
-class Runs(msgspec.Struct, omit_defaults=True):
-    by_host: dict[str, Run] = {}
+class Banners(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """The latest run of each host in a log."""
+
+    by_host: dict[str, Progress] = {}
     # Up to this offset result rows, which have no anchor, must be looked for. 0 with no open run.
     watch_until: int = 0
 
     def failure(self, error: Report, prefix: str, offset: int) -> None:
         host, run = self._current(prefix, offset)
+        error.awaits_banner = not (run and run.phase == "open")
         if run and run.phase == "open":
             error.device = error.device or run.device
             return
-        error.awaits_banner = True
         if run and run.phase == "failed":
             run.offset = offset
         else:
-            self._start(host, Run("failed", offset))
+            self._start(host, Progress("failed", offset))
 
     def banner(self, mark: Mark, pending: Reversible[Report]) -> None:
         host, run = self._current(mark.prefix, mark.offset)
         if not run or run.phase != "failed":
-            self._start(host, Run("open", mark.offset, mark.device))
+            self._start(host, Progress("open", mark.offset, mark.device))
             return
         run.phase = "late"
         for error in reversed(pending):
@@ -60,7 +64,7 @@ class Runs(msgspec.Struct, omit_defaults=True):
         if run and run.phase == "late":
             del self.by_host[host]
         elif not run or run.phase == "failed":
-            self._start(host, Run("open", mark.offset))
+            self._start(host, Progress("open", mark.offset))
 
     def watch(self, text: str, offset: int) -> None:
         if offset > self.watch_until:
@@ -72,12 +76,12 @@ class Runs(msgspec.Struct, omit_defaults=True):
             if all(run.phase != "open" for run in self.by_host.values()):
                 self.watch_until = 0
 
-    def _current(self, prefix: str, offset: int) -> tuple[str, Run | None]:
+    def _current(self, prefix: str, offset: int) -> tuple[str, Progress | None]:
         host = origin_of(prefix).short_host or ""
         run = self.by_host.get(host)
         return host, run if run and offset - run.offset <= WINDOW_BYTES else None
 
-    def _start(self, host: str, run: Run) -> None:
+    def _start(self, host: str, run: Progress) -> None:
         self.by_host.pop(host, None)
         self.by_host[host] = run
         if len(self.by_host) > MAX_PERFTEST_HOSTS:

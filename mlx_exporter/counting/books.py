@@ -1,0 +1,50 @@
+"""Where a fault goes once it is found: to its host and device, the counts and the history."""
+
+from typing import get_args
+
+from mlx_exporter.clock import Clock
+from mlx_exporter.config.logs import Scope
+from mlx_exporter.counting.attribution import ThisHost
+from mlx_exporter.counting.history import History
+from mlx_exporter.counting.tally import UNKNOWN, Tally
+from mlx_exporter.parse.fault import Found, Gap, GapReason
+from mlx_exporter.sources.base import Loss
+from mlx_exporter.store.state import DropLabels, State
+
+DROP_REASONS = sorted({"no_host", *get_args(GapReason), *get_args(Loss)})
+
+
+class Books:
+    """The one way into the tally and the history, which all sources share."""
+
+    def __init__(self, saved: State, host: ThisHost, clock: Clock) -> None:
+        self.tally = Tally(saved.counts)
+        self.history = History(saved)
+        self.host = host
+        self._clock = clock
+
+    def enter(self, found: list[Found], source: str, scope: Scope, stream: str) -> bool:
+        """Tells whether anything was counted."""
+        now, directory, has_counted = self._clock.time(), self.host.directory, False
+        for fault in found:
+            if isinstance(fault, Gap):
+                self.drop(source, fault.reason, 1)
+            elif scope == "shared" and fault.origin.short_name is None:
+                self.drop(source, "no_host", fault.count)
+            elif scope == "shared" and fault.origin.short_name != self.host.short_name:
+                continue  # No loss: that host counts it.
+            elif fault.any_vendor and (
+                scope == "central" or not directory.is_mellanox(fault.pci_address or "")
+            ):
+                continue
+            else:
+                host = (fault.origin.short_name or UNKNOWN) if scope == "central" else ""
+                fault = fault if host else self.host.with_device(fault)
+                is_known = not host and (not fault.device or fault.device in directory.devices)
+                self.tally.count(fault, source, host, is_known, now)
+                self.history.add(fault, source, host, stream, now)
+            has_counted = True
+        return has_counted
+
+    def drop(self, source: str, reason: str, count: int) -> None:
+        self.tally.add(DropLabels(source, reason), count, self._clock.time())

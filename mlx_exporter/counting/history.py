@@ -1,0 +1,61 @@
+"""The latest faults themselves, and the peers that they blame."""
+
+from collections import Counter, OrderedDict, deque
+from typing import get_args
+
+from msgspec.structs import replace
+
+from mlx_exporter.cqe.status import FLUSH
+from mlx_exporter.host.addresses import canonical
+from mlx_exporter.parse.fault import Fault, Kind
+from mlx_exporter.store.state import Changes, Logged, State
+
+# Each kind has a shelf, and so have flushes, which would bury the error that they follow.
+SHELVES = {**dict.fromkeys(get_args(Kind), 100), FLUSH.name: 10}
+MAX_PEERS = 32
+# A central source speaks for many hosts.
+MAX_BLAMES = 1024
+PEER_SECONDS = 3600
+
+
+class History:
+    """A storm only passes through `add`. What is left of it at `collect` is made fit to keep."""
+
+    def __init__(self, saved: State) -> None:
+        # As of the last `collect`. Replaced whole, so that any thread can read them.
+        self.faults = saved.history
+        self.peers = saved.peers
+        self._new: dict[str, deque[tuple[Fault, str, str]]]
+        self._new = {shelf: deque(maxlen=size) for shelf, size in SHELVES.items()}
+        # By origin host and peer, oldest first.
+        self._blames = OrderedDict(sorted(saved.peers.items(), key=lambda blame: blame[1]))
+
+    def add(self, fault: Fault, source: str, host: str, stream: str, now: float) -> None:
+        self._new[fault.code if fault.code == FLUSH.name else fault.kind].append(
+            (fault, source, stream)
+        )
+        if fault.code == "retry_exc_err" and fault.timestamp > now - PEER_SECONDS:
+            for peer in filter(None, (fault.peer, fault.peer_gid)):
+                self._blames[host, peer] = max(self._blames.pop((host, peer), 0), fault.timestamp)
+                if len(self._blames) > MAX_BLAMES:
+                    self._blames.popitem(last=False)
+
+    def collect(self, changes: Changes) -> None:
+        faults = dict(self.faults)
+        for shelf, new in self._new.items():
+            last = max((kept.number for key, kept in faults.items() if key[0] == shelf), default=0)
+            for number, (fault, source, stream) in enumerate(new, last + 1):
+                # With its origin parsed, it holds none of the log's own text.
+                logged = Logged(replace(fault, writer=fault.origin), source, stream, number)
+                faults[shelf, number % SHELVES[shelf]] = logged
+            new.clear()
+        peers: dict[tuple[str, str], float] = {}
+        per_host: Counter[str] = Counter()
+        for (host, peer), last_failed in reversed(self._blames.items()):
+            if per_host[host] < MAX_PEERS:
+                key = host, canonical(peer)
+                per_host[host] += key not in peers
+                peers[key] = max(peers.get(key, 0), last_failed)
+        changes.add_difference("history", self.faults, faults)
+        changes.add_difference("peers", self.peers, peers)
+        self.faults, self.peers = faults, peers

@@ -1,0 +1,80 @@
+"""The exporter's long-running tasks, none of which can stop the others."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+log = logging.getLogger(__name__)
+
+Job = Callable[[], Awaitable[None]]
+
+_FIRST_RETRY_SECONDS = 0.5
+_LAST_RETRY_SECONDS = 30
+
+
+class Jobs:
+    """Tasks by name. A reload replaces some of them while the rest run on."""
+
+    def __init__(self) -> None:
+        self._by_name: dict[str, asyncio.Task[None]] = {}
+        # Those that were stopped too, until they have cleaned up.
+        self._unfinished: set[asyncio.Task[None]] = set()
+
+    def start(
+        self,
+        name: str,
+        job: Job,
+        *,
+        on_failure: Callable[[], None] = lambda: None,
+        on_end: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Run a job in place of any other of its name, and again whenever it raises."""
+        self.stop(name)
+        self._by_name[name] = task = asyncio.create_task(_keep_running(name, job, on_failure))
+        self._unfinished.add(task)
+        task.add_done_callback(self._unfinished.discard)
+        task.add_done_callback(lambda _: on_end())
+
+    def stop(self, name: str) -> None:
+        """The job gets no further than the `await` at which it stands."""
+        if task := self._by_name.pop(name, None):
+            task.cancel()
+
+    async def close(self) -> None:
+        for name in list(self._by_name):
+            self.stop(name)
+        if self._unfinished:
+            await asyncio.wait(self._unfinished)
+
+
+class Backoff:
+    """Pauses that double while something keeps ending soon after its start."""
+
+    def __init__(self) -> None:
+        self._seconds = 0.0
+        self._started = time.monotonic()
+
+    @property
+    def is_first_failure(self) -> bool:
+        return not self._seconds or time.monotonic() - self._started > _LAST_RETRY_SECONDS
+
+    async def pause(self) -> None:
+        doubled = min(2 * self._seconds, _LAST_RETRY_SECONDS)
+        self._seconds = _FIRST_RETRY_SECONDS if self.is_first_failure else doubled
+        await asyncio.sleep(self._seconds)
+        self._started = time.monotonic()
+
+
+async def _keep_running(name: str, job: Job, on_failure: Callable[[], None]) -> None:
+    backoff = Backoff()
+    while True:
+        try:
+            return await job()
+        except Exception:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError from None  # It failed while it was being stopped.
+            if backoff.is_first_failure:
+                log.exception("%s failed, and is started again", name)
+            on_failure()
+        await backoff.pause()

@@ -1,0 +1,53 @@
+"""A scanner's unfinished work, and its packed form, which has a version of its own."""
+
+import zlib
+
+import msgspec
+
+from mlx_exporter.parse.banners import Banners
+from mlx_exporter.parse.echoes import Echoes
+from mlx_exporter.parse.records import Dump, Report
+from mlx_exporter.parse.unwrap import Partial
+
+# Adding a field with a default needs no new version. Any other change does.
+_VERSION = 1
+
+
+class Memory(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """All that a scanner knows, so that another can carry on as if nothing had happened."""
+
+    # Counts every byte that the scanner was given.
+    offset: int = 0
+    # Added to an offset, gives the place in the present file. Rotation sets the two apart.
+    shift: int = 0
+    unfinished: bytes = b""
+    is_cutting: bool = False
+    partials: dict[str, Partial] = {}
+    # The last line looked at, and where it ended, in case syslog says that it was repeated.
+    last_line: str = ""
+    last_line_end: int = 0
+    reports: list[Report] = []
+    dumps: list[Dump] = []
+    echoes: Echoes = msgspec.field(default_factory=Echoes)
+    banners: Banners = msgspec.field(default_factory=Banners)
+
+
+_decode = msgspec.json.Decoder(Memory).decode
+
+
+def pack(memory: Memory) -> bytes:
+    is_holding = any(not report.released for report in memory.reports)
+    return bytes([_VERSION, is_holding]) + zlib.compress(msgspec.json.encode(memory), 1)
+
+
+def holds_errors(packed: bytes) -> bool:
+    """Whether it has errors that are not counted yet. Unpacks nothing."""
+    return packed[1:2] == b"\1"
+
+
+def unpack(packed: bytes) -> Memory | None:
+    """None if it is damaged, or another release's."""
+    try:
+        return _decode(zlib.decompress(packed[2:])) if packed[0] == _VERSION else None
+    except (ValueError, IndexError, zlib.error):
+        return None

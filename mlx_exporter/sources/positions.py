@@ -1,0 +1,74 @@
+"""How far each kind of source has read a stream. These are saved as they are."""
+
+from typing import Annotated
+
+import msgspec
+
+_Size = Annotated[int, msgspec.Meta(ge=0)]
+Key = tuple[int, int]  # Device and inode.
+Signature = tuple[_Size, int]  # Size and modification time.
+UNREAD: Signature = (0, 0)
+
+
+class Cursor(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """How far a file has been read, and how to tell that it still holds what was read."""
+
+    key: Key
+    path: str
+    # The path under which the log is written, which rotation does not change.
+    stream: str
+    # Tells a new file from a deleted one whose inode it took. 0 where the file system has none.
+    generation: int = 0
+    # The modification time when first seen, which puts a log's files in order.
+    age: int = 0
+    # In an archive, this and the checksums are of its uncompressed content.
+    offset: _Size = 0
+    # Checksums of the first line and of the bytes before `offset`. None where not known.
+    head: int | None = None
+    tail: int | None = None
+    # The file as it was when last read to its end.
+    seen: Signature = UNREAD
+    # A copy that ends wherever truncation caught the writer, maybe inside a line.
+    is_copy: bool = False
+    # It was not rotated into being but begun anew, as by a job that was requeued.
+    is_restart: bool = False
+    # Another source reads this file too, and counts it.
+    is_muted: bool = False
+    missing_since: float | None = None
+
+    @property
+    def is_live(self) -> bool:
+        return self.path == self.stream and self.missing_since is None
+
+
+class _Position(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class FilesPosition(_Position, frozen=True, tag="files"):
+    """The files of one log."""
+
+    cursors: tuple[Cursor, ...]
+
+
+class GlobsPosition(_Position, frozen=True, tag="globs"):
+    # The globs whose existing files have been given a starting position.
+    patterns: tuple[str, ...] = ()
+    # When not every existing file could be given one, those that come to light later are old.
+    old_before: float = 0
+
+
+class KmsgPosition(_Position, frozen=True, tag="kmsg"):
+    boot_id: str = ""
+    # Of the last record read. Sequence numbers restart at boot.
+    sequence: int = -1
+
+
+class JournalPosition(_Position, frozen=True, tag="journal"):
+    # Of the last entry read. Empty: from the first entry. None: not chosen yet.
+    cursor: str | None = None
+
+
+Position = FilesPosition | GlobsPosition | KmsgPosition | JournalPosition
+# The streams that are not named after a file.
+GLOBS, KMSG, JOURNAL = "globs", "kmsg", "journal"

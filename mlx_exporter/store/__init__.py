@@ -1,0 +1,1 @@
+"""Owns the disk: what is kept between restarts, its format, and how it is saved."""

@@ -1,0 +1,165 @@
+"""The state directory: its lock, which of its files to believe, and what is set aside."""
+
+import fcntl
+import logging
+import os
+import sqlite3
+import time
+import zlib
+from pathlib import Path
+
+from mlx_exporter.config.values import ConfigError
+from mlx_exporter.store.database import Database, UnusableError, journal_of
+from mlx_exporter.store.state import Changes, State
+
+log = logging.getLogger(__name__)
+
+
+class StateInUseError(ConfigError):
+    pass
+
+
+def folder_for(state_dir: str | None) -> Path:
+    systemd = os.environ.get("STATE_DIRECTORY", "").partition(":")[0]
+    home = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+    return Path(os.path.expanduser(state_dir or systemd or f"{home}/mlx-exporter"))
+
+
+class Folder:
+    """Never overwrites what it could not read. All its calls can block.
+
+    Format 1's file is left as it is, so that the release that wrote it can be gone back to. If that
+    release has saved since, its file is the newer one, and is migrated again.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.file = path / "state.db"
+        self.was_set_aside = False
+        self._old_file = path / "state.json"
+        self._lock: int | None = None
+        self._database: Database | None = None
+        self._migrated: dict[str, int] = {}
+        self._is_in_the_way = False
+
+    def load(self, now: float) -> tuple[State, bool]:
+        """Lock the folder. Returns its state, and whether the database holds just that."""
+        state = None
+        try:
+            self._take_lock()
+            self._database = Database(self.file)
+            state = self._database.read()
+        except (UnusableError, OSError, sqlite3.Error) as error:
+            self._close_database()
+            if os.path.lexists(self.file):  # If not, the first save shows what is wrong.
+                self._is_in_the_way = not self._set_aside(self.file, error)
+        self._migrated = state.migrated if state else {}
+        if newer := self._load_format_1(now):
+            newer.history = state.history if state else {}
+            return newer, False
+        return state or State(), state is not None
+
+    def save(self, changes: Changes) -> None:
+        """Changes that are not whole must follow a save that succeeded."""
+        self._take_lock()
+        try:
+            if changes.is_whole:
+                changes.written.migrated = self._migrated
+                self._database = self._database or self._open_for_writing()
+            assert self._database
+            self._database.write(changes)
+        except (OSError, sqlite3.Error):
+            self._close_database()
+            raise
+
+    def close(self) -> None:
+        self._close_database()
+        if self._lock is not None:
+            os.close(self._lock)
+            self._lock = None
+
+    def _load_format_1(self, now: float) -> State | None:
+        try:
+            if not self._old_file.is_file():
+                return None
+        except OSError:
+            return None
+        try:
+            data = self._old_file.read_bytes()
+            known, self._migrated = self._migrated, {self._old_file.name: zlib.crc32(data)}
+            # Beside a damaged database it may be months old, and would replay all that came since.
+            if known == self._migrated or self.was_set_aside:
+                return None
+            from mlx_exporter.store.format1 import migrate  # Needed once in a host's life.
+
+            state = migrate(data, now)
+        except (UnusableError, OSError) as error:
+            self._set_aside(self._old_file, error)
+            return None
+        log.info("migrating %s, which is left as it is", self._old_file)
+        return state
+
+    def _open_for_writing(self) -> Database:
+        """The file as it is, unless it has gone, or has been damaged since it was loaded."""
+        if self._is_in_the_way:
+            _move_away(self.file)
+            self._is_in_the_way = False
+        try:
+            self._database = Database(self.file)
+            self._database.read()
+            return self._database
+        except UnusableError as error:
+            self._close_database()
+            log.warning("%s %s; it is kept as %s", self.file, error, _move_away(self.file).name)
+        except FileNotFoundError:
+            pass
+        database = Database.create(self.file)
+        assert self._lock is not None
+        os.fsync(self._lock)
+        return database
+
+    def _close_database(self) -> None:
+        if self._database:
+            self._database.close()
+            self._database = None
+
+    def _take_lock(self) -> None:
+        if self._lock is not None:
+            if os.fstat(self._lock).st_nlink:
+                return
+            os.close(self._lock)
+            self._lock = None
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # The folder itself, which can be locked on a read-only disk too.
+        lock = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            os.close(lock)
+            if isinstance(error, BlockingIOError):
+                raise StateInUseError(
+                    f"another mlx-exporter is using the state directory {self.path}; "
+                    "stop it, or give this one its own state_dir"
+                ) from None
+            raise
+        self._lock = lock
+
+    def _set_aside(self, file: Path, error: Exception) -> bool:
+        self.was_set_aside = True
+        why = error if isinstance(error, UnusableError) else f"cannot be read ({error})"
+        try:
+            kept = f"it is kept as {_move_away(file).name}"
+        except OSError as refusal:
+            kept = f"it cannot be moved ({refusal.strerror}) and will not be overwritten"
+        log.warning("the state file %s %s; %s, and its counts are not used", file, why, kept)
+        return not os.path.lexists(file)
+
+
+def _move_away(file: Path) -> Path:
+    target = file.with_name(f"{file.name}.set-aside-{time.time_ns()}")
+    journal = journal_of(file)
+    if os.path.lexists(file):
+        file.rename(target)
+    if journal.exists() and journal.stat().st_size:
+        journal.rename(journal_of(target))
+    return target

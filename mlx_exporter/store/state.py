@@ -1,0 +1,113 @@
+"""What state format 2 holds. Each field of `State` is a section of the database."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import msgspec
+
+from mlx_exporter.parse.fault import Fault
+from mlx_exporter.sources.kernel import KernelMark
+from mlx_exporter.sources.positions import Position
+
+K = TypeVar("K")
+
+
+class _Labels(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="of", gc=False):
+    """Says what a series counts. `origin_host` is empty unless the source is central."""
+
+
+class ErrorLabels(_Labels, frozen=True, tag="errors"):
+    source: str
+    origin_host: str
+    device: str
+    syndrome: str
+    vendor_syndrome: str
+    status: str
+    owner: str
+    producer: str
+
+
+class EventLabels(_Labels, frozen=True, tag="events"):
+    origin_host: str
+    device: str
+    event: str
+
+
+class DropLabels(_Labels, frozen=True, tag="drops"):
+    source: str
+    reason: str
+
+
+class ExpiredLabels(_Labels, frozen=True, tag="expired"):
+    """The errors of series that have expired."""
+
+    status: str
+
+
+class OverflowLabels(_Labels, frozen=True, tag="overflow"):
+    """The faults that were counted under "other"."""
+
+
+Labels = ErrorLabels | EventLabels | DropLabels | ExpiredLabels | OverflowLabels
+
+
+class Series(msgspec.Struct, gc=False):
+    count: int = 0
+    # When the last one happened, and when it was counted. A backlog sets them apart.
+    last: float = 0.0
+    counted: float = 0.0
+
+
+class Logged(msgspec.Struct, frozen=True, gc=False):
+    """A fault in the history."""
+
+    fault: Fault
+    source: str
+    stream: str
+    # Counts the faults of its shelf.
+    number: int
+
+
+@dataclass(slots=True)
+class State:
+    """All of the state, or the part of it that has changed."""
+
+    counts: dict[Labels, Series] = field(default_factory=dict)
+    # By source and stream. A stream's position and its scanner's packed memory belong together.
+    positions: dict[tuple[str, str], Position] = field(default_factory=dict)
+    memories: dict[tuple[str, str], bytes] = field(default_factory=dict)
+    # When each source was last in the configuration.
+    sources: dict[str, float] = field(default_factory=dict)
+    # By boot.
+    kernel: dict[str, KernelMark] = field(default_factory=dict)
+    # By shelf and place on it.
+    history: dict[tuple[str, int], Logged] = field(default_factory=dict)
+    # By origin host and peer: when that peer last failed to answer.
+    peers: dict[tuple[str, str], float] = field(default_factory=dict)
+    # By name, the checksum of an older format's file whose content is already accounted for.
+    migrated: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Changes:
+    written: State = field(default_factory=State)
+    # Each with the name of its section.
+    removed: list[tuple[str, object]] = field(default_factory=list)
+    # What is not written is removed.
+    is_whole: bool = False
+
+    def add(self, section: str, keys: Iterable[K], values: Mapping[K, object]) -> None:
+        """Write the keys that have a value, and remove the rest."""
+        written = getattr(self.written, section)
+        for key in keys:
+            if key in values:
+                written[key] = values[key]
+            else:
+                self.removed.append((section, key))
+
+    def add_difference(
+        self, section: str, old: Mapping[K, object], new: Mapping[K, object]
+    ) -> None:
+        keys = (key for key in {*old, *new} if self.is_whole or old.get(key) != new.get(key))
+        self.add(section, keys, new)

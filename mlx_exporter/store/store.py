@@ -1,0 +1,98 @@
+"""The event loop's way to the state directory. The disk may be full, read-only or hung."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+from mlx_exporter.clock import Clock
+from mlx_exporter.store.folder import Folder
+from mlx_exporter.store.state import Changes, State
+from mlx_exporter.worker import Worker
+
+log = logging.getLogger(__name__)
+
+# A disk slower than this does not hold back the counts.
+SAVE_SECONDS = 3
+# Attempts to catch up take at most about this share of the time.
+_RETRY_SHARE = 1 / 20
+
+
+class Store:
+    """Saves one set of changes at a time, on a thread of its own.
+
+    Changes that could not be saved are dropped, so that nothing piles up. The store is then behind,
+    and catches up by writing the whole state from memory.
+    """
+
+    def __init__(self, path: Path, clock: Clock) -> None:
+        self.folder = Folder(path)
+        self.is_open = False
+        self.can_save = False
+        self._clock = clock
+        self._worker = Worker("state")
+        self._saving: asyncio.Future[Exception | None] | None = None
+        self._saving_until = 0.0
+        self._is_behind = True
+        self._retry_at = 0.0
+
+    async def open(self) -> State:
+        state, is_saved = await self._worker.call(self.folder.load, self._clock.time())
+        self.is_open, self.can_save, self._is_behind = True, True, not is_saved
+        return state
+
+    async def save(self, collect: Callable[[Changes], None], *, is_last: bool = False) -> None:
+        """Call `collect` once, to fill in the changes. Returns when they are saved, or are late."""
+        if self._saving:
+            await self._finish()
+        started = self._clock.monotonic()
+        is_postponed = self._saving is not None or (started < self._retry_at and not is_last)
+        changes = Changes(is_whole=self._is_behind and not is_postponed)
+        self._is_behind = True
+        collect(changes)
+        if is_postponed:
+            return
+        self._is_behind = False
+        self._saving = asyncio.wrap_future(self._worker.submit(self._write, changes))
+        self._saving_until = asyncio.get_running_loop().time() + SAVE_SECONDS
+        await self._finish()
+        if not self.can_save and changes.is_whole:
+            now = self._clock.monotonic()
+            self._retry_at = now + min(now - started, 1) / _RETRY_SHARE
+
+    async def close(self) -> None:
+        closing = asyncio.wrap_future(self._worker.submit(self.folder.close))
+        self._worker.shutdown()
+        if self.is_open and not self._saving:
+            await asyncio.wait([closing], timeout=SAVE_SECONDS)
+
+    def _write(self, changes: Changes) -> Exception | None:
+        try:
+            self.folder.save(changes)
+        except Exception as error:
+            return error.with_traceback(None)
+        return None
+
+    async def _finish(self) -> None:
+        """Wait for the save that is under way, until its deadline."""
+        assert self._saving
+        seconds = self._saving_until - asyncio.get_running_loop().time()
+        await asyncio.wait([self._saving], timeout=max(seconds, 0))
+        if not self._saving.done():
+            self._note("the disk does not answer")
+            return
+        error, self._saving = self._saving.result(), None
+        self._is_behind |= error is not None
+        if error or not self._is_behind:
+            self._note(error)
+
+    def _note(self, failure: object) -> None:
+        if failure and self.can_save:
+            log.warning(
+                "cannot save %s: %s; counting goes on, but a restart may lose or repeat errors",
+                self.folder.file,
+                failure,
+            )
+        elif not failure and not self.can_save:
+            log.info("the state is being saved again")
+        self.can_save = not failure

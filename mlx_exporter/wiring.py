@@ -1,0 +1,170 @@
+"""Puts the exporter's parts together, and swaps those that a new configuration changes."""
+
+import asyncio
+import logging
+import socket
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlx_exporter.clock import Clock
+from mlx_exporter.config.schema import Config
+from mlx_exporter.counting.attribution import ThisHost
+from mlx_exporter.counting.ledger import Ledger
+from mlx_exporter.host.ethtool_poller import EthtoolPoller
+from mlx_exporter.host.reader import HostReader
+from mlx_exporter.jobs import Jobs
+from mlx_exporter.metrics.ethtool import EthtoolCollector, is_exported
+from mlx_exporter.metrics.host import HostCollector
+from mlx_exporter.metrics.logs import LogCollector
+from mlx_exporter.metrics.probes import ProbeCollector
+from mlx_exporter.metrics.process import ProcessCollector
+from mlx_exporter.metrics.reloads import Reloads
+from mlx_exporter.metrics.scrape import Collector, Scrape
+from mlx_exporter.perftest.protocol import Credentials
+from mlx_exporter.perftest.schedule import Scheduler
+from mlx_exporter.store.folder import StateInUseError, folder_for
+from mlx_exporter.store.state import State
+from mlx_exporter.store.store import SAVE_SECONDS, Store
+from mlx_exporter.web.routes import Routes
+from mlx_exporter.web.server import Handler, Server
+from mlx_exporter.web.status import StatusPages
+from mlx_exporter.web.tls import Tls
+from mlx_exporter.worker import Worker
+
+log = logging.getLogger(__name__)
+
+_LOCK_RETRY_SECONDS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """All that the exporter reads from its files, checked before any of it is used."""
+
+    config: Config
+    credentials: Credentials | None = None
+    tls: Tls | None = None
+
+
+class Exporter:
+    """The parts that outlive a reload: the server, the counts, and whatever it does not change."""
+
+    def __init__(
+        self, settings: Settings, listener: socket.socket, sysfs: Path, jobs: Jobs, clock: Clock
+    ) -> None:
+        config = settings.config
+        self.store = Store(folder_for(config.state_dir), clock)
+        self.reloads = Reloads(clock)
+        self._settings = settings
+        self._sysfs = sysfs
+        self._jobs = jobs
+        self._clock = clock
+        self._inputs: dict[str, tuple[object, ...]] = {}
+        self._scraper = Worker("scrape")
+        self._host = ThisHost(sysfs, clock)
+        self._ledger = Ledger(None, self.store, self._host, clock)
+        self._reader: HostReader | None = None
+        self._poller: EthtoolPoller | None = None
+        self._scheduler: Scheduler | None = None
+        self._responder: Handler | None = None
+        self._responses = Counter({200: 0, 401: 0})
+        self._process = ProcessCollector()
+        self._routes = Routes(self._scraper, lambda: self._ledger.is_ready)
+        self._server = Server(listener, self._routes.handle)
+
+    async def start(self) -> None:
+        """A disk that hangs holds up the logs, whose positions are on it, and nothing else."""
+        self.apply(self._settings)
+        opening = asyncio.create_task(self.store.open())
+        if (await asyncio.wait([opening], timeout=SAVE_SECONDS))[0]:
+            await self._follow_logs(opening.result())
+        else:
+            log.warning("%s does not answer; logs are read once it does", self.store.folder.path)
+            self._jobs.start("opening the state", lambda: self._follow_logs_late(opening))
+        self._jobs.start("the server", self._server.run)
+
+    async def close(self) -> None:
+        """Call it once the jobs have ended."""
+        if self._ledger.has_state:
+            await self._ledger.checkpoint(is_last=True)
+        await self.store.close()
+
+    def apply(self, settings: Settings) -> None:
+        """Has no `await`, so that no request meets half of a configuration."""
+        self._settings, config = settings, settings.config
+        name = config.hostname or socket.gethostname()
+        self._host.configure(name, config.devices)
+        self._ledger.configure(config, self._jobs)
+        reader, poller = self._wire_host(config)
+        scheduler = self._wire_probes(config, settings.credentials)
+        collectors: dict[str, Collector] = {
+            "logs": LogCollector(self._ledger, self._clock),
+            "host": HostCollector(reader, config.collectors, config.expect, name),
+            "probes": ProbeCollector(scheduler, self._responses if self._responder else None),
+            "config": self.reloads,
+        }
+        if poller:
+            collectors["ethtool"] = EthtoolCollector(poller)
+        if config.collectors.process:
+            collectors["process"] = self._process
+        status = StatusPages(config, name, self._ledger, reader, scheduler)
+        pages = status.routes() if config.web.status_page else {}
+        self._routes.configure(Scrape(collectors), pages, self._responder)
+        self._server.tls = settings.tls
+
+    async def _follow_logs(self, saved: State) -> None:
+        await self._host.refresh()
+        self._ledger.following.configure((), None)
+        self._ledger = ledger = Ledger(saved, self.store, self._host, self._clock)
+        self.apply(self._settings)
+        self._jobs.start("naming devices", self._host.run)
+        self._jobs.start("counting", ledger.following.run)
+        self._jobs.start("saving", ledger.run)
+
+    async def _follow_logs_late(self, opening: asyncio.Future[State]) -> None:
+        while True:
+            try:
+                return await self._follow_logs(await opening)
+            except StateInUseError:  # It is too late to refuse to start.
+                await asyncio.sleep(_LOCK_RETRY_SECONDS)
+                opening = asyncio.create_task(self.store.open())
+
+    def _wire_host(self, config: Config) -> tuple[HostReader, EthtoolPoller | None]:
+        wanted = config.collectors
+        if self._has_changed("host", config.devices, wanted) or not self._reader:
+            if self._reader:
+                self._scraper.submit(self._reader.close)
+            self._reader = HostReader(self._sysfs, config.devices, wanted)
+            # So that a host with no device says so before its first scrape.
+            self._scraper.submit(self._reader.read)
+            self._jobs.stop("ethtool")
+            self._poller = None
+            if wanted.ethtool:
+                interval = wanted.ethtool_interval
+                self._poller = EthtoolPoller(self._sysfs, config.devices, interval, is_exported)
+                self._jobs.start("ethtool", self._poller.run, on_end=self._poller.close)
+        return self._reader, self._poller
+
+    def _wire_probes(self, config: Config, credentials: Credentials | None) -> Scheduler:
+        shared = config.busy, credentials
+        if self._has_changed("probes", config.probes, *shared) or not self._scheduler:
+            self._scheduler = Scheduler(config, self._sysfs, credentials, self._scheduler)
+            self._jobs.start("probes", self._scheduler.run, on_end=self._scheduler.close)
+        if self._has_changed("responder", config.responder, config.devices, *shared):
+            self._jobs.stop("the responder")
+            self._responder = None
+            if config.responder.enabled and credentials:
+                # Imported late: it is off on most hosts.
+                from mlx_exporter.perftest.gate import Gate
+                from mlx_exporter.perftest.responder import Responder
+                from mlx_exporter.web.responder import ResponderRoute
+
+                runner = Responder(config, self._sysfs, self._scheduler.turn)
+                gate = Gate(credentials.secret)
+                self._responder = ResponderRoute(gate, runner, self._responses).handle
+                self._jobs.start("the responder", runner.run, on_end=runner.close)
+        return self._scheduler
+
+    def _has_changed(self, part: str, *inputs: object) -> bool:
+        has_changed, self._inputs[part] = self._inputs.get(part) != inputs, inputs
+        return has_changed
