@@ -130,8 +130,9 @@ class Server:
             self._drop(task)
 
     async def _serve(self, client: socket.socket, tls: Tls | None) -> None:
-        # From here on asyncio owns the socket, and closes it.
-        with suppress(OSError, h11.ProtocolError):
+        # From here on asyncio owns the socket, and closes it. A task that ended as cancelled would
+        # keep its frames, and so its answer, until the cycle collector came by.
+        with suppress(OSError, h11.ProtocolError, asyncio.CancelledError):
             reader, writer = await self._from_client(self._open(client, tls), _HANDSHAKE_SECONDS)
             try:
                 if tls and not tls.admits(writer.get_extra_info("peercert")):
