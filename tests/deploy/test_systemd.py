@@ -41,6 +41,15 @@ def test_its_flags_exist():
     assert parse([word for word in words if word != "$ARGS"]).command == "serve"
 
 
+def test_a_reload_checks_the_file_that_is_served():
+    served = parse(setting("ExecStart", UNIT)[1:3])
+    *_, program, command, file = setting("ExecReload", UNIT)
+
+    assert program == setting("ExecStart", UNIT)[0]
+    assert parse([command, file]).command == "check-config"
+    assert file == str(served.config_file)
+
+
 @pytest.mark.parametrize(
     "key", ["PrivateDevices", "PrivateNetwork", "PrivateUsers", "ProcSubset", "ProtectKernelLogs"]
 )

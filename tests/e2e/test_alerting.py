@@ -1,8 +1,9 @@
 """From log lines to notifications, through the shipped rules, Prometheus and Alertmanager."""
 
 from tests.host.trees import add_card, write_files
+from tests.parse.samples import dump, lines
 from tests.support.exporter import append, following
-from tests.support.paths import CASES, RULE_FILES
+from tests.support.paths import RULE_FILES
 from tests.support.waiting import wait_for, wait_until_equal
 
 
@@ -41,7 +42,7 @@ def test_each_fault_reaches_its_owner_once(
     assert prometheus.query("mlx_cqe_errors_total or ALERTS") == []
 
     # An application's first error ever.
-    append(victims[0].log, (CASES / "rdmacore-02.log").read_bytes())
+    append(victims[0].log, lines(dump()))
 
     [alert] = wait_for(lambda: webhook.firing("application"), "the application's warning")
     expected = {

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.make_sysfs import device_files
 from tests.host.trees import add_card, write_files
-from tests.parse.samples import case, lines
+from tests.parse.samples import dump, lines
 from tests.perftest.rig import GOOD_RUN, Rig
 from tests.support.exporter import Exporter, append, following
 from tests.support.prometheus import Prometheus
@@ -122,7 +122,7 @@ class Site:
         self.doomed.stop()
         blame = retry_exceeded("192.0.2.3", "198.51.100.3")
         flush = blame.replace("RETRY_EXC_ERR(12)", "WR_FLUSH_ERR(5)")
-        append(self.first.job_log, blame * 3 + flush * 4 + case("rdmacore-01"))
+        append(self.first.job_log, blame * 3 + flush * 4 + lines(dump()))
         append(self.second.job_log, blame + retry_exceeded(SHARED_ADDRESS, SHARED_ADDRESS))
         append(self.second.job_log, lines("mlx5_core 0000:11:00.0 ib1: Link down"))
         write_files(self.second.cards[1], {"ports/1/state": "1: DOWN"})

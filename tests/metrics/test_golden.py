@@ -10,7 +10,7 @@ import re
 from benchmarks.make_sysfs import device_files
 from mlx_exporter.host.addresses import interface_addresses
 from tests.host.trees import add_adapter, add_card, load_modules, write_files
-from tests.parse.samples import case, lines
+from tests.parse.samples import case, lines, undated
 from tests.support.exporter import append, following
 from tests.support.paths import FIXTURES
 from tests.support.tools import run, tool
@@ -39,7 +39,7 @@ def test_the_scrape_is_as_reviewed(tmp_path, start_exporter):
     }
     exporter = start_exporter(config, sysfs=tmp_path / "sys")
     link_down = "mlx5_core 0000:11:00.0 ib1: Link down"
-    append(tmp_path / "job.log", case("rdmacore-01") + case("nccl-14") + lines(link_down))
+    append(tmp_path / "job.log", undated(case("rdmacore-01") + case("nccl-14")) + lines(link_down))
 
     text = exporter.wait_for_total("mlx_cqe_errors_total", 3).text
 

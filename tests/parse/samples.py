@@ -1,6 +1,7 @@
 """Log text for the parser's tests. Apart from the cases, all of it is composed."""
 
 import json
+import re
 
 from mlx_exporter import scan
 from mlx_exporter.cqe.status import hex_code
@@ -14,6 +15,11 @@ ZEROS = "00000000 00000000 00000000 00000000"
 
 def case(name):
     return (CASES / f"{name}.log").read_text()
+
+
+def undated(text):
+    """With no times, so that its errors are live."""
+    return re.sub(r"\d\d:\d\d:\d\d(?!:)", "", text)
 
 
 def answer(name):
