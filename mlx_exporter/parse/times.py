@@ -10,7 +10,9 @@ from typing import NamedTuple
 _REACH = 160
 # Each begins with a literal, which `re` finds quickly.
 _find_clock = re.compile(
-    r":(?<=[ T_-]\d\d:)\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d|\sUTC|\s\d{4}(?=\]))?", re.ASCII
+    r":(?<=[ T_-]\d\d:)\d\d:\d\d(?:[.,]\d{1,9})?"
+    r"(?:Z|\s?[+-]\d\d:?[0134][05]\b|\sUTC|\s\d{4}(?=\]))?",
+    re.ASCII,
 ).search
 _find_unix_time = re.compile(r"\.(?<=(?<![^\[ ])\d{10}\.)\d{6}(?=[\] ])", re.ASCII).search
 _LONGEST_DATE = 16
@@ -23,7 +25,7 @@ _STAMPS = [
     for pattern in (
         # RFC 3339 and its looser kin: CRI, journalctl, NCCL, SPDK, GPFS.
         rf"(?P<year>\d{{4}})[-/](?P<month>\d\d)[-/](?P<day>\d\d)[ T_-]{_CLOCK}{_FRACTION}"
-        r"(?P<zone>Z|[+-][\d:]+|\sUTC)?",
+        r"(?P<zone>Z|\s?[+-][\d:]+|\sUTC)?",
         # Classic syslog, and `dmesg -T`, which has the year last.
         rf"\b(?P<month>(?i:{'|'.join(_MONTHS)}))\s+(?P<day>\d\d?)\s+(?:(?P<year>\d{{4}})\s)?"
         rf"{_CLOCK}{_FRACTION}(?:\s(?P<late_year>\d{{4}}))?",

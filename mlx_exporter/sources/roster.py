@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from mlx_exporter.clock import Clock
 from mlx_exporter.config.logs import FileLog, JournalLog, Log
 from mlx_exporter.jobs import Jobs
-from mlx_exporter.sources.base import Sink, Source
+from mlx_exporter.sources.base import Save, Sink, Source
 from mlx_exporter.sources.files.claims import Claims
 from mlx_exporter.sources.files.source import FileSource
 from mlx_exporter.sources.journal import JournalSource
 from mlx_exporter.sources.kernel import KernelLog
 from mlx_exporter.sources.kmsg import KmsgSource
-from mlx_exporter.sources.positions import Position
+from mlx_exporter.sources.positions import GLOBS, FilesPosition, GlobsPosition, Position
 
 
 class Roster:
@@ -64,7 +64,29 @@ class Roster:
     def _build(self, entry: Log, sink: Sink) -> Source:
         saved = self._stopped.pop(entry.name, {})
         if isinstance(entry, FileLog):
+            for other in self._stopped.values() if saved else ():
+                for stream, position in _read_since(saved, other).items():
+                    saved[stream] = position
+                    sink.moved(stream, Save.NOW)
             return FileSource(entry, sink, saved, self._claims, self._clock)
         if isinstance(entry, JournalLog):
             return JournalSource(entry, sink, saved, self._kernel, self._clock)
         return KmsgSource(entry, sink, saved, self._kernel, self._clock)
+
+
+def _read_since(own: dict[str, Position], other: dict[str, Position]) -> dict[str, Position]:
+    """Where a source that stood in for this one, as after a rename, got to in the same logs."""
+    if _last_read(other) <= _last_read(own):
+        return {}
+    is_covered = _patterns(other) <= _patterns(own)
+    return {name: at for name, at in other.items() if name != GLOBS and (is_covered or name in own)}
+
+
+def _last_read(positions: dict[str, Position]) -> tuple[int, int]:
+    files = (at for at in positions.values() if isinstance(at, FilesPosition))
+    return max(((c.seen[1], c.offset) for at in files for c in at.cursors), default=(0, 0))
+
+
+def _patterns(positions: dict[str, Position]) -> set[str]:
+    globs = positions.get(GLOBS)
+    return set(globs.patterns if isinstance(globs, GlobsPosition) else ())

@@ -96,7 +96,10 @@ class Folder:
         except (UnusableError, OSError) as error:
             self._set_aside(self._old_file, error)
             return None
-        log.info("migrating %s, which is left as it is", self._old_file)
+        instead = f"; it was saved last, so its counts replace {self.file.name}'s" * bool(
+            self._database
+        )
+        log.info("migrating %s, which is left as it is%s", self._old_file, instead)
         return state
 
     def _open_for_writing(self) -> Database:

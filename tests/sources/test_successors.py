@@ -264,3 +264,17 @@ def test_a_file_that_two_sources_know_by_different_names_shows(follow, folder, l
     shutil.move(log, folder / "done.out")
 
     assert (rig.counts(), rig.dropped()) == ({"d0": 2}, {"shared_file": 1})
+
+
+def test_a_source_that_gets_its_name_back_reads_nothing_again(follow, folder):
+    rig = follow({"name": "a", "paths": [folder / "*.log"]})
+    for number, name in enumerate("aba"):
+        rig.logs[0]["name"] = name
+        rig.reload()
+        rig.look()
+        append(folder / "job.log", record(number))
+        append(folder / f"{number}.log", record(number))
+        rig.counts()
+    rig.restart()
+
+    assert (rig.counts("source"), rig.dropped()) == ({"a": 4, "b": 2}, {})

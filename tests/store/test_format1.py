@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def exporter(tmp_path, folder):
     """Not yet started, on the fixture's state, moved to this folder and to a moment ago."""
     shutil.copytree(OLD / "logs", folder, dirs_exist_ok=True, copy_function=shutil.copy)
     exporter = Exporter(tmp_path / "exporter", following(folder / "*.log"))
-    exporter.shift = folder.stat().st_mtime - BEFORE.value("mlx_nic_last_event_timestamp_seconds")
+    exporter.shift = time.time() - BEFORE.value("mlx_nic_last_event_timestamp_seconds")
 
     def moved(entry):
         if "key" in entry and (path := Path(entry["path"])).exists():
