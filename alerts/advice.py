@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mlx_exporter.cqe.advice import BY_PAIR, BY_STATUS, OWNERS, Advice
 from mlx_exporter.cqe.events import EVENTS
+from mlx_exporter.cqe.setup import BY_ERRNO, BY_FAILURE
 from mlx_exporter.cqe.status import STATUSES, Status, hex_code
 
 RUNBOOKS = Path(__file__).with_name("runbooks.md")
@@ -13,7 +14,7 @@ MARKER = "<!-- `python -m alerts` writes the rest from mlx_exporter/cqe. Do not 
 
 def with_current_advice(runbooks: str) -> str:
     written = runbooks[: runbooks.index(MARKER)]
-    return written + "\n\n".join([MARKER, *_statuses(), *_events()]) + "\n"
+    return written + "\n\n".join([MARKER, *_statuses(), *_failures(), *_events()]) + "\n"
 
 
 def _statuses() -> Iterator[str]:
@@ -28,11 +29,7 @@ def _status(status: Status) -> Iterator[str]:
     syndrome = "" if status.syndrome is None else f", syndrome {hex_code(status.syndrome)}"
     yield f"### {status.name}"
     yield f"Status {status.code}{syndrome}: {status.text}. {advice.meaning}"
-    yield f"Owner: `{advice.owner}`. Confidence: {_confidence(advice)}."
-    for title, items in ("Usual causes:", advice.causes), ("Check, in this order:", advice.checks):
-        if items:
-            yield title
-            yield "\n".join(f"- {item}" for item in items)
+    yield from _in_full(advice)
     rows = [
         (
             f"{hex_code(vendor)}",
@@ -46,6 +43,30 @@ def _status(status: Status) -> Iterator[str]:
     ]
     if rows:
         yield _table(("Vendor syndrome", "Meaning", "Owner", "Check", "Confidence"), *rows)
+
+
+def _failures() -> Iterator[str]:
+    yield "## Set-up failures"
+    for failure, advice in BY_FAILURE.items():
+        yield f"### {failure}"
+        yield advice.meaning
+        yield from _in_full(advice)
+        errnos: dict[Advice, list[str]] = {}
+        for (name, errno), pair in BY_ERRNO.items():
+            if name == failure:
+                errnos.setdefault(pair, []).append(errno)
+        for pair, names in errnos.items():
+            yield f"#### {failure} with {' or '.join(names)}"
+            yield pair.meaning
+            yield from _in_full(pair)
+
+
+def _in_full(advice: Advice) -> Iterator[str]:
+    yield f"Owner: `{advice.owner}`. Confidence: {_confidence(advice)}."
+    for title, items in ("Usual causes:", advice.causes), ("Check, in this order:", advice.checks):
+        if items:
+            yield title
+            yield "\n".join(f"- {item}" for item in items)
 
 
 def _confidence(advice: Advice) -> str:

@@ -7,6 +7,7 @@ from grafana_foundation_sdk.models.dashboard import DynamicConfigValue
 
 from grafana.links import TO_HOST
 from mlx_exporter.cqe.advice import BY_PAIR, advise
+from mlx_exporter.cqe.setup import BY_ERRNO, BY_FAILURE
 from mlx_exporter.cqe.status import STATUSES, hex_code
 
 
@@ -63,6 +64,11 @@ MEANING = Column(
     "Meaning",
     names={f"{name}/{hex_code(code)}": advice.meaning for (name, code), advice in BY_PAIR.items()},
     fallbacks={f"^{s.name}/.*$": advise(s.name).meaning for s in STATUSES},
+)
+SETUP_MEANING = Column(
+    "Meaning",
+    names={f"{name}/{errno}": advice.meaning for (name, errno), advice in BY_ERRNO.items()},
+    fallbacks={f"^{name}/.*$": advice.meaning for name, advice in BY_FAILURE.items()},
 )
 PORT_STATE = _states("State", 4, "down", "init", "armed", "active", "active defer")
 PHYSICAL_STATE = _states(

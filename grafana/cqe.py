@@ -28,6 +28,7 @@ def cqe_dashboard() -> Dashboard:
             "Logs beside hardware": _comparison(),
             "Details": [
                 shared.latest_errors(with_host=True),
+                shared.setup_failures(with_host=True),
                 shared.nic_events(with_host=True, width=12),
                 shared.log_problems(with_host=True, width=12),
             ],

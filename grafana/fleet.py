@@ -111,6 +111,7 @@ def _places() -> list[Panel]:
             {"instance": HOST, "source": Column("Source")},
             {f"topk(50, max by (instance, source) ({BLIND}))": None},
         ),
+        shared.setup_failures(with_host=True),
     ]
 
 

@@ -123,6 +123,7 @@ def _errors() -> list[Panel]:
         shared.errors_by_status(12),
         shared.errors_by_adapters(12),
         shared.latest_errors(with_host=False),
+        shared.setup_failures(with_host=False),
         graph(
             "Physical errors",
             "Only counters that move are drawn. Steady growth points at a cable or transceiver.",

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from grafana.columns import DEVICE, HOST, LAST_SEEN, MEANING, STATUS, Column
+from grafana.columns import DEVICE, HOST, LAST_SEEN, MEANING, SETUP_MEANING, STATUS, Column
 from grafana.panels import Panel, graph, listing, number
 from grafana.queries import (
     BLIND,
@@ -124,6 +124,27 @@ def latest_errors(*, with_host: bool) -> Panel:
             ),
             f"{latest} * 1000": LAST_SEEN,
         },
+        sort=LAST_SEEN.heading,
+        width=24,
+    )
+
+
+def setup_failures(*, with_host: bool) -> Panel:
+    labels = ({"instance": replace(HOST, width=160)} if with_host else {}) | {
+        "device": replace(DEVICE, width=90),
+        "failure": Column("Failure", width=175),
+        "errno": Column("Errno", width=110),
+        "owner": Column("Likely owner", width=110),
+        "producer": Column("Logged by", width=95),
+    }
+    failures = in_range("mlx_setup_last_failure_timestamp_seconds")
+    latest = f"topk(50, max by ({', '.join(labels)}) ({failures}))"
+    return listing(
+        "Set-up failures",
+        "The 50 latest failures to open a device, register memory or connect, in the time range. "
+        "The same one on many hosts points at a job's image or settings.",
+        labels | {"cause": SETUP_MEANING},
+        {f'label_join({latest} * 1000, "cause", "/", "failure", "errno")': LAST_SEEN},
         sort=LAST_SEEN.heading,
         width=24,
     )

@@ -29,7 +29,7 @@ groups:
         expr: |
           mlx:nic_fresh_event:timestamp{event=~"tx_timeout|rx_timeout|high_temperature"}
           or
-          mlx:nic_fresh_event:timestamp{event=~"pcie_power|pcie_error"}
+          mlx:nic_fresh_event:timestamp{event=~"pcie_power|pcie_error|iommu_fault"}
         labels: {severity: warning, owner: host}
         annotations:
           summary: >-

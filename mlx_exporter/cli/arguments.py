@@ -18,7 +18,7 @@ def parse(argv: Sequence[str]) -> Namespace:
     for name, summary, add_flags in (
         ("serve", "run the Prometheus exporter (the default)", _serve),
         ("decode", "decode the RDMA errors in saved or pasted logs", _decode),
-        ("explain", "say what a status, syndrome or vendor syndrome means", _explain),
+        ("explain", "say what a status, syndrome, set-up failure or NIC event means", _explain),
         ("doctor", "check this host's adapters, ports and drivers", _doctor),
         ("probe", "run perftest probes once, now, and give a verdict", _probe),
         ("demo", "run the exporter over a simulated host", _demo),
@@ -100,9 +100,18 @@ def _serve(parser: ArgumentParser) -> None:
 
 def _decode(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "files", nargs="*", metavar="FILE", help="logs, plain or .gz; without one, standard input"
+        "files",
+        nargs="*",
+        metavar="PATH",
+        help="logs, folders or tar archives, plain or as gz, bz2, xz or zst; "
+        "without one, standard input",
     )
-    _add_format(parser, "json prints one object per error, one a line")
+    _add_format(parser, "json prints one object per failed completion, one a line")
+    parser.add_argument(
+        "--all",
+        action="store_true",
+        help="in JSON, set-up failures and NIC events too, earliest first; text always has them",
+    )
 
 
 def _explain(parser: ArgumentParser) -> None:
@@ -110,7 +119,8 @@ def _explain(parser: ArgumentParser) -> None:
         "words",
         nargs="*",
         metavar="WORD",
-        help="a name or a number (retry_exc_err, 12, 0x81), or a status and a vendor syndrome",
+        help="a name or a number (retry_exc_err, 12, 0x81), a status and a vendor syndrome, "
+        "or a verb and an errno (ibv_reg_mr ENOMEM)",
     )
     _add_format(parser, "json prints one object per reading, one a line")
 

@@ -6,12 +6,17 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator
 
-from mlx_exporter.cli.inputs import STDIN, Input, progress, shown
+from mlx_exporter.cli.inputs import STDIN, Inputs, shown
+from mlx_exporter.cli.omissions import Omissions
+from mlx_exporter.cli.progress import progress
 from mlx_exporter.cli.summary import Summary
 from mlx_exporter.cli.terminal import console
+from mlx_exporter.cli.timeline import Placed, placed
+from mlx_exporter.cli.unpacking import Log
 from mlx_exporter.clock import Clock
 from mlx_exporter.parse.bare import read_bare_dumps
-from mlx_exporter.parse.fault import Fault, Found
+from mlx_exporter.parse.fault import Fault, Gap
+from mlx_exporter.parse.limits import MAX_PASTE_BYTES
 from mlx_exporter.parse.stream import scan_stream
 from mlx_exporter.parse.times import Written
 from mlx_exporter.parse.views import as_json
@@ -20,35 +25,50 @@ from mlx_exporter.parse.views import as_json
 def run(args: Namespace) -> int:
     names = args.files or [STDIN]
     is_json = args.format == "json"
-    summary = Summary()
-    failures = []
+    summary, omissions = Summary(), Omissions()
+    every: list[tuple[Placed, Fault]] = []
+    written = Written(time.time(), zone=Clock().zone())
     with progress(names, is_wanted=not (is_json and sys.stdout.isatty())) as advance:
-        for name in names:
-            source = Input(name, advance)
-            for record in _records(source):
-                if is_json and isinstance(record, Fault) and record.kind == "completion":
-                    _print_json(record, name)
-                else:
-                    summary.add(record, shown(name))
-            summary.size += source.size
-            if source.failure:
-                failures.append(f"mlx-exporter: {shown(name)} {source.failure}")
-    if is_json:  # Standard output holds errors and nothing else.
-        summary.print_gaps(console(stderr=True))
-    elif summary.size or not failures:
-        summary.print(console())
-    for failure in failures:
-        print(failure, file=sys.stderr)
-    return 2 if failures else 0
+        inputs = Inputs(omissions.add_problem, advance)
+        for log in (log for name in names for log in inputs.logs(name)):
+            faults = _faults(log, written, summary, omissions)
+            if not is_json:
+                for place, fault in placed(faults, shown(log.name)):
+                    summary.add(place, fault)
+            elif args.all:
+                every += placed(faults, log.name)
+            else:  # As they are read, so that a pipe can follow a log.
+                for fault in faults:
+                    if fault.kind == "completion":
+                        _print_json(fault, log.name)
+    for place, fault in sorted(every, key=lambda pair: pair[0]):
+        _print_json(fault, place.file)
+    # In JSON, standard output holds faults and nothing else.
+    output = console(stderr=is_json)
+    if not is_json and (summary.size or not omissions.has_failures):
+        summary.print(output, is_explained=omissions.has_incomplete_dumps)
+    omissions.print(output, is_first=is_json or not summary.has_faults)
+    return 2 if omissions.has_failures else 0
 
 
-def _records(source: Input) -> Iterator[Found]:
-    is_empty = True
-    for record in scan_stream(source, Written(time.time(), zone=Clock().zone())):
+def _faults(log: Log, written: Written, summary: Summary, omissions: Omissions) -> Iterator[Fault]:
+    head, is_empty = bytearray(), True
+
+    def chunks() -> Iterator[bytes]:
+        for chunk in log.chunks:
+            summary.note(chunk)
+            head.extend(chunk[: MAX_PASTE_BYTES + 1 - len(head)])
+            yield chunk
+
+    summary.logs += 1
+    for found in scan_stream(chunks(), written):
         is_empty = False
-        yield record
-    if is_empty:
-        yield from read_bare_dumps(source.start)
+        if isinstance(found, Gap):
+            omissions.add_gap(found, log.name)
+        else:
+            yield found
+    if is_empty and len(head) <= MAX_PASTE_BYTES:
+        yield from read_bare_dumps(bytes(head))
 
 
 def _print_json(fault: Fault, name: str) -> None:

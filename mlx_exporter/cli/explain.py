@@ -11,7 +11,8 @@ from mlx_exporter.cli import terminal
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.cqe.advice import BY_STATUS, OWNERS, advise
 from mlx_exporter.cqe.events import EVENTS
-from mlx_exporter.cqe.lookup import Reading, readings
+from mlx_exporter.cqe.lookup import Reading, readings, setup_readings
+from mlx_exporter.cqe.setup import BY_FAILURE, advise_setup
 from mlx_exporter.cqe.status import BY_NAME, STATUSES, hex_code
 
 _NO_MEANING = (
@@ -26,11 +27,14 @@ def run(args: Namespace) -> int:
     if (name := query.lower()) in EVENTS:
         _show_event(output, name, as_json=args.format == "json")
         return 0
+    if failures := setup_readings(query):
+        _show_failures(output, failures, as_json=args.format == "json")
+        return 0
     found = readings(query) if query else [Reading("a status", status) for status in STATUSES]
     if not found:
-        close = get_close_matches(name, [*BY_NAME, *EVENTS], n=1)
+        close = get_close_matches(name, [*BY_NAME, *BY_FAILURE, *EVENTS], n=1)
         fix = f"did you mean {close[0]}?" if close else "`mlx-exporter explain` lists them"
-        raise ConfigError(f"{query!r} is no status, syndrome or NIC event; {fix}")
+        raise ConfigError(f"{query!r} is no status, syndrome, set-up failure or NIC event; {fix}")
     if args.format == "json":
         for reading in found:
             print(json.dumps(_as_json(reading)))
@@ -87,11 +91,26 @@ def _show_event(output: Console, name: str, *, as_json: bool) -> None:
     output.print(terminal.facts(rows))
 
 
+def _show_failures(
+    output: Console, failures: list[tuple[str, str | None]], *, as_json: bool
+) -> None:
+    for number, (failure, errno) in enumerate(failures):
+        advice = advise_setup(failure, errno)
+        if as_json:
+            print(json.dumps({"failure": failure, "errno": errno, **asdict(advice)}))
+            continue
+        rows = [("Set-up failure", failure), ("Errno", terminal.errno(errno))]
+        if number:
+            output.print()
+        output.print(terminal.facts([*rows, *terminal.advice_rows(advice)]))
+
+
 def _show_all(output: Console) -> None:
     statuses = terminal.table("Status", "Syndrome", "Name", "Text", "Whose problem")
     for status in STATUSES:
         syndrome, owner = hex_code(status.syndrome) or "-", BY_STATUS[status.name].owner
         statuses.add_row(str(status.code), syndrome, status.name, status.text, owner)
     output.print(statuses)
+    output.print(f"\nSet-up failures: {', '.join(BY_FAILURE)}")
     output.print(f"\nNIC events: {', '.join(EVENTS)}")
     output.print("\nGive a name or a number, as in `mlx-exporter explain 12 129`, to read more.")

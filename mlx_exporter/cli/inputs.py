@@ -1,114 +1,71 @@
-"""Reads the logs named on the command line."""
+"""The logs in the files and folders that are named on the command line."""
 
-import gzip
 import os
 import stat
 import sys
-import time
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from io import BufferedIOBase
 
-from mlx_exporter.cli.terminal import console, printable
+from mlx_exporter.cli.terminal import printable
+from mlx_exporter.cli.unpacking import Log, Problem, Unpacker
 
 STDIN = "-"
-_CHUNK_BYTES = 1024 * 1024
-_SHORT_BYTES = 64 * 1024
-_PROGRESS_AFTER_SECONDS = 0.3
-_PROGRESS_AFTER_BYTES = 1024 * 1024
-_GZIP = b"\x1f\x8b"
-# These would be scanned without complaint, and without result.
-_UNREADABLE = {
-    b"\xff\xfe": "is UTF-16 text; pipe it through `iconv -f utf-16`",
-    b"\xfe\xff": "is UTF-16 text; pipe it through `iconv -f utf-16`",
-    b"\xfd7zXZ\0": "is compressed with xz; pipe it through `xzcat`",
-    b"\x28\xb5\x2f\xfd": "is compressed with zstd; pipe it through `zstdcat`",
-    b"BZh91AY": "is compressed with bzip2; pipe it through `bzcat`",
-    b"PK\3\4": "is a zip archive; pipe it through `unzip -p`",
-    b"LPKSHHRH": "is a journal file; pipe it through `journalctl --file`",
-}
 
 
-class Input:
-    """One log. Reading stops at a failure, which is kept, so that what came before it counts."""
+class Inputs:
+    """Gives one log after another. Whatever is not read goes to `report`, with the reason."""
 
-    def __init__(self, name: str, advance: Callable[[int], None]) -> None:
-        self.name = name
-        self.failure: str | None = None
-        self.size = 0
-        # All of a short input, in case it is a dump with no header.
-        self.start = b""
+    def __init__(self, report: Callable[[Problem], None], advance: Callable[[int], None]) -> None:
+        self._report = report
         self._advance = advance
+        self._seen: set[tuple[int, int]] = set()
 
-    def __iter__(self) -> Iterator[bytes]:
+    def logs(self, name: str) -> Iterator[Log]:
+        if name == STDIN or not os.path.isdir(name):
+            yield from self._file(name, is_named=True)
+            return
+        folders = [name]
+        while folders:
+            try:
+                with os.scandir(folder := folders.pop()) as listing:
+                    entries = sorted(listing, key=lambda entry: (entry.is_symlink(), entry.name))
+            except OSError as error:
+                self._fail(folder, error)
+                continue
+            for entry in entries:
+                if not entry.is_dir(follow_symlinks=False) and self._is_a_log(entry):
+                    yield from self._file(entry.path, is_named=False)
+            folders += [e.path for e in reversed(entries) if e.is_dir(follow_symlinks=False)]
+
+    def _is_a_log(self, entry: os.DirEntry[str]) -> bool:
         try:
-            with open(
-                0 if self.name == STDIN else self.name, "rb", closefd=self.name != STDIN
-            ) as file:
+            status = entry.stat()
+        except OSError as error:
+            why = f"cannot be read: {error.strerror}"
+            self._report(Problem(entry.path, why, is_failure=not entry.is_symlink()))
+            return False
+        if not stat.S_ISREG(status.st_mode):
+            why = "is a link to a folder" if stat.S_ISDIR(status.st_mode) else "is a special file"
+        elif (status.st_dev, status.st_ino) in self._seen:
+            why = "was read under another name"
+        else:
+            return True
+        self._report(Problem(entry.path, why, is_failure=False))
+        return False
+
+    def _file(self, name: str, *, is_named: bool) -> Iterator[Log]:
+        try:
+            with open(0 if name == STDIN else name, "rb", closefd=name != STDIN) as file:
+                status = os.fstat(file.fileno())
+                self._seen.add((status.st_dev, status.st_ino))
                 if file.isatty():
                     print("Paste the log, then press Ctrl-D on a new line.", file=sys.stderr)
-                    yield from self._chunks(file, file)
-                    return
-                magic = file.peek(8)
-                self.failure = next(
-                    (w for m, w in _UNREADABLE.items() if magic.startswith(m)), None
-                )
-                if not self.failure:
-                    is_gzip = magic.startswith(_GZIP)
-                    yield from self._chunks(gzip.GzipFile(fileobj=file) if is_gzip else file, file)
-        except (OSError, EOFError, zlib.error) as error:
-            self.failure = f"cannot be read: {getattr(error, 'strerror', None) or error}"
+                unpacker = Unpacker(self._report, self._advance)
+                yield from unpacker.logs(name, file, is_named=is_named)
+        except OSError as error:
+            self._fail(name, error)
 
-    def _chunks(self, content: BufferedIOBase, file: BufferedIOBase) -> Iterator[bytes]:
-        position = 0
-        while chunk := content.read1(_CHUNK_BYTES):
-            self.size += len(chunk)
-            self.start = self.start + chunk if self.size <= _SHORT_BYTES else b""
-            reached = file.tell() if file.seekable() else self.size
-            self._advance(reached - position)
-            position = reached
-            yield chunk
-
-
-@contextmanager
-def progress(names: list[str], *, is_wanted: bool) -> Iterator[Callable[[int], None]]:
-    """Gives a function to call with each amount read. A bar appears once the input proves long."""
-    sizes = [_size_of(name) for name in names]
-    total = None if None in sizes else sum(filter(None, sizes))
-    with ExitStack() as stack:
-        done, show = 0, None
-
-        def advance(amount: int) -> None:
-            nonlocal done, show
-            done += amount
-            if show is None and done > _PROGRESS_AFTER_BYTES and time.monotonic() > patience_ends:
-                show = stack.enter_context(_bar(total))
-            if show:
-                show(done)
-
-        patience_ends = time.monotonic() + _PROGRESS_AFTER_SECONDS
-        yield advance if is_wanted and sys.stderr.isatty() else lambda _amount: None
-
-
-@contextmanager
-def _bar(total: int | None) -> Iterator[Callable[[int], None]]:
-    from rich import progress as bars
-
-    columns = ("Reading", bars.BarColumn(), bars.DownloadColumn(), bars.TimeRemainingColumn())
-    with bars.Progress(
-        *columns, console=console(stderr=True), transient=True, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task("", total=total)
-        yield lambda done: bar.update(task, completed=done)
-
-
-def _size_of(name: str) -> int | None:
-    try:
-        status = os.stat(0 if name == STDIN else name)
-    except OSError:
-        return 0
-    return status.st_size if stat.S_ISREG(status.st_mode) else None
+    def _fail(self, name: str, error: OSError) -> None:
+        self._report(Problem(name, f"cannot be read: {error.strerror}"))
 
 
 def shown(name: str) -> str:

@@ -1,4 +1,4 @@
-"""What `decode` tells a person: the first real error in full, then the rest in groups."""
+"""What `decode` tells a person: for each kind, its first real fault in full, then all in groups."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -6,28 +6,27 @@ from dataclasses import dataclass
 from rich.console import Console
 
 from mlx_exporter.cli import terminal
-from mlx_exporter.cli.terminal import Row, plural
-from mlx_exporter.cqe.advice import advise
-from mlx_exporter.cqe.events import EVENTS
-from mlx_exporter.cqe.layout import ErrorCqe
-from mlx_exporter.cqe.status import BY_NAME, FLUSH, hex_code
-from mlx_exporter.parse.fault import Fault, Found, Gap, GapReason
-from mlx_exporter.parse.limits import MAX_LINE_BYTES, MAX_REPEATS
-from mlx_exporter.parse.views import CompletionError, describe
+from mlx_exporter.cli.details import cause_of, print_in_full, time_of
+from mlx_exporter.cli.terminal import plural
+from mlx_exporter.cli.timeline import Placed
+from mlx_exporter.cqe.status import FLUSH
+from mlx_exporter.parse.fault import Fault, Kind
+from mlx_exporter.parse.views import meaning_of, owner_of
 
 _MAX_GROUPS = 20_000
 _ROWS_SHOWN = 25
 _CAUSES_SHOWN = 4
 _PEERS_SHOWN = 3
-_GAPS_SHOWN = 5
 
-_GAPS: dict[GapReason, str] = {
-    "long_line": f"over {MAX_LINE_BYTES // 1024} KiB: read in pieces",
-    "too_many_repeats": f"repeated over {MAX_REPEATS:,} times: the rest are not counted",
-    "forgotten": "may echo an error too far back to be recognised, and so count it twice",
+_NOUNS: dict[Kind, str] = {
+    "completion": "failed completion",
+    "setup": "set-up failure",
+    "event": "NIC event",
 }
+_NCCL_IS_SILENT = (
+    "NCCL logs errors only with `NCCL_DEBUG=WARN` or higher, to stdout or `NCCL_DEBUG_FILE`."
+)
 _WHY_SILENT = (
-    "NCCL logs errors only with `NCCL_DEBUG=WARN` or higher, to stdout or `NCCL_DEBUG_FILE`.",
     "rdma-core 33 and later print hex dumps only to the file that `MLX5_DEBUG_FILE` names.",
     "UCX hides the errors that an application handles, unless `UCX_LOG_LEVEL=diag`.",
     "The kernel logs only its own connections' errors, some at debug priority: use plain `dmesg`.",
@@ -38,167 +37,126 @@ _WHY_SILENT = (
 
 @dataclass(slots=True)
 class _Group:
+    """The faults of one host, device and cause."""
+
+    placed: Placed
     first: Fault
-    place: str
     count: int = 0
+
+    @property
+    def order(self) -> tuple[bool, Placed]:
+        return self.first.code == FLUSH.name, self.placed
+
+    @property
+    def place(self) -> str:
+        file, line = self.placed.file, self.first.line
+        return f"{file}, line {line}" if line else file
 
 
 class Summary:
     """Gathers what logs hold into a bounded number of groups, and then prints them."""
 
     def __init__(self) -> None:
-        self.size = 0
-        self._errors: dict[tuple[object, ...], _Group] = {}
-        self._events: dict[tuple[object, ...], _Group] = {}
-        self._total = 0
+        self.size = self.logs = 0
+        self._groups: dict[tuple[object, ...], _Group] = {}
+        self._totals: Counter[Kind] = Counter()
         self._peers: Counter[str] = Counter()
-        self._incomplete: list[str] = []
-        self._gaps: Counter[GapReason] = Counter()
+        self._has_nccl = False
 
-    def add(self, found: Found, file: str) -> None:
-        place = f"{file}, line {found.line}" if found.line else file
-        if isinstance(found, Gap):
-            self._gaps[found.reason] += 1
-            if found.reason == "incomplete_dump":
-                self._incomplete = [*self._incomplete, place][:_GAPS_SHOWN]
-        elif found.kind == "completion":
-            self._total += found.count
-            key = found.origin.name, found.device, found.code, found.vendor_syndrome
-            _group(self._errors, key, found, place)
-            peer = found.peer or found.peer_gid
-            if peer and found.code != FLUSH.name and len(self._peers) < _MAX_GROUPS:
-                self._peers[peer] += found.count
-        elif not found.any_vendor:
-            _group(self._events, (found.origin.name, _where(found), found.code), found, place)
+    @property
+    def has_faults(self) -> bool:
+        return bool(self._groups)
 
-    def print(self, output: Console) -> None:
-        if self._errors:
-            self._print_errors(output)
-        elif not self._incomplete:
-            output.print(f"No RDMA completion errors found in {plural(self.size, 'byte')} of log.")
-        if self._events:
-            self._print_events(output)
-        if self._errors and self._gaps:
-            output.print()
-        self.print_gaps(output)
-        if not self._errors and not self._incomplete:
+    def note(self, chunk: bytes) -> None:
+        self.size += len(chunk)
+        self._has_nccl = self._has_nccl or b"NCCL WARN" in chunk or b"NCCL INFO" in chunk
+
+    def add(self, placed: Placed, fault: Fault) -> None:
+        self._totals[fault.kind] += fault.count
+        cause = fault.code, fault.vendor_syndrome, fault.errno
+        key: tuple[object, ...] = fault.origin.name, _where(fault), *cause
+        if key in self._groups or len(self._groups) < _MAX_GROUPS:
+            group = self._groups.setdefault(key, _Group(placed, fault))
+            group.count += fault.count
+            if placed < group.placed:
+                group.placed, group.first = placed, fault
+        # Past the limit, the earliest of each code is still not hidden.
+        elif not (kept := self._groups.get((fault.code,))) or placed < kept.placed:
+            self._groups[(fault.code,)] = _Group(placed, fault, fault.count)
+        peer = fault.kind == "completion" and (fault.peer or fault.peer_gid)
+        if peer and fault.code != FLUSH.name and len(self._peers) < _MAX_GROUPS:
+            self._peers[peer] += fault.count
+
+    def print(self, output: Console, *, is_explained: bool) -> None:
+        """`is_explained`: something else will say why no error was found."""
+        by_kind: dict[Kind, list[_Group]] = {}
+        for group in sorted(self._groups.values(), key=lambda group: group.order):
+            by_kind.setdefault(group.first.kind, []).append(group)
+        is_silent = not (is_explained or by_kind.keys() - {"event"})
+        if is_silent:
+            logs = "log" if self.logs == 1 else plural(self.logs, "log")
+            what = "No RDMA completion errors or set-up failures"
+            output.print(f"{what} found in {plural(self.size, 'byte')} of {logs}.")
+        elif len(by_kind) > 1:
+            counts = ", ".join(plural(self._totals[kind], _NOUNS[kind]) for kind in by_kind)
+            output.print(f"Found, earliest first: {counts}.")
+        for number, (kind, groups) in enumerate(by_kind.items()):
+            if number or is_silent or len(by_kind) > 1:
+                output.print()
+            self._print_kind(output, kind, groups)
+        if is_silent:
             output.print("\nA log can be silent although requests failed:")
-            output.print(terminal.items(_WHY_SILENT))
+            output.print(terminal.items([_NCCL_IS_SILENT] * (not self._has_nccl) + [*_WHY_SILENT]))
 
-    def print_gaps(self, output: Console) -> None:
-        for place in self._incomplete:
-            output.print(
-                f"An incomplete dump at {place}: its last row, which holds the error, is missing.",
-                style="yellow",
-                soft_wrap=True,
-            )
-        if more := self._gaps["incomplete_dump"] - len(self._incomplete):
-            output.print(f"And {plural(more, 'more incomplete dump')}.", style="yellow")
-        for reason, words in _GAPS.items():
-            if self._gaps[reason]:
-                output.print(f"{plural(self._gaps[reason], 'line')} {words}.")
-
-    def _print_errors(self, output: Console) -> None:
-        groups = [(describe(group.first), group) for group in self._errors.values()]
-        groups.sort(key=lambda pair: pair[0].status == FLUSH.name)
-        error, group = groups[0]
-        if self._total > 1:
-            which = (
-                "All are flushes" if error.status == FLUSH.name else "The first that is not a flush"
-            )
-            output.print(f"{plural(self._total, 'failed completion')}. {which}:\n")
-        text = BY_NAME[error.status].text
-        output.print(f"{text[0].upper()}{text[1:]}", style="bold red")
-        advice = advise(error.status, error.vendor_syndrome)
-        rows = [*terminal.advice_rows(advice), ("", ""), *_field_rows(error, group.place)]
-        output.print(terminal.facts(rows))
-        if self._total > 1:
-            self._print_groups(output, groups)
-            _print_other_causes(output, [error for error, _ in groups])
-
-    def _print_groups(self, output: Console, groups: list[tuple[CompletionError, _Group]]) -> None:
-        table = terminal.table("Count", "Host", "Device", "Cause", "Owner", "First at")
-        for error, group in groups[:_ROWS_SHOWN]:
-            cells = error.host or "?", error.device or "?", _cause(error), error.owner, group.place
-            table.add_row(f"{group.count:,}", *cells, style="dim" if error.owner == "none" else "")
+    def _print_kind(self, output: Console, kind: Kind, groups: list[_Group]) -> None:
+        total, first = self._totals[kind], groups[0].first
+        if kind == "event":
+            output.print("NIC events, which are not completion errors", style="bold red")
+            _print_table(output, groups, total)
+            return
+        if total > 1:
+            which = "The first that is not a flush" if kind == "completion" else "The first"
+            which = "All are flushes" if first.code == FLUSH.name else which
+            output.print(f"{plural(total, _NOUNS[kind])}. {which}:\n")
+        print_in_full(output, first, groups[0].place)
+        if total == 1:
+            return
         output.print("\nBy host, device and cause", style="bold red")
-        output.print(table)
-        if rest := self._total - sum(group.count for _, group in groups[:_ROWS_SHOWN]):
-            output.print(f"And {rest:,} more; `--format json` lists every one.")
-        if peers := [
-            f"{p} ({n:,} times)" for p, n in self._peers.most_common(_PEERS_SHOWN) if n > 1
-        ]:
+        _print_table(output, groups, total)
+        peers = [f"{p} ({n:,} times)" for p, n in self._peers.most_common(_PEERS_SHOWN) if n > 1]
+        if peers and kind == "completion":
             output.print(f"Peers named most often: {', '.join(peers)}.")
-
-    def _print_events(self, output: Console) -> None:
-        table = terminal.table("Count", "Host", "Device", "Event", "Meaning", "First at")
-        for group in list(self._events.values())[:_ROWS_SHOWN]:
-            event = group.first
-            cells = event.origin.name or "?", _where(event), event.code
-            table.add_row(f"{group.count:,}", *cells, EVENTS[event.code].meaning, group.place)
-        output.print("\nNIC events, which are not completion errors", style="bold red")
-        output.print(table)
-        if len(self._events) > _ROWS_SHOWN:
-            output.print(f"And {plural(len(self._events) - _ROWS_SHOWN, 'more group')}.")
+        causes = {meaning_of(group.first): cause_of(group.first) for group in groups}
+        for meaning, cause in list(causes.items())[1 : 1 + _CAUSES_SHOWN]:
+            output.print(f"\n{cause}", style="bold")
+            output.print(terminal.prose(f"{meaning} More: `mlx-exporter explain {cause}`."))
 
 
-def _group(
-    groups: dict[tuple[object, ...], _Group], key: tuple[object, ...], fault: Fault, place: str
-) -> None:
-    if key in groups or len(groups) < _MAX_GROUPS:
-        groups.setdefault(key, _Group(fault, place)).count += fault.count
+def _print_table(output: Console, groups: list[_Group], total: int) -> None:
+    """Each code gets a row, however many hosts have an earlier one."""
+    firsts = {group.first.code: number for number, group in reversed(list(enumerate(groups)))}
+    others = [number for number in range(len(groups)) if number not in firsts.values()]
+    numbers = sorted([*firsts.values(), *others[: max(_ROWS_SHOWN - len(firsts), 0)]])
+    shown = [groups[number] for number in numbers]
+    is_event, has_times = groups[0].first.kind == "event", any(g.first.time for g in shown)
+    about = ("Event", "Meaning") if is_event else ("Cause", "Owner")
+    table = terminal.table(*["Time"] * has_times, "Count", "Host", "Device", *about, "First at")
+    for group in shown:
+        fault, owner = group.first, owner_of(group.first)
+        table.add_row(
+            *[time_of(fault) or "?"] * has_times,
+            f"{group.count:,}",
+            fault.origin.name or "?",
+            _where(fault),
+            cause_of(fault),
+            meaning_of(fault) if is_event else owner,
+            group.place,
+            style="dim" if owner == "none" else "",
+        )
+    output.print(table)
+    if rest := total - sum(group.count for group in shown):
+        output.print(f"And {rest:,} more; `--all --format json` lists every one.")
 
 
 def _where(fault: Fault) -> str:
     return fault.device or fault.netdev or fault.pci_address or "?"
-
-
-def _cause(error: CompletionError) -> str:
-    return " ".join(filter(None, (error.status, hex_code(error.vendor_syndrome))))
-
-
-def _print_other_causes(output: Console, errors: list[CompletionError]) -> None:
-    causes = {advise(error.status, error.vendor_syndrome).meaning: error for error in errors}
-    for error in list(causes.values())[1 : 1 + _CAUSES_SHOWN]:
-        advice = advise(error.status, error.vendor_syndrome)
-        output.print(f"\n{_cause(error)}", style="bold")
-        more = f"More: `mlx-exporter explain {_cause(error)}`."
-        output.print(terminal.prose(f"{advice.meaning} {more}"))
-
-
-def _field_rows(error: CompletionError, place: str) -> list[Row]:
-    status = BY_NAME[error.status]
-    qp = error.qp_number
-    return [
-        ("Found at", f"{place} (printed by {error.producer})" if error.line else place),
-        ("Host", error.host),
-        ("Device", error.device or "not named in the log"),
-        ("Netdev", error.netdev),
-        ("PCI address", error.pci_address),
-        ("Local GID", error.local_gid),
-        ("Peer", error.peer),
-        ("Peer GID", error.peer_gid),
-        ("Status", f"{status.code} {status.name}"),
-        ("Syndrome", hex_code(error.syndrome)),
-        ("Vendor syndrome", terminal.vendor_syndrome(error.status, error.vendor_syndrome)),
-        ("Operation", error.operation),
-        ("QP number", None if qp is None else f"{qp:#x} ({qp})"),
-        *(_cqe_rows(error.cqe) if error.cqe else ()),
-    ]
-
-
-def _cqe_rows(cqe: ErrorCqe) -> list[Row]:
-    rows: list[Row] = [
-        ("Queue", cqe.queue),
-        ("WQE index", str(cqe.wqe_index)),
-        ("WQE opcode", hex_code(cqe.wqe_opcode)),
-        ("SRQ or user index", None if cqe.user_index is None else str(cqe.user_index)),
-    ]
-    if (flags := cqe.op_own) is not None:
-        bits = f"format {flags >> 2 & 3}, solicited {flags >> 1 & 1}, owner {flags & 1}"
-        rows += [
-            ("HW syndrome", f"{hex_code(cqe.hw_syndrome)}, type {cqe.hw_syndrome_type}"),
-            ("CQE opcode", f"{flags >> 4:#x} ({bits})"),
-            ("Signature", hex_code(cqe.signature)),
-        ]
-    return rows

@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mlx_exporter.cqe.advice import BY_PAIR, OWNERS, Advice
+from mlx_exporter.cqe.errnos import text_of
 
 Row = tuple[str, RenderableType | None]
 
@@ -82,6 +83,10 @@ def vendor_syndrome(status: str, value: int | None) -> str | None:
         return None
     note = "" if (status, value) in BY_PAIR else "; no meaning is known for it with this status"
     return f"{value:#04x} ({value} in decimal){note}"
+
+
+def errno(name: str | None) -> str | None:
+    return f"{name} ({text})" if name and (text := text_of(name)) else name
 
 
 def plural(count: int, noun: str) -> str:

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-from collections import deque
+import sys
 from collections.abc import Mapping
+from heapq import heappop, heappush
 
 from mlx_exporter.clock import Clock
 from mlx_exporter.config.logs import Scope
@@ -18,6 +19,8 @@ log = logging.getLogger(__name__)
 
 # How long an error waits for a line that may name its device.
 WAIT_SECONDS = 0.8
+# And how much longer NCCL has to say that it found another device.
+DOUBT_SECONDS = 5
 
 
 class Intake:
@@ -42,9 +45,9 @@ class Intake:
         self._is_urgent = is_urgent
         self._is_waiting = is_waiting
         self._has_failed = False
-        # Until when each stream's errors before an offset wait. None: all of them.
-        self.waiting: deque[tuple[float, str, int | None]] = deque(
-            (clock.monotonic() + WAIT_SECONDS, stream, None)
+        # A heap: until when a stream's faults before an offset wait, and whether the doubted too.
+        self.waiting = sorted(
+            (clock.monotonic() + WAIT_SECONDS, stream, sys.maxsize, False)
             for stream in filter(self.scanners.is_holding, memories)
         )
 
@@ -66,7 +69,7 @@ class Intake:
             self._has_failed = True
             return
         if self.scanners.is_holding(stream):
-            self.waiting.append((clock.monotonic() + WAIT_SECONDS, stream, end))
+            heappush(self.waiting, (clock.monotonic() + WAIT_SECONDS, stream, end, False))
             self._books.host.expect_lookups()
             self._is_waiting.set()
 
@@ -74,7 +77,10 @@ class Intake:
         """End one wait that is over by then, and tell whether there was one."""
         if not self.waiting or self.waiting[0][0] > until:
             return False
-        self.scanners.release(*self.waiting.popleft()[1:])
+        ended, stream, end, doubted_too = heappop(self.waiting)
+        self.scanners.release(stream, end, doubted_too=doubted_too)
+        if not doubted_too and self.scanners.is_holding(stream):
+            heappush(self.waiting, (ended + DOUBT_SECONDS, stream, end, True))
         return True
 
     def skip(self, stream: str) -> None:

@@ -10,14 +10,17 @@ from msgspec.structs import replace
 from mlx_exporter.cqe.advice import advise
 from mlx_exporter.cqe.status import BY_NAME, hex_code
 from mlx_exporter.parse.fault import Fault
+from mlx_exporter.parse.views import owner_of
 from mlx_exporter.store.state import (
     Changes,
     ErrorLabels,
     EventLabels,
     ExpiredLabels,
+    FaultLabels,
     Labels,
     OverflowLabels,
     Series,
+    SetupLabels,
 )
 
 UNKNOWN = "unknown"
@@ -25,8 +28,6 @@ OTHER = "other"
 EXPIRY_SECONDS = 30 * 86400
 # The share of the series that a device which this host does not have can never take.
 _RESERVED = 0.25
-
-FaultLabels = ErrorLabels | EventLabels
 
 
 class Tally:
@@ -38,7 +39,8 @@ class Tally:
         self.collected = dict(saved)
         self._series = {labels: copy(series) for labels, series in saved.items()}
         self._sizes = Counter(map(type, saved))
-        self._changed: set[Labels] = set()
+        # Not a set, whose order would shuffle the scrape from one start to the next.
+        self._changed: dict[Labels, None] = {}
 
     def count(
         self, fault: Fault, source: str, host: str, is_known_device: bool, now: float
@@ -49,6 +51,9 @@ class Tally:
         if fault.kind == "completion":
             codes = fault.code, fault.syndrome, fault.vendor_syndrome
             labels = _error_labels(source, host, device, fault.producer, *codes)
+        elif fault.kind == "setup":
+            cause = fault.code, fault.errno or UNKNOWN, owner_of(fault)
+            labels = SetupLabels(source, host, device, *cause, fault.producer or UNKNOWN)
         else:
             labels = EventLabels(host, device, fault.code)
         if labels not in self._series:
@@ -67,14 +72,14 @@ class Tally:
         series.counted = now
         if happened > series.last:
             series.last = happened
-        self._changed.add(labels)
+        self._changed[labels] = None
 
     def expire(self, now: float) -> None:
         for labels, series in list(self._series.items()):
             if isinstance(labels, FaultLabels) and series.counted <= now - EXPIRY_SECONDS:
                 del self._series[labels]
                 self._sizes[type(labels)] -= 1
-                self._changed.add(labels)
+                self._changed[labels] = None
                 if isinstance(labels, ErrorLabels):
                     self.add(ExpiredLabels(labels.status), series.count, now)
 
@@ -86,7 +91,7 @@ class Tally:
             else:
                 counts.pop(labels, None)
         changes.add("counts", counts if changes.is_whole else self._changed, counts)
-        self.collected, self._changed = counts, set()
+        self.collected, self._changed = counts, {}
 
 
 @lru_cache(maxsize=1024)
@@ -111,4 +116,6 @@ def _overflow(labels: FaultLabels, is_known_device: bool) -> FaultLabels:
     if isinstance(labels, ErrorLabels):
         syndrome = hex_code(BY_NAME[labels.status].syndrome) or OTHER
         return replace(labels, syndrome=syndrome, vendor_syndrome=OTHER, producer=OTHER)
+    if isinstance(labels, SetupLabels):
+        return replace(labels, errno=OTHER)
     return labels

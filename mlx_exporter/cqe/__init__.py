@@ -1,1 +1,1 @@
-"""What an error completion means: byte layouts, status tables and advice. No I/O."""
+"""What a fault means: CQE layouts, statuses, events, set-up failures, and advice on each."""

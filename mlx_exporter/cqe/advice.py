@@ -18,6 +18,7 @@ OWNERS: dict[Owner, str] = {
     "none": "nobody: this is a consequence of something else",
     "unknown": "not known from this error alone",
 }
+_PROGRAMS = ("NCCL", "UCX", "perftest")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,13 +30,26 @@ class Advice:
     causes: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
 
+    def fitted(self, *producers: str | None) -> "Advice":
+        """Without the sentences for other programs, which begin with their names."""
+        others = tuple(f"{name}: " for name in _PROGRAMS if name.lower() not in producers)
 
-_VERSIONS = "Note the driver and firmware versions: `mlx-exporter doctor`."
-_PEER_LOG = "Read the peer's log for the same second."
-_HOST_MEMORY = "Retry from host memory: `NCCL_NET_GDR_LEVEL=0`, or perftest without `--use_cuda`."
+        def fitting(sentences: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(sentence for sentence in sentences if not sentence.startswith(others))
+
+        return replace(self, causes=fitting(self.causes), checks=fitting(self.checks))
+
+
+VERSIONS = "Note the driver and firmware versions: `mlx-exporter doctor`."
+PEER_LOG = "Read the peer's log for the same second."
+_HOST_MEMORY = (
+    "If the buffer is in GPU memory, retry from the host's.",
+    "NCCL: `NCCL_NET_GDR_LEVEL=0` keeps it to host memory.",
+    "perftest: leave out `--use_cuda`.",
+)
 _ACS = "Look for PCIe ACS between GPU and adapter: `sudo lspci -vvv | grep ACSCtl`."
 _IOMMU = "Look for IOMMU faults just before: `sudo dmesg -T | grep -E 'DMAR|AMD-Vi'`."
-_PEERMEM = "See that DMA-BUF or nvidia-peermem is active: `lsmod | grep peermem`."
+PEERMEM = "See that DMA-BUF or nvidia-peermem is active: `lsmod | grep peermem`."
 _FIRMWARE = "Look for firmware faults: `sudo dmesg -T | grep -E 'mlx[45].*(health|synd|atal)'`."
 _IN_REGION = "Check that the buffer lies wholly inside its registered region."
 _STILL_REGISTERED = "Check that the buffer stays registered until its request completes."
@@ -72,7 +86,7 @@ BY_STATUS: dict[str, Advice] = {
         "low",
         "the status's definition; most public reports found no cause",
         ("A bug in the library or driver that built the request.",),
-        (_VERSIONS, "Note the version of the communication library, and try another."),
+        (VERSIONS, "Note the version of the communication library, and try another."),
     ),
     "loc_prot_err": Advice(
         "The adapter could not use a local buffer: a bad key or range, or a failed DMA.",
@@ -83,7 +97,7 @@ BY_STATUS: dict[str, Advice] = {
             "A buffer that was never registered, or was deregistered too early.",
             "PCIe ACS or an IOMMU blocking the DMA, above all to GPU memory.",
         ),
-        (_HOST_MEMORY, _IOMMU, _STILL_REGISTERED),
+        (*_HOST_MEMORY, _IOMMU, _STILL_REGISTERED),
     ),
     "wr_flush_err": Advice(
         "The request was discarded because its queue pair had already failed or was closing.",
@@ -100,7 +114,7 @@ BY_STATUS: dict[str, Advice] = {
         "public reports, all of registrations made by the kernel",
         ("A driver bug in NVMe-oF, SRP or on-demand paging.", "Firmware (suggested for NFS)."),
         (
-            _VERSIONS,
+            VERSIONS,
             "Find out whether on-demand paging is in use.",
             "Expect remote access errors on the peer; they follow from this one.",
         ),
@@ -110,7 +124,7 @@ BY_STATUS: dict[str, Advice] = {
         "unknown",
         "low",
         _DEFINITION,
-        checks=(_PEER_LOG, _VERSIONS),
+        checks=(PEER_LOG, VERSIONS),
     ),
     "loc_access_err": Advice(
         "An incoming RDMA write with immediate data broke a local buffer's protection.",
@@ -142,11 +156,12 @@ BY_STATUS: dict[str, Advice] = {
         (
             "The peer freed or re-registered memory, or restarted, while its key was in use.",
             "The two ends run with different sizes, options or versions.",
-            "NCCL chose an adapter meant for NVSwitch management.",
+            "NCCL: it chose an adapter meant for NVSwitch management.",
         ),
         (
             "Read the peer's log for the same second: did it restart or free memory?",
-            "Compare options and versions on both ends (for NCCL, also `NCCL_IB_HCA`).",
+            "Compare options and versions on both ends.",
+            "NCCL: compare `NCCL_IB_HCA` on both ends.",
             "Find the peer that refused: "
             "`grep . /sys/class/infiniband/*/ports/*/hw_counters/resp_remote_access_errors`.",
         ),
@@ -158,10 +173,11 @@ BY_STATUS: dict[str, Advice] = {
         "public reports, in which it is often the far end's view of a blocked DMA",
         ("PCIe ACS or an IOMMU on the peer.", "GPUDirect not enabled on the peer."),
         (
-            "Run these on the peer, or on this host if NCCL's line says `(Flush)`.",
-            _HOST_MEMORY,
+            "Run these on the peer.",
+            "NCCL: run them on this host if the line says `(Flush)`.",
+            *_HOST_MEMORY,
             _ACS,
-            _PEERMEM,
+            PEERMEM,
         ),
     ),
     "retry_exc_err": Advice(
@@ -196,7 +212,7 @@ BY_STATUS: dict[str, Advice] = {
         ),
     ),
     "rem_abort_err": Advice(
-        "The operation was aborted.", "unknown", "low", _DEFINITION, checks=(_PEER_LOG,)
+        "The operation was aborted.", "unknown", "low", _DEFINITION, checks=(PEER_LOG,)
     ),
     "fatal_err": Advice(
         "The driver reported a fatal error.", "host", "low", _DEFINITION, checks=(_FIRMWARE,)
@@ -240,7 +256,7 @@ BY_PAIR: dict[tuple[str, int], Advice] = {
         "medium",
         "Mellanox's answer to one report about a first-generation ConnectX",
         ("PCIe errors.",),
-        ("Look for PCIe errors: `sudo dmesg -T | grep -E 'AER|PCIe Bus Error'`.", _VERSIONS),
+        ("Look for PCIe errors: `sudo dmesg -T | grep -E 'AER|PCIe Bus Error'`.", VERSIONS),
     ),
     ("loc_qp_op_err", 0x68): _pairing("loc_qp_op_err", "on sends, once from a driver race"),
     ("loc_qp_op_err", 0x6F): _pairing("loc_qp_op_err", "on mlx4"),
@@ -252,7 +268,7 @@ BY_PAIR: dict[tuple[str, int], Advice] = {
         "low",
         "a UCX sample, and one confirmed driver bug",
         ("A receive buffer that is not registered.", "A driver bug with hardware GRO on arm64."),
-        (_STILL_REGISTERED, _VERSIONS, _FIRMWARE),
+        (_STILL_REGISTERED, VERSIONS, _FIRMWARE),
     ),
     ("loc_prot_err", 0x33): Advice(
         "An RDMA read went into a region that lacks local write access.",
@@ -269,7 +285,7 @@ BY_PAIR: dict[tuple[str, int], Advice] = {
         "medium",
         "many public reports; disabling PCIe ACS is a confirmed fix",
         ("PCIe ACS.", "An IOMMU fault.", "Neither nvidia-peermem nor DMA-BUF is active."),
-        (_HOST_MEMORY, _ACS, _IOMMU, _PEERMEM),
+        (*_HOST_MEMORY, _ACS, _IOMMU, PEERMEM),
     ),
     ("loc_prot_err", 0x52): Advice(
         "The request used a local key that is invalid or already freed.",
@@ -293,7 +309,7 @@ BY_PAIR: dict[tuple[str, int], Advice] = {
         "low",
         "one report from NVMe-oF",
         ("Pages unmapped too early, or a bad DMA address.",),
-        (_IOMMU, _VERSIONS),
+        (_IOMMU, VERSIONS),
     ),
     ("wr_flush_err", 0x05): replace(
         BY_STATUS["wr_flush_err"],

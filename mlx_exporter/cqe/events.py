@@ -24,7 +24,7 @@ EVENTS = {
     "device_reset": Event("The driver reset the adapter after a fault.", "host", _KERNEL_LOG),
     "recovery_failed": Event("The driver could not recover the adapter.", "host", _KERNEL_LOG),
     "command_failed": Event(
-        "The firmware refused a command. Its syndrome is not a CQE syndrome.",
+        "The firmware refused a command, or a program's got no answer. Its syndrome is no CQE's.",
         "unknown",
         "See which command and status: `sudo dmesg -T | grep op_mod`.",
     ),
@@ -38,6 +38,21 @@ EVENTS = {
     "pcie_bandwidth": Event("The PCIe link is slower than the adapter can use.", "host", _PCIE),
     "pcie_error": Event("The PCIe link had an error that was not corrected.", "host", _PCIE),
     "pcie_corrected_error": Event("The PCIe link corrected an error.", "host", _PCIE),
+    "iommu_fault": Event(
+        "The IOMMU blocked the adapter's access to memory.",
+        "host",
+        "See the address, and what failed just after: `sudo dmesg -T | grep -A3 -E 'DMAR|AMD-Vi'`.",
+    ),
+    "gid_change": Event(
+        "A port's GID table changed, as it does with each address. A fixed index may now be wrong.",
+        "host",
+        "See whether a GID has moved: `grep . /sys/class/infiniband/*/ports/*/gids/*`.",
+    ),
+    "peer_timeout": Event(
+        "Lustre gave up waiting for a peer. On a client that is a server or a router.",
+        "fabric",
+        "See whether the peer answers: `lnetctl ping ADDRESS@o2ib`.",
+    ),
     "link_down": Event("A netdev has no link, as is usual while it comes up.", "fabric", _DOCTOR),
     "port_down": Event("An RDMA port went down.", "fabric", _DOCTOR),
     "port_error": Event("A process was told that its port went down.", "fabric", _DOCTOR),

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from mlx_exporter.cqe import errnos
 from mlx_exporter.cqe.advice import BY_PAIR
+from mlx_exporter.cqe.setup import BY_ERRNO, BY_FAILURE, FAILURE_BY_VERB
 from mlx_exporter.cqe.status import BY_CODE, BY_NAME, BY_SPELLING, BY_SYNDROME, Status
 
 _NUMBER = re.compile(r"\b(?:0x[0-9a-f]{1,8}|[0-9][0-9a-f]{0,7}|[a-f][0-9a-f])\b")
@@ -38,6 +40,21 @@ def readings(query: str) -> list[Reading]:
         return as_vendor
     known = [reading for reading in as_vendor if reading.status]
     return as_status + known or as_vendor
+
+
+def setup_readings(query: str) -> list[tuple[str, str | None]]:
+    """Read a set-up failure or a verb, an errno, or both. One alone gives all its known pairs."""
+    text = " ".join(query.lower().split())
+    names = {**FAILURE_BY_VERB, **{failure: failure for failure in BY_FAILURE}}
+    failure = next((failure for name, failure in names.items() if name in text), None)
+    texts = (known for known in errnos.BY_TEXT if re.search(rf"\b{known}\b", text))
+    errno = errnos.BY_TEXT.get(max(texts, key=len, default=""))
+    if failure and not errno and (number := re.search(r"\b\d{1,3}\b", text)):
+        errno = errnos.BY_NUMBER.get(int(number[0]))
+    if failure and errno:
+        return [(failure, errno)]
+    pairs = [pair for pair in BY_ERRNO if failure in pair or errno in pair]
+    return [(failure, None), *pairs] if failure else [*pairs]
 
 
 def _named(text: str) -> Status | None:

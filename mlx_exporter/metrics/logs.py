@@ -23,6 +23,7 @@ from mlx_exporter.store.state import (
     Labels,
     OverflowLabels,
     Series,
+    SetupLabels,
 )
 
 Counts = Mapping[Labels, Series]
@@ -98,9 +99,20 @@ def _faults(counts: Counts) -> Iterator[Metric]:
         counts,
         EventLabels,
     )
+    yield from _with_times(
+        CounterMetricFamily(
+            "mlx_setup_failures",
+            "Failures to open a device, register memory or connect, found in logs.",
+        ),
+        GaugeMetricFamily(
+            "mlx_setup_last_failure_timestamp_seconds", "When the last such failure was logged."
+        ),
+        counts,
+        SetupLabels,
+    )
     yield CounterMetricFamily(
         "mlx_log_series_overflow",
-        'Errors and events counted under "other" because max_error_series was reached.',
+        'Faults counted under "other" because max_error_series was reached.',
         counts.get(OverflowLabels(), Series()).count,
     )
 

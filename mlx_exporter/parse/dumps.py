@@ -18,7 +18,7 @@ from mlx_exporter.parse.limits import (
     WINDOW_BYTES,
 )
 from mlx_exporter.parse.origin import origin_of
-from mlx_exporter.parse.records import Dump, DumpKind, NicEvent, Report
+from mlx_exporter.parse.records import Dump, DumpKind, Notice, Report
 
 _X = "[0-9a-fA-F]"
 _WORDS = rf"{_X}{{8}}(?:\s++{_X}{{8}}){{3,}}"
@@ -63,7 +63,7 @@ _Row = tuple[int, str, str | None, frozenset[str]]
 class Dumps:
     """The dumps of one log that lack their last row, oldest first."""
 
-    def __init__(self, open_dumps: list[Dump], found: list[NicEvent | Gap]) -> None:
+    def __init__(self, open_dumps: list[Dump], found: list[Notice | Gap]) -> None:
         """Each dump that is given up leaves a gap in `found`."""
         self.open = open_dumps
         self._found = found

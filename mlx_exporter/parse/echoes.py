@@ -7,7 +7,7 @@ import msgspec
 
 from mlx_exporter.parse.limits import MAX_ECHO_DIGESTS, WINDOW_BYTES
 from mlx_exporter.parse.origin import wrapper_host
-from mlx_exporter.parse.records import Report
+from mlx_exporter.parse.records import Record
 
 
 class Echoes(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -23,8 +23,8 @@ class Echoes(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     announced_at: int | None = None
     has_forgotten: bool = False
 
-    def absorbs(self, report: Report, digest: int) -> bool:
-        """Note a message, and tell whether its completion has been reported before."""
+    def absorbs(self, report: Record, digest: int) -> bool:
+        """Note a message, and tell whether its fault has been reported before."""
         host = wrapper_host(report.prefix)
         own = sighting_key(digest, host)
         for key in own, digest if host else self.first_named.get(digest, own):

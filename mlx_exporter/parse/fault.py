@@ -7,7 +7,7 @@ import msgspec
 
 from mlx_exporter.parse.origin import Origin, origin_of
 
-Kind = Literal["completion", "event"]
+Kind = Literal["completion", "event", "setup"]
 
 
 # A msgspec struct is built several times as fast as a frozen dataclass, which a storm needs.
@@ -15,7 +15,7 @@ class Fault(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """One thing that went wrong, however many lines printed it. None means unknown."""
 
     kind: Kind
-    # The name of a completion's status, or of an event.
+    # The name of a completion's status, of an event or of a set-up failure.
     code: str
     producer: str | None = None
     # As the line gives it, with or without a zone.
@@ -43,6 +43,8 @@ class Fault(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     cqe: bytes | None = None
     # Any driver prints this message, so it counts only for a Mellanox address.
     any_vendor: bool = False
+    # Its name, such as ENOMEM.
+    errno: str | None = None
 
     @property
     def origin(self) -> Origin:

@@ -6,7 +6,7 @@ import msgspec
 
 from mlx_exporter.parse.banners import Banners
 from mlx_exporter.parse.echoes import Echoes
-from mlx_exporter.parse.records import Dump, Report
+from mlx_exporter.parse.records import Dump, Notice, Report
 from mlx_exporter.parse.unwrap import Partial
 
 # Adding a field with a default needs no new version. Any other change does.
@@ -27,6 +27,9 @@ class Memory(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     last_line: str = ""
     last_line_end: int = 0
     reports: list[Report] = []
+    notices: list[Notice] = []
+    # By process, where it said that it was told not to use RDMA.
+    rdma_off: dict[str, int] = {}
     dumps: list[Dump] = []
     echoes: Echoes = msgspec.field(default_factory=Echoes)
     banners: Banners = msgspec.field(default_factory=Banners)
@@ -36,7 +39,7 @@ _decode = msgspec.json.Decoder(Memory).decode
 
 
 def pack(memory: Memory) -> bytes:
-    is_holding = any(not report.released for report in memory.reports)
+    is_holding = any(not record.released for record in (*memory.reports, *memory.notices))
     return bytes([_VERSION, is_holding]) + zlib.compress(msgspec.json.encode(memory), 1)
 
 

@@ -118,7 +118,8 @@ class Merger:
         error.partners &= report.partners
         if error.partners:
             queues[error.partners].append(error)
-        if report.role > error.role:
+        error.wordings += report.wordings
+        if report.role % roles.UNKNOWN > error.role % roles.UNKNOWN:
             error.role, error.producer = report.role, report.producer
         if report.cqe:  # The CQE knows the operation better than its consumer does.
             error.operation = report.operation
@@ -134,6 +135,7 @@ class Merger:
 def _partner(report: Report, queues: dict[int, deque[Report]], now: int) -> Report | None:
     oldest = now - WINDOW_BYTES
     vendor, qp_number, device = report.vendor_syndrome, report.qp_number, report.device
+    wording = report.wordings[0] if report.wordings else None
     candidates = [
         other
         for partners, queue in queues.items()
@@ -143,6 +145,7 @@ def _partner(report: Report, queues: dict[int, deque[Report]], now: int) -> Repo
         and (qp_number is None or other.qp_number is None or qp_number == other.qp_number)
         and (vendor is None or other.vendor_syndrome is None or vendor == other.vendor_syndrome)
         and (device is None or other.device is None or device == other.device)
+        and wording not in other.wordings
     ]
     if not candidates:
         return None
@@ -163,9 +166,5 @@ def _partner(report: Report, queues: dict[int, deque[Report]], now: int) -> Repo
 
 
 def _is_too_late(report: Report, earlier: Report) -> bool:
-    one, other = report.time, earlier.time
-    if one and other and bool(one.tzinfo) == bool(other.tzinfo):
-        seconds = (one - other).total_seconds()
-    else:
-        seconds = report.written - earlier.written
-    return abs(seconds) > (KERNEL_WINDOW_SECONDS if report.role & roles.KERNEL else WINDOW_SECONDS)
+    limit = KERNEL_WINDOW_SECONDS if report.role & roles.KERNEL else WINDOW_SECONDS
+    return report.seconds_from(earlier) > limit

@@ -1,38 +1,58 @@
 """Finds the few lines worth a look, at gigabytes a second."""
 
 import re
+import threading
 
-from ahocorasick_rs import BytesAhoCorasick, MatchKind
+import hyperscan
 
-from mlx_exporter.parse.formats import FORMATS
+from mlx_exporter.parse.formats import FALLBACKS, FORMATS
 
 # Wrappers that can hide or split a message, each with a test of whether this line does.
 _WRAPPERS = {
     '"stream"': rb'(?<!\\n",)(?<!\\n", )',  # A Docker line without its end.
     '"MESSAGE"': rb'"MESSAGE" ?: ?\[',  # A journal message as a list of bytes.
-    "ut P ": b"",  # A CRI line without its end.
-    "rr P ": b"",
-    "01b[": b"",  # An escaped colour code.
+    "stdout P ": b"",  # A CRI line without its end.
+    "stderr P ": b"",
+    "u001b[": b"",  # An escaped colour code.
     "033[": b"",
-    "ge repeated ": b"",
+    "message repeated ": b"",
 }
 
-
-def _arranged(anchors: set[str]) -> list[str]:
-    """The search deals anchors into 16 buckets in turn; alike ones together raise fewer alarms."""
-    alike = sorted(anchors)
-    return [anchor for turn in range(4) for anchor in alike[turn::4]]
-
-
-# The SIMD search needs at most 64 anchors of at least four bytes, and this match kind. It is
-# several times slower without any one of these, and with anchors that begin like common text.
-ANCHORS = _arranged({*_WRAPPERS, *(entry.anchor for entry in FORMATS)})
-FORMATS_BY_ANCHOR = [[entry for entry in FORMATS if entry.anchor == anchor] for anchor in ANCHORS]
+ANCHORS = sorted({*_WRAPPERS, *(a for entry in (*FORMATS, *FALLBACKS) for a in entry.anchors)})
+FORMATS_BY_ANCHOR = [[entry for entry in FORMATS if a in entry.anchors] for a in ANCHORS]
+FALLBACKS_BY_ANCHOR = [[entry for entry in FALLBACKS if a in entry.anchors] for a in ANCHORS]
 WRAPPER_TEST_BY_ANCHOR = [
     re.compile(_WRAPPERS[anchor]).match if anchor in _WRAPPERS else None for anchor in ANCHORS
 ]
 
 Hit = tuple[int, int, int]  # The anchor's index, its start and its end.
-find_anchors = BytesAhoCorasick(
-    [anchor.encode() for anchor in ANCHORS], matchkind=MatchKind.LeftmostFirst
-).find_matches_as_indexes
+
+_LENGTHS = [len(anchor) for anchor in ANCHORS]
+_database = hyperscan.Database()
+_database.compile(
+    [anchor.encode() for anchor in ANCHORS],
+    ids=list(range(len(ANCHORS))),
+    flags=[hyperscan.HS_FLAG_CASELESS if anchor.islower() else 0 for anchor in ANCHORS],
+    literal=True,
+)
+
+
+class _Thread(threading.local):
+    """A search lets other threads run, so each needs working memory of its own."""
+
+    def __init__(self) -> None:
+        self.scratch = hyperscan.Scratch(_database)
+
+
+_thread = _Thread()
+
+
+def find_anchors(data: bytes) -> list[Hit]:
+    """Every anchor, overlapping ones too, in the order of their ends."""
+    hits: list[Hit] = []
+
+    def note(anchor: int, _start: int, end: int, _flags: int, _context: object) -> None:
+        hits.append((anchor, end - _LENGTHS[anchor], end))
+
+    _database.scan(data, note, scratch=_thread.scratch)
+    return hits

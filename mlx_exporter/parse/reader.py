@@ -3,30 +3,35 @@
 from mlx_exporter.parse import roles
 from mlx_exporter.parse.dumps import Dumps
 from mlx_exporter.parse.fault import Gap
+from mlx_exporter.parse.formats.syntax import Format
 from mlx_exporter.parse.limits import REACH_AFTER, REACH_BEFORE
 from mlx_exporter.parse.memory import Memory
 from mlx_exporter.parse.merge import Merger
-from mlx_exporter.parse.prefilter import FORMATS_BY_ANCHOR, Hit
-from mlx_exporter.parse.records import Detail, Dump, Mark, NicEvent, Record, Report
+from mlx_exporter.parse.notices import Notices
+from mlx_exporter.parse.prefilter import FALLBACKS_BY_ANCHOR, FORMATS_BY_ANCHOR, Hit
+from mlx_exporter.parse.records import Detail, Dump, Mark, Notice, Record, Report
 from mlx_exporter.parse.times import Written, date
 
 _WRAPPER_REACH = 160
 # A shorter stretch of text cannot hold a row of a dump.
 _SHORTEST_ROW = 13
+# A fallback reads the whole line, so a line of nothing but anchors must not ask it for each.
+_FALLBACK_TRIES = 4
 _RECORD_BYTES = 600
 _NOTE_BYTES = 100
 
 
 class LineReader:
-    """Hands each message to the part that needs it: dumps, echoes, banners or the merger.
+    """Hands each message to the part that needs it: dumps, echoes, banners or a merger.
 
-    Set `offset`, `line` and `written` to those of a line, then `read` it. Errors come out of
-    `merger`, and what never waits for another line is left in `found`.
+    Set `offset`, `line` and `written` to those of a line, then `read` it. Faults come out of
+    `merger` and `notices`, and what never waits for another line is left in `found`.
     """
 
     def __init__(self, memory: Memory) -> None:
-        self.found: list[NicEvent | Gap] = []
+        self.found: list[Notice | Gap] = []
         self.merger = Merger(memory.reports)
+        self.notices = Notices(memory.notices, memory.rdma_off, self.found)
         self.dumps = Dumps(memory.dumps, self.found)
         self.banners = memory.banners
         self.echoes = memory.echoes
@@ -40,6 +45,7 @@ class LineReader:
     def size_bytes(self) -> int:
         echoes = self.echoes
         records = len(self.merger) + len(self.merger.pending) + len(self.dumps.open)
+        records += len(self.notices.kept) + len(self.notices.rdma_off)
         notes = len(echoes.has_original) + len(echoes.first_named) + len(self.banners.by_host)
         return records * _RECORD_BYTES + (notes + (echoes.announced_at is not None)) * _NOTE_BYTES
 
@@ -53,17 +59,23 @@ class LineReader:
         for anchor, at, _ in hits:
             at -= shift
             if at >= consumed:
-                consumed = self._read_message(text, anchor, at, consumed)
+                consumed = self._read_message(text, FORMATS_BY_ANCHOR[anchor], at, consumed)
+        if not consumed:
+            for anchor, at, _ in hits[:_FALLBACK_TRIES]:
+                if self._read_message(text, FALLBACKS_BY_ANCHOR[anchor], at - shift, 0):
+                    break
+        if self.notices.doubted:
+            self.notices.watch(text)
         if open_dumps and (had_open_dumps or len(text) - consumed > _SHORTEST_ROW):
             for report in self.dumps.read(text, self.offset):
                 self.merger.add(report, self.offset)
         if self.banners.watch_until:
             self.banners.watch(text, self.offset)
 
-    def _read_message(self, text: str, anchor: int, at: int, consumed: int) -> int:
+    def _read_message(self, text: str, formats: list[Format], at: int, consumed: int) -> int:
         """Read the message around an anchor, and return how much of the line is now used up."""
         start = at - REACH_BEFORE if at - REACH_BEFORE > consumed else consumed
-        for entry in FORMATS_BY_ANCHOR[anchor]:
+        for entry in formats:
             match = entry.search(text, start, at + REACH_AFTER)
             if not match or (begins := match.start()) > at:
                 continue
@@ -88,30 +100,37 @@ class LineReader:
             if report := record.report:
                 report.place_at(record)
                 self._take_report(report)
-        elif type(record) is NicEvent:
-            record.count = self.repeats
-            self.found.append(record)
+        elif type(record) is Notice:
+            if record.digest is None or not self._is_echo(record, record.digest):
+                record.count = self.repeats
+                self.notices.add(record)
         elif type(record) is Detail:
             self.merger.amend(record)
         elif type(record) is Mark:
             self._take_mark(record)
 
     def _take_report(self, report: Report) -> None:
-        if report.digest is not None:
-            if self.echoes.absorbs(report, report.digest):
-                return
-            if self.echoes.has_forgotten and not report.is_original:
-                self.found.append(Gap("forgotten", self.line))
+        if report.digest is not None and self._is_echo(report, report.digest):
+            return
         if self.repeats > 1:
             report.count, report.role, report.partners = self.repeats, roles.ALONE, 0
         error = self.merger.add(report, self.offset)
         if report.awaits_banner:
             self.banners.failure(error, report.prefix, self.offset)
 
+    def _is_echo(self, record: Record, digest: int) -> bool:
+        if self.echoes.absorbs(record, digest):
+            return True
+        if self.echoes.has_forgotten and not record.is_original:
+            self.found.append(Gap("forgotten", self.line))
+        return False
+
     def _take_mark(self, mark: Mark) -> None:
         if mark.kind == "banner":
             self.banners.banner(mark, self.merger.pending)
         elif mark.kind == "heading":
             self.banners.heading(mark)
+        elif mark.kind == "rdma_off":
+            self.notices.switch_off(mark)
         else:
             self.echoes.announced_at = mark.offset

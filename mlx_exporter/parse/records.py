@@ -32,12 +32,27 @@ class Record(
     pci_address: str | None = None
     netdev: str | None = None
     local_gid: str | None = None
+    peer: str | None = None
+    peer_gid: str | None = None
+    operation: str | None = None
+    # For messages that get echoed: a digest of the text.
+    digest: int | None = None
+    is_original: bool = False
+    # Digests of the ways in which it has been put. The same words again tell of another fault.
+    wordings: tuple[int, ...] = ()
+    released: bool = False
 
     @property
     def origin(self) -> Origin:
         if self.parsed_prefix is None:
             self.parsed_prefix = origin_of(self.prefix)
         return self.parsed_prefix
+
+    def seconds_from(self, other: "Record") -> float:
+        """By the lines' own times where those can be compared."""
+        if self.time and other.time and bool(self.time.tzinfo) == bool(other.time.tzinfo):
+            return abs((self.time - other.time).total_seconds())
+        return abs(self.written - other.written)
 
     def place_at(self, other: "Record") -> None:
         """Take the place and time of another record, which tells of the same thing."""
@@ -56,16 +71,9 @@ class Report(Record):
     syndrome: int | None = None
     vendor_syndrome: int | None = None
     qp_number: int | None = None
-    operation: str | None = None
-    peer: str | None = None
-    peer_gid: str | None = None
     cqe: bytes | None = None
-    # For messages that get echoed: a digest of the text.
-    digest: int | None = None
-    is_original: bool = False
     # Its device is named by a banner elsewhere in the log, and that has not been found yet.
     awaits_banner: bool = False
-    released: bool = False
 
     def as_fault(self, shift: int = 0) -> Fault:
         # By position, which halves the cost.
@@ -93,26 +101,39 @@ class Report(Record):
         )
 
 
-class NicEvent(Record):
-    """A fault of the adapter, its link or its firmware. Never a completion."""
+class Notice(Record):
+    """A NIC event or a set-up failure. Never a completion."""
 
-    event: str
+    kind: Literal["event", "setup"]
+    code: str
+    producer: str | None = None
+    errno: str | None = None
+    # What the lines of one fault have in common. None: no other line tells of it.
+    topic: str | None = None
     any_vendor: bool = False
+    # Its process may yet show that it was harmless.
+    is_doubted: bool = False
 
     def as_fault(self, shift: int = 0) -> Fault:
         return Fault(
-            "event",
-            self.event,
+            self.kind,
+            self.code,
+            self.producer,
             time=self.time,
             timestamp=self.timestamp,
-            writer=self.prefix,
+            writer=self.parsed_prefix or self.prefix,
             count=self.count,
             offset=self.offset + shift,
             line=self.line,
             device=self.device,
             pci_address=self.pci_address,
             netdev=self.netdev,
+            local_gid=self.local_gid,
+            peer=self.peer,
+            peer_gid=self.peer_gid,
+            operation=self.operation,
             any_vendor=self.any_vendor,
+            errno=self.errno,
         )
 
 
@@ -131,11 +152,9 @@ class Detail(Record):
 
     producer: str
     qp_number: int | None = None
-    operation: str | None = None
-    peer: str | None = None
 
 
 class Mark(Record):
     """A line that changes the meaning of those around it."""
 
-    kind: Literal["banner", "heading", "echo"]
+    kind: Literal["banner", "heading", "echo", "rdma_off"]

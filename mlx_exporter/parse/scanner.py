@@ -1,9 +1,10 @@
-"""Turns a stream of log bytes, cut anywhere, into errors and events."""
+"""Turns a stream of log bytes, cut anywhere, into faults."""
 
 import re
 
 from mlx_exporter.parse.fault import Found, Gap
 from mlx_exporter.parse.limits import (
+    DOUBT_WINDOW_BYTES,
     MAX_LINE_BYTES,
     MAX_REPEATS,
     MAX_REPLAY_BYTES,
@@ -13,6 +14,7 @@ from mlx_exporter.parse.limits import (
     WINDOW_BYTES,
 )
 from mlx_exporter.parse.memory import Memory
+from mlx_exporter.parse.notices import SETTLING_WORD
 from mlx_exporter.parse.prefilter import WRAPPER_TEST_BY_ANCHOR, Hit, find_anchors
 from mlx_exporter.parse.reader import LineReader
 from mlx_exporter.parse.times import Written
@@ -55,7 +57,14 @@ class Scanner:
 
     @property
     def is_holding_errors(self) -> bool:
-        return bool(self._reader.merger.pending)
+        return bool(self._reader.merger.pending) or self._reader.notices.held_from is not None
+
+    @property
+    def settled_before(self) -> int:
+        """Every fault that begins before this offset has been handed over."""
+        held_from = self._reader.notices.held_from
+        horizon = self.offset - len(self._unfinished) - WINDOW_BYTES
+        return horizon if held_from is None else min(horizon, held_from)
 
     @property
     def size_bytes(self) -> int:
@@ -75,6 +84,8 @@ class Scanner:
             self._last_line,
             self._last_line_end,
             reader.merger.reports(),
+            reader.notices.kept,
+            reader.notices.rdma_off,
             reader.dumps.open,
             reader.echoes,
             reader.banners,
@@ -104,12 +115,17 @@ class Scanner:
         if position != self._last_line_end:
             self._last_line = ""
         horizon = position - WINDOW_BYTES
+        self._reader.notices.stop_doubting(position - DOUBT_WINDOW_BYTES)
         found = self.release(horizon)
         self._reader.merger.forget(horizon)
+        self._reader.notices.forget(horizon)
         return found
 
-    def release(self, before: int) -> list[Found]:
-        """Stop holding back the errors that began before an offset."""
+    def release(self, before: int, *, doubted_too: bool = False) -> list[Found]:
+        """Stop holding back the faults that began before an offset."""
+        if doubted_too:
+            self._reader.notices.stop_doubting(before)
+        self._reader.notices.release(before)
         records = [*self._reader.merger.release(before), *self._reader.found]
         self._reader.found.clear()
         shift = self._shift
@@ -119,7 +135,7 @@ class Scanner:
         """The stream has ended: read what is left, and hand over everything."""
         found = self.feed(b"\n") if self._unfinished else []
         self._read_plain(self._unwrapper.expire(None))
-        return found + self.skip() + self.release(self.offset + 1)
+        return found + self.skip() + self.release(self.offset + 1, doubted_too=True)
 
     def skip(self) -> list[Found]:
         """Part of the stream was lost, so no open dump can be completed."""
@@ -145,7 +161,7 @@ class Scanner:
     def _scan_hits(self, hits: list[Hit], end: int) -> int:
         """Read the lines with anchors, and return where the last one ended."""
         data, reader, partials = self._data, self._reader, self._unwrapper.partials
-        open_dumps, banners = reader.dumps.open, reader.banners
+        open_dumps, banners, doubted = reader.dumps.open, reader.banners, reader.notices.doubted
         position = index = 0
         total = len(hits)
         while index < total:
@@ -158,7 +174,7 @@ class Scanner:
             if is_wrapper and not is_wrapper(data, at):
                 continue
             start = data.rfind(b"\n", 0, at) + 1
-            if position < start and (open_dumps or banners.watch_until or partials):
+            if position < start and (open_dumps or banners.watch_until or partials or doubted):
                 self._scan_each(position, start)
             position = data.find(b"\n", at) + 1
             while index < total and hits[index][1] < position:
@@ -171,9 +187,14 @@ class Scanner:
         reader, partials = self._reader, self._unwrapper.partials
         if reader.dumps.open and not (every or partials):
             start = self._read_plain_dump(start, end)
-        while start < end and (
-            every or reader.dumps.open or reader.banners.watch_until or partials
-        ):
+        while start < end:
+            if not (every or reader.dumps.open or reader.banners.watch_until or partials):
+                if (
+                    not reader.notices.doubted
+                    or (at := self._data.find(SETTLING_WORD, start, end)) < 0
+                ):
+                    return
+                start = self._data.rfind(b"\n", 0, at) + 1
             stop = self._data.find(b"\n", start) + 1
             self._read_line(start, stop, None if every else [])
             start = stop

@@ -51,16 +51,17 @@ class Scanners:
             found = scanner.feed(data, written, offset)
         except Exception:
             # Its state is not to be trusted, but the errors that it held were read whole.
-            self._take(log, [*scanner.release(scanner.offset), Gap("parser_error")])
+            held = scanner.release(scanner.offset, doubted_too=True)
+            self._take(log, [*held, Gap("parser_error")])
             raise
         self._keep(log, scanner, found)
         return scanner.offset
 
-    def release(self, log: str, before: int | None = None) -> None:
-        """Stop holding back the errors that began before a place, or all."""
+    def release(self, log: str, before: int, *, doubted_too: bool) -> None:
+        """Stop holding back the faults that began before a place."""
         if self.is_holding(log):
             scanner = self._open(log)
-            self._keep(log, scanner, scanner.release(scanner.offset if before is None else before))
+            self._keep(log, scanner, scanner.release(before, doubted_too=doubted_too))
 
     def skip(self, log: str) -> None:
         """Part of the log was lost."""

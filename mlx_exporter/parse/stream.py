@@ -1,23 +1,63 @@
-"""The scanner's public face: a stream of bytes in, frozen errors out."""
+"""Scans a whole log that is not being followed: a stream of bytes in, frozen faults out."""
 
+import re
 from collections.abc import Iterable, Iterator
-from itertools import repeat
+from heapq import heappop, heappush
+from itertools import chain, count
 
-from mlx_exporter.parse.fault import Fault, Found
-from mlx_exporter.parse.scanner import Scanner
+from msgspec.structs import replace
+
+from mlx_exporter.parse.fault import Fault, Found, Gap
+from mlx_exporter.parse.limits import MAX_PASTE_BYTES
+from mlx_exporter.parse.pasted import rejoined
+from mlx_exporter.parse.scanner import PIECE_BYTES, Scanner
 from mlx_exporter.parse.times import Written
-from mlx_exporter.parse.views import CompletionError, describe
+
+_ADAPTER = re.compile(rb"mlx[45]_core ([0-9a-f]{4,5}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
+_ADAPTER_BYTES = 24
+_MAX_ADAPTERS = 4096
 
 
 def scan_stream(chunks: Iterable[bytes], written: Written | None = None) -> Iterator[Found]:
-    scanner = Scanner(count_lines=True)
+    """Faults come in order of first appearance."""
+    rest, head = iter(chunks), bytearray()
+    for chunk in rest:
+        if len(head) + len(chunk) > MAX_PASTE_BYTES:
+            yield from _in_order(chain([bytes(head), chunk], rest), written)
+            return
+        head += chunk
+    if not (lines := rejoined(bytes(head))):
+        yield from _in_order([bytes(head)], written)
+        return
+    for found in _in_order(["\n".join(line.text for line in lines).encode("latin-1")], written):
+        _, number, offset = lines[(found.line or 1) - 1]
+        found = replace(found, line=number)
+        yield found if isinstance(found, Gap) else replace(found, offset=offset)
+
+
+def _in_order(chunks: Iterable[bytes], written: Written | None) -> Iterator[Found]:
+    """With no sysfs to ask, a PCI address is an adapter's if the log shows its driver there."""
+    scanner, numbers = Scanner(count_lines=True), count()
+    early: list[tuple[int, int, Fault]] = []
+    adapters: set[bytes] = set()
+
+    def ordered(found: list[Found], before: int) -> Iterator[Found]:
+        for record in found:
+            if isinstance(record, Gap):
+                yield record
+            else:
+                heappush(early, (record.offset, next(numbers), record))
+        while early and early[0][0] < before:
+            fault = heappop(early)[2]
+            if not fault.any_vendor or (fault.pci_address or "").encode() in adapters:
+                yield fault
+
+    tail = b""
     for chunk in chunks:
-        yield from scanner.feed(chunk, written)
-    yield from scanner.finish()
-
-
-def scan(chunks: Iterable[bytes]) -> Iterator[CompletionError]:
-    """The failed completions in a log, in order of first appearance. Chunks may end anywhere."""
-    for found in scan_stream(chunks):
-        if isinstance(found, Fault) and found.kind == "completion":
-            yield from repeat(describe(found), found.count)
+        for start in range(0, len(chunk), PIECE_BYTES):
+            piece = chunk[start : start + PIECE_BYTES]
+            if len(adapters) < _MAX_ADAPTERS:
+                adapters.update(_ADAPTER.findall(tail + piece))
+            tail = (tail + piece[-_ADAPTER_BYTES:])[-_ADAPTER_BYTES:]
+            yield from ordered(scanner.feed(piece, written), scanner.settled_before)
+    yield from ordered(scanner.finish(), scanner.offset + 1)

@@ -3,8 +3,8 @@
 import math
 import re
 
+from mlx_exporter.api import scan
 from mlx_exporter.cqe.status import BY_NAME, FLUSH
-from mlx_exporter.parse.stream import scan
 from mlx_exporter.perftest.command import Version
 from mlx_exporter.perftest.result import Failure, Measurement, Reason, Transcript
 

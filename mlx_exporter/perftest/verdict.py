@@ -50,7 +50,8 @@ def verdict_on(probe: Probe, result: Result) -> Verdict:
     outcome = result.outcome
     if isinstance(outcome, Failure):
         if outcome.status:
-            return Verdict(checks=advise(outcome.status, outcome.vendor_syndrome).checks)
+            advice = advise(outcome.status, outcome.vendor_syndrome)
+            return Verdict(checks=advice.fitted("perftest").checks)
         return Verdict(checks=_CHECKS.get(outcome.reason, (_BY_HAND,)))
     if not isinstance(outcome, Measurement):
         return Verdict()

@@ -34,6 +34,16 @@ class EventLabels(_Labels, frozen=True, tag="events"):
     event: str
 
 
+class SetupLabels(_Labels, frozen=True, tag="setup"):
+    source: str
+    origin_host: str
+    device: str
+    failure: str
+    errno: str
+    owner: str
+    producer: str
+
+
 class DropLabels(_Labels, frozen=True, tag="drops"):
     source: str
     reason: str
@@ -49,7 +59,8 @@ class OverflowLabels(_Labels, frozen=True, tag="overflow"):
     """The faults that were counted under "other"."""
 
 
-Labels = ErrorLabels | EventLabels | DropLabels | ExpiredLabels | OverflowLabels
+FaultLabels = ErrorLabels | EventLabels | SetupLabels
+Labels = FaultLabels | DropLabels | ExpiredLabels | OverflowLabels
 
 
 class Series(msgspec.Struct, gc=False):

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cache
 from http import HTTPStatus
 from typing import TYPE_CHECKING
@@ -11,6 +11,7 @@ from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.ledger import Ledger
 from mlx_exporter.cqe.advice import OWNERS, advise
 from mlx_exporter.cqe.events import EVENTS
+from mlx_exporter.cqe.setup import advise_setup
 from mlx_exporter.cqe.status import BY_NAME, FLUSH
 from mlx_exporter.host.checks import check_host
 from mlx_exporter.host.reader import HostReader
@@ -21,7 +22,7 @@ from mlx_exporter.perftest import report
 from mlx_exporter.perftest.schedule import Scheduler
 from mlx_exporter.perftest.verdict import verdict_on
 from mlx_exporter.sources.files.names import restored
-from mlx_exporter.store.state import DropLabels, ErrorLabels, EventLabels, Logged
+from mlx_exporter.store.state import DropLabels, ErrorLabels, EventLabels, Logged, SetupLabels
 from mlx_exporter.version import __version__
 from mlx_exporter.web.routes import Page
 from mlx_exporter.web.server import Response
@@ -83,8 +84,10 @@ class StatusPages:
         counts = sorted(self._ledger.published.counts.items(), key=lambda pair: -pair[1].last)
         errors = [(key, series) for key, series in counts if isinstance(key, ErrorLabels)]
         causes: Counter[tuple[str, str]] = Counter()
+        producers = defaultdict(set)
         for labels, series in sorted(errors, key=lambda pair: pair[0].status == FLUSH.name):
             causes[labels.status, labels.vendor_syndrome] += series.count
+            producers[labels.status, labels.vendor_syndrome].add(labels.producer)
         html = _template().render(
             host=self._host_name,
             notice=self._config.web.notice,
@@ -92,9 +95,20 @@ class StatusPages:
             findings=check_host(snapshot, self._config.expect),
             snapshot=snapshot,
             causes=[
-                (BY_NAME[status], vendor, count, advise(status, _number(vendor)))
+                (
+                    BY_NAME[status],
+                    vendor,
+                    count,
+                    advise(status, _number(vendor)).fitted(*producers[status, vendor]),
+                )
                 for (status, vendor), count in list(causes.items())[:_ROWS]
             ],
+            failures=[
+                (key, series, advise_setup(key.failure, key.errno).fitted(key.producer))
+                for key, series in counts
+                if isinstance(key, SetupLabels)
+            ],
+            rows=_ROWS,
             errors=self._faults("completion")[:_ROWS],
             events=[pair for pair in counts if isinstance(pair[0], EventLabels)][:_ROWS],
             drops=[pair for pair in counts if isinstance(pair[0], DropLabels)],

@@ -13,6 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from mlx_exporter.counting.books import DROP_REASONS
 from mlx_exporter.cqe.advice import BY_STATUS, OWNERS
 from mlx_exporter.cqe.events import EVENTS
+from mlx_exporter.cqe.setup import BY_FAILURE
 from mlx_exporter.metrics.ethtool import EthtoolCollector
 from mlx_exporter.metrics.probes import ProbeCollector
 from mlx_exporter.perftest.result import Reason
@@ -25,11 +26,13 @@ ETHTOOL = """rx_prio3_pause_duration tx_prio3_pause_duration tx_pause_storm_erro
     link_down_events_phy rx_crc_errors_phy rx_pcs_symbol_err_phy""".split()
 # The golden scrape has no central source.
 CENTRAL = """mlx_cqe_errors_total mlx_cqe_last_error_timestamp_seconds
-    mlx_cqe_peer_last_error_timestamp_seconds mlx_nic_last_event_timestamp_seconds""".split()
+    mlx_cqe_peer_last_error_timestamp_seconds mlx_nic_last_event_timestamp_seconds
+    mlx_setup_last_failure_timestamp_seconds""".split()
 CHECKS = "".join(path.read_text() for path in (ROOT / "mlx_exporter/host/checks").glob("*.py"))
 VALUES = {
     "check": set(re.findall(r'"(\w+)"', CHECKS)),
     "event": set(EVENTS),
+    "failure": set(BY_FAILURE),
     "owner": set(OWNERS),
     "problem": set(get_args(Problem)),
     "reason": {*Reason, *DROP_REASONS},

@@ -48,6 +48,7 @@ def test_the_first_error_is_described_in_the_decoders_words():
 
 def test_each_event_goes_to_its_owner_unless_it_is_routine():
     routine = {"link_down", "command_failed", "pcie_corrected_error", "pcie_bandwidth"}
+    routine |= {"gid_change", "peer_timeout"}
     owners = {
         event: alert["labels"]["owner"]
         for alert in ALERTS.values()

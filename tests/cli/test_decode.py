@@ -1,6 +1,5 @@
 import gzip
 import json
-import lzma
 import os
 import pty
 import subprocess
@@ -8,7 +7,8 @@ from contextlib import suppress
 
 import pytest
 
-from tests.parse.samples import case, dump, lines, nccl
+from mlx_exporter import scan, scan_all
+from tests.parse.samples import case, dump, lines, nccl, says
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.paths import CASES
 from tests.support.tools import run
@@ -74,6 +74,76 @@ def test_silence_is_explained_and_nic_events_are_shown():
         assert words in shown
 
 
+MIXED = case("qpevent-03") + case("modifyqp-01") + lines(nccl())
+
+
+def test_plain_json_and_scan_give_completions_only_and_all_gives_every_kind():
+    every = objects(decode("--all", "--format", "json", text=MIXED))
+
+    assert [(f["kind"], f["code"], f["errno"], f["owner"], f["line"]) for f in every] == [
+        ("event", "qp_access_error", None, "application", 1),
+        ("setup", "modify_qp_failed", "ENODATA", "host", 2),
+        ("completion", "rem_access_err", None, "application", 3),
+    ]
+    assert objects(decode("--format", "json", text=MIXED)) == every[2:]
+    assert [error.status for error in scan([MIXED.encode()])] == ["rem_access_err"]
+    for fault, shown in zip(scan_all([MIXED.encode()]), every, strict=True):
+        assert (fault.code, fault.errno, fault.device) == (
+            shown["code"],
+            shown["errno"],
+            shown["device"],
+        )
+        assert {name for name in shown if not hasattr(fault, name)} == {"file"}
+
+
+def test_text_hides_no_kind_and_no_code_behind_a_flood():
+    flood = [nccl(host=f"n{number}") for number in range(2000)]
+
+    shown = decode(text=lines(flood, nccl(4, 81, host="last")) + MIXED).stdout
+
+    for words in "loc_prot_err 0x51", "modify_qp_failed ENODATA", "qp_access_error", "2026-12-25":
+        assert words in shown
+
+
+def test_the_earliest_fault_is_first_whatever_the_order_of_the_arguments(tmp_path):
+    logs = {
+        "a": lines(nccl(host="undated")),
+        "b": lines(f"2026-01-05T10:00:09Z {nccl(host='victim')}"),
+        "c": lines(f"2026-01-05T11:00:01+01:00 {says('WARN Call to ibv_reg_mr failed')}"),
+        "d": lines(f"2026-01-05T10:00:05Z {nccl(host='cause')}", nccl(host="then")),
+    }
+    for name, text in logs.items():
+        (tmp_path / name).write_text(text)
+    paths = sorted(tmp_path.iterdir())
+
+    every = objects(decode("--all", "--format", "json", *paths))
+    shown = decode(*paths).stdout
+
+    assert [f["host"] for f in every] == ["node0", "cause", "then", "victim", "undated"]
+    assert shown.index("reg_mr_failed") < shown.index("10:00:05") < shown.index("victim")
+    assert shown == decode(*reversed(paths)).stdout == decode(tmp_path).stdout
+
+
+def test_advice_fits_the_producer_and_the_errno():
+    def advice(text):
+        return decode(text=text).stdout
+
+    assert "NCCL" not in advice(case("rdmacore-01")) + advice(lines(dump(codes="5104")))
+    assert "NCCL_NET_GDR_LEVEL" in advice(lines(nccl(4, 81)))
+    assert "NCCL_DEBUG" not in advice(case("regmr-01")) + advice(case("negative-04"))
+    no_gid, no_path = advice(case("modifyqp-01")), advice(case("modifyqp-03"))
+    assert ("NCCL_IB_GID_INDEX" in no_gid, "ping" in no_gid) == (True, False)
+    assert ("NCCL_IB_GID_INDEX" in no_path, "ping" in no_path) == (False, True)
+
+
+def test_what_was_skipped_is_said_and_is_no_failure(tmp_path):
+    (tmp_path / "job.log").write_text(case("nccl-02"))
+    (tmp_path / "core").write_bytes(bytes(range(256)))
+
+    assert f"Skipped {tmp_path}/core, which is not text." in decode(tmp_path).stdout
+    assert "Skipped" in decode("--format", "json", tmp_path).stderr
+
+
 def test_a_cut_off_dump_is_called_incomplete():
     text = lines("start", dump()[:4])
 
@@ -86,17 +156,17 @@ def test_files_are_read_past_one_that_fails(tmp_path):
     packed = gzip.compress(case("nccl-02").encode() + os.urandom(100_000))
     (tmp_path / "whole.gz").write_bytes(packed)
     (tmp_path / "cut.gz").write_bytes(packed[:-5000])
-    names = [tmp_path / name for name in ("absent", "cut.gz", ".", "whole.gz")]
+    names = [tmp_path / name for name in ("absent", "cut.gz", "whole.gz")]
 
     done = decode("--format", "json", *names, status=2)
 
-    assert [error["file"] for error in objects(done)] == [str(names[1]), str(names[3])]
-    assert len(done.stderr.splitlines()) == 3
+    assert [error["file"] for error in objects(done)] == [str(names[1]), str(names[2])]
+    assert len(done.stderr.splitlines()) == 2
 
 
 @pytest.mark.parametrize(
     ("pack", "hint"),
-    [(lambda t: t.encode("utf-16"), "iconv"), (lambda t: lzma.compress(t.encode()), "xzcat")],
+    [(lambda t: t.encode("utf-16"), "iconv"), (lambda t: b"PK\3\4" + t.encode(), "unzip")],
 )
 def test_a_file_that_would_only_seem_clean_is_refused(tmp_path, pack, hint):
     (tmp_path / "log").write_bytes(pack(case("nccl-02")))

@@ -36,3 +36,21 @@ def test_a_nic_event():
 
 def test_a_misspelt_name_gets_a_suggestion():
     assert "did you mean retry_exc_err?" in explain("retry_exec_err", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("query", "pairs"),
+    [
+        ("modify_qp_failed ENODATA", [("modify_qp_failed", "ENODATA")]),
+        ("ibv_modify_qp 110", [("modify_qp_failed", "ETIMEDOUT")]),
+        ("ibv_reg_mr_iova2 cannot allocate memory", [("reg_mr_failed", "ENOMEM")]),
+        ("no_device unknown", [("no_device", None)]),
+        ("create_queue_failed", [("create_queue_failed", None), ("create_queue_failed", "ENOMEM")]),
+        ("enomem", [("reg_mr_failed", "ENOMEM"), ("create_queue_failed", "ENOMEM")]),
+    ],
+)
+def test_a_setup_failure_by_its_code_verb_or_errno(query, pairs):
+    printed = run(MLX_EXPORTER, "explain", "--format", "json", *query.split()).stdout
+
+    assert [(r["failure"], r["errno"]) for r in map(json.loads, printed.splitlines())] == pairs
+    assert "Confidence" in run(MLX_EXPORTER, "explain", query).stdout

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.make_sysfs import device_files
 from tests.host.trees import add_card, write_files
-from tests.parse.samples import dump, lines
+from tests.parse.samples import case, dump, lines
 from tests.perftest.rig import GOOD_RUN, Rig
 from tests.support.exporter import Exporter, append, following
 from tests.support.prometheus import Prometheus
@@ -125,6 +125,7 @@ class Site:
         append(self.first.job_log, blame * 3 + flush * 4 + lines(dump()))
         append(self.second.job_log, blame + retry_exceeded(SHARED_ADDRESS, SHARED_ADDRESS))
         append(self.second.job_log, lines("mlx5_core 0000:11:00.0 ib1: Link down"))
+        append(self.second.job_log, case("modifyqp-03"))
         write_files(self.second.cards[1], {"ports/1/state": "1: DOWN"})
         write_files(self.first.cards[0] / "device", {"aer_dev_correctable": "TOTAL_ERR_COR 2"})
         for host, errors, flushes in ((self.first, 9, 4), (self.second, 3, 1)):

@@ -148,6 +148,13 @@ def test_a_first_burst_counts_in_full(site):
     }
 
 
+def test_a_setup_failure_shows_with_its_host_and_cause(site):
+    wait_until_equal(
+        lambda: list(read(site, "fleet", "Set-up failures", "instance", "cause")),
+        [(site.second.address, "modify_qp_failed/ETIMEDOUT")],
+    )
+
+
 def test_errors_from_before_the_time_range_are_left_out(site):
     wait_for(lambda: site.prometheus.query("count(mlx_cqe_errors_total offset 3s) == 4"))
 

@@ -40,6 +40,8 @@ def test_the_scrape_is_as_reviewed(tmp_path, start_exporter):
     exporter = start_exporter(config, sysfs=tmp_path / "sys")
     link_down = "mlx5_core 0000:11:00.0 ib1: Link down"
     append(tmp_path / "job.log", undated(case("rdmacore-01") + case("nccl-14")) + lines(link_down))
+    append(tmp_path / "job.log", case("modifyqp-01"))
+    exporter.wait_for_total("mlx_setup_failures_total", 1)
 
     text = exporter.wait_for_total("mlx_cqe_errors_total", 3).text
 

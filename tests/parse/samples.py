@@ -10,6 +10,8 @@ from mlx_exporter.parse.stream import scan_stream
 from tests.support.paths import CASES
 
 CASE_NAMES = sorted(path.stem for path in CASES.glob("*.log"))
+# These are whole only when read as a paste, in which no wrapper or other line comes between.
+UNWRAPPED_NAMES = [name for name in CASE_NAMES if name != "nccl-21"]
 ZEROS = "00000000 00000000 00000000 00000000"
 
 
@@ -76,6 +78,11 @@ def nccl(status=10, vendor=136, *, host="node1", port=4000, hca=""):
         f"{host}:41:48 [3] transport/net_ib.cc:1295 NCCL WARN NET/IB : Got completion from peer "
         f"192.0.2.8<{port}> with error {status}, opcode 0, len 0, vendor err {vendor}"
     ) + (hca and f" (Send) hca {hca}")
+
+
+def says(message, rank=1):
+    """A line of NCCL's, from a process of its own for each rank."""
+    return f"node{rank // 8}:{rank}:{rank} [{rank % 8}] NCCL {message}"
 
 
 def echo(**fields):

@@ -15,7 +15,7 @@ from mlx_exporter.parse.prefilter import ANCHORS
 from mlx_exporter.parse.scanner import Scanner
 from mlx_exporter.parse.stream import scan_stream
 from mlx_exporter.parse.views import describe
-from tests.parse.samples import CASE_NAMES, answer, case, decoded, errors, lines
+from tests.parse.samples import UNWRAPPED_NAMES, answer, case, decoded, errors, lines
 from tests.parse.wrappers import NAMING_A_HOST, WRAPPERS
 
 HARMLESS = [
@@ -27,7 +27,7 @@ HARMLESS = [
     "0badc0de 00000000 0000beef 00000000",
     'request {"stream": true, "path": "C:\\new"} #12',
 ]
-names = st.sampled_from(CASE_NAMES)
+names = st.sampled_from(UNWRAPPED_NAMES)
 wrappers = st.sampled_from(sorted(WRAPPERS))
 
 
@@ -52,7 +52,7 @@ def test_chunks_may_be_cut_anywhere(data, log):
 
 
 def test_one_byte_at_a_time():
-    log = "".join(map(case, CASE_NAMES)).encode()
+    log = "".join(map(case, UNWRAPPED_NAMES)).encode() * 2
 
     assert list(scan(log[at : at + 1] for at in range(len(log)))) == errors(log)
 
@@ -74,10 +74,10 @@ def test_a_scanner_carries_on_from_anothers_memory(data, log):
 
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 def test_any_wrapper(wrapper):
-    wrapped = {name: lines(WRAPPERS[wrapper](case(name).splitlines())) for name in CASE_NAMES}
+    wrapped = {name: lines(WRAPPERS[wrapper](case(name).splitlines())) for name in UNWRAPPED_NAMES}
 
     assert {name: decoded(text) for name, text in wrapped.items()} == {
-        name: answer(name) for name in CASE_NAMES
+        name: answer(name) for name in UNWRAPPED_NAMES
     }
 
 

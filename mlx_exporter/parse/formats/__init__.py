@@ -11,6 +11,9 @@ from mlx_exporter.parse.formats import (
     storage,
     training,
     ucx,
+    unknown_completions,
+    unknown_setup,
+    verbs_stack,
 )
 
 # Formats that share an anchor are tried in this order, so the commonest come first.
@@ -25,4 +28,7 @@ FORMATS = (
     *training.FORMATS,
     *nic_events.FORMATS,
     *async_events.FORMATS,
+    *verbs_stack.FORMATS,
 )
+# For lines that none of those has read.
+FALLBACKS = (*unknown_completions.FORMATS, *unknown_setup.FORMATS)

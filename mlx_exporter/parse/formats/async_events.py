@@ -1,4 +1,4 @@
-"""Verbs' asynchronous events, as NCCL, UCX, SPDK and GPFS log them.
+"""Verbs' asynchronous events, as NCCL, UCX, SPDK, Mooncake and GPFS log them.
 
 They are told apart by the event's text, since NCCL's words around it changed between versions.
 """
@@ -6,8 +6,8 @@ They are told apart by the event's text, since NCCL's words around it changed be
 import re
 from functools import partial
 
-from mlx_exporter.parse.formats.syntax import Format, any_of
-from mlx_exporter.parse.records import NicEvent
+from mlx_exporter.parse.formats.syntax import any_of, event
+from mlx_exporter.parse.records import Notice
 
 # event: its name in `enum ibv_event_type`, then its text in libibverbs and in the kernel
 _FAULTS = {
@@ -32,26 +32,31 @@ _FAULTS = {
     "port_error": ("PORT_ERR", "port error"),
     "srq_error": ("SRQ_ERR", "SRQ catastrophic error", "SRQ error"),
     "wq_error": ("WQ_FATAL", "WQ fatal"),
+    "gid_change": ("GID_CHANGE", "GID table change", "GID table changed", "GID changed"),
 }
 _BY_TEXT = {text.lower(): name for name, texts in _FAULTS.items() for text in texts}
 _TEXT = rf"(?:IBV_EVENT_)?(?P<text>{any_of(list(_BY_TEXT))})\b"
 
 
-def _named(fault: NicEvent, match: re.Match[str], _before: str) -> NicEvent:
-    fault.event = _BY_TEXT[" ".join(match["text"].lower().split())]
+def _named(fault: Notice, match: re.Match[str], _before: str) -> Notice:
+    fault.code = _BY_TEXT[" ".join(match["text"].lower().split())]
     return fault
 
 
-def _format(anchor: str, pattern: str, before: str | None = None) -> Format:
-    return Format(anchor, pattern, partial(NicEvent, ""), before, refine=_named)
-
-
+_event = partial(event, "", refine=_named)
 _NCCL = r"NET/IB\w*+\s*+: %device:\d++ "
 
 FORMATS = (
-    _format("ync event", rf"Async event on %device: {_TEXT}"),
-    _format("ync event", rf"async event {_TEXT} on %device"),
-    _format("ync event", rf"[aA]sync event\s*+: {_TEXT}", _NCCL),
-    _format("ync error", rf"async error event\s*+: {_TEXT}", _NCCL),
-    _format("ync fatal", rf"async fatal event(?: on [^:]{{0,80}}+)?: {_TEXT}", _NCCL),
+    _event("async event", rf"Async event on %device: {_TEXT}"),
+    _event("async event", rf"async event {_TEXT} (?:on|for context) %device"),
+    _event("async event", rf"[aA]sync event\s*+: {_TEXT}", before=_NCCL),
+    _event("async error event", rf"async error event\s*+: {_TEXT}", before=_NCCL),
+    _event("async fatal event", rf"async fatal event(?: on .{{0,400}}?)?: {_TEXT}", before=_NCCL),
+    event(
+        "gid_change",
+        "GID table changed",
+        r"GID table changed",
+        before=f"{_NCCL}$",
+        needs_before=True,
+    ),
 )

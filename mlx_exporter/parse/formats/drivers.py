@@ -25,9 +25,9 @@ def _with_queue(report: Report, match: re.Match[str], _before: str) -> Report:
 
 FORMATS = (
     # The name after `mlx5:` is the host's, not a device's.
-    Format("ot completion ", r"got completion with error:", partial(Dump, "libmlx5")),
-    Format("mp error cqe", r"dump error cqe", partial(Dump, "mlx5_ib"), before=_MLX5_IB),
-    Format("r CQE", r"Error CQE: at", partial(Dump, "dpdk")),
+    Format("got completion", r"got completion with error:", partial(Dump, "libmlx5")),
+    Format("dump error cqe", r"dump error cqe", partial(Dump, "mlx5_ib"), before=_MLX5_IB),
+    Format("Error CQE", r"Error CQE: at", partial(Dump, "dpdk")),
     completion(
         "mlx5_ib",
         roles.KERNEL_STATUS,
@@ -46,14 +46,14 @@ FORMATS = (
     completion(
         "mlx5_ib",
         roles.KERNEL_CONSUMER,
-        " umr failed",
+        "reg umr failed",
         r"reg umr failed \(%status\)",
         before=_MLX5_IB,
     ),
     completion(
         "mlx5_eth",
         roles.ALONE,
-        " cqn 0x",
+        "Error cqe on cqn",
         r"Error cqe on cqn \w++, ci \w++, s?qn %qp_hex,(?: opcode \w++,)?"
         r" syndrome %syndrome_hex, vendor syndrome %vendor_hex",
         before=r"mlx5_core\S*+ (?:%pci|\S++):?(?: %netdev:)? $",
@@ -77,7 +77,7 @@ FORMATS = (
     completion(
         "mlx4",
         roles.ANY_DRIVER,
-        "(QPN ",
+        "local QP operation err (",
         r"local QP operation err \(QPN %qp_hex, WQE index \w++,"
         r" vendor syndrome %vendor_hex, opcode = (?P<opcode>\w++)",
         refine=_with_queue,
@@ -86,7 +86,7 @@ FORMATS = (
     completion(
         "mthca",
         roles.ANY_DRIVER,
-        "(QPN ",
+        "local QP operation err (",
         r"local QP operation err \(QPN %qp_hex, WQE @",
         refine=partial(_rows_follow, "mthca"),
         status=_LOCAL_QP_OPERATION,
@@ -94,14 +94,14 @@ FORMATS = (
     completion(
         "rxe",
         roles.ANY_DRIVER,
-        "-flush error",
+        "non-flush error",
         r"non-flush error status = %status",
         before=r"%device: qp#%qp_dec \w++: $",
     ),
     completion(
         "dpdk",
         roles.APPLICATION,
-        "CQE error syn",
+        "CQE error syndrome",
         r"CQE error syndrome %syndrome_hex(?: CQN = \d++ [SR]QN = %qp_dec)?",
     ),
 )

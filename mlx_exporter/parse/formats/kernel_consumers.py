@@ -10,7 +10,7 @@ FORMATS = (
     completion(
         "nvme",
         KERNEL_CONSUMER,
-        "r CQE",
+        "for CQE",
         rf"for CQE (?:\S++ )?failed with status {_TEXT}\(%status\)",
         before=r": %operation $",
     ),
@@ -18,14 +18,14 @@ FORMATS = (
     completion(
         "ipoib",
         KERNEL_CONSUMER,
-        "d_err ",
+        "vend_err",
         r"\(status=%status, wrid=\d++ vend_err %vendor_hex\)",
         before=r"(?!ipoib_)%netdev: (?:ipoib_\w++: )?(?:failed )?(?:cm )?%operation \w++ $",
     ),
     completion(
         "iser",
         KERNEL_CONSUMER,
-        "d_err ",
+        "vend_err",
         r"(?:\(%status\)|status %status) vend_err %vendor_hex",
         before=r"\b%operation failure:",
     ),
@@ -54,10 +54,12 @@ FORMATS = (
     completion(
         "nfs",
         KERNEL_CONSUMER,
-        "crdma",
-        rf"crdma: {_TEXT}\(%status/%vendor_hex\)",
+        ("rpcrdma:", "svcrdma:"),
+        rf"(?:rp|sv)crdma: {_TEXT}\(%status/%vendor_hex\)",
     ),
-    completion("nfs", KERNEL_CONSUMER, "crdma", r"crdma_\w++: frmr \w++ \(stale\): %status_text"),
+    completion(
+        "nfs", KERNEL_CONSUMER, "rpcrdma_", r"rpcrdma_\w++: frmr \w++ \(stale\): %status_text"
+    ),
     completion(
         "lustre",
         KERNEL_CONSUMER,
@@ -71,7 +73,14 @@ FORMATS = (
         r"Rx from %peer_address@o2ib\d*+ failed: %status",
         operation="recv",
     ),
-    completion("lustre", KERNEL_CONSUMER, " (tx: ", r"RDMA \(tx: \S{1,40} failed: %status"),
-    completion("lustre", KERNEL_CONSUMER, "tReg failed", r"FastReg failed: %status"),
+    completion("lustre", KERNEL_CONSUMER, "RDMA (tx: ", r"RDMA \(tx: \S{1,40} failed: %status"),
+    completion("lustre", KERNEL_CONSUMER, "FastReg failed", r"FastReg failed: %status"),
+    completion(
+        "ksmbd",
+        KERNEL_CONSUMER,
+        "smb_direct: ",
+        r"smb_direct: (?:%operation|read/write) error\. (?:opcode = -?\d++, )?"
+        rf"status\s*+={_TEXT}\(%status\)",
+    ),
     completion("beegfs", KERNEL_CONSUMER, "(wc_status", r"error\.? \(wc_status: %status"),
 )

@@ -1,14 +1,14 @@
-"""MPI libraries, and DAPL, which Intel MPI used."""
+"""MPI libraries, GASNet, and DAPL, which Intel MPI used."""
 
 from mlx_exporter.parse import roles
-from mlx_exporter.parse.formats.syntax import completion
+from mlx_exporter.parse.formats.syntax import completion, setup
 
 FORMATS = (
     # The vendor syndrome is decimal.
     completion(
         "openmpi",
         roles.APPLICATION,
-        "us number",
+        "status number",
         r"status number %status for wr_id \w++(?: opcode -?\d++)?(?: vendor error %vendor_dec)?",
         before=r"to: %peer_name error polling",
     ),
@@ -19,17 +19,29 @@ FORMATS = (
     completion(
         "mvapich",
         roles.MVAPICH,
-        "ot completion ",
+        "got completion",
         r"Got completion with error %status, vendor code=%vendor_hex",
     ),
     completion(
         "dapl",
         roles.APPLICATION,
-        "vendor_err",
+        "completion ERR",
         r"completion ERR: status %status, op (?:OP_%operation|[^,]{0,40}+),"
         r" vendor_err %vendor_hex(?: - (?!0\.)%peer_address)?",
     ),
     completion(
-        "mpich", roles.LIBFABRIC_USER, "OFI poll", r"OFI poll failed \([^()]{0,200}? - %status_text"
+        "mpich",
+        roles.LIBFABRIC_USER,
+        "OFI poll failed",
+        r"OFI poll failed \([^()]{0,200}? - %status_text",
     ),
+    completion(
+        "gasnet",
+        roles.APPLICATION,
+        ("> snd status=", "> rcv comp->status="),
+        r"@ \d++> (?:snd |rcv comp->)status=(?:%status|TIMEOUT)",
+        status=12,
+    ),
+    # The one line of its help text that is never wrapped.
+    setup("openmpi", "memlock_limit", "Memlock limit:", r"Memlock limit: \d"),
 )

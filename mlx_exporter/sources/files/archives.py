@@ -2,14 +2,9 @@
 
 import io
 import os
-import sys
-from importlib import import_module
 
+from mlx_exporter.compression import BY_SUFFIX
 from mlx_exporter.sources.files.content import Content, OpenFile
-
-_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-# Imported on first use. Each has `open`.
-_MODULES = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": _ZSTD}
 
 
 class ArchiveError(Exception):
@@ -28,7 +23,7 @@ class Archive(Content):
     def read(self, offset: int, length: int) -> bytes:
         try:
             if self._stream is None:
-                self._stream = import_module(_MODULES[self._suffix]).open(self._raw)
+                self._stream = BY_SUFFIX[self._suffix].open(self._raw)
             if self._start <= offset <= self._start + len(self._kept):
                 kept = self._kept[offset - self._start :]
             else:

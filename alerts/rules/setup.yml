@@ -1,0 +1,71 @@
+# Programs that never got as far as a request. Any user can print such a line, so none pages.
+groups:
+  - name: mlx-setup
+    rules:
+      # As for the first completion error.
+      - record: mlx:setup_fresh_failure:timestamp
+        expr: |
+          mlx_setup_last_failure_timestamp_seconds > time() - 3600
+          unless
+          mlx_setup_last_failure_timestamp_seconds
+            == last_over_time(mlx_setup_last_failure_timestamp_seconds[1h] offset 5m)
+
+      # NCCL carries on without a device. At NCCL_DEBUG=WARN nothing shows whether it found another.
+      - alert: MlxSetupFailure
+        expr: |
+          mlx:setup_fresh_failure:timestamp{failure!="gpudirect_unavailable"}
+          unless
+          mlx:setup_fresh_failure:timestamp{
+            producer="nccl", failure=~"open_device_failed|no_device|verbs_library_missing"
+          }
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            RDMA set-up failure {{ $labels.failure }} on {{ or $labels.origin_host $labels.instance }}
+          description: >-
+            {{ $labels.producer }} logged {{ $labels.failure }} (errno {{ $labels.errno }}, device
+            {{ $labels.device }}) in source {{ $labels.source }}. For the likely causes, run
+            `mlx-exporter explain {{ $labels.failure }} {{ $labels.errno }}`.
+          runbook: alerts/runbooks.md#mlxsetupfailure
+
+      # On a host with no working port, sockets are all that there is. A central source's own ports
+      # say nothing of the hosts whose logs it reads, so those are found by name.
+      - alert: MlxSocketFallback
+        expr: |
+          max without (device, errno) (
+            mlx:setup_fresh_failure:timestamp{
+              producer="nccl", failure=~"no_device|verbs_library_missing", origin_host=""
+            }
+            and on (job, instance) mlx_port_state_id >= 4
+            or
+            mlx:setup_fresh_failure:timestamp{
+              producer="nccl", failure=~"no_device|verbs_library_missing", origin_host!=""
+            }
+            and on (origin_host) label_replace(
+              mlx_host_address_info and on (job, instance) mlx_port_state_id >= 4,
+              "origin_host", "$1", "address", "(.+)"
+            )
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            A job on {{ or $labels.origin_host $labels.instance }} fell back to sockets
+          description: >-
+            NCCL logged {{ $labels.failure }} in source {{ $labels.source }}, although the host has
+            an active RDMA port. The job runs, but slowly. Run `ibv_devinfo` inside its container.
+          runbook: alerts/runbooks.md#mlxsocketfallback
+
+      # NCCL logs it for each adapter, and on some platforms at every start.
+      - alert: MlxGpuDirectUnavailable
+        expr: |
+          max without (device, errno, producer, source) (
+            mlx:setup_fresh_failure:timestamp{failure="gpudirect_unavailable"}
+          )
+        labels: {severity: info}
+        annotations:
+          summary: >-
+            GPUDirect RDMA is not available on {{ or $labels.origin_host $labels.instance }}
+          description: >-
+            A program could not use GPU memory for RDMA, so it is slower or has stopped. See that
+            the peer-memory module is loaded: `lsmod | grep peermem`.
+          runbook: alerts/runbooks.md#mlxgpudirectunavailable

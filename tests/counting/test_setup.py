@@ -1,0 +1,67 @@
+"""Set-up failures in a log that is followed."""
+
+from mlx_exporter.counting.intake import DOUBT_SECONDS, WAIT_SECONDS
+from mlx_exporter.store.state import OverflowLabels, SetupLabels
+from tests.parse.samples import case, lines, says
+from tests.support.exporter import append, following
+
+NO_DEVICE = lines(says("INFO NET/IB : No device found."))
+
+
+def after(rig, seconds):
+    rig.look()
+    rig.release(rig.clock.monotonic() + seconds)
+    rig.checkpoint()
+    return rig.totals("failure", SetupLabels)
+
+
+def test_nccl_has_some_seconds_to_find_another_device(follow, folder):
+    rig = follow(folder / "*.log")
+    for name in "finds", "silent", "sockets":
+        append(folder / f"{name}.log", NO_DEVICE)
+    assert after(rig, WAIT_SECONDS + 1) == {}
+
+    append(folder / "finds.log", lines(says("INFO NET/IB : Using [0]mlx5_1:1/IB")))
+    append(folder / "sockets.log", lines(says("INFO Using network Socket")))
+
+    assert after(rig, WAIT_SECONDS) == {"no_device": 1}
+    assert after(rig, WAIT_SECONDS + DOUBT_SECONDS) == {"no_device": 2}
+
+
+def test_a_doubt_outlasts_a_restart(follow, folder):
+    rig = follow(folder / "*.log")
+    append(folder / "job.log", NO_DEVICE)
+    rig.look()
+
+    rig.stop()
+    rig.start()
+
+    assert [after(rig, WAIT_SECONDS), after(rig, 60)] == [{}, {"no_device": 1}]
+
+
+def test_invented_devices_are_capped_and_keep_their_failure(follow, folder):
+    rig = follow(folder / "*.log", max_error_series=100)
+
+    append(folder / "job.log", lines([f"IB device d{n} not found" for n in range(5000)]))
+
+    assert after(rig, 60) == {"no_device": 5000}
+    assert len(rig.published(SetupLabels)) < 100
+    assert rig.published(OverflowLabels)
+
+
+def test_the_metrics_the_api_and_the_page_show_it_through_a_restart(folder, start_exporter):
+    exporter = start_exporter(following(folder / "*.log"))
+    append(folder / "job.log", case("modifyqp-01"))
+    exporter.wait_for_total("mlx_setup_failures_total", 1)
+
+    exporter.kill()
+    exporter.start()
+
+    labels = "failure", "errno", "device", "producer", "owner", "source"
+    assert exporter.scrape().sum_by("mlx_setup_failures_total", *labels) == {
+        ("modify_qp_failed", "ENODATA", "roceP2p1s0f0", "nccl", "host", "jobs"): 1
+    }
+    (fault,) = exporter.get("/api/v1/faults").json()["faults"]
+    assert (fault["kind"], fault["errno"], fault["local_gid"]) == ("setup", "ENODATA", "::")
+    assert exporter.get("/api/v1/errors").json() == {"errors": []}
+    assert "NCCL_IB_GID_INDEX" in exporter.get("/").text
