@@ -1,4 +1,4 @@
-"""Memory over ten minutes of storms, rotations and scrapes, beside mtail and node_exporter."""
+"""Memory over ten minutes of storms, rotations, scrapes and pages, beside mtail and node_exporter."""
 
 import io
 import time
@@ -29,6 +29,8 @@ def run(folder: Path, targets: Targets) -> None:
     ):
         exporter.scrape()
         print(f"8 devices and a log, before any error: {memory_mib(exporter):.1f} MiB", flush=True)
+        exporter.get("/")
+        print(f"with the status page opened: {memory_mib(exporter):.1f} MiB", flush=True)
         readings = []
         for number in range(_ROUNDS):
             ends = time.monotonic() + _ROUND_SECONDS
@@ -38,17 +40,16 @@ def run(folder: Path, targets: Targets) -> None:
                     server.get("/metrics", {"Accept-Encoding": "gzip"})
                 time.sleep(1)
             logrotate(log, "rotate 3", "copytruncate" if number % 2 else "create")
+            exporter.get("/")
             readings.append(memory_mib(exporter))
         counted, peak = exporter.scrape().total(ERRORS), memory_mib(exporter, peak=True)
         theirs = memory_mib(mtail) + memory_mib(node)
-        exporter.get("/")
-        with_page = memory_mib(exporter)
     tenth = _ROUNDS // 10
     early, late = median(readings[tenth : 2 * tenth]), median(readings[-tenth:])
     print(
         f"{counted:,.0f} errors and {_ROUNDS} rotations; mtail and node_exporter: {theirs:.1f} MiB"
     )
-    print(f"second minute {early:.1f} MiB, last {late:.1f}, with the status page {with_page:.1f}")
+    print(f"second minute {early:.1f} MiB, last {late:.1f}")
     targets.exactly("errors counted", counted, errors * _ROUNDS)
-    targets.at_most("peak MiB", peak, 40)
+    targets.at_most("peak MiB", peak, 48)
     targets.at_most("growth in MiB", late - early, 0.5)

@@ -58,7 +58,8 @@ def _hostile(exporter: Exporter, mtail: Mtail, logs: Path, targets: Targets) -> 
     counted = exporter.wait_for_total(ERRORS, before + _DEVICES).total(ERRORS) - before
     for _ in range(10):
         exporter.get("/metrics")
+    exporter.get("/")
     ours, theirs = memory_mib(exporter, peak=True), memory_mib(mtail, peak=True)
     print(f"then a 100 MB line and {_DEVICES:,} device names, {counted:,.0f} errors counted")
     print(f"peak MiB: mlx-exporter {ours:.1f}, mtail {theirs:.0f}")
-    targets.at_most("peak MiB", ours, 48)
+    targets.at_most("peak MiB", ours, 56)

@@ -14,6 +14,7 @@ from mlx_exporter.parse.prefilter import FALLBACKS_BY_ANCHOR, FORMATS_BY_ANCHOR,
 from mlx_exporter.parse.times import find_stamp
 
 _WIDTHS = range(40, 251)
+_USUAL_WIDTHS = (72, 80, 100, 120, 132)
 _UPTIME = re.compile(r"\s*+(?:<\d>)?\[\s*+\d++\.\d++\]").match
 _AWAITS_ITS_MESSAGE = re.compile(r"(?:NCCL WARN|NET/IB ?:|UCX +ERROR)$").search
 
@@ -27,7 +28,8 @@ class Line(NamedTuple):
 
 def rejoined(data: bytes) -> list[Line] | None:
     """None if no line was wrapped."""
-    if not find_anchors(b" ".join(data.split()) + data.translate(None, b"\r\n")):
+    words = data.translate(None, b"\\>\xc2").replace(b"\xa0", b" ").split()
+    if not find_anchors(b" ".join(words) + data.translate(None, b"\r\n")):
         return None
     parts = data.decode("latin-1").split("\n")
     offsets = accumulate((len(part) + 1 for part in parts), initial=0)
@@ -35,28 +37,47 @@ def rejoined(data: bytes) -> list[Line] | None:
         Line(part.removesuffix("\r").replace("\xc2\xa0", " "), number, offset)
         for number, (part, offset) in enumerate(zip(parts, offsets, strict=False), 1)
     ]
-    joined = [line for run in _runs(_unfolded(lines)) for line in _joined_at_spaces(run)]
-    return joined if len(joined) < len(lines) else None
-
-
-def _unfolded(lines: list[Line]) -> list[Line]:
-    """A terminal breaks every line at its width, even inside a word."""
+    best = _joined_at_spaces(lines)
     lengths = Counter(len(line.text) for line in lines if len(line.text) in _WIDTHS)
-    for width in {max(lengths), lengths.most_common(1)[0][0]} if lengths else ():
-        groups = [[lines[0]]]
-        for last, line in pairwise(lines):
-            if len(last.text) != width or len(line.text) > width or _begins_a_record(line.text):
-                groups.append([])
-            groups[-1].append(line)
-        texts = ["".join(line.text for line in group) for group in groups]
-        if any(_is_folded(text, width) for text in texts if len(text) > width):
-            return [group[0]._replace(text=t) for group, t in zip(groups, texts, strict=True)]
-    return lines
+    for width in sorted({max(lengths), lengths.most_common(1)[0][0]}) if lengths else ():
+        if unfolded := _unfolded(lines, width):
+            other = _joined_at_spaces(unfolded)
+            gain = _understood(other) - _understood(best)
+            if gain > 0 or (gain == 0 and (lengths[width] > 1 or width in _USUAL_WIDTHS)):
+                best = other
+    return best if len(best) < len(lines) else None
+
+
+def _unfolded(lines: list[Line], width: int) -> list[Line] | None:
+    """A terminal breaks every line at its width, even inside a word. None if nothing shows that."""
+    groups = [[lines[0]]]
+    for last, line in pairwise(lines):
+        if len(last.text) != width or len(line.text) > width or _begins_a_record(line.text):
+            groups.append([])
+        groups[-1].append(line)
+    texts = ["".join(line.text for line in group) for group in groups]
+    if any(_is_folded(t, width) for t, group in zip(texts, groups, strict=True) if len(group) > 1):
+        return [group[0]._replace(text=text) for group, text in zip(groups, texts, strict=True)]
+    return None
 
 
 def _is_folded(text: str, width: int) -> bool:
-    """A message that only runs into the next line's first word proves nothing."""
-    return any(" " in text[(start // width + 1) * width : end] for start, end in _spans(text))
+    """A message that only runs into the nearest word of another line shows nothing."""
+    return any(
+        " " in text[seam:end] and (" " in text[start:seam] or not any(_spans(text[seam:end])))
+        for start, end in _spans(text)
+        for seam in range((start // width + 1) * width, end, width)
+    )
+
+
+def _understood(lines: list[Line]) -> int:
+    """How many characters are part of a known message."""
+    messages = (line.text[start:end] for line in lines for start, end in _spans(line.text))
+    return sum(len("".join(message.split())) for message in messages)
+
+
+def _joined_at_spaces(lines: list[Line]) -> list[Line]:
+    return [line for run in _runs(lines) for line in _joined(run)]
 
 
 def _runs(lines: list[Line]) -> Iterator[list[Line]]:
@@ -66,7 +87,7 @@ def _runs(lines: list[Line]) -> Iterator[list[Line]]:
         yield [line for _, line in run]
 
 
-def _joined_at_spaces(run: list[Line]) -> Iterator[Line]:
+def _joined(run: list[Line]) -> Iterator[Line]:
     # Without what marks a continuation or a quotation.
     texts = [line.text.strip(" \t\\").lstrip("> ") for line in run]
     starts = list(accumulate((len(text) + 1 if text else 0 for text in texts), initial=0))

@@ -77,6 +77,8 @@ class LineReader:
         start = at - REACH_BEFORE if at - REACH_BEFORE > consumed else consumed
         for entry in formats:
             match = entry.search(text, start, at + REACH_AFTER)
+            while match and match.end() <= at:  # An earlier one, which was refused.
+                match = entry.search(text, match.end(), at + REACH_AFTER)
             if not match or (begins := match.start()) > at:
                 continue
             earliest = begins - REACH_BEFORE if begins - REACH_BEFORE > consumed else consumed

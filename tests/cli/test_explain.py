@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.tools import run
 

@@ -1,5 +1,7 @@
 """Set-up failures in a log that is followed."""
 
+import json
+
 from mlx_exporter.counting.intake import DOUBT_SECONDS, WAIT_SECONDS
 from mlx_exporter.store.state import OverflowLabels, SetupLabels
 from tests.parse.samples import case, lines, says
@@ -61,7 +63,7 @@ def test_the_metrics_the_api_and_the_page_show_it_through_a_restart(folder, star
     assert exporter.scrape().sum_by("mlx_setup_failures_total", *labels) == {
         ("modify_qp_failed", "ENODATA", "roceP2p1s0f0", "nccl", "host", "jobs"): 1
     }
-    (fault,) = exporter.get("/api/v1/faults").json()["faults"]
+    (fault,) = json.loads(exporter.get("/api/v1/faults").text)["faults"]
     assert (fault["kind"], fault["errno"], fault["local_gid"]) == ("setup", "ENODATA", "::")
-    assert exporter.get("/api/v1/errors").json() == {"errors": []}
+    assert json.loads(exporter.get("/api/v1/errors").text) == {"errors": []}
     assert "NCCL_IB_GID_INDEX" in exporter.get("/").text

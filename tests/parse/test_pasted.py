@@ -32,7 +32,7 @@ def test_wrapped_at_spaces(message, between):
 @pytest.mark.parametrize("message", MESSAGES[:-1], ids=range(len(MESSAGES) - 1))
 @pytest.mark.parametrize("width", [72, 80, 100, 132])
 def test_folded_by_a_terminal(message, width):
-    folded = [message[at : at + width] for at in range(0, len(message), width)]
+    folded = [message[at : at + width] for at in range(0, len(message) + 1, width)]
 
     assert facts(lines("$ tail job.out", folded, "Aborted")) == facts(message)
 
@@ -40,7 +40,7 @@ def test_folded_by_a_terminal(message, width):
 def test_a_fault_keeps_its_place_in_the_paste():
     text = lines("first", textwrap.wrap(nccl(), 50), "then", nccl(port=1))
 
-    assert [(f.line, text[f.offset :][:5]) for f in faults(text)] == [(2, "node1"), (7, "node1")]
+    assert [(f.line, text[f.offset :][:5]) for f in faults(text)] == [(2, "node1"), (6, "node1")]
 
 
 def test_a_wrapped_original_still_absorbs_its_echo():

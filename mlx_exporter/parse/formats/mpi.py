@@ -38,7 +38,7 @@ FORMATS = (
     completion(
         "gasnet",
         roles.APPLICATION,
-        ("> snd status=", "> rcv comp->status="),
+        ("snd status=", "rcv comp-"),
         r"@ \d++> (?:snd |rcv comp->)status=(?:%status|TIMEOUT)",
         status=12,
     ),

@@ -44,7 +44,7 @@ _TEXTS = [text.lower() for text in (*_UNMISTAKABLE, *_ORDINARY, *_EVERYDAY)]
 # A value follows punctuation, a number or a word that announces it.
 _is_announced = words.lazily(
     r"(?:^|[-:=,;.!|>()\[\]\d]|(?i:status|err(?:or)?|fail(?:ed|ure)|with|completion|code|reason"
-    r"|wc|cqe?|due to|is|got|warn(?:ing)?|fatal))[\s\"'\\<{]*$"
+    r"|wc|cqe?|success|due to|is|got|warn(?:ing)?|fatal))[\s\"'\\<{]*$"
 )
 # And no sentence goes on from it.
 _goes_on = words.lazily(
@@ -53,6 +53,7 @@ _goes_on = words.lazily(
     r"(?![a-z]{5}))[a-z]+(?![\w=:]|\s+(?:\d|=))"
 )
 _is_tally = words.lazily(r"^\W*(?:count(?:er)?\s*)?[:= ]\s*(?P<count>\d+)(?![\d.x])")
+_is_defined = words.lazily(r"^\W{0,3}[-.:]\s+[A-Z][a-z]*\s")
 _says_status = words.lazily(r"(?i:status)\W*(?:\w+\W+)?$")
 _find_vendor = words.lazily(
     r"vendor[ _-]?(?:err(?:or)?|syndrome)(?:[ _]code)?[\"']?\s*[=:(]?\s*"
@@ -69,6 +70,8 @@ def _from_text(report: Report, match: re.Match[str], before: str) -> Report | No
     is_failure, is_status = bool(words.says_failure(before)), bool(_says_status(before))
     if (tally := _is_tally(rest)) and (tally["count"] == "0" or not is_failure) and not has_number:
         return None
+    if _is_defined(rest) and not is_failure:
+        return None
     if text.lower() in _EVERYDAY:
         is_sure = has_number and is_rdma
     elif text in _UNMISTAKABLE or (text[0].lower() + text[1:]) in _UNMISTAKABLE:
@@ -83,7 +86,7 @@ def _from_text(report: Report, match: re.Match[str], before: str) -> Report | No
 def _from_name(report: Report, match: re.Match[str], before: str) -> Report | None:
     """Debuggers and source have these names too, but do not call them a failure."""
     status = BY_NAME.get(match["name"].lower())
-    if not status or not words.says_failure(before):
+    if not status or not (words.says_failure(before) or before.endswith("with status ")):
         return None
     report.status, report.syndrome = status.code, status.syndrome
     return _complete(report, match, before)

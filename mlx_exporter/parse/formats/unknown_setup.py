@@ -24,7 +24,12 @@ _DEEDS = {
     "modify_qp": ("modify qp", "modify queue pair"),
     "create_ah": ("create ah", "create address handle"),
 }
-_OPERATIONS = {deed: operation for operation, deeds in _DEEDS.items() for deed in deeds}
+_OPERATIONS = {
+    deed.replace(" ", article, 1): operation
+    for operation, deeds in _DEEDS.items()
+    for deed in deeds
+    for article in (" ", " a ", " the ")
+}
 _COULD_NOT = r"(?:failed to|fail to|unable to|could not|couldn't|cannot|can't)"
 
 _find_errno_text = words.lazily(ERRNO_TEXT)
@@ -44,6 +49,7 @@ _gets_round_it = words.lazily(
     re.IGNORECASE,
 )
 _goes_on = words.lazily(r"^(?:\(\))?\s+(?:fails|returns|is|can|may|will|and|or)\b")
+_says_it_came = words.lazily(r"(?:received|got|event)\W*$", re.IGNORECASE)
 _names_the_limit = words.lazily(r"ulimit -l|memlock|locked memory", re.IGNORECASE)
 
 
@@ -60,7 +66,7 @@ def _from_verb(failure: Notice, match: re.Match[str], before: str) -> Notice | N
 def _from_deed(failure: Notice, match: re.Match[str], before: str) -> Notice | None:
     deed = " ".join(match["deed"].lower().split())
     # Disks and GPUs have queues and register memory too.
-    if len(deed.partition(" ")[2]) > 3 and not words.names_rdma(f"{before} {after(match)}"):
+    if len(deed.rpartition(" ")[2]) > 3 and not words.names_rdma(f"{before} {after(match)}"):
         return None
     failure.operation = _OPERATIONS[deed]
     failure.code = failure.topic = FAILURE_BY_VERB[failure.operation]
@@ -68,6 +74,8 @@ def _from_deed(failure: Notice, match: re.Match[str], before: str) -> Notice | N
 
 
 def _from_cm_event(failure: Notice, match: re.Match[str], before: str) -> Notice | None:
+    if not (words.says_failure(before) or _says_it_came(before[-20:])):
+        return None
     return _with_errno(by_cm_event(failure, match, before), match, before)
 
 

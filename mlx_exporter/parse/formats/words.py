@@ -26,8 +26,8 @@ names_rdma = _words(
     r"|work.(?:completion|request)|completion.(?:status|error|failed|with)|vendor.?(?:err|syn)\w*"
 )
 says_failure = _words(
-    r"fail(?:ed|s|ure)?|(?<!vendor.)err(?:or|no)?|[a-z]+error|\w*exception|bad|unexpected|fatal"
-    r"|panic(?:ked)?|unable|cannot|can't|could ?n[o']t|what(?=\(\))"
+    r"fail(?:ed|s|ure)?|(?<!vendor.)(?<!(?-i:[A-Z])_)err(?:or|no)?|[a-z]+error|\w*exception"
+    r"|bad|unexpected|fatal|panic(?:ked)?|unable|cannot|can't|could ?n[o']t|what(?=\(\))"
 )
 _names_other_transport = _words(
     r"tcp|udp|https?|grpc|ssh|vpn|rdp|cxi|gni|psm[23]|efa|nvme|pcie|scsi|lpfc|qla2xxx|ena|gve|uring"
@@ -36,7 +36,8 @@ _is_surely_rdma = _words(r"\w*rdma\w*|ibv|verbs|infiniband|roce|mlx[45]")
 _before_is_code = lazily(
     r"\$\d+ = |\((?:gdb|lldb)\)|(?:^|\s)#\d+\s+(?:0x|\w+ \()|Breakpoint \d|(?:^|\s)(?://|/\*)"
     r"|printf\s*\(|perror\(|\b(?:raise|throw) [\w:.]+\(|\b(?:if|while) \(|\bcase \w*$|#\s*define"
-    r"|\breturn \W$|\] = \W$|[=!]= ?$|^\s*(?:[|*#]|- )|`$|\b[ez]?grep\b|\becho\b|eq_read"
+    r"|\breturn \W$|\] = \W$|[=!]= ?$|^\s*(?:\||[-*] )|^#+ |`$|, \"$"
+    r"|\b[ez]?grep\b|\becho\b|eq_read"
 )
 _after_is_code = lazily(r"%[sdmux]|\);\s*$|\{\w*\}|^\W*[=!]=")
 _is_prose = lazily(
