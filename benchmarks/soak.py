@@ -1,4 +1,4 @@
-"""Memory over ten minutes of storms, rotations, scrapes and pages, beside mtail and node_exporter."""
+"""Memory over ten minutes of storms, rotations, scrapes and pages, beside two peers."""
 
 import io
 import time

@@ -71,9 +71,9 @@ def _is_folded(text: str, width: int) -> bool:
 
 
 def _understood(lines: list[Line]) -> int:
-    """How many characters are part of a known message."""
+    """How many letters and digits are part of a known message."""
     messages = (line.text[start:end] for line in lines for start, end in _spans(line.text))
-    return sum(len("".join(message.split())) for message in messages)
+    return sum(sum(map(str.isalnum, message)) for message in messages)
 
 
 def _joined_at_spaces(lines: list[Line]) -> list[Line]:

@@ -13,7 +13,14 @@ from mlx_exporter.sources.positions import Position
 K = TypeVar("K")
 
 
-class _Labels(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag_field="of", gc=False):
+class _Labels(
+    msgspec.Struct,
+    frozen=True,
+    cache_hash=True,
+    forbid_unknown_fields=True,
+    tag_field="of",
+    gc=False,
+):
     """Says what a series counts. `origin_host` is empty unless the source is central."""
 
 

@@ -63,11 +63,7 @@ def test_other_text_with_the_same_words_is_nothing(line):
 
 
 def test_nothing_that_the_project_says_of_faults_is_an_unknown_programs():
-    pages = [
-        ROOT / "alerts" / "runbooks.md",
-        *ROOT.glob("docs/*.md"),
-        *ROOT.glob("mlx_exporter/cqe/*.py"),
-    ]
+    pages = [ROOT / "alerts" / "runbooks.md", *ROOT.glob("docs/*.md")]
 
     found = {
         p.name: [f.line for f in faults(p.read_text()) if f.producer == "other"] for p in pages

@@ -57,7 +57,7 @@ def test_a_browser_shows_everything_and_hostile_names_as_text(tmp_path, log, sta
     page = Page(chromium(tmp_path / "profile", "--dump-dom", exporter.url))
 
     assert not page.tags & {"img", "script"}
-    assert page.links == {"metrics", "api/v1/errors"}
+    assert page.links == {"metrics", "api/v1/faults"}
     for words in (
         "stuck at their ceiling",
         "mlx5_0/1 active 400 Gb/s",

@@ -31,4 +31,4 @@ FORMATS = (
     *verbs_stack.FORMATS,
 )
 # For lines that none of those has read.
-FALLBACKS = (*unknown_completions.FORMATS, *unknown_setup.FORMATS)
+FALLBACKS = (*training.FALLBACKS, *unknown_completions.FORMATS, *unknown_setup.FORMATS)

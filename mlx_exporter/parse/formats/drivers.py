@@ -25,7 +25,7 @@ def _with_queue(report: Report, match: re.Match[str], _before: str) -> Report:
 
 FORMATS = (
     # The name after `mlx5:` is the host's, not a device's.
-    Format("got completion", r"got completion with error:", partial(Dump, "libmlx5")),
+    Format("got completion with error:", r"got completion with error:", partial(Dump, "libmlx5")),
     Format("dump error cqe", r"dump error cqe", partial(Dump, "mlx5_ib"), before=_MLX5_IB),
     Format("Error CQE", r"Error CQE: at", partial(Dump, "dpdk")),
     completion(

@@ -19,7 +19,7 @@ FORMATS = (
     completion(
         "mvapich",
         roles.MVAPICH,
-        "got completion",
+        "Got completion",
         r"Got completion with error %status, vendor code=%vendor_hex",
     ),
     completion(

@@ -127,6 +127,10 @@ FORMATS = (
         before=r": %status_text $",
         needs_before=True,
     ),
+)
+
+# Its anchors are in many other messages, and its pattern is slow to refuse them.
+FALLBACKS = (
     # Its message ends on a line of its own: the text, the status, the request, the vendor syndrome.
     completion(
         "tensorflow",
