@@ -18,7 +18,11 @@ _WRAPPERS = {
     "message repeated ": b"",
 }
 
-ANCHORS = sorted({*_WRAPPERS, *(a for entry in (*FORMATS, *FALLBACKS) for a in entry.anchors)})
+# Unless several literals are this short, Hyperscan samples only every fourth byte. With this many
+# anchors, the false leads then make it a third slower.
+_SHORT = ("\1\2\3\4", "\2\3\4\5", "\3\4\5\6")
+
+ANCHORS = sorted({*_WRAPPERS, *_SHORT, *(a for e in (*FORMATS, *FALLBACKS) for a in e.anchors)})
 FORMATS_BY_ANCHOR = [[entry for entry in FORMATS if a in entry.anchors] for a in ANCHORS]
 FALLBACKS_BY_ANCHOR = [[entry for entry in FALLBACKS if a in entry.anchors] for a in ANCHORS]
 WRAPPER_TEST_BY_ANCHOR = [
