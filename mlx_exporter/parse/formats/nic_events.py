@@ -44,8 +44,8 @@ _ADDRESS = r"(?:%pci|(?P<short>[0-9a-fA-F]{2}:[0-9a-fA-F]{2}\.[0-7]))"
 
 FORMATS = (
     # One line of the health block, and not its `ext_synd`.
-    event("high_temperature", "synd 0x", r"(?<!\w)synd 0x10: ", before=_PCI),
-    event("firmware_error", "synd 0x", r"(?<!\w)synd 0x[0-9a-f]{1,2}: \w", before=_PCI),
+    event("high_temperature", "synd 0x", r"synd(?<!\wsynd) 0x10: ", before=_PCI),
+    event("firmware_error", "synd 0x", r"synd(?<!\wsynd) 0x[0-9a-f]{1,2}: \w", before=_PCI),
     event("firmware_stalled", "health compromised", r"device's health compromised", before=_PCI),
     event(
         "device_fatal", "Fatal error ", r"Fatal error \d detected", before=_MLX5, needs_before=True
