@@ -36,9 +36,9 @@ class ThisHost:
         self._is_wanted.set()
 
     def with_device(self, fault: Fault) -> Fault:
-        """Give a fault of this host its device, where that takes no guess."""
+        """Give a fault of this host that names no device one, where that takes no guess."""
         directory = self.directory
-        if fault.device or not directory.devices:
+        if not directory.devices:
             return fault
         address, netdev, gid = fault.pci_address, fault.netdev, fault.local_gid
         device = directory.find(pci_address=address, netdev=netdev, gid=gid)

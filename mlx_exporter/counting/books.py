@@ -39,7 +39,8 @@ class Books:
                 continue
             else:
                 host = (fault.origin.short_name or UNKNOWN) if scope == "central" else ""
-                fault = fault if host else self.host.with_device(fault)
+                if not (host or fault.device):
+                    fault = self.host.with_device(fault)
                 is_known = not host and (not fault.device or fault.device in directory.devices)
                 self.tally.count(fault, source, host, is_known, now)
                 self.history.add(fault, source, host, stream, now)

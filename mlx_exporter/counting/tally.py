@@ -49,8 +49,10 @@ class Tally:
         device = fault.device or UNKNOWN
         labels: FaultLabels
         if fault.kind == "completion":
-            codes = fault.code, fault.syndrome, fault.vendor_syndrome
-            labels = _error_labels(source, host, device, fault.producer, *codes)
+            syndrome, vendor = fault.syndrome, fault.vendor_syndrome
+            labels = _error_labels(
+                source, host, device, fault.producer, fault.code, syndrome, vendor
+            )
         elif fault.kind == "setup":
             cause = fault.code, fault.errno or UNKNOWN, owner_of(fault)
             labels = SetupLabels(source, host, device, *cause, fault.producer or UNKNOWN)

@@ -10,7 +10,7 @@ from mlx_exporter.parse.merge import Merger
 from mlx_exporter.parse.notices import Notices
 from mlx_exporter.parse.prefilter import FALLBACKS_BY_ANCHOR, FORMATS_BY_ANCHOR, Hit
 from mlx_exporter.parse.records import Detail, Dump, Mark, Notice, Record, Report
-from mlx_exporter.parse.times import Written, date
+from mlx_exporter.parse.times import Dates, Written
 
 _WRAPPER_REACH = 160
 # A shorter stretch of text cannot hold a row of a dump.
@@ -24,7 +24,7 @@ _NOTE_BYTES = 100
 class LineReader:
     """Hands each message to the part that needs it: dumps, echoes, banners or a merger.
 
-    Set `offset`, `line` and `written` to those of a line, then `read` it. Faults come out of
+    Set `offset`, `line` and `dates` to those of a line, then `read` it. Faults come out of
     `merger` and `notices`, and what never waits for another line is left in `found`.
     """
 
@@ -37,7 +37,7 @@ class LineReader:
         self.echoes = memory.echoes
         self.offset = 0
         self.line: int | None = None
-        self.written = Written()
+        self.dates = Dates(Written())
         # Only errors that can no longer merge may stand for several.
         self.repeats = 1
 
@@ -77,7 +77,7 @@ class LineReader:
         start = at - REACH_BEFORE if at - REACH_BEFORE > consumed else consumed
         for entry in formats:
             match = entry.search(text, start, at + REACH_AFTER)
-            while match and match.end() <= at:  # An earlier one, which was refused.
+            while match and (end := match.end()) <= at:  # An earlier one, which was refused.
                 match = entry.search(text, match.end(), at + REACH_AFTER)
             if not match or (begins := match.start()) > at:
                 continue
@@ -88,16 +88,17 @@ class LineReader:
             if earliest:
                 prefix = f"{text[: min(earliest, _WRAPPER_REACH)]} {prefix}"
             record.prefix, record.offset = prefix, self.offset
-            record.line, record.written = self.line, self.written.latest
-            record.time, record.timestamp = date(prefix, self.written)
-            self._take(record)
-            return match.end()
+            record.line, record.written = self.line, self.dates.latest
+            record.time, record.timestamp = self.dates.of(prefix)
+            if type(record) is Report:
+                self._take_report(record)
+            else:
+                self._take_other(record)
+            return end
         return consumed
 
-    def _take(self, record: Record) -> None:
-        if type(record) is Report:
-            self._take_report(record)
-        elif type(record) is Dump:
+    def _take_other(self, record: Record) -> None:
+        if type(record) is Dump:
             self.dumps.start(record)
             if report := record.report:
                 report.place_at(record)

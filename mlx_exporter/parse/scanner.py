@@ -17,7 +17,7 @@ from mlx_exporter.parse.memory import Memory
 from mlx_exporter.parse.notices import SETTLING_WORD
 from mlx_exporter.parse.prefilter import WRAPPER_TEST_BY_ANCHOR, Hit, find_anchors
 from mlx_exporter.parse.reader import LineReader
-from mlx_exporter.parse.times import Written
+from mlx_exporter.parse.times import Dates, Written
 from mlx_exporter.parse.unwrap import COLOUR, Unwrapper
 
 _COLOUR = re.compile(COLOUR.encode())
@@ -96,7 +96,7 @@ class Scanner:
     ) -> list[Found]:
         """Scan more bytes. `offset` is their place in their file."""
         if written:
-            self._reader.written = written
+            self._reader.dates = Dates(written)
         if offset is not None:
             self._shift = offset - self.offset
         for start in range(0, len(chunk), PIECE_BYTES):
@@ -126,10 +126,10 @@ class Scanner:
         if doubted_too:
             self._reader.notices.stop_doubting(before)
         self._reader.notices.release(before)
-        records = [*self._reader.merger.release(before), *self._reader.found]
+        shift, others = self._shift, self._reader.found.copy()
         self._reader.found.clear()
-        shift = self._shift
-        return [record if isinstance(record, Gap) else record.as_fault(shift) for record in records]
+        faults = [report.as_fault(shift) for report in self._reader.merger.release(before)]
+        return [*faults, *(r if isinstance(r, Gap) else r.as_fault(shift) for r in others)]
 
     def finish(self) -> list[Found]:
         """The stream has ended: read what is left, and hand over everything."""

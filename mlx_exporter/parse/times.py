@@ -16,6 +16,7 @@ _find_clock = re.compile(
 ).search
 _find_unix_time = re.compile(r"\.(?<=(?<![^\[ ])\d{10}\.)\d{6}(?=[\] ])", re.ASCII).search
 _LONGEST_DATE = 16
+_LONGEST_ZONE = 8
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
 _CLOCK = r"(?P<clock>\d\d:\d\d:\d\d)"
@@ -64,11 +65,27 @@ class Written(NamedTuple):
     zone: int = 0
 
 
-def date(prefix: str, written: Written) -> tuple[datetime | None, float]:
-    """The time in the text before a message, and when its fault is judged to have happened."""
-    if stamp := find_stamp(prefix):
-        return _date(stamp, written)
-    return None, written.latest
+class Dates:
+    """Dates the lines of some bytes. In a storm most begin as the last did, and need no reading."""
+
+    def __init__(self, written: Written) -> None:
+        self._written = written
+        self.latest = written.latest
+        self._undated = None, written.latest
+        self._dated: tuple[datetime | None, float] = self._undated
+        self._head = "\n"
+
+    def of(self, prefix: str) -> tuple[datetime | None, float]:
+        """The time in the text before a message, and when its fault is judged to have happened."""
+        if prefix.startswith(self._head):
+            return self._dated
+        if not (stamp := find_stamp(prefix)):
+            return self._undated
+        dated = _date(stamp, self._written)
+        # With what follows it, which could have been a zone.
+        if (end := prefix.find(stamp) + len(stamp) + _LONGEST_ZONE) <= len(prefix):
+            self._head, self._dated = prefix[:end], dated
+        return dated
 
 
 def find_stamp(prefix: str) -> str:

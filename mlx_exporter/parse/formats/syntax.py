@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from mlx_exporter.cqe import errnos
 from mlx_exporter.cqe.layout import OPERATIONS
@@ -103,7 +103,8 @@ _FIELDS: dict[str, tuple[str, str, Converter]] = {
 }
 
 
-class _Pattern(NamedTuple):
+@dataclass(slots=True)
+class _Pattern:
     regex: re.Pattern[str]
     # Each field's group, its attribute, and its base or converter.
     numbers: list[tuple[int, str, int]]
@@ -130,11 +131,10 @@ def _compile(source: str) -> _Pattern:
 
 
 def _fill(record: Record, pattern: _Pattern, match: re.Match[str]) -> None:
-    _, numbers, texts = pattern
-    for group, attribute, base in numbers:
+    for group, attribute, base in pattern.numbers:
         if text := match[group]:
             setattr(record, attribute, int(text, base))
-    for group, attribute, convert in texts:
+    for group, attribute, convert in pattern.texts:
         if text := match[group]:
             setattr(record, attribute, convert(text))
 

@@ -45,7 +45,7 @@ FORMATS = (
     completion(
         "ucx",
         APPLICATION,
-        "(synd 0x",
+        "synd 0x",
         r"\(synd %syndrome_hex(?: vend %vendor_hex)?[^()%]{0,24}+\)(?: opcode %operation)?",
         before=r"on (?:%device:\d++/\w++ $|(?:%device:\d++ )?QP %qp_hex wqe\[)",
     ),
