@@ -21,6 +21,7 @@ _SLOW_LINES = {
     "folded repeats": "message repeated 999 times: [\n",
     "folded errors": f"message repeated 999 times: [ {nccl()}]\n",
     "anchors alone": "Got completion from peer " * 2000 + "\n",
+    "unknown programs": "ibv_reg_mr error: local length error " * 1500 + "\n",
     "nested escapes": '{"log":"' + r"dump error cqe\\n" * 2000 + '\\n"}\n',
 }
 

@@ -11,9 +11,9 @@ from mlx_exporter.compression import BY_SUFFIX
 
 # A bundle of compressed sosreports, with their compressed logs, has five.
 MAX_LAYERS = 8
-# A file may expand to the larger of the two. Text seldom compresses more than fifty times.
+# A file may expand to the larger of the two. Only the same bytes over and over pass both.
 MAX_EXPANDED_BYTES = 512 * 1024 * 1024
-MAX_RATIO = 500
+MAX_RATIO = 200
 _HEAD_BYTES = 4096
 _CHUNK_BYTES = 1024 * 1024
 _TAR_MAGIC = slice(257, 262)

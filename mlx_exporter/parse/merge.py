@@ -140,7 +140,7 @@ def _partner(report: Report, queues: dict[int, deque[Report]], now: int) -> Repo
         other
         for partners, queue in queues.items()
         if partners & report.role
-        for other in islice(reversed(queue), MAX_MERGE_CANDIDATES)
+        for other in islice(reversed(queue), _reach(partners, report.role))
         if other.offset >= oldest
         and (qp_number is None or other.qp_number is None or qp_number == other.qp_number)
         and (vendor is None or other.vendor_syndrome is None or vendor == other.vendor_syndrome)
@@ -163,6 +163,12 @@ def _partner(report: Report, queues: dict[int, deque[Report]], now: int) -> Repo
         elif other_origin.name == name and other.released == best.released:
             best = other
     return best
+
+
+def _reach(partners: int, role: int) -> int:
+    """An unknown program restates its error at once, and in its storm every line is a candidate."""
+    is_among_unknown = role == roles.UNKNOWN and partners == roles.ALL
+    return _DETAIL_REACH if is_among_unknown else MAX_MERGE_CANDIDATES
 
 
 def _is_too_late(report: Report, earlier: Report) -> bool:

@@ -19,6 +19,7 @@ MVAPICH = 1 << 9
 APPLICATION = 1 << 10
 # Any layer at all, in words that no format knows. It yields to every other role.
 UNKNOWN = 1 << 11
+ALL = 2 * UNKNOWN - 1
 
 KERNEL = KERNEL_STATUS | KERNEL_DUMP | KERNEL_DEBUG | KERNEL_CONSUMER
 
@@ -37,6 +38,6 @@ _STACKS = (
 def partners(role: int) -> int:
     """The roles that may repeat what `role` printed."""
     if role == UNKNOWN:
-        return 2 * UNKNOWN - 1
+        return ALL
     others = {other for stack in _STACKS if role in stack for other in stack}
     return sum(others - {role}) | (role and UNKNOWN)

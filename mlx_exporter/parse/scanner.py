@@ -263,7 +263,7 @@ class Scanner:
 
     def _cut_long_line(self) -> None:
         """Read most of an overlong line as a line of its own, cutting clear of any message."""
-        text = self._unfinished.replace(b"\0", b"")
+        text = self._unfinished.translate(None, b"\0")
         cut = text.rfind(b"\r") + 1  # A progress bar.
         if len(text) - cut > MAX_LINE_BYTES:
             cut = len(text) - 2 * REACH_AFTER
@@ -284,7 +284,7 @@ class Scanner:
 
 
 def _without_marks(data: bytes) -> bytes:
-    return _COLOUR.sub(b"", data.replace(b"\0", b"").replace(_NO_BREAK_SPACE, b" "))
+    return _COLOUR.sub(b"", data.translate(None, b"\0").replace(_NO_BREAK_SPACE, b" "))
 
 
 def _is_plain(data: bytes) -> bool:
