@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from mlx_exporter.parse.prefilter import FALLBACKS_BY_ANCHOR, FORMATS_BY_ANCHOR, find_anchors
 from mlx_exporter.parse.times import find_stamp
+from mlx_exporter.parse.unwrap import without_noise
 
 _WIDTHS = range(40, 251)
 _USUAL_WIDTHS = (72, 80, 100, 120, 132)
@@ -28,14 +29,15 @@ class Line(NamedTuple):
 
 def rejoined(data: bytes) -> list[Line] | None:
     """None if no line was wrapped."""
-    words = data.translate(None, b"\\>\xc2").replace(b"\xa0", b" ").split()
-    if not find_anchors(b" ".join(words) + data.translate(None, b"\r\n")):
+    paste = without_noise(data.decode("latin-1"))
+    words = paste.replace("\\", " ").replace(">", " ").split()
+    if not find_anchors(" ".join(words).encode() + paste.encode().translate(None, b"\r\n")):
         return None
-    parts = data.decode("latin-1").split("\n")
-    offsets = accumulate((len(part) + 1 for part in parts), initial=0)
+    offsets = accumulate((len(line) + 1 for line in data.split(b"\n")), initial=0)
     lines = [
-        Line(part.removesuffix("\r").replace("\xc2\xa0", " "), number, offset)
-        for number, (part, offset) in enumerate(zip(parts, offsets, strict=False), 1)
+        Line(text, number, offset)
+        for number, (line, offset) in enumerate(zip(paste.split("\n"), offsets, strict=False), 1)
+        for text in line.removesuffix("\r").split("\r")
     ]
     best = _joined_at_spaces(lines)
     lengths = Counter(len(line.text) for line in lines if len(line.text) in _WIDTHS)
@@ -103,7 +105,7 @@ def _joined(run: list[Line]) -> Iterator[Line]:
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:
     reached = 0
-    for anchor, at, _ in find_anchors(text.encode("latin-1")):
+    for anchor, at, _ in find_anchors(text.encode()):
         for entry in (*FORMATS_BY_ANCHOR[anchor], *FALLBACKS_BY_ANCHOR[anchor]):
             if at >= reached and (span := entry.span(text, at, reached)):
                 reached = span[1]

@@ -29,7 +29,7 @@ def scan_stream(chunks: Iterable[bytes], written: Written | None = None) -> Iter
     if not (lines := rejoined(bytes(head))):
         yield from _in_order([bytes(head)], written)
         return
-    for found in _in_order(["\n".join(line.text for line in lines).encode("latin-1")], written):
+    for found in _in_order(["\n".join(line.text for line in lines).encode()], written):
         _, number, offset = lines[(found.line or 1) - 1]
         found = replace(found, line=number)
         yield found if isinstance(found, Gap) else replace(found, offset=offset)

@@ -66,7 +66,7 @@ class Unwrapper:
                 for inner in content.split("\n")
                 for line in self.lines(inner, offset, depth + 1)
             ]
-        clean = _NOISE.sub("", _SPACE.sub(" ", text.replace("\0", "")))
+        clean = without_noise(text)
         if clean != text and '"' in clean:  # Stray bytes may have hidden JSON.
             return self.lines(clean, offset, depth)
         # A carriage return redraws the line, so what follows it has its own prefix or none.
@@ -117,6 +117,10 @@ class Unwrapper:
             return text
         self.partials[key] = Partial(text, offset)
         return ""
+
+
+def without_noise(text: str) -> str:
+    return _NOISE.sub("", _SPACE.sub(" ", text.replace("\0", "")))
 
 
 def _restated(prefix: str) -> str:

@@ -21,7 +21,11 @@ def facts(text):
 
 
 @pytest.mark.parametrize("message", MESSAGES, ids=range(len(MESSAGES)))
-@pytest.mark.parametrize("between", ["\n", "\r\n", "\n\n", "\n    ", " \\\n", "\n> "], ids=repr)
+@pytest.mark.parametrize(
+    "between",
+    ["\n", "\r\n", "\r", "\x1b[0m\n", "\0\xa0\n", "\n\n", "\n    ", " \\\n", "\n> "],
+    ids=repr,
+)
 def test_wrapped_at_spaces(message, between):
     for width in range(30, 160, 7):
         parts = textwrap.wrap(message, width, break_long_words=False, break_on_hyphens=False)

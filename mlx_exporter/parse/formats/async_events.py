@@ -51,7 +51,11 @@ FORMATS = (
     _event("async event", rf"async event {_TEXT} (?:on|for context) %device"),
     _event("async event", rf"[aA]sync event\s*+: {_TEXT}", before=_NCCL),
     _event("async error event", rf"async error event\s*+: {_TEXT}", before=_NCCL),
-    _event("async fatal event", rf"async fatal event(?: on (?:[^:]++|:(?!\s))++)?: {_TEXT}", before=_NCCL),
+    _event(
+        "async fatal event",
+        rf"async fatal event(?: on (?:[^:]++|:(?!\s))++)?: {_TEXT}",
+        before=_NCCL,
+    ),
     event(
         "gid_change",
         "GID table changed",
