@@ -124,6 +124,21 @@ def test_the_earliest_fault_is_first_whatever_the_order_of_the_arguments(tmp_pat
     assert shown == decode(*reversed(paths)).stdout == decode(tmp_path).stdout
 
 
+@pytest.mark.parametrize(
+    ("times", "order"),
+    [
+        (["2026-01-05 10:00:00", "2026-01-04 10:00:00"], [2, 1]),
+        (["2026-01-05 10:00:00.9", "2026-01-05 10:00:00"], [1, 2]),
+        (["2026-01-05 10:00:00Z", "2026-01-04 10:00:00"], [1, 2]),
+    ],
+    ids=["joined the wrong way round", "rounded", "zone unknown"],
+)
+def test_within_a_log_times_overrule_the_lines_only_where_they_can_be_compared(times, order):
+    text = lines([f"[{time}] {nccl()}" for time in times])
+
+    assert [f["line"] for f in objects(decode("--all", "--format", "json", text=text))] == order
+
+
 def test_advice_fits_the_producer_and_the_errno():
     def advice(text):
         return decode(text=text).stdout

@@ -111,3 +111,9 @@ def test_no_line_lies_in_the_future(prefix):
 
 def test_a_source_that_knows_the_time_is_believed():
     assert only(at(NOW - 48 * HOUR), Written(NOW, None)).timestamp == NOW
+
+
+def test_a_line_that_begins_as_the_last_did_keeps_its_own_zone():
+    text = lines([f"[2026-01-05 10:00:00{zone}] {nvme()}" for zone in ("", " +01:00", "", "Z")])
+
+    assert [f.time.isoformat()[19:] for f in faults(text)] == ["", "+01:00", "", "+00:00"]
