@@ -21,17 +21,18 @@ from mlx_exporter.parse.stream import scan_stream
 from mlx_exporter.parse.times import Written
 from mlx_exporter.parse.views import as_json
 
+_YEAR_2005 = 1_104_537_600
+
 
 def run(args: Namespace) -> int:
     names = args.files or [STDIN]
     is_json = args.format == "json"
     summary, omissions = Summary(), Omissions()
     every: list[tuple[Placed, Fault]] = []
-    written = Written(time.time(), zone=Clock().zone())
     with progress(names, is_wanted=not (is_json and sys.stdout.isatty())) as advance:
         inputs = Inputs(omissions.add_problem, advance)
         for log in (log for name in names for log in inputs.logs(name)):
-            faults = _faults(log, written, summary, omissions)
+            faults = _faults(log, summary, omissions)
             if not is_json:
                 for place, fault in placed(faults, shown(log.name)):
                     summary.add(place, fault)
@@ -51,7 +52,7 @@ def run(args: Namespace) -> int:
     return 2 if omissions.has_failures else 0
 
 
-def _faults(log: Log, written: Written, summary: Summary, omissions: Omissions) -> Iterator[Fault]:
+def _faults(log: Log, summary: Summary, omissions: Omissions) -> Iterator[Fault]:
     head, is_empty = bytearray(), True
 
     def chunks() -> Iterator[bytes]:
@@ -61,6 +62,9 @@ def _faults(log: Log, written: Written, summary: Summary, omissions: Omissions) 
             yield chunk
 
     summary.logs += 1
+    # This gives a year to the dates that have none. Some archivers set every time to 1970 or 1980.
+    now = time.time()
+    written = Written(log.modified if _YEAR_2005 < log.modified < now else now, zone=Clock().zone())
     for found in scan_stream(chunks(), written):
         is_empty = False
         if isinstance(found, Gap):

@@ -14,10 +14,11 @@ def print_in_full(output: Console, fault: Fault, place: str) -> None:
     is_completion = fault.kind == "completion"
     title = BY_NAME[fault.code].text if is_completion else f"set-up failure: {cause_of(fault)}"
     output.print(f"{title[0].upper()}{title[1:]}", style="bold red")
+    producer = "a program that has no format here" if fault.producer == "other" else fault.producer
     rows = [
         *terminal.advice_rows(advice_on(fault).fitted(fault.producer)),
         ("", ""),
-        ("Found at", f"{place} (printed by {fault.producer})" if fault.line else place),
+        ("Found at", f"{place} (printed by {producer})" if fault.line else place),
         ("Time", time_of(fault)),
         ("Host", fault.origin.name),
         ("Device", fault.device or "not named in the log"),

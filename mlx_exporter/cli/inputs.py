@@ -60,7 +60,7 @@ class Inputs:
                 if file.isatty():
                     print("Paste the log, then press Ctrl-D on a new line.", file=sys.stderr)
                 unpacker = Unpacker(self._report, self._advance)
-                yield from unpacker.logs(name, file, is_named=is_named)
+                yield from unpacker.logs(name, file, status.st_mtime, is_named=is_named)
         except OSError as error:
             self._fail(name, error)
 

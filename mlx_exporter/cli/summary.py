@@ -9,6 +9,7 @@ from mlx_exporter.cli import terminal
 from mlx_exporter.cli.details import cause_of, print_in_full, time_of
 from mlx_exporter.cli.terminal import plural
 from mlx_exporter.cli.timeline import Placed
+from mlx_exporter.cqe.events import EVENTS
 from mlx_exporter.cqe.status import FLUSH
 from mlx_exporter.parse.fault import Fault, Kind
 from mlx_exporter.parse.views import meaning_of, owner_of
@@ -113,6 +114,8 @@ class Summary:
         if kind == "event":
             output.print("NIC events, which are not completion errors", style="bold red")
             _print_table(output, groups, total)
+            for code in list(dict.fromkeys(group.first.code for group in groups))[:_CAUSES_SHOWN]:
+                output.print(terminal.prose(f"{code}: {EVENTS[code].check}"))
             return
         if total > 1:
             which = "The first that is not a flush" if kind == "completion" else "The first"

@@ -32,6 +32,8 @@ class Log(NamedTuple):
     name: str
     # To be read before the next log is asked for. It ends early where the file is damaged.
     chunks: Iterator[bytes]
+    # When its file or member was last changed, in Unix seconds.
+    modified: float
 
 
 class Problem(NamedTuple):
@@ -54,9 +56,11 @@ class Unpacker:
         self._advance = advance
         self._bytes_by_depth: Counter[int] = Counter()
         self._is_refused = False
+        self._modified = 0.0
 
-    def logs(self, name: str, file: IO[bytes], *, is_named: bool) -> Iterator[Log]:
+    def logs(self, name: str, file: IO[bytes], modified: float, *, is_named: bool) -> Iterator[Log]:
         """A file that the user has named is read whatever it looks like."""
+        self._modified = modified
         yield from self._layer(name, file, 0, is_named)
         if self._is_refused:
             limit = f"{MAX_EXPANDED_BYTES >> 20} MiB and {MAX_RATIO} times its size"
@@ -82,7 +86,7 @@ class Unpacker:
             elif not is_named and _is_binary(name, head):
                 self._report(Problem(name, "is not text", is_failure=False))
             else:
-                yield Log(name, self._chunks(name, stream))
+                yield Log(name, self._chunks(name, stream), self._modified)
         except Exception as error:  # Each decompressor has errors of its own.
             self._fail(name, error)
 
@@ -105,6 +109,7 @@ class Unpacker:
                 archive.members.clear()  # type: ignore[attr-defined]
                 inner = f"{name}/{member.name.removeprefix('./').lstrip('/')}"
                 if member.isfile() and (file := archive.extractfile(member)):
+                    self._modified = member.mtime
                     yield from self._layer(inner, file, depth + 1, is_named=False)
                 elif not member.isdir():
                     self._report(Problem(inner, "is a link or a special file", is_failure=False))

@@ -24,7 +24,7 @@ EVENTS = {
     "device_reset": Event("The driver reset the adapter after a fault.", "host", _KERNEL_LOG),
     "recovery_failed": Event("The driver could not recover the adapter.", "host", _KERNEL_LOG),
     "command_failed": Event(
-        "The firmware refused a command, or a program's got no answer. Its syndrome is no CQE's.",
+        "A firmware command failed, such as one to create a queue. Its syndrome is not a CQE's.",
         "unknown",
         "See which command and status: `sudo dmesg -T | grep op_mod`.",
     ),

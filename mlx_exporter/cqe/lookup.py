@@ -49,7 +49,12 @@ def setup_readings(query: str) -> list[tuple[str, str | None]]:
     failure = next((failure for name, failure in names.items() if name in text), None)
     texts = (known for known in errnos.BY_TEXT if re.search(rf"\b{known}\b", text))
     errno = errnos.BY_TEXT.get(max(texts, key=len, default=""))
-    if failure and not errno and (number := re.search(r"\b\d{1,3}\b", text)):
+    # The number of a rejection is its reason.
+    if (
+        failure not in (None, "connect_rejected")
+        and not errno
+        and (number := re.search(r"\b\d{1,3}\b", text))
+    ):
         errno = errnos.BY_NUMBER.get(int(number[0]))
     if failure and errno:
         return [(failure, errno)]

@@ -19,8 +19,10 @@ FAILURE_BY_VERB = {
     "create_ah": "address_unresolved",
     "resolve_addr": "address_unresolved",
     "resolve_route": "address_unresolved",
+    "getaddrinfo": "address_unresolved",
     "open_device": "open_device_failed",
     "get_device_list": "no_device",
+    "create_event_channel": "no_device",
 }
 
 _ULIMIT = "Read the limit inside the job, container or service, not at a login: `ulimit -l`."
@@ -86,7 +88,10 @@ BY_FAILURE: dict[str, Advice] = {
         "application",
         "low",
         _NO_CAUSE,
-        ("Nothing listens on that port yet.", "The listener refused the connection's parameters."),
+        (
+            "With status 8, an invalid service ID: nothing listens on that port.",
+            "With status 28, consumer defined: the listener refused the connection itself.",
+        ),
         ("On the peer, see what listens: `rdma resource show cm_id`.", PEER_LOG),
     ),
     "open_device_failed": Advice(

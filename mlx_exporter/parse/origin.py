@@ -42,6 +42,7 @@ _is_tag = re.compile(
     rf"{_CODE}|trace|debug|info|notice|warn(ing)?|fatal|critical|err|mlx[45]|infiniband|rdma_rxe"
     r"|nvme(t_rdma)?|scsi|iser|isert|(svc|rpc)rdma|beegfs"
     r"|ib\d+(\.\w+)?|ib[ps]\d\w*|rxe\d*|l(net|ustre)|libfabric|pcieport|kernel|srun"
+    r"|libibverbs|librdmacm|modprobe|ksmbd|dmar|amd-vi|(?-i:Worker)"
     r"|slurm(d|ctld|stepd(-.*)?)?|std(out|err)|exception|\w*error|python[\d.]*",
     re.IGNORECASE,
 ).fullmatch

@@ -74,6 +74,7 @@ def test_silence_is_explained_and_nic_events_are_shown():
         assert words in shown
 
 
+NEW_YEAR_2025 = 1_735_693_200
 MIXED = case("qpevent-03") + case("modifyqp-01") + lines(nccl())
 
 
@@ -137,6 +138,16 @@ def test_within_a_log_times_overrule_the_lines_only_where_they_can_be_compared(t
     text = lines([f"[{time}] {nccl()}" for time in times])
 
     assert [f["line"] for f in objects(decode("--all", "--format", "json", text=text))] == order
+
+
+def test_a_date_with_no_year_takes_it_from_its_file_or_member(tmp_path):
+    (log := tmp_path / "syslog").write_text(f"Dec 31 23:59:58 n1 app: {nccl()}")
+    os.utime(log, (NEW_YEAR_2025, NEW_YEAR_2025))
+    run("tar", "-czf", tmp_path / "bundle.tgz", "-C", tmp_path, "syslog")
+
+    times = [fault["time"] for fault in objects(decode("--format", "json", tmp_path))]
+
+    assert times == ["2024-12-31T23:59:58"] * 2
 
 
 def test_advice_fits_the_producer_and_the_errno():

@@ -46,6 +46,7 @@ def test_a_misspelt_name_gets_a_suggestion():
         ("modify_qp_failed ENODATA", [("modify_qp_failed", "ENODATA")]),
         ("ibv_modify_qp 110", [("modify_qp_failed", "ETIMEDOUT")]),
         ("ibv_reg_mr_iova2 cannot allocate memory", [("reg_mr_failed", "ENOMEM")]),
+        ("connect_rejected 8", [("connect_rejected", None)]),
         ("no_device unknown", [("no_device", None)]),
         ("create_queue_failed", [("create_queue_failed", None), ("create_queue_failed", "ENOMEM")]),
         ("enomem", [("reg_mr_failed", "ENOMEM"), ("create_queue_failed", "ENOMEM")]),

@@ -37,3 +37,8 @@ def test_a_host_may_begin_like_a_program(host):
 )
 def test_what_only_stands_where_a_host_would_is_none(prefix):
     assert [fault.origin.name for fault in faults(prefix + nvme())] == [None]
+
+
+@pytest.mark.parametrize("tag", ["libibverbs", "modprobe", "ksmbd", "Worker"])
+def test_a_librarys_tag_is_no_host(tag):
+    assert [fault.origin.name for fault in faults(f"{tag}: {nvme()}")] == [None]

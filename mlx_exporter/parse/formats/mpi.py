@@ -1,7 +1,7 @@
 """MPI libraries, GASNet, and DAPL, which Intel MPI used."""
 
 from mlx_exporter.parse import roles
-from mlx_exporter.parse.formats.syntax import completion, setup
+from mlx_exporter.parse.formats.syntax import VERBS, completion, setup
 
 FORMATS = (
     # The vendor syndrome is decimal.
@@ -42,6 +42,7 @@ FORMATS = (
         r"@ \d++> (?:snd |rcv comp->)status=(?:%status|TIMEOUT)",
         status=12,
     ),
-    # The one line of its help text that is never wrapped.
+    # Fields of its help texts, which it sets in columns.
+    setup("openmpi", "", VERBS, r"Function:\s{2,}+%verb\(\)"),
     setup("openmpi", "memlock_limit", "Memlock limit:", r"Memlock limit: \d"),
 )

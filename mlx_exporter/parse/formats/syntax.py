@@ -33,8 +33,10 @@ _ADDRESS = r"[0-9a-fA-F:.]{2,45}+"
 _OPERATION_SPELLINGS = {"receive": "recv", "receiving": "recv", "sending": "send"}
 # How the names of RDMA devices begin, where a field can hold other names too.
 RDMA_DEVICE = r"(?:mlx[45]_|ib[pso]\d|ibP\d|roce|rxe|siw|bnxt_re|irdma|erdma|hfi1_)"
-VERBS = (*FAILURE_BY_VERB, "create_dct")
-_VERB = rf"\b(?:ibv_exp|ibv|ib|rdma|mlx5dv)_(?:{'|'.join(VERBS)})(?:_ex|_iova2?)?\b"
+_VERBS = (*FAILURE_BY_VERB, "create_dct")
+# As anchors. One of them is also the name of a call that many logs mention.
+VERBS = tuple(verb.replace("getaddrinfo", "rdma_getaddrinfo") for verb in _VERBS)
+_VERB = rf"\b(?:ibv_exp|ibv|ib|rdma|mlx5dv)_(?:{'|'.join(_VERBS)})(?:_ex|_iova2?)?\b"
 
 
 def _status_from_text(text: str) -> int:
@@ -63,7 +65,7 @@ def _address(text: str) -> str | None:
 
 
 def _verb(text: str) -> str:
-    return next(verb for verb in VERBS if verb in text).replace("dct", "qp")
+    return next(verb for verb in _VERBS if verb in text).replace("dct", "qp")
 
 
 def errno_from_text(text: str) -> str:

@@ -3,7 +3,7 @@
 import re
 
 from mlx_exporter.cqe.status import STATUSES
-from mlx_exporter.parse.formats.syntax import completion, event, setup
+from mlx_exporter.parse.formats.syntax import RDMA_DEVICE, completion, event, setup
 from mlx_exporter.parse.records import Notice, Report
 from mlx_exporter.parse.roles import APPLICATION
 
@@ -57,6 +57,14 @@ FORMATS = (
         r"(?:(?:: local=.{0,500}?)?: %errno_text)?",
         operation="modify_qp",
     ),
+    setup(
+        "mooncake",
+        "",
+        "Failed to open device",
+        rf"Failed to open device (?={RDMA_DEVICE})%device on port",
+        operation="open_device",
+    ),
+    setup("mooncake", "no_device", "No available RNIC", r"No available RNIC"),
     setup(
         "nvshmem",
         "",

@@ -44,7 +44,7 @@ _TEXTS = [text.lower() for text in (*_UNMISTAKABLE, *_ORDINARY, *_EVERYDAY)]
 # A value follows punctuation, a number or a word that announces it.
 _is_announced = words.lazily(
     r"(?:^|[-:=,;.!|>()\[\]\d]|(?i:status|err(?:or)?|fail(?:ed|ure)|with|completion|code|reason"
-    r"|wc|cqe?|success|due to|is|got|warn(?:ing)?|fatal))[\s\"'\\<{]*$"
+    r"|wc|cqe?|success|(?:failed|error) due to|is|got|warn(?:ing)?|fatal))[\s\"'\\<{]*$"
 )
 # And no sentence goes on from it.
 _goes_on = words.lazily(

@@ -36,7 +36,9 @@ _find_errno_text = words.lazily(ERRNO_TEXT)
 _find_errno_number = words.lazily(
     r"(?:\b(?i:errno|os error)\W{1,3}|^\W*fail\w*(?: with)?\W{0,3}-(?!1\b))(?P<number>\d{1,3})\b"
 )
-_says_it_failed = words.lazily(r"^(?:\([^()]*\))?\W*(?:call |has )?(?i:fail|error|returned null)")
+_says_it_failed = words.lazily(
+    r"^(?:\([^()]*\))?\W*(?:call |has )?(?i:fail(?!ing)|error|returned null)"
+)
 _said_it_fails = words.lazily(rf"(?i:{_COULD_NOT}|(?:fail\w*|error)(?: (?:in|on|at|calling))?)\W*$")
 # What a program logs at a low level, or gets round, is part of finding out what works.
 _has_low_level = words.lazily(

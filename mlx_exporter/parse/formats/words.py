@@ -29,14 +29,16 @@ says_failure = _words(
     r"fail(?:ed|s|ure)?|(?<!vendor.)(?<!(?-i:[A-Z])_)err(?:or|no)?|[a-z]+error|\w*exception"
     r"|bad|unexpected|fatal|panic(?:ked)?|unable|cannot|can't|could ?n[o']t|what(?=\(\))"
 )
-_names_other_transport = _words(
+# Disks, accelerators and other adapters have queues too, and GitLab has MRs.
+_names_something_else = _words(
     r"tcp|udp|https?|grpc|ssh|vpn|rdp|cxi|gni|psm[23]|efa|nvme|pcie|scsi|lpfc|qla2xxx|ena|gve|uring"
+    r"|crypto\w*|qat|opencl|vulkan|gitlab|[0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]"
 )
 _is_surely_rdma = _words(r"\w*rdma\w*|ibv|verbs|infiniband|roce|mlx[45]")
 _before_is_code = lazily(
     r"\$\d+ = |\((?:gdb|lldb)\)|(?:^|\s)#\d+\s+(?:0x|\w+ \()|Breakpoint \d|(?:^|\s)(?://|/\*)"
     r"|printf\s*\(|perror\(|\b(?:raise|throw) [\w:.]+\(|\b(?:if|while) \(|\bcase \w*$|#\s*define"
-    r"|\breturn \W$|\] = \W$|[=!]= ?$|^\s*(?:\||[-*] )|^#+ |`$|, \"$"
+    r"|\breturn \W$|\] = \W$|[=!]= ?$|^\s*(?:\||[-*] )|^#+ |`$|, \"$|<< \""
     r"|\b[ez]?grep\b|\becho\b|eq_read"
 )
 _after_is_code = lazily(r"%[sdmux]|\);\s*$|\{\w*\}|^\W*[=!]=")
@@ -61,7 +63,7 @@ def is_a_report(before: str, after: str) -> bool:
         or _after_is_code(after)
         or _is_prose(before)
         or sum(word in _SMALL_WORDS for word in before.lower().split()) > 2
-        or (_names_other_transport(before) and not _is_surely_rdma(f"{before} {after}"))
+        or (_names_something_else(before) and not _is_surely_rdma(f"{before} {after}"))
     )
 
 
