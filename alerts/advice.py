@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from mlx_exporter.cqe.advice import BY_PAIR, BY_STATUS, OWNERS, Advice
+from mlx_exporter.cqe.advice import BY_PAIR, BY_STATUS
 from mlx_exporter.cqe.events import EVENTS
 from mlx_exporter.cqe.setup import BY_ERRNO, BY_FAILURE
 from mlx_exporter.cqe.status import STATUSES, Status, hex_code
+from mlx_exporter.cqe.terms import OWNERS, Advice
 
 RUNBOOKS = Path(__file__).with_name("runbooks.md")
 MARKER = "<!-- `python -m alerts` writes the rest from mlx_exporter/cqe. Do not edit it here. -->"

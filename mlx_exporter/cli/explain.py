@@ -9,11 +9,12 @@ from rich.console import Console
 
 from mlx_exporter.cli import terminal
 from mlx_exporter.config.values import ConfigError
-from mlx_exporter.cqe.advice import BY_STATUS, OWNERS, advise
+from mlx_exporter.cqe.advice import BY_STATUS, advise
 from mlx_exporter.cqe.events import EVENTS
 from mlx_exporter.cqe.lookup import Reading, readings, setup_readings
 from mlx_exporter.cqe.setup import BY_FAILURE, advise_setup
 from mlx_exporter.cqe.status import BY_NAME, STATUSES, hex_code
+from mlx_exporter.cqe.terms import OWNERS
 
 _NO_MEANING = (
     "No source or public report that we know gives this vendor syndrome a meaning. "

@@ -8,8 +8,9 @@ from rich.text import Text
 
 from mlx_exporter.cli import terminal
 from mlx_exporter.config.probes import Probe
-from mlx_exporter.cqe.advice import OWNERS, advise
+from mlx_exporter.cqe.advice import advise
 from mlx_exporter.cqe.status import BY_NAME, hex_code
+from mlx_exporter.cqe.terms import OWNERS
 from mlx_exporter.perftest.report import expected, grade, measured, path
 from mlx_exporter.perftest.result import Failure, Measurement, Result, Skip
 from mlx_exporter.perftest.verdict import verdict_on

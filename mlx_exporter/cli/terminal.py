@@ -7,8 +7,9 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from mlx_exporter.cqe.advice import BY_PAIR, OWNERS, Advice
+from mlx_exporter.cqe.advice import BY_PAIR
 from mlx_exporter.cqe.errnos import text_of
+from mlx_exporter.cqe.terms import OWNERS, Advice
 
 Row = tuple[str, RenderableType | None]
 

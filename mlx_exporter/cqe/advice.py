@@ -5,40 +5,9 @@ reports, and `evidence` says which. One vendor value can mean different things u
 statuses, so they are keyed by the pair.
 """
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
 
-Owner = Literal["application", "host", "fabric", "none", "unknown"]
-Confidence = Literal["high", "medium", "low"]
-
-OWNERS: dict[Owner, str] = {
-    "application": "the program that made the request, or its library",
-    "host": "a host's drivers, firmware or PCIe set-up",
-    "fabric": "the network path, or the peer at its end",
-    "none": "nobody: this is a consequence of something else",
-    "unknown": "not known from this error alone",
-}
-_PROGRAMS = ("NCCL", "UCX", "perftest")
-
-
-@dataclass(frozen=True, slots=True)
-class Advice:
-    meaning: str
-    owner: Owner
-    confidence: Confidence
-    evidence: str
-    causes: tuple[str, ...] = ()
-    checks: tuple[str, ...] = ()
-
-    def fitted(self, *producers: str | None) -> "Advice":
-        """Without the sentences for other programs, which begin with their names."""
-        others = tuple(f"{name}: " for name in _PROGRAMS if name.lower() not in producers)
-
-        def fitting(sentences: tuple[str, ...]) -> tuple[str, ...]:
-            return tuple(sentence for sentence in sentences if not sentence.startswith(others))
-
-        return replace(self, causes=fitting(self.causes), checks=fitting(self.checks))
-
+from mlx_exporter.cqe.terms import Advice, Confidence
 
 VERSIONS = "Note the driver and firmware versions: `mlx-exporter doctor`."
 PEER_LOG = "Read the peer's log for the same second."

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mlx_exporter.cqe.advice import Owner
+from mlx_exporter.cqe.terms import Owner
 
 
 @dataclass(frozen=True, slots=True)

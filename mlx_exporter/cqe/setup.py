@@ -6,7 +6,8 @@ reports that state a cause; some are their author's diagnosis, with no rerun sho
 
 from dataclasses import replace
 
-from mlx_exporter.cqe.advice import PEER_LOG, PEERMEM, VERSIONS, Advice
+from mlx_exporter.cqe.advice import PEER_LOG, PEERMEM, VERSIONS
+from mlx_exporter.cqe.terms import Advice
 
 # The calls that set a connection up, and what it is called when each fails.
 FAILURE_BY_VERB = {

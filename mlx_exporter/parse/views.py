@@ -4,11 +4,12 @@ from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from mlx_exporter.cqe.advice import Advice, Owner, advise
+from mlx_exporter.cqe.advice import advise
 from mlx_exporter.cqe.events import EVENTS
 from mlx_exporter.cqe.layout import ErrorCqe, decode_cqe
 from mlx_exporter.cqe.setup import advise_setup
 from mlx_exporter.cqe.status import hex_code
+from mlx_exporter.cqe.terms import Advice, Owner
 from mlx_exporter.parse.fault import Fault, Kind
 
 _ROW_BYTES = 16

@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import msgspec
 
-from mlx_exporter.cqe.advice import OWNERS
 from mlx_exporter.cqe.events import EVENTS
 from mlx_exporter.cqe.status import BY_NAME
+from mlx_exporter.cqe.terms import OWNERS
 from mlx_exporter.parse.echoes import Echoes, sighting_key
 from mlx_exporter.parse.memory import Memory, pack
 from mlx_exporter.sources.kernel import KernelMark

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.ledger import Ledger
-from mlx_exporter.cqe.advice import OWNERS, advise
+from mlx_exporter.cqe.advice import advise
 from mlx_exporter.cqe.events import EVENTS
 from mlx_exporter.cqe.setup import advise_setup
 from mlx_exporter.cqe.status import BY_NAME, FLUSH
+from mlx_exporter.cqe.terms import OWNERS
 from mlx_exporter.host.checks import check_host
 from mlx_exporter.host.reader import HostReader
 from mlx_exporter.host.values import gigabits

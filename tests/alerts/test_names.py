@@ -11,9 +11,10 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from mlx_exporter.counting.books import DROP_REASONS
-from mlx_exporter.cqe.advice import BY_STATUS, OWNERS
+from mlx_exporter.cqe.advice import BY_STATUS
 from mlx_exporter.cqe.events import EVENTS
 from mlx_exporter.cqe.setup import BY_FAILURE
+from mlx_exporter.cqe.terms import OWNERS
 from mlx_exporter.metrics.ethtool import EthtoolCollector
 from mlx_exporter.metrics.probes import ProbeCollector
 from mlx_exporter.perftest.result import Reason

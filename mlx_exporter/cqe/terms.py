@@ -1,0 +1,35 @@
+"""What advice on any kind of fault is made of."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+Owner = Literal["application", "host", "fabric", "none", "unknown"]
+Confidence = Literal["high", "medium", "low"]
+
+OWNERS: dict[Owner, str] = {
+    "application": "the program that made the request, or its library",
+    "host": "a host's drivers, firmware or PCIe set-up",
+    "fabric": "the network path, or the peer at its end",
+    "none": "nobody: this is a consequence of something else",
+    "unknown": "not known from this error alone",
+}
+_PROGRAMS = ("NCCL", "UCX", "perftest")
+
+
+@dataclass(frozen=True, slots=True)
+class Advice:
+    meaning: str
+    owner: Owner
+    confidence: Confidence
+    evidence: str
+    causes: tuple[str, ...] = ()
+    checks: tuple[str, ...] = ()
+
+    def fitted(self, *producers: str | None) -> "Advice":
+        """Without the sentences for other programs, which begin with their names."""
+        others = tuple(f"{name}: " for name in _PROGRAMS if name.lower() not in producers)
+
+        def fitting(sentences: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(sentence for sentence in sentences if not sentence.startswith(others))
+
+        return replace(self, causes=fitting(self.causes), checks=fitting(self.checks))
