@@ -87,6 +87,17 @@ def test_generations_with_the_same_content(follow, log, how):
     assert rig.counts() == {"d0": 23}
 
 
+def test_a_log_that_is_refilled_with_the_very_bytes_of_its_copy(follow, log):
+    log.touch()
+    rig = follow(log)
+    for number in range(6):
+        append(log, record(0) * 3)
+        assert rig.counts() == {"d0": 3 * (number + 1)}
+        logrotate(log, "rotate 3", "copytruncate" if number % 2 else "create")
+        # The file system's clock is too coarse to tell the copy's time from the next write's.
+        os.utime(log.with_name("app.log.1"), (0, log.stat().st_mtime - 1))
+
+
 def test_a_copy_is_not_read_before_the_truncation_or_after(follow, log):
     log.touch()
     rig = follow(log)

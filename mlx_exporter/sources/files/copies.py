@@ -61,7 +61,8 @@ def judge_copies(
         size, age = file.status.st_size, file.status.st_mtime_ns
         copy, live = handles.get(file.key, file.path), handles.get(log.key, log.path)
         fresh = replace(file.cursor(log.stream, copy), is_copy=True)
-        if copy.starts_like(live, size) and (copies.holds_log or not is_truncated or not size):
+        is_refilled = is_truncated or _was_rewritten(os.fstat(live.descriptor), file.status)
+        if copy.starts_like(live, size) and (copies.holds_log or not is_refilled or not size):
             if file.may_be_unfinished(now):
                 copies.waiting.append(file.key)
             elif not file.entry.is_match:  # A backup.
@@ -82,6 +83,11 @@ def judge_copies(
             copies.cursors.append(copy.at_end(fresh, file.status))
     copies.holds_log |= was_overtaken
     return copies
+
+
+def _was_rewritten(log: os.stat_result, copy: os.stat_result) -> bool:
+    """Written to since the copy and yet no longer, it was truncated, whatever it now holds."""
+    return log.st_size == copy.st_size and log.st_mtime_ns > copy.st_mtime_ns
 
 
 def rewound(log: Cursor, *, is_restart: bool = False) -> Cursor:

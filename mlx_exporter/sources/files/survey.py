@@ -143,6 +143,7 @@ class Survey:
             self._judge_archives(archives, successors)
         # Their copies are for `judge_copies`.
         left_out = {cursor.path for cursor in self._truncated.values()}
+        logs = {cursor.path: cursor for cursor in self._cursors.values() if cursor.is_live}
         copying = {cursor.stream for cursor in parked}
         for file in files:
             log = file.entry.rotated_from
@@ -152,9 +153,17 @@ class Survey:
                 self._settle(file, Undecided.UNFINISHED)
             elif self._gone:
                 try:
-                    self._settle(file, successors.of_file(file))
+                    if not self._is_twin(file, logs.get(log or "")):
+                        self._settle(file, successors.of_file(file))
                 except OSError as error:
                     self._table.note(file.path, error)
+
+    def _is_twin(self, file: NewFile, log: Cursor | None) -> bool:
+        """A copy of the log as it stands is for `judge_copies`, whatever else it resembles."""
+        if not (log and log.offset and file.status.st_size):
+            return False
+        live = self._handles.get(log.key, log.path)
+        return self._handles.get(file.key, file.path).starts_like(live, file.status.st_size)
 
     def _judge_archives(self, archives: list[NewFile], successors: Successors) -> None:
         before = self._before
