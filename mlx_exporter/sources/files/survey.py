@@ -153,17 +153,14 @@ class Survey:
                 self._settle(file, Undecided.UNFINISHED)
             elif self._gone:
                 try:
-                    if not self._is_twin(file, logs.get(log or "")):
+                    if not self._is_copy_of(file, logs.get(log or "")):
                         self._settle(file, successors.of_file(file))
                 except OSError as error:
                     self._table.note(file.path, error)
 
-    def _is_twin(self, file: NewFile, log: Cursor | None) -> bool:
-        """A copy of the log as it stands is for `judge_copies`, whatever else it resembles."""
-        if not (log and log.offset and file.status.st_size):
-            return False
-        live = self._handles.get(log.key, log.path)
-        return self._handles.get(file.key, file.path).starts_like(live, file.status.st_size)
+    def _is_copy_of(self, file: NewFile, log: Cursor | None) -> bool:
+        """A copy of a log that is still there is for `judge_copies`, whatever it resembles."""
+        return bool(log and log.offset and self._handles.get(file.key, file.path).holds(log))
 
     def _judge_archives(self, archives: list[NewFile], successors: Successors) -> None:
         before = self._before
