@@ -1,6 +1,7 @@
 """Runs the exporter until a signal, and reloads it on SIGHUP."""
 
 import asyncio
+import gc
 import logging
 import resource
 import signal
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _DESCRIPTORS = 8192
 _READ_SECONDS = 10
+_TIDY_SECONDS = 30
 
 
 async def serve(
@@ -43,6 +45,7 @@ async def serve(
     try:
         await exporter.start()
         log.info("mlx-exporter %s listening on %s", __version__, address_of(listener))
+        jobs.start("tidying", _keep_tidy)
         if read_settings:
             jobs.start("reloading", lambda: _keep_reloading(exporter, read_settings, hangup))
         await stop.wait()
@@ -50,6 +53,13 @@ async def serve(
         await jobs.close()
     await exporter.close()
     log.info("stopped")
+
+
+async def _keep_tidy() -> None:
+    """Only a full collection empties Python's free lists, which pin the pages of past storms."""
+    while True:
+        await asyncio.sleep(_TIDY_SECONDS)
+        gc.collect()
 
 
 async def _keep_reloading(
