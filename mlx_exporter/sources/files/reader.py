@@ -91,7 +91,7 @@ class LogReader:
     async def _read(self, cursor: Cursor, backlog: Backlog) -> bool:
         started = self._clock.monotonic()
         try:
-            chunk = await self._chunks.read(cursor)
+            chunk = await self._chunks.read(cursor, backlog.chunk_bytes)
         except ArchiveError as error:
             log.warning(
                 "log source %s: cannot unpack %r: %s", self._source.name, cursor.path, error
@@ -111,16 +111,17 @@ class LogReader:
             self._archive = None
             return cursor.missing_since is not None
         backlog.seconds += self._clock.monotonic() - started
-        started = self._clock.monotonic()
+        started, offset = self._clock.monotonic(), cursor.offset
         if not self._deliver(cursor, chunk, backlog, started + TURN_SECONDS):
             self._turns.add(cursor.stream, cursor.key)
+        backlog.size_next_chunk(cursor.offset - offset)
         await rest_after(self._clock.monotonic() - started)
         return True
 
     def _deliver(self, cursor: Cursor, chunk: Chunk, backlog: Backlog, deadline: float) -> bool:
         """Feed as much of a chunk as the turn allows. Tells whether the file's end was reached."""
         buffer, (position, _, status) = self._chunks.buffer, chunk
-        is_full = chunk.end == len(buffer)
+        is_full = chunk.end == backlog.chunk_bytes
         # An unfinished line is left in the file, which remembers it for free.
         end = max(position, buffer.rfind(b"\n", position, chunk.end) + 1)
         is_final = not is_full and end < chunk.end and self._is_finished(cursor, status)

@@ -10,6 +10,9 @@ from mlx_exporter.sources.positions import Key
 # The largest stays in the CPU's cache. The smallest is quick, whatever it holds.
 _LARGEST_PIECE_BYTES = 128 * 1024
 _SMALLEST_PIECE_BYTES = 2 * 1024
+# A large read spreads the cost of the hop to the thread, but what a turn leaves is read again.
+LARGEST_CHUNK_BYTES = 1024 * 1024
+_SMALLEST_CHUNK_BYTES = 256 * 1024
 
 
 @dataclass(slots=True)
@@ -21,6 +24,10 @@ class Backlog:
     seconds: float
     files: set[Key] = field(default_factory=set)
     piece_bytes: int = 4 * _SMALLEST_PIECE_BYTES
+    chunk_bytes: int = _SMALLEST_CHUNK_BYTES
+
+    def size_next_chunk(self, bytes_used: int) -> None:
+        self.chunk_bytes = min(max(2 * bytes_used, _SMALLEST_CHUNK_BYTES), LARGEST_CHUNK_BYTES)
 
     def charge(self, seconds: float) -> None:
         """Note what a piece took, and size the next so that it fits in a turn."""
