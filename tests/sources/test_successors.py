@@ -9,6 +9,7 @@ import shutil
 import pytest
 
 from mlx_exporter.sources.files import successors
+from mlx_exporter.sources.files.successors import Successors
 from tests.parse.samples import echo, lines, nccl
 from tests.sources.logs import each_once, logrotate, record
 from tests.support.exporter import append
@@ -264,6 +265,30 @@ def test_a_file_that_two_sources_know_by_different_names_shows(follow, folder, l
     shutil.move(log, folder / "done.out")
 
     assert (rig.counts(), rig.dropped()) == ({"d0": 2}, {"shared_file": 1})
+
+
+def test_a_copy_that_is_finished_during_a_look_succeeds_no_like_generation(
+    follow, log, monkeypatch
+):
+    rig, copy, text = follow(log), log.with_name("app.log.1"), record(0) * 40
+    append(log, text)
+    rig.look()
+    log.rename(oldest := log.with_name("app.log.2"))
+    append(log, text)
+    rig.look()
+    oldest.unlink()
+    append(copy, text[:100])
+    of_file = Successors.of_file
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            Successors, "of_file", lambda *args: copy.write_bytes(text) and of_file(*args)
+        )
+        rig.look()
+
+    os.utime(copy, (0, copy.stat().st_mtime - 1))
+    log.write_bytes(text)
+
+    assert rig.counts() == {"d0": 120}
 
 
 def test_a_source_that_gets_its_name_back_reads_nothing_again(follow, folder):

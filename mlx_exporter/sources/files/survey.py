@@ -153,8 +153,10 @@ class Survey:
                 self._settle(file, Undecided.UNFINISHED)
             elif self._gone:
                 try:
-                    if not self._is_copy_of(file, logs.get(log or "")):
-                        self._settle(file, successors.of_file(file))
+                    verdict = successors.of_file(file)
+                    # Asked last, since the copy may be growing.
+                    if verdict and not self._is_copy_of(file, logs.get(log or "")):
+                        self._settle(file, verdict)
                 except OSError as error:
                     self._table.note(file.path, error)
 
