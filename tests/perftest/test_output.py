@@ -1,6 +1,6 @@
 import pytest
 
-from mlx_exporter.parse.stream import scan
+from mlx_exporter import scan
 from mlx_exporter.perftest.output import judge, parse_table
 from mlx_exporter.perftest.result import Reason, Transcript
 from tests.perftest.rig import CAPTURES, GOOD_RUN
