@@ -123,9 +123,7 @@ class Merger:
             error.role, error.producer = report.role, report.producer
         if report.cqe:  # The CQE knows the operation better than its consumer does.
             error.operation = report.operation
-        for fact in _FACTS:
-            if getattr(error, fact) is None:
-                setattr(error, fact, getattr(report, fact))
+        error.learn(_FACTS, report)
         if report.time and not error.time:
             error.time, error.timestamp = report.time, report.timestamp
         if not error.origin.name:

@@ -36,6 +36,9 @@ class Notices:
         self._found = found
         self._keep(kept)
 
+    def __len__(self) -> int:
+        return len(self._kept)
+
     @property
     def kept(self) -> list[Notice]:
         return list(self._kept.values())
@@ -155,6 +158,4 @@ def _absorb(fault: Notice, sequel: Notice) -> None:
         fault.code = sequel.code
     if fault.producer == "other":
         fault.producer = sequel.producer
-    for fact in _FACTS:
-        if getattr(fault, fact) is None:
-            setattr(fault, fact, getattr(sequel, fact))
+    fault.learn(_FACTS, sequel)

@@ -105,7 +105,7 @@ def _joined(run: list[Line]) -> Iterator[Line]:
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:
     reached = 0
-    for anchor, at, _ in find_anchors(text.encode()):
+    for anchor, at in find_anchors(text.encode()):
         for entry in (*FORMATS_BY_ANCHOR[anchor], *FALLBACKS_BY_ANCHOR[anchor]):
             if at >= reached and (span := entry.span(text, at, reached)):
                 reached = span[1]

@@ -29,7 +29,7 @@ WRAPPER_TEST_BY_ANCHOR = [
     re.compile(_WRAPPERS[anchor]).match if anchor in _WRAPPERS else None for anchor in ANCHORS
 ]
 
-Hit = tuple[int, int, int]  # The anchor's index, its start and its end.
+Hit = tuple[int, int]  # The anchor's index and its start.
 
 _LENGTHS = [len(anchor) for anchor in ANCHORS]
 _database = hyperscan.Database()
@@ -56,7 +56,7 @@ def find_anchors(data: bytes) -> list[Hit]:
     hits: list[Hit] = []
 
     def note(anchor: int, _start: int, end: int, _flags: int, _context: object) -> None:
-        hits.append((anchor, end - _LENGTHS[anchor], end))
+        hits.append((anchor, end - _LENGTHS[anchor]))
 
     _database.scan(data, note, scratch=_thread.scratch)
     return hits

@@ -45,7 +45,7 @@ class LineReader:
     def size_bytes(self) -> int:
         echoes = self.echoes
         records = len(self.merger) + len(self.merger.pending) + len(self.dumps.open)
-        records += len(self.notices.kept) + len(self.notices.rdma_off)
+        records += len(self.notices) + len(self.notices.rdma_off)
         notes = len(echoes.has_original) + len(echoes.first_named) + len(self.banners.by_host)
         return records * _RECORD_BYTES + (notes + (echoes.announced_at is not None)) * _NOTE_BYTES
 
@@ -56,12 +56,12 @@ class LineReader:
             self.dumps.stop_waiting_for_detail()
         had_open_dumps = len(open_dumps)
         consumed = 0
-        for anchor, at, _ in hits:
+        for anchor, at in hits:
             at -= shift
             if at >= consumed:
                 consumed = self._read_message(text, FORMATS_BY_ANCHOR[anchor], at, consumed)
         if not consumed:
-            for anchor, at, _ in hits[:_FALLBACK_TRIES]:
+            for anchor, at in hits[:_FALLBACK_TRIES]:
                 if self._read_message(text, FALLBACKS_BY_ANCHOR[anchor], at - shift, 0):
                     break
         if self.notices.doubted:

@@ -54,6 +54,12 @@ class Record(
             return abs((self.time - other.time).total_seconds())
         return abs(self.written - other.written)
 
+    def learn(self, facts: tuple[str, ...], other: "Record") -> None:
+        """Take the facts that it lacks from another record, which tells of the same thing."""
+        for fact in facts:
+            if getattr(self, fact) is None:
+                setattr(self, fact, getattr(other, fact))
+
     def place_at(self, other: "Record") -> None:
         """Take the place and time of another record, which tells of the same thing."""
         self.prefix, self.offset, self.line = other.prefix, other.offset, other.line

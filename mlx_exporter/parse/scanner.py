@@ -166,7 +166,7 @@ class Scanner:
         total = len(hits)
         while index < total:
             first = index
-            anchor, at, _ = hits[index]
+            anchor, at = hits[index]
             index += 1
             if at >= end:
                 break

@@ -8,7 +8,7 @@ from mlx_exporter.parse.formats.syntax import Format, completion
 from mlx_exporter.parse.records import Dump, DumpKind, Report
 
 # `infiniband mlx5_0: dump_cqe:272:(pid 0): `, which older kernels write without the first word.
-_MLX5_IB = r"%device:\s*+\w++:\d++:\(pid \d++\):\s*+$"
+MLX5_IB = r"%device:\s*+\w++:\d++:\(pid \d++\):\s*+$"
 _MLX4_EN = r"mlx4_en:? (?:\S++ )?%netdev: $"
 _LOCAL_QP_OPERATION = 2
 
@@ -26,14 +26,14 @@ def _with_queue(report: Report, match: re.Match[str], _before: str) -> Report:
 FORMATS = (
     # The name after `mlx5:` is the host's, not a device's.
     Format("got completion with error:", r"got completion with error:", partial(Dump, "libmlx5")),
-    Format("dump error cqe", r"dump error cqe", partial(Dump, "mlx5_ib"), before=_MLX5_IB),
+    Format("dump error cqe", r"dump error cqe", partial(Dump, "mlx5_ib"), before=MLX5_IB),
     Format("Error CQE", r"Error CQE: at", partial(Dump, "dpdk")),
     completion(
         "mlx5_ib",
         roles.KERNEL_STATUS,
         "WC error",
         r"WC error: %status,",
-        before=_MLX5_IB,
+        before=MLX5_IB,
         refine=partial(_rows_follow, "mlx5_ib"),
     ),
     completion(
@@ -41,14 +41,14 @@ FORMATS = (
         roles.KERNEL_DEBUG,
         "vendor syndrome",
         r"syndrome %syndrome_hex, vendor syndrome %vendor_hex",
-        before=_MLX5_IB,
+        before=MLX5_IB,
     ),
     completion(
         "mlx5_ib",
         roles.KERNEL_CONSUMER,
         "reg umr failed",
         r"reg umr failed \(%status\)",
-        before=_MLX5_IB,
+        before=MLX5_IB,
     ),
     completion(
         "mlx5_eth",

@@ -240,8 +240,9 @@ def setup(
     **known: Any,
 ) -> Format:
     """A message that reports a set-up failure. If `failure` is empty, the operation decides it."""
-    known = {"topic": failure, "wordings": (wording(pattern),), **known}
-    make = partial(Notice, "setup", failure, producer, **known)
+    make = partial(
+        Notice, "setup", failure, producer, topic=failure, wordings=(wording(pattern),), **known
+    )
     return Format(anchor, pattern, make, before, needs_before, refine)
 
 

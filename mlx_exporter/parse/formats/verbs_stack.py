@@ -2,6 +2,7 @@
 
 import re
 
+from mlx_exporter.parse.formats.drivers import MLX5_IB
 from mlx_exporter.parse.formats.syntax import setup
 from mlx_exporter.parse.records import Notice
 
@@ -74,7 +75,7 @@ FORMATS = (
         "",
         "umem get failed",
         r"umem get failed \((?:-%errno\))?",
-        before=r"%device:\s*+\w++:\d++:\(pid \d++\):\s*+$",
+        before=MLX5_IB,
         needs_before=True,
         operation="reg_mr",
     ),
