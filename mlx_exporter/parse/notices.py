@@ -54,7 +54,7 @@ class Notices:
         if not notice.topic or (notice.count > 1 and not notice.is_doubted):
             self._found.append(notice)
             return
-        own = self._by_process[notice.origin]
+        own = self._by_process.get(notice.origin, [])
         for earlier in (*own[: -_REACH - 1 : -1], *reversed(self._latest)):
             if id(earlier) in self._kept and _is_sequel(notice, earlier):
                 _absorb(earlier, notice)
@@ -95,11 +95,13 @@ class Notices:
     def _settle(self, origin: Origin, *, is_harmless: bool) -> None:
         # In a paste, only some lines may have kept their prefix.
         latest = (n.origin for n in self._latest if n.origin.agrees(origin))
-        for process in [origin] if origin in self.doubted else latest:
-            for notice in self.doubted.pop(process, ()):
+        for process in [origin] if origin in self.doubted else self.doubted.keys() & latest:
+            for notice in self.doubted.pop(process):
                 notice.is_doubted = False
                 if is_harmless:
                     del self._kept[id(notice)]
+            if rest := [n for n in self._by_process.pop(process, ()) if id(n) in self._kept]:
+                self._by_process[process] = rest
 
     def _make_room(self) -> None:
         """Many at once, since the indexes are made anew."""

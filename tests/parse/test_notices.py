@@ -1,9 +1,12 @@
 """Set-up failures across lines, ranks and time."""
 
+import gc
+
 import pytest
 
 from mlx_exporter.parse import notices
 from mlx_exporter.parse.memory import pack, unpack
+from mlx_exporter.parse.origin import Origin
 from mlx_exporter.parse.scanner import Scanner
 from tests.parse.samples import case, errors, faults, gaps, lines, nccl, says
 from tests.parse.wrappers import WRAPPERS
@@ -106,3 +109,17 @@ def test_every_kind_comes_in_the_order_of_its_lines():
     text = lines(says(UNABLE), nccl(), "mlx5_core 0000:3b:00.0 eth2: Link down", ["step"] * 200_000)
 
     assert [fault.kind for fault in faults(text)] == ["setup", "completion", "event"]
+
+
+def test_failures_that_prove_harmless_are_not_kept():
+    scanner = Scanner()
+    before = len(origins_alive())
+
+    scanner.feed(lines([says(m, rank) for rank in RANKS for m in (UNABLE, USING)]).encode())
+
+    assert len(origins_alive()) - before < 200  # A cache holds the latest.
+
+
+def origins_alive():
+    held = gc.get_referents(*gc.get_objects())
+    return {id(thing) for thing in held if type(thing) is Origin}
