@@ -1,7 +1,8 @@
 """Every command's flags and help."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 
 from mlx_exporter.version import __version__
@@ -18,6 +19,7 @@ def parse(argv: Sequence[str]) -> Namespace:
     for name, summary, add_flags in (
         ("serve", "run the Prometheus exporter (the default)", _serve),
         ("decode", "decode the RDMA errors in saved or pasted logs", _decode),
+        ("postmortem", "say which node to drain, from a failed job's logs", _postmortem),
         ("explain", "say what a status, syndrome, set-up failure or NIC event means", _explain),
         ("doctor", "check this host's adapters, ports and drivers", _doctor),
         ("probe", "run perftest probes once, now, and give a verdict", _probe),
@@ -98,7 +100,7 @@ def _serve(parser: ArgumentParser) -> None:
     _add_version(parser)
 
 
-def _decode(parser: ArgumentParser) -> None:
+def _add_paths(parser: ArgumentParser) -> None:
     parser.add_argument(
         "files",
         nargs="*",
@@ -106,12 +108,38 @@ def _decode(parser: ArgumentParser) -> None:
         help="logs, folders or tar archives, plain or as gz, bz2, xz or zst; "
         "without one, standard input",
     )
+
+
+def _decode(parser: ArgumentParser) -> None:
+    _add_paths(parser)
     _add_format(parser, "json prints one object per failed completion, one a line")
     parser.add_argument(
         "--all",
         action="store_true",
         help="in JSON, set-up failures and NIC events too, earliest first; text always has them",
     )
+
+
+def _postmortem(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "Give one job's output, and any kernel logs from `dmesg -T` as HOST.dmesg. "
+        "The exit status is 0 whatever the verdict."
+    )
+    _add_paths(parser)
+    parser.add_argument(
+        "--hosts", type=Path, metavar="FILE", help="names for addresses, in the form of /etc/hosts"
+    )
+    for flag, side in ("--since", "before"), ("--until", "after"):
+        summary = f"leave out what was logged {side} a time such as '2026-12-24 03:00'"
+        parser.add_argument(flag, type=_time, metavar="TIME", help=summary)
+    _add_format(parser, "json prints the verdict as one object")
+
+
+def _time(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text.strip().upper()).astimezone()
+    except (ValueError, OverflowError):
+        raise ArgumentTypeError(f"{text!r} is not a time such as '2026-12-24 03:00'") from None
 
 
 def _explain(parser: ArgumentParser) -> None:

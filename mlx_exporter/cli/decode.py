@@ -2,26 +2,21 @@
 
 import json
 import sys
-import time
 from argparse import Namespace
 from collections.abc import Iterator
 
-from mlx_exporter.cli.inputs import STDIN, Inputs, shown
+from mlx_exporter.cli.inputs import STDIN, Inputs, shown, written
 from mlx_exporter.cli.omissions import Omissions
 from mlx_exporter.cli.progress import progress
 from mlx_exporter.cli.summary import Summary
 from mlx_exporter.cli.terminal import console
 from mlx_exporter.cli.timeline import Placed, placed
 from mlx_exporter.cli.unpacking import Log
-from mlx_exporter.clock import Clock
 from mlx_exporter.parse.bare import read_bare_dumps
 from mlx_exporter.parse.fault import Fault, Gap
 from mlx_exporter.parse.limits import MAX_PASTE_BYTES
 from mlx_exporter.parse.stream import scan_stream
-from mlx_exporter.parse.times import Written
 from mlx_exporter.parse.views import as_json
-
-_YEAR_2005 = 1_104_537_600
 
 
 def run(args: Namespace) -> int:
@@ -62,10 +57,7 @@ def _faults(log: Log, summary: Summary, omissions: Omissions) -> Iterator[Fault]
             yield chunk
 
     summary.logs += 1
-    # This gives a year to the dates that have none. Some archivers set every time to 1970 or 1980.
-    now = time.time()
-    written = Written(log.modified if _YEAR_2005 < log.modified < now else now, zone=Clock().zone())
-    for found in scan_stream(chunks(), written):
+    for found in scan_stream(chunks(), written(log)):
         is_empty = False
         if isinstance(found, Gap):
             omissions.add_gap(found, log.name)

@@ -3,12 +3,16 @@
 import os
 import stat
 import sys
+import time
 from collections.abc import Callable, Iterator
 
 from mlx_exporter.cli.terminal import printable
 from mlx_exporter.cli.unpacking import Log, Problem, Unpacker
+from mlx_exporter.clock import Clock
+from mlx_exporter.parse.times import Written
 
 STDIN = "-"
+_YEAR_2005 = 1_104_537_600
 
 
 class Inputs:
@@ -66,6 +70,12 @@ class Inputs:
 
     def _fail(self, name: str, error: OSError) -> None:
         self._report(Problem(name, f"cannot be read: {error.strerror}"))
+
+
+def written(log: Log) -> Written:
+    """This gives a year to dates that have none. Some archivers set every time to 1970 or 1980."""
+    now = time.time()
+    return Written(log.modified if _YEAR_2005 < log.modified < now else now, zone=Clock().zone())
 
 
 def shown(name: str) -> str:

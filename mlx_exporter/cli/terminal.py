@@ -32,11 +32,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def prose(text: str) -> Text:
+def prose(text: str, indent: str = "") -> Text:
     """Our own sentences, in which `backticks` hold commands."""
     # A closing command gets a line of its own, to be copied whole.
-    styled = Text(re.sub(r": `([^`]+)`\.$", r":\n$ \1", text))
-    styled.highlight_regex(r"`[^`]+`|(?<=\n)\$ .*", "cyan")
+    styled = Text(re.sub(r": `([^`]+)`\.$", rf":\n{indent}$ \1", text))
+    styled.highlight_regex(r"`[^`]+`|(?<=\n) *\$ .*", "cyan")
     return styled
 
 

@@ -43,7 +43,7 @@ _is_tag = re.compile(
     r"|nvme(t_rdma)?|scsi|iser|isert|(svc|rpc)rdma|beegfs"
     r"|ib\d+(\.\w+)?|ib[ps]\d\w*|rxe\d*|l(net|ustre)|libfabric|pcieport|kernel|srun"
     r"|libibverbs|librdmacm|modprobe|ksmbd|dmar|amd-vi|(?-i:Worker)"
-    r"|slurm(d|ctld|stepd(-.*)?)?|std(out|err)|exception|\w*error|python[\d.]*",
+    r"|slurm(d|ctld|stepd(-.*)?)?|std(out|err)|[\w.]*(exception|error)|python[\d.]*",
     re.IGNORECASE,
 ).fullmatch
 

@@ -3,12 +3,13 @@
 from mlx_exporter.parse import roles
 from mlx_exporter.parse.dumps import Dumps
 from mlx_exporter.parse.fault import Gap
+from mlx_exporter.parse.finder import Hit
 from mlx_exporter.parse.formats.syntax import Format
 from mlx_exporter.parse.limits import REACH_AFTER, REACH_BEFORE
 from mlx_exporter.parse.memory import Memory
 from mlx_exporter.parse.merge import Merger
 from mlx_exporter.parse.notices import Notices
-from mlx_exporter.parse.prefilter import FALLBACKS_BY_ANCHOR, FORMATS_BY_ANCHOR, Hit
+from mlx_exporter.parse.prefilter import FALLBACKS_BY_ANCHOR, FORMATS_BY_ANCHOR
 from mlx_exporter.parse.records import Detail, Dump, Mark, Notice, Record, Report
 from mlx_exporter.parse.times import Dates, Written
 

@@ -1,8 +1,10 @@
 """Turns a stream of log bytes, cut anywhere, into faults."""
 
 import re
+from collections.abc import Callable
 
 from mlx_exporter.parse.fault import Found, Gap
+from mlx_exporter.parse.finder import Hit
 from mlx_exporter.parse.limits import (
     DOUBT_WINDOW_BYTES,
     MAX_LINE_BYTES,
@@ -15,7 +17,7 @@ from mlx_exporter.parse.limits import (
 )
 from mlx_exporter.parse.memory import Memory
 from mlx_exporter.parse.notices import SETTLING_WORD
-from mlx_exporter.parse.prefilter import WRAPPER_TEST_BY_ANCHOR, Hit, find_anchors
+from mlx_exporter.parse.prefilter import WRAPPER_TEST_BY_ANCHOR, find_anchors
 from mlx_exporter.parse.reader import LineReader
 from mlx_exporter.parse.times import Dates, Written
 from mlx_exporter.parse.unwrap import COLOUR, Unwrapper
@@ -31,6 +33,9 @@ _DENSE_HITS = 64
 # Unwrapping leaves a line of only these as it is.
 _PLAIN = bytes(byte for byte in b"\t\n" + bytes(range(32, 127)) if byte not in b'"#\\')
 
+# Is shown whole lines, and the number of the first.
+Onlooker = Callable[[bytes, int], None]
+
 
 class Scanner:
     """Scans one stream.
@@ -39,7 +44,14 @@ class Scanner:
     passed, or until the caller, who has a clock, calls `release`.
     """
 
-    def __init__(self, memory: Memory | None = None, *, count_lines: bool = False) -> None:
+    def __init__(
+        self,
+        memory: Memory | None = None,
+        *,
+        count_lines: bool = False,
+        onlooker: Onlooker | None = None,
+    ) -> None:
+        self._onlooker = onlooker
         memory = memory or Memory()
         self.offset = memory.offset
         self._shift = memory.shift
@@ -145,13 +157,11 @@ class Scanner:
     def _scan(self, data: bytes, end: int) -> None:
         """Read the lines of `data[:end]` that need it."""
         self._data, self._counted = data, 0
+        if self._onlooker:
+            self._onlooker(data[:end], self._reader.line or 0)
         hits = find_anchors(data)
         self._is_plain = len(hits) > _DENSE_HITS and _is_plain(data)
-        # A colour code, a hole left by truncation or a web page's space can fall inside an anchor.
-        is_marred = (
-            _ESC in data or 0 in data or (_NO_BREAK_SPACE[1] in data and _NO_BREAK_SPACE in data)
-        )
-        if is_marred and (hits or find_anchors(_without_marks(data))):
+        if is_marred(data) and (hits or find_anchors(without_marks(data))):
             self._scan_each(0, end, every=True)
         else:
             self._scan_each(self._scan_hits(hits, end), end)
@@ -283,7 +293,12 @@ class Scanner:
                 self._reader.line -= 1
 
 
-def _without_marks(data: bytes) -> bytes:
+def is_marred(data: bytes) -> bool:
+    """A colour code, a hole left by truncation or a web page's space can fall inside an anchor."""
+    return _ESC in data or 0 in data or (_NO_BREAK_SPACE[1] in data and _NO_BREAK_SPACE in data)
+
+
+def without_marks(data: bytes) -> bytes:
     return _COLOUR.sub(b"", data.translate(None, b"\0").replace(_NO_BREAK_SPACE, b" "))
 
 

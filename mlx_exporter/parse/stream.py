@@ -10,36 +10,56 @@ from msgspec.structs import replace
 from mlx_exporter.parse.fault import Fault, Found, Gap
 from mlx_exporter.parse.limits import MAX_PASTE_BYTES
 from mlx_exporter.parse.pasted import rejoined
-from mlx_exporter.parse.scanner import PIECE_BYTES, Scanner
+from mlx_exporter.parse.scanner import PIECE_BYTES, Onlooker, Scanner
 from mlx_exporter.parse.times import Written
 
 _ADAPTER = re.compile(rb"mlx[45]_core ([0-9a-f]{4,5}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
-_ADAPTER_BYTES = 24
 _MAX_ADAPTERS = 4096
 
 
 def scan_stream(chunks: Iterable[bytes], written: Written | None = None) -> Iterator[Found]:
-    """Faults come in order of first appearance."""
+    """With no sysfs to ask, a PCI address is an adapter's if the log shows its driver there."""
+    adapters: set[bytes] = set()
+
+    def note_adapters(lines: bytes, _first: int) -> None:
+        if len(adapters) < _MAX_ADAPTERS:
+            adapters.update(_ADAPTER.findall(lines))
+
+    for found in scan_of_any_vendor(chunks, written, note_adapters):
+        if (
+            isinstance(found, Gap)
+            or not found.any_vendor
+            or (found.pci_address or "").encode() in adapters
+        ):
+            yield found
+
+
+def scan_of_any_vendor(
+    chunks: Iterable[bytes], written: Written | None, onlooker: Onlooker
+) -> Iterator[Found]:
+    """Faults come in order of first appearance, after `onlooker` has seen their lines."""
     rest, head = iter(chunks), bytearray()
     for chunk in rest:
         if len(head) + len(chunk) > MAX_PASTE_BYTES:
-            yield from _in_order(chain([bytes(head), chunk], rest), written)
+            yield from _in_order(chain([bytes(head), chunk], rest), written, onlooker)
             return
         head += chunk
     if not (lines := rejoined(bytes(head))):
-        yield from _in_order([bytes(head)], written)
+        yield from _in_order([bytes(head)], written, onlooker)
         return
-    for found in _in_order(["\n".join(line.text for line in lines).encode()], written):
+    for line in lines:
+        onlooker(f"{line.text}\n".encode(), line.number)
+    for found in _in_order(["\n".join(line.text for line in lines).encode()], written, None):
         _, number, offset = lines[(found.line or 1) - 1]
         found = replace(found, line=number)
         yield found if isinstance(found, Gap) else replace(found, offset=offset)
 
 
-def _in_order(chunks: Iterable[bytes], written: Written | None) -> Iterator[Found]:
-    """With no sysfs to ask, a PCI address is an adapter's if the log shows its driver there."""
-    scanner, numbers = Scanner(count_lines=True), count()
+def _in_order(
+    chunks: Iterable[bytes], written: Written | None, onlooker: Onlooker | None
+) -> Iterator[Found]:
+    scanner, numbers = Scanner(count_lines=True, onlooker=onlooker), count()
     early: list[tuple[int, int, Fault]] = []
-    adapters: set[bytes] = set()
 
     def ordered(found: list[Found], before: int) -> Iterator[Found]:
         for record in found:
@@ -48,16 +68,10 @@ def _in_order(chunks: Iterable[bytes], written: Written | None) -> Iterator[Foun
             else:
                 heappush(early, (record.offset, next(numbers), record))
         while early and early[0][0] < before:
-            fault = heappop(early)[2]
-            if not fault.any_vendor or (fault.pci_address or "").encode() in adapters:
-                yield fault
+            yield heappop(early)[2]
 
-    tail = b""
     for chunk in chunks:
         for start in range(0, len(chunk), PIECE_BYTES):
             piece = chunk[start : start + PIECE_BYTES]
-            if len(adapters) < _MAX_ADAPTERS:
-                adapters.update(_ADAPTER.findall(tail + piece))
-            tail = (tail + piece[-_ADAPTER_BYTES:])[-_ADAPTER_BYTES:]
             yield from ordered(scanner.feed(piece, written), scanner.settled_before)
     yield from ordered(scanner.finish(), scanner.offset + 1)

@@ -1,0 +1,75 @@
+"""Finds the host that explains every path on which requests got no answer."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from mlx_exporter.postmortem.sighting import Sighting
+
+# A host whose process has died still answers when a connection is set up.
+_NEVER_SECOND_HAND = ("modify_qp_failed", "address_unresolved", "no_route")
+# Where every accused host accuses another, each must be tried.
+_MAX_TRIED = 256
+
+
+class Path(NamedTuple):
+    """However many lines tell of it."""
+
+    reporter: str
+    device: str | None
+    peer: str
+
+
+class Paths:
+    def __init__(self, sightings: Iterable[Sighting]) -> None:
+        # The first line for each.
+        self.lines: dict[Path, Sighting] = {}
+        for sighting in sightings:
+            if sighting.host and sighting.peer:
+                self.lines.setdefault(Path(sighting.host, sighting.device, sighting.peer), sighting)
+        # An echo can lack the device that its original names.
+        named = {(path.reporter, path.peer) for path in self.lines if path.device}
+        for reporter, peer in named:
+            self.lines.pop(Path(reporter, None, peer), None)
+        self._by_end: defaultdict[str, list[Path]] = defaultdict(list)
+        for path in self.lines:
+            for end in {path.reporter, path.peer}:
+                self._by_end[end].append(path)
+        self.reporters = {path.reporter for path in self.lines}
+        self.peers = {path.peer for path in self.lines}
+
+    def touching(self, host: str) -> list[Path]:
+        return self._by_end.get(host, [])
+
+    def candidates(self) -> list[str]:
+        """The hosts whose failure alone would give these paths. The reporter may be one."""
+        # A path that leads nowhere further has the culprit at one of its ends.
+        last = next((path for path in self.lines if self._is_first_hand(path)), None)
+        if last:
+            ends = {last.reporter, last.peer}
+        else:
+            ends = set(self._by_end) if len(self._by_end) <= _MAX_TRIED else set()
+        return sorted(end for end in ends if self._explains(end) and not self._is_cleared(end))
+
+    def _is_first_hand(self, path: Path) -> bool:
+        return path.peer not in self.reporters or self.lines[path].code in _NEVER_SECOND_HAND
+
+    def _explains(self, host: str) -> bool:
+        """A process that gets an error ends, and then its own peers get one."""
+        explained = set(self.touching(host))
+        waiting = list({path.reporter for path in explained})
+        ended = set(waiting)
+        while waiting:
+            for path in self.touching(victim := waiting.pop()):
+                if path.peer == victim and self.lines[path].code not in _NEVER_SECOND_HAND:
+                    explained.add(path)
+                    if path.reporter not in ended:
+                        ended.add(path.reporter)
+                        waiting.append(path.reporter)
+        return len(explained) == len(self.lines)
+
+    def _is_cleared(self, host: str) -> bool:
+        """It fails through several adapters, and yet only towards one peer, which is silent."""
+        own = [path for path in self.touching(host) if path.reporter == host]
+        peers = {path.peer for path in own}
+        return len(own) > 1 and len(peers) == 1 and not peers & self.reporters
