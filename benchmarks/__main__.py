@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.measure import Targets
 
-NAMES = ("scan", "tailing", "busy", "scrape", "fleet", "soak")
+NAMES = ("scan", "tailing", "busy", "scrape", "fleet", "postmortem", "soak")
 
 
 def main() -> int:

@@ -5,7 +5,9 @@ import logging
 import signal
 import sys
 import threading
+import time
 from argparse import Namespace
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +16,7 @@ from mlx_exporter import app
 from mlx_exporter.config.host import Collectors, Expectation
 from mlx_exporter.config.logs import FileLog
 from mlx_exporter.config.schema import Config, Web
+from mlx_exporter.demo.failed_job import write_failed_job
 from mlx_exporter.demo.host import DEVICES, SimulatedSysfs
 from mlx_exporter.demo.story import HOST, Story
 from mlx_exporter.web.server import address_of, listen
@@ -32,6 +35,7 @@ def run(args: Namespace) -> int:
         root, address = Path(folder), address_of(listener)
         sysfs = SimulatedSysfs(root / "sys")
         story, stop = Story(sysfs, root, _say), threading.Event()
+        write_failed_job(root / "failed-job", datetime.fromtimestamp(time.time() - 3600))
         config = Config(
             state_dir=f"{root}/state",
             hostname=HOST,
@@ -46,7 +50,8 @@ def run(args: Namespace) -> int:
             f"  Status page  http://{address}/\n"
             f"  Metrics      http://{address}/metrics\n"
             f"  Logs         {sys.argv[0]} decode {root}/*.log\n"
-            f"  Adapters     {sys.argv[0]} doctor --path.sysfs {sysfs.root}\n\n"
+            f"  Adapters     {sys.argv[0]} doctor --path.sysfs {sysfs.root}\n"
+            f"  A dead job   {sys.argv[0]} postmortem {root}/failed-job\n\n"
             "Three incidents follow within ten seconds. Reload the page to see each explained.\n"
         )
         player = threading.Thread(target=story.play, args=[stop])

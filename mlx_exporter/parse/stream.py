@@ -8,9 +8,11 @@ from itertools import chain, count
 from msgspec.structs import replace
 
 from mlx_exporter.parse.fault import Fault, Found, Gap
+from mlx_exporter.parse.finder import Hit
 from mlx_exporter.parse.limits import MAX_PASTE_BYTES
 from mlx_exporter.parse.pasted import rejoined
-from mlx_exporter.parse.scanner import PIECE_BYTES, Onlooker, Scanner
+from mlx_exporter.parse.prefilter import find_anchors
+from mlx_exporter.parse.scanner import PIECE_BYTES, Scanner, Search
 from mlx_exporter.parse.times import Written
 
 _ADAPTER = re.compile(rb"mlx[45]_core ([0-9a-f]{4,5}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
@@ -21,11 +23,12 @@ def scan_stream(chunks: Iterable[bytes], written: Written | None = None) -> Iter
     """With no sysfs to ask, a PCI address is an adapter's if the log shows its driver there."""
     adapters: set[bytes] = set()
 
-    def note_adapters(lines: bytes, _first: int) -> None:
+    def search(data: bytes, _end: int, _line: int) -> list[Hit]:
         if len(adapters) < _MAX_ADAPTERS:
-            adapters.update(_ADAPTER.findall(lines))
+            adapters.update(_ADAPTER.findall(data))
+        return find_anchors(data)
 
-    for found in scan_of_any_vendor(chunks, written, note_adapters):
+    for found in scan_of_any_vendor(chunks, written, search):
         if (
             isinstance(found, Gap)
             or not found.any_vendor
@@ -35,20 +38,24 @@ def scan_stream(chunks: Iterable[bytes], written: Written | None = None) -> Iter
 
 
 def scan_of_any_vendor(
-    chunks: Iterable[bytes], written: Written | None, onlooker: Onlooker
+    chunks: Iterable[bytes], written: Written | None, search: Search, *, is_saved: bool = False
 ) -> Iterator[Found]:
-    """Faults come in order of first appearance, after `onlooker` has seen their lines."""
+    """Faults come in order of first appearance, after `search` has seen their lines.
+
+    `is_saved`: it is known to be no paste, whose lines might have been wrapped.
+    """
     rest, head = iter(chunks), bytearray()
     for chunk in rest:
-        if len(head) + len(chunk) > MAX_PASTE_BYTES:
-            yield from _in_order(chain([bytes(head), chunk], rest), written, onlooker)
+        if is_saved or len(head) + len(chunk) > MAX_PASTE_BYTES:
+            yield from _in_order(chain([bytes(head), chunk], rest), written, search)
             return
         head += chunk
     if not (lines := rejoined(bytes(head))):
-        yield from _in_order([bytes(head)], written, onlooker)
+        yield from _in_order([bytes(head)], written, search)
         return
     for line in lines:
-        onlooker(f"{line.text}\n".encode(), line.number)
+        data = f"{line.text}\n".encode()
+        search(data, len(data), line.number)
     for found in _in_order(["\n".join(line.text for line in lines).encode()], written, None):
         _, number, offset = lines[(found.line or 1) - 1]
         found = replace(found, line=number)
@@ -56,9 +63,9 @@ def scan_of_any_vendor(
 
 
 def _in_order(
-    chunks: Iterable[bytes], written: Written | None, onlooker: Onlooker | None
+    chunks: Iterable[bytes], written: Written | None, search: Search | None
 ) -> Iterator[Found]:
-    scanner, numbers = Scanner(count_lines=True, onlooker=onlooker), count()
+    scanner, numbers = Scanner(count_lines=True, search=search), count()
     early: list[tuple[int, int, Fault]] = []
 
     def ordered(found: list[Found], before: int) -> Iterator[Found]:

@@ -52,7 +52,8 @@ def _line(anchor: str, regex: str, read: Callable[[re.Match[str]], Iterable[Fiel
 
 
 def _as(kind: Kind, code: str = "", **fields: object) -> Callable[[re.Match[str]], list[Fields]]:
-    return lambda _match: [{"kind": kind, "code": code, **fields}]
+    told = [{"kind": kind, **({"code": code} if code else {}), **fields}]
+    return lambda _match: told
 
 
 def _failed_nodes(match: re.Match[str]) -> list[Fields]:
@@ -116,19 +117,20 @@ def _progress(match: re.Match[str]) -> list[Fields]:
 _CUDA_TEXT = rf"(?P<text>{'|'.join(_CUDA)})"
 _SYSTEM_OOM = _as("out_of_memory", "oom_kill", is_system=True)
 
-# Lines that say only who is who. Healthy logs are full of them.
-IDENTITIES = (
+# Lines that say only who is who. Healthy logs are full of them. Every rank of a host says the same
+# in the first three.
+OF_HOSTS = (
     _line("Bootstrap", r"Bootstrap\s*+: Using \S+?:(?P<address>[\w.:%]++)<", _as("identity")),
     _line("; OOB ", r"; OOB \S+?:(?P<address>[\w.:%]++)<", _as("identity")),
+    _line("Using network ", r"Using network (?P<code>\w{1,20})", _as("network")),
+)
+IDENTITIES = (
+    *OF_HOSTS,
+    _line("NCCL WARN", r"NCCL WARN", _as("identity")),
     _line(
         "- Init COMPLETE",
         rf"comm 0x\w++ rank (?P<rank>{_N}) n[rR]anks (?P<number>{_N}) ",
         _as("identity", "communicator"),
-    ),
-    _line("NCCL WARN", r"NCCL WARN", _as("identity")),
-    _line("Using network ", r"Using network (?P<code>\w{1,20})", _as("network")),
-    _line(
-        "noticed that process", rf"rank (?P<rank>{_N}) with PID \d++ on node {_NAME}", _as("exit")
     ),
 )
 # torchrun's report gives each worker a line with its host, and then one with its rank.
@@ -140,8 +142,7 @@ TORCHRUN_RANK = _line(
 )
 PORT_ACTIVE = _line(": port active", r"event\s*+: port active", _as("port_active"))
 
-PATTERNS = (
-    *IDENTITIES,
+OTHERS = (
     TORCHRUN_HOST,
     TORCHRUN_RANK,
     PORT_ACTIVE,
@@ -201,6 +202,9 @@ PATTERNS = (
         "RAS declaring peer",
         rf"RAS declaring peer {_PEER}\d*+> as DEAD",
         _as("unreachable", "ras_dead", device="socket"),
+    ),
+    _line(
+        "noticed that process", rf"rank (?P<rank>{_N}) with PID \d++ on node {_NAME}", _as("exit")
     ),
     _line(
         "Remote daemon:", rf"Remote daemon: \S++ on node {_NAME}", _as("daemon_lost", "daemon_lost")

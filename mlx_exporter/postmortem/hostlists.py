@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from ipaddress import IPv6Address, ip_address
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
@@ -16,11 +17,13 @@ HOST_LIST = rf"{_ITEM}(?:,{_ITEM})*+"
 MAX_LISTED = 20_000
 
 
+@lru_cache(maxsize=MAX_LISTED)
 def is_name(text: str) -> bool:
     """It may stand in a command as a host's name."""
     return bool(_is_name(text)) and not as_address(text) and text.lower() != "all"  # Slurm's word.
 
 
+@lru_cache(maxsize=MAX_LISTED)
 def as_address(text: str) -> str | None:
     """One spelling for each address. A RoCE v2 GID is the address of its port."""
     if ":" not in text and not text[:1].isdigit():

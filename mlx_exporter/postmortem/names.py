@@ -162,8 +162,8 @@ class Names:
 
     def _host(self, text: str | None) -> str | None:
         """A name's one spelling, an address's name, or else the address."""
-        if not text:
-            return None
+        if not text or text in self._spellings:
+            return self._spellings.get(text or "")
         if address := as_address(text):
             return self._by_address.get(address) or address
         if not is_name(text):

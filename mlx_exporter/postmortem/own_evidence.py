@@ -101,7 +101,7 @@ def _own_fault(
         check = "Look at their rack's power, cooling and switches, and at what was last changed."
         return Verdict("shared", reason, found, [check])
     suspects = [_suspect(host, [s for s in found if s.host == host], is_sure) for host in hosts]
-    steps = [*(drain(hosts, found[0].code) if is_sure else ()), on_host(hosts, check)]
+    steps = [*(drain(hosts, suspects[0].cause) if is_sure else ()), on_host(hosts, check)]
     return Verdict("host", reason, found, steps, suspects)
 
 

@@ -1,0 +1,138 @@
+"""Finds and reads one log's context lines, in the same pass that finds its faults."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from mlx_exporter.parse.finder import Finder, Hit
+from mlx_exporter.parse.limits import REACH_AFTER, REACH_BEFORE
+from mlx_exporter.parse.origin import origin_of
+from mlx_exporter.parse.prefilter import ANCHORS
+from mlx_exporter.parse.scanner import is_marred, without_marks
+from mlx_exporter.parse.times import Dates, Written
+from mlx_exporter.parse.unwrap import Unwrapper
+from mlx_exporter.postmortem import context
+from mlx_exporter.postmortem.sighting import Sighting
+
+_MAX_REMEMBERED = 50_000
+# After this many lines in a row that say again who is who, a log has nothing to add to that until
+# something else happens in it.
+_MAX_REPEATS = 20_000
+_MAX_TRIED = 8
+# A list of hosts or tasks can be long.
+_REACH = 8 * REACH_AFTER
+_CLOCK_REACH = 64 * 1024
+
+# By anchor. The faults' anchors come first.
+_PATTERNS = dict(enumerate((*context.OTHERS, *context.IDENTITIES), len(ANCHORS)))
+_FIRST_IDENTITY = len(ANCHORS) + len(context.OTHERS)
+_PHRASES = [*ANCHORS, *(pattern.anchor for pattern in _PATTERNS.values())]
+_find_all = Finder(_PHRASES).find
+_find_news = Finder(_PHRASES[:_FIRST_IDENTITY]).find
+
+_NCCL_HOST = re.compile(rb"(?<![\w.-])([\w.-]++):\d++:\d++ \[")
+_WHO = re.compile(
+    r"(?:^|[\]-]\s)\s*+(?P<task>\d{1,7}):\s"
+    r"|\[default(?P<local_rank>\d{1,3})\]:"
+    r"|\[(?:rank|\d{1,9},)(?P<rank>\d{1,7})\](?::|<std)"
+)
+_CLOCK = re.compile(rb":\d\d:\d\d")
+_is_plain = re.compile(rb'[^\0-\x1f"#\\\x7f-\xff]*+').fullmatch
+_NUMBERS = ("rank", "local_rank", "number")
+_TEXTS = ("code", "host", "address", "peer")
+
+
+class ContextReader:
+    def __init__(self, file: str, written: Written, add: Callable[[Sighting], None]) -> None:
+        self._file = file
+        self._dates = Dates(written)
+        self._add = add
+        self._unwrapper = Unwrapper({})
+        self._said: set[int] = set()
+        self._repeats = 0
+        # By task, the host that torchrun's report has just named.
+        self._reported: dict[int | None, Sighting] = {}
+
+    def search(self, data: bytes, end: int, line: int) -> list[Hit]:
+        """Read the context in `data[:end]`, and return the anchors of faults."""
+        find = _find_all if self._repeats < _MAX_REPEATS else _find_news
+        hits = find(data)
+        if is_marred(data):
+            clean = without_marks(data[:end])
+            self._read(clean, len(clean), line, find(clean))
+        else:
+            self._read(data, end, line, hits)
+        return [hit for hit in hits if hit[0] < len(ANCHORS)]
+
+    def _read(self, data: bytes, end: int, line: int, hits: list[Hit]) -> None:
+        by_start: dict[int, list[Hit]] = {}
+        for anchor, at in hits:
+            if anchor in _PATTERNS and at < end:
+                start = data.rfind(b"\n", 0, at) + 1
+                by_start.setdefault(start, []).append((anchor, at - start))
+        counted = 0
+        for start, own in by_start.items():
+            stop = data.find(b"\n", start)
+            text = data[start:stop]
+            if len(own) == 1 and self._is_said(text, *own[0]):
+                self._repeats += 1
+                continue
+            line += data.count(b"\n", counted, start)
+            counted, self._repeats = start, 0
+            for sighting in self._read_line(text, line, own):
+                self._add(sighting)
+                if sighting.kind == "port_active":
+                    self._date_what_follows(data, stop, line)
+
+    def _is_said(self, text: bytes, anchor: int, at: int) -> bool:
+        if anchor < _FIRST_IDENTITY:
+            return False
+        host = _PATTERNS[anchor] in context.OF_HOSTS and _NCCL_HOST.search(text, 0, at)
+        key = hash((host[1], text[at:]) if host else text)
+        if key in self._said:
+            return True
+        if len(self._said) < _MAX_REMEMBERED:
+            self._said.add(key)
+        return False
+
+    def _read_line(self, line: bytes, number: int, hits: list[Hit]) -> Iterator[Sighting]:
+        texts = [(line.decode("latin-1"), hits)]
+        if not _is_plain(line):
+            inner = self._unwrapper.lines(texts[0][0], 0)
+            texts = [(t, [h for h in _find_all(t.encode()) if h[0] in _PATTERNS]) for t in inner]
+        for text, own in texts:
+            for anchor, at in own[:_MAX_TRIED]:
+                pattern = _PATTERNS[anchor]
+                if match := pattern.regex.search(text, max(at - REACH_AFTER, 0), at + _REACH):
+                    yield from self._read_match(pattern, match, number)
+
+    def _read_match(
+        self, pattern: context.Pattern, match: re.Match[str], line: int
+    ) -> Iterator[Sighting]:
+        prefix, groups = match.string[: min(match.start(), REACH_BEFORE)], match.groupdict()
+        origin, time = origin_of(prefix), self._dates.of(groups.get("stamp") or prefix)[0]
+        known: context.Fields = {"host": origin.own_host, "wrapper": origin.host}
+        for who in _WHO.finditer(prefix):
+            known.setdefault(who.lastgroup or "", int(who[who.lastgroup or 0]))
+        for name, text in groups.items():
+            if text and name in _NUMBERS + _TEXTS:
+                known[name] = int(text) if name in _NUMBERS else text
+        for fields in pattern.read(match):
+            sighting = Sighting(**known | fields, file=self._file, line=line, time=time)
+            if pattern is context.TORCHRUN_HOST:
+                self._reported[sighting.task] = sighting
+            elif pattern is context.TORCHRUN_RANK:
+                # Hosts that report at once can have their lines mixed.
+                before = self._reported.pop(sighting.task, None)
+                if before and before.line == line - 1:
+                    sighting = replace(sighting, host=before.host)
+            yield sighting
+
+    def _date_what_follows(self, data: bytes, start: int, line: int) -> None:
+        """NCCL long had no times. Only the next dated line shows that a job outlived a flap."""
+        if clock := _CLOCK.search(data, start, start + _CLOCK_REACH):
+            begins = data.rfind(b"\n", 0, clock.start()) + 1
+            if time := self._dates.of(data[begins : begins + REACH_BEFORE].decode("latin-1"))[0]:
+                line += data.count(b"\n", start, begins)
+                self._add(Sighting("clock", file=self._file, line=line, time=time))
