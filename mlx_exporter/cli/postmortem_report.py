@@ -27,7 +27,10 @@ def print_report(output: Console, verdict: Verdict, paths: Sequence[str]) -> Non
 
     say(verdict.headline, _STYLES.get(verdict.word, "bold yellow"))
     steps = verdict.timeline
-    rows = [_row(step, folder) for step in steps[:_STEPS_SHOWN]]
+    # The cause can be logged after many of its effects, and must not be what is cut.
+    cause = {sighting for suspect in verdict.suspects for sighting in suspect.evidence}
+    kept = sorted(steps, key=cause.isdisjoint)[:_STEPS_SHOWN]
+    rows = [_row(step, folder) for step in sorted(kept, key=steps.index)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width)
@@ -39,7 +42,7 @@ def print_report(output: Console, verdict: Verdict, paths: Sequence[str]) -> Non
     if consequences := verdict.consequences_in_words:
         say(f"Consequences: {consequences}")
     for note in verdict.notes:
-        say(note, "dim")
+        say(note.replace(f", {folder}", ", "), "dim")
     for number, step in enumerate(verdict.next):
         text = prose(printable(step), indent=_INDENT)
         output.print(_INDENT if number else "Next: ", text, sep="", soft_wrap=True)
