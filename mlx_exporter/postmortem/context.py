@@ -118,14 +118,14 @@ _CUDA_TEXT = rf"(?P<text>{'|'.join(_CUDA)})"
 _SYSTEM_OOM = _as("out_of_memory", "oom_kill", is_system=True)
 
 # Lines that say only who is who. Healthy logs are full of them. Every rank of a host says the same
-# in the first three.
+# in the first two. So it does in the third, which is read all the same for its task's label.
 OF_HOSTS = (
-    _line("Bootstrap", r"Bootstrap\s*+: Using \S+?:(?P<address>[\w.:%]++)<", _as("identity")),
     _line("; OOB ", r"; OOB \S+?:(?P<address>[\w.:%]++)<", _as("identity")),
     _line("Using network ", r"Using network (?P<code>\w{1,20})", _as("network")),
 )
 IDENTITIES = (
     *OF_HOSTS,
+    _line("Bootstrap", r"Bootstrap\s*+: Using \S+?:(?P<address>[\w.:%]++)<", _as("identity")),
     _line("NCCL WARN", r"NCCL WARN", _as("identity")),
     _line(
         "- Init COMPLETE",

@@ -104,7 +104,9 @@ def accused(case: Case, paths: Paths) -> Verdict | None:
 
 def many_paths(case: Case, paths: Paths) -> Verdict | None:
     found = case.of("unreachable")
-    if paths.candidates() or min(len(paths.reporters), len(paths.peers)) < _MANY_HOSTS:
+    # Around a ring, any host explains it all.
+    has_candidates = 0 < len(paths.candidates()) < _MANY_HOSTS
+    if has_candidates or min(len(paths.reporters), len(paths.peers)) < _MANY_HOSTS:
         return None
     rails = {path.device for path in paths.lines}
     if len(rails) == 1 and not rails & {None, "socket"}:

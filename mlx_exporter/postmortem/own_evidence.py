@@ -11,6 +11,7 @@ from mlx_exporter.postmortem.verdict import Suspect, Verdict, hosts_of, what, wh
 
 # More hosts than this do not fail at once by chance.
 _MAX_CULPRITS = 2
+_TOGETHER_SECONDS = 60
 
 
 def node_failure(case: Case, _paths: Paths) -> Verdict | None:
@@ -33,6 +34,13 @@ def adapter_fault(case: Case, _paths: Paths) -> Verdict | None:
 
 def port_down(case: Case, paths: Paths) -> Verdict | None:
     downs = [down for down in case.of("port_down") if _may_have_mattered(down, case, paths)]
+    # A switch takes its ports down together, and the job may have failed on only one of them.
+    firsts, mattered = {down.device: down for down in reversed(downs)}, set(downs)
+    downs = [
+        down
+        for down in case.of("port_down")
+        if down in mattered or (down.device in firsts and _is_with(down, firsts[down.device]))
+    ]
     hosts, rails = hosts_of(downs), {down.device for down in downs if _is_rdma(down.device)}
     if len(hosts) > 1:
         if len(hosts) == _MAX_CULPRITS and len(rails) > 1:
@@ -109,6 +117,10 @@ def _suspect(host: str, own: list[Sighting], is_sure: bool) -> Suspect:
     # A program names the RDMA device, where the kernel may give a netdev or an address.
     lead = min(own, key=lambda s: (not _is_rdma(s.device), s.is_system, s.order))
     return Suspect(host, lead.device, lead.code, is_sure, own)
+
+
+def _is_with(one: Sighting, other: Sighting) -> bool:
+    return max(one.earliest - other.latest, other.earliest - one.latest) <= _TOGETHER_SECONDS
 
 
 def _is_rdma(device: str | None) -> bool:

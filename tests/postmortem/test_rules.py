@@ -1,0 +1,186 @@
+"""Each row of the table of evidence, and the innocent hosts that it could be led to name."""
+
+import re
+
+import pytest
+
+from mlx_exporter.postmortem.judge import RULES
+from tests.postmortem.logs import (
+    LINK_DOWN,
+    address,
+    cancelled,
+    completion,
+    gist,
+    info,
+    kernel,
+    port_event,
+    started,
+    timed_out,
+    torch,
+    verdict_on,
+    warning,
+    watchdog,
+    xid,
+)
+from tests.support.paths import ROOT
+
+JOB = started(*range(1, 9))
+ACCUSED = [timed_out(1, 2), timed_out(3, 2)]
+NO_MEMORY = "Call to ibv_reg_mr failed with error Cannot allocate memory"
+SOCKETS = "NET/IB : No device found.", "Using network Socket"
+FIRMWARE = "mlx5_core 0000:5e:00.0: poll_health:819:(pid 0): device's health compromised - reached miss count"  # noqa: E501
+
+
+def of_task(number, *texts):
+    """Under `srun --label`, with a line that tells whose task it is."""
+    return [f"{number}: {text}" for text in (*started(number), *texts)]
+
+
+def progress(number, enqueued):
+    text = f"[PG ID 0 PG GUID 0(default_pg) Rank {number}] failure detected by watchdog"
+    return of_task(number, torch(number, f"{text} PG status: last enqueued work: {enqueued}, last"))
+
+
+CASES = {
+    "a node that Slurm lost": ([*ACCUSED, "srun: error: Node failure on n2"], "drain n2"),
+    "Slurm's word outranks the peers'": ([*ACCUSED, "srun: error: Node failure on n5"], "drain n5"),
+    "two lost nodes": (["srun: error: Node failure on n[2,5]"], "drain n2, drain n5"),
+    "a lost rack": (["srun: error: Node failure on n[1-4]"], "shared"),
+    "the messenger of a node failure": ([cancelled("NODE FAILURE, SEE SLURMCTLD LOG")], "unsure"),
+    "an ECC error": (
+        of_task(2, "RuntimeError: CUDA error: uncorrectable ECC error encountered"),
+        "drain n2",
+    ),
+    "an ECC error on no known host": (["CUDA error: uncorrectable ECC error"], "unsure"),
+    "a CUDA error of any cause": (of_task(2, "CUDA error: unspecified launch failure"), "unsure"),
+    "an NVLink error": (of_task(2, "CUDA error: Invalid access of peer GPU memory"), "drain n2"),
+    "an NVLink error after a neighbour was killed": (
+        [
+            "srun: error: n2: task 9: Out Of Memory",
+            *of_task(2, "CUDA error: Invalid access of peer GPU memory"),
+        ],
+        "application",
+    ),
+    "the culprit complains first": ([port_event(2), timed_out(2, 1), timed_out(3, 2)], "drain n2"),
+    "a flap that the job outlived": ([port_event(2), port_event(2, "port active", time=2)], "none"),
+    "a flap away from the failed paths": ([port_event(7), *ACCUSED], "suspect n2"),
+    "an earlier flap on the same rail": (
+        [port_event(7, time=-300), port_event(2), *ACCUSED],
+        "drain n2",
+    ),
+    "one rail drops on a rack": ([*map(port_event, (1, 2, 3)), timed_out(4, 1)], "shared"),
+    "two unrelated ports": (
+        [port_event(1), port_event(2, device="mlx5_0"), watchdog(0)],
+        "unsure",
+    ),
+    "a host ran out of memory": (
+        ["srun: error: n2: task 1: Out Of Memory", *ACCUSED],
+        "application",
+    ),
+    "a rank raised an exception": (
+        [*of_task(2, "[rank2]: ValueError: bad batch"), *ACCUSED],
+        "application",
+    ),
+    "a victim's exception comes later": (
+        [*ACCUSED, *of_task(1, "[rank1]: KeyError: 'loss'")],
+        "suspect n2",
+    ),
+    "a bad request": ([completion(1, 2, 10, 136)], "application"),
+    "mpirun lost a daemon": (["  Remote daemon: [[1,0],2] on node n2"], "suspect n2"),
+    "one host cannot register": ([warning(2, NO_MEMORY)], "suspect n2"),
+    "all hosts cannot register": ([warning(n, NO_MEMORY) for n in range(1, 9)], "application"),
+    "local errors on several hosts": (
+        [completion(n, n + 1, 4, 81) for n in (1, 3, 5)],
+        "application",
+    ),
+    "one host uses sockets": ([info(9, text) for text in SOCKETS], "suspect n9"),
+    "two accusers": (ACCUSED, "suspect n2"),
+    "one accuser, two adapters": ([timed_out(1, 2), timed_out(1, 2, "mlx5_0")], "suspect n2"),
+    "one path, on many lines": ([timed_out(1, 2, time=t) for t in range(50)], "unsure"),
+    "two hosts accuse each other": ([timed_out(1, 2), timed_out(2, 1)], "unsure"),
+    "the reporter fails towards all": ([timed_out(1, 2), timed_out(1, 3)], "suspect n1"),
+    "a victim has more accusers than the culprit": (
+        [*ACCUSED, *(timed_out(n, 1, time=80) for n in (4, 5, 6))],
+        "suspect n2",
+    ),
+    "unrelated paths": ([timed_out(1, 2), timed_out(3, 4)], "unsure"),
+    "one rail fails everywhere": ([timed_out(n, n + 4) for n in range(1, 5)], "shared"),
+    "all hosts fail alike": (
+        [timed_out(n, n % 8 + 1, f"mlx5_{n % 2}") for n in range(1, 9)],
+        "application",
+    ),
+    "a straggler": (
+        [*progress(1, 9), *progress(2, 8), *progress(3, 9), *progress(4, 9), watchdog(1)],
+        "suspect n2",
+    ),
+    "a rank that is ahead": (
+        [*progress(1, 8), *progress(2, 9), *progress(3, 8), *progress(4, 8), watchdog(2)],
+        "unsure",
+    ),
+    "a host whose watchdog fired": (of_task(2, watchdog(2)), "unsure"),
+    "a peer that closed": (
+        [warning(n, "socketProgress: Connection closed by remote peer n2<4011>") for n in (1, 3)],
+        "unsure",
+    ),
+    "the first task to end": (["srun: error: n2: task 1: Aborted (core dumped)"], "unsure"),
+    "only flushes": ([completion(1, 2, 5, 249), completion(3, 2, 5, 249)], "unsure"),
+    "a healthy job": ([], "none"),
+    "a time limit": ([cancelled("TIME LIMIT")], "none"),
+    "errors while the job is being cancelled": ([cancelled(time=10), *ACCUSED], "none"),
+}
+
+
+@pytest.mark.parametrize(("lines", "expected"), CASES.values(), ids=CASES)
+def test_the_jobs_output(lines, expected):
+    verdict = verdict_on(JOB + lines)
+
+    assert gist(verdict) == expected
+    assert verdict.next or expected == "none"
+    assert not {suspect.host for suspect in verdict.suspects} & set(verdict.victims)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        *((xid(number), "drain n2") for number in (48, 79, 119)),
+        *((xid(number), "suspect n2") for number in (43, 45, 63)),
+        (xid(31), "application"),
+        (xid(145) + " Nonfatal", "suspect n2"),
+        (LINK_DOWN, "drain n2"),
+        (FIRMWARE, "drain n2"),
+        ("Memory cgroup out of memory: Killed process 41 (python) total-vm:9kB", "application"),
+    ],
+)
+def test_the_accused_hosts_kernel_log(text, expected):
+    assert gist(verdict_on(JOB + ACCUSED, n2=[kernel(text)])) == expected
+
+
+def test_a_gpu_fault_outranks_accusations_of_another():
+    verdict = verdict_on(JOB + ACCUSED, n5=[kernel(xid(79))])
+
+    assert (gist(verdict), verdict.victims) == ("drain n5", ["n1", "n3"])
+
+
+def test_an_idle_port_that_drops_beside_a_hang_is_no_reason_to_drain():
+    assert gist(verdict_on([*JOB, watchdog(0)], n2=[kernel(LINK_DOWN)])) == "suspect n2"
+
+
+def test_a_job_with_no_rdma_anywhere_names_no_host():
+    lines = [info(number, text) for number in (1, 2, 3) for text in SOCKETS]
+
+    assert gist(verdict_on(lines)) == "application"
+
+
+def test_what_is_unsure_says_what_would_settle_it():
+    steps = " ".join(verdict_on([timed_out(1, 2)]).next)
+
+    assert "--hosts" in steps
+    assert f"kernel log of n1,{address(2)}" in steps
+    assert "TORCH_NCCL_TRACE_BUFFER_SIZE" in " ".join(verdict_on([watchdog(0)]).next)
+
+
+def test_the_manual_ranks_the_rules_as_the_code_does():
+    manual = (ROOT / "docs" / "postmortem.md").read_text().partition("| Rule |")[2]
+    rows = re.findall(r"^\| `(\w+)`", manual.partition("\n\n")[0], re.MULTILINE)
+
+    assert rows == [rule.__name__ for rule in RULES]

@@ -1,0 +1,95 @@
+"""What is no evidence: other times, other hosts and other jobs."""
+
+import pytest
+
+from mlx_exporter.postmortem import gather
+from tests.postmortem.logs import (
+    DAY,
+    LINK_DOWN,
+    at,
+    cancelled,
+    gist,
+    kernel,
+    port_event,
+    started,
+    timed_out,
+    verdict_on,
+    watchdog,
+    xid,
+)
+
+HUNG = [*started(1, 2, 3), watchdog(0)]
+
+
+@pytest.mark.parametrize(
+    ("time", "expected"),
+    [(-7 * DAY, "unsure"), (-3600, "unsure"), (0, "drain n2"), (660, "drain n2"), (3000, "unsure")],
+)
+def test_a_kernel_event_counts_only_near_the_failure(time, expected):
+    verdict = verdict_on(HUNG, n2=[kernel(xid(79), time)])
+
+    assert gist(verdict) == expected
+    assert ("n2.dmesg:1" in " ".join(verdict.notes)) == (expected == "unsure")
+
+
+def test_what_a_port_says_at_boot_is_no_evidence():
+    job = [*started(1, 2), timed_out(1, 2)]
+    down = kernel(LINK_DOWN, -100)
+
+    assert gist(verdict_on(job, n2=[down])) == "drain n2"
+    assert gist(verdict_on(job, n2=[kernel("Linux version 5.15.0", -120), down])) == "unsure"
+
+
+def test_an_undated_event_needs_the_job_to_point_at_its_host_and_never_drains():
+    undated = [f"[81234.000001] {xid(79)}"]
+
+    assert gist(verdict_on(HUNG, n2=undated)) == "unsure"
+    assert gist(verdict_on([*HUNG, timed_out(1, 2)], n2=undated)) == "suspect n2"
+
+
+@pytest.mark.parametrize(("host", "expected"), [("n2", "drain n2"), ("n40", "unsure")])
+def test_a_clusters_log_has_hosts_of_other_jobs(host, expected):
+    syslog = [f"{at(0):%b %e %T} {host} kernel: {xid(79)}"]
+
+    assert gist(verdict_on({"job.out": HUNG, "syslog": syslog})) == expected
+
+
+def test_hardware_events_with_no_job_need_a_time():
+    log = [kernel(xid(79))]
+
+    assert gist(verdict_on(n2=log)) == "unsure"
+    assert gist(verdict_on(n2=log, bounds=(-60, 60))) == "drain n2"
+    assert gist(verdict_on(n2=log, bounds=(60, 120))) == "none"
+
+
+def test_of_two_failures_in_one_log_the_last_is_judged_unless_another_is_chosen():
+    earlier = [port_event(1, time=-DAY), timed_out(2, 1, time=30 - DAY)]
+    job = [*started(1, 2, 3), *earlier, port_event(3), timed_out(2, 3)]
+
+    assert gist(verdict_on(job)) == "drain n3"
+    assert "last of 2 failures" in verdict_on(job).notes[0]
+    assert gist(verdict_on(job, bounds=(-2 * DAY, -3600))) == "drain n1"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"slurm-1.out": [timed_out(1, 2)], "slurm-2.out": [timed_out(3, 2)]},
+        {"a": [timed_out(1, 2), cancelled(job=1)], "b": [timed_out(3, 2), cancelled(job=2)]},
+        {"a": [timed_out(1, 2, time=-DAY)], "b": [timed_out(3, 2)]},
+    ],
+    ids=["file names", "Slurm's messages", "days apart"],
+)
+def test_several_jobs_get_no_guess(files):
+    verdict = verdict_on(files)
+
+    assert (gist(verdict), "logs of 2 jobs" in verdict.headline) == ("unsure", True)
+
+
+def test_past_the_limit_there_is_no_verdict(monkeypatch):
+    job = [port_event(2), timed_out(1, 2), *map(watchdog, range(100))]
+    assert gist(verdict_on(job)) == "drain n2"
+
+    monkeypatch.setattr(gather, "MAX_SIGHTINGS", 50)
+
+    assert gist(verdict_on(job)) == "unsure"
