@@ -38,6 +38,7 @@ _SECOND_HAND = re.compile(
 _PEER = r"(?P<peer>[\w.:%-]{1,253}+)<\d"
 _NAME = r"(?P<host>[A-Za-z0-9][\w.-]{0,252}+)"
 _N = r"\d{1,9}+"
+_JOB_ID = rf"(?:(?:JobId=|job_id |job )(?P<number>{_N})\S*+)?"
 
 
 class Pattern(NamedTuple):
@@ -116,6 +117,7 @@ def _progress(match: re.Match[str]) -> list[Fields]:
 
 _CUDA_TEXT = rf"(?P<text>{'|'.join(_CUDA)})"
 _SYSTEM_OOM = _as("out_of_memory", "oom_kill", is_system=True)
+_PORT_IS_BACK = _as("port_active", is_system=True)
 
 # Lines that say only who is who. Healthy logs are full of them. Every rank of a host says the same
 # in the first two. So it does in the third, which is read all the same for its task's label.
@@ -153,8 +155,12 @@ OTHERS = (
     _line(
         "setting DOWN", rf"Nodes (?P<hosts>{HOST_LIST}) not responding, setting DOWN", _failed_nodes
     ),
-    _line("on failed node", rf"on failed node (?P<hosts>{HOST_LIST})", _failed_nodes),
-    _line("failure of node", rf"due to failure of node (?P<hosts>{HOST_LIST})", _failed_nodes),
+    _line("on failed node", rf"{_JOB_ID} on failed node (?P<hosts>{HOST_LIST})", _failed_nodes),
+    _line(
+        "failure of node",
+        rf"{_JOB_ID} due to failure of node (?P<hosts>{HOST_LIST})",
+        _failed_nodes,
+    ),
     _line(
         "srun: error: ",
         rf"srun: error: (?P<hosts>{HOST_LIST}): tasks? (?P<list>{RANGES}): "
@@ -171,7 +177,9 @@ OTHERS = (
     # The kernel
     _line("NVRM: Xid", r"NVRM: Xid \([^)]{1,40}\): (?P<xid>\d{1,4}),", _xid),
     _line(": Killed process", r"[Oo]ut of memory: Killed process", _SYSTEM_OOM),
-    _line("Linux version ", r"Linux version \d", _as("boot", is_system=True)),
+    _line(": Link up", r"mlx5_core .{1,40}: Link up", _PORT_IS_BACK),
+    _line(" Link ACTIVE", r"Port: \d++ Link ACTIVE", _PORT_IS_BACK),
+    _line("Linux version ", r"Linux version \d", _as("boot", "kernel", is_system=True)),
     _line(": firmware version: ", r"mlx5_core \S++ firmware version", _as("boot", is_system=True)),
     # CUDA and PyTorch
     _line("CUDA error: ", rf"CUDA error: {_CUDA_TEXT}", _cuda),

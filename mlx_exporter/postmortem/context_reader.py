@@ -82,7 +82,7 @@ class ContextReader:
             counted, self._repeats = start, 0
             for sighting in self._read_line(text, line, own):
                 self._add(sighting)
-                if sighting.kind == "port_active":
+                if sighting.kind == "port_active" and not sighting.is_system:
                     self._date_what_follows(data, stop, line)
 
     def _is_said(self, text: bytes, anchor: int, at: int) -> bool:

@@ -31,8 +31,10 @@ def own_doing(case: Case, paths: Paths) -> Verdict | None:
         reason = f"the job ran out of memory{_on(found)}"
         return Verdict("application", reason, found, ["Give it more memory, or make it use less."])
     found = list(filter(may_be_the_cause, case.of("exception", "bad_request")))
-    # A GPU that fails can show as any error.
-    if not found or case.of("gpu_unclear", "gpu_peer_fault", "local_failure"):
+    # A GPU that fails can show as any error, unless an Xid says that it was the program's.
+    by_xid = {s.host for s in found if s.code.startswith("xid_")}
+    doubts = case.of("gpu_unclear", "gpu_peer_fault", "local_failure")
+    if not found or any(s.kind != "gpu_unclear" or s.host not in by_xid for s in doubts):
         return None
     first = [sighting for sighting in found if sighting.code == found[0].code]
     step = _explain(first[0]) if first[0].kind == "bad_request" else "Read the log at that line."
@@ -84,6 +86,12 @@ def accused(case: Case, paths: Paths) -> Verdict | None:
         step = f"Find the host that has this LID: `smpquery nodedesc {host[4:]}`."
         reason = f"all failed paths lead to LID {host[4:]}"
         return Verdict("unsure", reason, [paths.lines[path] for path in touching], [step])
+    lines = [paths.lines[path] for path in touching]
+    if ended := [s for s in case.of("exit") if s.host == host and lines[0].is_after(s)][:1]:
+        reason = f"a task on {host} ended before its peers timed out, and these logs do not say why"
+        return Verdict(
+            "unsure", reason, ended, ["Read the end of its output.", steps.kernel_log([host])]
+        )
     inward = [path for path in touching if path.peer == host]
     if inward:
         reason = (
@@ -98,7 +106,6 @@ def accused(case: Case, paths: Paths) -> Verdict | None:
         steps.kernel_log([host]),
         steps.probe(host),
     ]
-    lines = [paths.lines[path] for path in touching]
     return _suspecting(host, [*lines, *left], reason, next_steps)
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from mlx_exporter.postmortem import job_evidence, own_evidence
 from mlx_exporter.postmortem.gather import MAX_SIGHTINGS, Gathering
-from mlx_exporter.postmortem.hostlists import is_name
+from mlx_exporter.postmortem.hostlists import fold, is_name
 from mlx_exporter.postmortem.names import HostsEntry, Names
 from mlx_exporter.postmortem.paths import Paths
 from mlx_exporter.postmortem.scope import Case, case_of
@@ -26,6 +26,7 @@ RULES = (
     own_evidence.daemon_lost,
     job_evidence.local_failure,
     job_evidence.lone_sockets,
+    own_evidence.rebooted,
     own_evidence.undated_fault,
     job_evidence.accused,
     job_evidence.many_paths,
@@ -52,7 +53,7 @@ def judge(
     case = case_of(chosen, names, is_bounded=since > -math.inf)
     if len(case.jobs) > 1:
         jobs = ", ".join(case.jobs[:_JOBS_NAMED]) + (", ..." if case.jobs[_JOBS_NAMED:] else "")
-        step = "Give the logs of one, or choose its time with `--since` and `--until`."
+        step = "Give the logs of one. Where one log holds several, use `--since` and `--until`."
         return Verdict(
             "unsure", f"these are the logs of {len(case.jobs):,} jobs ({jobs})", next=[step]
         )
@@ -81,9 +82,18 @@ def _completed(verdict: Verdict, case: Case, paths: Paths, names: Names) -> Verd
         evidence=[*verdict.evidence, *followed],
         victims=sorted(filter(is_name, victims)) if is_cleared else [],
         consequences=consequences,
-        notes=_notes(verdict, case),
+        notes=[*_unexplained(suspects, paths), *_notes(verdict, case)],
         addresses={host: names.addresses[host] for host in suspects & names.addresses.keys()},
     )
+
+
+def _unexplained(suspects: set[str], paths: Paths) -> list[str]:
+    """Whoever is accused and silent may have failed as well."""
+    silent = paths.peers - paths.reporters - suspects
+    accusers = {path.reporter for path in paths.lines if path.peer in silent}
+    if not suspects or accusers <= suspects or not all(map(is_name, silent)):
+        return []
+    return [f"Requests also failed towards {fold(silent)}, which logged no such error."]
 
 
 def _notes(verdict: Verdict, case: Case) -> list[str]:

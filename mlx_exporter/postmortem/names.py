@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Generic, TypeVar
 
@@ -72,6 +72,10 @@ class Names:
         return sighting.host is not None and self._by_file.get(sighting.file) == sighting.host
 
     def _learn_names(self, sightings: Sequence[Sighting], entries: list[HostsEntry]) -> None:
+        full = {
+            s.host.lower() for s in sightings if s.host and s.code != "torchrun" and "." in s.host
+        }
+        self._namesakes = {n for n, size in Counter(map(short_name, full)).items() if size > 1}
         # torchrun, like reverse DNS, can give the name of another interface.
         self._know(s.host for s in sightings if s.code != "torchrun")
         self._know(s.wrapper for s in sightings if s.is_system)
@@ -85,11 +89,15 @@ class Names:
             if host := next(iter(known or hosts), None):
                 self._know([host])
                 self._by_address.add(address, host)
-                self._aliases |= {short_name(n): host for n in names if n not in known}
+                self._aliases |= {self._key(n): host for n in names if n not in known}
+
+    def _key(self, name: str) -> str:
+        """Without its domain, unless that alone tells hosts apart, as in `n1.rack2`."""
+        return name.lower() if (short := short_name(name)) in self._namesakes else short
 
     def _know(self, names: Iterable[str | None]) -> None:
         for name in sorted({name for name in names if name and is_name(name)}):
-            if (short := short_name(name)) not in _NO_NAMES:
+            if (short := self._key(name)) not in _NO_NAMES:
                 self._spellings.setdefault(short, name[: len(short)])
 
     def _hosts_of_files(
@@ -122,7 +130,8 @@ class Names:
             self._by_address.add(sighting.wrapper and as_address(sighting.wrapper), host)
         self.doubtful = {host for host, own in claimed.items() if len(own) > _MAX_ADDRESSES}
         for host in claimed.keys() - self.doubtful:
-            self.addresses[host] = min(claimed[host])
+            if len(claimed[host]) == 1:
+                self.addresses[host] = min(claimed[host])
             for address in claimed[host]:
                 self._by_address.add(address, host)
         # A line that has both tells whose socket address goes with a known GID.
@@ -168,7 +177,7 @@ class Names:
             return self._by_address.get(address) or address
         if not is_name(text):
             return text if text.startswith("lid:") else None
-        if (short := short_name(text)) in _NO_NAMES:
+        if (short := self._key(text)) in _NO_NAMES:
             return None
         plain = self._spellings.get(_INTERFACE.sub("", short))
         return self._spellings.get(short) or self._aliases.get(short) or plain or text[: len(short)]

@@ -12,13 +12,16 @@ from mlx_exporter.postmortem.verdict import Suspect, Verdict, hosts_of, what, wh
 # More hosts than this do not fail at once by chance.
 _MAX_CULPRITS = 2
 _TOGETHER_SECONDS = 60
+# Enough for `NCCL_IB_TIMEOUT=23`.
+_RETRY_SECONDS = 300
+_LAST_BOOT = (
+    "Read why it stopped in its BMC's event log, and in its last boot's: `journalctl -k -b -1`."
+)
+_SWITCH = "Find the switch that these ports lead to, and read its log and the subnet manager's."
 
 
 def node_failure(case: Case, _paths: Paths) -> Verdict | None:
-    check = (
-        "Read why it stopped in its BMC's event log, and in its last boot's: `journalctl -k -b -1`."
-    )
-    return _own_fault(case, case.of("node_failure"), "Slurm lost it", check)
+    return _own_fault(case, case.of("node_failure"), "Slurm lost it", _LAST_BOOT)
 
 
 def gpu_fault(case: Case, _paths: Paths) -> Verdict | None:
@@ -42,6 +45,9 @@ def port_down(case: Case, paths: Paths) -> Verdict | None:
         if down in mattered or (down.device in firsts and _is_with(down, firsts[down.device]))
     ]
     hosts, rails = hosts_of(downs), {down.device for down in downs if _is_rdma(down.device)}
+    if len(hosts) == 1 and len(others := paths.beside(hosts[0])) > _MAX_CULPRITS:
+        reason = f"a port of {hosts[0]} went down as paths failed between other hosts too"
+        return Verdict("shared", reason, downs, [_SWITCH, kernel_log(sorted(others))])
     if len(hosts) > 1:
         if len(hosts) == _MAX_CULPRITS and len(rails) > 1:
             return Verdict(
@@ -51,10 +57,7 @@ def port_down(case: Case, paths: Paths) -> Verdict | None:
         reason = (
             f"{rail} went down on {len(hosts):,} hosts, which points to a switch that they share"
         )
-        check = (
-            "Find the switch that these ports lead to, and read its log and the subnet manager's."
-        )
-        return Verdict("shared", reason, downs, [check])
+        return Verdict("shared", reason, downs, [_SWITCH])
     check = (
         "Check its cable and switch port, and look at the port's counters: `mlx-exporter doctor`."
     )
@@ -73,12 +76,33 @@ def gpu_peer_fault(case: Case, _paths: Paths) -> Verdict | None:
         reason = f"CUDA reports NVLink errors on {who(found)}, as it also does when a peer has died"
         return Verdict("unsure", reason, found, [kernel_log(hosts_of(found))])
     check = "Look for the Xid on it: `sudo dmesg -T | grep Xid`."
-    return _own_fault(case, found, "its GPU reported an NVLink or hardware error", check)
+    is_sure = not any(first.code == "Killed" for first in case.of("exit")[:1])
+    reason = "its GPU reported an NVLink or hardware error"
+    reason += "" if is_sure else ", as it also does when a task is killed"
+    return _own_fault(case, found, reason, check, is_sure=is_sure)
 
 
 def daemon_lost(case: Case, _paths: Paths) -> Verdict | None:
     found, check = case.of("daemon_lost"), "See whether it rebooted or ran out of memory then."
     return _own_fault(case, found, "mpirun lost contact with it", check, is_sure=False)
+
+
+def rebooted(case: Case, paths: Paths) -> Verdict | None:
+    """Someone may also have restarted it because of the failure."""
+    candidates, lines = paths.candidates(), list(paths.lines.values())
+    found = [
+        boot
+        for boot in case.of("boot")
+        if boot.code == "kernel"
+        and boot.host in candidates
+        and boot.host not in paths.reporters
+        and not lines[0].is_after(boot)
+    ]
+    if len(hosts_of(found)) != 1:
+        return None
+    return _own_fault(
+        case, found, "its peers lost it, and then it booted", _LAST_BOOT, is_sure=False
+    )
 
 
 def undated_fault(case: Case, paths: Paths) -> Verdict | None:
@@ -88,8 +112,11 @@ def undated_fault(case: Case, paths: Paths) -> Verdict | None:
     found = [s for s in case.undated if s.kind in kinds and s.host in pointed_at]
     if len(hosts_of(found)) != 1:
         return None
-    check = "See whether that was at the time of the failure: `sudo dmesg -T`."
-    reason = f"the job's errors point to it, and its kernel log has, undated: {what(found[-1])}"
+    if found[-1].time:
+        check, doubt = "See whether the job failed then: `sacct -o end -j JOB`.", "they are undated"
+    else:
+        check, doubt = "See whether that was at the failure: `sudo dmesg -T`.", "that is undated"
+    reason = f"the job's errors point to it, and it logged {what(found[-1])}, but {doubt}"
     return _own_fault(case, found[-1:], reason, check, is_sure=False)
 
 
@@ -127,10 +154,22 @@ def _is_rdma(device: str | None) -> bool:
     return bool(device and device.startswith(("mlx4_", "mlx5_", "roce", "ibp", "rxe")))
 
 
+def _was_outlived(back: Sighting, case: Case) -> bool:
+    """Requests that a port has lost fail within their retries, or never."""
+    return all(
+        sign.earliest - sign.waited > back.latest + _RETRY_SECONDS
+        for sign in case.of("unreachable", "flush", "timeout", "abort")
+    )
+
+
 def _may_have_mattered(down: Sighting, case: Case, paths: Paths) -> bool:
+    back = next(
+        (s for s in case.of("port_active") if s.host == down.host and s.is_after(down)), None
+    )
     if not case.has_failed:
-        came_back = any(s.host == down.host and s.is_after(down) for s in case.of("port_active"))
-        return not (down.is_system or came_back)
+        return not (down.is_system or back)
+    if back and _was_outlived(back, case):
+        return False
     if not paths.lines or down.host is None:
         return True
     # An address whose host is not known may be this one's.

@@ -10,6 +10,7 @@ from mlx_exporter.postmortem.sighting import Sighting
 _NEVER_SECOND_HAND = ("modify_qp_failed", "address_unresolved", "no_route")
 # Where every accused host accuses another, each must be tried.
 _MAX_TRIED = 256
+_AT_ONCE_SECONDS = 3
 
 
 class Path(NamedTuple):
@@ -50,6 +51,17 @@ class Paths:
         else:
             ends = set(self._by_end) if len(self._by_end) <= _MAX_TRIED else set()
         return sorted(end for end in ends if self._explains(end) and not self._is_cleared(end))
+
+    def beside(self, host: str) -> set[str]:
+        """Who reports paths that this host does not explain, and too early to be its victims."""
+        own = [self.lines[path].latest for path in self.touching(host) if self.lines[path].time]
+        if not own or self._explains(host):
+            return set()
+        return {
+            path.reporter
+            for path, line in self.lines.items()
+            if host not in path and line.time and line.latest <= min(own) + _AT_ONCE_SECONDS
+        }
 
     def _is_first_hand(self, path: Path) -> bool:
         return path.peer not in self.reporters or self.lines[path].code in _NEVER_SECOND_HAND

@@ -52,12 +52,19 @@ class Case:
 
 def case_of(sightings: Sequence[Sighting], names: Names, *, is_bounded: bool) -> Case:
     """`is_bounded`: the user has chosen the time, and the sightings are of that time."""
-    sightings = sorted(_in_one_year(_without_boots(sightings)), key=lambda s: s.order)
+    sightings = sorted(_in_one_year(_without_boot_messages(sightings)), key=lambda s: s.order)
     members = {s.host for s in sightings if s.host and not s.is_system} - names.doubtful
     members |= {s.peer for s in sightings if s.peer and not s.is_system}
     failures = _failures(sightings)
     case = Case([], members, earlier_failures=max(len(failures) - 1, 0))
     case.jobs = _jobs(sightings, failures)
+    members |= {
+        s.host
+        for s in sightings
+        if s.kind == "node_failure" and s.host and str(s.number) in case.jobs
+    }
+    has_job = not all(s.is_system for s in sightings)
+    restarts = _restarts(sightings)
     ends = [s for s in sightings if s.kind == "cancelled" and not s.is_system]
     signs = failures[-1] if failures else [s for s in ends if s.time][-1:]
     start = min((_began(s) for s in signs), default=-math.inf) - _LEAD_SECONDS
@@ -70,11 +77,13 @@ def case_of(sightings: Sequence[Sighting], names: Names, *, is_bounded: bool) ->
         elif (sighting.earliest if is_late else sighting.latest) < start:
             why = "from long before the failure"
         elif sighting.is_system:
-            # Slurm takes minutes to give a node up.
-            grace = _LEAD_SECONDS if sighting.kind == "node_failure" else 0
+            # Slurm takes minutes to give a node up, and the node to come back.
+            grace = _LEAD_SECONDS if sighting.kind in ("node_failure", "boot") else 0
             if sighting.earliest > end + grace:
                 why = "from after the failure"
-            elif not _is_of_the_job(sighting, members, names):
+            elif sighting.time and sighting.latest < restarts.get(sighting.host, -math.inf):
+                why = "from before its host was last started"
+            elif has_job and not _is_of_the_job(sighting, members, names):
                 why = "on hosts that are not known to be the job's"
             elif not (sighting.time and (signs or is_bounded)):
                 case.undated += [sighting] if sighting.code not in _AS_AT_BOOT else []
@@ -91,10 +100,20 @@ def _is_of_the_job(sighting: Sighting, members: set[str], names: Names) -> bool:
     """Whoever fetched a log of this one host thought so. A cluster's log has other jobs' hosts."""
     if sighting.host is None or sighting.host in members:
         return True
-    return not members or (names.has_own_file(sighting) and not names.is_complete)
+    return names.has_own_file(sighting) and not names.is_complete
 
 
-def _without_boots(sightings: Sequence[Sighting]) -> list[Sighting]:
+def _restarts(sightings: Sequence[Sighting]) -> dict[str | None, float]:
+    """When each host last booted and then went on to run the job. `sightings` are in order."""
+    ran = {s.host: s.latest for s in sightings if s.host and s.time and not s.is_system}
+    return {
+        s.host: s.latest
+        for s in sightings
+        if s.kind == "boot" and s.code == "kernel" and s.latest < ran.get(s.host or "", -math.inf)
+    }
+
+
+def _without_boot_messages(sightings: Sequence[Sighting]) -> list[Sighting]:
     boots: defaultdict[tuple[str, str | None], list[float]] = defaultdict(list)
     for boot in sorted(
         (s for s in sightings if s.kind == "boot" and s.time), key=lambda s: s.order
@@ -109,8 +128,7 @@ def _without_boots(sightings: Sequence[Sighting]) -> list[Sighting]:
     return [
         sighting
         for sighting in sightings
-        if sighting.kind != "boot"
-        and not (sighting.is_system and sighting.kind == "port_down" and is_of_a_boot(sighting))
+        if not (sighting.is_system and sighting.kind == "port_down" and is_of_a_boot(sighting))
     ]
 
 
@@ -129,7 +147,7 @@ def _in_one_year(sightings: list[Sighting]) -> list[Sighting]:
 
 
 def _began(sign: Sighting) -> float:
-    return sign.latest - ((sign.number or 0) if sign.kind == "timeout" else 0)
+    return sign.latest - sign.waited
 
 
 def _failures(sightings: Iterable[Sighting]) -> list[list[Sighting]]:

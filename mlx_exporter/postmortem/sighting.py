@@ -65,7 +65,7 @@ class Sighting(msgspec.Struct, frozen=True, gc=False):
     peer_gid: str | None = None
     errno: str | None = None
     # Of a communicator that has just been made: its size. Of `progress`: the last collective
-    # begun. Of a `timeout`: the seconds waited. Of `cancelled`: the job.
+    # begun. Of a `timeout`: the seconds waited. Of `cancelled` or `node_failure`: the job.
     number: int | None = None
     # Of an `exit`.
     tasks: tuple[int, ...] = ()
@@ -83,6 +83,11 @@ class Sighting(msgspec.Struct, frozen=True, gc=False):
     def is_failure(self) -> bool:
         """It shows that the job itself failed."""
         return not (self.is_system or self.kind in BACKGROUND or self.kind in _SURVIVABLE)
+
+    @property
+    def waited(self) -> int:
+        """The seconds for which it says that the job had already been stuck."""
+        return (self.number or 0) if self.kind == "timeout" else 0
 
     @property
     def order(self) -> tuple[float, str, int]:

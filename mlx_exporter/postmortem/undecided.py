@@ -6,7 +6,7 @@ from mlx_exporter.postmortem import steps
 from mlx_exporter.postmortem.hostlists import fold, is_name
 from mlx_exporter.postmortem.paths import Paths
 from mlx_exporter.postmortem.scope import Case
-from mlx_exporter.postmortem.sighting import HARDWARE
+from mlx_exporter.postmortem.sighting import HARDWARE, Sighting
 from mlx_exporter.postmortem.verdict import Verdict, hosts_of, who
 
 _RECORDER = (
@@ -15,6 +15,7 @@ _RECORDER = (
 )
 _NODE_STATES = "Ask Slurm whether it lost a node then: `sinfo -R`."
 _MOST_NAMED = 3
+_LONGEST_HANG_SECONDS = 86_400
 
 
 def undecided(case: Case, paths: Paths) -> Verdict:
@@ -53,6 +54,9 @@ def _no_failure(case: Case) -> Verdict:
         if "failure" in why:
             reason = f"Slurm ended the job for a {why}, and these logs do not say where"
             return Verdict("unsure", reason, ends[:1], ["Add slurmctld's log.", _NODE_STATES])
+        if why == "time limit" and (faults := _faults_before(ends[0], case)):
+            reason = f"the job ran out of time, and may have hung since a fault on {who(faults)}"
+            return Verdict("unsure", reason, faults, ["See whether it made progress after that."])
         reason = f"Slurm ended the job ({why or 'cancelled'}), with no error before that"
         step = "If it had stopped making progress by then, it hung without a word. " + _RECORDER
         return Verdict("none", reason, ends[:1], [step] if why == "time limit" else [])
@@ -61,6 +65,16 @@ def _no_failure(case: Case) -> Verdict:
         step = "Add the job's output, or give the time of the failure with `--since` and `--until`."
         return Verdict("unsure", reason, events, [step])
     return Verdict("none", "these logs show no failed job", next=[])
+
+
+def _faults_before(end: Sighting, case: Case) -> list[Sighting]:
+    return [
+        fault
+        for fault, _ in case.set_aside
+        if fault.kind in ("gpu_fault", "adapter_fault")
+        and fault.host in case.members
+        and 0 < end.latest - fault.latest < _LONGEST_HANG_SECONDS
+    ]
 
 
 def _unanswered(case: Case, paths: Paths) -> Verdict:

@@ -37,6 +37,7 @@ _BY_KIND = {
     "abort": "process aborts",
     "peer_left": "connection closed by the peer",
     "port_active": "port is back",
+    "boot": "boots",
 }
 _CONSEQUENCES = {
     "flush": ("flush", "flushes"),

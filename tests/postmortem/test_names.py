@@ -1,5 +1,7 @@
 """Who is who, and what stays unknown."""
 
+import re
+
 import pytest
 
 from mlx_exporter.postmortem.hostlists import fold, unfold
@@ -35,6 +37,12 @@ def test_an_address_that_two_hosts_claim_names_neither():
     claims = [info(n, f"Bootstrap: Using eth0:{address(2)}<0>") for n in (2, 4)]
 
     assert gist(verdict_on(claims + ACCUSED)) == f"suspect {address(2)}"
+
+
+def test_hosts_that_differ_only_in_their_domain_stay_apart():
+    lines = [re.sub(r"\bn(\d):", r"n1.rack\1:", line) for line in started(1, 2, 3) + ACCUSED]
+
+    assert gist(verdict_on(lines)) == "suspect n1.rack2"
 
 
 def test_mirrored_gids_join_two_hosts():

@@ -69,6 +69,33 @@ CASES = {
         "drain n2",
     ),
     "one rail drops on a rack": ([*map(port_event, (1, 2, 3)), timed_out(4, 1)], "shared"),
+    "a flap long before the failure": (
+        [port_event(1, time=-700), port_event(1, "port active", time=-698), *ACCUSED],
+        "suspect n2",
+    ),
+    "a flap before an exception": (
+        [port_event(1), port_event(1, "port active", time=2), "[rank2]: KeyError: 'x'"],
+        "application",
+    ),
+    "a flap, and then a hang": (
+        [port_event(1), port_event(1, "port active", time=2), watchdog(0)],
+        "drain n1",
+    ),
+    "one port of a switch is on record": (
+        [port_event(1), *(timed_out(n + 4, n) for n in range(1, 5))],
+        "shared",
+    ),
+    "an NVLink error as a task is killed": (
+        [
+            *of_task(2, "CUDA error: Invalid access of peer GPU memory"),
+            "srun: error: n3: task 3: Killed",
+        ],
+        "suspect n2",
+    ),
+    "the accused had crashed": (
+        ["srun: error: n2: task 2: Segmentation fault", *ACCUSED],
+        "unsure",
+    ),
     "two unrelated ports": (
         [port_event(1), port_event(2, device="mlx5_0"), watchdog(0)],
         "unsure",
@@ -159,6 +186,32 @@ def test_a_gpu_fault_outranks_accusations_of_another():
     verdict = verdict_on(JOB + ACCUSED, n5=[kernel(xid(79))])
 
     assert (gist(verdict), verdict.victims) == ("drain n5", ["n1", "n3"])
+
+
+def test_an_xid_can_show_that_a_cuda_error_was_the_programs():
+    job = JOB + of_task(2, "CUDA error: an illegal memory access was encountered") + ACCUSED
+
+    assert gist(verdict_on(job, n2=[kernel(xid(31))])) == "application"
+
+
+def test_a_boot_tells_which_end_of_one_path_failed():
+    boot = [kernel("Linux version 5.15.0", 300)]
+
+    assert gist(verdict_on([*JOB, timed_out(1, 2)], n2=boot)) == "suspect n2"
+    assert gist(verdict_on([*JOB, timed_out(1, 2)], n1=boot)) == "unsure"
+
+
+def test_other_hosts_that_fell_silent_are_mentioned():
+    verdict = verdict_on([*JOB, *ACCUSED, timed_out(4, 5), "srun: error: Node failure on n2"])
+
+    assert verdict.notes == ["Requests also failed towards n5, which logged no such error."]
+
+
+def test_a_time_limit_can_end_a_hang():
+    job = [*JOB, cancelled("TIME LIMIT", time=20_000)]
+
+    assert gist(verdict_on(job, n2=[kernel(xid(79))])) == "unsure"
+    assert gist(verdict_on(job, n2=[kernel(xid(79), -500_000)])) == "none"
 
 
 def test_an_idle_port_that_drops_beside_a_hang_is_no_reason_to_drain():

@@ -54,6 +54,29 @@ def test_a_clusters_log_has_hosts_of_other_jobs(host, expected):
     assert gist(verdict_on({"job.out": HUNG, "syslog": syslog})) == expected
 
 
+@pytest.mark.parametrize(("job", "expected"), [(77, "drain n9"), (76, "unsure")])
+def test_slurms_log_counts_for_a_job_that_names_no_host_only_by_its_number(job, expected):
+    log = [f"[{at(0):%FT%T}.121] Killing JobId={job} on failed node n9"]
+
+    assert gist(verdict_on({"slurm-77.out": [watchdog(0)], "slurmctld.log": log})) == expected
+
+
+def test_a_fault_from_before_the_boot_that_ran_the_job_is_no_evidence():
+    job = [*started(1, 2, 3), timed_out(1, 2), timed_out(3, 2)]
+    log = [kernel(xid(79), -700), kernel("Linux version 5.15.0", -500)]
+
+    assert gist(verdict_on(job, n1=log[:1])) == "drain n1"
+    assert gist(verdict_on(job, n1=log)) == "suspect n2"
+
+
+def test_the_kernel_tells_when_a_port_came_back():
+    job = [*started(1, 2, 3), timed_out(1, 2), timed_out(3, 2)]
+    log = [kernel(LINK_DOWN, -700), kernel(LINK_DOWN.replace("DOWN", "ACTIVE"), -697)]
+
+    assert gist(verdict_on(job, n1=log[:1])) == "drain n1"
+    assert gist(verdict_on(job, n1=log)) == "suspect n2"
+
+
 def test_hardware_events_with_no_job_need_a_time():
     log = [kernel(xid(79))]
 
