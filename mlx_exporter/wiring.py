@@ -4,13 +4,17 @@ import asyncio
 import logging
 import socket
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from mlx_exporter.clock import Clock
 from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.attribution import ThisHost
 from mlx_exporter.counting.ledger import Ledger
+from mlx_exporter.health import Health, Inputs, Judge
+from mlx_exporter.host.checks.finding import HEALTH_PATH
 from mlx_exporter.host.ethtool_poller import EthtoolPoller
 from mlx_exporter.host.reader import HostReader
 from mlx_exporter.jobs import Jobs
@@ -23,11 +27,12 @@ from mlx_exporter.metrics.reloads import Reloads
 from mlx_exporter.metrics.scrape import Collector, Scrape
 from mlx_exporter.perftest.protocol import Credentials
 from mlx_exporter.perftest.schedule import Scheduler
+from mlx_exporter.sources.kernel import current_boot_id
 from mlx_exporter.store.folder import StateInUseError, folder_for
 from mlx_exporter.store.state import State
 from mlx_exporter.store.store import SAVE_SECONDS, Store
 from mlx_exporter.web.routes import Routes
-from mlx_exporter.web.server import Handler, Server
+from mlx_exporter.web.server import Handler, Server, json_response
 from mlx_exporter.web.status import StatusPages
 from mlx_exporter.web.tls import Tls
 from mlx_exporter.worker import Worker
@@ -35,6 +40,7 @@ from mlx_exporter.worker import Worker
 log = logging.getLogger(__name__)
 
 _LOCK_RETRY_SECONDS = 5
+_WATCH_SECONDS = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +69,7 @@ class Exporter:
         self._scraper = Worker("scrape")
         self._host = ThisHost(sysfs, clock)
         self._ledger = Ledger(None, self.store, self._host, clock)
+        self._judge = Judge(clock, current_boot_id())
         self._reader: HostReader | None = None
         self._poller: EthtoolPoller | None = None
         self._scheduler: Scheduler | None = None
@@ -97,9 +104,11 @@ class Exporter:
         self._ledger.configure(config, self._jobs)
         reader, poller = self._wire_host(config)
         scheduler = self._wire_probes(config, settings.credentials)
+        judge = partial(self._judge.judge, Inputs(config, reader, poller, self._ledger, scheduler))
+        self._jobs.start("watching", partial(self._watch, judge))
         collectors: dict[str, Collector] = {
             "logs": LogCollector(self._ledger, self._clock),
-            "host": HostCollector(reader, config.collectors, config.expect, name),
+            "host": HostCollector(judge, config.collectors, config.expect, name),
             "probes": ProbeCollector(scheduler, self._responses if self._responder else None),
             "config": self.reloads,
         }
@@ -107,8 +116,9 @@ class Exporter:
             collectors["ethtool"] = EthtoolCollector(poller)
         if config.collectors.process:
             collectors["process"] = self._process
-        status = StatusPages(config, name, self._ledger, reader, scheduler)
+        status = StatusPages(config, name, self._ledger, judge, scheduler)
         pages = status.routes() if config.web.status_page else {}
+        pages[HEALTH_PATH] = lambda: json_response({"host": name, **judge().as_json()})
         self._routes.configure(Scrape(collectors), pages, self._responder)
         self._server.tls = settings.tls
 
@@ -116,6 +126,9 @@ class Exporter:
         await self._host.refresh()
         self._ledger.following.configure((), None)
         self._ledger = ledger = Ledger(saved, self.store, self._host, self._clock)
+        loop, is_urgent = asyncio.get_running_loop(), ledger.following.is_urgent
+        self._judge.restore(saved, lambda: loop.call_soon_threadsafe(is_urgent.set))
+        ledger.also_saved.append(self._judge.collect)
         self.apply(self._settings)
         self._jobs.start("naming devices", self._host.run)
         self._jobs.start("counting", ledger.following.run)
@@ -129,14 +142,20 @@ class Exporter:
                 await asyncio.sleep(_LOCK_RETRY_SECONDS)
                 opening = asyncio.create_task(self.store.open())
 
+    async def _watch(self, judge: Callable[[], Health]) -> None:
+        """Keeps the history of a host that nobody scrapes."""
+        await self._scraper.call(judge)
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS - self._judge.idle_seconds)
+            if self._judge.idle_seconds >= _WATCH_SECONDS:
+                await self._scraper.call(judge)
+
     def _wire_host(self, config: Config) -> tuple[HostReader, EthtoolPoller | None]:
         wanted = config.collectors
         if self._has_changed("host", config.devices, wanted) or not self._reader:
             if self._reader:
                 self._scraper.submit(self._reader.close)
             self._reader = HostReader(self._sysfs, config.devices, wanted)
-            # So that a host with no device says so before its first scrape.
-            self._scraper.submit(self._reader.read)
             self._jobs.stop("ethtool")
             self._poller = None
             if wanted.ethtool:

@@ -37,10 +37,9 @@ def _add_version(parser: ArgumentParser) -> None:
     parser.add_argument("--version", action="version", version=f"mlx-exporter {__version__}")
 
 
-def _add_format(parser: ArgumentParser, json_help: str) -> None:
-    parser.add_argument(
-        "--format", type=str.lower, choices=("text", "json"), default="text", help=json_help
-    )
+def _add_format(parser: ArgumentParser, summary: str, *others: str) -> None:
+    choices = "text", "json", *others
+    parser.add_argument("--format", type=str.lower, choices=choices, default="text", help=summary)
 
 
 def _add_log_level(parser: ArgumentParser, summary: str) -> None:
@@ -155,7 +154,12 @@ def _explain(parser: ArgumentParser) -> None:
 
 def _doctor(parser: ArgumentParser) -> None:
     _add_host_flags(parser)
-    _add_format(parser, 'json prints {"findings": [...]}')
+    parser.add_argument(
+        "--url",
+        help="ask a running exporter, such as http://127.0.0.1:19683, which knows the history",
+    )
+    summary = 'json prints {"findings": [...]}, and line one short reason to drain'
+    _add_format(parser, summary, "line")
     parser.add_argument(
         "--fail-on",
         type=str.lower,

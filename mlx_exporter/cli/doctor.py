@@ -5,18 +5,20 @@ import logging
 import os
 from argparse import Namespace
 from collections import Counter
-from dataclasses import asdict
+from textwrap import shorten
 
 from rich.console import Group
 from rich.text import Text
 
 from mlx_exporter.cli import terminal
+from mlx_exporter.cli.remote_health import ask
 from mlx_exporter.cli.settings import read_config
 from mlx_exporter.cli.terminal import plural, printable
 from mlx_exporter.config.host import Collectors
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.host.checks import check_host
-from mlx_exporter.host.checks.finding import SEVERITIES, Finding, worst_first
+from mlx_exporter.host.checks.finding import SEVERITIES, Finding, verdict_of, worst_first
+from mlx_exporter.host.checks.folding import Folded, fold
 from mlx_exporter.host.environment import check_environment
 from mlx_exporter.host.reader import HostReader
 from mlx_exporter.host.snapshot import PORT_ACTIVE, Snapshot
@@ -24,9 +26,32 @@ from mlx_exporter.host.values import gigabits
 
 _DEADLINE_SECONDS = 5
 _STYLES = {"info": "dim", "warning": "yellow", "critical": "bold red"}
+_LINE_WIDTH = 80
+_NO_HISTORY = (
+    "This is one reading, with no history. "
+    "A running exporter knows what is recent: `mlx-exporter doctor --url http://127.0.0.1:19683`."
+)
 
 
 def run(args: Namespace) -> int:
+    if args.url is None:
+        snapshot, findings = _examine(args)
+        notes = [_overview(snapshot), _NO_HISTORY]
+    else:
+        answer = ask(args.url)
+        findings, notes = worst_first(answer.findings), [f"From the exporter on {answer.host}."]
+    failing = SEVERITIES[SEVERITIES.index(args.fail_on) :]
+    if args.format == "json":
+        told = {"verdict": verdict_of(findings), "has_history": args.url is not None}
+        print(json.dumps({**told, "findings": [f.as_json() for f in findings]}, indent=2))
+    elif args.format == "line":
+        print(_line([f for f in findings if f.severity != "info" or "info" in failing], findings))
+    else:
+        _show(findings, notes)
+    return int(any(finding.severity in failing for finding in findings))
+
+
+def _examine(args: Namespace) -> tuple[Snapshot, list[Finding]]:
     config = read_config(args.config_file)
     if not os.path.isdir(args.sysfs):
         raise ConfigError(
@@ -38,36 +63,56 @@ def run(args: Namespace) -> int:
         args.sysfs, config.devices, Collectors(), deadline_seconds=_DEADLINE_SECONDS
     )
     snapshot = reader.read()
-    findings = worst_first([*check_host(snapshot, config.expect), *check_environment(config)])
-    if args.format == "json":
-        print(json.dumps({"findings": [asdict(finding) for finding in findings]}, indent=2))
-    else:
-        _show(snapshot, findings)
-    failing = SEVERITIES[SEVERITIES.index(args.fail_on) :]
-    return int(any(finding.severity in failing for finding in findings))
+    found = check_host(snapshot, config.expect, config.thresholds)
+    return snapshot, worst_first([*found, *check_environment(config)])
 
 
-def _show(snapshot: Snapshot, findings: list[Finding]) -> None:
-    output = terminal.console()
-    counts = Counter(finding.severity for finding in findings if finding.severity != "info")
+def _line(problems: list[Finding], findings: list[Finding]) -> str:
+    """The device comes first, since `sinfo` shows only 20 characters."""
+    if not problems:
+        return "ok"
+    worst = [finding for finding in problems if finding.severity == problems[0].severity]
+    first = min(worst, key=lambda finding: not finding.place)
+    down = (f.place for f in findings if f.check in ("port_down", "no_subnet_manager"))
+    place = first.place or (first.check == "expected_ports" and next(down, None)) or "rdma"
+    more = f" (+{len(worst) - 1} more)" if worst[1:] else ""
+    text = printable(f"{place} {first.check}: {first.message.partition('. ')[0]}")
+    return shorten(text.removesuffix("."), _LINE_WIDTH - len(more), placeholder="...") + more
+
+
+def _show(findings: list[Finding], notes: list[str]) -> None:
+    output, folded = terminal.console(), fold(findings)
+    counts = Counter(group.first.severity for group in folded if group.first.severity != "info")
     if counts:
         verdict = ", ".join(plural(n, f"{severity} finding") for severity, n in counts.items())
         output.print(f"{verdict}.", style=_STYLES[findings[0].severity])
     else:
         output.print("Healthy: no problems found.", style="bold green")
-    output.print(printable(_overview(snapshot)))
-    if findings:
-        table = terminal.table("Severity", "Where", "Finding")
-        for finding in findings:
-            where = " ".join(filter(None, (finding.device, finding.pci_address))) or "this host"
-            text = [Text(printable(finding.message))]
-            if finding.severity != "info":
-                text.append(terminal.prose(printable(finding.advice)))
-            table.add_row(
-                Text(finding.severity, _STYLES[finding.severity]), printable(where), Group(*text)
-            )
+    for note in notes:
+        output.print(terminal.prose(printable(note)))
+    if folded:
+        table = terminal.table("Severity", "Where", "Whose", "Finding")
+        for group in folded:
+            table.add_row(*_row(group))
         output.print()
         output.print(table)
+
+
+def _row(group: Folded) -> tuple[Text, str, str, Group]:
+    first, places = group.first, group.places
+    where = " ".join(filter(None, (first.device, first.pci_address))) or "this host"
+    text = [
+        Text(printable(f"{', '.join(own)}: {message}" if own and places[1:] else message))
+        for message, own in group.messages.items()
+    ]
+    if first.severity != "info":
+        text += [terminal.prose(printable(advice)) for advice in group.advice]
+    return (
+        Text(first.severity, _STYLES[first.severity]),
+        plural(len(places), "device") if places[1:] else printable(where),
+        first.owner,
+        Group(*text),
+    )
 
 
 def _overview(snapshot: Snapshot) -> str:

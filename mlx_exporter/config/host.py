@@ -7,6 +7,10 @@ import msgspec
 
 from mlx_exporter.config.values import Duration, Section, Text
 
+_LinkLayer = Annotated[
+    str, msgspec.Meta(pattern=r"(?i)^(infiniband|ethernet)\Z", description="InfiniBand or Ethernet")
+]
+
 
 class Devices(Section, frozen=True):
     """Patterns match a device's name or its PCI address."""
@@ -44,10 +48,20 @@ class Expectation(Section, frozen=True):
     devices: Text = "*"
     active_ports: Annotated[int, msgspec.Meta(ge=0)] | None = None
     rate_gbps: Annotated[float, msgspec.Meta(gt=0, le=100_000)] | None = None
+    # A version, or a glob such as `28.39.*`.
+    firmware: Text | None = None
+    link_layer: _LinkLayer | None = None
+    mtu: Annotated[int, msgspec.Meta(gt=0)] | None = None
 
     def __post_init__(self) -> None:
-        if self.active_ports is None and self.rate_gbps is None:
-            raise ValueError("this expects nothing; add active_ports, rate_gbps or both")
+        if self.active_ports is None and not self.pins_a_setting:
+            raise ValueError(
+                "this expects nothing; add active_ports, rate_gbps, firmware, link_layer or mtu"
+            )
+
+    @property
+    def pins_a_setting(self) -> bool:
+        return any((self.rate_gbps, self.firmware, self.link_layer, self.mtu))
 
     def covers(self, device: str) -> bool:
         return fnmatchcase(device, self.devices)

@@ -7,6 +7,7 @@ import msgspec
 from mlx_exporter.config.host import Collectors, Devices, Expectation
 from mlx_exporter.config.logs import KmsgLog, Log
 from mlx_exporter.config.probes import Busy, Peers, Probe, Responder
+from mlx_exporter.config.thresholds import Thresholds
 from mlx_exporter.config.values import Section, Text, require_unique
 
 
@@ -24,6 +25,7 @@ class Config(Section, frozen=True):
     devices: Devices = Devices()
     collectors: Collectors = Collectors()
     expect: tuple[Expectation, ...] = ()
+    thresholds: Thresholds = Thresholds()
     probes: tuple[Probe, ...] = ()
     busy: Busy = Busy()
     peers: Peers = Peers()

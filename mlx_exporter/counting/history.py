@@ -5,9 +5,11 @@ from typing import get_args
 
 from msgspec.structs import replace
 
+from mlx_exporter.counting.tally import UNKNOWN
 from mlx_exporter.cqe.status import FLUSH
 from mlx_exporter.host.addresses import canonical
 from mlx_exporter.parse.fault import Fault, Kind
+from mlx_exporter.sources.positions import JOURNAL, KMSG
 from mlx_exporter.store.state import Changes, Logged, State
 
 # Each kind has a shelf, and so have flushes, which would bury the error that they follow.
@@ -16,6 +18,7 @@ MAX_PEERS = 32
 # A central source speaks for many hosts.
 MAX_BLAMES = 1024
 PEER_SECONDS = 3600
+_MAX_KERNEL_EVENTS = 256
 
 
 class History:
@@ -25,6 +28,8 @@ class History:
         # As of the last `collect`. Replaced whole, so that any thread can read them.
         self.faults = saved.history
         self.peers = saved.peers
+        self.kernel_events = saved.kernel_events
+        self._kernel_events = dict(saved.kernel_events)
         self._new: dict[str, deque[tuple[Fault, str, str]]]
         self._new = {shelf: deque(maxlen=size) for shelf, size in SHELVES.items()}
         # By origin host and peer, oldest first.
@@ -34,6 +39,11 @@ class History:
         self._new[fault.code if fault.code == FLUSH.name else fault.kind].append(
             (fault, source, stream)
         )
+        if fault.kind == "event" and not host and _is_the_kernels(fault, stream):
+            key = fault.device or UNKNOWN, fault.code
+            self._kernel_events[key] = max(self._kernel_events.pop(key, 0), fault.timestamp)
+            if len(self._kernel_events) > _MAX_KERNEL_EVENTS:
+                del self._kernel_events[next(iter(self._kernel_events))]
         if fault.code == "retry_exc_err" and fault.timestamp > now - PEER_SECONDS:
             for peer in filter(None, (fault.peer, fault.peer_gid)):
                 self._blames[host, peer] = max(self._blames.pop((host, peer), 0), fault.timestamp)
@@ -58,4 +68,10 @@ class History:
                 peers[key] = max(peers.get(key, 0), last_failed)
         changes.add_difference("history", self.faults, faults)
         changes.add_difference("peers", self.peers, peers)
-        self.faults, self.peers = faults, peers
+        changes.add_difference("kernel_events", self.kernel_events, self._kernel_events)
+        self.faults, self.peers, self.kernel_events = faults, peers, dict(self._kernel_events)
+
+
+def _is_the_kernels(fault: Fault, stream: str) -> bool:
+    """A file may be a job's. The journal gives every entry but the kernel's its process."""
+    return stream == KMSG or (stream == JOURNAL and fault.origin.pid is None)

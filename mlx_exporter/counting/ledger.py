@@ -5,7 +5,7 @@ crash the same bytes are read again from there, and no count steps back or doubl
 """
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ class Published(NamedTuple):
     counts: Mapping[Labels, Series]
     faults: Mapping[tuple[str, int], Logged]
     peers: Mapping[tuple[str, str], float]
+    kernel_events: Mapping[tuple[str, str], float]
 
 
 class Ledger:
@@ -43,6 +44,8 @@ class Ledger:
         self.store = store
         # Every source has a starting position that a crash would not lose.
         self.is_ready = False
+        # Other parts, which each add their changes to every save.
+        self.also_saved: list[Callable[[Changes], None]] = []
         self._clock = clock
         self._expires_at = 0.0
         self.published = self._view()
@@ -77,10 +80,14 @@ class Ledger:
             self._books.tally.collect(changes)
             self._books.history.collect(changes)
             self.following.collect(changes, is_routine=is_routine, is_all=is_last)
+            for add_own in self.also_saved:
+                add_own(changes)
 
         await self.store.save(collect, is_last=is_last)
         self.published = self._view()
 
     def _view(self) -> Published:
         history = self._books.history
-        return Published(self._books.tally.collected, history.faults, history.peers)
+        return Published(
+            self._books.tally.collected, history.faults, history.peers, history.kernel_events
+        )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mlx_exporter.config.host import Collectors
 from mlx_exporter.host.descriptors import DescriptorBudget, OpenFolder
-from mlx_exporter.host.facts import read_device_facts, read_port_facts
+from mlx_exporter.host.facts import physical_ports, read_device_facts, read_port_facts
 from mlx_exporter.host.pci import read_health, read_temperatures
 from mlx_exporter.host.selection import Location
 from mlx_exporter.host.snapshot import PORT_ACTIVE, Carrier, Device, DeviceFacts, Port, PortFacts
@@ -16,6 +16,8 @@ from mlx_exporter.host.values import parse_integer, parse_rate, parse_state
 _RENEWS_CACHE = "rx_write_requests"
 _CACHE_SETTING = "lifespan"
 FACTS_SECONDS = 60
+# What mlx5 gives without a link, or for an Ethernet mode that the kernel does not know.
+_DEFAULT_RATE = parse_rate("40 Gb/sec (4X QDR)")
 
 
 class DeviceReader:
@@ -30,6 +32,7 @@ class DeviceReader:
         self._budget = budget
         self._folders: dict[str, OpenFolder] = {}
         self._port_numbers: list[int] = []
+        self._physical_ports: list[int] = []
         self._facts = DeviceFacts()
         self._facts_expire = 0.0
         # By number and state, since a port that comes up gets its addresses.
@@ -42,12 +45,13 @@ class DeviceReader:
             self._port_numbers, self._facts_expire = numbers, 0
         if time.monotonic() >= self._facts_expire:
             self._facts = read_device_facts(self._sysfs, self._path, self._function)
+            self._physical_ports = physical_ports(self._path, numbers, self._facts)
             self._facts_expire = time.monotonic() + FACTS_SECONDS
             self._port_facts.clear()
         facts, wanted, function = self._facts, self._wanted, self._function
         return Device(
             name=self._path.rpartition("/")[2],
-            ports=tuple(self._read_port(number) for number in numbers),
+            ports=tuple(self._read_port(number) for number in self._physical_ports),
             hw_counters=self._read_counters(f"{self._path}/hw_counters", wanted.hw_counters),
             facts=facts,
             pci=read_health(function, is_virtual=facts.is_virtual)
@@ -67,18 +71,29 @@ class DeviceReader:
         if wanted.ports:
             state = parse_state(read_text(f"{path}/state"))
             physical_state = parse_state(read_text(f"{path}/phys_state"))
-        if state == PORT_ACTIVE:  # Without a link, mlx5 makes up a rate of 40 Gb/s.
-            rate = parse_rate(read_text(f"{path}/rate"))
         if (number, state) not in self._port_facts:
-            self._port_facts[number, state] = read_port_facts(self._path, number)
+            self._port_facts[number, state] = read_port_facts(self._sysfs, self._path, number)
+        facts = self._port_facts[number, state]
+        if state == PORT_ACTIVE:
+            rate = parse_rate(read_text(f"{path}/rate"))
+            if rate == _DEFAULT_RATE and self._is_made_up(facts):
+                rate = None
         counters = self._read_counters(f"{path}/counters", wanted.counters)
         # Old stacks keep 64-bit copies there: `port_rcv_data_64`, `port_unicast_rcv_packets`.
         for name, value in self._read_counters(f"{path}/counters_ext", wanted.counters).items():
             plain = name.removeprefix("port_") if "cast_" in name else name.removesuffix("_64")
             counters[plain] = value or counters.get(plain, 0)  # A copy at 0 hides no real count.
         hw_counters = self._read_counters(f"{path}/hw_counters", wanted.hw_counters)
-        facts = self._port_facts[number, state]
         return Port(number, state, physical_state, rate, counters, hw_counters, facts)
+
+    def _is_made_up(self, port: PortFacts) -> bool:
+        if port.link_layer != "Ethernet" or not (self._facts.driver or "").startswith("mlx5"):
+            return False
+        speed = port.netdev and parse_integer(
+            read_text(f"{self._sysfs}/class/net/{port.netdev}/speed")
+        )
+        # With no netdev to ask, go by the adapters that are newer than most kernels.
+        return speed != 40_000 if speed else self._facts.has_pcie_switch
 
     def _read_counters(self, path: str, is_wanted: bool) -> dict[str, int]:
         if not is_wanted:

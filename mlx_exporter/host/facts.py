@@ -7,7 +7,7 @@ from pathlib import Path
 from mlx_exporter.host.gids import read_gids
 from mlx_exporter.host.pci import ADDRESS
 from mlx_exporter.host.snapshot import DeviceFacts, PortFacts
-from mlx_exporter.host.support import is_virtual, model_name
+from mlx_exporter.host.support import has_pcie_switch, is_virtual, model_name
 from mlx_exporter.host.sysfs import link_name, list_names, read_text
 from mlx_exporter.host.values import parse_integer
 
@@ -30,11 +30,12 @@ def read_device_facts(sysfs: Path, device: str, function: str | None) -> DeviceF
         numa_node=None if numa_node == -1 else numa_node,
         is_virtual=is_virtual_function(device, function),
         is_iwarp="RNIC" in (read_text(f"{device}/node_type") or ""),
+        has_pcie_switch=has_pcie_switch(device_id),
         netdevs=netdevs_of(sysfs, device),
     )
 
 
-def read_port_facts(device: str, number: int) -> PortFacts:
+def read_port_facts(sysfs: Path, device: str, number: int) -> PortFacts:
     port = f"{device}/ports/{number}"
     link_layer = read_text(f"{port}/link_layer")
     slots = list(read_gids(Path(port)))
@@ -46,14 +47,30 @@ def read_port_facts(device: str, number: int) -> PortFacts:
         if read_text(f"{device}/device/net/{name}/dev_port") in (None, str(number - 1))
     )
     lid = parse_integer(read_text(f"{port}/lid")) if link_layer == "InfiniBand" else None
+    netdev = next((slot.netdev for slot in slots if slot.netdev), None) or next(own, None)
     return PortFacts(
         link_layer=link_layer,
-        netdev=next((slot.netdev for slot in slots if slot.netdev), None) or next(own, None),
+        netdev=netdev,
+        mtu=parse_integer(read_text(f"{sysfs}/class/net/{netdev}/mtu")) if netdev else None,
         lid=lid if lid and lid != 0xFFFF else None,
         gids=tuple(dict.fromkeys(slot.gid for slot in slots)),
         has_routable_gid=any(slot.is_routable for slot in slots) if is_roce else None,
         has_counters=any(os.path.isdir(f"{port}/{name}") for name in ("counters", "hw_counters")),
     )
+
+
+def physical_ports(device: str, numbers: list[int], facts: DeviceFacts) -> list[int]:
+    """In switchdev mode the uplink is followed by a port for each vport, with the same counters."""
+    if len(numbers) < 2 or not (facts.driver or "").startswith("mlx5"):
+        return numbers
+    # Two ports can also be a RoCE device that spans a card's two functions.
+    is_switch = (
+        len(numbers) > 2
+        or os.path.isdir(f"{device}/hw_counters")
+        or len(_physical_netdevs(device)) < len(list_names(f"{device}/device/net"))
+    )
+    is_ethernet = read_text(f"{device}/ports/{numbers[0]}/link_layer") == "Ethernet"
+    return numbers[:1] if is_switch and is_ethernet else numbers
 
 
 def address_of(function: str | None) -> str | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mlx_exporter.config.host import Devices
 from mlx_exporter.host.support import is_virtual, model_name
-from mlx_exporter.host.sysfs import link_name, list_names, read_text
+from mlx_exporter.host.sysfs import device_names, link_name, list_names, read_text
 from mlx_exporter.host.values import parse_integer
 
 MELLANOX = 0x15B3
@@ -81,7 +81,7 @@ class Inventory:
         if device_id is None or not (model_name(device_id) or kind >> 16 == _NETWORK_CLASS):
             return None
         devices = {name for name, at in addresses.items() if at == address}
-        devices.update(list_names(f"{folder}/infiniband"))
+        devices.update(device_names(f"{folder}/infiniband"))
         netdevs = () if devices else list_names(f"{folder}/net")
         return Adapter(
             pci_address=address,

@@ -12,7 +12,7 @@ from mlx_exporter.host.facts import address_of
 from mlx_exporter.host.inventory import Adapter, Inventory
 from mlx_exporter.host.selection import Location, locate
 from mlx_exporter.host.snapshot import Device, Snapshot
-from mlx_exporter.host.stack import read_stack
+from mlx_exporter.host.stack import can_lend_devices, read_stack
 from mlx_exporter.host.sysfs import class_folder, device_inodes
 from mlx_exporter.worker import Worker
 
@@ -74,6 +74,7 @@ class HostReader:
                 unselected=tuple(name for name in inodes if name not in self._readers),
                 adapters=self._read_adapters(),
                 stack=read_stack(self._sysfs),
+                can_lend=can_lend_devices(self._sysfs, has_devices=bool(inodes)),
             )
             self._log_changes(snapshot)
             return snapshot

@@ -20,6 +20,8 @@ class PortFacts:
     # None unless the port speaks RoCE and its GID table can be read.
     has_routable_gid: bool | None = None
     has_counters: bool = True
+    # The netdev's.
+    mtu: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +53,7 @@ class DeviceFacts:
     numa_node: int | None = None
     is_virtual: bool = False
     is_iwarp: bool = False
+    has_pcie_switch: bool = False
     # Its physical netdevs, the bonds that they are in, and those bonds' other members.
     netdevs: tuple[str, ...] = ()
 
@@ -71,6 +74,8 @@ class Device:
     pci: PciHealth | None = None
     temperatures: tuple[Temperature, ...] = ()
     carriers: tuple[Carrier, ...] = ()
+    # ethtool's, by netdev, as of the last poll.
+    statistics: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
 
     @property
     def needed_bytes_per_second(self) -> float | None:
@@ -87,6 +92,20 @@ class Snapshot:
     unselected: tuple[str, ...] = ()
     adapters: tuple[Adapter, ...] = ()
     stack: Stack = field(default_factory=Stack)
+    # RDMA namespaces are exclusive, and the driver makes devices.
+    can_lend: bool = False
+
+    @property
+    def lent(self) -> list[Adapter]:
+        """The adapters whose devices may be out of sight, in a container's namespace."""
+        return [
+            adapter
+            for adapter in self.adapters
+            if adapter.driver
+            and not adapter.devices
+            and not adapter.is_given_to_guest
+            and self.can_lend
+        ]
 
     def names(self) -> list[str]:
         return [*(device.name for device in self.devices), *self.unresponsive]

@@ -33,6 +33,13 @@ class Stack:
         return " ".join(filter(None, (names[self.kind], self.version)))
 
 
+def can_lend_devices(sysfs: Path, *, has_devices: bool) -> bool:
+    """With no device in sight, all may be in containers, or the driver may not be loaded."""
+    return read_text(f"{sysfs}/module/ib_core/parameters/netns_mode") == "N" and (
+        has_devices or any(os.path.isdir(f"{sysfs}/module/mlx{n}_ib") for n in (4, 5))
+    )
+
+
 def read_stack(sysfs: Path) -> Stack:
     loaded = [name for name in _MODULES if os.path.isdir(f"{sysfs}/module/{name}")]
     versions = [

@@ -25,6 +25,8 @@ class Model:
     limit: Limit | None = None
     # Where a virtual function's ID does not tell the models apart.
     virtual_name: str | None = None
+    # A GPU can then reach it without the path to the CPU.
+    has_pcie_switch: bool = False
 
 
 _DROPPED_IN_5_1 = Limit(
@@ -58,8 +60,8 @@ MODELS = (
     Model("ConnectX-6 Dx", (0x101D,), 0x101E, virtual_name="ConnectX-6 Dx or later"),
     Model("ConnectX-6 Lx", (0x101F,)),
     Model("ConnectX-7", (0x1021,)),
-    Model("ConnectX-8", (0x1023,), None, _NEEDS_25),
-    Model("ConnectX-9", (0x1025,)),
+    Model("ConnectX-8", (0x1023,), None, _NEEDS_25, has_pcie_switch=True),
+    Model("ConnectX-9", (0x1025,), has_pcie_switch=True),
     Model("ConnectX-10", (0x1027, 0x2101)),
     Model("BlueField", (0xA2D2,), 0xA2D3),
     Model("BlueField-2", (0xA2D6,)),
@@ -72,6 +74,10 @@ _BY_ID = {id_: m for m in MODELS for id_ in (*m.physical_ids, m.virtual_id) if i
 def is_virtual(device_id: int | None) -> bool:
     """Inside a guest, only its ID marks a virtual function."""
     return any(model.virtual_id == device_id for model in MODELS if model.virtual_id)
+
+
+def has_pcie_switch(device_id: int | None) -> bool:
+    return bool((model := _BY_ID.get(device_id or 0)) and model.has_pcie_switch)
 
 
 def model_name(device_id: int | None) -> str | None:

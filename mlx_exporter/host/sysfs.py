@@ -1,11 +1,13 @@
 """Single reads from sysfs, where any file may be absent, unreadable or junk."""
 
 import os
+import re
 import stat
 from contextlib import suppress
 from pathlib import Path
 
 PAGE_BYTES = 4096
+_is_plane_manager = re.compile(r"smi\d+").fullmatch
 
 
 def read_text(path: Path | str) -> str | None:
@@ -43,10 +45,15 @@ def class_folder(sysfs: Path) -> Path:
     return sysfs / "class" / "infiniband"
 
 
+def device_names(folder: Path | str) -> list[str]:
+    """In order. An XDR adapter's `smiN` only manages its planes, and repeats its traffic."""
+    return sorted(name for name in list_names(folder) if not _is_plane_manager(name))
+
+
 def device_inodes(sysfs: Path) -> dict[str, int]:
     """By name, in order."""
     folder, inodes = class_folder(sysfs), {}
-    for name in sorted(list_names(folder)):
+    for name in device_names(folder):
         with suppress(OSError):
             if stat.S_ISDIR((status := os.stat(f"{folder}/{name}")).st_mode):
                 inodes[name] = status.st_ino

@@ -29,7 +29,7 @@ NARROW_COUNTER_BITS = {
     "VL15_dropped": 16,
     "port_xmit_wait": 32,
 }
-_CEILINGS = {name: 2**bits - 1 for name, bits in NARROW_COUNTER_BITS.items()}
+CEILINGS = {name: 2**bits - 1 for name, bits in NARROW_COUNTER_BITS.items()}
 # 32 bits wide on devices without extended counters, which no file announces.
 TRAFFIC_COUNTERS = ("port_xmit_data", "port_rcv_data", "port_xmit_packets", "port_rcv_packets")
 
@@ -73,7 +73,7 @@ def parse_rate(text: str | None) -> Rate | None:
 
 def saturation(counters: Mapping[str, int]) -> dict[str, bool]:
     """For each counter that can stop at its ceiling, whether it has."""
-    flags = {name: counters[name] == top for name, top in _CEILINGS.items() if name in counters}
+    flags = {name: counters[name] == top for name, top in CEILINGS.items() if name in counters}
     flags.update((name, True) for name in TRAFFIC_COUNTERS if counters.get(name) == 2**32 - 1)
     return flags
 

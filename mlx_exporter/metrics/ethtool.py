@@ -26,7 +26,7 @@ def _pauses(side: str, who: str) -> tuple[_Statistic, ...]:
             f"Pause frames with which {who}.",
         ),
         _Statistic(
-            rf"{side}_(?:prio(\d)|global)_pause_duration",
+            rf"{side}_(?:(?:prio(\d)|global)_pause_duration|pause_duration_prio_(\d))",
             f"{side}_pause_duration_seconds",
             f"Time for which {who}.",
             1_000_000,

@@ -1,18 +1,19 @@
 """The host's metrics, all from one reading of sysfs that is made during the scrape."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from typing import get_args
 
 from prometheus_client.core import Metric
 
 from mlx_exporter.config.host import Collectors, Expectation
+from mlx_exporter.health import Health
 from mlx_exporter.host.addresses import host_addresses, interface_addresses
-from mlx_exporter.host.checks import check_host
 from mlx_exporter.host.checks.adapters import unsupported_by
+from mlx_exporter.host.checks.finding import Verdict
 from mlx_exporter.host.checks.ports import active_ports, expected_rate
 from mlx_exporter.host.device import FACTS_SECONDS
-from mlx_exporter.host.reader import HostReader
 from mlx_exporter.host.snapshot import Snapshot
 from mlx_exporter.metrics import devices, ports
 from mlx_exporter.metrics.families import family, info, printable
@@ -21,7 +22,7 @@ from mlx_exporter.metrics.families import family, info, printable
 class HostCollector:
     def __init__(
         self,
-        reader: HostReader,
+        judge: Callable[[], Health],
         wanted: Collectors,
         expect: Sequence[Expectation],
         host_name: str = "localhost",
@@ -29,12 +30,13 @@ class HostCollector:
         self._host_name = host_name
         self._interfaces: list[str] = []
         self._interfaces_expire = 0.0
-        self._reader = reader
+        self._judge = judge
         self._wanted = wanted
         self._expect = expect
 
     def collect(self) -> Iterator[Metric]:
-        snapshot = self._reader.read()
+        health = self._judge()
+        snapshot = health.snapshot
         # All samples of a port share one dict of labels, which saves time and memory.
         by_device = [({"device": printable(device.name)}, device) for device in snapshot.devices]
         yield from devices.presence(snapshot)
@@ -47,19 +49,7 @@ class HostCollector:
         if self._wanted.addresses:
             yield self._addresses(snapshot)
         if self._wanted.findings:
-            yield info(
-                "mlx_finding_info",
-                "A finding that `mlx-exporter doctor` would report now.",
-                (
-                    {
-                        "check": f.check,
-                        "level": f.severity,
-                        "device": f.device,
-                        "pci_address": f.pci_address,
-                    }
-                    for f in check_host(snapshot, self._expect)
-                ),
-            )
+            yield from _verdict(health)
 
     def _addresses(self, snapshot: Snapshot) -> Metric:
         if time.monotonic() >= self._interfaces_expire:
@@ -71,6 +61,43 @@ class HostCollector:
             "A name, IP address, GID or LID by which a peer's error can name this host.",
             ({"address": a} for a in host_addresses(self._host_name, snapshot, self._interfaces)),
         )
+
+
+def _verdict(health: Health) -> Iterator[Metric]:
+    yield family(
+        "mlx_health_status",
+        "The host's verdict, which is that of its worst finding: 0 ok, 1 warning, 2 critical.",
+        [({}, get_args(Verdict).index(health.verdict))],
+    )
+    yield info(
+        "mlx_finding_info",
+        "A finding that `mlx-exporter doctor --url` would report now.",
+        (
+            {
+                "check": f.check,
+                "level": f.severity,
+                "device": f.device,
+                "pci_address": f.pci_address,
+            }
+            for f in health.findings
+        ),
+    )
+    yield family(
+        "mlx_link_over_threshold",
+        "By how much a counter grew in the time of its threshold. Present only while it is over.",
+        (
+            (
+                {
+                    "check": excess.check,
+                    "counter": excess.counter,
+                    "device": printable(excess.device.name),
+                    "port" if excess.place.isdigit() else "netdev": printable(excess.place),
+                },
+                excess.amount,
+            )
+            for excess in health.excesses
+        ),
+    )
 
 
 def _adapters(snapshot: Snapshot) -> Iterator[Metric]:

@@ -35,7 +35,7 @@ class LogCollector:
         self._clock = clock
 
     def collect(self) -> Iterator[Metric]:
-        counts, _, peers = self._ledger.published
+        counts, _, peers, _ = self._ledger.published
         store, sources = self._ledger.store, self._ledger.following.sources
         # Until the saved counts are known, a zero would look like a reset.
         if self._ledger.has_state:

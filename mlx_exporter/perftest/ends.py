@@ -40,7 +40,7 @@ def prepare(
     if parse_state(read_text(f"{port}/state")) not in (PORT_ACTIVE, None):
         raise failed(Reason.PORT_DOWN, f"port {number} of {name} is not active")
 
-    facts, rate = read_port_facts(device, number), parse_rate(read_text(f"{port}/rate"))
+    facts, rate = read_port_facts(sysfs, device, number), parse_rate(read_text(f"{port}/rate"))
     is_ethernet = facts.link_layer == "Ethernet"
     slots = list(read_gids(Path(port)))
     slot = next((slot for slot in slots if slot.index == endpoint.gid_index), None)

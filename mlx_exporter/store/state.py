@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
+from mlx_exporter.host.history import DeviceHistory, Watch
 from mlx_exporter.parse.fault import Fault
 from mlx_exporter.sources.kernel import KernelMark
 from mlx_exporter.sources.positions import Position
@@ -103,6 +104,11 @@ class State:
     history: dict[tuple[str, int], Logged] = field(default_factory=dict)
     # By origin host and peer: when that peer last failed to answer.
     peers: dict[tuple[str, str], float] = field(default_factory=dict)
+    # By device and event: when the kernel itself last logged it.
+    kernel_events: dict[tuple[str, str], float] = field(default_factory=dict)
+    # By device. `watch` has one entry, of the reading that these are as of.
+    links: dict[str, DeviceHistory] = field(default_factory=dict)
+    watch: dict[str, Watch] = field(default_factory=dict)
     # By name, the checksum of an older format's file whose content is already accounted for.
     migrated: dict[str, int] = field(default_factory=dict)
 

@@ -1,6 +1,7 @@
 """A small HTTP server on the event loop, so that a connection costs no thread."""
 
 import asyncio
+import json
 import logging
 import socket
 from collections.abc import Awaitable, Callable, Mapping
@@ -51,6 +52,10 @@ class Response:
 
 
 Handler = Callable[[Request], Awaitable[Response]]
+
+
+def json_response(content: object) -> Response:
+    return Response(HTTPStatus.OK, json.dumps(content).encode(), "application/json")
 
 
 def text(status: HTTPStatus, message: str) -> Response:

@@ -1,8 +1,8 @@
 """The status page and its JSON. They hold decoded fields only: job output is private."""
 
-import json
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from functools import cache
 from http import HTTPStatus
 from typing import TYPE_CHECKING
@@ -14,8 +14,7 @@ from mlx_exporter.cqe.events import EVENTS
 from mlx_exporter.cqe.setup import advise_setup
 from mlx_exporter.cqe.status import BY_NAME, FLUSH
 from mlx_exporter.cqe.terms import OWNERS
-from mlx_exporter.host.checks import check_host
-from mlx_exporter.host.reader import HostReader
+from mlx_exporter.health import Health
 from mlx_exporter.host.values import gigabits
 from mlx_exporter.parse.fault import Kind
 from mlx_exporter.parse.views import as_json, meaning_of
@@ -26,7 +25,7 @@ from mlx_exporter.sources.files.names import restored
 from mlx_exporter.store.state import DropLabels, ErrorLabels, EventLabels, Logged, SetupLabels
 from mlx_exporter.version import __version__
 from mlx_exporter.web.routes import Page
-from mlx_exporter.web.server import Response
+from mlx_exporter.web.server import Response, json_response
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -45,20 +44,20 @@ class StatusPages:
         config: Config,
         host_name: str,
         ledger: Ledger,
-        reader: HostReader,
+        judge: Callable[[], Health],
         scheduler: Scheduler,
     ) -> None:
         self._config = config
         self._host_name = host_name
         self._ledger = ledger
-        self._reader = reader
+        self._judge = judge
         self._scheduler = scheduler
 
     def routes(self) -> dict[str, Page]:
         return {
             "/": self._page,
-            "/api/v1/errors": lambda: _json({"errors": self._faults("completion")}),
-            "/api/v1/faults": lambda: _json({"faults": self._faults()}),
+            "/api/v1/errors": lambda: json_response({"errors": self._faults("completion")}),
+            "/api/v1/faults": lambda: json_response({"faults": self._faults()}),
         }
 
     def _faults(self, kind: Kind | None = None) -> list[dict[str, object]]:
@@ -81,7 +80,7 @@ class StatusPages:
         }
 
     def _page(self) -> Response:
-        snapshot = self._reader.read()
+        health = self._judge()
         counts = sorted(self._ledger.published.counts.items(), key=lambda pair: -pair[1].last)
         errors = [(key, series) for key, series in counts if isinstance(key, ErrorLabels)]
         causes: Counter[tuple[str, str]] = Counter()
@@ -93,8 +92,8 @@ class StatusPages:
             host=self._host_name,
             notice=self._config.web.notice,
             version=__version__,
-            findings=check_host(snapshot, self._config.expect),
-            snapshot=snapshot,
+            findings=health.findings,
+            snapshot=health.snapshot,
             causes=[
                 (
                     BY_NAME[status],
@@ -119,10 +118,6 @@ class StatusPages:
         )
         body = html.encode(errors="backslashreplace")  # A file's name need not be UTF-8.
         return Response(HTTPStatus.OK, body, "text/html; charset=utf-8", _POLICY)
-
-
-def _json(content: object) -> Response:
-    return Response(HTTPStatus.OK, json.dumps(content).encode(), "application/json")
 
 
 def _number(code: str) -> int | None:

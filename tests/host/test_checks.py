@@ -56,7 +56,7 @@ def summary(*args, **options):
         ({}, {"current_link_speed": "Unknown", "current_link_width": 0}, None),
         ({"hca_type": "MT4126"}, pcie_link(2, 1), None),
         ({"ports/1/counters/link_downed": 255}, {}, ("saturated_counter", "warning")),
-        ({"ports/1/counters/symbol_error": 255}, {}, None),
+        ({"ports/1/counters/port_rcv_errors": 255}, {}, None),
         ({"ports/1/counters/port_xmit_wait": 2**32 - 1}, {}, None),
         ({"fw_ver": "28.40.1000"}, {}, ("mixed_firmware", "warning")),
         ({"fw_ver": "28.039.1002"}, {}, None),

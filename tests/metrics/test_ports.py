@@ -4,6 +4,8 @@ import pytest
 from prometheus_client import generate_latest
 
 from mlx_exporter.config.host import Collectors
+from mlx_exporter.health import Health
+from mlx_exporter.host.history import History
 from mlx_exporter.host.reader import HostReader
 from mlx_exporter.metrics.host import HostCollector
 from tests.host.trees import add_device, hanging
@@ -31,7 +33,11 @@ NAMES = {
 
 def scrape(sysfs, deadline_seconds=60):
     with closing(HostReader(sysfs, deadline_seconds=deadline_seconds)) as reader:
-        return Scrape(generate_latest(HostCollector(reader, Collectors(), [])).decode())
+
+        def unjudged():
+            return Health(reader.read(), History(), [], [])
+
+        return Scrape(generate_latest(HostCollector(unjudged, Collectors(), [])).decode())
 
 
 @pytest.mark.parametrize(("file", "metric"), NAMES.items())

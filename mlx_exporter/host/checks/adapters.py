@@ -53,7 +53,7 @@ def _without_device(adapter: Adapter, snapshot: Snapshot, has_devices: bool) -> 
         "Load the driver (`modprobe mlx5_ib`, or `mlx4_ib`), and see why it failed: "
         f"`sudo dmesg -T | grep {adapter.pci_address}`."
     )
-    if reason := _harmless_reason(adapter, snapshot):
+    if reason := harmless_reason(adapter, snapshot):
         severity, advice = "info", "Nothing to do."
     elif not adapter.driver:
         severity, reason = "critical", "no driver is bound to it"
@@ -66,9 +66,11 @@ def _without_device(adapter: Adapter, snapshot: Snapshot, has_devices: bool) -> 
     return Finding("adapter_without_device", severity, message, advice, None, adapter.pci_address)
 
 
-def _harmless_reason(adapter: Adapter, snapshot: Snapshot) -> str | None:
+def harmless_reason(adapter: Adapter, snapshot: Snapshot) -> str | None:
     if adapter.is_given_to_guest:
         return f"it is given to a guest ({adapter.driver})"
+    if adapter in snapshot.lent:
+        return "RDMA namespaces are exclusive, so a container may have it"
     if adapter.has_parent:
         return "it is a virtual function, unused or moved to a container"
     card = adapter.pci_address.rpartition(".")[0]

@@ -8,18 +8,12 @@ from mlx_exporter.host.checks.finding import Finding, about
 from mlx_exporter.host.snapshot import Device, Snapshot
 from mlx_exporter.host.values import gigabits
 
-_MARGIN_CELSIUS = 10
+MARGIN_CELSIUS = 10
+# Optics run close to their limit by design.
+MODULE_MARGIN_CELSIUS = 3
 
 
 def check(snapshot: Snapshot) -> Iterator[Finding]:
-    for name in snapshot.unresponsive:
-        yield Finding(
-            "unresponsive_device",
-            "warning",
-            "It did not answer in time, so it was not checked. Its firmware may be stuck.",
-            "Look for command timeouts: `sudo dmesg -T | grep -E 'mlx[45]'`.",
-            name,
-        )
     for device in snapshot.devices:
         yield from _bottleneck(device)
         yield from _heat(device)
@@ -32,10 +26,18 @@ def _bottleneck(device: Device) -> Iterator[Finding]:
         is_own = link.pci_address == device.facts.pci_address
         where = "Its PCIe link" if is_own else f"The PCIe bridge {link.pci_address} above it"
         best = f" The card can do {pci.best_link}." if pci.best_link else ""
+        # On a GB300 the GPU hangs on the adapter's own switch, and the CPU is a generation behind.
+        is_by_design = (
+            device.facts.has_pcie_switch
+            and link.bytes_per_second >= needed / 2
+            and bool(pci.link and pci.link.bytes_per_second >= needed)
+        )
+        if is_by_design:
+            best = " A GPU on the adapter's own PCIe switch does not use that link."
         yield about(
             device,
             "pcie_bottleneck",
-            "warning",
+            "info" if is_by_design else "warning",
             f"{where} runs at {link}, or {gigabits(link.bytes_per_second)}, and its port needs "
             f"{gigabits(needed)}.{best}",
             "Reseat the card or move it to a faster slot. Compare LnkCap with LnkSta: "
@@ -46,7 +48,8 @@ def _bottleneck(device: Device) -> Iterator[Finding]:
 def _heat(device: Device) -> Iterator[Finding]:
     for reading in device.temperatures:
         limit = reading.critical_celsius
-        if limit and reading.celsius >= limit - _MARGIN_CELSIUS:
+        margin = MODULE_MARGIN_CELSIUS if reading.sensor.startswith("Module") else MARGIN_CELSIUS
+        if limit and reading.celsius >= limit - margin:
             message = (
                 f"Sensor {reading.sensor} is at {reading.celsius:g} C, and {limit:g} C is critical."
             )

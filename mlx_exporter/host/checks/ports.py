@@ -2,9 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from mlx_exporter.config.host import Expectation
-from mlx_exporter.host.checks.finding import Finding, Severity, about
+from mlx_exporter.config.thresholds import Thresholds
+from mlx_exporter.host.checks.finding import Finding, Severity, about, span
+from mlx_exporter.host.history import History
 from mlx_exporter.host.snapshot import (
     PORT_ACTIVE,
     PORT_ARMED,
@@ -21,18 +24,29 @@ _MOST_PORTS_PER_DEVICE = 2
 _CABLE = "Check the cable and the switch port"
 
 
-def check(snapshot: Snapshot, expect: Sequence[Expectation]) -> Iterator[Finding]:
+def check(
+    snapshot: Snapshot, expect: Sequence[Expectation], thresholds: Thresholds, history: History
+) -> Iterator[Finding]:
     states = [port.state for _, port in snapshot.ports()]
     is_cut_off = (
         all(state in _NOT_UP for state in states)
         and not snapshot.unresponsive
         and not snapshot.unselected
+        and not snapshot.lent
         and all(expectation.active_ports is None for expectation in expect)
     )
     usual_rates = _usual_rates(snapshot)
     for device, port in snapshot.ports():
         if port.state in _NOT_UP:
-            yield _not_up(device, port, is_cut_off)
+            known = history.devices.get(device.name)
+            since = known.down_since.get(port.number) if known else None
+            finding = _not_up(device, port)
+            if since:
+                finding = _lost(finding, port, history.now - since, thresholds)
+            if is_cut_off:
+                message = f"{finding.message} No port of this host is active."
+                finding = replace(finding, severity="critical", message=message)
+            yield finding
         usual = usual_rates.get((device.facts.board, port.facts.link_layer))
         yield from _slow(device, port, expected_rate(device, expect), usual)
         yield from _blind_spots(device, port)
@@ -46,21 +60,25 @@ def check(snapshot: Snapshot, expect: Sequence[Expectation]) -> Iterator[Finding
                 f"{expectation.active_ports} should be.",
                 "See which port or device is missing: `rdma link`.",
             )
-        elif expectation.rate_gbps and not any(map(expectation.covers, snapshot.names())):
-            message = f"No device matches {expectation.devices}, whose rate is to be checked."
+        elif (
+            expectation.pins_a_setting
+            and not snapshot.lent
+            and not any(map(expectation.covers, snapshot.names()))
+        ):
+            message = f"No device matches {expectation.devices}, which is to be checked."
             yield Finding(
                 "expected_ports", "warning", message, "Compare the glob with: `rdma link`."
             )
 
 
 def active_ports(snapshot: Snapshot, expectation: Expectation) -> int | None:
-    """A state that could not be read is no sign of a dead link.
+    """A state that could not be read, or is in a container, is no sign of a dead link.
 
     So with such ports this is the most that can be active, and None if that may be enough.
     """
     states = [port.state for device, port in snapshot.ports() if expectation.covers(device.name)]
     hung = sum(map(expectation.covers, snapshot.unresponsive))
-    unknown = states.count(None) + hung * _MOST_PORTS_PER_DEVICE
+    unknown = states.count(None) + hung * _MOST_PORTS_PER_DEVICE + len(snapshot.lent)
     most = states.count(PORT_ACTIVE) + unknown
     return None if unknown and most >= (expectation.active_ports or 0) else most
 
@@ -72,7 +90,13 @@ def expected_rate(device: Device, expect: Sequence[Expectation]) -> float | None
     return next(rates, None)
 
 
-def _not_up(device: Device, port: Port, is_cut_off: bool) -> Finding:
+def how_to_reset(device: Device, port: Port) -> str:
+    if port.facts.link_layer == "Ethernet":
+        return "reset them by restarting the host: perfquery works only on InfiniBand."
+    return f"reset them: `sudo perfquery -R -C {device.name} -P {port.number}`."
+
+
+def _not_up(device: Device, port: Port) -> Finding:
     severity: Severity = "warning"
     if port.state != PORT_DOWN:
         name = "no_subnet_manager"
@@ -85,9 +109,16 @@ def _not_up(device: Device, port: Port, is_cut_off: bool) -> Finding:
         else:
             severity, message = "info", f"Port {port.number} is down; it may just have no cable."
             advice = f"If it should be up, say so under `expect`. {advice}"
-    if is_cut_off:
-        severity, message = "critical", f"{message} No port of this host is active."
     return about(device, name, severity, message, advice)
+
+
+def _lost(finding: Finding, port: Port, seconds: float, thresholds: Thresholds) -> Finding:
+    severity: Severity = "critical" if seconds >= thresholds.port_down_for else "warning"
+    if port.state != PORT_DOWN:
+        message = f"Port {port.number} was active until {span(seconds)} ago. {finding.message}"
+        return replace(finding, severity=severity, message=message)
+    message = f"Port {port.number} was active, and has been down for {span(seconds)}."
+    return replace(finding, severity=severity, message=message, advice=f"{_CABLE}: `rdma link`.")
 
 
 def _usual_rates(snapshot: Snapshot) -> dict[tuple[str | None, str | None], float]:
@@ -133,8 +164,7 @@ def _blind_spots(device: Device, port: Port) -> Iterator[Finding]:
             "warning",
             f"Port {port.number} has counters stuck at their ceiling, which hide new errors: "
             f"{', '.join(full)}.",
-            "Find the cause, then reset them: "
-            f"`sudo perfquery -R -C {device.name} -P {port.number}`.",
+            f"Find the cause, then {how_to_reset(device, port)}",
         )
     if port.state == PORT_ACTIVE and port.facts.has_routable_gid is False:
         yield about(

@@ -1,0 +1,127 @@
+"""The one judge of this host's health. Scrapes, the status page and `doctor --url` all ask it."""
+
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from mlx_exporter.clock import Clock
+from mlx_exporter.config.schema import Config
+from mlx_exporter.counting.ledger import Ledger
+from mlx_exporter.host.checks import check_host, events, links
+from mlx_exporter.host.checks.finding import Finding, Verdict, verdict_of, worst_first
+from mlx_exporter.host.ethtool_poller import EthtoolPoller
+from mlx_exporter.host.history import History, Watch
+from mlx_exporter.host.reader import HostReader
+from mlx_exporter.host.snapshot import Snapshot
+from mlx_exporter.perftest import report
+from mlx_exporter.perftest.schedule import Scheduler
+from mlx_exporter.store.state import Changes, EventLabels, State
+
+_WATCH_KEY = "last"
+
+
+class Inputs(NamedTuple):
+    config: Config
+    reader: HostReader
+    poller: EthtoolPoller | None
+    ledger: Ledger
+    scheduler: Scheduler
+
+
+@dataclass(frozen=True, slots=True)
+class Health:
+    snapshot: Snapshot
+    history: History
+    # Worst first.
+    findings: list[Finding]
+    excesses: list[links.Excess]
+
+    @property
+    def verdict(self) -> Verdict:
+        return verdict_of(self.findings)
+
+    def as_json(self) -> dict[str, object]:
+        return {"verdict": self.verdict, "findings": [f.as_json() for f in self.findings]}
+
+
+class Judge:
+    """Keeps the history, which outlives reloads. It judges on the scrape's thread."""
+
+    def __init__(self, clock: Clock, boot_id: str) -> None:
+        self._clock = clock
+        self._boot_id = boot_id
+        self._history = self._saved = History()
+        self._on_change: Callable[[], object] = lambda: None
+        self._judged_at = clock.monotonic()
+        # Held for no I/O, so the event loop may take it.
+        self._lock = threading.Lock()
+
+    @property
+    def idle_seconds(self) -> float:
+        return self._clock.monotonic() - self._judged_at
+
+    def restore(self, saved: State, on_change: Callable[[], object]) -> None:
+        """`on_change` is called, on the judging thread, when there is something to save."""
+        with self._lock:
+            self._history = self._saved = History(saved.watch.get(_WATCH_KEY, Watch()), saved.links)
+            self._on_change = on_change
+
+    def collect(self, changes: Changes) -> None:
+        history = self._history
+        changes.add_difference("links", self._saved.devices, history.devices)
+        if history.devices:
+            changes.written.watch[_WATCH_KEY] = history.watch
+        self._saved = history
+
+    def judge(self, inputs: Inputs) -> Health:
+        """Blocks while the devices are read."""
+        config, thresholds = inputs.config, inputs.config.thresholds
+        self._judged_at = self._clock.monotonic()
+        snapshot = _with_statistics(inputs.reader.read(), inputs.poller)
+        with self._lock:
+            before, now = self._history, self._clock.time()
+            self._history = history = before.after(snapshot, now, self._boot_id, thresholds)
+        if history.devices != before.devices:
+            self._on_change()
+        published = inputs.ledger.published
+        logged = {
+            (labels.device, labels.event): series.last
+            for labels, series in published.counts.items()
+            if isinstance(labels, EventLabels) and not labels.origin_host
+        }
+        findings = [
+            *check_host(snapshot, config.expect, thresholds, history),
+            *events.check(snapshot, published.kernel_events, logged, thresholds, now),
+            *_of_probes(inputs.scheduler),
+        ]
+        excesses = links.excesses(snapshot, thresholds, history)
+        return Health(snapshot, history, worst_first(findings), excesses)
+
+
+def _with_statistics(snapshot: Snapshot, poller: EthtoolPoller | None) -> Snapshot:
+    polled: dict[str, dict[str, dict[str, int]]] = {}
+    for device, netdev, statistics in poller.readings if poller else ():
+        if statistics:
+            polled.setdefault(device, {})[netdev] = dict(statistics)
+    devices = (
+        replace(device, statistics=polled[device.name]) if device.name in polled else device
+        for device in snapshot.devices
+    )
+    return replace(snapshot, devices=tuple(devices))
+
+
+def _of_probes(scheduler: Scheduler) -> Iterator[Finding]:
+    """Only warnings: the fault may be at the other end."""
+    for status in scheduler.statuses:
+        probe, result = status.probe, status.result
+        if result and (grade := report.grade(probe, result)) in ("failed", "slow"):
+            what = "failed" if grade == "failed" else "was slow"
+            measured = report.measured(probe, result)
+            yield Finding(
+                "probe_failed",
+                "warning",
+                f"Probe {probe.name}, {report.path(probe)}, {what}: {measured}.",
+                f"Run it for a diagnosis: `mlx-exporter probe --config.file FILE {probe.name}`.",
+                probe.device,
+            )
