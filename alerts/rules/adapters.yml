@@ -11,6 +11,22 @@ groups:
           mlx_nic_last_event_timestamp_seconds
             == last_over_time(mlx_nic_last_event_timestamp_seconds{event!="link_down"}[1h] offset 5m)
 
+      # What healthy hosts log. At boot mlx5 calls an empty cage unplugged, and some boards complain
+      # of their power. Only a host's own ports can tell whether a cage ever held a cable.
+      - record: mlx:nic_routine_event:timestamp
+        expr: |
+          mlx:nic_fresh_event:timestamp{event=~"cable_unplugged|pcie_power|port_down", origin_host=""}
+            and on (job, instance) mlx:exporter_unsettled:info
+          or
+          mlx:nic_fresh_event:timestamp{event=~"cable_unplugged|pcie_power"}
+            and on (job, instance) (mlx:exporter:up unless mlx:exporter:up offset 7m)
+          or
+          mlx:nic_fresh_event:timestamp{event="cable_unplugged", origin_host!=""}
+          or
+          mlx:nic_fresh_event:timestamp{event="cable_unplugged"}
+            and on (job, instance) mlx_port_state_id < 4
+            unless on (job, instance) mlx:link_lost:info
+
       - alert: MlxFirmwareEvent
         expr: |
           mlx:nic_fresh_event:timestamp{event=~"firmware_error|firmware_stalled|command_timeout"}
@@ -24,12 +40,18 @@ groups:
             The driver reported that {{ $labels.device }} failed, stalled or was reset. Read its
             messages: `sudo dmesg -T | grep -E 'mlx[45]'`.
           runbook: alerts/runbooks.md#mlxfirmwareevent
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxfirmwareevent
+          dashboard_url: &node_dashboard >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end -}}
+            /d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       - alert: MlxNicEvent
         expr: |
           mlx:nic_fresh_event:timestamp{event=~"tx_timeout|rx_timeout|high_temperature"}
           or
           mlx:nic_fresh_event:timestamp{event=~"pcie_power|pcie_error|iommu_fault"}
+            unless mlx:nic_routine_event:timestamp
         labels: {severity: warning, owner: host}
         annotations:
           summary: >-
@@ -38,20 +60,30 @@ groups:
             The driver reported a stuck queue, heat or a PCIe fault on {{ $labels.device }}. Read
             its messages: `sudo dmesg -T | grep -E 'mlx[45]'`.
           runbook: alerts/runbooks.md#mlxnicevent
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxnicevent
+          dashboard_url: *node_dashboard
 
       - alert: MlxLinkEvent
         expr: |
-          mlx:nic_fresh_event:timestamp{event=~"port_down|port_error|path_migration_error"}
-          or
-          mlx:nic_fresh_event:timestamp{event=~"cable_unplugged|cable_error"}
+          (
+            mlx:nic_fresh_event:timestamp{event=~"port_down|port_error|path_migration_error"}
+            or
+            mlx:nic_fresh_event:timestamp{event=~"cable_unplugged|cable_error"}
+          )
+          unless mlx:nic_routine_event:timestamp
+          unless on (job, instance, origin_host) mlx:rail_member:info
         labels: {severity: warning, owner: fabric}
         annotations:
           summary: >-
             Link event {{ $labels.event }} on {{ or $labels.origin_host $labels.instance }}
           description: >-
             A log reported a fault of the port or cable of {{ $labels.device }}. Run `mlx-exporter
-            doctor`.
+            doctor --url {{ $labels.instance }}`.
           runbook: alerts/runbooks.md#mlxlinkevent
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkevent
+          dashboard_url: *node_dashboard
 
       - alert: MlxQueueEvent
         expr: |
@@ -66,6 +98,9 @@ groups:
             A queue on {{ $labels.device }} failed without a completion to say so. Run `mlx-exporter
             decode` on the log of the job that ran then.
           runbook: alerts/runbooks.md#mlxqueueevent
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxqueueevent
+          dashboard_url: *node_dashboard
 
       - alert: MlxAdapterUnsupported
         expr: mlx_adapter_supported == 0
@@ -76,8 +111,11 @@ groups:
             The driver stack on {{ $labels.instance }} does not support its {{ $labels.model }}
           description: >-
             The loaded OFED does not support the adapter at {{ $labels.pci_address }}. Run
-            `mlx-exporter doctor` for a stack that does.
+            `mlx-exporter doctor --url {{ $labels.instance }}` for a stack that does.
           runbook: alerts/runbooks.md#mlxadapterunsupported
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxadapterunsupported
+          dashboard_url: *node_dashboard
 
       # The finding, unlike mlx_adapter_has_rdma_device, excuses bonds, guests and RoCE turned off.
       - alert: MlxAdapterWithoutDevice
@@ -90,23 +128,36 @@ groups:
             The adapter at {{ $labels.pci_address }} on {{ $labels.instance }} has no RDMA device
           description: >-
             It is on the PCI bus and of no use for RDMA ({{ $labels.check }}). Run `mlx-exporter
-            doctor`.
+            doctor --url {{ $labels.instance }}`.
           runbook: alerts/runbooks.md#mlxadapterwithoutdevice
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxadapterwithoutdevice
+          dashboard_url: *node_dashboard
 
-      # Counts, not names: udev and bonding rename devices.
+      # The finding excuses a device that a container has taken. Without it this goes by counts,
+      # since udev and bonding rename devices.
       - alert: MlxAdapterVanished
         expr: |
-          max_over_time(mlx_devices[2h]) - mlx_devices > 0
+          (
+            group without (check, level) (mlx_finding_info{check="adapter_vanished"})
+            or (
+              max_over_time(mlx_devices[2h]) - mlx_devices > 0
+              unless on (job, instance) mlx:exporter_judges:info
+            )
+          )
           unless on (job, instance) mlx:exporter_unsettled:info
         for: 5m
         labels: {severity: critical, owner: host}
         annotations:
           summary: >-
-            An RDMA device has vanished from {{ $labels.instance }}
+            {{ or $labels.device "An RDMA device" }} has vanished from {{ $labels.instance }}
           description: >-
-            The host has {{ $value }} fewer than in the last two hours. See if the adapter is still
-            on the bus: `lspci -d 15b3:`.
+            The host had it in the last two hours. See if the adapter is still on the
+            bus: `lspci -d 15b3:`.
           runbook: alerts/runbooks.md#mlxadaptervanished
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxadaptervanished
+          dashboard_url: *node_dashboard
 
       - alert: MlxAdapterUnresponsive
         expr: mlx_device_responsive == 0
@@ -119,6 +170,9 @@ groups:
             Reads of its sysfs files hang, so its firmware may be stuck. Read the driver's messages:
             `sudo dmesg -T | grep -E 'mlx[45]'`.
           runbook: alerts/runbooks.md#mlxadapterunresponsive
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxadapterunresponsive
+          dashboard_url: *node_dashboard
 
       - alert: MlxPcieSlow
         expr: mlx_finding_info{check="pcie_bottleneck", level!="info"}
@@ -129,8 +183,11 @@ groups:
             PCIe limits {{ $labels.device }} on {{ $labels.instance }}
           description: >-
             A PCIe link between card and CPU carries less than the port does. Run `mlx-exporter
-            doctor` to see which.
+            doctor --url {{ $labels.instance }}` to see which.
           runbook: alerts/runbooks.md#mlxpcieslow
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxpcieslow
+          dashboard_url: *node_dashboard
 
       - alert: MlxPcieErrors
         expr: increase(mlx_pcie_errors_total{kind!="correctable"}[10m]) > 0
@@ -141,18 +198,44 @@ groups:
           description: >-
             The slot had {{ $labels.kind }} errors. Read them: `sudo dmesg -T | grep AER`.
           runbook: alerts/runbooks.md#mlxpcieerrors
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxpcieerrors
+          dashboard_url: *node_dashboard
 
+      # Optics run close to their limit by design.
       - alert: MlxTemperatureHigh
-        expr: mlx_temperature_celsius >= (mlx_temperature_critical_celsius > 0) - 10
+        expr: |
+          mlx_temperature_celsius >= (mlx_temperature_critical_celsius{sensor!~"Module.*"} > 0) - 10
+          or
+          mlx_temperature_celsius{sensor=~"Module.*"}
+            >= (mlx_temperature_critical_celsius{sensor=~"Module.*"} > 0) - 3
         for: 5m
         labels: {severity: warning, owner: host}
         annotations:
           summary: >-
             {{ $labels.device }} on {{ $labels.instance }} is too hot
           description: >-
-            Sensor {{ $labels.sensor }} reads {{ $value }} °C, within 10 °C of its limit. Run
-            `mlx-exporter doctor`, and check fans and airflow.
+            Sensor {{ $labels.sensor }} reads {{ $value }} °C, close to its limit. Run `mlx-exporter
+            doctor --url {{ $labels.instance }}`, and check fans and airflow.
           runbook: alerts/runbooks.md#mlxtemperaturehigh
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxtemperaturehigh
+          dashboard_url: *node_dashboard
+
+      - alert: MlxUnexpectedSetting
+        expr: mlx_finding_info{check=~"expected_firmware|expected_link_layer|expected_mtu"}
+        for: 10m
+        labels: {severity: warning, owner: host}
+        annotations:
+          summary: >-
+            {{ $labels.device }} on {{ $labels.instance }} is not set up as expected
+          description: >-
+            It differs from what `expect` pins ({{ $labels.check }}). Run `mlx-exporter doctor --url
+            {{ $labels.instance }}`.
+          runbook: alerts/runbooks.md#mlxunexpectedsetting
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxunexpectedsetting
+          dashboard_url: *node_dashboard
 
       - alert: MlxFirmwareDrift
         expr: |
@@ -172,3 +255,6 @@ groups:
             For a day it has run {{ $labels.firmware_version }}, which at most half of such boards
             do. Compare with the query `count by (board_id, firmware_version) (mlx_device_info)`.
           runbook: alerts/runbooks.md#mlxfirmwaredrift
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxfirmwaredrift
+          dashboard_url: *node_dashboard

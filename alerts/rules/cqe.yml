@@ -15,9 +15,9 @@ groups:
 
       # One series for each host and the instance that it blames, by however many addresses. An
       # address that several instances claim names nobody, and no host blames itself.
-      - record: mlx:cqe_blame:info
+      - record: mlx:cqe_blame:timestamp
         expr: |
-          group without (peer) (
+          max without (peer) (
             (
               mlx_cqe_peer_last_error_timestamp_seconds > time() - 600
               unless on (instance, origin_host, peer) mlx:blamed_address:info
@@ -29,54 +29,95 @@ groups:
             )
           )
 
-      # Carries the suspect's own labels. Two hosts are enough: a ring has no more neighbours.
-      - record: mlx:cqe_suspect:hosts
+      - record: mlx:cqe_blame:info
+        expr: group without () (mlx:cqe_blame:timestamp)
+
+      # Carries the accused's own labels.
+      - record: mlx:cqe_accused:hosts
         expr: |
           group without (address, peer) (mlx:blamed_address:info)
           * on (instance) group_left ()
           label_replace(
-            count by (suspect) (group by (suspect, instance, origin_host) (mlx:cqe_blame:info)) >= 2,
+            count by (suspect) (group by (suspect, instance, origin_host) (mlx:cqe_blame:info)),
             "instance", "$1", "suspect", "(.+)"
           )
 
-      # The last term holds the page until the peer is back, though its victims have gone quiet.
+      # Two accusers are enough: a ring has no more neighbours. So is one, if the host's link bears
+      # it out, or its silence does. A host that answered for two more minutes was only restarted.
+      - record: mlx:cqe_suspect:hosts
+        expr: |
+          mlx:cqe_accused:hosts >= 2
+          or (mlx:cqe_accused:hosts and on (job, instance) mlx:link_paged:info)
+          or (
+            mlx:cqe_accused:hosts
+            unless on (job, instance) up == 1
+            unless on (instance) mlx:exporter_lost:timestamp - 120 > on (instance) group_left ()
+              label_replace(max by (suspect) (mlx:cqe_blame:timestamp), "instance", "$1", "suspect", "(.+)")
+          )
+
+      # It remembers itself until the peer is back, though its victims have gone quiet. A link that
+      # dropped in the last 90 s may be flapping, which has a page of its own.
       - record: mlx:cqe_dead_peer:hosts
         expr: |
           (mlx:cqe_suspect:hosts unless on (job, instance) up == 1)
-          or
-          (mlx:cqe_suspect:hosts and on (job, instance) mlx:port_dropped:timestamp > time() - 600)
-          or
-          (mlx:cqe_dead_peer:hosts and on (job, instance) (up == 0 or mlx:port_dropped:timestamp))
+          or (mlx:cqe_dead_peer:hosts and on (job, instance) up == 0)
+          or (
+            (
+              mlx:cqe_suspect:hosts and on (job, instance) mlx:port_dropped:timestamp > time() - 600
+              unless on (job, instance) (
+                mlx:link_drops:increase5m
+                unless mlx:link_drops:increase5m <= mlx:link_drops:increase5m offset 90s
+              )
+              or mlx:cqe_dead_peer:hosts and on (job, instance) mlx:port_dropped:timestamp
+            )
+            unless on (job, instance) mlx:link_paged:info
+          )
 
       # The status label makes a join hold back only the errors that a silent peer explains.
       - record: mlx:cqe_victim:info
         expr: |
           mlx:cqe_blame:info
           and on (suspect) label_replace(mlx:cqe_suspect:hosts, "suspect", "$1", "instance", "(.+)")
+          or
+          group without (device) (
+            label_replace(mlx:rail_member:info, "suspect", "rail $1", "device", "(.+)")
+          )
         labels: {status: retry_exc_err}
 
       - record: mlx:cqe_dead_peer_victim:info
         expr: |
           mlx:cqe_victim:info
-          and on (suspect) label_replace(mlx:cqe_dead_peer:hosts, "suspect", "$1", "instance", "(.+)")
+          and on (suspect) label_replace(
+            mlx:cqe_dead_peer:hosts or mlx:link_paged:info, "suspect", "$1", "instance", "(.+)"
+          )
 
       # A dead peer's victims exit, and are then blamed in their turn.
       - record: mlx:cqe_live_suspect:hosts
         expr: |
           mlx:cqe_suspect:hosts
-          unless on (instance) (mlx:cqe_dead_peer:hosts or mlx:cqe_dead_peer_victim:info{origin_host=""})
+          unless on (instance) (
+            mlx:cqe_dead_peer:hosts or mlx:link_paged:info or mlx:cqe_dead_peer_victim:info{origin_host=""}
+          )
 
       - alert: MlxCqePeerDown
         expr: mlx:cqe_dead_peer:hosts
         labels: {severity: critical, owner: fabric}
         annotations:
           summary: >-
-            {{ $labels.instance }} is down, and its peers' RDMA requests fail
+            {{ $labels.instance }}
+            {{- with query (printf "mlx:port_dropped:timestamp{instance=%q}" $labels.instance) }}
+            has lost{{ range . | sortByLabel "device" }} {{ . | label "device" }}{{ end }}
+            {{- else }} is down{{ end }}, and its peers' RDMA requests fail
           description: >-
-            {{ $value }} hosts got no acknowledgement from {{ $labels.instance }}, which no longer
-            answers scrapes or has lost a port. Their own alerts are held back. See if it is alive,
-            then run `mlx-exporter doctor` on it.
+            {{ $value }} of its peers got no acknowledgement from it, and it no longer answers
+            scrapes or has lost a port. Their own alerts are held back. See if it is alive, then run
+            `mlx-exporter doctor --url {{ $labels.instance }}`.
           runbook: alerts/runbooks.md#mlxcqepeerdown
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqepeerdown
+          dashboard_url: &node_dashboard >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end -}}
+            /d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       - alert: MlxCqePeerSuspect
         expr: mlx:cqe_live_suspect:hosts
@@ -87,24 +128,35 @@ groups:
           description: >-
             {{ $value }} hosts got no acknowledgement from {{ $labels.instance }}, which is up. A
             process on it may have crashed. Their own alerts are held back. Read its job's log, then
-            run `mlx-exporter doctor` on it.
+            run `mlx-exporter doctor --url {{ $labels.instance }}`.
           runbook: alerts/runbooks.md#mlxcqepeersuspect
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqepeersuspect
+          dashboard_url: *node_dashboard
 
-      # One crash makes a suspect for 10 minutes, so two do not reach 22.
+      # One crash makes a suspect for 10 minutes, so two do not reach 22. For five minutes after a
+      # drop, the link's own alerts have the first word.
       - alert: MlxCqePeerFailing
         expr: |
           mlx:cqe_live_suspect:hosts
           and on (job, instance) (
             count_over_time(mlx:cqe_live_suspect:hosts[1h:1m]) > 22 or mlx:link_trouble:info
           )
+          unless on (job, instance) mlx:link_drops:increase5m
         labels: {severity: critical, owner: fabric}
         annotations:
           summary: >-
             {{ $labels.instance }} keeps failing its peers' RDMA requests
+            {{- with query (printf "mlx:device_trouble:info{instance=%q}" $labels.instance) }}
+            on{{ range . | sortByLabel "device" }} {{ . | label "device" }}{{ end }}{{ end }}
           description: >-
             {{ $value }} hosts got no acknowledgement from {{ $labels.instance }}. This lasts or
-            recurs, or its link shows faults. Run `mlx-exporter doctor` on it.
+            recurs, or its link shows faults. Run `mlx-exporter doctor --url
+            {{ $labels.instance }}`.
           runbook: alerts/runbooks.md#mlxcqepeerfailing
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqepeerfailing
+          dashboard_url: *node_dashboard
 
       # No host's labels are kept: none is the subject, and any could split the count.
       - alert: MlxCqeUnknownPeer
@@ -123,6 +175,11 @@ groups:
             exporter has claimed in the last 30 minutes. Find its host: `getent hosts`, or
             `ibnetdiscover` for a LID.
           runbook: alerts/runbooks.md#mlxcqeunknownpeer
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqeunknownpeer
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end -}}
+            /d/mlx-cqe
 
       # A host's first burst creates its counter already above zero, so increase() sees nothing.
       # This exists for five minutes after the time of the last error changes or first appears. The
@@ -163,6 +220,9 @@ groups:
             {{ $labels.vendor_syndrome }}, device {{ $labels.device }}). Run `mlx-exporter decode`
             on the log of source {{ $labels.source }} for the cause and what to check first.
           runbook: alerts/runbooks.md#mlxcqeerror
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqeerror
+          dashboard_url: *node_dashboard
 
       # A counter that is new, or was reset, counts whole.
       - record: mlx:cqe_errors:increase5m
@@ -190,6 +250,9 @@ groups:
             {{ $value }} requests failed in five minutes, flushes aside. One crashed job can do
             this. Run `mlx-exporter decode` on the job's log.
           runbook: alerts/runbooks.md#mlxcqeerrorspike
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqeerrorspike
+          dashboard_url: *node_dashboard
 
       # One burst is a spike for 5 minutes, so it takes a storm or a third burst.
       - alert: MlxCqeErrorSpikePersistent
@@ -200,9 +263,12 @@ groups:
             RDMA completion errors keep spiking on {{ or $labels.origin_host $labels.instance }}
           description: >-
             {{ $value }} requests failed in five minutes, and errors have spiked for over 12 minutes
-            of the last hour. Run `mlx-exporter decode` on the job's log, then `mlx-exporter
-            doctor`.
+            of the last hour. Run `mlx-exporter decode` on the job's log, then `mlx-exporter doctor
+            --url {{ $labels.instance }}`.
           runbook: alerts/runbooks.md#mlxcqeerrorspikepersistent
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqeerrorspikepersistent
+          dashboard_url: *node_dashboard
 
       # A central source's own links say nothing of the hosts whose logs it reads.
       - alert: MlxCqeErrorSpikeOnBadLink
@@ -212,14 +278,20 @@ groups:
             unless on (instance, status) mlx:cqe_dead_peer_victim:info{origin_host=""}
           ) >= 10
           and on (job, instance) mlx:link_trouble:info
+          unless on (job, instance) (mlx:link_paged:info or mlx:link_drops:increase5m)
         labels: {severity: critical, owner: fabric}
         annotations:
           summary: >-
-            RDMA requests fail on {{ $labels.instance }}, and its link shows faults
+            RDMA requests fail on {{ $labels.instance }}, and its link shows faults:
+            {{- range query (printf "mlx:device_trouble:info{instance=%q}" $labels.instance) }}
+            {{ . | label "device" }}{{ end }}
           description: >-
             {{ $value }} requests timed out in five minutes, while a port of this host dropped or
-            counted physical errors. Run `mlx-exporter doctor`.
+            counted physical errors. Run `mlx-exporter doctor --url {{ $labels.instance }}`.
           runbook: alerts/runbooks.md#mlxcqeerrorspikeonbadlink
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqeerrorspikeonbadlink
+          dashboard_url: *node_dashboard
 
       # The error counters seem to include flushes. The wait gives a log time to arrive.
       - alert: MlxCqeUnloggedErrors
@@ -232,7 +304,8 @@ groups:
             increase(mlx_hw_req_transport_retries_exceeded_total[5m]) > 0
           )
           unless on (instance) (
-            mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", origin_host=""} > time() - 900
+            mlx:rail_member:info
+            or mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", origin_host=""} > time() - 900
             or mlx_perftest_last_run_timestamp_seconds > time() - 900
               and on (instance, probe) mlx_perftest_failure_info{reason="completion_error"}
             or mlx_host_address_info and on (address) label_replace(
@@ -250,3 +323,6 @@ groups:
             The adapter counted errors other than flushes, and no followed log or probe reported
             one. See which kind: `rdma statistic show link {{ $labels.device }}/{{ $labels.port }}`.
           runbook: alerts/runbooks.md#mlxcqeunloggederrors
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqeunloggederrors
+          dashboard_url: *node_dashboard

@@ -11,6 +11,17 @@ groups:
       - record: mlx:exporter_unsettled:info
         expr: min_over_time(mlx:exporter:up[10m]) + 1 == 1
 
+      # When a target stopped answering, or left the list.
+      - record: mlx:exporter_lost:timestamp
+        expr: |
+          (mlx:exporter_lost:timestamp > time() - 3600 or last_over_time(mlx:exporter:up[2m]) * 0 + time())
+          unless mlx:exporter:up == 1
+
+      # Exporters that judge their own links, by thresholds that a site may have changed. For the
+      # others, the rules judge the counters by the default ones.
+      - record: mlx:exporter_judges:info
+        expr: mlx_health_status * 0 + 1 or (mlx:exporter_judges:info and mlx:exporter:up == 0)
+
       # Longer than a reboot. A dead host that hurts its peers pages as MlxCqePeerDown.
       - alert: MlxExporterDown
         expr: mlx:exporter:up == 0
@@ -23,6 +34,11 @@ groups:
             Nothing is known of this host's RDMA. If the host is up, run `systemctl status
             mlx-exporter`.
           runbook: alerts/runbooks.md#mlxexporterdown
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxexporterdown
+          dashboard_url: &node_dashboard >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end -}}
+            /d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       # no_match is a job folder with no job in it.
       - alert: MlxLogSourceBlind
@@ -40,6 +56,9 @@ groups:
             All or part of its logs are missing, unreadable or stalled, so errors go uncounted. Read
             its log: `journalctl -u mlx-exporter`.
           runbook: alerts/runbooks.md#mlxlogsourceblind
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlogsourceblind
+          dashboard_url: *node_dashboard
 
       - alert: MlxLogsDropped
         expr: |
@@ -54,6 +73,9 @@ groups:
             Some of its logs went unread ({{ $labels.reason }}), and may have held errors. Read its
             log: `journalctl -u mlx-exporter`.
           runbook: alerts/runbooks.md#mlxlogsdropped
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlogsdropped
+          dashboard_url: *node_dashboard
 
       - alert: MlxCollectorFailing
         expr: mlx_scrape_collector_success == 0
@@ -66,6 +88,9 @@ groups:
             Its metrics are absent, so the alerts that read them cannot fire. Read its log:
             `journalctl -u mlx-exporter`.
           runbook: alerts/runbooks.md#mlxcollectorfailing
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcollectorfailing
+          dashboard_url: *node_dashboard
 
       - alert: MlxHardwareHidden
         expr: mlx_finding_info{check=~"counters_hidden|no_adapter", level!="info"}
@@ -76,8 +101,11 @@ groups:
             The exporter on {{ $labels.instance }} cannot see the hardware
           description: >-
             It finds no adapter, or no counters ({{ $labels.check }}), as in a container without the
-            host's /sys. Run `mlx-exporter doctor`.
+            host's /sys. Run `mlx-exporter doctor --url {{ $labels.instance }}`.
           runbook: alerts/runbooks.md#mlxhardwarehidden
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxhardwarehidden
+          dashboard_url: *node_dashboard
 
       - alert: MlxConfigReloadFailed
         expr: mlx_config_last_reload_successful == 0
@@ -90,6 +118,9 @@ groups:
             It runs on the one before, and may not start again. Read its log:
             `journalctl -u mlx-exporter`.
           runbook: alerts/runbooks.md#mlxconfigreloadfailed
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxconfigreloadfailed
+          dashboard_url: *node_dashboard
 
       - alert: MlxStateNotSaved
         expr: mlx_state_save_success == 0
@@ -102,3 +133,6 @@ groups:
             A restart may lose or repeat errors. Check the space and rights of `state_dir`. Read its
             log: `journalctl -u mlx-exporter`.
           runbook: alerts/runbooks.md#mlxstatenotsaved
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxstatenotsaved
+          dashboard_url: *node_dashboard

@@ -2,6 +2,18 @@
 groups:
   - name: mlx-links
     rules:
+      # Exists only after a drop, so that a long range over it is cheap. A new target has no value
+      # from five minutes ago.
+      - record: mlx:link_drops:increase5m
+        expr: |
+          max without (port, netdev) (
+            mlx_port_link_downed_total
+              - (mlx_port_link_downed_total offset 5m or min_over_time(mlx_port_link_downed_total[5m])) > 0
+            or
+            mlx_eth_link_down_events_phy_total - mlx_eth_link_down_events_phy_total offset 5m > 0
+          )
+          unless on (job, instance) mlx:exporter_unsettled:info
+
       # Ports that were active and are not; an uncabled one never was. The value follows the clock
       # for 30 minutes. After that the rule remembers itself for a day, which costs far less than a
       # day's range over every port.
@@ -13,74 +25,186 @@ groups:
           )
           and mlx_port_state_id < 4
 
-      # Exists only after a drop, so that a long range over it is cheap.
-      - record: mlx:link_drops:increase5m
+      - record: mlx:link_lost:info
         expr: |
-          max without (port, netdev) (
-            mlx_port_link_downed_total - mlx_port_link_downed_total offset 5m > 0
-            or
-            mlx_eth_link_down_events_phy_total - mlx_eth_link_down_events_phy_total offset 5m > 0
-          )
+          group without (port) (mlx:port_dropped:timestamp or mlx:link_drops:increase5m)
           unless on (job, instance) mlx:exporter_unsettled:info
 
+      # Links of one device name that fell on three hosts within two minutes. They stay members for
+      # as long as their peers' errors last, so that nothing pages once the rail is back.
+      - record: mlx:rail_candidate:info
+        expr: |
+          label_replace(mlx:link_lost:info unless mlx:link_lost:info offset 2m, "as", "new", "", "")
+          or
+          label_replace(
+            mlx:rail_member:info and last_over_time(mlx:link_lost:info[10m])
+            and on (job, instance) (mlx:exporter:up == 1 or mlx:link_lost:info),
+            "as", "old", "", ""
+          )
+
+      - record: mlx:rail_member:info
+        expr: |
+          group without (as) (
+            mlx:rail_candidate:info
+            and on (job, device, as) count by (job, device, as) (mlx:rail_candidate:info) >= 3
+          )
+
+      # It outlasts a restart of the exporter, which would otherwise page a second time.
+      - record: mlx:link_over_threshold:increase
+        expr: |
+          mlx_link_over_threshold
+          or (
+            mlx:link_over_threshold:increase
+            and on (job, instance) mlx:exporter_lost:timestamp > time() - 1800
+          )
+
+      # Steps of 5 minutes count each drop once, whatever the evaluation interval.
+      - record: mlx:link_flaps:increase12h
+        expr: |
+          max without (check, counter, port, netdev) (
+            mlx:link_over_threshold:increase{check="link_flapping"}
+          )
+          or (
+            (sum_over_time(mlx:link_drops:increase5m[12h:5m]) > 2 or mlx:link_drops:increase5m > 2)
+            unless on (job, instance) mlx:exporter_judges:info
+          )
+
+      # A rail's drops are not held against a link until it drops by itself, or more often than the
+      # rail's others. One that already flapped goes on doing so.
+      - record: mlx:link_flapping:increase12h
+        expr: |
+          mlx:link_flaps:increase12h
+          unless (
+            (
+              mlx:rail_member:info
+              or (last_over_time(mlx:rail_member:info[12h]) unless mlx:link_drops:increase5m)
+            )
+            unless (mlx:link_flapping:increase12h and mlx:link_flapping:increase12h offset 1m)
+            unless mlx:link_drops:increase5m > on (job, device) group_left ()
+              1 + quantile by (job, device) (0.5, mlx:link_drops:increase5m and mlx:rail_member:info)
+          )
+
+      - record: mlx:counter_saturated:info
+        expr: mlx_port_saturated{counter!="port_xmit_wait"} == 1
+
+      # A counter that ran into its ceiling shows no more growth, so the rule remembers itself.
       - record: mlx:link_damage:increase
         expr: |
-          label_replace(increase(mlx_port_symbol_error_total[1h]) > 120,
-            "counter", "symbol_error", "", "")
-          or
-          label_replace(increase(mlx_port_local_link_integrity_errors_total[10m]) > 0,
-            "counter", "local_link_integrity_errors", "", "")
-          or
-          label_replace(increase(mlx_port_excessive_buffer_overrun_errors_total[10m]) > 0,
-            "counter", "excessive_buffer_overrun_errors", "", "")
+          max without (check) (mlx:link_over_threshold:increase{check="link_damaged"})
+          or (
+            (
+              label_replace(increase(mlx_port_symbol_error_total[1h]) > 120,
+                "counter", "symbol_error", "", "")
+              or
+              label_replace(increase(mlx_port_local_link_integrity_errors_total[10m]) > 0,
+                "counter", "local_link_integrity_errors", "", "")
+              or
+              label_replace(increase(mlx_port_excessive_buffer_overrun_errors_total[10m]) > 0,
+                "counter", "excessive_buffer_overrun_errors", "", "")
+              or
+              last_over_time(mlx:link_damage:increase[1h]) and (
+                label_replace(mlx_port_symbol_error_total == 65535, "counter", "symbol_error", "", "")
+                or mlx:counter_saturated:info
+              )
+            )
+            unless on (job, instance) (mlx:exporter_judges:info or mlx:exporter_unsettled:info)
+          )
 
       # The last limit is one error in 1e12 bits at the link's rate.
       - record: mlx:link_errors:increase5m
         expr: |
-          label_replace(increase(mlx_port_link_error_recovery_total[5m]) > 25,
-            "counter", "link_error_recovery", "", "")
-          or
-          label_replace(increase(mlx_port_rcv_errors_total[5m]) > 3000,
-            "counter", "port_rcv_errors", "", "")
-          or
-          label_replace(increase(mlx_hw_rx_icrc_encapsulated_total[5m]) > 0,
-            "counter", "hw_rx_icrc_encapsulated", "", "")
-          or
-          label_replace(increase(mlx_eth_rx_crc_errors_phy_total[5m]) > 3000,
-            "counter", "eth_rx_crc_errors_phy", "", "")
+          max without (check) (mlx:link_over_threshold:increase{check="link_errors"})
+          or (
+            (
+              label_replace(increase(mlx_port_link_error_recovery_total[5m]) > 25,
+                "counter", "link_error_recovery", "", "")
+              or
+              label_replace(increase(mlx_port_rcv_errors_total[5m]) > 3000,
+                "counter", "port_rcv_errors", "", "")
+              or
+              label_replace(increase(mlx_hw_rx_icrc_encapsulated_total[5m]) > 0,
+                "counter", "hw_rx_icrc_encapsulated", "", "")
+              or
+              label_replace(increase(mlx_eth_rx_crc_errors_phy_total[5m]) > 3000,
+                "counter", "eth_rx_crc_errors_phy", "", "")
+            )
+            unless on (job, instance) mlx:exporter_judges:info
+          )
           or
           label_replace(increase(mlx_eth_rx_pcs_symbol_err_phy_total[5m])
             > on (job, instance, device) group_left ()
             max by (job, instance, device) (mlx_port_rate_bytes_per_second) * 8 * 300 * 1e-12,
             "counter", "eth_rx_pcs_symbol_err_phy", "", "")
 
-      # Hosts whose hardware bears out what a log says.
-      - record: mlx:link_trouble:info
+      # Hosts that a page about their link speaks for. It holds back the pages that rest on logs.
+      - record: mlx:link_paged:info
         expr: |
-          group without (device, port, netdev, counter) (
+          group without (device, port, check, counter) (
+            mlx:rail_member:info
+            or mlx:link_flapping:increase12h
+            or mlx:link_over_threshold:increase{check="link_damaged"}
+          )
+
+      # Devices whose hardware bears out what a log says.
+      - record: mlx:device_trouble:info
+        expr: |
+          group without (port, netdev, counter) (
             mlx:port_dropped:timestamp > time() - 600
-            or mlx:link_drops:increase5m
+            or last_over_time(mlx:link_drops:increase5m[5m])
             or mlx:link_damage:increase
             or mlx:link_errors:increase5m
           )
           unless on (job, instance) mlx:exporter_unsettled:info
 
+      - record: mlx:link_trouble:info
+        expr: group without (device) (mlx:device_trouble:info)
+
+      # The wait lets hosts that are shutting down together go.
+      - alert: MlxRailDown
+        expr: count by (job, device) (mlx:rail_member:info)
+        for: 1m
+        labels: {severity: critical, owner: fabric}
+        annotations:
+          summary: >-
+            Rail {{ $labels.device }} dropped on {{ $value }} hosts together
+          description: >-
+            They probably share a switch, so drain none of them. Their own alerts are held back.
+            They are
+            {{- $hosts := printf "mlx:rail_member:info{job=%q,device=%q}" $labels.job $labels.device }}
+            {{- range $n, $host := query $hosts | sortByLabel "instance" }}
+            {{- if lt $n 10 }} {{ $host | label "instance" }}{{ else if eq $n 10 }} and more{{ end }}
+            {{- end }}. Find the switch, and read its log: `sudo iblinkinfo`, or `lldpctl` for RoCE.
+          runbook: alerts/runbooks.md#mlxraildown
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxraildown
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end -}}
+            /d/mlx-fleet
+
       - alert: MlxPortDown
-        expr: mlx:port_dropped:timestamp unless on (job, instance) mlx:exporter_unsettled:info
+        expr: |
+          mlx:port_dropped:timestamp
+          unless on (job, instance) mlx:exporter_unsettled:info
+          unless on (job, instance, device) mlx:rail_member:info
         for: 4m
         labels: {severity: critical, owner: fabric}
         annotations:
           summary: >-
             Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} is down
           description: >-
-            The port was active and no longer is, so jobs that use it fail. Run `mlx-exporter
-            doctor`.
+            The port was active and no longer is, so jobs that use it fail. Run `mlx-exporter doctor
+            --url {{ $labels.instance }}`.
           runbook: alerts/runbooks.md#mlxportdown
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxportdown
+          dashboard_url: &node_dashboard >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end -}}
+            /d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       - alert: MlxPortsMissing
         expr: |
           mlx_found_active_ports < mlx_expected_active_ports
-          unless on (job, instance) mlx:exporter_unsettled:info
+          unless on (job, instance) (mlx:exporter_unsettled:info or mlx:rail_member:info)
         for: 5m
         labels: {severity: critical, owner: fabric}
         annotations:
@@ -90,9 +214,12 @@ groups:
             Only {{ $value }} ports of {{ $labels.devices }} are active, fewer than `expect` asks
             for. See which is missing: `rdma link`.
           runbook: alerts/runbooks.md#mlxportsmissing
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxportsmissing
+          dashboard_url: *node_dashboard
 
       - alert: MlxLinkDropped
-        expr: mlx:link_drops:increase5m
+        expr: mlx:link_drops:increase5m unless mlx:rail_member:info
         labels: {severity: warning, owner: fabric}
         annotations:
           summary: >-
@@ -101,21 +228,26 @@ groups:
             The link dropped in the last five minutes, and may be back. See why: `sudo dmesg -T |
             grep -E 'mlx[45]'`.
           runbook: alerts/runbooks.md#mlxlinkdropped
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkdropped
+          dashboard_url: *node_dashboard
 
-      # Steps of 5 minutes count each drop once, whatever the evaluation interval.
       - alert: MlxLinkFlapping
-        expr: sum_over_time(mlx:link_drops:increase5m[12h:5m]) >= 3
+        expr: mlx:link_flapping:increase12h
         labels: {severity: critical, owner: fabric}
         annotations:
           summary: >-
             The link of {{ $labels.device }} on {{ $labels.instance }} is flapping
           description: >-
-            The link dropped {{ $value }} times in 12 hours. Check its cable and transceivers: `sudo
+            The link dropped {{ $value }} times lately. Check its cable and transceivers: `sudo
             mlxlink -d {{ $labels.device }} -m -c`.
           runbook: alerts/runbooks.md#mlxlinkflapping
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkflapping
+          dashboard_url: *node_dashboard
 
       - alert: MlxLinkDamaged
-        expr: mlx:link_damage:increase unless on (job, instance) mlx:exporter_unsettled:info
+        expr: mlx:link_damage:increase
         for: 2m
         labels: {severity: critical, owner: fabric}
         annotations:
@@ -125,6 +257,9 @@ groups:
             {{ $labels.counter }} grew by more than a sound link allows. Check the cable and
             transceivers: `sudo mlxlink -d {{ $labels.device }} -m -c`.
           runbook: alerts/runbooks.md#mlxlinkdamaged
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkdamaged
+          dashboard_url: *node_dashboard
 
       - alert: MlxLinkErrors
         expr: mlx:link_errors:increase5m
@@ -137,9 +272,12 @@ groups:
             {{ $labels.counter }} shows that the link retrains or receives damaged data. Check the
             cable and transceivers: `sudo mlxlink -d {{ $labels.device }} -m -c`.
           runbook: alerts/runbooks.md#mlxlinkerrors
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkerrors
+          dashboard_url: *node_dashboard
 
       - alert: MlxCounterSaturated
-        expr: mlx_port_saturated{counter!="port_xmit_wait"} == 1
+        expr: mlx:counter_saturated:info
         for: 15m
         labels: {severity: info, owner: fabric}
         annotations:
@@ -150,6 +288,9 @@ groups:
             The counter hides new errors. Find their cause, then reset it: `sudo perfquery -R -C
             {{ $labels.device }} -P {{ $labels.port }}`.
           runbook: alerts/runbooks.md#mlxcountersaturated
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcountersaturated
+          dashboard_url: *node_dashboard
 
       - alert: MlxLinkSlow
         expr: mlx_finding_info{check="slow_link", level!="info"}
@@ -160,11 +301,16 @@ groups:
             The link of {{ $labels.device }} on {{ $labels.instance }} is slower than it should be
           description: >-
             It runs below the configured rate, below its like on this host, or on one lane. Run
-            `mlx-exporter doctor`.
+            `mlx-exporter doctor --url {{ $labels.instance }}`.
           runbook: alerts/runbooks.md#mlxlinkslow
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkslow
+          dashboard_url: *node_dashboard
 
       - alert: MlxPortUnusable
-        expr: mlx_finding_info{check=~"no_subnet_manager|no_routable_gid", level!="info"}
+        expr: |
+          mlx_finding_info{check=~"no_subnet_manager|no_routable_gid", level!="info"}
+          unless on (job, instance, device) mlx:rail_member:info
         for: 15m
         labels: {severity: warning, owner: fabric}
         annotations:
@@ -172,60 +318,8 @@ groups:
             {{ $labels.device }} on {{ $labels.instance }} has a link and is not configured
           description: >-
             The port lacks a subnet manager or a routable GID ({{ $labels.check }}). Run
-            `mlx-exporter doctor`.
+            `mlx-exporter doctor --url {{ $labels.instance }}`.
           runbook: alerts/runbooks.md#mlxportunusable
-
-      - alert: MlxPacketLoss
-        expr: |
-          label_replace(increase(mlx_port_xmit_discards_total[5m]) > 30000,
-            "counter", "port_xmit_discards", "", "")
-          or
-          label_replace(increase(mlx_hw_local_ack_timeout_err_total[5m]) > 300,
-            "counter", "hw_local_ack_timeout_err", "", "")
-          or
-          label_replace(increase(mlx_hw_roce_slow_restart_total[5m]) > 3000,
-            "counter", "hw_roce_slow_restart", "", "")
-        for: 5m
-        labels: {severity: warning, owner: fabric}
-        annotations:
-          summary: >-
-            {{ $labels.device }} on {{ $labels.instance }} loses packets
-          description: >-
-            {{ $labels.counter }} shows steady discards or retransmissions. Watch it: `rdma
-            statistic show link {{ $labels.device }}/{{ $labels.port }}`.
-          runbook: alerts/runbooks.md#mlxpacketloss
-
-      # ethtool is polled once a minute, so a shorter range would be ragged.
-      - record: mlx:pause:ratio5m
-        expr: |
-          label_replace(rate(mlx_eth_rx_pause_duration_seconds_total[5m]) > 0.05, "direction", "rx", "", "")
-          or
-          label_replace(rate(mlx_eth_tx_pause_duration_seconds_total[5m]) > 0.05, "direction", "tx", "", "")
-
-      - alert: MlxCongestion
-        expr: mlx:pause:ratio5m
-        for: 10m
-        labels: {severity: warning, owner: fabric}
-        annotations:
-          summary: >-
-            {{ $labels.netdev }} on {{ $labels.instance }} is often paused
-          description: >-
-            Priority {{ $labels.priority }} is paused over 5% of the time ({{ $labels.direction }}:
-            rx is by the network, tx by this host). Run `ethtool -S {{ $labels.netdev }} | grep
-            pause`.
-          runbook: alerts/runbooks.md#mlxcongestion
-
-      - alert: MlxPauseStorm
-        expr: |
-          group without (direction, priority) (
-            mlx:pause:ratio5m > 0.5 or increase(mlx_eth_tx_pause_storm_error_events_total[10m]) > 0
-          )
-        for: 2m
-        labels: {severity: critical, owner: fabric}
-        annotations:
-          summary: >-
-            PFC pause storm on {{ $labels.netdev }} of {{ $labels.instance }}
-          description: >-
-            Traffic is paused over half of the time, or the adapter gave up pausing the network. See
-            who pauses whom: `ethtool -S {{ $labels.netdev }} | grep pause`.
-          runbook: alerts/runbooks.md#mlxpausestorm
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxportunusable
+          dashboard_url: *node_dashboard

@@ -5,6 +5,7 @@ groups:
       - alert: MlxProbeFailing
         expr: |
           mlx_perftest_failure_info{reason!~"perftest_missing|memlock|no_such_device|refused_by_peer"}
+          unless on (job, instance, device) mlx:rail_member:info
         labels: {severity: warning, owner: fabric}
         annotations:
           summary: >-
@@ -13,6 +14,11 @@ groups:
             Its last run on {{ $labels.device }} gave no measurement: {{ $labels.reason }}. Run
             `mlx-exporter probe --config.file FILE {{ $labels.probe }}`.
           runbook: alerts/runbooks.md#mlxprobefailing
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxprobefailing
+          dashboard_url: &node_dashboard >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end -}}
+            /d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       - alert: MlxProbeCannotRun
         expr: |
@@ -25,6 +31,9 @@ groups:
             One of its ends is not set up for it: {{ $labels.reason }}. Run `mlx-exporter probe
             --config.file FILE {{ $labels.probe }}`.
           runbook: alerts/runbooks.md#mlxprobecannotrun
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxprobecannotrun
+          dashboard_url: *node_dashboard
 
       - alert: MlxProbeSlow
         expr: mlx_perftest_within_limits == 0
@@ -36,6 +45,9 @@ groups:
             Its last run on {{ $labels.device }} missed its limit for bandwidth or latency. Run
             `mlx-exporter probe --config.file FILE {{ $labels.probe }}`.
           runbook: alerts/runbooks.md#mlxprobeslow
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxprobeslow
+          dashboard_url: *node_dashboard
 
       # A skip is an attempt, so a busy host is not stale.
       - alert: MlxProbeStale
@@ -50,3 +62,6 @@ groups:
             It was neither run nor skipped for three intervals, so its results are old. Read the
             exporter's log: `journalctl -u mlx-exporter`.
           runbook: alerts/runbooks.md#mlxprobestale
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxprobestale
+          dashboard_url: *node_dashboard

@@ -27,6 +27,11 @@ groups:
             {{ $labels.device }}) in source {{ $labels.source }}. For the likely causes, run
             `mlx-exporter explain {{ $labels.failure }} {{ $labels.errno }}`.
           runbook: alerts/runbooks.md#mlxsetupfailure
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxsetupfailure
+          dashboard_url: &node_dashboard >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end -}}
+            /d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       # On a host with no working port, sockets are all that there is. A central source's own ports
       # say nothing of the hosts whose logs it reads, so those are found by name.
@@ -54,6 +59,9 @@ groups:
             NCCL logged {{ $labels.failure }} in source {{ $labels.source }}, although the host has
             an active RDMA port. The job runs, but slowly. Run `ibv_devinfo` inside its container.
           runbook: alerts/runbooks.md#mlxsocketfallback
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxsocketfallback
+          dashboard_url: *node_dashboard
 
       # NCCL logs it for each adapter, and on some platforms at every start.
       - alert: MlxGpuDirectUnavailable
@@ -69,3 +77,6 @@ groups:
             A program could not use GPU memory for RDMA, so it is slower or has stopped. See that
             the peer-memory module is loaded: `lsmod | grep peermem`.
           runbook: alerts/runbooks.md#mlxgpudirectunavailable
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxgpudirectunavailable
+          dashboard_url: *node_dashboard

@@ -1,6 +1,6 @@
 # Series start at time 0. The job and the rack label stand for a site's own.
 rule_files: ["../rules/*.yml"]
-group_eval_order: [mlx-exporter, mlx-links, mlx-adapters, mlx-probes, mlx-cqe]
+group_eval_order: [mlx-site, mlx-exporter, mlx-links, mlx-traffic, mlx-adapters, mlx-probes, mlx-cqe]
 
 tests:
   - name: the first device_fatal fires at once
@@ -19,9 +19,11 @@ tests:
               severity: warning, owner: host}
             exp_annotations:
               summary: Firmware fault device_fatal on n1
-              description: 'The driver reported that mlx5_0 failed, stalled or was reset.
-                Read its messages: `sudo dmesg -T | grep -E ''mlx[45]''`.'
+              description: 'The driver reported that mlx5_0 failed, stalled or was reset. Read
+                its messages: `sudo dmesg -T | grep -E ''mlx[45]''`.'
               runbook: alerts/runbooks.md#mlxfirmwareevent
+              runbook_url: alerts/runbooks.md#mlxfirmwareevent
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: the first tx_timeout fires at once
     interval: 1m
@@ -42,6 +44,8 @@ tests:
               description: 'The driver reported a stuck queue, heat or a PCIe fault on mlx5_0.
                 Read its messages: `sudo dmesg -T | grep -E ''mlx[45]''`.'
               runbook: alerts/runbooks.md#mlxnicevent
+              runbook_url: alerts/runbooks.md#mlxnicevent
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: the first cable_error fires at once
     interval: 1m
@@ -60,8 +64,10 @@ tests:
             exp_annotations:
               summary: Link event cable_error on n1
               description: A log reported a fault of the port or cable of mlx5_0. Run `mlx-exporter
-                doctor`.
+                doctor --url n1`.
               runbook: alerts/runbooks.md#mlxlinkevent
+              runbook_url: alerts/runbooks.md#mlxlinkevent
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: the first cq_error fires at once
     interval: 1m
@@ -82,6 +88,8 @@ tests:
               description: A queue on mlx5_0 failed without a completion to say so. Run `mlx-exporter
                 decode` on the log of the job that ran then.
               runbook: alerts/runbooks.md#mlxqueueevent
+              runbook_url: alerts/runbooks.md#mlxqueueevent
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: a netdev that comes up raises nothing
     interval: 1m
@@ -110,8 +118,10 @@ tests:
             exp_annotations:
               summary: The driver stack on n1 does not support its ConnectX-3
               description: The loaded OFED does not support the adapter at 0000:81:00.0. Run
-                `mlx-exporter doctor` for a stack that does.
+                `mlx-exporter doctor --url n1` for a stack that does.
               runbook: alerts/runbooks.md#mlxadapterunsupported
+              runbook_url: alerts/runbooks.md#mlxadapterunsupported
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: the finding adapter_without_device lasts
     interval: 1m
@@ -130,8 +140,10 @@ tests:
             exp_annotations:
               summary: The adapter at 0000:10:00.0 on n1 has no RDMA device
               description: It is on the PCI bus and of no use for RDMA (adapter_without_device).
-                Run `mlx-exporter doctor`.
+                Run `mlx-exporter doctor --url n1`.
               runbook: alerts/runbooks.md#mlxadapterwithoutdevice
+              runbook_url: alerts/runbooks.md#mlxadapterwithoutdevice
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: a function that is given to a guest raises nothing
     interval: 1m
@@ -157,9 +169,11 @@ tests:
           - exp_labels: {job: rdma, instance: n1, rack: r1, severity: critical, owner: host}
             exp_annotations:
               summary: An RDMA device has vanished from n1
-              description: 'The host has 1 fewer than in the last two hours. See if the adapter
-                is still on the bus: `lspci -d 15b3:`.'
+              description: 'The host had it in the last two hours. See if the adapter is still
+                on the bus: `lspci -d 15b3:`.'
               runbook: alerts/runbooks.md#mlxadaptervanished
+              runbook_url: alerts/runbooks.md#mlxadaptervanished
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: devices that appear late after a reboot raise nothing
     interval: 1m
@@ -191,6 +205,8 @@ tests:
               description: 'Reads of its sysfs files hang, so its firmware may be stuck. Read
                 the driver''s messages: `sudo dmesg -T | grep -E ''mlx[45]''`.'
               runbook: alerts/runbooks.md#mlxadapterunresponsive
+              runbook_url: alerts/runbooks.md#mlxadapterunresponsive
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: the finding pcie_bottleneck lasts
     interval: 1m
@@ -209,8 +225,10 @@ tests:
             exp_annotations:
               summary: PCIe limits mlx5_0 on n1
               description: A PCIe link between card and CPU carries less than the port does.
-                Run `mlx-exporter doctor` to see which.
+                Run `mlx-exporter doctor --url n1` to see which.
               runbook: alerts/runbooks.md#mlxpcieslow
+              runbook_url: alerts/runbooks.md#mlxpcieslow
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: MlxPcieErrors follows mlx_pcie_errors_total
     interval: 1m
@@ -232,6 +250,8 @@ tests:
               summary: Uncorrected PCIe errors on mlx5_0 of n1
               description: 'The slot had fatal errors. Read them: `sudo dmesg -T | grep AER`.'
               runbook: alerts/runbooks.md#mlxpcieerrors
+              runbook_url: alerts/runbooks.md#mlxpcieerrors
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: MlxTemperatureHigh follows mlx_temperature_celsius
     interval: 1m
@@ -251,9 +271,11 @@ tests:
               severity: warning, owner: host}
             exp_annotations:
               summary: mlx5_0 on n1 is too hot
-              description: Sensor asic reads 96 °C, within 10 °C of its limit. Run `mlx-exporter
-                doctor`, and check fans and airflow.
+              description: Sensor asic reads 96 °C, close to its limit. Run `mlx-exporter doctor
+                --url n1`, and check fans and airflow.
               runbook: alerts/runbooks.md#mlxtemperaturehigh
+              runbook_url: alerts/runbooks.md#mlxtemperaturehigh
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: one host keeps other firmware for a day
     interval: 5m
@@ -279,3 +301,26 @@ tests:
               description: For a day it has run 28.1, which at most half of such boards do.
                 Compare with the query `count by (board_id, firmware_version) (mlx_device_info)`.
               runbook: alerts/runbooks.md#mlxfirmwaredrift
+              runbook_url: alerts/runbooks.md#mlxfirmwaredrift
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
+
+  - name: the finding expected_mtu lasts
+    interval: 1m
+    input_series:
+      - series: mlx_finding_info{job="rdma", instance="n1:19683", check="expected_mtu",
+          level="warning", device="mlx5_0"}
+        values: 1x11 stale
+    alert_rule_test:
+      - {eval_time: 9m, alertname: MlxUnexpectedSetting, exp_alerts: []}
+      - eval_time: 10m
+        alertname: MlxUnexpectedSetting
+        exp_alerts:
+          - exp_labels: {job: rdma, instance: 'n1:19683', check: expected_mtu, level: warning,
+              device: mlx5_0, severity: warning, owner: host}
+            exp_annotations:
+              summary: mlx5_0 on n1:19683 is not set up as expected
+              description: It differs from what `expect` pins (expected_mtu). Run `mlx-exporter
+                doctor --url n1:19683`.
+              runbook: alerts/runbooks.md#mlxunexpectedsetting
+              runbook_url: alerts/runbooks.md#mlxunexpectedsetting
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1%3A19683

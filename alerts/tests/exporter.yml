@@ -1,6 +1,6 @@
 # Series start at time 0. The job and the rack label stand for a site's own.
 rule_files: ["../rules/*.yml"]
-group_eval_order: [mlx-exporter, mlx-links, mlx-adapters, mlx-probes, mlx-cqe]
+group_eval_order: [mlx-site, mlx-exporter, mlx-links, mlx-traffic, mlx-adapters, mlx-probes, mlx-cqe]
 
 tests:
   - name: an exporter stays down for hours
@@ -23,6 +23,8 @@ tests:
               description: Nothing is known of this host's RDMA. If the host is up, run `systemctl
                 status mlx-exporter`.
               runbook: alerts/runbooks.md#mlxexporterdown
+              runbook_url: alerts/runbooks.md#mlxexporterdown
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
       - eval_time: 200m
         alertname: MlxExporterDown
         exp_alerts: *firing
@@ -42,9 +44,11 @@ tests:
               owner: host}
             exp_annotations:
               summary: The exporter on n1 cannot read source jobs
-              description: 'All or part of its logs are missing, unreadable or stalled, so
-                errors go uncounted. Read its log: `journalctl -u mlx-exporter`.'
+              description: 'All or part of its logs are missing, unreadable or stalled, so errors
+                go uncounted. Read its log: `journalctl -u mlx-exporter`.'
               runbook: alerts/runbooks.md#mlxlogsourceblind
+              runbook_url: alerts/runbooks.md#mlxlogsourceblind
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: MlxLogSourceBlind follows mlx_log_source_up
     interval: 1m
@@ -83,9 +87,11 @@ tests:
               severity: info, owner: host}
             exp_annotations:
               summary: The exporter on n1 missed part of source jobs
-              description: 'Some of its logs went unread (overwritten), and may have held
-                errors. Read its log: `journalctl -u mlx-exporter`.'
+              description: 'Some of its logs went unread (overwritten), and may have held errors.
+                Read its log: `journalctl -u mlx-exporter`.'
               runbook: alerts/runbooks.md#mlxlogsdropped
+              runbook_url: alerts/runbooks.md#mlxlogsdropped
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: MlxCollectorFailing follows mlx_scrape_collector_success
     interval: 1m
@@ -104,6 +110,8 @@ tests:
               description: 'Its metrics are absent, so the alerts that read them cannot fire.
                 Read its log: `journalctl -u mlx-exporter`.'
               runbook: alerts/runbooks.md#mlxcollectorfailing
+              runbook_url: alerts/runbooks.md#mlxcollectorfailing
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: the finding counters_hidden lasts
     interval: 1m
@@ -121,9 +129,11 @@ tests:
               pci_address: '0000:10:00.0', device: mlx5_0, severity: warning, owner: host}
             exp_annotations:
               summary: The exporter on n1 cannot see the hardware
-              description: It finds no adapter, or no counters (counters_hidden), as in a
-                container without the host's /sys. Run `mlx-exporter doctor`.
+              description: It finds no adapter, or no counters (counters_hidden), as in a container
+                without the host's /sys. Run `mlx-exporter doctor --url n1`.
               runbook: alerts/runbooks.md#mlxhardwarehidden
+              runbook_url: alerts/runbooks.md#mlxhardwarehidden
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: MlxConfigReloadFailed lasts until a reload succeeds
     interval: 1m
@@ -142,6 +152,8 @@ tests:
               description: 'It runs on the one before, and may not start again. Read its log:
                 `journalctl -u mlx-exporter`.'
               runbook: alerts/runbooks.md#mlxconfigreloadfailed
+              runbook_url: alerts/runbooks.md#mlxconfigreloadfailed
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: MlxStateNotSaved follows mlx_state_save_success
     interval: 1m
@@ -159,3 +171,5 @@ tests:
               description: 'A restart may lose or repeat errors. Check the space and rights
                 of `state_dir`. Read its log: `journalctl -u mlx-exporter`.'
               runbook: alerts/runbooks.md#mlxstatenotsaved
+              runbook_url: alerts/runbooks.md#mlxstatenotsaved
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1

@@ -1,6 +1,6 @@
 # Series start at time 0. The job and the rack label stand for a site's own.
 rule_files: ["../rules/*.yml"]
-group_eval_order: [mlx-exporter, mlx-links, mlx-adapters, mlx-probes, mlx-cqe]
+group_eval_order: [mlx-site, mlx-exporter, mlx-links, mlx-traffic, mlx-adapters, mlx-probes, mlx-cqe]
 
 tests:
   - name: (a) a host's first burst fires at once, for five minutes
@@ -25,11 +25,13 @@ tests:
               severity: warning}
             exp_annotations:
               summary: RDMA completion error retry_exc_err on n1
-              description: The peer never acknowledged, and the adapter gave up retrying.
-                nccl logged status retry_exc_err (syndrome 0x15, vendor syndrome 0x81, device
-                mlx5_0). Run `mlx-exporter decode` on the log of source jobs for the cause
-                and what to check first.
+              description: The peer never acknowledged, and the adapter gave up retrying. nccl
+                logged status retry_exc_err (syndrome 0x15, vendor syndrome 0x81, device mlx5_0).
+                Run `mlx-exporter decode` on the log of source jobs for the cause and what to
+                check first.
               runbook: alerts/runbooks.md#mlxcqeerror
+              runbook_url: alerts/runbooks.md#mlxcqeerror
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
       - eval_time: 14m
         alertname: MlxCqeError
         exp_alerts: *firing
@@ -284,11 +286,13 @@ tests:
               source: jobs, origin_host: gpu7, severity: warning}
             exp_annotations:
               summary: RDMA completion error rem_access_err on gpu7
-              description: The fabric delivered the request, and the peer refused its key,
-                range or rights. nccl logged status rem_access_err (syndrome 0x13, vendor
-                syndrome 0x88, device mlx5_0). Run `mlx-exporter decode` on the log of source
-                jobs for the cause and what to check first.
+              description: The fabric delivered the request, and the peer refused its key, range
+                or rights. nccl logged status rem_access_err (syndrome 0x13, vendor syndrome
+                0x88, device mlx5_0). Run `mlx-exporter decode` on the log of source jobs for
+                the cause and what to check first.
               runbook: alerts/runbooks.md#mlxcqeerror
+              runbook_url: alerts/runbooks.md#mlxcqeerror
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: a storm of flushes raises nothing
     interval: 1m

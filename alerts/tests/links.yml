@@ -1,6 +1,6 @@
 # Series start at time 0. The job and the rack label stand for a site's own.
 rule_files: ["../rules/*.yml"]
-group_eval_order: [mlx-exporter, mlx-links, mlx-adapters, mlx-probes, mlx-cqe]
+group_eval_order: [mlx-site, mlx-exporter, mlx-links, mlx-traffic, mlx-adapters, mlx-probes, mlx-cqe]
 
 tests:
   - name: an active port drops
@@ -18,9 +18,11 @@ tests:
               owner: fabric}
             exp_annotations:
               summary: Port 1 of mlx5_0 on n1 is down
-              description: The port was active and no longer is, so jobs that use it fail.
-                Run `mlx-exporter doctor`.
+              description: The port was active and no longer is, so jobs that use it fail. Run
+                `mlx-exporter doctor --url n1`.
               runbook: alerts/runbooks.md#mlxportdown
+              runbook_url: alerts/runbooks.md#mlxportdown
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: a port that stays down is remembered
     interval: 1m
@@ -104,6 +106,8 @@ tests:
               description: 'Only 7 ports of * are active, fewer than `expect` asks for. See
                 which is missing: `rdma link`.'
               runbook: alerts/runbooks.md#mlxportsmissing
+              runbook_url: alerts/runbooks.md#mlxportsmissing
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: MlxLinkDropped follows mlx_port_link_downed_total
     interval: 1m
@@ -124,6 +128,8 @@ tests:
               description: 'The link dropped in the last five minutes, and may be back. See
                 why: `sudo dmesg -T | grep -E ''mlx[45]''`.'
               runbook: alerts/runbooks.md#mlxlinkdropped
+              runbook_url: alerts/runbooks.md#mlxlinkdropped
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: MlxLinkFlapping follows mlx_port_link_downed_total
     interval: 1m
@@ -140,9 +146,11 @@ tests:
               owner: fabric}
             exp_annotations:
               summary: The link of mlx5_0 on n1 is flapping
-              description: 'The link dropped 3 times in 12 hours. Check its cable and transceivers:
+              description: 'The link dropped 3 times lately. Check its cable and transceivers:
                 `sudo mlxlink -d mlx5_0 -m -c`.'
               runbook: alerts/runbooks.md#mlxlinkflapping
+              runbook_url: alerts/runbooks.md#mlxlinkflapping
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: a drop that two counters see counts once
     interval: 1m
@@ -171,9 +179,11 @@ tests:
               severity: critical, owner: fabric}
             exp_annotations:
               summary: The link of mlx5_0 on n1 corrupts or overruns
-              description: 'symbol_error grew by more than a sound link allows. Check the
-                cable and transceivers: `sudo mlxlink -d mlx5_0 -m -c`.'
+              description: 'symbol_error grew by more than a sound link allows. Check the cable
+                and transceivers: `sudo mlxlink -d mlx5_0 -m -c`.'
               runbook: alerts/runbooks.md#mlxlinkdamaged
+              runbook_url: alerts/runbooks.md#mlxlinkdamaged
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: MlxLinkDamaged follows mlx_port_local_link_integrity_errors_total
     interval: 1m
@@ -193,6 +203,8 @@ tests:
               description: 'local_link_integrity_errors grew by more than a sound link allows.
                 Check the cable and transceivers: `sudo mlxlink -d mlx5_0 -m -c`.'
               runbook: alerts/runbooks.md#mlxlinkdamaged
+              runbook_url: alerts/runbooks.md#mlxlinkdamaged
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: MlxLinkErrors follows mlx_port_rcv_errors_total
     interval: 1m
@@ -212,6 +224,8 @@ tests:
               description: 'port_rcv_errors shows that the link retrains or receives damaged
                 data. Check the cable and transceivers: `sudo mlxlink -d mlx5_0 -m -c`.'
               runbook: alerts/runbooks.md#mlxlinkerrors
+              runbook_url: alerts/runbooks.md#mlxlinkerrors
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: MlxLinkErrors follows mlx_eth_rx_pcs_symbol_err_phy_total
     interval: 1m
@@ -232,9 +246,10 @@ tests:
             exp_annotations:
               summary: Physical errors on mlx5_0 of n1
               description: 'eth_rx_pcs_symbol_err_phy shows that the link retrains or receives
-                damaged data. Check the cable and transceivers: `sudo mlxlink -d mlx5_0 -m
-                -c`.'
+                damaged data. Check the cable and transceivers: `sudo mlxlink -d mlx5_0 -m -c`.'
               runbook: alerts/runbooks.md#mlxlinkerrors
+              runbook_url: alerts/runbooks.md#mlxlinkerrors
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: MlxCounterSaturated follows mlx_port_saturated
     interval: 1m
@@ -254,9 +269,11 @@ tests:
               severity: info, owner: fabric}
             exp_annotations:
               summary: symbol_error of mlx5_0 on n1 is stuck at its ceiling
-              description: 'The counter hides new errors. Find their cause, then reset it:
-                `sudo perfquery -R -C mlx5_0 -P 1`.'
+              description: 'The counter hides new errors. Find their cause, then reset it: `sudo
+                perfquery -R -C mlx5_0 -P 1`.'
               runbook: alerts/runbooks.md#mlxcountersaturated
+              runbook_url: alerts/runbooks.md#mlxcountersaturated
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: the finding slow_link lasts
     interval: 1m
@@ -274,9 +291,11 @@ tests:
               pci_address: '0000:10:00.0', device: mlx5_0, severity: warning, owner: fabric}
             exp_annotations:
               summary: The link of mlx5_0 on n1 is slower than it should be
-              description: It runs below the configured rate, below its like on this host,
-                or on one lane. Run `mlx-exporter doctor`.
+              description: It runs below the configured rate, below its like on this host, or
+                on one lane. Run `mlx-exporter doctor --url n1`.
               runbook: alerts/runbooks.md#mlxlinkslow
+              runbook_url: alerts/runbooks.md#mlxlinkslow
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: the finding no_subnet_manager lasts
     interval: 1m
@@ -295,8 +314,10 @@ tests:
             exp_annotations:
               summary: mlx5_0 on n1 has a link and is not configured
               description: The port lacks a subnet manager or a routable GID (no_subnet_manager).
-                Run `mlx-exporter doctor`.
+                Run `mlx-exporter doctor --url n1`.
               runbook: alerts/runbooks.md#mlxportunusable
+              runbook_url: alerts/runbooks.md#mlxportunusable
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: MlxPacketLoss follows mlx_hw_local_ack_timeout_err_total
     interval: 1m
@@ -316,6 +337,8 @@ tests:
               description: 'hw_local_ack_timeout_err shows steady discards or retransmissions.
                 Watch it: `rdma statistic show link mlx5_0/1`.'
               runbook: alerts/runbooks.md#mlxpacketloss
+              runbook_url: alerts/runbooks.md#mlxpacketloss
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: MlxCongestion follows mlx_eth_rx_pause_duration_seconds_total
     interval: 1m
@@ -335,6 +358,8 @@ tests:
               description: 'Priority 3 is paused over 5% of the time (rx: rx is by the network,
                 tx by this host). Run `ethtool -S eth0 | grep pause`.'
               runbook: alerts/runbooks.md#mlxcongestion
+              runbook_url: alerts/runbooks.md#mlxcongestion
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: MlxPauseStorm follows mlx_eth_tx_pause_duration_seconds_total
     interval: 1m
@@ -350,10 +375,12 @@ tests:
           - exp_labels: {job: rdma, instance: n1, rack: r1, device: mlx5_0, netdev: eth0,
               severity: critical, owner: fabric}
             exp_annotations:
-              summary: PFC pause storm on eth0 of n1
+              summary: PFC pause storm on eth0 (mlx5_0) of n1
               description: 'Traffic is paused over half of the time, or the adapter gave up
                 pausing the network. See who pauses whom: `ethtool -S eth0 | grep pause`.'
               runbook: alerts/runbooks.md#mlxpausestorm
+              runbook_url: alerts/runbooks.md#mlxpausestorm
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: MlxPauseStorm follows mlx_eth_tx_pause_storm_error_events_total
     interval: 1m

@@ -1,6 +1,6 @@
 # Series start at time 0. The job and the rack label stand for a site's own.
 rule_files: ["../rules/*.yml"]
-group_eval_order: [mlx-exporter, mlx-links, mlx-adapters, mlx-probes, mlx-cqe]
+group_eval_order: [mlx-site, mlx-exporter, mlx-links, mlx-traffic, mlx-adapters, mlx-probes, mlx-cqe]
 
 tests:
   - name: MlxProbeFailing follows mlx_perftest_failure_info
@@ -25,6 +25,8 @@ tests:
               description: 'Its last run on mlx5_0 gave no measurement: timeout. Run `mlx-exporter
                 probe --config.file FILE rail0`.'
               runbook: alerts/runbooks.md#mlxprobefailing
+              runbook_url: alerts/runbooks.md#mlxprobefailing
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: MlxProbeCannotRun follows mlx_perftest_failure_info
     interval: 1m
@@ -48,6 +50,8 @@ tests:
               description: 'One of its ends is not set up for it: memlock. Run `mlx-exporter
                 probe --config.file FILE rail0`.'
               runbook: alerts/runbooks.md#mlxprobecannotrun
+              runbook_url: alerts/runbooks.md#mlxprobecannotrun
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: MlxProbeSlow follows mlx_perftest_within_limits
     interval: 1m
@@ -68,6 +72,8 @@ tests:
               description: Its last run on mlx5_0 missed its limit for bandwidth or latency.
                 Run `mlx-exporter probe --config.file FILE rail0`.
               runbook: alerts/runbooks.md#mlxprobeslow
+              runbook_url: alerts/runbooks.md#mlxprobeslow
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: MlxProbeStale follows mlx_perftest_last_attempt_timestamp_seconds
     interval: 1m
@@ -90,3 +96,5 @@ tests:
               description: 'It was neither run nor skipped for three intervals, so its results
                 are old. Read the exporter''s log: `journalctl -u mlx-exporter`.'
               runbook: alerts/runbooks.md#mlxprobestale
+              runbook_url: alerts/runbooks.md#mlxprobestale
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1

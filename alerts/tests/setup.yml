@@ -21,9 +21,12 @@ tests:
               severity: warning}
             exp_annotations:
               summary: RDMA set-up failure modify_qp_failed on n1
-              description: nccl logged modify_qp_failed (errno ETIMEDOUT, device mlx5_0) in source
-                jobs. For the likely causes, run `mlx-exporter explain modify_qp_failed ETIMEDOUT`.
+              description: nccl logged modify_qp_failed (errno ETIMEDOUT, device mlx5_0) in
+                source jobs. For the likely causes, run `mlx-exporter explain modify_qp_failed
+                ETIMEDOUT`.
               runbook: alerts/runbooks.md#mlxsetupfailure
+              runbook_url: alerts/runbooks.md#mlxsetupfailure
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
       - {eval_time: 9m, alertname: MlxSetupFailure, exp_alerts: []}
       - {eval_time: 15m, alertname: MlxSetupFailure, exp_alerts: []}
       - {eval_time: 10m, alertname: MlxGpuDirectUnavailable, exp_alerts: []}
@@ -58,6 +61,8 @@ tests:
               description: NCCL logged no_device in source jobs, although the host has an active
                 RDMA port. The job runs, but slowly. Run `ibv_devinfo` inside its container.
               runbook: alerts/runbooks.md#mlxsocketfallback
+              runbook_url: alerts/runbooks.md#mlxsocketfallback
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=up
       - {eval_time: 15m, alertname: MlxSocketFallback, exp_alerts: []}
       - {eval_time: 10m, alertname: MlxSetupFailure, exp_alerts: []}
 
@@ -88,9 +93,12 @@ tests:
               failure: verbs_library_missing, owner: application, severity: warning}
             exp_annotations:
               summary: A job on gpu1 fell back to sockets
-              description: NCCL logged verbs_library_missing in source all, although the host has an
-                active RDMA port. The job runs, but slowly. Run `ibv_devinfo` inside its container.
+              description: NCCL logged verbs_library_missing in source all, although the host
+                has an active RDMA port. The job runs, but slowly. Run `ibv_devinfo` inside
+                its container.
               runbook: alerts/runbooks.md#mlxsocketfallback
+              runbook_url: alerts/runbooks.md#mlxsocketfallback
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=logs
 
   - name: GPUDirect is one notice for a host, however many adapters lack it
     interval: 1m
@@ -111,7 +119,9 @@ tests:
               severity: info}
             exp_annotations:
               summary: GPUDirect RDMA is not available on n1
-              description: "A program could not use GPU memory for RDMA, so it is slower or has
-                stopped. See that the peer-memory module is loaded: `lsmod | grep peermem`."
+              description: 'A program could not use GPU memory for RDMA, so it is slower or
+                has stopped. See that the peer-memory module is loaded: `lsmod | grep peermem`.'
               runbook: alerts/runbooks.md#mlxgpudirectunavailable
+              runbook_url: alerts/runbooks.md#mlxgpudirectunavailable
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
       - {eval_time: 10m, alertname: MlxSetupFailure, exp_alerts: []}

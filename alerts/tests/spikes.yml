@@ -1,6 +1,6 @@
 # Series start at time 0. The job and the rack label stand for a site's own.
 rule_files: ["../rules/*.yml"]
-group_eval_order: [mlx-exporter, mlx-links, mlx-adapters, mlx-probes, mlx-cqe]
+group_eval_order: [mlx-site, mlx-exporter, mlx-links, mlx-traffic, mlx-adapters, mlx-probes, mlx-cqe]
 
 tests:
   - name: one burst only warns
@@ -23,9 +23,11 @@ tests:
           - exp_labels: {job: rdma, instance: n1, rack: r1, owner: fabric, severity: warning}
             exp_annotations:
               summary: Burst of RDMA completion errors on n1
-              description: 50 requests failed in five minutes, flushes aside. One crashed
-                job can do this. Run `mlx-exporter decode` on the job's log.
+              description: 50 requests failed in five minutes, flushes aside. One crashed job
+                can do this. Run `mlx-exporter decode` on the job's log.
               runbook: alerts/runbooks.md#mlxcqeerrorspike
+              runbook_url: alerts/runbooks.md#mlxcqeerrorspike
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
       - {eval_time: 14m, alertname: MlxCqeErrorSpikePersistent, exp_alerts: []}
       - {eval_time: 10m, alertname: MlxCqeErrorSpikeOnBadLink, exp_alerts: []}
 
@@ -61,9 +63,11 @@ tests:
           - exp_labels: {job: rdma, instance: n1, rack: r1, owner: fabric, severity: warning}
             exp_annotations:
               summary: Burst of RDMA completion errors on n1
-              description: 20 requests failed in five minutes, flushes aside. One crashed
-                job can do this. Run `mlx-exporter decode` on the job's log.
+              description: 20 requests failed in five minutes, flushes aside. One crashed job
+                can do this. Run `mlx-exporter decode` on the job's log.
               runbook: alerts/runbooks.md#mlxcqeerrorspike
+              runbook_url: alerts/runbooks.md#mlxcqeerrorspike
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: a spike that lasts pages its owner
     interval: 1m
@@ -84,10 +88,12 @@ tests:
           - exp_labels: {job: rdma, instance: n1, rack: r1, owner: application, severity: critical}
             exp_annotations:
               summary: RDMA completion errors keep spiking on n1
-              description: 100 requests failed in five minutes, and errors have spiked for
-                over 12 minutes of the last hour. Run `mlx-exporter decode` on the job's log,
-                then `mlx-exporter doctor`.
+              description: 100 requests failed in five minutes, and errors have spiked for over
+                12 minutes of the last hour. Run `mlx-exporter decode` on the job's log, then
+                `mlx-exporter doctor --url n1`.
               runbook: alerts/runbooks.md#mlxcqeerrorspikepersistent
+              runbook_url: alerts/runbooks.md#mlxcqeerrorspikepersistent
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: the third burst in an hour pages
     interval: 1m
@@ -109,10 +115,12 @@ tests:
           - exp_labels: {job: rdma, instance: n1, rack: r1, owner: fabric, severity: critical}
             exp_annotations:
               summary: RDMA completion errors keep spiking on n1
-              description: 50 requests failed in five minutes, and errors have spiked for
-                over 12 minutes of the last hour. Run `mlx-exporter decode` on the job's log,
-                then `mlx-exporter doctor`.
+              description: 50 requests failed in five minutes, and errors have spiked for over
+                12 minutes of the last hour. Run `mlx-exporter decode` on the job's log, then
+                `mlx-exporter doctor --url n1`.
               runbook: alerts/runbooks.md#mlxcqeerrorspikepersistent
+              runbook_url: alerts/runbooks.md#mlxcqeerrorspikepersistent
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: a spike with physical errors pages at once
     interval: 1m
@@ -135,10 +143,12 @@ tests:
         exp_alerts: &firing
           - exp_labels: {job: rdma, instance: n1, rack: r1, severity: critical, owner: fabric}
             exp_annotations:
-              summary: RDMA requests fail on n1, and its link shows faults
+              summary: 'RDMA requests fail on n1, and its link shows faults: mlx5_0'
               description: 50 requests timed out in five minutes, while a port of this host
-                dropped or counted physical errors. Run `mlx-exporter doctor`.
+                dropped or counted physical errors. Run `mlx-exporter doctor --url n1`.
               runbook: alerts/runbooks.md#mlxcqeerrorspikeonbadlink
+              runbook_url: alerts/runbooks.md#mlxcqeerrorspikeonbadlink
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: a spike with a dropped port pages at once
     interval: 1m
@@ -209,9 +219,11 @@ tests:
               owner: unknown}
             exp_annotations:
               summary: mlx5_0 on n1 counted failed completions that no log showed
-              description: 'The adapter counted errors other than flushes, and no followed
-                log or probe reported one. See which kind: `rdma statistic show link mlx5_0/1`.'
+              description: 'The adapter counted errors other than flushes, and no followed log
+                or probe reported one. See which kind: `rdma statistic show link mlx5_0/1`.'
               runbook: alerts/runbooks.md#mlxcqeunloggederrors
+              runbook_url: alerts/runbooks.md#mlxcqeunloggederrors
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: hardware counts only flushes
     interval: 1m

@@ -12,6 +12,7 @@ from mlx_exporter.host.checks.finding import HEALTH_PATH, Finding
 
 # Above the time that it takes to give up on devices that hang.
 _TIMEOUT_SECONDS = 15
+_DEFAULT_PORT = 19683
 _MAX_BYTES = 4 * 1024 * 1024
 
 
@@ -21,7 +22,10 @@ class Answer(msgspec.Struct):
 
 
 def ask(address: str) -> Answer:
-    url = address.strip() if "://" in address else f"http://{address.strip()}"
+    """An alert's `instance` will do, which may be a bare host name."""
+    url = address.strip()
+    if "://" not in url:
+        url = f"http://{url}" if ":" in url else f"http://{url}:{_DEFAULT_PORT}"
     if not url.lower().startswith(("http://", "https://")):
         raise ConfigError(f"--url {printable(address)}: give one such as http://127.0.0.1:19683")
     url = url.rstrip("/").removesuffix("/metrics").removesuffix(HEALTH_PATH) + HEALTH_PATH

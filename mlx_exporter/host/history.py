@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from mlx_exporter.config.thresholds import Thresholds
 from mlx_exporter.host.snapshot import PORT_ACTIVE, Device, Snapshot
 from mlx_exporter.host.values import CEILINGS
-from mlx_exporter.host.watched import limit_of, values_of
+from mlx_exporter.host.watched import CHECK_OF, CRITICAL, limit_of, values_of
 
 # A counter that never stops growing is kept as this many steps in its threshold's time.
 _STEPS = 48
@@ -94,10 +94,11 @@ class _Step:
             values = old.values | {at: old.values.get(at, {}) | new for at, new in values.items()}
             for place, counter, amount in _changes(old.values, values):
                 filled.discard((place, counter))
-                if place.isdigit() and values[place][counter] == CEILINGS.get(counter):
-                    filled.add((place, counter))
                 if amount > 0 and not self.is_settling:
                     self._add(growth, Growth(place, counter, self.start, self.now, amount))
+                is_full = place.isdigit() and values[place][counter] == CEILINGS.get(counter)
+                if is_full and self._filled_for_cause(growth, place, counter):
+                    filled.add((place, counter))
         kept = tuple(g for g in growth if g.end > self.now - self._window(g.counter))
         down_since = dict(self._down_since(old, device))
         return DeviceHistory(old.pci_address, values, kept, tuple(sorted(filled)), down_since)
@@ -133,6 +134,13 @@ class _Step:
             growth.remove(last)
             new = replace(new, start=last.start, amount=last.amount + new.amount)
         growth.append(new)
+
+    def _filled_for_cause(self, growth: list[Growth], place: str, counter: str) -> bool:
+        """The milder counters creep up to their ceiling on any port that is up for long."""
+        limit = limit_of(counter, self.thresholds)
+        own = (g for g in growth if (g.place, g.counter) == (place, counter))
+        is_quick = sum(g.since(self.now - limit.within) for g in own) > limit.above / 10
+        return is_quick or CHECK_OF[counter] in CRITICAL
 
     def _window(self, counter: str) -> float:
         return limit_of(counter, self.thresholds).within

@@ -23,6 +23,7 @@ CHECK_OF = {
     _PAUSE: "pause_storm",
     "eth_tx_pause_storm_error_events": "pause_storm",
 }
+CRITICAL = ("link_flapping", "link_damaged", "pause_storm")
 _PLAIN = [name for name in CHECK_OF if not name.startswith(("hw_", "eth_"))]
 _HW = [(name, name.removeprefix("hw_")) for name in CHECK_OF if name.startswith("hw_")]
 _is_pause = re.compile(r"[rt]x_\w*pause_duration(?:_prio_\d)?").fullmatch

@@ -10,9 +10,8 @@ from mlx_exporter.host.checks.ports import how_to_reset
 from mlx_exporter.host.history import DeviceHistory, History
 from mlx_exporter.host.snapshot import Device, Snapshot
 from mlx_exporter.host.values import CEILINGS
-from mlx_exporter.host.watched import CHECK_OF, DROPS, limit_of, threshold_of, values_of
+from mlx_exporter.host.watched import CHECK_OF, CRITICAL, DROPS, limit_of, threshold_of, values_of
 
-CRITICAL = ("link_flapping", "link_damaged", "pause_storm")
 DROPPED_SECONDS = 300
 # Their totals since boot grow on any busy host.
 _ONLY_AS_RATES = ("packet_loss", "pause_storm")
@@ -67,8 +66,7 @@ def _recent(
     for (place, counter), amount in amounts.items():
         name = CHECK_OF[threshold_of(counter)]
         is_filled = (place, counter) in known.filled
-        # The milder ones creep up to their ceiling on any port that is up for long.
-        if int(amount) > limit_of(counter, thresholds).above or (is_filled and name in CRITICAL):
+        if int(amount) > limit_of(counter, thresholds).above or is_filled:
             yield Excess(name, device, place, counter, int(amount), is_filled)
 
 

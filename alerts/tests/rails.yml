@@ -1,0 +1,55 @@
+# Series start at time 0. The job and the rack label stand for a site's own.
+rule_files: ["../rules/*.yml"]
+group_eval_order: [mlx-site, mlx-exporter, mlx-links, mlx-traffic, mlx-adapters, mlx-probes, mlx-cqe]
+
+tests:
+  - name: three hosts lose one rail, and the port that stays down pages afterwards
+    interval: 1m
+    input_series:
+      - series: mlx_port_state_id{job="rdma", instance="n1", rack="r1", device="mlx5_6", port="1"}
+        values: 4x9 1x9 4x30
+      - series: mlx_port_state_id{job="rdma", instance="n2", rack="r1", device="mlx5_6", port="1"}
+        values: 4x9 1x9 4x30
+      - series: mlx_port_state_id{job="rdma", instance="n3", rack="r2", device="mlx5_6", port="1"}
+        values: 4x9 1x40
+    alert_rule_test:
+      - {eval_time: 10m, alertname: MlxRailDown, exp_alerts: []}
+      - {eval_time: 19m, alertname: MlxPortDown, exp_alerts: []}
+      - eval_time: 11m
+        alertname: MlxRailDown
+        exp_alerts:
+          - exp_labels: {job: rdma, device: mlx5_6, severity: critical, owner: fabric}
+            exp_annotations:
+              summary: Rail mlx5_6 dropped on 3 hosts together
+              description: 'They probably share a switch, so drain none of them. Their own alerts
+                are held back. They are n1 n2 n3. Find the switch, and read its log: `sudo
+                iblinkinfo`, or `lldpctl` for RoCE.'
+              runbook: alerts/runbooks.md#mlxraildown
+              runbook_url: alerts/runbooks.md#mlxraildown
+              dashboard_url: http://localhost:3000/d/mlx-fleet
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 26m
+        exp_samples:
+          - labels: '{alertname="MlxPortDown", instance="n3"}'
+            value: 1
+
+  - name: ports of one name that die minutes apart, and ports of different names, are no rail
+    interval: 1m
+    input_series:
+      - series: mlx_port_state_id{job="rdma", instance="n1", device="mlx5_6", port="1"}
+        values: 4x4 1x30
+      - series: mlx_port_state_id{job="rdma", instance="n2", device="mlx5_6", port="1"}
+        values: 4x9 1x30
+      - series: mlx_port_state_id{job="rdma", instance="n3", device="mlx5_6", port="1"}
+        values: 4x9 1x30
+      - series: mlx_port_state_id{job="rdma", instance="n4", device="mlx5_0", port="1"}
+        values: 4x9 1x30
+    alert_rule_test:
+      - {eval_time: 11m, alertname: MlxRailDown, exp_alerts: []}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - labels: '{alertname="MlxPortDown"}'
+            value: 4
