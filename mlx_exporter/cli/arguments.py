@@ -20,7 +20,7 @@ def parse(argv: Sequence[str]) -> Namespace:
         ("serve", "run the Prometheus exporter (the default)", _serve),
         ("decode", "decode the RDMA errors in saved or pasted logs", _decode),
         ("postmortem", "say which node to drain, from a failed job's logs", _postmortem),
-        ("explain", "say what a status, syndrome, set-up failure or NIC event means", _explain),
+        ("explain", "say what an error, counter, check or alert means", _explain),
         ("doctor", "check this host's adapters, ports and drivers", _doctor),
         ("probe", "run perftest probes once, now, and give a verdict", _probe),
         ("demo", "run the exporter over a simulated host", _demo),
@@ -147,7 +147,8 @@ def _explain(parser: ArgumentParser) -> None:
         nargs="*",
         metavar="WORD",
         help="a name or a number (retry_exc_err, 12, 0x81), a status and a vendor syndrome, "
-        "or a verb and an errno (ibv_reg_mr ENOMEM)",
+        "a verb and an errno (ibv_reg_mr ENOMEM), a counter or its metric (symbol_error), a check "
+        "(link_flapping), an alert (MlxLinkFlapping) or an NCCL result (ncclRemoteError)",
     )
     _add_format(parser, "json prints one object per reading, one a line")
 

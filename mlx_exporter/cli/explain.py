@@ -7,14 +7,16 @@ from difflib import get_close_matches
 
 from rich.console import Console
 
-from mlx_exporter.cli import terminal
+from mlx_exporter.cli import glossary, runbooks, terminal
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.cqe.advice import BY_STATUS, advise
 from mlx_exporter.cqe.events import EVENTS
 from mlx_exporter.cqe.lookup import Reading, readings, setup_readings
+from mlx_exporter.cqe.nccl import RESULTS
 from mlx_exporter.cqe.setup import BY_FAILURE, advise_setup
 from mlx_exporter.cqe.status import BY_NAME, STATUSES, hex_code
 from mlx_exporter.cqe.terms import OWNERS
+from mlx_exporter.host.checks.catalogue import CHECKS
 
 _NO_MEANING = (
     "No source or public report that we know gives this vendor syndrome a meaning. "
@@ -24,26 +26,47 @@ _NO_MEANING = (
 
 def run(args: Namespace) -> int:
     query = " ".join(args.words).strip()
-    output = terminal.console()
+    output, as_json = terminal.console(), args.format == "json"
+    is_fault = _show_faults(output, query, as_json=as_json)
+    entries = list(glossary.look_up(query))
+    if not is_fault and not entries:
+        raise ConfigError(
+            f"{query!r} is no status, syndrome, set-up failure, NIC event, counter, check, alert "
+            f"or NCCL result; {_suggestion(query)}"
+        )
+    for number, entry in enumerate(entries):
+        if as_json:
+            print(json.dumps(entry.as_json))
+            continue
+        if number or is_fault:
+            output.print()
+        output.print(terminal.facts(entry.rows))
+    return 0
+
+
+def _suggestion(query: str) -> str:
+    names = {name.lower(): name for name in (*BY_NAME, *BY_FAILURE, *EVENTS, *glossary.names())}
+    close = get_close_matches(query.lower(), names, n=1)
+    return f"did you mean {names[close[0]]}?" if close else "`mlx-exporter explain` lists them"
+
+
+def _show_faults(output: Console, query: str, *, as_json: bool) -> bool:
+    """Whether there were any to show."""
     if (name := query.lower()) in EVENTS:
-        _show_event(output, name, as_json=args.format == "json")
-        return 0
+        _show_event(output, name, as_json=as_json)
+        return True
     if failures := setup_readings(query):
-        _show_failures(output, failures, as_json=args.format == "json")
-        return 0
+        _show_failures(output, failures, as_json=as_json)
+        return True
     found = readings(query) if query else [Reading("a status", status) for status in STATUSES]
-    if not found:
-        close = get_close_matches(name, [*BY_NAME, *BY_FAILURE, *EVENTS], n=1)
-        fix = f"did you mean {close[0]}?" if close else "`mlx-exporter explain` lists them"
-        raise ConfigError(f"{query!r} is no status, syndrome, set-up failure or NIC event; {fix}")
-    if args.format == "json":
+    if as_json:
         for reading in found:
             print(json.dumps(_as_json(reading)))
     elif query:
         _show_readings(output, query, found)
     else:
         _show_all(output)
-    return 0
+    return bool(found)
 
 
 def _as_json(reading: Reading) -> dict[str, object]:
@@ -114,4 +137,8 @@ def _show_all(output: Console) -> None:
     output.print(statuses)
     output.print(f"\nSet-up failures: {', '.join(BY_FAILURE)}")
     output.print(f"\nNIC events: {', '.join(EVENTS)}")
+    output.print(f"\nChecks: {', '.join(CHECKS)}")
+    output.print(f"\nAlerts: {', '.join(runbooks.entries())}")
+    output.print(f"\nNCCL results: {', '.join(result.name for result in RESULTS)}")
+    output.print("\nCounters: by their names in sysfs, ethtool or the metrics, as symbol_error")
     output.print("\nGive a name or a number, as in `mlx-exporter explain 12 129`, to read more.")

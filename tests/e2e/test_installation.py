@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -24,7 +25,7 @@ def source(tmp_path):
     if subprocess.run(download, capture_output=True).returncode:
         unavailable("pip cannot reach a package index")
     ignored = shutil.ignore_patterns(".git", ".tools", ".venv", ".*_cache", "__pycache__")
-    return shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
+    return shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=ignored)
 
 
 def built_wheel(source):
@@ -41,7 +42,16 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [built_wheel, git_url])
+def image_context(source):
+    """Only what the container image's build gets."""
+    context = source / "context"
+    for name in re.findall(r"^!(.*)", (source / ".dockerignore").read_text(), re.MULTILINE):
+        (context / name).parent.mkdir(parents=True, exist_ok=True)
+        (source / name).rename(context / name)
+    return context
+
+
+@pytest.mark.parametrize("package", [built_wheel, git_url, image_context])
 def test_installed_package_serves_and_decodes(
     package, source, tmp_path, start_exporter, start_server
 ):
@@ -59,9 +69,11 @@ def test_installed_package_serves_and_decodes(
     scrape = exporter.wait_for_total("mlx_cqe_errors_total", 1)
     as_json = run(program, "decode", "--format", "json", log, cwd=tmp_path, env=OUTSIDE)
     as_text = run(program, "decode", log, cwd=tmp_path, env=OUTSIDE)
+    runbook = run(program, "explain", "MlxLinkFlapping", cwd=tmp_path, env=OUTSIDE)
 
     assert scrape.sum_by("mlx_cqe_errors_total", "status") == {"rem_access_err": 1}
     assert json.loads(as_json.stdout)["status"] == "rem_access_err"
     assert "0x88" in as_text.stdout
+    assert "Remedy" in runbook.stdout
     assert exporter.stop() == 0
     assert "is simulated" in start_server(Demo, program=program, env=OUTSIDE).get("/").text

@@ -1,0 +1,31 @@
+"""Reads the alerts' entries from runbooks.md, which in a checkout links to alerts/runbooks.md."""
+
+import re
+from importlib.resources import files
+
+_ENTRY = re.compile(r"^### (Mlx\w+)\n(.*?)(?=^#|\Z)", re.MULTILINE | re.DOTALL)
+_PART = re.compile(r"^- \*\*(\w+):\*\* (.*(?:\n  .*)*)", re.MULTILINE)
+_LINK = re.compile(r"\[([^]]+)\]\(([^)]+)\)")
+
+
+def entries() -> dict[str, dict[str, str]]:
+    """By alert, and then by part: Meaning, Impact, Diagnose and Remedy."""
+    text = files("mlx_exporter.cli").joinpath("runbooks.md").read_text("utf-8")
+    by_anchor = {
+        f"#{name.lower()}": name for name in re.findall(r"^### (\w+)$", text, re.MULTILINE)
+    }
+
+    def unlinked(link: re.Match[str]) -> str:
+        words, target = link[1], link[2]
+        if name := by_anchor.get(target):
+            command = f"`mlx-exporter explain {name}`"
+            return command if words == name else f"{words} ({command})"
+        return words if target.startswith("#") else f"{words} ({target.removeprefix('../')})"
+
+    return {
+        alert: {
+            part: _LINK.sub(unlinked, " ".join(lines.split()))
+            for part, lines in _PART.findall(body)
+        }
+        for alert, body in _ENTRY.findall(text)
+    }
