@@ -26,10 +26,11 @@ from mlx_exporter.metrics.process import ProcessCollector
 from mlx_exporter.metrics.reloads import Reloads
 from mlx_exporter.metrics.scrape import Collector, Scrape
 from mlx_exporter.perftest.protocol import Credentials
+from mlx_exporter.perftest.saved import SavedResults
 from mlx_exporter.perftest.schedule import Scheduler
 from mlx_exporter.sources.kernel import current_boot_id
 from mlx_exporter.store.folder import StateInUseError, folder_for
-from mlx_exporter.store.state import State
+from mlx_exporter.store.state import Changes, State
 from mlx_exporter.store.store import SAVE_SECONDS, Store
 from mlx_exporter.web.routes import Routes
 from mlx_exporter.web.server import Handler, Server, json_response
@@ -73,6 +74,7 @@ class Exporter:
         self._reader: HostReader | None = None
         self._poller: EthtoolPoller | None = None
         self._scheduler: Scheduler | None = None
+        self._results = SavedResults({})
         self._responder: Handler | None = None
         self._responses = Counter({200: 0, 401: 0})
         self._process = ProcessCollector()
@@ -126,13 +128,23 @@ class Exporter:
         await self._host.refresh()
         self._ledger.following.configure((), None)
         self._ledger = ledger = Ledger(saved, self.store, self._host, self._clock)
-        loop, is_urgent = asyncio.get_running_loop(), ledger.following.is_urgent
-        self._judge.restore(saved, lambda: loop.call_soon_threadsafe(is_urgent.set))
-        ledger.also_saved.append(self._judge.collect)
+        loop = asyncio.get_running_loop()
+        self._judge.restore(saved, lambda: loop.call_soon_threadsafe(self._save_soon))
+        self._results = SavedResults(saved.probes)
+        assert self._scheduler
+        self._scheduler.restore(self._results.restored)
+        ledger.also_saved += self._judge.collect, self._collect_results
         self.apply(self._settings)
         self._jobs.start("naming devices", self._host.run)
         self._jobs.start("counting", ledger.following.run)
         self._jobs.start("saving", ledger.run)
+
+    def _collect_results(self, changes: Changes) -> None:
+        assert self._scheduler
+        self._results.collect(self._scheduler.statuses, changes)
+
+    def _save_soon(self) -> None:
+        self._ledger.following.is_urgent.set()
 
     async def _follow_logs_late(self, opening: asyncio.Future[State]) -> None:
         while True:
@@ -167,7 +179,9 @@ class Exporter:
     def _wire_probes(self, config: Config, credentials: Credentials | None) -> Scheduler:
         shared = config.busy, credentials
         if self._has_changed("probes", config.probes, *shared) or not self._scheduler:
-            self._scheduler = Scheduler(config, self._sysfs, credentials, self._scheduler)
+            self._scheduler = Scheduler(
+                config, self._sysfs, credentials, self._scheduler, self._save_soon
+            )
             self._jobs.start("probes", self._scheduler.run, on_end=self._scheduler.close)
         if self._has_changed("responder", config.responder, config.devices, *shared):
             self._jobs.stop("the responder")

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -31,6 +31,8 @@ class ProbeStatus:
     result: Result | None = None
     ran_at: float | None = None
     succeeded_at: float | None = None
+    # Why and when the last attempt was skipped, if it was.
+    skipped: tuple[Skip, float] | None = None
     counts: Mapping[Reason | Skip, int] = field(default_factory=dict)
 
 
@@ -49,6 +51,7 @@ class Scheduler:
         sysfs: Path,
         credentials: Credentials | None = None,
         earlier: "Scheduler | None" = None,
+        on_attempt: Callable[[], object] = lambda: None,
     ) -> None:
         """`earlier` is the one before a reload. Probes that are unchanged keep its results."""
         self.turn: asyncio.Lock = earlier.turn if earlier else asyncio.Lock()
@@ -56,6 +59,7 @@ class Scheduler:
         self._busy = config.busy
         self._sysfs = sysfs
         self._credentials = credentials
+        self._on_attempt = on_attempt
         self._statuses = {
             probe.name: kept.get(probe) or ProbeStatus(probe, time.time())
             for probe in config.probes
@@ -68,6 +72,12 @@ class Scheduler:
     def statuses(self) -> tuple[ProbeStatus, ...]:
         """Safe to read from any thread: a status is replaced whole, never changed."""
         return tuple(self._statuses.values())
+
+    def restore(self, restored: Callable[[ProbeStatus], ProbeStatus]) -> None:
+        """On a slow disk the saved results come late, and a newer one stands."""
+        for name, status in self._statuses.items():
+            if not status.result:
+                self._statuses[name] = restored(status)
 
     async def run(self) -> None:
         """Run every probe at its interval, until cancelled."""
@@ -127,8 +137,10 @@ class Scheduler:
     def _record(self, probe: Probe, result: Result) -> None:
         before, outcome, now = self._statuses[probe.name], result.outcome, time.time()
         status = replace(before, attempted_at=now)
-        if not isinstance(outcome, Skip):
-            status = replace(status, result=result, ran_at=now)
+        if isinstance(outcome, Skip):
+            status = replace(status, skipped=(outcome, now))
+        else:
+            status = replace(status, result=result, ran_at=now, skipped=None)
             _log_change(before, result)
         if isinstance(outcome, Skip | Failure):
             key = outcome.reason if isinstance(outcome, Failure) else outcome
@@ -136,6 +148,7 @@ class Scheduler:
         else:
             status = replace(status, succeeded_at=now)
         self._statuses[probe.name] = status
+        self._on_attempt()
 
 
 def _log_change(before: ProbeStatus, result: Result) -> None:

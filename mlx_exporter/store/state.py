@@ -109,6 +109,8 @@ class State:
     # By device. `watch` has one entry, of the reading that these are as of.
     links: dict[str, DeviceHistory] = field(default_factory=dict)
     watch: dict[str, Watch] = field(default_factory=dict)
+    # By probe: its last result, packed, so that one which cannot be decoded costs nothing else.
+    probes: dict[str, bytes] = field(default_factory=dict)
     # By name, the checksum of an older format's file whose content is already accounted for.
     migrated: dict[str, int] = field(default_factory=dict)
 
