@@ -58,6 +58,7 @@ class Story:
         self._tell("1. A storage server logs `got completion with error` and four rows of hex.")
 
     def _retries_exceeded(self) -> None:
+        self._sysfs.count("mlx5_3", "counters/link_downed", 1)
         self._append("acceptance.log", _BANNER + _FAILURE * 2)
         for counter, amount in (
             ("req_cqe_error", 2),
@@ -65,7 +66,7 @@ class Story:
             ("local_ack_timeout_err", 14),
         ):
             self._sysfs.count("mlx5_3", f"hw_counters/{counter}", amount)
-        self._tell("2. ib_write_bw prints `Failed status 12 ... syndrom 0x81`, and no result.")
+        self._tell("2. A link drops, and ib_write_bw prints `Failed status 12 ... syndrom 0x81`.")
 
     def _append(self, name: str, text: str) -> None:
         with (self._logs / name).open("a") as file:

@@ -19,9 +19,13 @@ def test_the_three_incidents_unfold_among_traffic(start_server):
         ("retry_exc_err", "mlx5_3"): 2,
     }
     assert scrape.total("mlx_port_xmit_bytes_total") > sent
-    assert scrape.sum_by("mlx_finding_info", "check") == {"unsupported_adapter": 1}
+    assert scrape.sum_by("mlx_finding_info", "check") == {
+        "unsupported_adapter": 1,
+        "link_dropped": 1,
+    }
     for words in "is simulated", "remote access error", "retry counter exceeded", "4.9 LTS":
         assert words in page
+    assert "Went down 1 time in 12h" in page
     assert "is simulated" in demo.log
 
 

@@ -1,32 +1,17 @@
+"""What the page and its JSON serve, and keep back."""
+
 import json
 import os
-from html.parser import HTMLParser
+import unicodedata
 
 import pytest
 
-from tests.host.trees import add_card, add_device
-from tests.parse.samples import case, lines, nccl
+from tests.host.trees import add_device
+from tests.parse.samples import lines, nccl
 from tests.sources.logs import ERRORS, logrotate
-from tests.support.browser import chromium
 from tests.support.exporter import append, following
-from tests.support.waiting import wait_for
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'{{7*7}}`<script>"
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.links, self._texts = set(), set(), []
-        self.feed(html)
-        self.text = " ".join("".join(self._texts).split())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.links |= {value for name, value in attributes if name in ("src", "href")}
-
-    def handle_data(self, data):
-        self._texts.append(data)
 
 
 @pytest.fixture
@@ -38,42 +23,28 @@ def listed(exporter):
     return json.loads(exporter.get("/api/v1/errors").body)["errors"]
 
 
-def test_a_browser_shows_everything_and_hostile_names_as_text(tmp_path, log, start_exporter):
-    add_card(tmp_path / "sys", 0, {"ports/1/counters/link_downed": 255})
-    add_device(tmp_path / "sys", HOSTILE, {"fw_ver": HOSTILE})
-    config = {
-        **following(log.with_name("*.log")),
-        "web": {"show_paths": True},
-        "probes": [{"name": "rail0", "device": "mlx5_0", "interval": "1s"}],
-    }
-    exporter = start_exporter(config, sysfs=tmp_path / "sys", env={"PATH": str(tmp_path)})
-    hostile_log = log.with_name(HOSTILE + os.fsdecode(b"\xff.log"))
-    append(
-        hostile_log, case("rdmacore-01") + case("negative-02") + lines(nccl(12, 129, hca=HOSTILE))
-    )
-    exporter.wait_for_total(ERRORS, 2)
-    wait_for(lambda: exporter.scrape().total("mlx_perftest_failures_total"))
+def test_odd_names_are_shown_as_text(tmp_path, log, start_exporter, browser):
+    add_device(tmp_path / "sys", HOSTILE, {"fw_ver": f"1\x1b{HOSTILE}", "ports/1/state": "1: DOWN"})
+    config = {**following(log.with_name("*.log")), "web": {"show_paths": True}}
+    exporter = start_exporter(config, sysfs=tmp_path / "sys")
+    name = HOSTILE + "\x1b[2J\x9b\u202e" + os.fsdecode(b"\xff.log")
+    append(log.with_name(name), lines(nccl(12, 129, hca=HOSTILE)))
+    exporter.wait_for_total(ERRORS, 1)
 
-    page = Page(chromium(tmp_path / "profile", "--dump-dom", exporter.url))
+    browser.open(exporter.url)
 
-    assert not page.tags & {"img", "script"}
-    assert page.links == {"metrics", "api/v1/faults"}
-    for words in (
-        "stuck at their ceiling",
-        "mlx5_0/1 active 400 Gb/s",
-        f"{HOSTILE}/1 active",
-        "application 1 × remote access error",  # noqa: RUF001
-        "did it restart or free memory?",
-        f"jobs: {log.parent}/{HOSTILE}\\udcff.log, byte 0",
-        "firmware_stalled",
-        "perftest_missing: ib_write_bw is not on PATH",
-        "jobs reading",
-    ):
-        assert words in page.text
+    assert browser.each("img, script", "e.outerHTML") == []
+    assert browser.text("#links h3").startswith(f"{HOSTILE}/1 down")
+    shown = rf"{log.parent}/{HOSTILE}\x1b[2J\x9b\u202e\udcff.log, byte 0"
+    assert shown in browser.text("#latest")
+    for path in "/", "/paused":
+        page = exporter.get(path)
+        assert {c for c in page.text if unicodedata.category(c).startswith("C")} == {"\n"}
+        assert page.headers["Content-Security-Policy"].startswith("default-src 'none';")
 
 
 def test_neither_log_text_nor_paths_are_served_by_default(log, start_exporter):
-    exporter = start_exporter(following(log))
+    exporter = start_exporter(following(log, log.with_name("private-job.absent")))
     append(log, lines(f"password=hunter2 {nccl()} token=hunter2"))
     exporter.wait_for_total(ERRORS, 1)
 
@@ -105,4 +76,4 @@ def test_the_pages_can_be_switched_off(start_exporter):
     exporter = start_exporter({"web": {"status_page": False}})
 
     assert exporter.get("/").text == "mlx-exporter. The metrics are at /metrics.\n"
-    assert exporter.get("/api/v1/errors").status == 404
+    assert {exporter.get(path).status for path in ("/paused", "/api/v1/errors")} == {404}

@@ -10,12 +10,20 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from mlx_exporter.sources.base import Problem
 from mlx_exporter.sources.files.names import is_archive, live_name, uncompressed
 
 _WILDCARD = re.compile(r"[*?[]")
+
+# Why a glob gives no file.
+Lack = Literal["absent", "folder", "no_match", "unreadable"]
+_PROBLEMS: dict[Lack, tuple[Problem, str]] = {
+    "absent": ("missing", "{!r} does not exist; waiting for it"),
+    "folder": ("missing", "{!r} is a folder; name its files, as in '*.log'"),
+    "no_match": ("no_match", "no file matches {!r} yet"),
+}
 
 
 class Entry(NamedTuple):
@@ -32,6 +40,8 @@ class Listing:
     files: dict[str, Entry] = field(default_factory=dict)
     folders: set[str] = field(default_factory=set)
     problems: dict[Problem, str] = field(default_factory=dict)
+    # By glob.
+    lacks: dict[str, Lack] = field(default_factory=dict)
 
 
 def list_files(patterns: Iterable[str], history: Iterable[str] = ()) -> Listing:
@@ -74,6 +84,7 @@ class _Walk:
         self._is_history = is_history
         self._has_base = False
         self._has_match = False
+        self._was_refused = False
 
     def run(self) -> None:
         *parts, last = os.path.abspath(self._pattern).split("/")[1:]
@@ -85,17 +96,19 @@ class _Walk:
                 links.setdefault(os.path.dirname(target), set()).add(os.path.basename(target))
         for folder, names in links.items():  # A log rotates where it is, not where its link is.
             self._add_files(folder, names.__contains__)
-        problems = self._listing.problems
-        if self._has_match or "unreadable" in problems:
+        if self._has_match:
             return
+        lack = self._listing.lacks[self._pattern] = self._lack()
+        if "unreadable" not in self._listing.problems:
+            problem, message = _PROBLEMS[lack]
+            self._listing.problems.setdefault(problem, message.format(self._pattern))
+
+    def _lack(self) -> Lack:
+        if self._was_refused:
+            return "unreadable"
         if os.path.isdir(self._pattern):
-            problems.setdefault(
-                "missing", f"{self._pattern!r} is a folder; name its files, as in '*.log'"
-            )
-        elif self._has_base and _WILDCARD.search(self._pattern):
-            problems.setdefault("no_match", f"no file matches {self._pattern!r} yet")
-        else:
-            problems.setdefault("missing", f"{self._pattern!r} does not exist; waiting for it")
+            return "folder"
+        return "no_match" if self._has_base and _WILDCARD.search(self._pattern) else "absent"
 
     def _folders(self, folder: str, parts: list[str]) -> Iterator[str]:
         stack = [(folder, 0)]
@@ -134,6 +147,7 @@ class _Walk:
         except (FileNotFoundError, NotADirectoryError):
             pass
         except OSError as error:
+            self._was_refused = True
             message = f"cannot list {folder!r}: {error.strerror}"
             self._listing.problems.setdefault("unreadable", message)
 

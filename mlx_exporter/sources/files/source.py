@@ -14,7 +14,7 @@ from mlx_exporter.sources.base import Problem, Save, Sink, Source
 from mlx_exporter.sources.files.claims import Claims
 from mlx_exporter.sources.files.glance import folder_times, is_unchanged
 from mlx_exporter.sources.files.handles import Handles
-from mlx_exporter.sources.files.listing import list_files
+from mlx_exporter.sources.files.listing import Lack, list_files
 from mlx_exporter.sources.files.names import restored, stored
 from mlx_exporter.sources.files.reader import LogReader
 from mlx_exporter.sources.files.survey import Survey
@@ -77,6 +77,8 @@ class FileSource(Source):
         self._surveyed_at: float | None = None
         self._refused = 0
         self.files = 0
+        # Each configured path in turn, and why it gives no file, if it gives none.
+        self.paths: list[tuple[str, Lack | None]] = []
 
     def positions(self, streams: Collection[str] | None = None) -> dict[str, Position]:
         by_stream = defaultdict(list)
@@ -141,6 +143,7 @@ class FileSource(Source):
         self._reader.expect(table.due | written)
         self._note_moves(old, table.cursors)
         self.files = table.followed
+        self.paths = [(path, table.lacks.get(path)) for path in map(restored, self._wanted)]
         table.losses["too_many_files"] = table.refused - self._refused
         self._refused = table.refused
         for reason, count in (+table.losses).items():

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from mlx_exporter.sources.base import Loss, Problem
 from mlx_exporter.sources.files.handles import Handles
+from mlx_exporter.sources.files.listing import Lack
 from mlx_exporter.sources.positions import Cursor, Key
 
 
@@ -41,6 +42,7 @@ class Table:
     due: set[Key] = field(default_factory=set)
     resting: list[Key] = field(default_factory=list)
     problems: dict[Problem, str] = field(default_factory=dict)
+    lacks: Mapping[str, Lack] = field(default_factory=dict)
     losses: Counter[Loss] = field(default_factory=Counter)
     followed: int = 0
     unreadable: int = 0

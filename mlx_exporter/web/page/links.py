@@ -1,0 +1,149 @@
+"""A row for each port, with what has happened to it, and for each device that is lost."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from mlx_exporter.config.thresholds import Thresholds
+from mlx_exporter.health import Health
+from mlx_exporter.host.checks.finding import SEVERITIES, Finding, Severity, span
+from mlx_exporter.host.history import DeviceHistory, Growth
+from mlx_exporter.host.snapshot import PORT_ACTIVE, PORT_ARMED, PORT_DOWN, PORT_INIT, Device, Port
+from mlx_exporter.host.values import gigabits
+from mlx_exporter.host.watched import CHECK_OF, DROPS, limit_of
+from mlx_exporter.web.page.words import plural, when
+
+_STATES = {
+    PORT_DOWN: "down",
+    PORT_INIT: "no subnet manager",
+    PORT_ARMED: "armed",
+    PORT_ACTIVE: "active",
+}
+_STATE_CHECKS = ("port_down", "no_subnet_manager")
+_LOST = {"unresponsive_device": "unresponsive", "adapter_vanished": "gone"}
+
+
+class Link(NamedTuple):
+    name: str
+    state: str
+    # The class that colours the state.
+    tone: str
+    # The device's other findings above `info`, by check.
+    flags: dict[str, Severity]
+    facts: str
+    history: list[str]
+    # Where it was down on a line that ends now: each mark's start and end, in percent.
+    marks: Sequence[tuple[float, float]] = ()
+
+
+def links_of(health: Health, thresholds: Thresholds) -> list[Link]:
+    """Those in most trouble first."""
+    by_device: dict[str | None, list[Finding]] = defaultdict(list)
+    for finding in health.findings:
+        by_device[finding.device].append(finding)
+    links = [_lost(finding, health) for finding in health.findings if finding.check in _LOST]
+    for device, port in health.snapshot.ports():
+        known, now = health.history.devices[device.name], health.history.now
+        growth = _growth_of(device, port, known)
+        down_since = known.down_since.get(port.number)
+        history = [f"Not active since {when(down_since, now)}."] if down_since else []
+        links.append(
+            Link(
+                f"{device.name}/{port.number}",
+                _STATES.get(port.state or 0, "unknown"),
+                _tone(port, by_device[device.name]),
+                _flags(by_device[device.name]),
+                _facts(device, port),
+                [*history, *_told(growth, thresholds, now), *_totals(port)],
+                _marks(growth, down_since, thresholds.link_downed.within, now),
+            )
+        )
+    return sorted(links, key=_trouble, reverse=True)
+
+
+def _trouble(link: Link) -> int:
+    tones = link.tone, *link.flags.values()
+    return max((rank for rank, severity in enumerate(SEVERITIES) if severity in tones), default=0)
+
+
+def _lost(finding: Finding, health: Health) -> Link:
+    known = health.history.devices.get(finding.device or "", DeviceHistory())
+    since = known.unresponsive_since or known.missing_since
+    history = [f"Since {when(since, health.history.now)}."] if since else []
+    state, address = _LOST[finding.check], known.pci_address or ""
+    return Link(finding.place or "", state, finding.severity, {}, address, history)
+
+
+def _tone(port: Port, findings: list[Finding]) -> str:
+    """The judge decides: a port that is down may have no cable, and one that is up may flap."""
+    problems = [finding for finding in findings if finding.severity != "info"]
+    if port.state == PORT_ACTIVE:
+        return "info" if problems else "ok"
+    return next((f.severity for f in problems if f.check in _STATE_CHECKS), "idle")
+
+
+def _flags(findings: list[Finding]) -> dict[str, Severity]:
+    flags: dict[str, Severity] = {}
+    for finding in findings:
+        if finding.severity != "info" and finding.check not in _STATE_CHECKS:
+            flags.setdefault(finding.check, finding.severity)
+    return flags
+
+
+def _facts(device: Device, port: Port) -> str:
+    facts = (
+        gigabits(port.rate.bytes_per_second) if port.rate else None,
+        port.facts.link_layer,
+        port.facts.netdev,
+        device.facts.model,
+        device.facts.firmware and f"firmware {device.facts.firmware}",
+        device.facts.pci_address,
+    )
+    return " · ".join(filter(None, facts))
+
+
+def _growth_of(device: Device, port: Port, known: DeviceHistory) -> list[Growth]:
+    """The port's and its netdev's. The first port also takes the rest, such as a bond's members."""
+    others = {
+        place
+        for other in device.ports
+        if other is not port
+        for place in (str(other.number), other.facts.netdev)
+    }
+    own = str(port.number), port.facts.netdev
+    takes_rest = port is device.ports[0]
+    return [g for g in known.growth if g.place in own or (takes_rest and g.place not in others)]
+
+
+def _told(growth: list[Growth], thresholds: Thresholds, now: float) -> Iterator[str]:
+    """Over the same times as the judge, so that the numbers are those of its findings."""
+    steps = defaultdict(list)
+    for step in growth:
+        steps[step.place, step.counter].append(step)
+    for (place, counter), own in steps.items():
+        within = limit_of(counter, thresholds).within
+        if amount := int(sum(step.since(now - within) for step in own)):
+            unit = "" if counter in CHECK_OF else " seconds"
+            what = f"{counter} grew by {amount:,}{unit}"
+            if counter == DROPS:
+                what = f"Went down {plural(amount, 'time')}"
+            where = "" if place.isdigit() else f" on {place}"
+            yield f"{what}{where} in {span(within)}, last seen at {when(own[-1].end, now)}."
+
+
+def _totals(port: Port) -> Iterator[str]:
+    failed = sum(port.hw_counters.get(name, 0) for name in ("req_cqe_error", "resp_cqe_error"))
+    drops = port.counters.get(DROPS) or port.hw_counters.get(DROPS, 0)
+    totals = [plural(n, noun) for n, noun in ((drops, "drop"), (failed, "failed completion")) if n]
+    if totals:
+        yield f"The adapter's counters hold {' and '.join(totals)}."
+
+
+def _marks(
+    growth: list[Growth], down_since: float | None, within: float, now: float
+) -> list[tuple[float, float]]:
+    def percent(at: float) -> float:
+        return round(100 * max(1 - (now - at) / within, 0), 1)
+
+    marks = [(percent(g.end), percent(g.end)) for g in growth if g.counter == DROPS]
+    return [*marks, (percent(down_since), 100)] if down_since else marks

@@ -1,0 +1,113 @@
+"""What the page says of the host: its verdict, findings, links and probes."""
+
+import re
+import shutil
+import time
+from calendar import timegm
+
+import pytest
+
+from tests.host.trees import hanging, write_files
+from tests.perftest.rig import Rig
+from tests.support.exporter import following
+from tests.web.incident import change, health, wait_for_probe
+
+GREEN, AMBER, RED = "rgb(21, 128, 61)", "rgb(180, 83, 9)", "rgb(200, 30, 30)"
+FILL = "getComputedStyle(e).backgroundColor"
+WHEN = r"[\d :-]+ \(\d+s ago\)"
+
+
+@pytest.fixture
+def exporter(sysfs, cards, log, start_exporter):
+    log.touch()
+    return start_exporter(following(log), sysfs=sysfs)
+
+
+@pytest.mark.parametrize(
+    ("drops", "verdict", "colour", "words"),
+    [
+        (0, "ok", GREEN, "No check of the adapters and their ports found a problem."),
+        (1, "warning", AMBER, "mlx5_1: The link of port 1 went down"),
+        (4, "critical", RED, "mlx5_1: The link of port 1 went down 4 times in 12h."),
+    ],
+)
+def test_the_top_line_is_the_verdict(exporter, cards, browser, drops, verdict, colour, words):
+    change(exporter, cards[1], {"counters/link_downed": drops})
+    before = int(time.time())
+
+    browser.open(exporter.url)
+
+    assert browser.text("#verdict") == health(exporter)["verdict"] == verdict
+    assert browser.text().startswith(f"{verdict} {words}")
+    assert browser.each("#verdict", FILL) == [colour]
+    assert browser.texts(".caveat") == []
+    as_of = re.search(r"as of (.*) UTC", browser.text("header"))[1]
+    assert before <= timegm(time.strptime(as_of, "%Y-%m-%d %H:%M:%S")) <= time.time()
+
+
+def test_findings_are_worst_first_fold_and_say_whose_problem_they_are(exporter, cards, browser):
+    write_files(cards[0] / "device", {"hwmon/hwmon0/temp1_input": 100_000})
+    for card in cards[1:]:
+        change(exporter, card, {"counters/link_downed": 3})
+
+    flapping, hot = browser.open(exporter.url).texts("#findings article")
+
+    assert browser.text("h1").startswith("critical mlx5_1, mlx5_2: The link")
+    assert flapping.startswith("link_flapping critical mlx5_1, mlx5_2: The link")
+    assert flapping.endswith("Whose problem: the network path, or the peer at its end.")
+    assert hot.endswith("Whose problem: a host's drivers, firmware or PCIe set-up.")
+
+
+def test_a_link_shows_its_history_and_is_not_green_while_it_is_bad(exporter, cards, browser):
+    change(exporter, cards[2], {"counters/link_downed": 3, "counters/symbol_error": 5000})
+
+    bad, *good = browser.open(exporter.url).texts("#links article")
+
+    assert bad.startswith("mlx5_2/1 active link_")
+    assert re.search(rf"Went down 3 times in 12h, last seen at {WHEN}", bad)
+    assert re.search(rf"symbol_error grew by 5,000 in 1h, last seen at {WHEN}", bad)
+    assert [text.endswith(":00.0") for text in good] == [True, True]
+    assert browser.each("#links h3 .badge:first-child", f"{FILL} == '{GREEN}'") == [0, 1, 1]
+    right = "{0}.getBoundingClientRect().right"
+    from_now = f"Math.round({right.format('e.parentNode')} - {right.format('e')})"
+    assert browser.each(".timeline i", f"[e.offsetWidth > 0, {from_now}]") == [[True, 0]]
+
+
+def test_down_is_never_grey(sysfs, cards, start_exporter, browser):
+    write_files(cards[0], {"ports/1/state": "1: DOWN"})
+    exporter = start_exporter(sysfs=sysfs)
+    change(exporter, cards[1], {"state": "1: DOWN"})
+
+    browser.open(exporter.url)
+
+    assert browser.texts("#links h3") == ["mlx5_1/1 down", "mlx5_0/1 down", "mlx5_2/1 active"]
+    assert re.search(rf"Not active since {WHEN}", browser.texts("#links article")[0])
+    lost, empty, _ = browser.each("#links .badge", f"[{FILL}, getComputedStyle(e).color]")
+    assert (lost[0], empty[1]) == (AMBER, "rgb(146, 64, 14)")
+
+
+def test_devices_that_hang_or_have_gone_keep_a_row(exporter, sysfs, cards, browser):
+    health(exporter)
+    shutil.rmtree(cards[2])
+    (sysfs / "bus/pci/devices/0000:12:00.0").unlink()
+
+    with hanging(cards[1] / "ports/1/state"):
+        rows = browser.open(exporter.url).texts("#links article")
+
+    assert re.fullmatch(rf"mlx5_1 unresponsive 0000:11:00.0 Since {WHEN}\.", rows[0])
+    assert re.fullmatch(rf"mlx5_2 gone 0000:12:00.0 Since {WHEN}\.", rows[1])
+
+
+def test_a_probe_that_is_always_skipped_says_why(tmp_path, monkeypatch, start_exporter, browser):
+    with monkeypatch.context() as patch:
+        rig = Rig(tmp_path, patch)
+    rig.play()
+    # The exporter itself keeps the CPUs above this.
+    config = {"probes": [{"name": "rail0", "device": "mlx5_0", "interval": "1s"}]}
+    exporter = start_exporter({**config, "busy": {"cpu_ratio": 0}}, sysfs=rig.sysfs, env=rig.env)
+    wait_for_probe(exporter, "mlx_perftest_skips_total")
+
+    (probe,) = browser.open(exporter.url).texts("#probes article")
+
+    assert probe.startswith("rail0 skipped")
+    assert re.search(rf"Skipped at {WHEN}, as the CPUs were busy", probe)
