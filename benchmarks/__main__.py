@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.measure import Targets
 
-NAMES = ("scan", "tailing", "busy", "scrape", "fleet", "postmortem", "soak")
+NAMES = ("scan", "tailing", "busy", "scrape", "fleet", "paging", "postmortem", "soak")
 
 
 def main() -> int:

@@ -15,7 +15,7 @@ from tests.support.waiting import wait_for
 
 _NODES = 1000
 # About how long loading takes, so that the samples end when the rules begin.
-_LOADING_SECONDS = 90
+_LOADING_SECONDS = 420
 _VARIABLES = {
     "$__rate_interval": "4m",
     "$__interval": "1m",
@@ -39,7 +39,10 @@ def run(folder: Path, targets: Targets) -> None:
     load = "tsdb", "create-blocks-from", "openmetrics", file.name, prometheus.directory / "data"
     run_tool(tool("promtool"), *load, timeout=1200)
     time.sleep(max(0, end + 1 - time.time()))
-    print(f"{_NODES} nodes, {series:,} series of {STEPS} samples, {time.time() - end:.0f} s old")
+    print(f"{_NODES} nodes, {series:,} series of {STEPS} samples")
+
+    # Older samples would leave the rules' ranges partly empty.
+    targets.at_most("seconds by which loading was late", time.time() - end, 30)
 
     prometheus.config["global"]["evaluation_interval"] = "20s"
     with running(prometheus):

@@ -17,8 +17,8 @@ from tests.host.trees import add_card, load_modules, write_files
 from tests.parse.samples import case
 from tests.support.exporter import Exporter, append, following
 
-STEP_SECONDS = 60
-STEPS = 60
+STEP_SECONDS = 15
+STEPS = 240
 _DEVICES = 8
 # One node in this many is a victim of the same dead peer, and keeps logging errors.
 _VICTIM_EVERY = 10

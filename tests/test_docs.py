@@ -35,7 +35,7 @@ def keys_of(kind):
 
 
 def test_every_key_is_documented():
-    manual = (ROOT / "docs" / "configuration.md").read_text()
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("configuration.md", "host.md"))
 
     assert [key for key in keys_of(inspect.type_info(Config)) if f"`{key}`" not in manual] == []
 

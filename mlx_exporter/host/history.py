@@ -47,7 +47,7 @@ class Watch(msgspec.Struct, frozen=True):
     boot_id: str = ""
     read_at: float = 0.0
     # The first reading after the last boot that was seen. Ports come up, and bounce, for a while.
-    booted_at: float = 0.0
+    booted_at: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +60,8 @@ class History:
         return self.watch.read_at
 
     def is_settling(self, thresholds: Thresholds) -> bool:
-        return 0 <= self.now - self.watch.booted_at < thresholds.boot_grace
+        booted_at = self.watch.booted_at
+        return booted_at is not None and 0 <= self.now - booted_at < thresholds.boot_grace
 
     def after(
         self, snapshot: Snapshot, now: float, boot_id: str, thresholds: Thresholds

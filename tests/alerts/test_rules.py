@@ -44,7 +44,13 @@ def test_alert_can_be_routed_and_read(alert):
     assert alert["alert"].startswith("Mlx")
     assert alert["labels"]["severity"] in {"info", "warning", "critical"}
     assert {expected["exp_labels"]["owner"] for expected in fired} <= OWNERS.keys() - {"none"}
-    assert alert["annotations"].keys() == {"summary", "description", "runbook", "runbook_url", "dashboard_url"}
+    assert alert["annotations"].keys() == {
+        "summary",
+        "description",
+        "runbook",
+        "runbook_url",
+        "dashboard_url",
+    }
     assert alert["annotations"]["runbook_url"].endswith(f"#{alert['alert'].lower()}")
     assert "`" in alert["annotations"]["description"], "it should say what to run"
 

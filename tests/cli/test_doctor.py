@@ -4,9 +4,11 @@ import subprocess
 
 import pytest
 
+from tests.health.machine import Machine
 from tests.host.trees import add_adapter, add_card, load_modules
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.tools import run, tool
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture
@@ -88,3 +90,66 @@ def test_output_that_cannot_be_written_is_no_reason_to_drain_a_node(tmp_path, fo
 
     assert (runs[0].returncode, runs[1].returncode in (0, 141)) == (2, True)
     assert all(b"Traceback" not in done.stderr for done in runs)
+
+
+def test_alone_it_warns_on_counts_since_boot_and_says_that_it_has_no_history(tmp_path, doctor):
+    counts = {"link_downed": 40, "symbol_error": 50_000, "local_link_integrity_errors": 9}
+    add_card(tmp_path, 0, {f"ports/1/counters/{name}": n for name, n in counts.items()})
+
+    found = checks(doctor("--format", "json"))
+
+    assert (found["link_flapping"], found["link_damaged"]) == ("warning", "warning")
+    assert "no history" in doctor("--fail-on", "warning", status=1)
+
+
+def test_what_repeats_is_said_once_with_advice_that_fits_each_link(tmp_path, doctor):
+    for number in range(9):
+        layer = {"ports/1/link_layer": "Ethernet"} if number == 8 else {}
+        add_card(tmp_path, number, {"ports/1/counters/link_downed": 255} | layer)
+
+    text = " ".join(doctor().split())
+    findings = json.loads(doctor("--format", "json"))["findings"]
+
+    assert text.startswith("1 warning finding.")
+    assert (text.count("ceiling"), text.count("perfquery -R -C DEVICE")) == (1, 1)
+    assert ["perfquery -R" in f["advice"] for f in findings[:9]] == [True] * 8 + [False]
+
+
+def test_a_line_is_short_and_begins_with_the_device(tmp_path, doctor):
+    add_card(tmp_path, 0)
+    assert doctor("--format", "line") == "ok\n"
+
+    add_card(tmp_path, 1, {"ports/1/state": "1: DOWN"})
+    line = doctor("--format", "line", config="expect: [{active_ports: 2}]", status=1)
+
+    assert line.startswith("mlx5_1 expected_ports: ")
+    assert len(line) <= 81
+
+
+@pytest.mark.parametrize("stop", ["stop", "kill"])
+def test_a_running_exporter_knows_the_history_across_a_restart(tmp_path, start_exporter, stop):
+    machine = Machine(tmp_path)
+    exporter = start_exporter({"web": {"status_page": False}}, sysfs=machine.sysfs)
+    ask = MLX_EXPORTER, "doctor", "--url", exporter.address, "--format", "json"
+    assert json.loads(run(*ask).stdout) == {"verdict": "ok", "has_history": True, "findings": []}
+    machine.grow(1, "link_downed", 2)
+    assert checks(run(*ask).stdout) == {"link_dropped": "warning"}
+    wait_for(lambda: b'link_downed",' in (exporter.state_dir / "state.db").read_bytes())
+
+    getattr(exporter, stop)()
+    assert "is the exporter running" in run(*ask, status=2).stderr
+    machine.grow(1, "link_downed", 1)
+    exporter.start()
+
+    findings = json.loads(run(*ask, status=1).stdout)["findings"]
+    assert [(f["check"], f["device"], f["owner"]) for f in findings] == [
+        ("link_flapping", "mlx5_1", "fabric")
+    ]
+    response = exporter.get("/api/v1/health")
+    assert (response.status, json.loads(response.body)["verdict"]) == (200, "critical")
+    assert exporter.scrape().value("mlx_link_over_threshold", check="link_flapping", port="1") == 3
+
+
+def test_what_is_no_exporter_gives_no_verdict(webhook):
+    for url, words in (webhook.url, "answered 501"), ("file:///etc/hostname", "give one such as"):
+        assert words in run(MLX_EXPORTER, "doctor", "--url", url, status=2).stderr

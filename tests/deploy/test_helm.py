@@ -134,6 +134,14 @@ def test_the_pod_monitor_finds_the_pods(everything):
     assert endpoint["scheme"] == "https"
 
 
+def test_the_alerts_links_are_set_once():
+    links = {"runbooks": "https://wiki.example.org/mlx", "grafana": "https://grafana.example.org"}
+    spec = render({"prometheusRule": {"enabled": True, **links}})["PrometheusRule", "mlx-exporter"]
+
+    (site,) = (group for group in spec["spec"]["groups"] if group["name"] == "mlx-site")
+    assert site["rules"][0]["labels"] == links
+
+
 def test_the_rules_pass_through_unchanged(everything, tmp_path):
     spec = everything["PrometheusRule", "mlx-exporter"]["spec"]
     (path := tmp_path / "rules.yml").write_text(yaml.safe_dump(spec))

@@ -9,10 +9,13 @@ from tests.support.server import ANY_LOOPBACK_PORT, Server
 from tests.support.tools import run, tool
 
 
-def example_config(webhook):
-    """The shipped routing without its delays, and with every receiver sent to `webhook`."""
+def example_config(webhook, seconds=0):
+    """The shipped routing, with every receiver sent to `webhook`. None keeps its waits."""
     config = yaml.safe_load((ROOT / "deploy" / "alertmanager.yml").read_text())
-    config["route"] |= {"group_wait": "0s", "group_interval": "1s"}
+    routes = [config["route"]]
+    for route in routes if seconds is not None else ():
+        route |= {"group_wait": f"{seconds}s", "group_interval": f"{seconds or 1}s"}
+        routes += route.get("routes", ())
     for receiver in config["receivers"]:
         for hook in receiver.get("webhook_configs", ()):
             hook["url"] = webhook.url

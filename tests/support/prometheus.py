@@ -15,12 +15,12 @@ def _static(servers):
 
 
 class Prometheus(Server):
-    """Scrapes `exporters` and evaluates `rule_files` every second."""
+    """Scrapes `exporters` and evaluates `rule_files` at one interval."""
 
-    def __init__(self, directory, exporters, *, rule_files=(), alertmanager=None):
+    def __init__(self, directory, exporters, *, rule_files=(), alertmanager=None, interval="1s"):
         super().__init__(directory)
         self.config = {
-            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "global": {"scrape_interval": interval, "evaluation_interval": interval},
             "rule_files": [str(path) for path in rule_files],
             "scrape_configs": [{"job_name": "mlx-exporter", "static_configs": _static(exporters)}],
         }

@@ -12,6 +12,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(200)
         self.end_headers()
 
+    def log_message(self, *_):
+        pass
+
 
 class Webhook(ThreadingHTTPServer):
     """Serves for the length of a `with` block."""

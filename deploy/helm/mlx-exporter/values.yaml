@@ -48,6 +48,9 @@ podMonitor:
 prometheusRule:
   enabled: false
   labels: {}
+  # Where alerts link to: the page on which you publish alerts/runbooks.md, and your Grafana.
+  runbooks: ""
+  grafana: ""
 
 # A ConfigMap for each dashboard, labelled for Grafana's sidecar.
 dashboards:

@@ -4,6 +4,13 @@
 {{- range $path, $_ := .Files.Glob "files/rules/*.yml" }}
 {{- $groups = concat $groups ($.Files.Get $path | fromYaml).groups }}
 {{- end }}
+{{- range $groups }}
+{{- if eq .name "mlx-site" }}
+{{- $links := (first .rules).labels }}
+{{- with $.Values.prometheusRule.runbooks }}{{ $_ := set $links "runbooks" . }}{{ end }}
+{{- with $.Values.prometheusRule.grafana }}{{ $_ := set $links "grafana" (trimSuffix "/" .) }}{{ end }}
+{{- end }}
+{{- end }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:

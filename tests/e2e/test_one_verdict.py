@@ -1,0 +1,123 @@
+"""Whenever a host's hardware pages, `doctor --url`, its page and the fleet dashboard are red."""
+
+import json
+import os
+import re
+import sys
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import pytest
+
+from mlx_exporter.config.host import Expectation
+from mlx_exporter.config.schema import Config
+from tests.alerts.rules import ALERTS
+from tests.health.machine import Machine
+from tests.health.simulation import Fleet
+from tests.host.trees import add_adapter, hanging, write_files
+from tests.support.exporter import MLX_EXPORTER, Exporter
+from tests.support.paths import ROOT
+from tests.support.tools import run
+from tests.support.waiting import wait_for, wait_until_equal
+
+
+def vanish(machine, _stack):
+    machine.hide(1)
+    (machine.sysfs / "bus/pci/devices/0000:11:00.0").unlink()
+
+
+def storm(machine, _stack):
+    (machine.sysfs / "pauses").write_text("1")
+    machine.statistics = {"tx_pause_storm_error_events": 1}
+
+
+# By alert: the fault, and how the reason to drain begins.
+FAULTS = {
+    "MlxPortDown": (lambda m, _: m.write(1, "state", "1: DOWN"), "mlx5_1 port_down"),
+    "MlxPortsMissing": (lambda m, _: None, "rdma expected_ports"),
+    "MlxLinkFlapping": (lambda m, _: m.grow(1, "link_downed", 3), "mlx5_1 link_flapping"),
+    "MlxLinkDamaged": (lambda m, _: m.grow(1, "symbol_error", 500), "mlx5_1 link_damaged"),
+    "MlxPauseStorm": (storm, "mlx5_0 pause_storm"),
+    "MlxAdapterVanished": (vanish, "mlx5_1 adapter_vanished"),
+    "MlxAdapterWithoutDevice": (
+        lambda m, _: add_adapter(m.sysfs, "0000:77:00.0", 0x1021, driver=None),
+        "0000:77:00.0 adapter_without_device",
+    ),
+    "MlxAdapterUnresponsive": (
+        lambda m, stack: stack.enter_context(hanging(m.folder(1) / "ports/1/state")),
+        "mlx5_1 unresponsive_device",
+    ),
+}
+EXPECTED_PORTS = {"MlxPortsMissing": 3}
+
+
+class Pausing(Exporter):
+    def command(self):
+        return [sys.executable, Path(__file__).with_name("with_pauses.py"), *super().command()[1:]]
+
+
+def test_every_page_is_here_or_rests_on_logs_or_other_hosts():
+    pages = {name for name, alert in ALERTS.items() if alert["labels"]["severity"] == "critical"}
+
+    assert {name for name in pages if not name.startswith("MlxCqe")} == {*FAULTS, "MlxRailDown"}
+
+
+@pytest.mark.parametrize("alert", FAULTS)
+def test_the_fault_pages_and_the_verdict_is_critical_by_then(tmp_path, alert):
+    fault, reason = FAULTS[alert]
+    config = Config(expect=(Expectation(active_ports=EXPECTED_PORTS.get(alert, 0)),))
+    with closing(Fleet(tmp_path, 1, step=60, config=config)) as fleet, ExitStack() as stack:
+        (host,) = fleet.hosts
+        host.statistics = {"tx_pause_storm_error_events": 0}
+        host.deadline_seconds = 2 if alert == "MlxAdapterUnresponsive" else 60
+        host.restart()
+        fleet.at(60, fault, host, stack)
+        waits = int(ALERTS[alert].get("for", "0m").removesuffix("m"))
+
+        fleet.run(60 + 60 * waits)
+
+        device = reason.split()[0] if reason.startswith("mlx5") else None
+        fleet.assert_fired([(alert, "node1", device)])
+        assert host.health().verdict == "critical"
+
+
+def test_each_fault_is_red_everywhere(tmp_path, start_server, start_prometheus):
+    machines, exporters = {alert: Machine(tmp_path / alert) for alert in FAULTS}, {}
+    for alert, machine in machines.items():
+        write_files(machine.sysfs, {"pauses": 0})
+        write_files(machine.folder(0) / "device", {"net/eth0/dev_port": 0})
+        config = {
+            "thresholds": {"port_down_for": "1s", "device_lost_for": "1s"},
+            "collectors": {"ethtool_interval": "1s"},
+        }
+        env = {**os.environ, "PAUSES": str(machine.sysfs / "pauses")}
+        exporters[alert] = start_server(Pausing, config, sysfs=machine.sysfs, env=env)
+    prometheus = start_prometheus(exporters.values())
+    prometheus.wait_for_series(f"count(mlx_eth_read_success == 1) == {len(FAULTS)}")
+    assert [value for _, value in prometheus.query(critical_hosts(".+"))] == [0]
+    assert {on_page(exporter) for exporter in exporters.values()} == {"ok"}
+
+    with ExitStack() as stack:
+        for alert, (fault, _) in FAULTS.items():
+            fault(machines[alert], stack)
+        for alert, ports in EXPECTED_PORTS.items():
+            exporters[alert].config["expect"] = [{"active_ports": ports}]
+            exporters[alert].reload()
+
+        for alert, exporter in exporters.items():
+            query = critical_hosts(exporter.address)
+            wait_for(lambda query=query: prometheus.query(f"({query}) == 1"), alert)
+            wait_until_equal(lambda exporter=exporter: on_page(exporter), "critical", alert)
+            flags = "--url", exporter.url, "--format", "line"
+            assert run(MLX_EXPORTER, "doctor", *flags, status=1).stdout.startswith(FAULTS[alert][1])
+
+
+def on_page(exporter):
+    line = exporter.get("/").text.partition('id="verdict"')[2]
+    return re.search(r"\b(ok|warning|critical)\b", line, re.IGNORECASE)[1].lower()
+
+
+def critical_hosts(instance):
+    panels = json.loads((ROOT / "grafana" / "dashboards" / "fleet.json").read_text())["panels"]
+    (panel,) = (panel for panel in panels if panel["title"] == "Critical hosts")
+    return panel["targets"][0]["expr"].replace("$job", ".+").replace("$instance", instance)

@@ -1,0 +1,201 @@
+"""The real judge and collectors on a stepped clock, and promtool to run the rules over them."""
+
+from collections import defaultdict
+from functools import partial
+from types import SimpleNamespace
+
+import yaml
+
+from mlx_exporter.clock import Clock
+from mlx_exporter.config.schema import Config
+from mlx_exporter.counting.attribution import ThisHost
+from mlx_exporter.counting.books import Books
+from mlx_exporter.counting.ledger import Published
+from mlx_exporter.health import Inputs, Judge
+from mlx_exporter.host.directory import read_directory
+from mlx_exporter.host.reader import HostReader
+from mlx_exporter.metrics.ethtool import EthtoolCollector
+from mlx_exporter.metrics.host import HostCollector
+from mlx_exporter.metrics.logs import LogCollector
+from mlx_exporter.metrics.scrape import Scrape
+from mlx_exporter.parse.times import Written
+from mlx_exporter.sources.positions import KMSG
+from mlx_exporter.store.state import Changes, State
+from tests.alerts.rules import read_all
+from tests.health.machine import Machine
+from tests.parse.samples import found
+from tests.support.paths import RULE_FILES
+from tests.support.tools import run, tool
+
+# What the release before the judge did not export.
+_NEW = ("mlx_health_status", "mlx_link_over_threshold")
+_GROUPS = [group["name"] for group in read_all(RULE_FILES, "groups")]
+_FIRST_GROUPS = ["mlx-site", "mlx-exporter", "mlx-links"]
+
+
+class SetClock(Clock):
+    """promtool's series begin in 1970, so this does too."""
+
+    now = 1.0
+
+    def time(self):
+        return self.now
+
+    monotonic = time
+
+
+class Host(Machine):
+    deadline_seconds = 60
+
+    def __init__(self, folder, clock, number=1, devices=2, config=None):
+        super().__init__(folder, number, devices)
+        self.is_up, self.clock, self.config = True, clock, config or Config()
+        # mlx5_0's netdev's.
+        self.statistics = {}
+        self._boots, self._saved = 0, State()
+        self._this = ThisHost(self.sysfs, clock)
+        self._this.directory = read_directory(self.sysfs)
+        self._books = Books(State(), self._this, clock)
+        self._books.tally.max_series = 100
+        self._ledger = SimpleNamespace(
+            has_state=True,
+            store=SimpleNamespace(can_save=True, folder=SimpleNamespace(was_set_aside=False)),
+            following=SimpleNamespace(sources=[]),
+        )
+        self._reader = self._judge = None
+        self.log("")
+        self.restart()
+
+    def restart(self):
+        """Of the exporter."""
+        if self._judge:
+            self._judge.collect(changes := Changes(is_whole=True))
+            self._saved = changes.written
+        self.close()
+        self._reader = HostReader(
+            self.sysfs, self.config.devices, deadline_seconds=self.deadline_seconds
+        )
+        self._judge = Judge(self.clock, f"boot{self._boots}")
+        self._judge.restore(self._saved, lambda: None)
+
+    def close(self):
+        if self._reader:
+            self._reader.close()
+
+    def boot(self):
+        self.is_up, self._boots = True, self._boots + 1
+        self.reset_counters()
+        self.restart()
+
+    def log(self, text, stream="/job.log"):
+        books = self._books
+        books.enter(found(text, Written(self.clock.now, None)), "logs", "local", stream)
+        books.tally.collect(Changes())
+        books.history.collect(Changes())
+        kept = books.history
+        self._ledger.published = Published(
+            books.tally.collected, kept.faults, kept.peers, kept.kernel_events
+        )
+
+    def kernel_logs(self, device, text):
+        self.log(f"mlx5_core 0000:{0x10 + device:02x}:00.0: {text}\n", KMSG)
+
+    def health(self):
+        scheduler = SimpleNamespace(statuses=())
+        return self._judge.judge(
+            Inputs(self.config, self._reader, self._poller(), self._ledger, scheduler)
+        )
+
+    def problems(self):
+        return {(f.check, f.severity) for f in self.health().findings if f.severity != "info"}
+
+    def samples(self):
+        collectors = {
+            "host": HostCollector(
+                self.health, self.config.collectors, self.config.expect, self.name
+            ),
+            "logs": LogCollector(self._ledger, self.clock),
+            "ethtool": EthtoolCollector(self._poller()),
+        }
+        return [sample for family in Scrape(collectors).collect() for sample in family.samples]
+
+    def _poller(self):
+        return SimpleNamespace(readings=[("mlx5_0", "eth0", self.statistics)])
+
+
+class Fleet:
+    """Events are planned with `at`. `fired` then lets the time pass, and scrapes every step."""
+
+    def __init__(self, folder, size, step=15, devices=2, config=None):
+        self.clock, self._folder, self._step = SetClock(), folder, step
+        self.hosts = [
+            Host(folder / str(number), self.clock, number, devices, config)
+            for number in range(1, size + 1)
+        ]
+        self._plan = defaultdict(list)
+        self._series = defaultdict(dict)
+        self._steps = 0
+
+    def close(self):
+        for host in self.hosts:
+            host.close()
+
+    def at(self, seconds, action, *arguments):
+        self._plan[seconds // self._step].append(partial(action, *arguments))
+
+    def stop_at(self, seconds, host):
+        self.at(seconds, setattr, host, "is_up", False)
+
+    def run(self, seconds):
+        for step in range(self._steps, seconds // self._step + 1):
+            self.clock.now = max(step * self._step, 1)
+            for action in self._plan.pop(step, ()):
+                action()
+            for host in self.hosts:
+                self._series["up", host.name, ()][step] = int(host.is_up)
+                for name, labels, value, *_ in host.samples() if host.is_up else ():
+                    self._series[name, host.name, tuple(labels.items())][step] = float(value)
+            self._steps = step + 1
+
+    def assert_fired(self, expected, severity="critical", *, as_released=False, at_end=False):
+        """Exactly these (alert, instance, device) fired, at any time so far or at the end."""
+        end = f"{(self._steps - 1) * self._step}s"
+        alerts = f'ALERTS{{alertstate="firing", severity=~"{severity}"}}'
+        alerts = alerts if at_end else f"max_over_time({alerts}[{end}])"
+        samples = [
+            {
+                "labels": _selector(
+                    "", zip(("alertname", "instance", "device"), alert, strict=True)
+                ),
+                "value": 1,
+            }
+            for alert in expected
+        ]
+        check = {"expr": f"group by (alertname, instance, device) ({alerts})", "eval_time": end}
+        scenario = {
+            "interval": f"{self._step}s",
+            "input_series": list(self._inputs(as_released)),
+            "promql_expr_test": [{**check, "exp_samples": samples}],
+        }
+        tests = {
+            "rule_files": [str(path) for path in RULE_FILES],
+            "evaluation_interval": f"{self._step}s",
+            "group_eval_order": list(dict.fromkeys(_FIRST_GROUPS + _GROUPS)),
+            "tests": [scenario],
+        }
+        (path := self._folder / "scenario.yml").write_text(yaml.dump(tests, Dumper=yaml.CDumper))
+        run(tool("promtool"), "test", "rules", path)
+
+    def _inputs(self, as_released):
+        for (name, host, labels), values in self._series.items():
+            if not (as_released and name in _NEW):
+                words = (
+                    str(values[step]) if step in values else "stale" if step - 1 in values else "_"
+                    for step in range(self._steps)
+                )
+                target = ("job", "rdma"), ("instance", host)
+                yield {"series": _selector(name, (*target, *labels)), "values": " ".join(words)}
+
+
+def _selector(name, labels):
+    return name + "{" + ",".join(f'{key}="{value}"' for key, value in labels if value) + "}"

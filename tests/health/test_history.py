@@ -1,0 +1,176 @@
+"""What the judge makes of a host over time."""
+
+import pytest
+
+from mlx_exporter.config.schema import Config
+from mlx_exporter.config.thresholds import Limit, Thresholds
+from mlx_exporter.config.values import Duration
+from mlx_exporter.sources.positions import JOURNAL
+from tests.host.trees import add_device
+
+MINUTE, HOUR = 60, 3600
+STALLED = "poll_health:819:(pid 0): device's health compromised - reached miss count"
+
+
+@pytest.fixture
+def host(make_host):
+    return make_host()
+
+
+def after(host, seconds):
+    """What it finds then, having been read every minute."""
+    host.health()
+    for left in range(seconds, 0, -MINUTE):
+        host.clock.now += min(left, MINUTE)
+        host.health()
+    return host.problems()
+
+
+@pytest.mark.parametrize(
+    ("counter", "most", "within", "finding"),
+    [
+        ("symbol_error", 120, HOUR, ("link_damaged", "critical")),
+        ("local_link_integrity_errors", 0, 10 * MINUTE, ("link_damaged", "critical")),
+        ("port_rcv_errors", 3000, 5 * MINUTE, ("link_errors", "warning")),
+        ("port_xmit_discards", 30_000, 5 * MINUTE, ("packet_loss", "warning")),
+    ],
+)
+def test_growth_over_the_threshold_is_a_finding_that_clears(host, counter, most, within, finding):
+    host.grow(0, counter, most)
+    assert after(host, 1) == set()
+
+    host.grow(0, counter, 1)
+    assert after(host, within - MINUTE) == {finding}
+    assert after(host, 2 * MINUTE) == set()
+
+
+def test_a_trickle_never_adds_up_and_takes_little_room(host):
+    for _ in range(3 * 60):
+        host.clock.now += MINUTE
+        host.grow(0, "symbol_error", 1)
+        assert host.problems() == set()
+
+    assert len(host.health().history.devices["mlx5_0"].growth) <= 61
+
+
+def test_drops_add_up_across_restarts_and_reboots_whose_own_are_excused(host):
+    host.grow(0, "link_downed", 1)
+    assert after(host, 1) == {("link_dropped", "warning")}
+    host.boot()
+    host.health()
+    host.grow(0, "link_downed", 5)
+    assert after(host, HOUR) == set()
+
+    host.restart()
+    host.grow(0, "link_downed", 2)
+
+    assert after(host, 10 * HOUR) == {("link_flapping", "critical")}
+    assert after(host, HOUR + MINUTE) == set()
+
+
+def test_growth_while_the_exporter_was_stopped_for_a_day_is_not_taken_as_recent(host):
+    host.grow(0, "symbol_error", 500)
+    host.clock.now += 24 * HOUR
+    host.restart()
+
+    assert host.problems() == set()
+
+
+def test_old_counts_are_not_critical_even_at_their_ceiling(host):
+    files = {"ports/1/counters/link_downed": 40, "ports/1/counters/symbol_error": 65_535}
+    add_device(host.sysfs, "mlx5_9", files)
+
+    assert {(f.check, f.severity) for f in host.health().findings} == {
+        ("link_flapping", "info"),
+        ("saturated_counter", "warning"),
+    }
+
+
+def test_only_a_critical_counter_is_held_for_creeping_to_its_ceiling(host):
+    for counter in "symbol_error", "port_xmit_discards":
+        host.grow(0, counter, 65_530)
+    after(host, 2 * HOUR)
+    for counter in "symbol_error", "port_xmit_discards":
+        host.grow(0, counter, 5)
+    host.health()
+    host.restart()
+
+    assert after(host, 2 * HOUR) == {("link_damaged", "critical"), ("saturated_counter", "warning")}
+
+
+def test_a_lost_port_is_critical_from_four_minutes_to_a_day(host):
+    host.write(0, "state", "1: DOWN")
+
+    assert after(host, 3 * MINUTE) == {("port_down", "warning")}
+    host.restart()
+    assert after(host, MINUTE) == {("port_down", "critical")}
+    host.clock.now += 24 * HOUR
+    assert host.problems() == set()
+
+
+def test_ports_get_ten_minutes_to_come_up_after_a_boot(host):
+    for device in 0, 1:
+        host.write(device, "state", "2: INIT")
+    host.boot()
+
+    assert after(host, 9 * MINUTE) == {("no_subnet_manager", "warning")}
+    assert after(host, MINUTE) == {("no_subnet_manager", "critical")}
+
+
+def test_a_device_that_is_renamed_has_not_vanished(host):
+    host.folder(1).rename(host.folder(1).with_name("ibp17s0"))
+
+    assert after(host, 10 * MINUTE) == set()
+
+
+def test_a_name_that_passes_to_another_card_brings_no_history(host):
+    host.write(1, "state", "1: DOWN")
+    host.clock.now += 25 * HOUR
+    after(host, 1)
+    host.clock.now += 25 * HOUR
+    host.health()
+    host.hide(0)
+    host.folder(1).rename(host.folder(0))
+    (host.sysfs / "hidden0").rename(host.folder(1))
+    host.restart()
+
+    assert after(host, 10 * MINUTE) == set()
+
+
+def test_a_lent_adapter_does_not_excuse_one_that_left_the_bus(host):
+    host.make_namespaces_exclusive()
+    host.hide(1)
+    assert after(host, 10 * MINUTE) == set()
+
+    (host.sysfs / "bus" / "pci" / "devices" / "0000:11:00.0").unlink()
+
+    assert host.problems() == {("adapter_vanished", "critical")}
+    assert after(host, 2 * HOUR) == set()
+
+
+def test_only_the_kernels_own_words_change_the_verdict(host):
+    host.log(f"mlx5_core 0000:10:00.0: {STALLED}\n")
+    assert [(f.check, f.severity) for f in host.health().findings] == [("firmware_event", "info")]
+
+    host.kernel_logs(0, STALLED)
+
+    (finding,) = host.health().findings
+    assert (finding.severity, finding.device, finding.owner) == ("warning", "mlx5_0", "host")
+    assert after(host, HOUR) == set()
+
+
+@pytest.mark.parametrize(("pid", "verdict"), [("-", "warning"), ("4242", "ok")])
+def test_in_the_journal_only_the_kernel_has_no_process(host, pid, verdict):
+    host.log(f"<6>1 - node1 - {pid} - - mlx5_core 0000:10:00.0: {STALLED}\n", JOURNAL)
+
+    assert host.health().verdict == verdict
+
+
+def test_a_site_can_change_a_threshold(make_host):
+    thresholds = Thresholds(link_downed=Limit(5, Duration(HOUR)))
+    host = make_host(config=Config(thresholds=thresholds))
+
+    host.grow(0, "link_downed", 5)
+    assert after(host, 10 * MINUTE) == set()
+    host.grow(0, "link_downed", 1)
+    assert after(host, 1) == {("link_flapping", "critical")}

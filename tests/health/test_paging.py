@@ -1,0 +1,178 @@
+"""What the rules make of a simulated fleet, with and without the exporters' own verdicts."""
+
+import pytest
+
+from tests.health.machine import timeouts
+from tests.host.trees import write_files
+
+MINUTE, HOUR = 60, 3600
+UNPLUGGED = "Port module event: module 0, Cable unplugged"
+FLUSHED = timeouts(type("Peer", (), {"ip": "192.0.2.99"}), 0).replace("=12", "=5")
+either_release = pytest.mark.parametrize("as_released", [False, True], ids=["judged", "released"])
+
+
+def flap(fleet, host, device, times, seconds_down=30):
+    for time in times:
+        fleet.at(time, host.drop, device)
+        fleet.at(time + seconds_down, host.recover, device)
+
+
+@either_release
+@pytest.mark.parametrize("period", [45, 120])
+def test_three_incidents_at_once_are_three_pages(make_fleet, as_released, period):
+    fleet = make_fleet(12)
+    flapping, left, right, *rack, outsider, dead, accuser = fleet.hosts
+    flap(fleet, flapping, 0, range(600, 600 + 4 * period, period))
+    fleet.at(630, flapping.log, timeouts(left, 0))
+    for host in left, right:
+        fleet.at(630, host.log, timeouts(flapping, 0))
+    for number, host in enumerate(rack):
+        flap(fleet, host, 1, [600 + 15 * (number % 2)], 120)
+        for peer in rack[number - 1], rack[number - 2]:
+            fleet.at(645, host.log, timeouts(peer, 1))
+    fleet.at(645, outsider.log, timeouts(rack[0], 1))
+    fleet.stop_at(600, dead)
+    fleet.at(630, accuser.log, timeouts(dead, 0))
+    pages = [
+        ("MlxLinkFlapping", flapping.name, "mlx5_0"),
+        ("MlxRailDown", None, "mlx5_1"),
+        ("MlxCqePeerDown", dead.name, None),
+    ]
+
+    fleet.run(600 + 2 * period + MINUTE)
+    fleet.assert_fired(pages, as_released=as_released)
+    fleet.run(35 * MINUTE)
+    fleet.assert_fired(pages, as_released=as_released)
+
+
+@either_release
+def test_a_switch_that_keeps_restarting_is_not_held_against_its_links(make_fleet, as_released):
+    fleet = make_fleet(4, step=MINUTE)
+    for host in fleet.hosts:
+        flap(fleet, host, 1, range(10 * MINUTE, 70 * MINUTE, 20 * MINUTE), MINUTE)
+    rail = ("MlxRailDown", None, "mlx5_1")
+
+    fleet.run(80 * MINUTE)
+    fleet.assert_fired([rail], "warning|critical", as_released=as_released)
+
+    flap(fleet, fleet.hosts[0], 1, [85 * MINUTE], MINUTE)
+    fleet.run(90 * MINUTE)
+    fleet.assert_fired([rail, ("MlxLinkFlapping", "node1", "mlx5_1")], as_released=as_released)
+
+
+def test_a_link_that_flaps_on_a_rail_that_is_down_elsewhere_has_its_own_page(make_fleet):
+    fleet = make_fleet(4)
+    flapping, *rack = fleet.hosts
+    flap(fleet, flapping, 1, range(600, 780, 45))
+    for host in rack:
+        flap(fleet, host, 1, [600], 120)
+
+    fleet.run(25 * MINUTE)
+
+    pages = [("MlxLinkFlapping", "node1", "mlx5_1"), ("MlxRailDown", None, "mlx5_1")]
+    fleet.assert_fired(pages)
+
+
+def test_one_drop_that_kills_a_job_pages_once_it_is_no_flap(make_fleet):
+    fleet = make_fleet(3)
+    culprit, *peers = fleet.hosts
+    flap(fleet, culprit, 0, [600])
+    for host in peers:
+        fleet.at(630, host.log, timeouts(culprit, 0))
+
+    fleet.run(14 * MINUTE)
+    fleet.assert_fired([])
+    fleet.run(16 * MINUTE)
+    fleet.assert_fired([("MlxCqePeerFailing", "node1", None)])
+
+
+def test_a_damaged_cable_that_kills_a_job_is_one_page_through_a_restart(make_fleet):
+    fleet = make_fleet(3)
+    culprit, *peers = fleet.hosts
+    fleet.at(600, culprit.grow, 0, "symbol_error", 5000)
+    for host, peer in (culprit, peers[0]), *((host, culprit) for host in peers):
+        fleet.at(630, host.log, timeouts(peer, 0))
+    page = [("MlxLinkDamaged", "node1", "mlx5_0")]
+
+    fleet.run(22 * MINUTE)
+    fleet.assert_fired(page)
+    fleet.stop_at(23 * MINUTE, culprit)
+    fleet.run(24 * MINUTE)
+    fleet.assert_fired(page, at_end=True)
+
+
+@either_release
+@pytest.mark.parametrize(
+    ("counter", "alert"),
+    [("symbol_error", "MlxLinkDamaged"), ("port_xmit_discards", "MlxPacketLoss")],
+)
+def test_a_counter_that_runs_into_its_ceiling_alerts_until_it_is_reset(
+    make_fleet, as_released, counter, alert
+):
+    fleet = make_fleet(1, step=MINUTE)
+    (host,) = fleet.hosts
+    fleet.at(10 * MINUTE, host.grow, 0, counter, 60_000)
+    fleet.at(11 * MINUTE, host.grow, 0, counter, 5535)
+    check = {"severity": "warning|critical", "as_released": as_released, "at_end": True}
+
+    fleet.run(3 * HOUR)
+    fleet.assert_fired([(alert, "node1", "mlx5_0")], **check)
+    host.reset_counters()
+    fleet.run(3 * HOUR + MINUTE)
+    fleet.assert_fired([], **check)
+
+
+def test_a_healthy_day_raises_nothing_above_info(make_fleet):
+    fleet = make_fleet(5, step=MINUTE)
+    plain, caged, lending, switchdev, xdr = fleet.hosts
+    caged.write(1, "state", "1: DOWN")
+    lending.make_namespaces_exclusive()
+    switchdev.make_switchdev(1, vports=4)
+    xdr.add_plane_manager(0)
+    optics = {"temp2_input": 62_000, "temp2_crit": 70_000, "temp2_label": "Module0"}
+    write_files(xdr.folder(0) / "device" / "hwmon" / "hwmon0", optics)
+    fleet.at(0, caged.kernel_logs, 1, UNPLUGGED)
+    for hour in range(1, 24, 2):
+        fleet.at(hour * HOUR, lending.hide, 1)
+        fleet.at(hour * HOUR + 40 * MINUTE, lending.unhide, 1)
+        for state, minute in ("1: DOWN", 0), ("4: ACTIVE", 30):
+            files = {"ports/3/state": state}
+            fleet.at(hour * HOUR + minute * MINUTE, write_files, switchdev.folder(1), files)
+        for host in fleet.hosts:
+            fleet.at(hour * HOUR, host.log, FLUSHED)
+            fleet.at(hour * HOUR, host.grow, 0, "symbol_error", 3)
+    for hour in 4, 8, 12:
+        for host in fleet.hosts:
+            reboot(fleet, host, hour * HOUR)
+        fleet.at(hour * HOUR + 6 * MINUTE, caged.kernel_logs, 1, UNPLUGGED)
+        power = "Detected insufficient power on the PCIe slot (27W)."
+        fleet.at(hour * HOUR + 6 * MINUTE, plain.kernel_logs, 0, power)
+
+    fleet.run(24 * HOUR)
+
+    fleet.assert_fired([], "warning|critical")
+    assert {host.health().verdict for host in fleet.hosts} == {"ok"}
+
+
+def reboot(fleet, host, time):
+    """The port goes down first. It then waits for the subnet manager, and bounces once."""
+    fleet.at(time, host.write, 0, "state", "1: DOWN")
+    fleet.stop_at(time + MINUTE, host)
+    fleet.at(time + 6 * MINUTE, host.boot)
+    fleet.at(time + 7 * MINUTE, host.drop, 0)
+    fleet.at(time + 8 * MINUTE, host.write, 0, "state", "2: INIT")
+    fleet.at(time + 12 * MINUTE, host.recover, 0)
+
+
+@either_release
+def test_a_cable_that_is_pulled_warns_beside_an_empty_cage(make_fleet, as_released):
+    fleet = make_fleet(1, step=MINUTE, devices=3)
+    (host,) = fleet.hosts
+    host.write(2, "state", "1: DOWN")
+    fleet.at(10 * MINUTE, host.kernel_logs, 2, UNPLUGGED)
+    fleet.at(20 * MINUTE, host.kernel_logs, 1, UNPLUGGED)
+    fleet.at(20 * MINUTE, host.write, 1, "state", "1: DOWN")
+
+    fleet.run(21 * MINUTE)
+
+    fleet.assert_fired([("MlxLinkEvent", "node1", "mlx5_1")], "warning", as_released=as_released)
