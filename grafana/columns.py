@@ -1,7 +1,7 @@
 """Table columns: their headings, units, colours and the names of their codes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from grafana_foundation_sdk.models.dashboard import DynamicConfigValue
 
@@ -9,6 +9,10 @@ from grafana.links import TO_HOST
 from mlx_exporter.cqe.advice import BY_PAIR, advise
 from mlx_exporter.cqe.setup import BY_ERRNO, BY_FAILURE
 from mlx_exporter.cqe.status import STATUSES, hex_code
+from mlx_exporter.host.checks.catalogue import CHECKS
+
+# Otherwise an empty cell shows the text that is meant for an empty table.
+EMPTY_CELL = "-"
 
 
 @dataclass(frozen=True)
@@ -19,23 +23,35 @@ class Column:
     names: Mapping[str, str] = field(default_factory=dict)
     colours: Mapping[str, str] = field(default_factory=dict)
     fallbacks: Mapping[str, str] = field(default_factory=dict)  # Names by regular expression.
+    tints: Mapping[str, str] = field(default_factory=dict)  # Colours by regular expression.
+    alarm: str | None = None  # The colour of a count above zero.
     is_host: bool = False
 
-    def properties(self) -> list[DynamicConfigValue]:
+    def mappings(self) -> list[dict[str, object]]:
         options = {
             value: {"text": self.names.get(value, value), "color": self.colours.get(value)}
             for value in {**self.names, **self.colours}
         }
-        mappings = [{"type": "value", "options": options}] + [
-            {"type": "regex", "options": {"pattern": pattern, "result": {"text": text}}}
-            for pattern, text in self.fallbacks.items()
+        patterns = {pattern: {"text": text} for pattern, text in self.fallbacks.items()} | {
+            pattern: {"text": "$1", "color": colour} for pattern, colour in self.tints.items()
+        }
+        by_value: list[dict[str, object]] = [{"type": "value", "options": options}]
+        return (by_value if options else []) + [
+            {"type": "regex", "options": {"pattern": pattern, "result": result}}
+            for pattern, result in patterns.items()
         ]
+
+    def properties(self) -> list[DynamicConfigValue]:
+        steps = [{"color": "text", "value": None}, {"color": self.alarm, "value": 1}]
+        is_coloured = self.colours or self.tints or self.alarm
         settings = {
             "unit": self.unit,
             "decimals": 1 if self.unit == "percentunit" else None,
+            "noValue": EMPTY_CELL,
             "custom.width": self.width,
-            "mappings": options and mappings,
-            "custom.cellOptions": self.colours and {"type": "color-text"},
+            "mappings": self.mappings(),
+            "thresholds": self.alarm and {"mode": "absolute", "steps": steps},
+            "custom.cellOptions": is_coloured and {"type": "color-text"},
             "links": self.is_host and [TO_HOST],
         }
         return [DynamicConfigValue(name, value) for name, value in settings.items() if value]
@@ -54,8 +70,22 @@ def yes_or_no(heading: str) -> Column:
     return Column(heading, names={"0": "no", "1": "yes"}, colours={"0": "red", "1": "green"})
 
 
+def host_columns(with_host: bool) -> dict[str, Column]:
+    """For series from logs, which may be about another host than the one that read them."""
+    return ({"instance": replace(HOST, width=160)} if with_host else {}) | {"origin_host": ORIGIN}
+
+
 HOST = Column("Host", is_host=True)
+# Grafana leaves the column out unless a central log source has given some row this label.
+ORIGIN = Column("Origin host", width=110)
 DEVICE = Column("Device")
+ROLE = Column("Role", tints={"^(suspect.*)$": "red", "^(victim.*)$": "light-blue"})
+# For "level/check".
+CHECK_MEANING = Column(
+    "Meaning",
+    fallbacks={"^info/.*$": "No problem now."}
+    | {f"^.*/{name}$": check.meaning for name, check in CHECKS.items()},
+)
 LEVEL = Column("Level", width=90, colours={"critical": "red", "warning": "orange"})
 LAST_SEEN = Column("Last seen", "dateTimeFromNow", 145)
 STATUS = Column("Status", width=175, names={s.name: f"{s.name} ({s.code})" for s in STATUSES})

@@ -1,13 +1,16 @@
 """The CQE dashboard: failed completions by cause, device and host, and who is blamed."""
 
+from dataclasses import replace
+
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from grafana import shared
-from grafana.columns import DEVICE, HOST, LAST_SEEN, STATUS, Column
+from grafana import incident, shared
+from grafana.columns import DEVICE, HOST, LAST_SEEN, ROLE, STATUS, Column, host_columns
 from grafana.layout import build_dashboard
 from grafana.links import CQE
 from grafana.panels import Panel, listing, number
 from grafana.queries import BLAMES, NO_FLUSH, growth, last_errors, logged, or_zero
+from grafana.roles import hosts_with_role
 
 _COUNTED = "clamp_min({}, 0)".format(
     " + ".join(
@@ -64,8 +67,11 @@ def _headlines() -> list[Panel]:
 
 def _causes() -> list[Panel]:
     by = "status, syndrome, owner"
+    reporters = f"group by ({by}, instance, origin_host) ({last_errors(NO_FLUSH)})"
     accusers = f"count by (peer) ({BLAMES})"
     return [
+        incident.suspects(8),
+        incident.victims(16).height(8),
         listing(
             "By cause",
             "Errors logged in the time range, without flushes, and the team that should look "
@@ -73,48 +79,43 @@ def _causes() -> list[Panel]:
             {"status": STATUS, "syndrome": Column("Syndrome"), "owner": Column("Likely owner")},
             {
                 f"sum by ({by}) ({logged(NO_FLUSH)})": Column("Errors", "locale", 80),
-                f"count by ({by}) (group by ({by}, instance) ({last_errors(NO_FLUSH)}))": Column(
-                    "Hosts", "locale", 70
-                ),
+                f"count by ({by}) ({reporters})": Column("Hosts", "locale", 70),
                 f"max by ({by}) ({last_errors(NO_FLUSH)}) * 1000": LAST_SEEN,
             },
             sort="Errors",
+            width=10,
         ),
-        shared.suspects(6),
+        shared.blamed_hosts(9),
         listing(
             "Addresses blamed, last hour",
             "The 20 most named peers as the logs spell them, including those that run no exporter.",
             {"peer": Column("Address")},
-            {f"topk(20, {accusers})": Column("Hosts blaming it", "locale")},
-            sort="Hosts blaming it",
-            width=6,
+            {f"topk(20, {accusers})": Column("Accusers", "locale", 90)},
+            sort="Accusers",
+            width=5,
         ),
     ]
 
 
 def _comparison() -> list[Panel]:
-    labels = {"instance": HOST, "device": DEVICE}
+    counted = f"(sum by (instance, device) ({_COUNTED}) > 0)"
     return [
         shared.errors_by_status(12),
         shared.errors_by_adapters(12),
-        listing(
+        shared.most_errors(
             "Devices with most errors in logs",
-            "The top 20 in the time range, without flushes. Some programs do not name the device. "
-            "One device that stands out points at its link.",
-            labels,
-            {
-                f"topk(20, sum by (instance, device) ({logged(NO_FLUSH)}))": Column(
-                    "Errors", "locale"
-                )
-            },
-            sort="Errors",
+            "Some programs do not name the device. One that stands out points at its link.",
+            host_columns(with_host=True) | {"device": replace(DEVICE, width=90)},
+            12,
         ),
         listing(
             "Devices with most errors in hardware",
-            "The top 20 in the time range, without flushes. A host that is only in this list runs "
-            "a program whose log is not followed.",
-            labels,
-            {f"topk(20, sum by (instance, device) ({_COUNTED}) > 0)": Column("Errors", "locale")},
+            "The top 20 of each role in the time range, without flushes. The role is the host's, "
+            "and only the rules give it. A host that is only in this list runs a program whose log "
+            "is not followed.",
+            {"instance": HOST, "device": replace(DEVICE, width=90), "role": ROLE},
+            {f"topk by (role) (20, {hosts_with_role(counted)})": Column("Errors", "locale", 80)},
+            first_by="role",
             sort="Errors",
         ),
     ]

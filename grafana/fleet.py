@@ -2,18 +2,14 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from grafana import shared
-from grafana.columns import DEVICE, HOST, LEVEL, PORT_STATE, Column
+from grafana import fabric, incident, shared
+from grafana.columns import HOST, Column, host_columns
 from grafana.layout import build_dashboard
+from grafana.levels import CRITICAL_HOSTS, WARNED_HOSTS, alerts
 from grafana.links import FLEET
 from grafana.panels import Panel, graph, listing, number
-from grafana.queries import BLIND, NO_FLUSH, UP, hosts, logged, of, or_zero, rate
+from grafana.queries import BLIND, DROPPED, NO_FLUSH, PORT_STATES, UP, hosts, of, or_zero, rate
 
-_STATE = of("mlx_port_state_id")
-# An uncabled port is down by design, so only one that has been active counts.
-_DROPPED = f"({_STATE} < 4 and max_over_time({_STATE}[$__range]) >= 4)"
-_CRITICAL = of("mlx_finding_info", 'level="critical"')
-_WARNING = of("mlx_finding_info", 'level="warning"')
 _PROBE_FAILURES = of("mlx_perftest_failure_info")
 
 
@@ -25,6 +21,7 @@ def fleet_dashboard() -> Dashboard:
             "Is anything wrong?": _headlines(),
             "Where?": _places(),
             "Since when?": _history(),
+            "What do logs and probes say?": _reports(),
             "Hardware": _hardware(),
         },
     )
@@ -32,35 +29,34 @@ def fleet_dashboard() -> Dashboard:
 
 def _headlines() -> list[Panel]:
     return [
-        number("Hosts up", "Exporters that answered their last scrape.", f"sum({UP})", alarm=None),
+        incident.fleet_verdict(),
+        incident.critical_alerts(),
+        incident.critical_hosts(),
         number(
             "Hosts down",
             "Exporters that did not answer: the host or the exporter is down.",
             f"sum(1 - {UP})",
         ),
         number(
-            "Critical hosts",
-            "Hosts on which `mlx-exporter doctor` would report a critical finding now.",
-            or_zero(hosts(_CRITICAL)),
-        ),
-        number(
             "Ports dropped",
             "Ports that were active in the time range and are not now. Uncabled ones are left out.",
-            or_zero(f"count({_DROPPED})", "mlx_port_state_id"),
+            or_zero(f"count({DROPPED})", "mlx_port_state_id"),
         ),
-        shared.logged_errors(),
-        shared.hosts_with_errors(),
-        shared.probes_failing(),
         shared.blind_hosts(),
+        number("Hosts up", "Exporters that answered their last scrape.", f"sum({UP})", alarm=None),
+        incident.firing_alerts(with_host=True, width=17),
+        incident.suspects(7),
     ]
 
 
 def _places() -> list[Panel]:
     down = f"max by (instance) ({UP}) == 0"
     answered = f"max_over_time(timestamp({of('up')} == 1)[$__range:$__interval])"
-    found = f"count by (level, instance, check) ({_CRITICAL} or {_WARNING})"
     return [
-        shared.suspects(8),
+        fabric.hosts_by_rail(17),
+        fabric.rails(7),
+        fabric.bad_links(with_host=True, width=11),
+        incident.victims(8),
         listing(
             "Hosts that do not answer",
             "Up to 50, latest first. Several that went together share a rack, switch or rollout.",
@@ -71,38 +67,32 @@ def _places() -> list[Panel]:
                 )
             },
             sort="Last answer",
-            width=8,
+            width=5,
         ),
-        listing(
+        fabric.fleet_findings(12),
+        fabric.dropped_ports(12),
+    ]
+
+
+def _reports() -> list[Panel]:
+    return [
+        shared.logged_errors(8),
+        shared.hosts_with_errors(8),
+        shared.probes_failing(8),
+        shared.most_errors(
             "Hosts with most errors",
-            "The 20 hosts that logged most in the time range, without flushes. They may be "
-            "victims: look at the suspects first.",
-            {"instance": HOST},
-            {f"topk(20, sum by (instance) ({logged(NO_FLUSH)}))": Column("Errors", "locale")},
-            sort="Errors",
-            width=8,
+            "Look at the suspects first.",
+            host_columns(with_host=True),
+            12,
         ),
-        listing(
-            "Findings",
-            "Up to 50 of each level. Run `mlx-exporter doctor` on the host for the remedy.",
-            {"level": LEVEL, "instance": HOST, "check": Column("Check")},
-            {f"topk by (level) (50, {found})": None},
-            width=8,
-        ),
-        listing(
-            "Dropped ports",
-            "Up to 50 ports that were active in the time range. Down points at the cable or the "
-            "switch, init at the subnet manager.",
-            {"instance": HOST, "device": DEVICE, "port": Column("Port", width=60)},
-            {f"topk(50, max by (instance, device, port) ({_DROPPED}))": PORT_STATE},
-            width=8,
-        ),
-        shared.nic_events(with_host=True, width=8),
+        shared.blamed_hosts(12),
+        shared.nic_events(with_host=True, width=10),
         listing(
             "Failing probes",
             "Up to 50 probes whose last run measured nothing.",
             {"instance": HOST, "probe": Column("Probe"), "reason": Column("Reason")},
             {f"topk(50, max by (instance, probe, reason) ({_PROBE_FAILURES}))": None},
+            width=8,
         ),
         listing(
             "Blind spots",
@@ -110,6 +100,7 @@ def _places() -> list[Panel]:
             "go uncounted.",
             {"instance": HOST, "source": Column("Source")},
             {f"topk(50, max by (instance, source) ({BLIND}))": None},
+            width=6,
         ),
         shared.setup_failures(with_host=True),
     ]
@@ -117,31 +108,35 @@ def _places() -> list[Panel]:
 
 def _history() -> list[Panel]:
     recent = f"{of('mlx_cqe_last_error_timestamp_seconds', NO_FLUSH)} > time() - 300"
+    reporters = f"group by (status, instance, origin_host) ({recent})"
     return [
         graph(
             "Hosts in trouble",
-            "Hosts in each state. A step shows when a fault began.",
+            "Hosts in each state, and the critical alerts if the rules are loaded. A step "
+            "shows when a fault began.",
             {
                 "down": f"sum(1 - {of('up')} and on (job) "
                 'last_over_time(mlx_exporter_build_info{job=~"$job"}[1h]))',
-                "critical": or_zero(hosts(_CRITICAL)),
-                "warning": or_zero(hosts(_WARNING)),
+                "critical": or_zero(hosts(CRITICAL_HOSTS)),
+                "warning": or_zero(hosts(WARNED_HOSTS)),
                 "blind": or_zero(hosts(BLIND)),
+                "critical alerts": f"count({alerts('critical')})",
             },
-            colours={"down": "purple", "critical": "red", "warning": "yellow", "blind": "blue"},
+            colours={"down": "purple", "critical": "red", "warning": "yellow", "blind": "blue"}
+            | {"critical alerts": "dark-orange"},
             unit="none",
         ),
         graph(
             "Hosts with an error in the last 5 minutes",
             "By status, without flushes. Many hosts at once share a cause.",
-            {"{{status}}": f"count by (status) (group by (status, instance) ({recent}))"},
+            {"{{status}}": f"count by (status) ({reporters})"},
             unit="none",
             absent="None logged",
         ),
         graph(
             "Ports not active",
             "Includes uncabled ports, so look for steps and not at the level.",
-            {"ports": f"sum({_STATE} < bool 4)"},
+            {"ports": f"sum({PORT_STATES} < bool 4)"},
             unit="none",
         ),
     ]

@@ -24,4 +24,6 @@ def link(source: str, target: str) -> dashboard.DashboardLink:
         .icon("dashboard")
         .url(f"/d/{target}?{_KEPT}{hosts}")
         .keep_time(True)
+        # The SDK's default makes Grafana 12 hide the link in a menu. None leaves the key out.
+        .placement(None)  # type: ignore[arg-type]
     )

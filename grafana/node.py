@@ -3,11 +3,12 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from grafana import shared
-from grafana.columns import DEVICE, LEVEL, PHYSICAL_STATE, PORT_STATE, STATUS, Column, yes_or_no
+from grafana.columns import DEVICE, PHYSICAL_STATE, PORT_STATE, STATUS, Column, yes_or_no
 from grafana.layout import build_dashboard
 from grafana.links import NODE
-from grafana.panels import Panel, graph, listing, number
-from grafana.queries import UP, of, or_zero, polled_rate, rate
+from grafana.node_health import health_panels
+from grafana.panels import Panel, graph, listing
+from grafana.queries import of, polled_rate, rate
 
 _PORT = "{{device}}/{{port}}"
 _NO_ETHTOOL = "No ethtool counters"
@@ -18,7 +19,7 @@ def node_dashboard() -> Dashboard:
         NODE,
         "Ports, traffic, errors, congestion, PCIe, probes and exporter health of one host.",
         {
-            "Health": _health(),
+            "Health": health_panels(),
             "Ports and traffic": _ports(),
             "Errors": _errors(),
             "Congestion": _congestion(),
@@ -37,53 +38,6 @@ def _per(labels: str, metric: str) -> str:
 def _when_moving(rates: dict[str, str]) -> dict[str, str]:
     """Eight ports' worth of flat zeros would bury the one line that matters."""
     return {f"{{{{device}}}} {name}": f"sum by (device) ({r}) > 0" for name, r in rates.items()}
-
-
-def _health() -> list[Panel]:
-    findings = of("mlx_finding_info", 'level=~"critical|warning"')
-    return [
-        number(
-            "Exporter down",
-            "1 if the last scrape failed. Current values on this page are then missing.",
-            f"max(1 - {UP})",
-            width=4,
-        ),
-        number(
-            "Problems found",
-            "Warnings and critical findings that `mlx-exporter doctor` would report now.",
-            or_zero(f"count({findings})"),
-            width=4,
-        ),
-        number(
-            "Active ports",
-            "Ports that can carry traffic. Fewer than are cabled means that a link is down.",
-            f"sum({of('mlx_port_state_id')} >= bool 4)",
-            alarm=None,
-            width=4,
-        ),
-        shared.logged_errors(4),
-        shared.probes_failing().span(4),
-        number(
-            "Log sources down",
-            "Sources that cannot be read. While any is down, errors may go uncounted.",
-            f"sum(1 - {of('mlx_log_source_up')})",
-            alarm="orange",
-            absent="No logs",
-            width=4,
-        ),
-        listing(
-            "Findings",
-            "Run `mlx-exporter doctor` on the host, or open its status page, for the remedy.",
-            {
-                "level": LEVEL,
-                "check": Column("Check"),
-                "device": DEVICE,
-                "pci_address": Column("PCI address"),
-            },
-            {_per("level, check, device, pci_address", "mlx_finding_info"): None},
-        ),
-        shared.nic_events(with_host=False, width=12),
-    ]
 
 
 def _ports() -> list[Panel]:

@@ -1,6 +1,7 @@
 """The kinds of panel in use, with the settings that the SDK leaves out. Widths are of 24."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from string import ascii_uppercase
 
 from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, table, timeseries
@@ -8,13 +9,14 @@ from grafana_foundation_sdk.models import common as options
 from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from grafana.columns import Column
+from grafana.columns import EMPTY_CELL, HOST, Column
 
 Panel = stat.Panel | table.Panel | timeseries.Panel
 
 DATASOURCE = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
 # Otherwise an axis of zeros runs to 100, or to 10,000%.
 _SHORTEST_AXIS = {"percentunit": 0.01, "s": 1e-6, "none": 4, "cps": 0.1}
+_FILLED = {"type": "color-background", "mode": "basic"}
 
 
 def number(
@@ -41,6 +43,26 @@ def number(
         .decimals(0)
     )
     return _described(panel, title, description).unit("locale").span(width).height(3)
+
+
+def verdict(description: str, expr: str, *, absent: str) -> Panel:
+    """A word on its colour, for a query that gives the values of mlx_health_status."""
+    states = {"0": ("OK", "green"), "1": ("Warning", "orange"), "2": ("Critical", "red")}
+    results = {
+        value: model.ValueMappingResult(text=text, color=colour)
+        for value, (text, colour) in states.items()
+    }
+    panel = (
+        stat.Panel()
+        .with_target(_query(expr).instant())
+        .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
+        .graph_mode(options.BigValueGraphMode.NONE)
+        .color_mode(options.BigValueColorMode.BACKGROUND_SOLID)
+        .thresholds(_thresholds([model.Threshold(color="gray")]))
+        .mappings([model.ValueMap(options=results)])
+        .no_value(absent)
+    )
+    return _described(panel, "Verdict", description).unit("none").span(6).height(3)
 
 
 def graph(
@@ -82,13 +104,17 @@ def listing(
     labels: Mapping[str, Column],
     values: Mapping[str, Column | None],
     *,
+    first_by: str | None = None,
     sort: str | None = None,
     descending: bool = True,
     absent: str = "None",
     width: int = 12,
     height: int = 7,
 ) -> Panel:
-    """A row for each set of `labels`, and a column for each query in `values` that has one."""
+    """A row for each set of `labels`, and a column for each query in `values` that has one.
+
+    Rows are in the order of the label `first_by`, and then of `sort`: a heading, or a hidden field.
+    """
     panel = table.Panel().min_width(60).no_value(absent)
     panel.thresholds(_thresholds([model.Threshold(color="text")]))
     fields: dict[str, Column | None] = {"Time": None, **labels}
@@ -98,18 +124,57 @@ def listing(
     shown = {name: column for name, column in fields.items() if column}
     if len(values) > 1:
         panel.with_transformation(model.DataTransformerConfig(id_val="merge", options={}))
+    fields_by_heading = {column.heading: name for name, column in shown.items()}
+    then_by = fields_by_heading.get(sort, sort) if sort else next(iter(shown))
+    panel.with_transformation(_sorted(then_by, descending=bool(sort) and descending))
+    if first_by:
+        panel.with_transformation(_sorted(first_by))
     organize = {
         "excludeByName": {name: True for name in fields if name not in shown},
         "indexByName": {name: index for index, name in enumerate(shown)},
         "renameByName": {name: column.heading for name, column in shown.items()},
     }
     panel.with_transformation(model.DataTransformerConfig(id_val="organize", options=organize))
-    first = next(iter(shown.values())).heading
-    order = {"sort": [{"field": sort or first, "desc": bool(sort) and descending}]}
-    panel.with_transformation(model.DataTransformerConfig(id_val="sortBy", options=order))
     for column in shown.values():
         panel.override_by_name(column.heading, column.properties())
     return _described(panel, title, description).unit("string").span(width).height(height)
+
+
+def grid(
+    title: str, description: str, expr: str, cell: Column, *, absent: str, width: int
+) -> Panel:
+    """A row for each instance, highest label `rank` first, and a column for each device."""
+    matrix = {"rowField": "instance", "columnField": "device", "valueField": "Value"}
+    rename = {"renameByName": {"instance\\device": HOST.heading}}
+    panel = (
+        table.Panel()
+        .min_width(80)
+        .with_target(_query(expr).instant().format(PromQueryFormat.TABLE))
+        .thresholds(_thresholds([model.Threshold(color="transparent")]))
+        .no_value(absent)
+        .with_transformation(_sorted("device"))
+        .with_transformation(_sorted("instance"))
+        .with_transformation(_sorted("rank", descending=True))
+        .with_transformation(model.DataTransformerConfig(id_val="groupingToMatrix", options=matrix))
+        .with_transformation(model.DataTransformerConfig(id_val="organize", options=rename))
+        .override_by_name(HOST.heading, replace(HOST, width=190).properties())
+        .override_by_regexp(
+            f"/^(?!{HOST.heading}$)/",
+            [
+                model.DynamicConfigValue("mappings", cell.mappings()),
+                model.DynamicConfigValue("noValue", EMPTY_CELL),
+                model.DynamicConfigValue("custom.cellOptions", _FILLED),
+                model.DynamicConfigValue("custom.align", "center"),
+            ],
+        )
+    )
+    return _described(panel, title, description).unit("string").span(width).height(10)
+
+
+def _sorted(field: str, *, descending: bool = False) -> model.DataTransformerConfig:
+    """Grafana sorts by one field at a time, and keeps the order of equal rows."""
+    order = {"sort": [{"field": field, "desc": descending}]}
+    return model.DataTransformerConfig(id_val="sortBy", options=order)
 
 
 def _thresholds(steps: list[model.Threshold]) -> dashboard.ThresholdsConfig:

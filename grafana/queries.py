@@ -45,11 +45,22 @@ def or_zero(expr: str, witness: str = "mlx_exporter_build_info") -> str:
 
 
 def hosts(expr: str) -> str:
-    return f"count(group by (instance) ({expr}))"
+    return f"count(group by (instance, origin_host) ({expr}))"
+
+
+def labelled(expr: str, **labels: str) -> str:
+    for name, value in labels.items():
+        expr = f'label_replace({expr}, "{name}", "{value}", "", "")'
+    return expr
 
 
 # With every job chosen, `up` alone would take in all other exporters.
 UP = f'({of("up")} and on (job) last_over_time(mlx_exporter_build_info{{job=~"$job"}}[$__range]))'
+
+PORT_STATES = of("mlx_port_state_id")
+# An uncabled port is down by design, so only one that has been active counts.
+DROPPED = f"({PORT_STATES} < 4 and max_over_time({PORT_STATES}[$__range]) >= 4)"
+RAIL_MEMBERS = of("mlx:rail_member:info")
 
 _SOURCE_UP = of("mlx_log_source_up")
 BLIND = f"({_SOURCE_UP} == 0 or {of('mlx_exporter_build_info')} unless on (instance) {_SOURCE_UP})"
@@ -62,7 +73,8 @@ _OWNERS = (
     '"suspect", "$1", "instance", "(.*)"), "peer", "$1", "address", "(.*)")'
 )
 # One error can name two addresses of a peer, so each accuser is counted once.
-SUSPECTS = (
+_ACCUSERS = (
     "count by (suspect) (group by (suspect, instance, origin_host) "
     f"({BLAMES} * on (peer) group_left (suspect) {_OWNERS}))"
 )
+BLAMED = f'sum by (instance) (label_replace({_ACCUSERS}, "instance", "$1", "suspect", "(.*)"))'

@@ -2,12 +2,22 @@
 
 from dataclasses import replace
 
-from grafana.columns import DEVICE, HOST, LAST_SEEN, MEANING, SETUP_MEANING, STATUS, Column
+from grafana.columns import (
+    DEVICE,
+    HOST,
+    LAST_SEEN,
+    MEANING,
+    ROLE,
+    SETUP_MEANING,
+    STATUS,
+    Column,
+    host_columns,
+)
 from grafana.panels import Panel, graph, listing, number
 from grafana.queries import (
+    BLAMED,
     BLIND,
     NO_FLUSH,
-    SUSPECTS,
     hosts,
     in_range,
     last_errors,
@@ -16,6 +26,7 @@ from grafana.queries import (
     or_zero,
     rate,
 )
+from grafana.roles import errors_with_role, hosts_with_role
 
 
 def logged_errors(width: int = 3) -> Panel:
@@ -49,24 +60,40 @@ def blind_hosts(width: int = 3) -> Panel:
     )
 
 
-def probes_failing() -> Panel:
+def probes_failing(width: int = 3) -> Panel:
     return number(
         "Probes failing",
         "Probes whose last run measured nothing. The node's probe table gives the reason.",
         f"sum(1 - {of('mlx_perftest_success')})",
         absent="No probes",
+        width=width,
     )
 
 
-def suspects(width: int) -> Panel:
+def blamed_hosts(width: int) -> Panel:
     return listing(
-        "Suspects, last hour",
+        "Hosts blamed, last hour",
         "Hosts that others name in retry_exc_err (12) errors, even if no longer scraped. One that "
-        "many blame is the likely cause, and they are its victims. Addresses that several hosts "
-        "claim are ignored.",
-        {"suspect": Column("Suspect", is_host=True)},
-        {f"topk(20, {SUSPECTS})": Column("Hosts blaming it", "locale")},
-        sort="Hosts blaming it",
+        "many blame is the likely cause, unless it is a victim; only the rules give roles. "
+        "Addresses that several hosts claim are ignored.",
+        {"instance": HOST, "role": ROLE},
+        {f"topk by (role) (20, {hosts_with_role(BLAMED)})": Column("Accusers", "locale", 90)},
+        first_by="role",
+        sort="Accusers",
+        width=width,
+    )
+
+
+def most_errors(title: str, advice: str, labels: dict[str, Column], width: int) -> Panel:
+    errors = f"sum by ({', '.join(labels)}, role) ({errors_with_role(logged(NO_FLUSH))})"
+    return listing(
+        title,
+        "The top 20 of each role in the time range, without flushes, and victims last. Only the "
+        f"rules give roles: without them, any of these may be a victim. {advice}",
+        labels | {"role": ROLE},
+        {f"topk by (role) (20, {errors})": Column("Errors", "locale", 80)},
+        first_by="role",
+        sort="Errors",
         width=width,
     )
 
@@ -102,7 +129,7 @@ def errors_by_adapters(width: int) -> Panel:
 
 
 def latest_errors(*, with_host: bool) -> Panel:
-    labels = ({"instance": replace(HOST, width=160)} if with_host else {}) | {
+    labels = host_columns(with_host) | {
         "device": replace(DEVICE, width=90),
         "status": STATUS,
         "syndrome": Column("Syndrome", width=90),
@@ -130,7 +157,7 @@ def latest_errors(*, with_host: bool) -> Panel:
 
 
 def setup_failures(*, with_host: bool) -> Panel:
-    labels = ({"instance": replace(HOST, width=160)} if with_host else {}) | {
+    labels = host_columns(with_host) | {
         "device": replace(DEVICE, width=90),
         "failure": Column("Failure", width=175),
         "errno": Column("Errno", width=110),
@@ -151,8 +178,8 @@ def setup_failures(*, with_host: bool) -> Panel:
 
 
 def nic_events(*, with_host: bool, width: int) -> Panel:
-    labels = ({"instance": HOST} if with_host else {}) | {
-        "device": DEVICE,
+    labels = host_columns(with_host) | {
+        "device": replace(DEVICE, width=90),
         "event": Column("Event"),
     }
     events = in_range("mlx_nic_last_event_timestamp_seconds")

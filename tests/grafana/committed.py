@@ -29,3 +29,31 @@ def queries_of(panel):
 def interpolate(expr, **variables):
     values = _VARIABLES | variables
     return re.sub(r"\$([a-z_]+)", lambda match: values[match[1]], expr)
+
+
+def panel_of(name, title):
+    (panel,) = (panel for panel in panels_of(DASHBOARDS[name]) if panel["title"] == title)
+    return panel
+
+
+def steps_of(panel, kind):
+    return [step["options"] for step in panel.get("transformations", ()) if step["id"] == kind]
+
+
+def in_order(panel, rows):
+    """Rows of labels and a "Value", as the panel's transformations sort them."""
+    for step in steps_of(panel, "sortBy"):
+        (by,) = step["sort"]
+        rows = sorted(rows, key=lambda row, by=by: row.get(by["field"], ""), reverse=by["desc"])
+    return rows
+
+
+def colour_of(stat, value):
+    settings = stat["fieldConfig"]["defaults"]
+    base, *steps = settings["thresholds"]["steps"]
+    if value is None:
+        return base["color"]
+    for mapping in settings.get("mappings", ()):
+        if result := mapping["options"].get(f"{value:g}"):
+            return result["color"]
+    return [base, *(step for step in steps if value >= step["value"])][-1]["color"]

@@ -3,15 +3,19 @@
 import random
 import shlex
 import sys
+import time
+from functools import partial
 from pathlib import Path
 
 import pytest
+import yaml
 
 from benchmarks.make_sysfs import device_files
 from tests.host.trees import add_card, write_files
 from tests.parse.samples import case, dump, lines
 from tests.perftest.rig import GOOD_RUN, Rig
 from tests.support.exporter import Exporter, append, following
+from tests.support.paths import RULE_FILES
 from tests.support.prometheus import Prometheus
 from tests.support.waiting import wait_until_equal
 
@@ -29,17 +33,18 @@ _EVERYDAY = {
 }
 _TROUBLE = (
     *("counters/symbol_error", "counters/port_rcv_errors", "counters/link_error_recovery"),
-    *("counters/link_downed", "hw_counters/local_ack_timeout_err"),
-    *("hw_counters/packet_seq_err", "hw_counters/rnr_nak_retry_err"),
+    *("hw_counters/local_ack_timeout_err", "hw_counters/packet_seq_err"),
+    "hw_counters/rnr_nak_retry_err",
 )
 SHARED_ADDRESS = "192.0.2.99"
+_PAGES = ("MlxCqePeerDown", "MlxLinkFlapping", "MlxRailDown")
 
 
-def retry_exceeded(peer, gid):
+def retry_exceeded(peer, gid=None, host="gpu"):
     return lines(
-        f"gpu:1:2 [1] transport/net_ib/p2p.cc:648 NCCL WARN NET/IB: Got completion from peer "
+        f"{host}:1:2 [1] transport/net_ib/p2p.cc:648 NCCL WARN NET/IB: Got completion from peer "
         f"{peer}<40554> with status=IBV_WC_RETRY_EXC_ERR(12) opcode=IBV_WC_RDMA_WRITE(1) "
-        f"vendor_err=129 localGid ::ffff:203.0.113.1 remoteGids::ffff:{gid} hca mlx5_0"
+        f"vendor_err=129 localGid ::ffff:203.0.113.1 remoteGids::ffff:{gid or peer} hca mlx5_0"
     )
 
 
@@ -56,13 +61,13 @@ def _stand_in_for_perftest(folder):
 class Host(Exporter):
     """Two cabled cards and an uncabled one."""
 
-    def __init__(self, directory, number, *, probes=(), logs=()):
-        config = following(directory / "*.log")
+    def __init__(self, directory, number, *, probes=(), logs=(), expect=(), scope="local"):
+        config = following(directory / "*.log", scope=scope)
         config["logs"] += logs
         config |= {
             "hostname": f"node{number}",
             "collectors": {"ethtool_interval": "1s"},
-            "expect": [{"active_ports": 2}],
+            "expect": list(expect),
             "probes": [
                 {"name": test, "test": test, "device": "mlx5_0"}
                 | {"interval": "5s", "timeout": "4s", "skip_when_busy": False}
@@ -100,10 +105,37 @@ class Host(Exporter):
             file.seek(0)
             file.write(f"{value}\n")
 
+    def lose_port(self, card):
+        write_files(self.cards[card], {"ports/1/state": "1: DOWN"})
+
     def carry_traffic(self):
         for card in (0, 1):
             for counter, amount in _EVERYDAY.items():
                 self.count(counter, amount // (card + 1), card)
+
+
+class Bare(Prometheus):
+    """Has no rules, and sees no more than exporters of the previous release would give it."""
+
+    def __init__(self, directory, exporters):
+        super().__init__(directory, exporters)
+        new = "mlx_health_status;.*|mlx_link_over_threshold;.*|mlx_finding_info;(link_|probe_).*"
+        drop = {"action": "drop", "source_labels": ["__name__", "check"], "regex": new}
+        self.config["scrape_configs"][0]["metric_relabel_configs"] = [drop]
+
+
+class Impatient(Prometheus):
+    """Has the shipped rules, except that a rail's alert does not wait."""
+
+    def __init__(self, directory, exporters):
+        copies = [directory / path.name for path in RULE_FILES]
+        super().__init__(directory, exporters, rule_files=copies)
+        for path, copy in zip(RULE_FILES, copies, strict=True):
+            rules = yaml.safe_load(path.read_text())
+            for rule in (rule for group in rules["groups"] for rule in group["rules"]):
+                if rule.get("alert") == "MlxRailDown":
+                    rule.pop("for", None)
+            copy.write_text(yaml.safe_dump(rules))
 
 
 class Site:
@@ -112,21 +144,61 @@ class Site:
     def __init__(self, start):
         nowhere = {"name": "storage", "type": "file", "paths": ["/nonexistent/storage.log"]}
         self.first = start(Host, 1, probes=list(_CAPTURES))
-        self.second = start(Host, 2, logs=[nowhere])
+        self.second = start(Host, 2, logs=[nowhere], expect=[{"active_ports": 2}])
         self.doomed = start(Host, 3)
-        self.prometheus = start(Prometheus, [self.first, self.second, self.doomed])
-        self._wait_for("count(count_over_time(mlx_exporter_build_info[1h]) > 1)", 3)
+        self.flapping = start(Host, 4)
+        self.rail = [start(Host, number) for number in (5, 6, 7)]
+        self.central = start(Host, 8, scope="central")
+        self.hosts = [self.first, self.second, self.doomed, self.flapping, *self.rail, self.central]
+        self.prometheus = start(Impatient, self.hosts)
+        self.bare = start(Bare, self.hosts)
+        self._wait_for("count(count_over_time(mlx_exporter_build_info[1h]) > 2)", len(self.hosts))
+        self.calm_time = time.time()
 
     def suffer(self):
-        """One host dies and the others blame it; one of them also loses a port."""
+        """Three incidents at once, and lesser faults that give every panel something to show."""
+        self._kill_a_host()
+        self._ruin_a_cable()
+        self._drop_a_rail()
+        self._add_lesser_faults()
+        self._wait_for("sum(mlx_cqe_errors_total)", 33)
+        self._wait_for("sum(up)", len(self.hosts) - 1)
+        for name in _PAGES:
+            self.prometheus.wait_for_series(f'ALERTS{{alertname="{name}", alertstate="firing"}}')
+        self.paged_time = time.time()
+
+    def _kill_a_host(self):
+        """It has one accuser, which names two of its addresses."""
         self.doomed.stop()
         blame = retry_exceeded("192.0.2.3", "198.51.100.3")
         flush = blame.replace("RETRY_EXC_ERR(12)", "WR_FLUSH_ERR(5)")
-        append(self.first.job_log, blame * 3 + flush * 4 + lines(dump()))
-        append(self.second.job_log, blame + retry_exceeded(SHARED_ADDRESS, SHARED_ADDRESS))
-        append(self.second.job_log, lines("mlx5_core 0000:11:00.0 ib1: Link down"))
+        append(self.first.job_log, blame * 9 + flush * 4)
+
+    def _ruin_a_cable(self):
+        """Its host logs fewer errors than its victims, one of which runs no exporter."""
+        self.flapping.count("counters/link_downed", 4, card=1)
+        self.flapping.count("counters/symbol_error", 5000, card=1)
+        append(self.flapping.job_log, retry_exceeded("203.0.113.7"))
+        append(self.second.job_log, retry_exceeded("192.0.2.4") * 3)
+        append(self.central.job_log, retry_exceeded("192.0.2.4", host="node9") * 5)
+
+    def _drop_a_rail(self):
+        """Its members blame each other or a stranger, and a host on another switch blames one."""
+        for host in self.rail:
+            host.lose_port(0)
+        append(self.rail[0].job_log, retry_exceeded("192.0.2.6") * 4)
+        append(self.central.job_log, retry_exceeded("203.0.113.8", host="node7") * 3)
+        append(self.central.job_log, retry_exceeded("192.0.2.6", host="node10") * 2)
+
+    def _add_lesser_faults(self):
+        append(self.first.job_log, lines(dump()))
+        append(self.second.job_log, retry_exceeded(SHARED_ADDRESS))
+        now, link_down = time.strftime("%b %e %T"), "mlx5_core 0000:11:00.0 ib1: Link down"
+        append(self.second.job_log, lines(link_down))
         append(self.second.job_log, case("modifyqp-03"))
-        write_files(self.second.cards[1], {"ports/1/state": "1: DOWN"})
+        append(self.central.job_log, lines(f"{now} node9 kernel: {link_down}"))
+        append(self.central.job_log, case("modifyqp-03"))
+        self.second.lose_port(1)
         write_files(self.first.cards[0] / "device", {"aer_dev_correctable": "TOTAL_ERR_COR 2"})
         for host, errors, flushes in ((self.first, 9, 4), (self.second, 3, 1)):
             host.count("hw_counters/req_cqe_error", errors)
@@ -135,8 +207,7 @@ class Site:
         self.first.count("hw_counters/resp_cqe_error", 1)
         for counter in _TROUBLE:
             self.first.count(counter, 1)
-        self._wait_for("sum(mlx_cqe_errors_total)", 10)
-        self._wait_for("sum(up)", 2)
 
     def _wait_for(self, expr, value):
-        wait_until_equal(lambda: self.prometheus.query(expr), [({}, value)], expr)
+        for server in (self.prometheus, self.bare):
+            wait_until_equal(partial(server.query, expr), [({}, value)], expr)

@@ -9,10 +9,13 @@ import yaml
 
 from grafana.generate import generate
 from tests.grafana.committed import DASHBOARDS, FILES, interpolate, panels_of, queries_of
-from tests.support.paths import ROOT
+from tests.support.paths import ROOT, RULE_FILES
 
-# These say which jobs are the exporter's and whose an address is, whichever hosts are chosen.
-LOOKUPS = {"mlx_exporter_build_info", "mlx_host_address_info"}
+# These say what is known of other hosts than the chosen ones, such as whose an address is.
+LOOKUPS = {
+    *("mlx_exporter_build_info", "mlx_host_address_info", "ALERTS_FOR_STATE"),
+    *("mlx:rail_member:info", "mlx:cqe_suspect:hosts", "mlx:cqe_victim:info"),
+}
 
 
 @pytest.fixture(params=DASHBOARDS)
@@ -74,14 +77,21 @@ def test_queries_are_valid_and_follow_the_job_and_instance_variables(panels):
         assert found, expr
         for selector in found:
             matchers = {(matcher.name, matcher.value) for matcher in selector.matchers.matchers}
-            assert ("job", "$job") in matchers, expr
-            assert ("instance", "$instance") in matchers or selector.name in LOOKUPS, expr
+            follows_instance = ("instance", "$instance") in matchers
+            is_of_no_host = selector.name == "ALERTS" and ("instance", "") in matchers
+            assert matchers & {("job", "$job"), ("job", "$job|")}, expr
+            assert follows_instance or is_of_no_host or selector.name in LOOKUPS, expr
 
 
-def test_queries_need_no_rules(panels):
+def test_recorded_series_are_ones_that_the_shipped_rules_record(panels):
     names = {s.name for panel in panels for expr in queries_of(panel) for s in selectors(expr)}
+    recorded = re.findall(r"- record: (\S+)", "".join(path.read_text() for path in RULE_FILES))
 
-    assert {name for name in names if not re.fullmatch(r"up|(mlx|process)_\w+", name)} == set()
+    assert {name for name in names if ":" in name} <= set(recorded)
+
+
+def test_grafana_12_shows_the_links_and_does_not_put_them_in_a_menu(dashboard):
+    assert [link.get("placement") for link in dashboard["links"]] == [None, None]
 
 
 def test_each_dashboard_links_to_the_others(dashboard):

@@ -6,9 +6,19 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.grafana.committed import DASHBOARDS, interpolate, panels_of, queries_of
+from tests.grafana.committed import (
+    DASHBOARDS,
+    interpolate,
+    panel_of,
+    panels_of,
+    steps_of,
+)
 from tests.grafana.incident import SHARED_ADDRESS, Site
+from tests.grafana.reading import ask, colours, headlines, read, table
 from tests.support.waiting import wait_for, wait_until_equal
+
+CRITICAL_ALERTS = 'ALERTS{severity="critical", alertstate="firing"}'
+HOST_AND_ROLE = "instance", "origin_host", "role"
 
 
 @pytest.fixture(scope="module")
@@ -25,59 +35,56 @@ def site(tmp_path_factory):
         yield site
 
 
-def read(site, name, title, *labels, **variables):
-    """The first query of a panel, by the values of `labels`."""
-    (panel,) = (panel for panel in panels_of(DASHBOARDS[name]) if panel["title"] == title)
-    result = site.prometheus.query(interpolate(queries_of(panel)[0], **variables))
-    return {tuple(found.get(label) for label in labels): value for found, value in result}
+def choices(site, name):
+    hosts = site.first, site.second, site.flapping, site.rail[0], site.central
+    return [host.address for host in hosts] if name == "node" else [".+"]
 
 
-def headlines(site, name, **variables):
-    return {
-        panel["title"]: read(site, name, panel["title"], **variables).get(())
-        for panel in panels_of(DASHBOARDS[name])
-        if panel["type"] == "stat"
-    }
-
-
-def labels_shown(panel, target):
-    legend = re.findall(r"\{\{(\w+)\}\}", target.get("legendFormat", ""))
-    steps = panel.get("transformations", ())
-    columns = [name for step in steps for name in step["options"].get("renameByName", ())]
-    return {name for name in legend + columns if not name.startswith("Value")}
+def labels_shown(panel):
+    legends = "".join(target.get("legendFormat", "") for target in panel["targets"])
+    columns = [name for step in steps_of(panel, "organize") for name in step["renameByName"]]
+    if steps_of(panel, "groupingToMatrix"):
+        columns = ["instance", "device", "rank"]
+    names = re.findall(r"\{\{(\w+)\}\}", legends) + columns
+    return {name for name in names if not name.startswith("Value")}
 
 
 @pytest.mark.parametrize("name", DASHBOARDS)
 def test_every_query_gives_data_with_the_labels_that_its_panel_shows(site, name):
-    choices = [site.first.address, site.second.address] if name == "node" else [".+"]
-
-    def ask(target):
-        return [series for instance in choices for series in ask_about(target, instance)]
-
-    def ask_about(target, instance):
-        query, now = interpolate(target["expr"], instance=instance), time.time()
-        if target.get("instant"):
-            return site.prometheus.api("query", query=query)["result"]
-        span = {"start": now - 60, "end": now, "step": 1}
-        return site.prometheus.api("query_range", query=query, **span)["result"]
-
-    def lacks(panel):
-        results = [ask(target) for target in panel["targets"]]
-        found = {label for result in results for series in result for label in series["metric"]}
-        shown = {label for target in panel["targets"] for label in labels_shown(panel, target)}
-        empty = [
-            t["expr"] for t, result in zip(panel["targets"], results, strict=True) if not result
-        ]
-        return empty + sorted(shown - found)
+    def faults(panel):
+        results = {
+            target["expr"]: [
+                s for host in choices(site, name) for s in ask(site.prometheus, target, host)
+            ]
+            for target in panel["targets"]
+        }
+        found = {label for result in results.values() for s in result for label in s["metric"]}
+        # Only a link that flaps with its whole rail has a role.
+        missing = (
+            labels_shown(panel) - found - ({"role"} if panel["title"] == "Bad links" else set())
+        )
+        stray = found - labels_shown(panel) if panel["type"] == "table" else set()
+        return [expr for expr, result in results.items() if not result] + sorted(missing | stray)
 
     waiting = panels_of(DASHBOARDS[name])
 
-    def still_lacking():
-        lacking = [(panel, what) for panel in waiting if (what := lacks(panel))]
-        waiting[:] = [panel for panel, _ in lacking]
-        return {panel["title"]: what for panel, what in lacking}
+    def still_faulty():
+        faulty = [(panel, what) for panel in waiting if (what := faults(panel))]
+        waiting[:] = [panel for panel, _ in faulty]
+        return {panel["title"]: what for panel, what in faulty}
 
-    wait_until_equal(still_lacking, {}, "what the panels lack")
+    wait_until_equal(still_faulty, {}, "the panels' faults")
+
+
+@pytest.mark.parametrize("name", DASHBOARDS)
+def test_only_panels_that_say_so_are_empty_without_rules_and_new_metrics(site, name):
+    def has_data(panel):
+        return any(ask(site.bare, panel["targets"][0], host) for host in choices(site, name))
+
+    panels = panels_of(DASHBOARDS[name])
+    warned = {p["title"] for p in panels if "Needs the alert rules" in p["description"]}
+
+    wait_until_equal(lambda: {p["title"] for p in panels if not has_data(p)}, warned)
 
 
 @pytest.mark.parametrize("name", DASHBOARDS)
@@ -89,75 +96,209 @@ def test_variables_offer_the_job_and_every_host(site, name):
             match = {"match[]": interpolate(series)}
             offered[variable["name"]] = set(site.prometheus.api(f"label/{label}/values", **match))
 
-    hosts = {host.address for host in (site.first, site.second, site.doomed)}
+    hosts = {host.address for host in site.hosts}
     assert offered == {"job": {"mlx-exporter"}, "instance": hosts}
 
 
 def test_fleet_headlines(site):
     expected = {
-        "Hosts up": 2,
+        "Verdict": 2,
+        "Critical hosts": 3,  # One by its alert, one by its finding, and one by both.
+        "Hosts up": 7,
         "Hosts down": 1,
-        "Critical hosts": 1,
-        "Ports dropped": 1,
-        "Logged errors": 6,
-        "Hosts with errors": 2,
+        "Ports dropped": 4,
+        "Logged errors": 29,
+        "Hosts with errors": 7,
         "Probes failing": 1,
         "Blind hosts": 1,
     }
 
-    wait_until_equal(lambda: headlines(site, "fleet"), expected)
-
-
-def test_cqe_headlines(site):
-    expected = {
-        "Logged errors": 6,
-        "Counted by adapters": 8,
-        "Hosts with errors": 2,
-        "Logged flushes": 4,
-        "Blind hosts": 1,
-    }
-
-    wait_until_equal(lambda: headlines(site, "cqe"), expected)
-
-
-@pytest.mark.parametrize(
-    ("host", "expected"),
-    [
-        ("first", {"Exporter down": 0, "Active ports": 2, "Logged errors": 4, "Probes failing": 1}),
-        ("second", {"Problems found": 1, "Active ports": 1, "Log sources down": 1}),
-        ("doomed", {"Exporter down": 1, "Problems found": None, "Logged errors": None}),
-    ],
-)
-def test_node_headlines_are_of_the_chosen_host(site, host, expected):
     def shown():
-        found = headlines(site, "node", instance=getattr(site, host).address)
+        found = headlines(site.prometheus, "fleet")
         return {title: found[title] for title in expected}
 
     wait_until_equal(shown, expected)
 
 
-def test_a_dead_host_is_the_one_suspect_and_a_shared_address_blames_nobody(site):
-    assert (SHARED_ADDRESS,) in read(site, "cqe", "Addresses blamed, last hour", "peer")
-    assert read(site, "fleet", "Suspects, last hour", "suspect") == {(site.doomed.address,): 2}
+def test_sound_hosts_were_green_before_the_incident_whatever_their_info_findings(site):
+    sound = "|".join(host.address for host in site.hosts[2:])
+    shown = colours(site.prometheus, "fleet", at=site.calm_time, instance=sound)
+
+    assert {title for title, colour in shown.items() if colour != "green"} == {
+        "Hosts up",
+        "Probes failing",
+    }
+
+
+@pytest.mark.parametrize("name", ["fleet", "node"])
+def test_the_verdict_is_red_for_each_host_that_an_alert_or_a_finding_calls_critical(site, name):
+    for host in (site.doomed, site.flapping, site.second, *site.rail):
+        assert colours(site.prometheus, name, instance=host.address)["Verdict"] == "red"
+
+
+def test_a_rail_turns_the_fleet_red_whichever_hosts_are_chosen_but_not_a_node_outside_it(site):
+    fleet = colours(site.prometheus, "fleet", instance=site.first.address)
+    node = colours(site.prometheus, "node", instance=site.first.address)
+
+    assert (fleet["Verdict"], fleet["Critical alerts"], node["Verdict"]) == ("red", "red", "orange")
+
+
+def test_without_rules_findings_turn_the_fleet_red_and_what_is_unknown_is_not_green(site):
+    shown = colours(site.bare, "fleet")
+
+    assert (shown["Verdict"], shown["Critical hosts"]) == ("red", "red")
+    assert shown["Critical alerts"] == "text"
+    assert colours(site.bare, "fleet", instance=site.doomed.address)["Verdict"] == "orange"
+    assert colours(site.bare, "node", instance=site.doomed.address)["Verdict"] == "gray"
+
+
+def test_critical_alerts_are_counted_and_lead_the_others(site):
+    now = site.paged_time
+    firing = site.prometheus.api("query", query=CRITICAL_ALERTS, time=now)["result"]
+    columns = "alertname", "instance", "device"
+    rows = read(site.prometheus, "fleet", "Firing alerts", *columns, at=now)
+
+    assert read(site.prometheus, "fleet", "Critical alerts", at=now) == {(): len(firing)}
+    assert set(list(rows)[: len(firing)]) >= {
+        ("MlxCqePeerDown", site.doomed.address, None),
+        ("MlxLinkFlapping", site.flapping.address, "mlx5_1"),
+        ("MlxRailDown", None, "mlx5_0"),
+    }
+
+
+def test_the_suspects_are_the_dead_and_the_flapping_host_and_no_member_of_the_rail(site):
+    expected = {(site.flapping.address,): 2, (site.doomed.address,): 1}
+
+    wait_until_equal(lambda: read(site.prometheus, "fleet", "Suspects", "instance"), expected)
+
+
+def victims(site):
+    rail, cable = "victim of rail mlx5_0", f"victim of {site.flapping.address}"
+    return {
+        (site.first.address, None, f"victim of {site.doomed.address}"): 9,
+        (site.second.address, None, cable): 4,
+        (site.central.address, "node9", cable): 5,
+        (site.rail[0].address, None, rail): 4,
+        (site.central.address, "node10", rail): 2,
+    }
+
+
+def test_victims_are_listed_with_their_cause(site):
+    members = {(host.address, None, "victim of rail mlx5_0") for host in site.rail}
+
+    wait_until_equal(
+        lambda: set(read(site.prometheus, "fleet", "Victims", *HOST_AND_ROLE)),
+        members | set(victims(site)),
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "title"),
+    [("fleet", "Hosts with most errors"), ("cqe", "Devices with most errors in logs")],
+)
+@pytest.mark.parametrize("later", [0, 1800], ids=["now", "after the rules let go"])
+def test_victims_have_most_errors_yet_are_marked_and_come_last(site, name, title, later):
+    def shown():
+        return read(site.prometheus, name, title, *HOST_AND_ROLE, at=time.time() + later)
+
+    # A victim's remote access error is its own.
+    own = {(site.flapping.address, None, "suspect"): 1, (site.first.address, None, "unknown"): 1}
+    by_name = {(site.central.address, "node7", "victim of rail mlx5_0"): 3}
+
+    wait_until_equal(shown, own | victims(site) | by_name)
+    assert list(shown())[:2] == list(own)
+
+
+def test_bad_links_are_ranked_and_those_of_older_exporters_are_shown_unjudged(site):
+    for server, level in (site.prometheus, "critical"), (site.bare, "unjudged"):
+        rows = read(server, "fleet", "Bad links", "level", "instance", "device", "counter")
+
+        assert list(rows.items())[:2] == [
+            ((level, site.flapping.address, "mlx5_1", "symbol_error"), 5000),
+            ((level, site.flapping.address, "mlx5_1", "link_downed"), 4),
+        ]
+
+
+def test_the_grid_has_only_faulty_hosts_worst_first_and_tells_a_rail_from_a_cable(site):
+    overrides = panel_of("fleet", "Hosts by rail")["fieldConfig"]["overrides"]
+    (states,) = next(
+        p["value"] for o in overrides for p in o["properties"] if p["id"] == "mappings"
+    )
+    grid = {}
+    for cell in table(site.prometheus, "fleet", "Hosts by rail"):
+        state = states["options"][f"{cell['Value']:g}"]["text"]
+        grid.setdefault(cell["instance"], []).append(state)
+    grid.pop(site.first.address, None)  # A warning, once its failing probe has run.
+
+    assert list(grid.items()) == [
+        (site.flapping.address, ["ok", "critical", "unused"]),
+        (site.second.address, ["ok", "down", "unused"]),
+        *sorted((host.address, ["rail outage", "ok", "unused"]) for host in site.rail),
+    ]
+
+
+def test_cqe_headlines(site):
+    expected = {
+        "Logged errors": 29,
+        "Counted by adapters": 8,
+        "Hosts with errors": 7,
+        "Logged flushes": 4,
+        "Blind hosts": 1,
+    }
+
+    wait_until_equal(lambda: headlines(site.prometheus, "cqe"), expected)
+
+
+@pytest.mark.parametrize(
+    ("host", "expected"),
+    [
+        (
+            "first",
+            {"Exporter down": 0, "Active ports": 2, "Logged errors": 10, "Probes failing": 1},
+        ),
+        ("second", {"Problems found": 2, "Active ports": 1, "Log sources down": 1}),
+        ("doomed", {"Exporter down": 1, "Problems found": None, "Logged errors": None}),
+    ],
+)
+def test_node_headlines_are_of_the_chosen_host(site, host, expected):
+    def shown():
+        found = headlines(site.prometheus, "node", instance=getattr(site, host).address)
+        return {title: found[title] for title in expected}
+
+    wait_until_equal(shown, expected)
+
+
+def test_blame_is_counted_without_rules_and_a_shared_address_blames_nobody(site):
+    assert (SHARED_ADDRESS,) in read(site.bare, "cqe", "Addresses blamed, last hour", "peer")
+    assert read(site.bare, "fleet", "Hosts blamed, last hour", "instance") == {
+        (site.doomed.address,): 1,
+        (site.flapping.address,): 2,
+        (site.rail[1].address,): 2,
+    }
 
 
 def test_a_first_burst_counts_in_full(site):
-    assert read(site, "cqe", "By cause", "status", "syndrome", "owner") == {
-        ("retry_exc_err", "0x15", "fabric"): 5,
+    assert read(site.prometheus, "cqe", "By cause", "status", "syndrome", "owner") == {
+        ("retry_exc_err", "0x15", "fabric"): 28,
         ("rem_access_err", "0x13", "application"): 1,
     }
 
 
 def test_a_setup_failure_shows_with_its_host_and_cause(site):
     wait_until_equal(
-        lambda: list(read(site, "fleet", "Set-up failures", "instance", "cause")),
-        [(site.second.address, "modify_qp_failed/ETIMEDOUT")],
+        lambda: set(
+            read(site.prometheus, "fleet", "Set-up failures", "instance", "origin_host", "cause")
+        ),
+        {
+            (site.second.address, None, "modify_qp_failed/ETIMEDOUT"),
+            (site.central.address, "gpu-3", "modify_qp_failed/ETIMEDOUT"),
+        },
     )
 
 
 def test_errors_from_before_the_time_range_are_left_out(site):
-    wait_for(lambda: site.prometheus.query("count(mlx_cqe_errors_total offset 3s) == 4"))
+    wait_for(lambda: site.prometheus.query("count(mlx_cqe_errors_total offset 3s) == 9"))
 
     last_seconds = {"__range": "3s", "__range_s": "3"}
-    assert read(site, "fleet", "Logged errors", **last_seconds) == {(): 0}
-    assert read(site, "fleet", "Hosts with errors", **last_seconds) == {(): 0}
+    assert read(site.prometheus, "fleet", "Logged errors", **last_seconds) == {(): 0}
+    assert read(site.prometheus, "fleet", "Hosts with errors", **last_seconds) == {(): 0}
