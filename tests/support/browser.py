@@ -1,6 +1,5 @@
 """Headless Chromium, driven through its DevTools pipe."""
 
-import base64
 import itertools
 import json
 import os
@@ -99,12 +98,6 @@ class Browser:
         }}""")
         self._call("Input.dispatchTouchEvent", type="touchStart", touchPoints=[{"x": x, "y": y}])
         self._call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
-
-    def screenshot(self, path):
-        """Of the whole page."""
-        clip = {**self._call("Page.getLayoutMetrics")["cssContentSize"], "scale": 1}
-        image = self._call("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)
-        path.write_bytes(base64.b64decode(image["data"]))
 
     def _call(self, method, **parameters):
         request = {"id": next(self._numbers), "method": method, "params": parameters}

@@ -1,5 +1,6 @@
 """What the page says of the host: its verdict, findings, links and probes."""
 
+import asyncio
 import re
 import shutil
 import time
@@ -7,8 +8,8 @@ from calendar import timegm
 
 import pytest
 
+from mlx_exporter.perftest.turn import host_turn
 from tests.host.trees import hanging, write_files
-from tests.perftest.rig import Rig
 from tests.support.exporter import following
 from tests.web.incident import change, health, wait_for_probe
 
@@ -98,16 +99,18 @@ def test_devices_that_hang_or_have_gone_keep_a_row(exporter, sysfs, cards, brows
     assert re.fullmatch(rf"mlx5_2 gone 0000:12:00.0 Since {WHEN}\.", rows[1])
 
 
-def test_a_probe_that_is_always_skipped_says_why(tmp_path, monkeypatch, start_exporter, browser):
-    with monkeypatch.context() as patch:
-        rig = Rig(tmp_path, patch)
-    rig.play()
-    # The exporter itself keeps the CPUs above this.
-    config = {"probes": [{"name": "rail0", "device": "mlx5_0", "interval": "1s"}]}
-    exporter = start_exporter({**config, "busy": {"cpu_ratio": 0}}, sysfs=rig.sysfs, env=rig.env)
-    wait_for_probe(exporter, "mlx_perftest_skips_total")
+def test_a_probe_that_is_always_skipped_says_why(sysfs, cards, start_exporter, browser):
+    entry = {"name": "rail0", "device": "mlx5_0", "interval": "1s", "timeout": "1s"}
 
-    (probe,) = browser.open(exporter.url).texts("#probes article")
+    async def while_another_has_the_turn():
+        async with host_turn(sysfs, 0):
+            exporter = start_exporter({"probes": [entry]}, sysfs=sysfs)
+            wait_for_probe(exporter, "mlx_perftest_skips_total")
+            return [
+                browser.open(exporter.url).text("#probes article"),
+                browser.open(exporter.restart().url).text("#probes article"),
+            ]
 
-    assert probe.startswith("rail0 skipped")
-    assert re.search(rf"Skipped at {WHEN}, as the CPUs were busy", probe)
+    for probe in asyncio.run(while_another_has_the_turn()):
+        assert probe.startswith("rail0 skipped")
+        assert re.search(rf"Skipped at {WHEN}, as another probe was running", probe)
