@@ -15,10 +15,12 @@ from mlx_exporter.host.history import History, Watch
 from mlx_exporter.host.reader import HostReader
 from mlx_exporter.host.snapshot import Snapshot
 from mlx_exporter.perftest import report
+from mlx_exporter.perftest.result import Failure
 from mlx_exporter.perftest.schedule import Scheduler
 from mlx_exporter.store.state import Changes, EventLabels, State
 
 _WATCH_KEY = "last"
+_OF_SETUP = ("perftest_missing", "memlock", "no_such_device", "refused_by_peer")
 
 
 class Inputs(NamedTuple):
@@ -118,8 +120,9 @@ def _of_probes(scheduler: Scheduler) -> Iterator[Finding]:
         if result and (grade := report.grade(probe, result)) in ("failed", "slow"):
             what = "failed" if grade == "failed" else "was slow"
             measured = report.measured(probe, result)
+            is_setup = isinstance(result.outcome, Failure) and result.outcome.reason in _OF_SETUP
             yield Finding(
-                "probe_failed",
+                "probe_cannot_run" if is_setup else "probe_failed",
                 "warning",
                 f"Probe {probe.name}, {report.path(probe)}, {what}: {measured}.",
                 f"Run it for a diagnosis: `mlx-exporter probe --config.file FILE {probe.name}`.",

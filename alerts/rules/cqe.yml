@@ -308,7 +308,7 @@ groups:
             or mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", origin_host=""} > time() - 900
             or mlx_perftest_last_run_timestamp_seconds > time() - 900
               and on (instance, probe) mlx_perftest_failure_info{reason="completion_error"}
-            or mlx_host_address_info and on (address) label_replace(
+            or mlx_host_address_info{address!~".*[.:].*"} and on (address) label_replace(
               mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", origin_host!=""} > time() - 900,
               "address", "$1", "origin_host", "([^.]+).*"
             )

@@ -34,7 +34,8 @@ groups:
             /d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       # On a host with no working port, sockets are all that there is. A central source's own ports
-      # say nothing of the hosts whose logs it reads, so those are found by name.
+      # say nothing of the hosts whose logs it reads, so those are found by name; reading GIDs and
+      # LIDs too would double the cost.
       - alert: MlxSocketFallback
         expr: |
           max without (device, errno) (
@@ -47,7 +48,7 @@ groups:
               producer="nccl", failure=~"no_device|verbs_library_missing", origin_host!=""
             }
             and on (origin_host) label_replace(
-              mlx_host_address_info and on (job, instance) mlx_port_state_id >= 4,
+              mlx_host_address_info{address!~".*:.*"} and on (job, instance) mlx_port_state_id >= 4,
               "origin_host", "$1", "address", "(.+)"
             )
           )

@@ -52,7 +52,7 @@ def run(args: Namespace) -> int:
             f"  Logs         {sys.argv[0]} decode {root}/*.log\n"
             f"  Adapters     {sys.argv[0]} doctor --path.sysfs {sysfs.root}\n"
             f"  A dead job   {sys.argv[0]} postmortem {root}/failed-job\n\n"
-            "Three incidents follow within ten seconds. Reload the page to see each explained.\n"
+            "Three incidents follow within ten seconds. The status page explains each.\n"
         )
         player = threading.Thread(target=story.play, args=[stop])
         player.start()

@@ -46,6 +46,7 @@ class SetClock(Clock):
 
 class Host(Machine):
     deadline_seconds = 60
+    probes = ()
 
     def __init__(self, folder, clock, number=1, devices=2, config=None):
         super().__init__(folder, number, devices)
@@ -101,7 +102,7 @@ class Host(Machine):
         self.log(f"mlx5_core 0000:{0x10 + device:02x}:00.0: {text}\n", KMSG)
 
     def health(self):
-        scheduler = SimpleNamespace(statuses=())
+        scheduler = SimpleNamespace(statuses=self.probes)
         return self._judge.judge(
             Inputs(self.config, self._reader, self._poller(), self._ledger, scheduler)
         )

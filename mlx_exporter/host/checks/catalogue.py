@@ -35,6 +35,7 @@ CHECKS = {
     "pcie_bottleneck": Check("host", "A PCIe link between card and CPU is slower than the port."),
     "perftest_missing": Check("host", "perftest is not installed, so probes cannot run."),
     "port_down": Check("fabric", "A port has no link. That matters if it has been active."),
+    "probe_cannot_run": Check("host", "One end of a probe is not set up for it."),
     "probe_failed": Check("fabric", "A probe's last run measured nothing, or missed its limit."),
     "saturated_counter": Check("fabric", "An error counter is at its ceiling, and hides more."),
     "slow_link": Check("fabric", "A port runs below `expect`, below its like, or on one lane."),
