@@ -2,9 +2,12 @@
 
 import pytest
 
+from mlx_exporter.config.probes import Probe
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.thresholds import Limit, Thresholds
 from mlx_exporter.config.values import Duration
+from mlx_exporter.perftest.result import Failure, Reason, Result
+from mlx_exporter.perftest.schedule import ProbeStatus
 from mlx_exporter.sources.positions import JOURNAL
 from tests.host.trees import add_device
 
@@ -174,3 +177,12 @@ def test_a_site_can_change_a_threshold(make_host):
     assert after(host, 10 * MINUTE) == set()
     host.grow(0, "link_downed", 1)
     assert after(host, 1) == {("link_flapping", "critical")}
+
+
+@pytest.mark.parametrize(
+    ("reason", "owner"), [(Reason.PORT_DOWN, "fabric"), (Reason.PERFTEST_MISSING, "host")]
+)
+def test_a_probe_that_failed_warns_its_owner(host, reason, owner):
+    host.probes = [ProbeStatus(Probe("self", "mlx5_0"), 0, result=Result(Failure(reason, "")))]
+
+    assert [(f.severity, f.owner) for f in host.health().findings] == [("warning", owner)]

@@ -34,3 +34,15 @@ def test_the_statistics_agree_with_ethtool():
 
     assert printed["peer_ifindex"] > 0
     assert read_statistics("veth0") == printed
+
+
+def test_a_link_that_really_flaps_is_critical(start_exporter):
+    exporter = start_exporter()
+    assert exporter.scrape().value("mlx_health_status") == 0
+
+    for _ in range(3):
+        with link_down():
+            exporter.wait_for_total("mlx_port_state_id", 2)
+
+    done = run(MLX_EXPORTER, "doctor", "--url", exporter.url, "--format=line", status=1)
+    assert done.stdout.startswith("rxe0 link_flapping: The link of port 1 went down 3 times")
