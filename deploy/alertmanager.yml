@@ -55,14 +55,17 @@ inhibit_rules:
   - source_matchers: ['alertname="MlxAdapterVanished"']
     target_matchers: ['alertname="MlxAdapterWithoutDevice"']
     equal: [instance]
-  # Of one cable's alerts, flapping ranks first, and then a port that stays down.
+  # One cable's pages rank in the order in which they come: flapping, damage, down.
   - source_matchers: ['alertname="MlxLinkFlapping"']
+    target_matchers: ['alertname="MlxLinkDamaged"']
+    equal: [instance, device]
+  - source_matchers: ['alertname=~"MlxLinkFlapping|MlxLinkDamaged"']
     target_matchers: ['alertname="MlxPortDown"']
     equal: [instance, device]
   - source_matchers: ['alertname=~"MlxLinkFlapping|MlxPortDown"']
     target_matchers:
       - alertname=~"MlxLink.*|MlxPacketLoss|MlxPortUnusable|MlxProbeFailing|MlxProbeSlow"
-      - alertname!="MlxLinkFlapping"
+      - alertname!~"MlxLinkFlapping|MlxLinkDamaged"
     equal: [instance, origin_host, device]
   # A page stands for the milder alerts about the same errors.
   - source_matchers: ['alertname=~"MlxCqeErrorSpikePersistent|MlxCqeErrorSpikeOnBadLink"']

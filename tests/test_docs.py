@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 from collections import Counter
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -11,11 +12,14 @@ from msgspec import inspect
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
+from mlx_exporter.config.host import Collectors
 from mlx_exporter.config.load import load
 from mlx_exporter.config.schema import Config
 from mlx_exporter.metrics.ethtool import STATISTICS, EthtoolCollector
+from mlx_exporter.metrics.host import HostCollector
 from mlx_exporter.metrics.probes import ProbeCollector
 from mlx_exporter.metrics.process import ProcessCollector
+from tests.health.simulation import Host, SetClock
 from tests.perftest.rig import Rig, probe
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.paths import FIXTURES, ROOT, RULE_FILES
@@ -71,6 +75,16 @@ def test_the_readmes_example_is_what_decode_prints():
     ] == []
 
 
+def excess_of_a_link(folder):
+    """It takes two readings, and the golden scrape has one."""
+    with closing(Host(folder, SetClock())) as host:
+        host.health()
+        host.grow(0, "link_downed", 3)
+        families = HostCollector(host.health, Collectors(), ()).collect()
+        own = [family for family in families if family.name == "mlx_link_over_threshold"]
+    return generate_latest(SimpleNamespace(collect=lambda: own)).decode()
+
+
 def test_the_list_of_metrics_is_that_of_a_scrape(tmp_path, monkeypatch):
     rig = Rig(tmp_path, monkeypatch)
     probes = probe("a", peer_device="mlx5_1"), probe("b", test="write_lat"), probe("c")
@@ -90,6 +104,8 @@ def test_the_list_of_metrics_is_that_of_a_scrape(tmp_path, monkeypatch):
         ProcessCollector(),
     )
     text = (FIXTURES / "scrape.txt").read_text() + b"".join(map(generate_latest, others)).decode()
+
+    text += excess_of_a_link(tmp_path / "host")
 
     rows = ""
     for family in text_string_to_metric_families(text):

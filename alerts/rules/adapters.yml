@@ -118,9 +118,13 @@ groups:
           dashboard_url: *node_dashboard
 
       # The finding, unlike mlx_adapter_has_rdma_device, excuses bonds, guests and RoCE turned off.
+      # The last term carries a page through a restart of the exporter, here and below.
       - alert: MlxAdapterWithoutDevice
         expr: |
           mlx_finding_info{check=~"adapter_without_device|unsupported_adapter", level="critical"}
+          or group without (alertname, alertstate, severity, owner) (ALERTS{alertname="MlxAdapterWithoutDevice"})
+            and on (job, instance) up == 0
+            unless on (job, instance) mlx:exporter_unsettled:info
         for: 10m
         labels: {severity: critical, owner: host}
         annotations:
@@ -144,6 +148,8 @@ groups:
               max_over_time(mlx_devices[2h]) - mlx_devices > 0
               unless on (job, instance) mlx:exporter_judges:info
             )
+            or group without (alertname, alertstate, severity, owner) (ALERTS{alertname="MlxAdapterVanished"})
+              and on (job, instance) up == 0
           )
           unless on (job, instance) mlx:exporter_unsettled:info
         for: 5m
@@ -160,7 +166,11 @@ groups:
           dashboard_url: *node_dashboard
 
       - alert: MlxAdapterUnresponsive
-        expr: mlx_device_responsive == 0
+        expr: |
+          mlx_device_responsive == 0
+          or group without (alertname, alertstate, severity, owner) (ALERTS{alertname="MlxAdapterUnresponsive"})
+            and on (job, instance) up == 0
+            unless on (job, instance) mlx:exporter_unsettled:info
         for: 5m
         labels: {severity: critical, owner: host}
         annotations:

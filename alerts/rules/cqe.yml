@@ -42,32 +42,38 @@ groups:
             "instance", "$1", "suspect", "(.+)"
           )
 
-      # Two accusers are enough: a ring has no more neighbours. So is one, if the host's link bears
-      # it out, or its silence does. A host that answered for two more minutes was only restarted.
+      # A host that answered for two more minutes was only restarted.
+      - record: mlx:cqe_silent_peer:hosts
+        expr: |
+          mlx:cqe_accused:hosts
+          unless on (job, instance) up == 1
+          unless on (instance) mlx:exporter_lost:timestamp - 120 > on (instance) group_left ()
+            label_replace(max by (suspect) (mlx:cqe_blame:timestamp), "instance", "$1", "suspect", "(.+)")
+
+      # Two accusers are enough: a ring has no more neighbours. So is one, if the host's silence or
+      # its link bears it out.
       - record: mlx:cqe_suspect:hosts
         expr: |
           mlx:cqe_accused:hosts >= 2
+          or mlx:cqe_silent_peer:hosts
           or (mlx:cqe_accused:hosts and on (job, instance) mlx:link_paged:info)
-          or (
-            mlx:cqe_accused:hosts
-            unless on (job, instance) up == 1
-            unless on (instance) mlx:exporter_lost:timestamp - 120 > on (instance) group_left ()
-              label_replace(max by (suspect) (mlx:cqe_blame:timestamp), "instance", "$1", "suspect", "(.+)")
-          )
 
       # It remembers itself until the peer is back, though its victims have gone quiet. A link that
-      # dropped in the last 90 s may be flapping, which has a page of its own.
+      # dropped in the last 90 s may be flapping, and one that is down for four minutes has paged.
       - record: mlx:cqe_dead_peer:hosts
         expr: |
-          (mlx:cqe_suspect:hosts unless on (job, instance) up == 1)
+          mlx:cqe_silent_peer:hosts
           or (mlx:cqe_dead_peer:hosts and on (job, instance) up == 0)
           or (
             (
-              mlx:cqe_suspect:hosts and on (job, instance) mlx:port_dropped:timestamp > time() - 600
-              unless on (job, instance) (
-                mlx:link_drops:increase5m
-                unless mlx:link_drops:increase5m <= mlx:link_drops:increase5m offset 90s
-              )
+              mlx:cqe_suspect:hosts
+                and on (job, instance) (mlx:link_lost:info and on (job, instance, device) (
+                  mlx:port_dropped:timestamp unless mlx:port_dropped:timestamp offset 4m
+                ))
+                unless on (job, instance) (
+                  mlx:link_drops:increase5m
+                  unless mlx:link_drops:increase5m <= mlx:link_drops:increase5m offset 90s
+                )
               or mlx:cqe_dead_peer:hosts and on (job, instance) mlx:port_dropped:timestamp
             )
             unless on (job, instance) mlx:link_paged:info
@@ -135,14 +141,20 @@ groups:
           dashboard_url: *node_dashboard
 
       # One crash makes a suspect for 10 minutes, so two do not reach 22. For five minutes after a
-      # drop, the link's own alerts have the first word.
-      - alert: MlxCqePeerFailing
+      # drop the link's own alerts have the first word, and a lost port pages only once.
+      - record: mlx:cqe_failing_peer:hosts
         expr: |
           mlx:cqe_live_suspect:hosts
           and on (job, instance) (
             count_over_time(mlx:cqe_live_suspect:hosts[1h:1m]) > 22 or mlx:link_trouble:info
           )
-          unless on (job, instance) mlx:link_drops:increase5m
+          unless on (job, instance) (
+            (mlx:link_drops:increase5m or last_over_time(mlx:cqe_dead_peer:hosts[10m]))
+            unless on (job, instance) mlx:cqe_failing_peer:hosts
+          )
+
+      - alert: MlxCqePeerFailing
+        expr: mlx:cqe_failing_peer:hosts
         labels: {severity: critical, owner: fabric}
         annotations:
           summary: >-

@@ -7,9 +7,16 @@ groups:
         expr: |
           up and on (job, instance) (mlx_exporter_build_info or last_over_time(mlx:exporter:up[1h]))
 
-      # Hosts that may have just booted, and whose ports may still be coming up.
+      # Comes before the time of the loss is renewed, so it also sees an absence that has just ended.
+      - record: mlx:exporter_absent:info
+        expr: (mlx:exporter_lost:timestamp <= time() - 60) * 0 + 1
+
+      # Hosts that may have just booted or loaded their driver, and whose ports may still be coming
+      # up. An exporter's restart takes under a minute, and leaves the adapters' counters alone.
       - record: mlx:exporter_unsettled:info
-        expr: min_over_time(mlx:exporter:up[10m]) + 1 == 1
+        expr: |
+          last_over_time(mlx:exporter_absent:info[10m])
+          or mlx:exporter:up * 0 + 1 and on (job, instance) resets(mlx_port_xmit_bytes_total[10m]) > 0
 
       # When a target stopped answering, or left the list.
       - record: mlx:exporter_lost:timestamp

@@ -1,4 +1,4 @@
-# Ports, cables and congestion.
+# Links that drop or corrupt data, alone or with their rail. One group, as its rules run in order.
 groups:
   - name: mlx-links
     rules:
@@ -14,13 +14,19 @@ groups:
           )
           unless on (job, instance) mlx:exporter_unsettled:info
 
+      # What a host had when it went away, however long it stays away.
+      - record: mlx:port_awaited:info
+        expr: |
+          (mlx_port_state_id offset 3m >= 4 and on (job, instance) mlx:exporter_lost:timestamp)
+          or (mlx:port_awaited:info and on (job, instance) mlx:exporter_unsettled:info)
+
       # Ports that were active and are not; an uncabled one never was. The value follows the clock
       # for 30 minutes. After that the rule remembers itself for a day, which costs far less than a
       # day's range over every port.
       - record: mlx:port_dropped:timestamp
         expr: |
           (
-            (max_over_time(mlx_port_state_id[30m]) >= 4) * 0 + time()
+            (max_over_time(mlx_port_state_id[30m]) >= 4 or mlx:port_awaited:info) * 0 + time()
             or last_over_time(mlx:port_dropped:timestamp[1h]) > time() - 86400
           )
           and mlx_port_state_id < 4
@@ -30,15 +36,25 @@ groups:
           group without (port) (mlx:port_dropped:timestamp or mlx:link_drops:increase5m)
           unless on (job, instance) mlx:exporter_unsettled:info
 
-      # Links of one device name that fell on three hosts within two minutes. They stay members for
-      # as long as their peers' errors last, so that nothing pages once the rail is back.
+      # Links of one device name that fell on three hosts within two minutes. After 90 s they stay
+      # members through reboots, and for as long as their peers' errors last, so that nothing pages
+      # once the rail is back.
       - record: mlx:rail_candidate:info
         expr: |
-          label_replace(mlx:link_lost:info unless mlx:link_lost:info offset 2m, "as", "new", "", "")
+          label_replace(
+            mlx:link_lost:info unless last_over_time(mlx:link_lost:info[3m] offset 2m),
+            "as", "new", "", ""
+          )
           or
           label_replace(
-            mlx:rail_member:info and last_over_time(mlx:link_lost:info[10m])
-            and on (job, instance) (mlx:exporter:up == 1 or mlx:link_lost:info),
+            mlx:rail_member:info and (
+              mlx:link_lost:info
+              or mlx:rail_member:info offset 90s and (
+                last_over_time(mlx:link_lost:info[10m])
+                or last_over_time(mlx:link_lost:info[1h])
+                  and on (job, instance) mlx:exporter_unsettled:info
+              )
+            ),
             "as", "old", "", ""
           )
 
@@ -55,7 +71,8 @@ groups:
           mlx_link_over_threshold
           or (
             mlx:link_over_threshold:increase
-            and on (job, instance) mlx:exporter_lost:timestamp > time() - 1800
+            and on (job, instance) up == 0
+            unless on (job, instance) mlx:exporter_lost:timestamp < time() - 1800
           )
 
       # Steps of 5 minutes count each drop once, whatever the evaluation interval.
@@ -65,7 +82,10 @@ groups:
             mlx:link_over_threshold:increase{check="link_flapping"}
           )
           or (
-            (sum_over_time(mlx:link_drops:increase5m[12h:5m]) > 2 or mlx:link_drops:increase5m > 2)
+            (
+              sum_over_time(mlx:link_drops:increase5m[12h:5m]) > 2
+              or max_over_time(mlx:link_drops:increase5m[5m]) > 2
+            )
             unless on (job, instance) mlx:exporter_judges:info
           )
 
@@ -107,7 +127,10 @@ groups:
                 or mlx:counter_saturated:info
               )
             )
-            unless on (job, instance) (mlx:exporter_judges:info or mlx:exporter_unsettled:info)
+            unless on (job, instance) (
+              mlx:exporter_judges:info
+              or mlx:exporter_unsettled:info unless on (job, instance) mlx:link_damage:increase
+            )
           )
 
       # The last limit is one error in 1e12 bits at the link's rate.
@@ -181,9 +204,14 @@ groups:
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end -}}
             /d/mlx-fleet
 
+      # The second term carries a page through a restart of the exporter, here and below.
       - alert: MlxPortDown
         expr: |
-          mlx:port_dropped:timestamp
+          (
+            mlx:port_dropped:timestamp
+            or group without (alertname, alertstate, severity, owner) (ALERTS{alertname="MlxPortDown"})
+              and on (job, instance) up == 0
+          )
           unless on (job, instance) mlx:exporter_unsettled:info
           unless on (job, instance, device) mlx:rail_member:info
         for: 4m
@@ -203,7 +231,11 @@ groups:
 
       - alert: MlxPortsMissing
         expr: |
-          mlx_found_active_ports < mlx_expected_active_ports
+          (
+            mlx_found_active_ports < mlx_expected_active_ports
+            or group without (alertname, alertstate, severity, owner) (ALERTS{alertname="MlxPortsMissing"})
+              and on (job, instance) up == 0
+          )
           unless on (job, instance) (mlx:exporter_unsettled:info or mlx:rail_member:info)
         for: 5m
         labels: {severity: critical, owner: fabric}
@@ -211,8 +243,7 @@ groups:
           summary: >-
             {{ $labels.instance }} has fewer active ports than expected
           description: >-
-            Only {{ $value }} ports of {{ $labels.devices }} are active, fewer than `expect` asks
-            for. See which is missing: `rdma link`.
+            Fewer ports of {{ $labels.devices }} are active than `expect` asks for. See which is missing: `rdma link`.
           runbook: alerts/runbooks.md#mlxportsmissing
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxportsmissing
@@ -246,8 +277,11 @@ groups:
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkflapping
           dashboard_url: *node_dashboard
 
+      # Links count errors as their switch falls.
       - alert: MlxLinkDamaged
-        expr: mlx:link_damage:increase
+        expr: |
+          mlx:link_damage:increase
+          unless on (job, instance, device) last_over_time(mlx:rail_member:info[1h])
         for: 2m
         labels: {severity: critical, owner: fabric}
         annotations:
@@ -290,36 +324,4 @@ groups:
           runbook: alerts/runbooks.md#mlxcountersaturated
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcountersaturated
-          dashboard_url: *node_dashboard
-
-      - alert: MlxLinkSlow
-        expr: mlx_finding_info{check="slow_link", level!="info"}
-        for: 10m
-        labels: {severity: warning, owner: fabric}
-        annotations:
-          summary: >-
-            The link of {{ $labels.device }} on {{ $labels.instance }} is slower than it should be
-          description: >-
-            It runs below the configured rate, below its like on this host, or on one lane. Run
-            `mlx-exporter doctor --url {{ $labels.instance }}`.
-          runbook: alerts/runbooks.md#mlxlinkslow
-          runbook_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkslow
-          dashboard_url: *node_dashboard
-
-      - alert: MlxPortUnusable
-        expr: |
-          mlx_finding_info{check=~"no_subnet_manager|no_routable_gid", level!="info"}
-          unless on (job, instance, device) mlx:rail_member:info
-        for: 15m
-        labels: {severity: warning, owner: fabric}
-        annotations:
-          summary: >-
-            {{ $labels.device }} on {{ $labels.instance }} has a link and is not configured
-          description: >-
-            The port lacks a subnet manager or a routable GID ({{ $labels.check }}). Run
-            `mlx-exporter doctor --url {{ $labels.instance }}`.
-          runbook: alerts/runbooks.md#mlxportunusable
-          runbook_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxportunusable
           dashboard_url: *node_dashboard

@@ -1,4 +1,4 @@
-# Packets that are lost, and traffic that is paused.
+# Links that are up and carry traffic badly: lossy, paused, slow or not configured.
 groups:
   - name: mlx-traffic
     rules:
@@ -88,4 +88,36 @@ groups:
           runbook: alerts/runbooks.md#mlxpausestorm
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxpausestorm
+          dashboard_url: *node_dashboard
+
+      - alert: MlxLinkSlow
+        expr: mlx_finding_info{check="slow_link", level!="info"}
+        for: 10m
+        labels: {severity: warning, owner: fabric}
+        annotations:
+          summary: >-
+            The link of {{ $labels.device }} on {{ $labels.instance }} is slower than it should be
+          description: >-
+            It runs below the configured rate, below its like on this host, or on one lane. Run
+            `mlx-exporter doctor --url {{ $labels.instance }}`.
+          runbook: alerts/runbooks.md#mlxlinkslow
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkslow
+          dashboard_url: *node_dashboard
+
+      - alert: MlxPortUnusable
+        expr: |
+          mlx_finding_info{check=~"no_subnet_manager|no_routable_gid", level!="info"}
+          unless on (job, instance, device) mlx:rail_member:info
+        for: 15m
+        labels: {severity: warning, owner: fabric}
+        annotations:
+          summary: >-
+            {{ $labels.device }} on {{ $labels.instance }} has a link and is not configured
+          description: >-
+            The port lacks a subnet manager or a routable GID ({{ $labels.check }}). Run
+            `mlx-exporter doctor --url {{ $labels.instance }}`.
+          runbook: alerts/runbooks.md#mlxportunusable
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxportunusable
           dashboard_url: *node_dashboard

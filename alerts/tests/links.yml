@@ -103,7 +103,7 @@ tests:
               owner: fabric}
             exp_annotations:
               summary: n1 has fewer active ports than expected
-              description: 'Only 7 ports of * are active, fewer than `expect` asks for. See
+              description: 'Fewer ports of * are active than `expect` asks for. See
                 which is missing: `rdma link`.'
               runbook: alerts/runbooks.md#mlxportsmissing
               runbook_url: alerts/runbooks.md#mlxportsmissing

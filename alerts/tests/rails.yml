@@ -29,7 +29,7 @@ tests:
               dashboard_url: http://localhost:3000/d/mlx-fleet
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
-        eval_time: 26m
+        eval_time: 35m
         exp_samples:
           - labels: '{alertname="MlxPortDown", instance="n3"}'
             value: 1

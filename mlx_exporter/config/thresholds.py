@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import msgspec
+from msgspec.structs import fields, force_setattr
 
 from mlx_exporter.config.values import Duration, Section
 
@@ -12,8 +13,9 @@ _MINUTE, _HOUR = 60, 3600
 class Limit(Section, frozen=True):
     """A counter is over it when it has grown by more than `above`, `within` that time."""
 
-    above: Annotated[int, msgspec.Meta(ge=0)]
-    within: Duration
+    # No file can give these values. They stand for the counter's defaults.
+    above: Annotated[int, msgspec.Meta(ge=0)] = -1
+    within: Duration = Duration(0)
 
 
 def _limit(above: int, seconds: int) -> Limit:
@@ -41,3 +43,17 @@ class Thresholds(Section, frozen=True):
     remember_port_for: Duration = Duration(24 * _HOUR)
     remember_device_for: Duration = Duration(2 * _HOUR)
     remember_event_for: Duration = Duration(_HOUR)
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            if isinstance(given := getattr(self, field.name), Limit):
+                above = given.above if given.above >= 0 else field.default.above
+                force_setattr(self, field.name, Limit(above, given.within or field.default.within))
+        if self.port_down_for >= self.remember_port_for:
+            raise ValueError(
+                "a port would never be critical; keep port_down_for below remember_port_for"
+            )
+        if self.device_lost_for >= self.remember_device_for:
+            raise ValueError(
+                "a device would never be critical; keep device_lost_for below remember_device_for"
+            )

@@ -84,7 +84,8 @@ def _verdict(health: Health) -> Iterator[Metric]:
     )
     yield family(
         "mlx_link_over_threshold",
-        "By how much a counter grew in the time of its threshold. Present only while it is over.",
+        "By how much a counter grew in the time of its threshold. Present only while it is over. "
+        "An ethtool statistic has a netdev in place of a port.",
         (
             (
                 {

@@ -20,7 +20,7 @@ from mlx_exporter.metrics.ethtool import EthtoolCollector
 from mlx_exporter.metrics.probes import ProbeCollector
 from mlx_exporter.perftest.result import Reason
 from mlx_exporter.sources.base import Problem
-from tests.alerts.rules import RULES
+from tests.alerts.rules import ALERTS, RULES
 from tests.perftest.rig import Rig, probe
 from tests.support.paths import FIXTURES
 
@@ -31,6 +31,7 @@ CENTRAL = """mlx_cqe_errors_total mlx_cqe_last_error_timestamp_seconds
     mlx_cqe_peer_last_error_timestamp_seconds mlx_nic_last_event_timestamp_seconds
     mlx_setup_last_failure_timestamp_seconds""".split()
 VALUES = {
+    "alertname": set(ALERTS),
     "check": set(CHECKS),
     "event": set(EVENTS),
     "failure": set(BY_FAILURE),
@@ -59,6 +60,7 @@ def emitted(tmp_path_factory):
         labels[sample.name] |= sample.labels.keys()
     # The golden scrape is of one reading, in which nothing has grown.
     labels["mlx_link_over_threshold"] |= {"check", "counter", "device", "netdev", "port"}
+    labels["ALERTS"] |= {"alertname", "alertstate", "owner", "severity"}
     for name in labels.keys() & CENTRAL:
         labels[name].add("origin_host")
     return dict(labels)

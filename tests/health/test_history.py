@@ -2,10 +2,11 @@
 
 import pytest
 
+from mlx_exporter.config.load import load
 from mlx_exporter.config.probes import Probe
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.thresholds import Limit, Thresholds
-from mlx_exporter.config.values import Duration
+from mlx_exporter.config.values import ConfigError, Duration
 from mlx_exporter.perftest.result import Failure, Reason, Result
 from mlx_exporter.perftest.schedule import ProbeStatus
 from mlx_exporter.sources.positions import JOURNAL
@@ -167,6 +168,15 @@ def test_in_the_journal_only_the_kernel_has_no_process(host, pid, verdict):
     host.log(f"<6>1 - node1 - {pid} - - mlx5_core 0000:10:00.0: {STALLED}\n", JOURNAL)
 
     assert host.health().verdict == verdict
+
+
+def test_a_threshold_keeps_the_default_of_what_it_leaves_out(tmp_path):
+    (file := tmp_path / "config.yml").write_text("thresholds: {link_downed: {above: 0}}")
+    assert load(file, Config).thresholds.link_downed == Limit(0, Duration(12 * HOUR))
+
+    file.write_text("thresholds: {port_down_for: 2d}")
+    with pytest.raises(ConfigError, match="never be critical"):
+        load(file, Config)
 
 
 def test_a_site_can_change_a_threshold(make_host):

@@ -122,6 +122,98 @@ def test_a_counter_that_runs_into_its_ceiling_alerts_until_it_is_reset(
     fleet.assert_fired([], **check)
 
 
+def restart(fleet, host, time):
+    """Of its exporter, which misses two scrapes."""
+    fleet.stop_at(time, host)
+    fleet.at(time + 30, setattr, host, "is_up", True)
+    fleet.at(time + 30, host.restart)
+
+
+@either_release
+def test_upgrading_the_exporters_neither_hides_nor_repeats_nor_invents_a_page(
+    make_fleet, as_released
+):
+    fleet = make_fleet(3, devices=3)
+    for number, host in enumerate(fleet.hosts):
+        fleet.at((1 + 3 * number) * MINUTE, host.drop, 0)
+        for time in 9 * MINUTE, 13 * MINUTE, 17 * MINUTE:
+            restart(fleet, host, time)
+        fleet.at(14 * MINUTE, host.drop, 1)
+    pages = [("MlxPortDown", host.name, "mlx5_0") for host in fleet.hosts]
+
+    fleet.run(13 * MINUTE + 15)
+    fleet.assert_fired(pages, as_released=as_released, at_end=True)
+    pages.append(("MlxRailDown", None, "mlx5_1"))
+    fleet.run(17 * MINUTE + 15)
+    fleet.assert_fired(pages, as_released=as_released, at_end=True)
+    fleet.run(25 * MINUTE)
+    fleet.assert_fired(pages, as_released=as_released)
+
+
+def test_a_rail_stays_one_page_through_a_members_reboot_and_its_links_errors(make_fleet):
+    fleet = make_fleet(3, step=30)
+    for host in fleet.hosts:
+        fleet.at(5 * MINUTE, host.drop, 1)
+        fleet.at(5 * MINUTE, host.grow, 1, "symbol_error", 300)
+    fleet.stop_at(10 * MINUTE, fleet.hosts[0])
+    fleet.at(16 * MINUTE, fleet.hosts[0].boot)
+
+    fleet.run(35 * MINUTE)
+
+    fleet.assert_fired([("MlxRailDown", None, "mlx5_1")])
+
+
+def test_ports_that_wait_a_moment_for_the_subnet_manager_are_no_outage(make_fleet):
+    fleet = make_fleet(3)
+    for host in fleet.hosts:
+        fleet.at(120, host.write, 1, "state", "2: INIT")
+        fleet.at(150, host.recover, 1)
+
+    fleet.run(6 * MINUTE)
+
+    fleet.assert_fired([])
+
+
+@either_release
+def test_a_port_that_is_dead_after_a_long_repair_pages(make_fleet, as_released):
+    fleet = make_fleet(1, step=MINUTE)
+    (host,) = fleet.hosts
+    fleet.stop_at(5 * MINUTE, host)
+    fleet.at(90 * MINUTE, host.write, 1, "state", "1: DOWN")
+    fleet.at(90 * MINUTE, host.boot)
+
+    fleet.run(106 * MINUTE)
+
+    fleet.assert_fired([("MlxPortDown", "node1", "mlx5_1")], as_released=as_released)
+
+
+def test_a_host_that_is_rebooted_after_its_job_crashed_is_not_dead(make_fleet):
+    fleet = make_fleet(3, step=MINUTE)
+    crashed, *peers = fleet.hosts
+    for host in peers:
+        fleet.at(5 * MINUTE, host.log, timeouts(crashed, 0))
+    fleet.stop_at(8 * MINUTE, crashed)
+    fleet.at(11 * MINUTE, crashed.write, 0, "state", "2: INIT")
+    fleet.at(11 * MINUTE, crashed.boot)
+    fleet.at(14 * MINUTE, crashed.recover, 0)
+
+    fleet.run(20 * MINUTE)
+
+    fleet.assert_fired([])
+
+
+def test_a_port_that_is_down_for_a_while_under_a_job_is_one_page(make_fleet):
+    fleet = make_fleet(3)
+    culprit, *peers = fleet.hosts
+    flap(fleet, culprit, 0, [600], 150)
+    for host in peers:
+        fleet.at(630, host.log, timeouts(culprit, 0))
+
+    fleet.run(25 * MINUTE)
+
+    fleet.assert_fired([("MlxCqePeerDown", "node1", None)])
+
+
 def test_a_healthy_day_raises_nothing_above_info(make_fleet):
     fleet = make_fleet(5, step=MINUTE)
     plain, caged, lending, switchdev, xdr = fleet.hosts

@@ -53,11 +53,16 @@ def check(
     for expectation in expect:
         found = active_ports(snapshot, expectation)
         if found is not None and found < (expectation.active_ports or 0):
+            which = "" if expectation.devices == "*" else f" of {expectation.devices}"
+            message = (
+                f"Active ports{which}: {found}, where {expectation.active_ports} are expected."
+            )
+            if not any(map(expectation.covers, snapshot.names())):
+                message += " No device has such a name."
             yield Finding(
                 "expected_ports",
                 "critical",
-                f"No more than {found} ports of {expectation.devices} are active, and "
-                f"{expectation.active_ports} should be.",
+                message,
                 "See which port or device is missing: `rdma link`.",
             )
         elif (
