@@ -1,9 +1,11 @@
 """The rules and the fleet dashboard, in a real Prometheus with an hour of 1,000 nodes."""
 
 import json
+import os
 import re
 import time
 from pathlib import Path
+from statistics import median
 
 from benchmarks.make_fleet import STEP_SECONDS, STEPS, scrape_of_one_node, write_fleet
 from benchmarks.measure import Targets, running
@@ -38,13 +40,14 @@ def run(folder: Path, targets: Targets) -> None:
         series = write_fleet(file, loaded, _NODES, end)
     load = "tsdb", "create-blocks-from", "openmetrics", file.name, prometheus.directory / "data"
     run_tool(tool("promtool"), *load, timeout=1200)
+    os.unlink(file.name)  # Or writing its gigabytes to disk would compete with the rules.
     time.sleep(max(0, end + 1 - time.time()))
     print(f"{_NODES} nodes, {series:,} series of {STEPS} samples")
 
     # Older samples would leave the rules' ranges partly empty.
     targets.at_most("seconds by which loading was late", time.time() - end, 30)
 
-    prometheus.config["global"]["evaluation_interval"] = "20s"
+    prometheus.config["global"]["evaluation_interval"] = "15s"
     with running(prometheus):
         _rules(prometheus, targets)
         _panels(prometheus, json.loads(dashboard), end)
@@ -55,15 +58,19 @@ def _rules(prometheus: Prometheus, targets: Targets) -> None:
         groups = prometheus.api("rules")["groups"]
         return groups if all(group["lastEvaluation"] > moment for group in groups) else None
 
-    for _ in range(2):  # The second round has the recording rules' results to work on.
+    rounds = []
+    for _ in range(4):
         now = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime())
         groups = wait_for(lambda now=now: time.sleep(1) or evaluated_since(now), timeout=400)
+        rounds.append(sum(group["evaluationTime"] for group in groups))
+    # Only the later rounds have the recording rules' results to work on.
+    print(f"rounds of {', '.join(f'{seconds:.2f}' for seconds in rounds)} s; the first is left out")
     rules = [rule for group in groups for rule in group["rules"]]
     slowest = max(rules, key=lambda rule: rule["evaluationTime"])
     alerts = sum(len(rule.get("alerts", ())) for rule in rules)
     print(f"{len(rules)} rules give {alerts} alerts; the slowest is {slowest['name']}")
     targets.exactly("rules that fail", sum(rule["health"] != "ok" for rule in rules), 0)
-    targets.at_most("seconds for all rule groups", sum(g["evaluationTime"] for g in groups), 5)
+    targets.at_most("seconds for all rule groups", median(rounds[1:]), 5)
 
 
 def _panels(prometheus: Prometheus, dashboard: dict, end: float) -> None:

@@ -24,7 +24,7 @@ groups:
           mlx:nic_fresh_event:timestamp{event="cable_unplugged", origin_host!=""}
           or
           mlx:nic_fresh_event:timestamp{event="cable_unplugged"}
-            and on (job, instance) mlx_port_state_id < 4
+            and on (job, instance) mlx:port_inactive:info
             unless on (job, instance) mlx:link_lost:info
 
       - alert: MlxFirmwareEvent
@@ -247,13 +247,15 @@ groups:
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxunexpectedsetting
           dashboard_url: *node_dashboard
 
+      - record: mlx:firmware:devices
+        expr: count by (board_id, firmware_version) (mlx_device_info)
+
       - alert: MlxFirmwareDrift
         expr: |
           group without (device, driver, model, numa_node, pci_address) (
             mlx_device_info{board_id!="", firmware_version!=""}
             and on (board_id, firmware_version) (
-              2 * count by (board_id, firmware_version) (mlx_device_info)
-              <= on (board_id) group_left () count by (board_id) (mlx_device_info)
+              2 * mlx:firmware:devices <= on (board_id) group_left () sum by (board_id) (mlx:firmware:devices)
             )
           )
         for: 24h

@@ -309,9 +309,9 @@ groups:
       - alert: MlxCqeUnloggedErrors
         expr: |
           (
-            increase(mlx_hw_req_cqe_error_total[5m]) - increase(mlx_hw_req_cqe_flush_error_total[5m]) > 0.5
+            (increase(mlx_hw_req_cqe_error_total[5m]) > 0) - increase(mlx_hw_req_cqe_flush_error_total[5m]) > 0.5
             or
-            increase(mlx_hw_resp_cqe_error_total[5m]) - increase(mlx_hw_resp_cqe_flush_error_total[5m]) > 0.5
+            (increase(mlx_hw_resp_cqe_error_total[5m]) > 0) - increase(mlx_hw_resp_cqe_flush_error_total[5m]) > 0.5
             or
             increase(mlx_hw_req_transport_retries_exceeded_total[5m]) > 0
           )

@@ -7,12 +7,15 @@ groups:
       - record: mlx:link_drops:increase5m
         expr: |
           max without (port, netdev) (
-            mlx_port_link_downed_total
+            (mlx_port_link_downed_total > 0)
               - (mlx_port_link_downed_total offset 5m or min_over_time(mlx_port_link_downed_total[5m])) > 0
             or
-            mlx_eth_link_down_events_phy_total - mlx_eth_link_down_events_phy_total offset 5m > 0
+            (mlx_eth_link_down_events_phy_total > 0) - mlx_eth_link_down_events_phy_total offset 5m > 0
           )
           unless on (job, instance) mlx:exporter_unsettled:info
+
+      - record: mlx:port_inactive:info
+        expr: mlx_port_state_id < 4
 
       # What a host had when it went away, however long it stays away.
       - record: mlx:port_awaited:info
@@ -26,10 +29,10 @@ groups:
       - record: mlx:port_dropped:timestamp
         expr: |
           (
-            (max_over_time(mlx_port_state_id[30m]) >= 4 or mlx:port_awaited:info) * 0 + time()
-            or last_over_time(mlx:port_dropped:timestamp[1h]) > time() - 86400
-          )
-          and mlx_port_state_id < 4
+            mlx:port_inactive:info and max_over_time(mlx_port_state_id[30m]) >= 4
+            or mlx:port_inactive:info and mlx:port_awaited:info
+          ) * 0 + time()
+          or last_over_time(mlx:port_dropped:timestamp[1h]) > time() - 86400 and mlx:port_inactive:info
 
       - record: mlx:link_lost:info
         expr: |

@@ -33,6 +33,9 @@ groups:
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end -}}
             /d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
+      - record: mlx:host_active:info
+        expr: group by (job, instance) (mlx_port_state_id >= 4)
+
       # On a host with no working port, sockets are all that there is. A central source's own ports
       # say nothing of the hosts whose logs it reads, so those are found by name; reading GIDs and
       # LIDs too would double the cost.
@@ -42,13 +45,13 @@ groups:
             mlx:setup_fresh_failure:timestamp{
               producer="nccl", failure=~"no_device|verbs_library_missing", origin_host=""
             }
-            and on (job, instance) mlx_port_state_id >= 4
+            and on (job, instance) mlx:host_active:info
             or
             mlx:setup_fresh_failure:timestamp{
               producer="nccl", failure=~"no_device|verbs_library_missing", origin_host!=""
             }
             and on (origin_host) label_replace(
-              mlx_host_address_info{address!~".*:.*"} and on (job, instance) mlx_port_state_id >= 4,
+              mlx_host_address_info{address!~".*:.*"} and on (job, instance) mlx:host_active:info,
               "origin_host", "$1", "address", "(.+)"
             )
           )

@@ -2,12 +2,15 @@
 groups:
   - name: mlx-traffic
     rules:
+      - record: mlx:discards_full:info
+        expr: mlx_port_xmit_discards_total == 65535
+
       # The counter has 16 bits, so heavy loss fills it in a minute or less. If it filled at a tenth
       # of the threshold's pace, the loss is taken to last until it is reset.
       - record: mlx:discards:increase5m
         expr: |
           increase(mlx_port_xmit_discards_total[5m]) > 3000
-          or (last_over_time(mlx:discards:increase5m[1h]) and mlx_port_xmit_discards_total == 65535)
+          or (last_over_time(mlx:discards:increase5m[1h]) and mlx:discards_full:info)
 
       - alert: MlxPacketLoss
         expr: |
@@ -17,7 +20,7 @@ groups:
               (
                 label_replace(
                   mlx:discards:increase5m > 30000
-                  or (mlx:discards:increase5m and mlx_port_xmit_discards_total == 65535),
+                  or (mlx:discards:increase5m and mlx:discards_full:info),
                   "counter", "port_xmit_discards", "", "")
                 or
                 label_replace(increase(mlx_hw_local_ack_timeout_err_total[5m]) > 300,
