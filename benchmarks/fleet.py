@@ -17,7 +17,7 @@ from tests.support.waiting import wait_for
 
 _NODES = 1000
 # About how long loading takes, so that the samples end when the rules begin.
-_LOADING_SECONDS = 420
+_LOADING_SECONDS = 460
 _VARIABLES = {
     "$__rate_interval": "4m",
     "$__interval": "1m",

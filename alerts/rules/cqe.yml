@@ -7,11 +7,16 @@ groups:
       # the rule remembers itself for as long as that host is blamed.
       - record: mlx:blamed_address:info
         expr: |
-          (
-            label_replace(last_over_time(mlx_host_address_info[30m]), "peer", "$1", "address", "(.+)")
-            or (mlx:blamed_address:info unless on (job, instance) up == 1)
+          label_replace(
+            (
+              last_over_time(mlx_host_address_info[30m])
+              or (group without (peer) (mlx:blamed_address:info) unless on (job, instance) up == 1)
+            )
+            and on (address) label_replace(
+              mlx_cqe_peer_last_error_timestamp_seconds > time() - 600, "address", "$1", "peer", "(.+)"
+            ),
+            "peer", "$1", "address", "(.+)"
           )
-          and on (peer) (mlx_cqe_peer_last_error_timestamp_seconds > time() - 600)
 
       # One series for each host and the instance that it blames, by however many addresses. An
       # address that several instances claim names nobody, and no host blames itself.

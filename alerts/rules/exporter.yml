@@ -11,12 +11,10 @@ groups:
       - record: mlx:exporter_absent:info
         expr: (mlx:exporter_lost:timestamp <= time() - 60) * 0 + 1
 
-      # Hosts that may have just booted or loaded their driver, and whose ports may still be coming
-      # up. An exporter's restart takes under a minute, and leaves the adapters' counters alone.
+      # Hosts that may have just booted, and whose ports may still be coming up. An exporter's
+      # restart takes under a minute.
       - record: mlx:exporter_unsettled:info
-        expr: |
-          last_over_time(mlx:exporter_absent:info[10m])
-          or mlx:exporter:up * 0 + 1 and on (job, instance) resets(mlx_port_xmit_bytes_total[10m]) > 0
+        expr: last_over_time(mlx:exporter_absent:info[10m])
 
       # When a target stopped answering, or left the list.
       - record: mlx:exporter_lost:timestamp
@@ -47,12 +45,15 @@ groups:
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end -}}
             /d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
+      - record: mlx:log_source_problem:info
+        expr: mlx_log_source_problem == 1
+
       # no_match is a job folder with no job in it.
       - alert: MlxLogSourceBlind
         expr: |
           group without (problem) (
-            mlx_log_source_problem{problem!="no_match"} == 1
-            or (mlx_log_source_up == 0 unless ignoring (problem) mlx_log_source_problem == 1)
+            mlx:log_source_problem:info{problem!="no_match"}
+            or (mlx_log_source_up == 0 unless ignoring (problem) mlx:log_source_problem:info)
           )
         for: 10m
         labels: {severity: warning, owner: host}

@@ -107,8 +107,11 @@ groups:
               1 + quantile by (job, device) (0.5, mlx:link_drops:increase5m and mlx:rail_member:info)
           )
 
+      # Only the counters that hold an alert at their ceiling. All 13 would be the slowest rule by far.
       - record: mlx:counter_saturated:info
-        expr: mlx_port_saturated{counter!="port_xmit_wait"} == 1
+        expr: |
+          mlx_port_saturated{counter=~"symbol_error|local_link_integrity_errors|excessive_buffer_overrun_errors|port_xmit_discards"}
+          == 1
 
       # A counter that ran into its ceiling shows no more growth, so the rule remembers itself.
       - record: mlx:link_damage:increase
@@ -125,10 +128,7 @@ groups:
               label_replace(increase(mlx_port_excessive_buffer_overrun_errors_total[10m]) > 0,
                 "counter", "excessive_buffer_overrun_errors", "", "")
               or
-              last_over_time(mlx:link_damage:increase[1h]) and (
-                label_replace(mlx_port_symbol_error_total == 65535, "counter", "symbol_error", "", "")
-                or mlx:counter_saturated:info
-              )
+              last_over_time(mlx:link_damage:increase[1h]) and mlx:counter_saturated:info
             )
             unless on (job, instance) (
               mlx:exporter_judges:info
@@ -314,16 +314,19 @@ groups:
           dashboard_url: *node_dashboard
 
       - alert: MlxCounterSaturated
-        expr: mlx:counter_saturated:info
+        expr: |
+          mlx:counter_saturated:info
+          or on (job, instance, device)
+          group without (check, level, pci_address) (mlx_finding_info{check="saturated_counter"})
         for: 15m
         labels: {severity: info, owner: fabric}
         annotations:
           summary: >-
-            {{ $labels.counter }} of {{ $labels.device }} on {{ $labels.instance }} is stuck at its
-            ceiling
+            {{ or $labels.counter "A counter" }} of {{ $labels.device }} on {{ $labels.instance }} is
+            stuck at its ceiling
           description: >-
             The counter hides new errors. Find their cause, then reset it: `sudo perfquery -R -C
-            {{ $labels.device }} -P {{ $labels.port }}`.
+            {{ $labels.device }} -P {{ or $labels.port "PORT" }}`.
           runbook: alerts/runbooks.md#mlxcountersaturated
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcountersaturated

@@ -3,7 +3,7 @@ groups:
   - name: mlx-traffic
     rules:
       - record: mlx:discards_full:info
-        expr: mlx_port_xmit_discards_total == 65535
+        expr: group without (counter) (mlx:counter_saturated:info{counter="port_xmit_discards"})
 
       # The counter has 16 bits, so heavy loss fills it in a minute or less. If it filled at a tenth
       # of the threshold's pace, the loss is taken to last until it is reset.

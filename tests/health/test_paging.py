@@ -122,6 +122,15 @@ def test_a_counter_that_runs_into_its_ceiling_alerts_until_it_is_reset(
     fleet.assert_fired([], **check)
 
 
+def test_any_counter_at_its_ceiling_is_mentioned(make_fleet):
+    fleet = make_fleet(1, step=MINUTE)
+    fleet.hosts[0].grow(1, "link_downed", 255)
+
+    fleet.run(15 * MINUTE)
+
+    fleet.assert_fired([("MlxCounterSaturated", "node1", "mlx5_1")], ".+")
+
+
 def restart(fleet, host, time):
     """Of its exporter, which misses two scrapes."""
     fleet.stop_at(time, host)
