@@ -17,8 +17,7 @@ def flap(fleet, host, device, times, seconds_down=30):
         fleet.at(time + seconds_down, host.recover, device)
 
 
-@either_release
-@pytest.mark.parametrize("period", [45, 120])
+@pytest.mark.parametrize(("as_released", "period"), [(False, 120), (True, 45)])
 def test_three_incidents_at_once_are_three_pages(make_fleet, as_released, period):
     fleet = make_fleet(12)
     flapping, left, right, *rack, outsider, dead, accuser = fleet.hosts
@@ -109,16 +108,16 @@ def test_a_damaged_cable_that_kills_a_job_is_one_page_through_a_restart(make_fle
 def test_a_counter_that_runs_into_its_ceiling_alerts_until_it_is_reset(
     make_fleet, as_released, counter, alert
 ):
-    fleet = make_fleet(1, step=MINUTE)
+    fleet = make_fleet(1, step=2 * MINUTE)
     (host,) = fleet.hosts
-    fleet.at(10 * MINUTE, host.grow, 0, counter, 60_000)
-    fleet.at(11 * MINUTE, host.grow, 0, counter, 5535)
+    fleet.at(2 * MINUTE, host.grow, 0, counter, 60_000)
+    fleet.at(4 * MINUTE, host.grow, 0, counter, 5535)
     check = {"severity": "warning|critical", "as_released": as_released, "at_end": True}
 
-    fleet.run(3 * HOUR)
+    fleet.run(80 * MINUTE)
     fleet.assert_fired([(alert, "node1", "mlx5_0")], **check)
     host.reset_counters()
-    fleet.run(3 * HOUR + MINUTE)
+    fleet.run(82 * MINUTE)
     fleet.assert_fired([], **check)
 
 

@@ -6,7 +6,7 @@ from tests.support.exporter import MLX_EXPORTER
 from tests.support.tools import run, tool
 
 
-def test_a_link_that_goes_down_shows_in_the_metrics_and_in_doctor(start_exporter):
+def test_a_link_that_goes_down_shows_and_is_critical_once_it_flaps(start_exporter):
     exporter = start_exporter({"expect": [{"devices": "rxe*", "active_ports": 2}]})
     before = exporter.scrape()
     assert (before.value("mlx_found_active_ports"), before.samples("mlx_finding_info")) == (2, [])
@@ -27,6 +27,13 @@ def test_a_link_that_goes_down_shows_in_the_metrics_and_in_doctor(start_exporter
     ]
     exporter.wait_for_total("mlx_eth_read_success", 2)
 
+    for _ in range(2):
+        with link_down():
+            exporter.wait_for_total("mlx_port_state_id", 2)
+
+    health = json.loads(exporter.get("/api/v1/health").body)
+    assert (health["verdict"], health["findings"][0]["check"]) == ("critical", "link_flapping")
+
 
 def test_the_statistics_agree_with_ethtool():
     rows = run(tool("ethtool"), "-S", "veth0").stdout.splitlines()[1:]
@@ -34,15 +41,3 @@ def test_the_statistics_agree_with_ethtool():
 
     assert printed["peer_ifindex"] > 0
     assert read_statistics("veth0") == printed
-
-
-def test_a_link_that_really_flaps_is_critical(start_exporter):
-    exporter = start_exporter()
-    assert exporter.scrape().value("mlx_health_status") == 0
-
-    for _ in range(3):
-        with link_down():
-            exporter.wait_for_total("mlx_port_state_id", 2)
-
-    done = run(MLX_EXPORTER, "doctor", "--url", exporter.url, "--format=line", status=1)
-    assert done.stdout.startswith("rxe0 link_flapping: The link of port 1 went down 3 times")

@@ -1,0 +1,33 @@
+# Series start at time 0. The job and the rack label stand for a site's own.
+rule_files: ["../rules/*.yml"]
+group_eval_order: [mlx-site, mlx-exporter, mlx-links, mlx-traffic, mlx-adapters, mlx-probes, mlx-cqe]
+# A day of minutes would take long.
+evaluation_interval: 10m
+
+tests:
+  - name: one host keeps other firmware for a day
+    interval: 5m
+    input_series:
+      - series: mlx_device_info{job="rdma", instance="n1", rack="r1", device="mlx5_0", board_id="B1",
+          firmware_version="28.1"}
+        values: 1x300
+      - series: mlx_device_info{job="rdma", instance="n2", rack="r2", device="mlx5_0", board_id="B1",
+          firmware_version="28.2"}
+        values: 1x300
+      - series: mlx_device_info{job="rdma", instance="n3", rack="r3", device="mlx5_0", board_id="B1",
+          firmware_version="28.2"}
+        values: 1x300
+    alert_rule_test:
+      - {eval_time: 1430m, alertname: MlxFirmwareDrift, exp_alerts: []}
+      - eval_time: 1440m
+        alertname: MlxFirmwareDrift
+        exp_alerts:
+          - exp_labels: {job: rdma, instance: n1, rack: r1, board_id: B1, firmware_version: '28.1',
+              severity: info, owner: host}
+            exp_annotations:
+              summary: n1 runs unusual firmware on B1
+              description: For a day it has run 28.1, which at most half of such boards do.
+                Compare with the query `count by (board_id, firmware_version) (mlx_device_info)`.
+              runbook: alerts/runbooks.md#mlxfirmwaredrift
+              runbook_url: alerts/runbooks.md#mlxfirmwaredrift
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
