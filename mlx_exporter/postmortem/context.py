@@ -58,7 +58,8 @@ def _as(kind: Kind, code: str = "", **fields: object) -> Callable[[re.Match[str]
 
 
 def _failed_nodes(match: re.Match[str]) -> list[Fields]:
-    fields = {"kind": "node_failure", "code": "node_failure", "is_system": "srun" not in match[0]}
+    is_system = not match[0].startswith(("srun", "salloc"))
+    fields = {"kind": "node_failure", "code": "node_failure", "is_system": is_system}
     return [{**fields, "host": host} for host in unfold(match["hosts"])]
 
 
@@ -142,15 +143,24 @@ TORCHRUN_RANK = _line(
     rf"\brank : (?P<rank>{_N}) \(local_rank: (?P<local_rank>{_N})\)",
     _as("identity", "torchrun"),
 )
-PORT_ACTIVE = _line(": port active", r"event\s*+: port active", _as("port_active"))
 
 OTHERS = (
     TORCHRUN_HOST,
     TORCHRUN_RANK,
-    PORT_ACTIVE,
+    # Often the only time in a log.
+    _line("time      : ", r"\btime : (?P<stamp>\d{4}-\d\d-\d\d_\d\d:\d\d:\d\d)", _as("abort")),
+    _line(": port active", r"event\s*+: port active", _as("port_active")),
+    # Ray prints one line for all processes that say much the same, whatever their hosts.
+    _line(
+        "x across cluster]",
+        r"(?:Got [\w\s-]{0,20}event|async fatal|ECC|(?i:nvlink)).{0,300}?\[repeated \d++x across",
+        _as("folded"),
+    ),
     # Slurm
     _line(
-        "Node failure on", rf"srun: error: Node failure on (?P<hosts>{HOST_LIST})", _failed_nodes
+        "Node failure on",
+        rf"s(?:run|alloc): error: Node failure on (?P<hosts>{HOST_LIST})",
+        _failed_nodes,
     ),
     _line(
         "setting DOWN", rf"Nodes (?P<hosts>{HOST_LIST}) not responding, setting DOWN", _failed_nodes
@@ -176,6 +186,11 @@ OTHERS = (
     _line("kill event", r"Detected \d++ oom[_-]kill event", _as("out_of_memory", "oom_kill")),
     # The kernel
     _line("NVRM: Xid", r"NVRM: Xid \([^)]{1,40}\): (?P<xid>\d{1,4}),", _xid),
+    _line(
+        "fallen off the bus",
+        r"NVRM: (?:GPU \S{1,40} )?(?:GPU has )?fallen off the bus",
+        _as("gpu_fault", "gpu_off_the_bus", is_system=True),
+    ),
     _line(": Killed process", r"[Oo]ut of memory: Killed process", _SYSTEM_OOM),
     _line(": Link up", r"mlx5_core .{1,40}: Link up", _PORT_IS_BACK),
     _line(" Link ACTIVE", r"Port: \d++ Link ACTIVE", _PORT_IS_BACK),
@@ -198,7 +213,12 @@ OTHERS = (
     _line("terminated with exception", r"terminated with exception", _as("abort")),
     _line("following async exception", r"following async exception", _as("abort")),
     _line("last enqueued", rf"[Ll]ast enqueued (?:NCCL )?work: (?P<number>{_N})", _progress),
-    # NCCL's sockets, and Open MPI's launcher
+    # NCCL's sockets, UCX, and Open MPI's launcher
+    _line("Connect: Connect to ", r"WARN \w++: Connect to \S++ failed", _as("abort")),
+    _line(
+        "Caught signal ", r"(?<=\]\s)Caught signal \d++ \((?P<code>[A-Za-z\s]{3,30}+)", _as("exit")
+    ),
+    _line("has lost communication", r"(?:ORTE|PRTE) has lost communication", _as("abort")),
     _line("closed by remote peer", rf"closed by remote peer(?: {_PEER})?", _as("peer_left")),
     _line("reset by peer", rf"Call to recv from {_PEER}.{{0,40}}reset by peer", _as("peer_left")),
     _line(

@@ -38,6 +38,7 @@ _WHO = re.compile(
     r"|\[(?:rank|\d{1,9},)(?P<rank>\d{1,7})\](?::|<std)"
 )
 _CLOCK = re.compile(rb":\d\d:\d\d")
+_LAST_CLOCK = re.compile(rb".*" + _CLOCK.pattern, re.DOTALL)
 _is_plain = re.compile(rb'[^\0-\x1f"#\\\x7f-\xff]*+').fullmatch
 _NUMBERS = ("rank", "local_rank", "number")
 _TEXTS = ("code", "host", "address", "peer")
@@ -51,6 +52,7 @@ class ContextReader:
         self._unwrapper = Unwrapper({})
         self._said: set[int] = set()
         self._repeats = 0
+        self._has_flapped = False
         # By task, the host that torchrun's report has just named.
         self._reported: dict[int | None, Sighting] = {}
 
@@ -79,11 +81,15 @@ class ContextReader:
                 self._repeats += 1
                 continue
             line += data.count(b"\n", counted, start)
+            if self._has_flapped:
+                clock = _LAST_CLOCK.match(data, max(counted, start - _CLOCK_REACH), start)
+                self._add_clock(clock, start, line)
             counted, self._repeats = start, 0
             for sighting in self._read_line(text, line, own):
                 self._add(sighting)
                 if sighting.kind == "port_active" and not sighting.is_system:
-                    self._date_what_follows(data, stop, line)
+                    self._has_flapped = True
+                    self._add_clock(_CLOCK.search(data, stop, stop + _CLOCK_REACH), start, line)
 
     def _is_said(self, text: bytes, anchor: int, at: int) -> bool:
         if anchor < _FIRST_IDENTITY:
@@ -111,7 +117,8 @@ class ContextReader:
         self, pattern: context.Pattern, match: re.Match[str], line: int
     ) -> Iterator[Sighting]:
         prefix, groups = match.string[: min(match.start(), REACH_BEFORE)], match.groupdict()
-        origin, time = origin_of(prefix), self._dates.of(groups.get("stamp") or prefix)[0]
+        stamp = (groups.get("stamp") or "").replace("_", " ")
+        origin, time = origin_of(prefix), self._dates.of(stamp or prefix)[0]
         known: context.Fields = {"host": origin.own_host, "wrapper": origin.host}
         for who in _WHO.finditer(prefix):
             known.setdefault(who.lastgroup or "", int(who[who.lastgroup or 0]))
@@ -129,10 +136,16 @@ class ContextReader:
                     sighting = replace(sighting, host=before.host)
             yield sighting
 
-    def _date_what_follows(self, data: bytes, start: int, line: int) -> None:
-        """NCCL long had no times. Only the next dated line shows that a job outlived a flap."""
-        if clock := _CLOCK.search(data, start, start + _CLOCK_REACH):
-            begins = data.rfind(b"\n", 0, clock.start()) + 1
-            if time := self._dates.of(data[begins : begins + REACH_BEFORE].decode("latin-1"))[0]:
-                line += data.count(b"\n", start, begins)
-                self._add(Sighting("clock", file=self._file, line=line, time=time))
+    def _add_clock(self, clock: re.Match[bytes] | None, start: int, line: int) -> None:
+        """NCCL long had no times. Only the dated lines between show that a job outlived a flap.
+
+        `line` is the number of the line at `start`, which may be on either side of `clock`.
+        """
+        if not clock:
+            return
+        data = clock.string
+        begins = data.rfind(b"\n", 0, clock.end()) + 1
+        text = data[begins : begins + REACH_BEFORE].partition(b"\n")[0]
+        if time := self._dates.of(text.decode("latin-1"))[0]:
+            line += data.count(b"\n", start, begins) - data.count(b"\n", begins, start)
+            self._add(Sighting("clock", file=self._file, line=line, time=time))

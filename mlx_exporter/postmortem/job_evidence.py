@@ -33,8 +33,12 @@ def own_doing(case: Case, paths: Paths) -> Verdict | None:
     found = list(filter(may_be_the_cause, case.of("exception", "bad_request")))
     # A GPU that fails can show as any error, unless an Xid says that it was the program's.
     by_xid = {s.host for s in found if s.code.startswith("xid_")}
-    doubts = case.of("gpu_unclear", "gpu_peer_fault", "local_failure")
-    if not found or any(s.kind != "gpu_unclear" or s.host not in by_xid for s in doubts):
+    doubts = [
+        *(s for s in case.of("gpu_unclear") if s.host not in by_xid),
+        *(s for s in case.of("gpu_peer_fault") if not (found and s.is_after(found[0]))),
+        *case.of("local_failure"),
+    ]
+    if not found or doubts:
         return None
     first = [sighting for sighting in found if sighting.code == found[0].code]
     step = _explain(first[0]) if first[0].kind == "bad_request" else "Read the log at that line."
@@ -87,11 +91,14 @@ def accused(case: Case, paths: Paths) -> Verdict | None:
         reason = f"all failed paths lead to LID {host[4:]}"
         return Verdict("unsure", reason, [paths.lines[path] for path in touching], [step])
     lines = [paths.lines[path] for path in touching]
+    settle = ["Read the end of its output.", steps.kernel_log([host])]
     if ended := [s for s in case.of("exit") if s.host == host and lines[0].is_after(s)][:1]:
         reason = f"a task on {host} ended before its peers timed out, and these logs do not say why"
-        return Verdict(
-            "unsure", reason, ended, ["Read the end of its output.", steps.kernel_log([host])]
-        )
+        return Verdict("unsure", reason, ended, settle)
+    # Output is buffered, so a dying process's last words can follow its peers'.
+    if raised := [s for s in case.of("exception") if s.host == host and host in paths.peers][:1]:
+        reason = f"peers timed out on {host}, where the job also raised {what(raised[0])}"
+        return Verdict("unsure", reason, raised, settle)
     inward = [path for path in touching if path.peer == host]
     if inward:
         reason = (

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from mlx_exporter.postmortem import job_evidence, own_evidence
+from mlx_exporter.postmortem.attempts import superseded
 from mlx_exporter.postmortem.gather import MAX_SIGHTINGS, Gathering
 from mlx_exporter.postmortem.hostlists import fold, is_name
 from mlx_exporter.postmortem.names import HostsEntry, Names
 from mlx_exporter.postmortem.paths import Paths
 from mlx_exporter.postmortem.scope import Case, case_of
-from mlx_exporter.postmortem.sighting import HARDWARE
+from mlx_exporter.postmortem.sighting import HARDWARE, Sighting
 from mlx_exporter.postmortem.undecided import undecided
 from mlx_exporter.postmortem.verdict import Verdict, hosts_of, told
 
@@ -47,10 +48,13 @@ def judge(
     if logs.is_partial:
         reason = f"these logs have over {MAX_SIGHTINGS:,} different lines that could matter"
         return Verdict("unsure", reason, next=["Give the logs of one job."])
+    chosen = [s for s in logs.sightings if s.latest >= since and s.earliest <= until]
+    attempts, earlier = superseded(chosen)
     # Who is who is said once, at the start, which may be days before the time that is asked for.
-    names = Names(logs.sightings, hosts, logs.files)
-    chosen = [names.joined(s) for s in logs.sightings if s.latest >= since and s.earliest <= until]
+    names = Names(_without(earlier, logs.sightings), hosts, logs.files)
+    chosen = [names.joined(sighting) for sighting in _without(earlier, chosen)]
     case = case_of(chosen, names, is_bounded=since > -math.inf)
+    case.earlier_failures += attempts
     if len(case.jobs) > 1:
         jobs = ", ".join(case.jobs[:_JOBS_NAMED]) + (", ..." if case.jobs[_JOBS_NAMED:] else "")
         step = "Give the logs of one. Where one log holds several, use `--since` and `--until`."
@@ -60,6 +64,10 @@ def judge(
     paths = Paths(case.of("unreachable"))
     verdict = next(filter(None, (rule(case, paths) for rule in RULES)), None)
     return _completed(verdict or undecided(case, paths), case, paths, names)
+
+
+def _without(unwanted: set[Sighting], sightings: list[Sighting]) -> list[Sighting]:
+    return [s for s in sightings if s not in unwanted] if unwanted else sightings
 
 
 def _completed(verdict: Verdict, case: Case, paths: Paths, names: Names) -> Verdict:

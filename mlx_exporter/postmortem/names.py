@@ -23,6 +23,8 @@ _MAX_ADDRESSES = 4
 _FIRST_EXITS = 3
 _MAX_RANKS_ON_A_HOST = 16
 _INTERFACE = re.compile(r"-(?:ib|hsn|net|eth|rdma|roce|bond|mgmt|data|opa)\d*(?:-\d+)?$")
+# Ranks share a log, so a line can begin where another's last number ends: `loss 1.25gpu03:41:43`.
+_GLUED = re.compile(r"^[\d.]++(?=[A-Za-z])")
 _NO_NAMES = ("localhost", "localhost6", "unknown")
 
 
@@ -52,6 +54,10 @@ class Names:
         self._by_rank: _Owners[int] = _Owners()
         # How peers reach each host's sockets.
         self.addresses: dict[str, str] = {}
+        written = {sighting.host for sighting in sightings if sighting.host}
+        plain = {name: _GLUED.sub("", name) for name in written}
+        self._unglued = {name: own for name, own in plain.items() if own != name and own in written}
+        sightings = list(map(self._mended, sightings)) if self._unglued else sightings
         self._learn_names(sightings, list(entries))
         self._by_file = self._hosts_of_files(sightings, files)
         self._learn_addresses(sightings)
@@ -59,6 +65,7 @@ class Names:
 
     def joined(self, sighting: Sighting) -> Sighting:
         """With one name for its host and one for its peer."""
+        sighting = self._mended(sighting)
         peers = [self._host(peer) for peer in (sighting.peer, sighting.peer_gid) if peer]
         return replace(
             sighting,
@@ -70,6 +77,10 @@ class Names:
 
     def has_own_file(self, sighting: Sighting) -> bool:
         return sighting.host is not None and self._by_file.get(sighting.file) == sighting.host
+
+    def _mended(self, sighting: Sighting) -> Sighting:
+        host = self._unglued.get(sighting.host or "")
+        return replace(sighting, host=host) if host else sighting
 
     def _learn_names(self, sightings: Sequence[Sighting], entries: list[HostsEntry]) -> None:
         full = {

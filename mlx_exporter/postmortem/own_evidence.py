@@ -45,6 +45,9 @@ def port_down(case: Case, paths: Paths) -> Verdict | None:
         if down in mattered or (down.device in firsts and _is_with(down, firsts[down.device]))
     ]
     hosts, rails = hosts_of(downs), {down.device for down in downs if _is_rdma(down.device)}
+    if len(hosts) == 1 and (rivals := _rivals(downs, case, paths)):
+        reason = f"a port of {hosts[0]} went down, but the failed paths meet at {fold(rivals)}"
+        return Verdict("unsure", reason, downs, [kernel_log([*rivals, *hosts])])
     if len(hosts) == 1 and len(others := paths.beside(hosts[0])) > _MAX_CULPRITS:
         reason = f"a port of {hosts[0]} went down as paths failed between other hosts too"
         return Verdict("shared", reason, downs, [_SWITCH, kernel_log(sorted(others))])
@@ -65,6 +68,8 @@ def port_down(case: Case, paths: Paths) -> Verdict | None:
     is_sure = bool(case.of("unreachable", "flush")) or (
         case.has_failed and not all(down.is_system for down in downs)
     )
+    if not is_sure and case.of("out_of_memory", "exception"):
+        return None
     reason = "its port went down first" if is_sure else "its port went down, but no request failed"
     return _own_fault(case, downs, reason, check, is_sure=is_sure)
 
@@ -135,6 +140,10 @@ def _own_fault(
         )
         check = "Look at their rack's power, cooling and switches, and at what was last changed."
         return Verdict("shared", reason, found, [check])
+    if case.of("folded") and not any(sighting.is_system for sighting in found):
+        reason = f"{what(found[0])} on {fold(hosts)}, but Ray hid other workers' copies of it"
+        check = "Add each worker's own log, or run it again with `RAY_DEDUP_LOGS=0`."
+        return Verdict("unsure", reason, found, [check])
     suspects = [_suspect(host, [s for s in found if s.host == host], is_sure) for host in hosts]
     steps = [*(drain(hosts, suspects[0].cause) if is_sure else ()), on_host(hosts, check)]
     return Verdict("host", reason, found, steps, suspects)
@@ -154,6 +163,25 @@ def _is_rdma(device: str | None) -> bool:
     return bool(device and device.startswith(("mlx4_", "mlx5_", "roce", "ibp", "rxe")))
 
 
+def _rivals(downs: list[Sighting], case: Case, paths: Paths) -> list[str]:
+    """Silent hosts that explain every failed path, where the host of these ports does not.
+
+    They may be its victims, with their logs missing. That is unlikely if nobody names it, and its
+    ports came back.
+    """
+    host, candidates = downs[0].host, paths.candidates()
+    if not host or host in candidates or host in paths.peers:
+        return []
+    if not all(_return_of(down, case) for down in downs):
+        return []
+    return [other for other in candidates if is_name(other) and other not in paths.reporters]
+
+
+def _return_of(down: Sighting, case: Case) -> Sighting | None:
+    backs = (s for s in case.of("port_active") if s.host == down.host and s.is_after(down))
+    return next(backs, None)
+
+
 def _was_outlived(back: Sighting, case: Case) -> bool:
     """Requests that a port has lost fail within their retries, or never."""
     return all(
@@ -163,9 +191,7 @@ def _was_outlived(back: Sighting, case: Case) -> bool:
 
 
 def _may_have_mattered(down: Sighting, case: Case, paths: Paths) -> bool:
-    back = next(
-        (s for s in case.of("port_active") if s.host == down.host and s.is_after(down)), None
-    )
+    back = _return_of(down, case)
     if not case.has_failed:
         return not (down.is_system or back)
     if back and _was_outlived(back, case):

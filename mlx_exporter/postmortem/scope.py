@@ -16,6 +16,8 @@ from mlx_exporter.postmortem.sighting import BACKGROUND, HARDWARE, Kind, Sightin
 # A cause precedes the first sign of it by no more than this, plus any wait that the sign states.
 _LEAD_SECONDS = 900
 _SKEW_SECONDS = 120
+# The kernel can be late in logging a fault, but not one that shows as the program's own exception.
+_SKEW_AFTER_EXCEPTION = 30
 # Signs further apart than this belong to different failures.
 _APART_SECONDS = 3600
 _BOOT_SECONDS = 180
@@ -67,8 +69,7 @@ def case_of(sightings: Sequence[Sighting], names: Names, *, is_bounded: bool) ->
     restarts = _restarts(sightings)
     ends = [s for s in sightings if s.kind == "cancelled" and not s.is_system]
     signs = failures[-1] if failures else [s for s in ends if s.time][-1:]
-    start = min((_began(s) for s in signs), default=-math.inf) - _LEAD_SECONDS
-    end = min((s.latest for s in signs), default=math.inf) + _SKEW_SECONDS
+    start, end = _window(signs, sightings)
     for sighting in sightings:
         why = None
         is_late = case.earlier_failures and sighting.kind in _LATE_KINDS
@@ -94,6 +95,17 @@ def case_of(sightings: Sequence[Sighting], names: Names, *, is_bounded: bool) ->
             case.set_aside.append((sighting, why))
     case.sightings = _without_aftermath(case.sightings, ends)
     return case
+
+
+def _window(signs: Sequence[Sighting], sightings: Sequence[Sighting]) -> tuple[float, float]:
+    """Between these times an event may be the cause of the failure that `signs` date."""
+    if not signs:
+        return -math.inf, math.inf
+    first = min(sign.latest for sign in signs)
+    own = [s for s in sightings if s.is_failure and first <= s.latest < math.inf]
+    began = min(map(_began, [*signs, *own]))
+    is_own_doing = bool(own) and own[0].kind == "exception"
+    return began - _LEAD_SECONDS, first + (_SKEW_AFTER_EXCEPTION if is_own_doing else _SKEW_SECONDS)
 
 
 def _is_of_the_job(sighting: Sighting, members: set[str], names: Names) -> bool:

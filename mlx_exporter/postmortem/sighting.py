@@ -11,6 +11,7 @@ Kind = Literal[
     "identity",
     "boot",
     "clock",
+    "folded",
     "network",
     "port_active",
     "progress",
@@ -38,7 +39,7 @@ Kind = Literal[
     "exit",
     "cancelled",
 ]
-BACKGROUND = frozenset({"identity", "boot", "clock", "network", "port_active", "progress"})
+BACKGROUND = frozenset("identity boot clock folded network port_active progress".split())
 HARDWARE: tuple[Kind, ...] = ("node_failure", "gpu_fault", "adapter_fault", "port_down")
 # A job can outlive these, and Slurm also cancels healthy jobs.
 _SURVIVABLE = frozenset({"port_down", "no_rdma", "cancelled"})

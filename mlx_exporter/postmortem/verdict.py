@@ -16,6 +16,7 @@ _BY_CODE = {
     "daemon_lost": "mpirun lost its daemon",
     "gpu_ecc_error": "uncorrectable ECC error on a GPU",
     "gpu_nvlink_error": "CUDA reports an NVLink or hardware error",
+    "gpu_off_the_bus": "GPU error, fallen off the bus",
     "cuda_error": "CUDA error",
     "device_assert": "assertion failed on a GPU",
     "gpu_out_of_memory": "out of GPU memory",

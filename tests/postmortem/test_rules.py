@@ -237,3 +237,66 @@ def test_the_manual_ranks_the_rules_as_the_code_does():
     rows = re.findall(r"^\| `(\w+)`", manual.partition("\n\n")[0], re.MULTILINE)
 
     assert rows == [rule.__name__ for rule in RULES]
+
+
+def test_a_flap_that_nobody_felt_does_not_outrank_the_host_at_which_all_paths_meet():
+    down, back = port_event(1, time=-60), port_event(1, "port active", time=-57)
+
+    assert gist(verdict_on([*JOB, down, back, *ACCUSED])) == "unsure"
+    assert gist(verdict_on([*JOB, down, *ACCUSED])) == "drain n1"
+    assert gist(verdict_on([*JOB, down, back, timed_out(2, 1), *ACCUSED])) == "drain n1"
+
+
+def test_a_port_that_no_request_missed_does_not_hide_the_jobs_own_error():
+    job = [*JOB, torch(1, "CUDA out of memory. Tried to allocate 2.00 GiB", 0)]
+
+    assert gist(verdict_on(job, n4=[kernel(LINK_DOWN, -30)])) == "application"
+
+
+def test_an_nvlink_error_that_follows_an_exception_is_its_consequence():
+    nvlink = warning(1, "Cuda failure 'Invalid access of peer GPU memory over nvlink'")
+    raised = "[rank1]: KeyError: 'labels'"
+
+    assert gist(verdict_on([*JOB, raised, nvlink])) == "application"
+    assert gist(verdict_on([*JOB, nvlink, raised])) == "drain n1"
+
+
+def test_a_fault_that_ray_has_folded_may_be_many_hosts():
+    line = f"(Worker pid=41, ip={address(2)}) {port_event(2)}"
+
+    assert gist(verdict_on([*JOB, line, *ACCUSED])) == "drain n2"
+    assert gist(verdict_on([*JOB, f"{line} [repeated 31x across cluster]", *ACCUSED])) == "unsure"
+
+
+def test_an_accused_host_whose_process_died_by_itself_is_no_suspect():
+    crash = "[n2:41   :0:41] Caught signal 11 (Segmentation fault: address not mapped to object)"
+    raised = "n2: [rank1]: ValueError: bad batch"
+
+    assert gist(verdict_on([*JOB, *ACCUSED])) == "suspect n2"
+    assert gist(verdict_on([*JOB, crash, *ACCUSED])) == "unsure"
+    assert gist(verdict_on([*JOB, *ACCUSED, raised])) == "unsure"
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("salloc: error: Node failure on n2", "drain n2"),
+        ("ORTE has lost communication with its daemon located on node:", "unsure"),
+        (warning(1, "socketStartConnect: Connect to 192.0.2.9<43369> failed : Bad"), "unsure"),
+    ],
+)
+def test_other_ways_in_which_a_job_fails_are_not_called_healthy(line, expected):
+    assert gist(verdict_on([*JOB, line])) == expected
+
+
+def test_a_gpu_can_fall_off_the_bus_without_an_xid():
+    log = [kernel("NVRM: GPU 0000:5d:00.0: GPU has fallen off the bus.")]
+
+    assert gist(verdict_on([*JOB, *ACCUSED], n3=log)) == "drain n3"
+
+
+@pytest.mark.parametrize("before", ["loss 1.25", "via NET/IB/0"])
+def test_a_line_that_begins_at_the_end_of_another_keeps_its_host(before):
+    glued = before + port_event(2).partition("] ")[2]
+
+    assert gist(verdict_on([*JOB, glued, *ACCUSED])) == "drain n2"

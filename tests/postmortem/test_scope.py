@@ -9,6 +9,7 @@ from tests.postmortem.logs import (
     at,
     cancelled,
     gist,
+    info,
     kernel,
     port_event,
     started,
@@ -116,3 +117,69 @@ def test_past_the_limit_there_is_no_verdict(monkeypatch):
     monkeypatch.setattr(gather, "MAX_SIGHTINGS", 50)
 
     assert gist(verdict_on(job)) == "unsure"
+
+
+def torchrun_report(time):
+    return ["Root Cause (first observed failure):", "[0]:", f"  time      : {at(time):%F_%T}"]
+
+
+def undated(line):
+    return line.partition("] ")[2]
+
+
+@pytest.mark.parametrize(("time", "expected"), [(0, "drain n2"), (-7200, "unsure")])
+def test_torchruns_report_dates_a_job_that_prints_no_other_time(time, expected):
+    job = [*started(1, 2), *torchrun_report(20)]
+
+    assert gist(verdict_on(job, n2=[kernel(xid(79), time)])) == expected
+
+
+def test_an_undated_watchdog_still_says_how_long_the_job_had_hung():
+    hang = "[rank0]:[E ProcessGroupNCCL.cpp:577]" + watchdog(0).partition("629]")[2]
+    job = [*started(1, 2), hang, *torchrun_report(1200)]
+
+    assert gist(verdict_on(job, n2=[kernel(xid(79))])) == "drain n2"
+
+
+@pytest.mark.parametrize(("time", "expected"), [(0, "drain n2"), (90, "application")])
+def test_a_gpu_that_fails_well_after_the_programs_exception_is_not_its_cause(time, expected):
+    job = [*started(1, 2), "[rank0]: KeyError: 'labels'", *torchrun_report(5)]
+
+    assert gist(verdict_on(job, n2=[kernel(xid(119), time)])) == expected
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [(60, "drain n1"), (7200, "unsure")])
+def test_dated_progress_shows_that_an_undated_job_outlived_a_flap(seconds, expected):
+    flap = [undated(port_event(1)), undated(port_event(1, "port active"))]
+    steps = [f"{at(time):%F %T} step {time}" for time in range(0, seconds, 30)]
+
+    assert gist(verdict_on([*started(1, 2), *flap, *steps, undated(timed_out(2, 1))])) == expected
+
+
+def attempt(*numbers):
+    done = "comm 0x5 rank {} nranks {} cudaDev 0 - Init COMPLETE"
+    ranks = (info(n, done.format(rank, len(numbers))) for rank, n in enumerate(numbers))
+    return [*started(*numbers), *ranks]
+
+
+LOST = [*attempt(1, 2, 3), "srun: error: Node failure on n2", cancelled("NODE FAILURE", 0)]
+ECC = "[rank1]: RuntimeError: CUDA error: uncorrectable ECC error encountered"
+
+
+def test_a_requeued_job_is_judged_by_its_last_attempt_and_that_attempts_ranks():
+    controller = [f"[{at(-5):%FT%T}.121] requeue job JobId=77 due to failure of node n2"]
+    job = [*LOST, *attempt(1, 4, 3), ECC, *torchrun_report(300)]
+
+    verdict = verdict_on({"job.out": job, "slurmctld.log": controller})
+
+    assert gist(verdict) == "drain n4"
+    assert "last of 2" in verdict.notes[0]
+
+
+@pytest.mark.parametrize(
+    "sequel",
+    [attempt(1, 4, 3), [*started(3), "srun: error: n3: task 2: Killed"]],
+    ids=["a healthy attempt", "a rank that was still starting"],
+)
+def test_an_attempt_stands_unless_a_later_one_failed(sequel):
+    assert gist(verdict_on([*LOST, *sequel])) == "drain n2"
