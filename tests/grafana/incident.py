@@ -17,7 +17,7 @@ from tests.perftest.rig import GOOD_RUN, Rig
 from tests.support.exporter import Exporter, append, following
 from tests.support.paths import RULE_FILES
 from tests.support.prometheus import Prometheus
-from tests.support.waiting import wait_until_equal
+from tests.support.waiting import wait_for, wait_until_equal
 
 _CAPTURES = {
     "write_bw": GOOD_RUN,
@@ -37,7 +37,6 @@ _TROUBLE = (
     "hw_counters/rnr_nak_retry_err",
 )
 SHARED_ADDRESS = "192.0.2.99"
-_PAGES = ("MlxCqePeerDown", "MlxLinkFlapping", "MlxRailDown")
 
 
 def retry_exceeded(peer, gid=None, host="gpu"):
@@ -163,9 +162,20 @@ class Site:
         self._add_lesser_faults()
         self._wait_for("sum(mlx_cqe_errors_total)", 33)
         self._wait_for("sum(up)", len(self.hosts) - 1)
-        for name in _PAGES:
-            self.prometheus.wait_for_series(f'ALERTS{{alertname="{name}", alertstate="firing"}}')
-        self.paged_time = time.time()
+        self.paged_time = wait_for(self._time_of_all_pages, "the three pages")
+
+    def _time_of_all_pages(self):
+        """On a busy machine a missed scrape can make another host look dead for a moment."""
+        pages = {
+            ("MlxCqePeerDown", self.doomed.address),
+            ("MlxLinkFlapping", self.flapping.address),
+            ("MlxRailDown", None),
+        }
+        # Far enough back that no evaluation is still writing to it.
+        then = time.time() - 2
+        firing = self.prometheus.api("query", query='ALERTS{alertstate="firing"}', time=then)
+        found = {(s["metric"]["alertname"], s["metric"].get("instance")) for s in firing["result"]}
+        return then if found >= pages else None
 
     def _kill_a_host(self):
         """It has one accuser, which names two of its addresses."""

@@ -62,6 +62,8 @@ def _boot(tests, reports):
     env |= {
         REPORTS_VARIABLE: str(reports),
         "RDMA_LAB_ENV": f"{REPORTS_VARIABLE} {env.get('RDMA_LAB_ENV', '')}",
+        # Only for a hang. Emulation beside other tests can take twice its usual time.
+        "RDMA_LAB_TIMEOUT": env.get("RDMA_LAB_TIMEOUT", "1200"),
         # Every import costs seconds under emulation.
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
