@@ -1,7 +1,6 @@
 """Runs the exporter until a signal, and reloads it on SIGHUP."""
 
 import asyncio
-import gc
 import logging
 import resource
 import signal
@@ -9,6 +8,7 @@ import socket
 from collections.abc import Callable
 from pathlib import Path
 
+from mlx_exporter import footprint
 from mlx_exporter.clock import Clock
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.jobs import Jobs
@@ -22,7 +22,6 @@ log = logging.getLogger(__name__)
 
 _DESCRIPTORS = 8192
 _READ_SECONDS = 10
-_TIDY_SECONDS = 30
 
 
 async def serve(
@@ -45,7 +44,7 @@ async def serve(
     try:
         await exporter.start()
         log.info("mlx-exporter %s listening on %s", __version__, address_of(listener))
-        jobs.start("tidying", _keep_tidy)
+        jobs.start("tidying", footprint.keep_tidy)
         if read_settings:
             jobs.start("reloading", lambda: _keep_reloading(exporter, read_settings, hangup))
         await stop.wait()
@@ -53,13 +52,6 @@ async def serve(
         await jobs.close()
     await exporter.close()
     log.info("stopped")
-
-
-async def _keep_tidy() -> None:
-    """Only a full collection empties Python's free lists, which pin the pages of past storms."""
-    while True:
-        await asyncio.sleep(_TIDY_SECONDS)
-        gc.collect()
 
 
 async def _keep_reloading(

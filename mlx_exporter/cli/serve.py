@@ -1,7 +1,6 @@
 """`mlx-exporter serve`"""
 
 import asyncio
-import gc
 import logging
 from argparse import Namespace
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from mlx_exporter import app
+from mlx_exporter import app, footprint
 from mlx_exporter.cli.settings import read_config, read_file
 from mlx_exporter.config.logs import FileLog, doubts
 from mlx_exporter.config.schema import Config
@@ -30,7 +29,7 @@ def run(args: Namespace) -> int:
         datefmt="%Y-%m-%dT%H:%M:%S%z",
     )
     settings = _read_settings(args)
-    gc.freeze()  # A storm would make the collector walk every module again and again.
+    footprint.prepare()
     with listen(args.listen_address) as listener:
         asyncio.run(app.serve(settings, listener, args.sysfs, lambda: _read_settings(args)))
     return 0

@@ -1,0 +1,31 @@
+"""Keeps the daemon's resident memory small and level. The `soak` benchmark shows each gain."""
+
+import asyncio
+import ctypes
+import gc
+import sys
+from contextlib import suppress
+
+_M_ARENA_MAX = -8
+# As many as Python's table of interned strings has room for, at its size after the imports.
+_NAMES = 22_000
+_TIDY_SECONDS = 30
+
+
+def prepare() -> None:
+    """Call it before any thread starts."""
+    # glibc gives each thread a heap, which keeps its own peak. Under the GIL that gains nothing.
+    with suppress(AttributeError):  # Other C libraries have neither the habit nor the call.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    # pathlib interns each name that it meets, so that table doubles sooner or later, by 0.9 MiB.
+    # If it does so now, the old one's space is used again.
+    for _ in range(_NAMES):
+        sys.intern("passing name".upper())
+    gc.freeze()  # A storm would make the collector walk every module again and again.
+
+
+async def keep_tidy() -> None:
+    """Only a full collection empties Python's free lists, which pin the pages of past storms."""
+    while True:
+        await asyncio.sleep(_TIDY_SECONDS)
+        gc.collect()
