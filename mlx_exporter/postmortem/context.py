@@ -5,7 +5,8 @@ Only the post-mortem looks for them. Patterns are from each program's source, or
 
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from mlx_exporter.postmortem.hostlists import HOST_LIST, RANGES, numbers, unfold
 from mlx_exporter.postmortem.sighting import Kind
@@ -27,6 +28,8 @@ _CUDA: dict[str, tuple[Kind, str]] = {
     "an illegal memory access": ("gpu_unclear", "cuda_error"),
     # At start-up this has been a wedged GPU. PyTorch's own allocator words it otherwise.
     "out of memory": ("gpu_unclear", "cuda_error"),
+    "CUDA-capable device": ("gpu_unclear", "cuda_error"),
+    "all CUDA-capable devices": ("gpu_unclear", "cuda_error"),
     "device-side assert": ("exception", "device_assert"),
 }
 # Exceptions that any rank gets when another has gone, and those that have a pattern of their own.
@@ -41,7 +44,8 @@ _N = r"\d{1,9}+"
 _JOB_ID = rf"(?:(?:JobId=|job_id |job )(?P<number>{_N})\S*+)?"
 
 
-class Pattern(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Pattern:
     anchor: str
     regex: re.Pattern[str]
     # What the line tells. The regex's groups fill the fields that they are named for.
@@ -71,6 +75,12 @@ def _ended_tasks(match: re.Match[str]) -> list[Fields]:
         every = {"kind": "identity", "code": "ended", "tasks": numbers(match["list"])}
         return [every, *({"kind": kind, "code": how, "host": host} for host in hosts)]
     return [{"kind": kind, "code": how, "host": h, "tasks": numbers(match["list"])} for h in hosts]
+
+
+def _worker_ended(match: re.Match[str]) -> list[Fields]:
+    """torchrun's first failure on a host. In srun's words, unless the worker chose to end."""
+    how = {"-9": "Killed", "-11": "Segmentation fault"}.get(match["status"])
+    return [{"kind": "exit", "code": how} if how else {"kind": "abort"}]
 
 
 def _cancelled(match: re.Match[str]) -> list[Fields]:
@@ -136,21 +146,33 @@ IDENTITIES = (
         _as("identity", "communicator"),
     ),
 )
-# torchrun's report gives each worker a line with its host, and then one with its rank.
-TORCHRUN_HOST = _line("host      : ", rf"\bhost : {_NAME}", _as("identity", "torchrun"))
-TORCHRUN_RANK = _line(
+_TORCHRUN_HOST = _line("host      : ", rf"\bhost : {_NAME}", _as("identity", "torchrun"))
+_TORCHRUN_RANK = _line(
     "(local_rank: ",
     rf"\brank : (?P<rank>{_N}) \(local_rank: (?P<local_rank>{_N})\)",
     _as("identity", "torchrun"),
 )
+_HELP_HOST = _line("Local host: ", rf"Local host: {_NAME}", _as("identity", "help"))
+_HELP_PORT = _line(
+    "(IBV_EVENT_PORT_ERR)", r"number: 10 \(IBV_EVENT_PORT_ERR\)", _as("port_down", "port_error")
+)
+# torchrun's report and Open MPI's help texts name the host this many lines above.
+HOST_ABOVE = {_TORCHRUN_RANK: (_TORCHRUN_HOST, 1), _HELP_PORT: (_HELP_HOST, 2)}
 
 OTHERS = (
-    TORCHRUN_HOST,
-    TORCHRUN_RANK,
+    _TORCHRUN_HOST,
+    _TORCHRUN_RANK,
+    _HELP_HOST,
+    _HELP_PORT,
+    _line("will restart worker", r"will restart worker group", _as("restart")),
+    _line(
+        "failed (exitcode: ", r"failed \(exitcode: (?P<status>-?\d{1,3})\) local_", _worker_ended
+    ),
     # Often the only time in a log.
     _line("time      : ", r"\btime : (?P<stamp>\d{4}-\d\d-\d\d_\d\d:\d\d:\d\d)", _as("abort")),
     _line(": port active", r"event\s*+: port active", _as("port_active")),
-    # Ray prints one line for all processes that say much the same, whatever their hosts.
+    # Ray and Open MPI print one line for all processes that say the same, whatever their hosts.
+    _line(" / of error event", r"sent help message \S++ / of error event", _as("folded")),
     _line(
         "x across cluster]",
         r"(?:Got [\w\s-]{0,20}event|async fatal|ECC|(?i:nvlink)).{0,300}?\[repeated \d++x across",

@@ -41,6 +41,8 @@ _CLOCK = re.compile(rb":\d\d:\d\d")
 _LAST_CLOCK = re.compile(rb".*" + _CLOCK.pattern, re.DOTALL)
 _is_plain = re.compile(rb'[^\0-\x1f"#\\\x7f-\xff]*+').fullmatch
 _NUMBERS = ("rank", "local_rank", "number")
+_OUTLIVED = ("port_active", "exception", "out_of_memory")
+_NAMING = {above for above, _ in context.HOST_ABOVE.values()}
 _TEXTS = ("code", "host", "address", "peer")
 
 
@@ -52,9 +54,10 @@ class ContextReader:
         self._unwrapper = Unwrapper({})
         self._said: set[int] = set()
         self._repeats = 0
-        self._has_flapped = False
-        # By task, the host that torchrun's report has just named.
-        self._reported: dict[int | None, Sighting] = {}
+        # Since an undated line that a job can outlive. Only other lines' times show that it did.
+        self._needs_times = False
+        # The last line of each pattern and task that may name the host of another.
+        self._above: dict[tuple[context.Pattern, int | None], Sighting] = {}
 
     def search(self, data: bytes, end: int, line: int) -> list[Hit]:
         """Read the context in `data[:end]`, and return the anchors of faults."""
@@ -73,23 +76,23 @@ class ContextReader:
             if anchor in _PATTERNS and at < end:
                 start = data.rfind(b"\n", 0, at) + 1
                 by_start.setdefault(start, []).append((anchor, at - start))
-        counted = 0
+        counted = dated = 0
         for start, own in by_start.items():
             stop = data.find(b"\n", start)
             text = data[start:stop]
             if len(own) == 1 and self._is_said(text, *own[0]):
                 self._repeats += 1
                 continue
+            if self._needs_times:
+                self._date_gap(data, dated, start, line)
             line += data.count(b"\n", counted, start)
-            if self._has_flapped:
-                clock = _LAST_CLOCK.match(data, max(counted, start - _CLOCK_REACH), start)
-                self._add_clock(clock, start, line)
-            counted, self._repeats = start, 0
+            counted, dated, self._repeats = start, stop, 0
             for sighting in self._read_line(text, line, own):
                 self._add(sighting)
-                if sighting.kind == "port_active" and not sighting.is_system:
-                    self._has_flapped = True
-                    self._add_clock(_CLOCK.search(data, stop, stop + _CLOCK_REACH), start, line)
+                if sighting.kind in _OUTLIVED and not (sighting.is_system or sighting.time):
+                    self._needs_times = True
+        if self._needs_times:
+            self._date_gap(data, dated, end, line)
 
     def _is_said(self, text: bytes, anchor: int, at: int) -> bool:
         if anchor < _FIRST_IDENTITY:
@@ -127,25 +130,26 @@ class ContextReader:
                 known[name] = int(text) if name in _NUMBERS else text
         for fields in pattern.read(match):
             sighting = Sighting(**known | fields, file=self._file, line=line, time=time)
-            if pattern is context.TORCHRUN_HOST:
-                self._reported[sighting.task] = sighting
-            elif pattern is context.TORCHRUN_RANK:
+            if pattern in _NAMING:
+                self._above[pattern, sighting.task] = sighting
+            elif pattern in context.HOST_ABOVE:
+                above, distance = context.HOST_ABOVE[pattern]
                 # Hosts that report at once can have their lines mixed.
-                before = self._reported.pop(sighting.task, None)
-                if before and before.line == line - 1:
+                before = self._above.pop((above, sighting.task), None)
+                if before and before.line == line - distance:
                     sighting = replace(sighting, host=before.host)
             yield sighting
 
-    def _add_clock(self, clock: re.Match[bytes] | None, start: int, line: int) -> None:
-        """NCCL long had no times. Only the dated lines between show that a job outlived a flap.
-
-        `line` is the number of the line at `start`, which may be on either side of `clock`.
-        """
-        if not clock:
-            return
-        data = clock.string
-        begins = data.rfind(b"\n", 0, clock.end()) + 1
-        text = data[begins : begins + REACH_BEFORE].partition(b"\n")[0]
-        if time := self._dates.of(text.decode("latin-1"))[0]:
-            line += data.count(b"\n", start, begins) - data.count(b"\n", begins, start)
-            self._add(Sighting("clock", file=self._file, line=line, time=time))
+    def _date_gap(self, data: bytes, start: int, stop: int, line: int) -> None:
+        """Note the first and last time in `data[start:stop]`, which begins in that `line`."""
+        for clock in (
+            _CLOCK.search(data, start, min(stop, start + _CLOCK_REACH)),
+            _LAST_CLOCK.match(data, max(start, stop - _CLOCK_REACH), stop),
+        ):
+            if not clock:
+                continue
+            begins = data.rfind(b"\n", 0, clock.end()) + 1
+            text = data[begins : begins + REACH_BEFORE].partition(b"\n")[0]
+            if time := self._dates.of(text.decode("latin-1"))[0]:
+                number = line + data.count(b"\n", start, begins)
+                self._add(Sighting("clock", file=self._file, line=number, time=time))

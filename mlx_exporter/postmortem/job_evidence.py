@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from mlx_exporter.postmortem import steps
 from mlx_exporter.postmortem.hostlists import is_name
 from mlx_exporter.postmortem.paths import Paths
@@ -13,6 +15,8 @@ from mlx_exporter.postmortem.verdict import Suspect, Verdict, Word, hosts_of, wh
 # The victims of one host and their own victims can reach three on a side.
 _MANY_HOSTS = 4
 _LEAST_WAITERS = 3
+_RANKS_ON_A_HOST = 8
+_SETTINGS = "Check what the job sets, such as `NCCL_IB_GID_INDEX` and `NCCL_IB_HCA`."
 
 
 def own_doing(case: Case, paths: Paths) -> Verdict | None:
@@ -56,7 +60,8 @@ def local_failure(case: Case, _paths: Paths) -> Verdict | None:
     # A host that only a peer's line names may have the same failure, in a log that is not here.
     others = {s.host for s in case.sightings if s.host and not s.is_system} - {*hosts}
     if not (hosts and others & case.members):
-        reason = f"{failure}{_on(found)}, and no log shows whether other hosts do too"
+        gap = "no log shows whether other hosts do too" if hosts else "the lines name no host"
+        reason = f"{failure}{_on(found)}, and {gap}"
         return Verdict(
             "unsure", reason, found, [_explain(found[0]), "Add the other hosts' output."]
         )
@@ -92,8 +97,9 @@ def accused(case: Case, paths: Paths) -> Verdict | None:
         return Verdict("unsure", reason, [paths.lines[path] for path in touching], [step])
     lines = [paths.lines[path] for path in touching]
     settle = ["Read the end of its output.", steps.kernel_log([host])]
-    if ended := [s for s in case.of("exit") if s.host == host and lines[0].is_after(s)][:1]:
-        reason = f"a task on {host} ended before its peers timed out, and these logs do not say why"
+    exits = [s for s in case.of("exit") if s.host == host or (s.is_sudden_end and not s.host)]
+    if ended := [s for s in exits if lines[0].is_after(s)][:1]:
+        reason = f"a task ended before peers timed out on {host}, and these logs do not say why"
         return Verdict("unsure", reason, ended, settle)
     # Output is buffered, so a dying process's last words can follow its peers'.
     if raised := [s for s in case.of("exception") if s.host == host and host in paths.peers][:1]:
@@ -116,6 +122,19 @@ def accused(case: Case, paths: Paths) -> Verdict | None:
     return _suspecting(host, [*lines, *left], reason, next_steps)
 
 
+def vanished(case: Case, _paths: Paths) -> Verdict | None:
+    """One accuser is enough for a host that srun no longer hears from."""
+    found = case.of("unreachable")
+    silent = {s.peer for s in found if s.peer} - {*hosts_of([*found, *case.of("exit")])}
+    if case.silent_task is None or len(silent) != 1 or not is_name(host := silent.pop()):
+        return None
+    reason = (
+        f"requests to it time out, and srun reports the end of all tasks but {case.silent_task}"
+    )
+    next_steps = [steps.NODE_STATES, steps.kernel_log([host])]
+    return _suspecting(host, [s for s in found if s.peer == host], reason, next_steps)
+
+
 def many_paths(case: Case, paths: Paths) -> Verdict | None:
     found = case.of("unreachable")
     # Around a ring, any host explains it all.
@@ -128,11 +147,10 @@ def many_paths(case: Case, paths: Paths) -> Verdict | None:
             f"{rails.pop()} fails between {len(paths.reporters):,} hosts, which points to its rail"
         )
         step = "Read the logs of that rail's switches and of the subnet manager."
-        return Verdict("shared", reason, found, [step])
+        return Verdict("shared", reason, found, [step, f"If the job never ran: {_SETTINGS}"])
     if paths.reporters >= set(filter(is_name, case.members)):
         reason = "every host fails alike, which points to the job's settings or the whole fabric"
-        step = "Check what the job sets, such as `NCCL_IB_GID_INDEX` and `NCCL_IB_HCA`."
-        return Verdict("application", reason, found, [step, _explain(found[0])])
+        return Verdict("application", reason, found, [_SETTINGS, _explain(found[0])])
     return None
 
 
@@ -152,8 +170,12 @@ def straggler(case: Case, paths: Paths) -> Verdict | None:
         return None
     reason = "never began the collective that the others wait in"
     step = "See what it was doing: its own output, its data loader, and its kernel log."
-    if len(hosts := hosts_of(late)) != 1 or not all(s.host for s in late):
-        return Verdict("unsure", f"{who(late) or 'a rank'} {reason}", late, [step, steps.LOG_MORE])
+    numbers = [s.rank or 0 for s in late]
+    is_one_host = all(s.host for s in late) or max(numbers) - min(numbers) < _RANKS_ON_A_HOST
+    # Rank 0 often works alone, as on a checkpoint.
+    if len(hosts := hosts_of(late)) != 1 or not is_one_host or {s.rank for s in late} == {0}:
+        subject = who([replace(s, host=None) for s in late]) or "a rank"
+        return Verdict("unsure", f"{subject} {reason}", late, [step, steps.LOG_MORE])
     return Verdict(
         "host", f"it {reason}", late, [step], [Suspect(hosts[0], None, "straggler", False, late)]
     )

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from mlx_exporter.postmortem import job_evidence, own_evidence
-from mlx_exporter.postmortem.attempts import superseded
+from mlx_exporter.postmortem import job_evidence, own_evidence, port_evidence
+from mlx_exporter.postmortem.attempts import other_attempts
 from mlx_exporter.postmortem.gather import MAX_SIGHTINGS, Gathering
 from mlx_exporter.postmortem.hostlists import fold, is_name
 from mlx_exporter.postmortem.names import HostsEntry, Names
 from mlx_exporter.postmortem.paths import Paths
-from mlx_exporter.postmortem.scope import Case, case_of
+from mlx_exporter.postmortem.scope import LONG_BEFORE, Case, case_of
 from mlx_exporter.postmortem.sighting import HARDWARE, Sighting
 from mlx_exporter.postmortem.undecided import undecided
 from mlx_exporter.postmortem.verdict import Verdict, hosts_of, told
@@ -21,7 +21,7 @@ RULES = (
     own_evidence.node_failure,
     own_evidence.gpu_fault,
     own_evidence.adapter_fault,
-    own_evidence.port_down,
+    port_evidence.port_down,
     job_evidence.own_doing,
     own_evidence.gpu_peer_fault,
     own_evidence.daemon_lost,
@@ -30,6 +30,7 @@ RULES = (
     own_evidence.rebooted,
     own_evidence.undated_fault,
     job_evidence.accused,
+    job_evidence.vanished,
     job_evidence.many_paths,
     job_evidence.straggler,
     job_evidence.all_sockets,
@@ -49,12 +50,12 @@ def judge(
         reason = f"these logs have over {MAX_SIGHTINGS:,} different lines that could matter"
         return Verdict("unsure", reason, next=["Give the logs of one job."])
     chosen = [s for s in logs.sightings if s.latest >= since and s.earliest <= until]
-    attempts, earlier = superseded(chosen)
+    earlier_failures, others = other_attempts(chosen)
     # Who is who is said once, at the start, which may be days before the time that is asked for.
-    names = Names(_without(earlier, logs.sightings), hosts, logs.files)
-    chosen = [names.joined(sighting) for sighting in _without(earlier, chosen)]
+    names = Names(_without(others, logs.sightings), hosts, logs.files)
+    chosen = [names.joined(sighting) for sighting in _without(others, chosen)]
     case = case_of(chosen, names, is_bounded=since > -math.inf)
-    case.earlier_failures += attempts
+    case.earlier_failures += earlier_failures
     if len(case.jobs) > 1:
         jobs = ", ".join(case.jobs[:_JOBS_NAMED]) + (", ..." if case.jobs[_JOBS_NAMED:] else "")
         step = "Give the logs of one. Where one log holds several, use `--since` and `--until`."
@@ -120,7 +121,10 @@ def _notes(verdict: Verdict, case: Case) -> list[str]:
     by_reason = {why: s for s, why in unused if s not in cited}
     counts = Counter(why for s, why in unused if s not in cited)
     for why, last in by_reason.items():
-        where = f"{last.host + ': ' if last.host else ''}{told(last)}, {last.file}:{last.line}"
+        # Back then, the rank may have been on another host.
+        has_moved = why == LONG_BEFORE and last.rank is not None
+        subject = f"rank {last.rank}" if has_moved else last.host
+        where = f"{subject + ': ' if subject else ''}{told(last)}, {last.file}:{last.line}"
         events = "1 hardware event" if counts[why] == 1 else f"{counts[why]:,} hardware events"
         notes.append(f"Not counted: {events} {why} ({where}).")
     return notes

@@ -165,7 +165,9 @@ class Names:
         for sighting in sightings:
             if sighting.code != "communicator" or sighting.number == world:
                 host = self._writer(sighting) or self._by_task.get(sighting.task)
-                self._by_rank.add(sighting.rank, host)
+                for rank in _ranks_beside(sighting):
+                    self._by_rank.add(rank, host)
+        self._has_ranks = {host for hosts in self._by_rank.claims.values() for host in hosts}
         # Every host of the job is known.
         self.is_complete = bool(world) and len(self._by_rank.claims) >= world
         pairs = [(s.rank, s.local_rank) for s in sightings if s.local_rank is not None]
@@ -177,7 +179,7 @@ class Names:
             )
             if firsts % size == 0
         ]
-        exits = sorted((s for s in sightings if s.kind == "exit"), key=lambda s: s.order)
+        exits = sorted((s for s in sightings if s.kind == "exit" and s.host), key=lambda s: s.order)
         self._first_ended = {s.tasks[0] for s in exits[:_FIRST_EXITS] if len(s.tasks) == 1}
 
     def _host(self, text: str | None) -> str | None:
@@ -207,10 +209,18 @@ class Names:
             return self._by_task.get(rank) if self._ranks_are_tasks else None
         siblings = {self._by_rank.get(other) for other in range(rank - local, rank)} - {None}
         # Under torchrun a task is a host. They need not be in the order of the ranks, so the sum
-        # counts only if srun saw that very task end among the first.
+        # counts only if srun saw that very task end among the first, and it has no other ranks.
         tasks = {(rank - local) // size for size in self._ranks_on_a_host} & self._first_ended
-        hosts = siblings or {self._by_task.get(task) for task in tasks}
+        hosts = siblings or {self._by_task.get(task) for task in tasks} - self._has_ranks
         return hosts.pop() if len(hosts) == 1 else None
+
+
+def _ranks_beside(sighting: Sighting) -> range:
+    """Its rank, and those that come before it on the same host."""
+    if sighting.rank is None:
+        return range(0)
+    before = min(sighting.local_rank or 0, _MAX_RANKS_ON_A_HOST)
+    return range(sighting.rank - before, sighting.rank + 1)
 
 
 def read_hosts(text: str) -> list[HostsEntry | int]:

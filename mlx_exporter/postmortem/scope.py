@@ -26,6 +26,8 @@ _AS_AT_BOOT = ("cable_unplugged", "link_down")
 # Printed after the dated lines of their failure, where other lines come before them.
 _LATE_KINDS = ("exit", "node_failure", "out_of_memory", "peer_left")
 _YEAR = 365 * 86_400
+_LEAST_TASKS = 3
+LONG_BEFORE = "from long before the failure"
 
 
 @dataclass
@@ -51,6 +53,14 @@ class Case:
     def has_failed(self) -> bool:
         return any(sighting.is_failure for sighting in self.sightings)
 
+    @property
+    def silent_task(self) -> int | None:
+        """The one task whose end srun does not report, as when its node has died."""
+        ended = {task for sighting in self.sightings for task in sighting.tasks}
+        if len(ended) < _LEAST_TASKS or max(ended) != len(ended):
+            return None
+        return min(set(range(len(ended))) - ended)
+
 
 def case_of(sightings: Sequence[Sighting], names: Names, *, is_bounded: bool) -> Case:
     """`is_bounded`: the user has chosen the time, and the sightings are of that time."""
@@ -75,8 +85,10 @@ def case_of(sightings: Sequence[Sighting], names: Names, *, is_bounded: bool) ->
         is_late = case.earlier_failures and sighting.kind in _LATE_KINDS
         if sighting.kind in ("identity", "network", "no_rdma") and not case.earlier_failures:
             pass
+        elif sighting.is_failure and not failures:
+            pass  # The job may have hung from then until it was cancelled.
         elif (sighting.earliest if is_late else sighting.latest) < start:
-            why = "from long before the failure"
+            why = LONG_BEFORE
         elif sighting.is_system:
             # Slurm takes minutes to give a node up, and the node to come back.
             grace = _LEAD_SECONDS if sighting.kind in ("node_failure", "boot") else 0

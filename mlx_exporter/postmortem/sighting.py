@@ -15,6 +15,7 @@ Kind = Literal[
     "network",
     "port_active",
     "progress",
+    "restart",
     # A host's own evidence.
     "node_failure",
     "gpu_fault",
@@ -39,7 +40,7 @@ Kind = Literal[
     "exit",
     "cancelled",
 ]
-BACKGROUND = frozenset("identity boot clock folded network port_active progress".split())
+BACKGROUND = frozenset("identity boot clock folded network port_active progress restart".split())
 HARDWARE: tuple[Kind, ...] = ("node_failure", "gpu_fault", "adapter_fault", "port_down")
 # A job can outlive these, and Slurm also cancels healthy jobs.
 _SURVIVABLE = frozenset({"port_down", "no_rdma", "cancelled"})
@@ -84,6 +85,10 @@ class Sighting(msgspec.Struct, frozen=True, gc=False):
     def is_failure(self) -> bool:
         """It shows that the job itself failed."""
         return not (self.is_system or self.kind in BACKGROUND or self.kind in _SURVIVABLE)
+
+    @property
+    def is_sudden_end(self) -> bool:
+        return self.kind == "exit" and self.code in ("Killed", "Segmentation fault")
 
     @property
     def waited(self) -> int:

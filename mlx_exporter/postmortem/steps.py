@@ -7,6 +7,7 @@ from mlx_exporter.postmortem.hostlists import fold, is_name
 from mlx_exporter.postmortem.sighting import Sighting
 
 NAME_THE_ADDRESSES = "Name the addresses with `--hosts FILE`, in the form of /etc/hosts."
+NODE_STATES = "Ask Slurm whether it lost a node then: `sinfo -R`."
 LOG_MORE = "Run it again with `NCCL_DEBUG=INFO` and `srun --label`, so that each line has a host."
 
 

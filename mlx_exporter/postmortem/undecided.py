@@ -13,7 +13,6 @@ _RECORDER = (
     "To learn which rank never arrived, set `TORCH_NCCL_TRACE_BUFFER_SIZE=2000` and "
     "`TORCH_NCCL_DUMP_ON_TIMEOUT=1`."
 )
-_NODE_STATES = "Ask Slurm whether it lost a node then: `sinfo -R`."
 _MOST_NAMED = 3
 _LONGEST_HANG_SECONDS = 86_400
 
@@ -53,7 +52,7 @@ def _no_failure(case: Case) -> Verdict:
         why = ends[0].code
         if "failure" in why:
             reason = f"Slurm ended the job for a {why}, and these logs do not say where"
-            return Verdict("unsure", reason, ends[:1], ["Add slurmctld's log.", _NODE_STATES])
+            return Verdict("unsure", reason, ends[:1], ["Add slurmctld's log.", steps.NODE_STATES])
         if why == "time limit" and (faults := _faults_before(ends[0], case)):
             reason = f"the job ran out of time, and may have hung since a fault on {who(faults)}"
             return Verdict("unsure", reason, faults, ["See whether it made progress after that."])
@@ -95,16 +94,13 @@ def _unanswered(case: Case, paths: Paths) -> Verdict:
     next_steps = [
         *([steps.NAME_THE_ADDRESSES] if has_addresses else []),
         *_silent_task(case),
-        _NODE_STATES,
+        steps.NODE_STATES,
         steps.kernel_log(ends),
     ]
     return Verdict("unsure", reason, case.of("unreachable"), next_steps)
 
 
 def _silent_task(case: Case) -> list[str]:
-    """A node that has died cannot report the end of its task."""
-    ended = {task for sighting in case.sightings for task in sighting.tasks}
-    if len(ended) < _MOST_NAMED or max(ended) != len(ended):
+    if (missing := case.silent_task) is None:
         return []
-    (missing,) = set(range(len(ended) + 1)) - ended
     return [f"See which node ran task {missing}: srun reports the end of every other."]

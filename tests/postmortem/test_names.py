@@ -113,3 +113,19 @@ def test_host_lists_fold_and_unfold():
     assert unfold(fold(hosts)) == hosts
     assert unfold("a[1-9999]b[1-9999]") == []
     assert fold((f"n{n}" for n in range(0, 10_000, 2)), 30).endswith(" more")
+
+
+@pytest.mark.parametrize(
+    ("rank", "local_rank", "expected"), [(19, 3, "drain n5"), (4, 0, "unsure")]
+)
+def test_torchruns_report_places_a_hosts_other_ranks_and_rules_out_the_rest(
+    rank, local_rank, expected
+):
+    job = [
+        "[default2]:[rank18]: RuntimeError: CUDA error: uncorrectable ECC error encountered",
+        "  host      : n5",
+        f"  rank      : {rank} (local_rank: {local_rank})",
+        "srun: error: n5: task 4: Exited with exit code 1",
+    ]
+
+    assert gist(verdict_on(job)) == expected

@@ -42,6 +42,10 @@ def progress(number, enqueued):
 
 
 CASES = {
+    "rank 0 alone is late, as when it writes a checkpoint": (
+        [*progress(1, 9), *progress(2, 9), *progress(3, 9), *progress(0, 8)],
+        "unsure",
+    ),
     "a node that Slurm lost": ([*ACCUSED, "srun: error: Node failure on n2"], "drain n2"),
     "Slurm's word outranks the peers'": ([*ACCUSED, "srun: error: Node failure on n5"], "drain n5"),
     "two lost nodes": (["srun: error: Node failure on n[2,5]"], "drain n2, drain n5"),
@@ -90,7 +94,7 @@ CASES = {
             *of_task(2, "CUDA error: Invalid access of peer GPU memory"),
             "srun: error: n3: task 3: Killed",
         ],
-        "suspect n2",
+        "unsure",
     ),
     "the accused had crashed": (
         ["srun: error: n2: task 2: Segmentation fault", *ACCUSED],
@@ -263,9 +267,11 @@ def test_an_nvlink_error_that_follows_an_exception_is_its_consequence():
 
 def test_a_fault_that_ray_has_folded_may_be_many_hosts():
     line = f"(Worker pid=41, ip={address(2)}) {port_event(2)}"
+    folded = f"{line} [repeated 31x across cluster]"
 
     assert gist(verdict_on([*JOB, line, *ACCUSED])) == "drain n2"
-    assert gist(verdict_on([*JOB, f"{line} [repeated 31x across cluster]", *ACCUSED])) == "unsure"
+    assert gist(verdict_on([*JOB, folded, *ACCUSED])) == "suspect n2"
+    assert gist(verdict_on([*JOB, folded, timed_out(2, 3)])) == "unsure"
 
 
 def test_an_accused_host_whose_process_died_by_itself_is_no_suspect():
@@ -274,6 +280,7 @@ def test_an_accused_host_whose_process_died_by_itself_is_no_suspect():
 
     assert gist(verdict_on([*JOB, *ACCUSED])) == "suspect n2"
     assert gist(verdict_on([*JOB, crash, *ACCUSED])) == "unsure"
+    assert gist(verdict_on([*JOB, "failed (exitcode: -11) local_rank: 2", *ACCUSED])) == "unsure"
     assert gist(verdict_on([*JOB, *ACCUSED, raised])) == "unsure"
 
 
@@ -300,3 +307,49 @@ def test_a_line_that_begins_at_the_end_of_another_keeps_its_host(before):
     glued = before + port_event(2).partition("] ")[2]
 
     assert gist(verdict_on([*JOB, glued, *ACCUSED])) == "drain n2"
+
+
+NVLINK = "Cuda failure 'Invalid access of peer GPU memory over nvlink'"
+
+
+def test_an_nvlink_error_of_a_host_that_has_just_lost_its_peer_is_a_consequence():
+    assert gist(verdict_on([*JOB, *ACCUSED, warning(1, NVLINK, 31)])) == "suspect n2"
+    assert gist(verdict_on([*JOB, *ACCUSED, warning(2, NVLINK, 31)])) == "drain n2"
+
+
+@pytest.mark.parametrize(("code", "expected"), [(-9, "unsure"), (-11, "unsure"), (1, "drain n1")])
+def test_an_nvlink_error_is_in_doubt_if_torchrun_saw_a_worker_die_suddenly(code, expected):
+    ended = f"E1224 03:02:15.123000 40 api.py:869] failed (exitcode: {code}) local_rank: 2 (pid: 9)"
+
+    assert gist(verdict_on([*JOB, warning(1, NVLINK), ended])) == expected
+
+
+def test_a_port_that_came_back_at_no_known_time_with_no_failed_request_names_nobody():
+    flap = [port_event(2, event).partition("] ")[2] for event in ("port error", "port active")]
+    full = torch(1, "CUDA out of memory. Tried to allocate 2.00 GiB")
+
+    assert gist(verdict_on({"job.out": [*JOB, *flap], "job.err": [watchdog(0)]})) == "unsure"
+    assert gist(verdict_on({"job.out": [*JOB, *flap], "job.err": [full]})) == "application"
+    assert gist(verdict_on({"job.out": [*JOB, flap[0]], "job.err": [watchdog(0)]})) == "drain n2"
+
+
+def test_open_mpis_help_text_tells_of_a_port_error():
+    block = [
+        "  Local host:        n2",
+        "  MPI process PID:   8812",
+        "  Error number:      10 (IBV_EVENT_PORT_ERR)",
+    ]
+    more = "[n1:77] 63 more processes have sent help message help-openib.txt / of error event"
+
+    assert gist(verdict_on([*JOB, *block, timed_out(1, 2)])) == "drain n2"
+    assert gist(verdict_on([*JOB, *block, timed_out(1, 2), more])) == "suspect n2"
+
+
+@pytest.mark.parametrize(
+    ("ended", "expected"),
+    [((1, 3, 4, 5), "suspect n2"), ((1, 2, 4, 5), "unsure"), ((1, 4, 5), "unsure")],
+)
+def test_one_accuser_names_the_one_host_that_srun_no_longer_hears_from(ended, expected):
+    exits = [f"srun: error: n{n}: task {n - 1}: Exited with exit code 1" for n in ended]
+
+    assert gist(verdict_on([*JOB, timed_out(1, 2), *exits])) == expected

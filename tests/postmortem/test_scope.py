@@ -14,6 +14,7 @@ from tests.postmortem.logs import (
     port_event,
     started,
     timed_out,
+    torch,
     verdict_on,
     watchdog,
     xid,
@@ -183,3 +184,38 @@ def test_a_requeued_job_is_judged_by_its_last_attempt_and_that_attempts_ranks():
 )
 def test_an_attempt_stands_unless_a_later_one_failed(sequel):
     assert gist(verdict_on([*LOST, *sequel])) == "drain n2"
+
+
+def reported(host, rank, local_rank):
+    return [f"  host      : {host}", f"  rank      : {rank} (local_rank: {local_rank})"]
+
+
+def test_a_later_attempts_report_does_not_place_the_rank_of_an_earlier_fault():
+    restart = "I1224 00:29:50.223 40 api.py:889] 1/1 attempts left; will restart worker group"
+
+    assert gist(verdict_on([ECC, *reported("n7", 1, 1)])) == "drain n7"
+    assert gist(verdict_on([ECC, restart, *reported("n7", 1, 1)])) == "unsure"
+    assert gist(verdict_on([ECC, restart, watchdog(1), *reported("n7", 1, 1)])) == "unsure"
+
+
+def test_a_note_on_an_old_fault_names_its_rank_and_not_that_ranks_present_host():
+    old = torch(1, "CUDA error: uncorrectable ECC error encountered", -3 * 3600)
+
+    notes = " ".join(verdict_on([old, watchdog(1), *reported("n7", 1, 1)]).notes)
+
+    assert "rank 1: uncorrectable" in notes
+    assert "n7" not in notes
+
+
+@pytest.mark.parametrize(("time", "expected"), [(-7200, "suspect n2"), (20, "application")])
+def test_an_exception_that_the_job_outlived_is_no_cause(time, expected):
+    raised = ["[rank0]: OSError: [Errno 16] Device or resource busy", f"{at(time):%F %T} step 9"]
+    job = [*started(1, 2, 3), *raised, timed_out(1, 2), timed_out(3, 2)]
+
+    assert gist(verdict_on(job)) == expected
+
+
+def test_an_exception_still_counts_if_the_job_then_hung_until_its_time_limit():
+    raised = ["[rank0]: KeyError: 'labels'", f"{at(-7200):%F %T} waiting"]
+
+    assert gist(verdict_on([*raised, cancelled("TIME LIMIT")])) == "application"
