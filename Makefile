@@ -20,11 +20,12 @@ run: .venv/runtime-installed ## start the exporter on this host; ARGS='...' pass
 	@exec $(BIN)/mlx-exporter serve $(ARGS)
 
 # Root needs no prompt to install the lab's packages. If that fails, the lab's tests say why.
+# Tests mostly wait for servers, so more workers than cores still save time.
 # The lab keeps no bytecode, nor does PYTHONDONTWRITEBYTECODE, and tests start many exporters.
 test: .venv/dev-installed tools ## run the tests; ARGS='...' goes to pytest
 	@[ "$$(id -u)" != 0 ] || tests/lab/rdma-lab --prepare || true
 	@$(BIN)/python -m compileall -q mlx_exporter
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses=4 --dist=loadgroup $(ARGS)
 
 bench: .venv/dev-installed tools ## run the benchmarks; ARGS='...' names some
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -11,8 +11,8 @@ from pathlib import Path
 from mlx_exporter import footprint
 from mlx_exporter.clock import Clock
 from mlx_exporter.config.values import ConfigError
-from mlx_exporter.jobs import Jobs
 from mlx_exporter.store.folder import folder_for
+from mlx_exporter.tasks import Tasks
 from mlx_exporter.version import __version__
 from mlx_exporter.web.server import address_of
 from mlx_exporter.wiring import Exporter, Settings
@@ -39,17 +39,17 @@ async def serve(
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
     _allow_descriptors()
 
-    jobs = Jobs()
-    exporter = Exporter(settings, listener, sysfs, jobs, Clock())
+    tasks = Tasks()
+    exporter = Exporter(settings, listener, sysfs, tasks, Clock())
     try:
         await exporter.start()
         log.info("mlx-exporter %s listening on %s", __version__, address_of(listener))
-        jobs.start("tidying", footprint.keep_tidy)
+        tasks.start("tidying", footprint.keep_tidy)
         if read_settings:
-            jobs.start("reloading", lambda: _keep_reloading(exporter, read_settings, hangup))
+            tasks.start("reloading", lambda: _keep_reloading(exporter, read_settings, hangup))
         await stop.wait()
     finally:
-        await jobs.close()
+        await tasks.close()
     await exporter.close()
     log.info("stopped")
 

@@ -9,11 +9,15 @@ from mlx_exporter.clock import Clock
 from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.ledger import Ledger
 from mlx_exporter.host.checks import check_host, events, links
+from mlx_exporter.host.checks.context import with_context
 from mlx_exporter.host.checks.finding import Finding, Verdict, verdict_of, worst_first
 from mlx_exporter.host.ethtool_poller import EthtoolPoller
 from mlx_exporter.host.history import History, Watch
 from mlx_exporter.host.reader import HostReader
 from mlx_exporter.host.snapshot import Snapshot
+from mlx_exporter.host.survey_file import SurveyFile
+from mlx_exporter.jobs.poller import JobPoller
+from mlx_exporter.jobs.queue_pairs import QueuePairWatch
 from mlx_exporter.perftest import report
 from mlx_exporter.perftest.result import Failure
 from mlx_exporter.perftest.schedule import Scheduler
@@ -29,6 +33,9 @@ class Inputs(NamedTuple):
     poller: EthtoolPoller | None
     ledger: Ledger
     scheduler: Scheduler
+    survey: SurveyFile | None = None
+    jobs: JobPoller | None = None
+    queue_pairs: QueuePairWatch | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +51,11 @@ class Health:
         return verdict_of(self.findings)
 
     def as_json(self) -> dict[str, object]:
-        return {"verdict": self.verdict, "findings": [f.as_json() for f in self.findings]}
+        return {
+            "verdict": self.verdict,
+            "findings": [finding.as_json() for finding in self.findings],
+            "job_problems": sorted(self.snapshot.usage.problems),
+        }
 
 
 class Judge:
@@ -80,7 +91,9 @@ class Judge:
         """Blocks while the devices are read."""
         config, thresholds = inputs.config, inputs.config.thresholds
         self._judged_at = self._clock.monotonic()
-        snapshot = _with_statistics(inputs.reader.read(), inputs.poller)
+        snapshot = _with_polled(inputs.reader.read(), inputs, self._clock.time())
+        if inputs.queue_pairs:
+            inputs.queue_pairs.note(snapshot)
         with self._lock:
             before, now = self._history, self._clock.time()
             self._history = history = before.after(snapshot, now, self._boot_id, thresholds)
@@ -97,20 +110,27 @@ class Judge:
             *events.check(snapshot, published.kernel_events, logged, thresholds, now),
             *_of_probes(inputs.scheduler),
         ]
+        findings = [with_context(finding, snapshot, now) for finding in findings]
         excesses = links.excesses(snapshot, thresholds, history)
         return Health(snapshot, history, worst_first(findings), excesses)
 
 
-def _with_statistics(snapshot: Snapshot, poller: EthtoolPoller | None) -> Snapshot:
+def _with_polled(snapshot: Snapshot, inputs: Inputs, now: float) -> Snapshot:
     polled: dict[str, dict[str, dict[str, int]]] = {}
-    for device, netdev, statistics in poller.readings if poller else ():
+    for device, netdev, statistics in inputs.poller.readings if inputs.poller else ():
         if statistics:
             polled.setdefault(device, {})[netdev] = dict(statistics)
     devices = (
         replace(device, statistics=polled[device.name]) if device.name in polled else device
         for device in snapshot.devices
     )
-    return replace(snapshot, devices=tuple(devices))
+    return replace(
+        snapshot,
+        devices=tuple(devices),
+        cabling=inputs.survey.cabling(snapshot, now) if inputs.survey else snapshot.cabling,
+        usage=inputs.jobs.usage if inputs.jobs else snapshot.usage,
+        stuck=inputs.queue_pairs.stuck if inputs.queue_pairs else (),
+    )
 
 
 def _of_probes(scheduler: Scheduler) -> Iterator[Finding]:

@@ -17,9 +17,12 @@ from mlx_exporter.health import Health, Inputs, Judge
 from mlx_exporter.host.checks.finding import HEALTH_PATH
 from mlx_exporter.host.ethtool_poller import EthtoolPoller
 from mlx_exporter.host.reader import HostReader
-from mlx_exporter.jobs import Jobs
+from mlx_exporter.host.survey_file import SurveyFile
+from mlx_exporter.jobs.poller import JobPoller
+from mlx_exporter.jobs.queue_pairs import QueuePairWatch
 from mlx_exporter.metrics.ethtool import EthtoolCollector, is_exported
 from mlx_exporter.metrics.host import HostCollector
+from mlx_exporter.metrics.jobs import JobCollector, QueuePairCollector
 from mlx_exporter.metrics.logs import LogCollector
 from mlx_exporter.metrics.probes import ProbeCollector
 from mlx_exporter.metrics.process import ProcessCollector
@@ -32,6 +35,7 @@ from mlx_exporter.sources.kernel import current_boot_id
 from mlx_exporter.store.folder import StateInUseError, folder_for
 from mlx_exporter.store.state import Changes, State
 from mlx_exporter.store.store import SAVE_SECONDS, Store
+from mlx_exporter.tasks import Tasks
 from mlx_exporter.web.routes import Routes
 from mlx_exporter.web.server import Handler, Server, json_response
 from mlx_exporter.web.status import StatusPages
@@ -57,14 +61,14 @@ class Exporter:
     """The parts that outlive a reload: the server, the counts, and whatever it does not change."""
 
     def __init__(
-        self, settings: Settings, listener: socket.socket, sysfs: Path, jobs: Jobs, clock: Clock
+        self, settings: Settings, listener: socket.socket, sysfs: Path, tasks: Tasks, clock: Clock
     ) -> None:
         config = settings.config
         self.store = Store(folder_for(config.state_dir), clock)
         self.reloads = Reloads(clock)
         self._settings = settings
         self._sysfs = sysfs
-        self._jobs = jobs
+        self._tasks = tasks
         self._clock = clock
         self._inputs: dict[str, tuple[object, ...]] = {}
         self._scraper = Worker("scrape")
@@ -73,6 +77,9 @@ class Exporter:
         self._judge = Judge(clock, current_boot_id())
         self._reader: HostReader | None = None
         self._poller: EthtoolPoller | None = None
+        self._survey: SurveyFile | None = None
+        self._jobs: JobPoller | None = None
+        self._queue_pairs: QueuePairWatch | None = None
         self._scheduler: Scheduler | None = None
         self._results = SavedResults({})
         self._responder: Handler | None = None
@@ -89,11 +96,11 @@ class Exporter:
             await self._follow_logs(opening.result())
         else:
             log.warning("%s does not answer; logs are read once it does", self.store.folder.path)
-            self._jobs.start("opening the state", lambda: self._follow_logs_late(opening))
-        self._jobs.start("the server", self._server.run)
+            self._tasks.start("opening the state", lambda: self._follow_logs_late(opening))
+        self._tasks.start("the server", self._server.run)
 
     async def close(self) -> None:
-        """Call it once the jobs have ended."""
+        """Call it once the tasks have ended."""
         if self._ledger.has_state:
             await self._ledger.checkpoint(is_last=True)
         await self.store.close()
@@ -102,12 +109,15 @@ class Exporter:
         """Has no `await`, so that no request meets half of a configuration."""
         self._settings, config = settings, settings.config
         name = config.hostname or socket.gethostname()
-        self._host.configure(name, config.devices)
-        self._ledger.configure(config, self._jobs)
+        self._wire_attribution(config)
+        self._host.configure(name, config.devices, self._jobs)
+        self._ledger.configure(config, self._tasks)
         reader, poller = self._wire_host(config)
         scheduler = self._wire_probes(config, settings.credentials)
-        judge = partial(self._judge.judge, Inputs(config, reader, poller, self._ledger, scheduler))
-        self._jobs.start("watching", partial(self._watch, judge))
+        polled = self._survey, self._jobs, self._queue_pairs
+        inputs = Inputs(config, reader, poller, self._ledger, scheduler, *polled)
+        judge = partial(self._judge.judge, inputs)
+        self._tasks.start("watching", partial(self._watch, judge))
         collectors: dict[str, Collector] = {
             "logs": LogCollector(self._ledger, self._clock),
             "host": HostCollector(judge, config.collectors, config.expect, name),
@@ -116,6 +126,10 @@ class Exporter:
         }
         if poller:
             collectors["ethtool"] = EthtoolCollector(poller)
+        if self._jobs:
+            collectors["jobs"] = JobCollector(self._jobs, config.jobs.max_series)
+        if watch := self._queue_pairs:
+            collectors["queue_pairs"] = QueuePairCollector(watch, config.jobs.max_series)
         if config.collectors.process:
             collectors["process"] = self._process
         status = StatusPages(config, name, self._ledger, judge, scheduler)
@@ -135,9 +149,9 @@ class Exporter:
         self._scheduler.restore(self._results.restored)
         ledger.also_saved += self._judge.collect, self._collect_results
         self.apply(self._settings)
-        self._jobs.start("naming devices", self._host.run)
-        self._jobs.start("counting", ledger.following.run)
-        self._jobs.start("saving", ledger.run)
+        self._tasks.start("naming devices", self._host.run)
+        self._tasks.start("counting", ledger.following.run)
+        self._tasks.start("saving", ledger.run)
 
     def _collect_results(self, changes: Changes) -> None:
         assert self._scheduler
@@ -168,13 +182,31 @@ class Exporter:
             if self._reader:
                 self._scraper.submit(self._reader.close)
             self._reader = HostReader(self._sysfs, config.devices, wanted)
-            self._jobs.stop("ethtool")
+            self._tasks.stop("ethtool")
             self._poller = None
             if wanted.ethtool:
                 interval = wanted.ethtool_interval
                 self._poller = EthtoolPoller(self._sysfs, config.devices, interval, is_exported)
-                self._jobs.start("ethtool", self._poller.run, on_end=self._poller.close)
+                self._tasks.start("ethtool", self._poller.run, on_end=self._poller.close)
         return self._reader, self._poller
+
+    def _wire_attribution(self, config: Config) -> None:
+        if self._has_changed("survey", config.survey_file, config.survey):
+            if self._survey:
+                self._scraper.submit(self._survey.close)
+            self._survey = SurveyFile(config)
+        if self._has_changed("jobs", config.jobs, config.devices):
+            self._tasks.stop("jobs")
+            self._jobs = None
+            if config.jobs.enabled:
+                self._jobs = JobPoller(self._sysfs, config.devices, config.jobs, self._clock)
+                self._tasks.start("jobs", self._jobs.run, on_end=self._jobs.close)
+        if self._has_changed("queue pairs", config.queue_pairs, config.jobs):
+            self._tasks.stop("queue pairs")
+            self._queue_pairs = None
+            if config.queue_pairs.enabled:
+                self._queue_pairs = watch = QueuePairWatch(config, self._clock)
+                self._tasks.start("queue pairs", watch.run, on_end=watch.close)
 
     def _wire_probes(self, config: Config, credentials: Credentials | None) -> Scheduler:
         shared = config.busy, credentials
@@ -182,9 +214,9 @@ class Exporter:
             self._scheduler = Scheduler(
                 config, self._sysfs, credentials, self._scheduler, self._save_soon
             )
-            self._jobs.start("probes", self._scheduler.run, on_end=self._scheduler.close)
+            self._tasks.start("probes", self._scheduler.run, on_end=self._scheduler.close)
         if self._has_changed("responder", config.responder, config.devices, *shared):
-            self._jobs.stop("the responder")
+            self._tasks.stop("the responder")
             self._responder = None
             if config.responder.enabled and credentials:
                 # Imported late: it is off on most hosts.
@@ -195,7 +227,7 @@ class Exporter:
                 runner = Responder(config, self._sysfs, self._scheduler.turn)
                 gate = Gate(credentials.secret)
                 self._responder = ResponderRoute(gate, runner, self._responses).handle
-                self._jobs.start("the responder", runner.run, on_end=runner.close)
+                self._tasks.start("the responder", runner.run, on_end=runner.close)
         return self._scheduler
 
     def _has_changed(self, part: str, *inputs: object) -> bool:

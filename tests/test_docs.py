@@ -15,8 +15,12 @@ from prometheus_client.parser import text_string_to_metric_families
 from mlx_exporter.config.host import Collectors
 from mlx_exporter.config.load import load
 from mlx_exporter.config.schema import Config
+from mlx_exporter.host.cabling import Cabling, Flaw
+from mlx_exporter.host.usage import Job, Stay, Usage
+from mlx_exporter.metrics import cables
 from mlx_exporter.metrics.ethtool import STATISTICS, EthtoolCollector
 from mlx_exporter.metrics.host import HostCollector
+from mlx_exporter.metrics.jobs import JobCollector, QueuePairCollector
 from mlx_exporter.metrics.probes import ProbeCollector
 from mlx_exporter.metrics.process import ProcessCollector
 from tests.health.simulation import Host, SetClock
@@ -85,6 +89,16 @@ def excess_of_a_link(folder):
     return generate_latest(SimpleNamespace(collect=lambda: own)).decode()
 
 
+def metrics_of_trouble():
+    """Of jobs and the survey. The golden scrape has those of a good day."""
+    job = Job("slurm", "7002", "research", "train-0")
+    usage = Usage({"mlx5_0": [Stay(job, 1, 2)]}, problems={"no_netlink"})
+    watch = SimpleNamespace(stuck=[("mlx5_0", job, 1)], listings={("mlx5_0", "ok"): 1})
+    yield from JobCollector(SimpleNamespace(usage=usage), 1).collect()
+    yield from QueuePairCollector(watch, 1).collect()
+    yield from cables.metrics(Cabling(flaw=Flaw("missing", "")))
+
+
 def test_the_list_of_metrics_is_that_of_a_scrape(tmp_path, monkeypatch):
     rig = Rig(tmp_path, monkeypatch)
     probes = probe("a", peer_device="mlx5_1"), probe("b", test="write_lat"), probe("c")
@@ -102,15 +116,18 @@ def test_the_list_of_metrics_is_that_of_a_scrape(tmp_path, monkeypatch):
         ProbeCollector(scheduler, Counter({200: 0})),
         EthtoolCollector(poller),
         ProcessCollector(),
+        SimpleNamespace(collect=metrics_of_trouble),
     )
     text = (FIXTURES / "scrape.txt").read_text() + b"".join(map(generate_latest, others)).decode()
 
     text += excess_of_a_link(tmp_path / "host")
 
-    rows = ""
+    by_name = {}
     for family in text_string_to_metric_families(text):
         labels = ", ".join(sorted({name for sample in family.samples for name in sample.labels}))
-        rows += f"| `{family.samples[0].name}` | {labels} | {family.documentation} |\n"
+        name = family.samples[0].name
+        by_name[name] = f"| `{name}` | {labels} | {family.documentation} |\n"
+    rows = "".join(by_name.values())
     page = ROOT / "docs" / "metrics.md"
     expected = page.read_text().partition(TABLE)[0] + TABLE + rows
     if os.environ.get("UPDATE_GOLDEN"):

@@ -22,6 +22,7 @@ def parse(argv: Sequence[str]) -> Namespace:
         ("postmortem", "say which node to drain, from a failed job's logs", _postmortem),
         ("explain", "say what an error, counter, check or alert means", _explain),
         ("doctor", "check this host's adapters, ports and drivers", _doctor),
+        ("survey", "find each port's switch port and cable, as root", _survey),
         ("probe", "run perftest probes once, now, and give a verdict", _probe),
         ("demo", "run the exporter over a simulated host", _demo),
         ("check-config", "validate a configuration file", _check_config),
@@ -168,6 +169,15 @@ def _doctor(parser: ArgumentParser) -> None:
         default="critical",
         help="exit with 1 on a finding of this severity or worse (default: %(default)s)",
     )
+
+
+def _survey(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "It asks smpquery, lldpctl and mlxlink, changes nothing, and writes the configuration's "
+        "survey_file for the exporter. A tool that is missing or refuses costs only its own facts."
+    )
+    _add_host_flags(parser)
+    _add_format(parser, "json prints what is written to the file")
 
 
 def _probe(parser: ArgumentParser) -> None:

@@ -1,10 +1,10 @@
 """`mlx-exporter doctor`"""
 
 import json
-import logging
-import os
+import time
 from argparse import Namespace
 from collections import Counter
+from dataclasses import replace
 from textwrap import shorten
 
 from rich.console import Group
@@ -12,21 +12,23 @@ from rich.text import Text
 
 from mlx_exporter.cli import terminal
 from mlx_exporter.cli.remote_health import ask
-from mlx_exporter.cli.settings import read_config
+from mlx_exporter.cli.settings import read_config, read_host
 from mlx_exporter.cli.terminal import plural, printable
-from mlx_exporter.config.host import Collectors
-from mlx_exporter.config.values import ConfigError
+from mlx_exporter.clock import Clock
 from mlx_exporter.host.checks import check_host
+from mlx_exporter.host.checks.context import with_context
 from mlx_exporter.host.checks.finding import SEVERITIES, Finding, verdict_of, worst_first
 from mlx_exporter.host.checks.folding import Folded, fold
 from mlx_exporter.host.environment import check_environment
-from mlx_exporter.host.reader import HostReader
 from mlx_exporter.host.snapshot import PORT_ACTIVE, Snapshot
+from mlx_exporter.host.survey_file import SurveyFile
+from mlx_exporter.host.usage import BLIND_SPOTS
 from mlx_exporter.host.values import gigabits
+from mlx_exporter.jobs.poller import JobPoller
 
-_DEADLINE_SECONDS = 5
 _STYLES = {"info": "dim", "warning": "yellow", "critical": "bold red"}
 _LINE_WIDTH = 80
+_SWITCH_PORT_WIDTH = 28
 _NO_HISTORY = (
     "This is one reading, with no history. "
     "A running exporter knows what is recent: `mlx-exporter doctor --url http://127.0.0.1:19683`."
@@ -37,13 +39,17 @@ def run(args: Namespace) -> int:
     if args.url is None:
         snapshot, findings = _examine(args)
         notes = [_overview(snapshot), _NO_HISTORY]
+        job_problems = sorted(snapshot.usage.problems)
     else:
         answer = ask(args.url)
         findings, notes = worst_first(answer.findings), [f"From the exporter on {answer.host}."]
+        job_problems = answer.job_problems
+    notes += [f"Jobs may go unnamed. {BLIND_SPOTS.get(name, name)}" for name in job_problems]
     failing = SEVERITIES[SEVERITIES.index(args.fail_on) :]
     if args.format == "json":
         told = {"verdict": verdict_of(findings), "has_history": args.url is not None}
-        print(json.dumps({**told, "findings": [f.as_json() for f in findings]}, indent=2))
+        listed = {"findings": [f.as_json() for f in findings], "job_problems": job_problems}
+        print(json.dumps(told | listed, indent=2))
     elif args.format == "line":
         print(_line([f for f in findings if f.severity != "info" or "info" in failing], findings))
     else:
@@ -53,17 +59,14 @@ def run(args: Namespace) -> int:
 
 def _examine(args: Namespace) -> tuple[Snapshot, list[Finding]]:
     config = read_config(args.config_file)
-    if not os.path.isdir(args.sysfs):
-        raise ConfigError(
-            f"--path.sysfs {args.sysfs}: no such folder can be read; name where sysfs is mounted"
-        )
-    logging.disable(logging.WARNING)  # The findings say it better.
-    # Collectors are switched off for having a twin, not for doing harm.
-    reader = HostReader(
-        args.sysfs, config.devices, Collectors(), deadline_seconds=_DEADLINE_SECONDS
-    )
-    snapshot = reader.read()
+    snapshot, now = read_host(args.sysfs, config), time.time()
+    snapshot = replace(snapshot, cabling=SurveyFile(config).cabling(snapshot, now))
+    if config.jobs.enabled:
+        jobs = JobPoller(args.sysfs, config.devices, config.jobs, Clock())
+        jobs.poll()
+        snapshot = replace(snapshot, usage=jobs.usage)
     found = check_host(snapshot, config.expect, config.thresholds)
+    found = [with_context(finding, snapshot, now) for finding in found]
     return snapshot, worst_first([*found, *check_environment(config)])
 
 
@@ -76,6 +79,9 @@ def _line(problems: list[Finding], findings: list[Finding]) -> str:
     down = (f.place for f in findings if f.check in ("port_down", "no_subnet_manager"))
     place = first.place or (first.check == "expected_ports" and next(down, None)) or "rdma"
     more = f" (+{len(worst) - 1} more)" if worst[1:] else ""
+    # Whoever reads a drain reason is about to send someone to that switch port.
+    if first.cabling and len(switch_port := first.cabling.partition(",")[0]) <= _SWITCH_PORT_WIDTH:
+        more = f" ({printable(switch_port)}){more}"
     text = printable(f"{place} {first.check}: {first.message.partition('. ')[0]}")
     return shorten(text.removesuffix("."), _LINE_WIDTH - len(more), placeholder="...") + more
 

@@ -19,6 +19,7 @@ _MAX_BYTES = 4 * 1024 * 1024
 class Answer(msgspec.Struct):
     findings: list[Finding]
     host: str = ""
+    job_problems: list[str] = []
 
 
 def ask(address: str) -> Answer:

@@ -1,12 +1,19 @@
-"""The configuration that a command's flags ask for."""
+"""The configuration and the host that a command's flags ask for."""
 
+import logging
+import os
 from pathlib import Path
 from typing import TypeVar
 
+from mlx_exporter.config.host import Collectors
 from mlx_exporter.config.schema import Config
-from mlx_exporter.config.values import Section
+from mlx_exporter.config.values import ConfigError, Section
+from mlx_exporter.host.reader import HostReader
+from mlx_exporter.host.snapshot import Snapshot
 
 S = TypeVar("S", bound=Section)
+
+_DEADLINE_SECONDS = 5
 
 
 def read_config(path: Path | None) -> Config:
@@ -17,3 +24,15 @@ def read_file(path: Path, schema: type[S]) -> S:
     from mlx_exporter.config.load import load  # An exporter with no file needs no YAML parser.
 
     return load(path, schema)
+
+
+def read_host(sysfs: Path, config: Config) -> Snapshot:
+    if not os.path.isdir(sysfs):
+        raise ConfigError(
+            f"--path.sysfs {sysfs}: no such folder can be read; name where sysfs is mounted"
+        )
+    logging.disable(logging.WARNING)  # The commands say it better.
+    # Collectors are switched off for having a twin, not for doing harm.
+    return HostReader(
+        sysfs, config.devices, Collectors(), deadline_seconds=_DEADLINE_SECONDS
+    ).read()

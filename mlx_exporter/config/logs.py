@@ -36,6 +36,7 @@ class FileLog(Section, frozen=True, tag="file"):
     scope: Scope = "local"
     poll_interval: Duration = Duration(10)
     max_files: Annotated[int, msgspec.Meta(ge=1)] = 20_000
+    forget_after: Duration | None = None
 
 
 class JournalLog(Section, frozen=True, tag="journal"):

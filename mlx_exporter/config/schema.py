@@ -4,6 +4,7 @@ from typing import Annotated
 
 import msgspec
 
+from mlx_exporter.config.attribution import SURVEY_FILE, Jobs, QueuePairs, Surveying
 from mlx_exporter.config.host import Collectors, Devices, Expectation
 from mlx_exporter.config.logs import KmsgLog, Log
 from mlx_exporter.config.probes import Busy, Peers, Probe, Responder
@@ -26,6 +27,10 @@ class Config(Section, frozen=True):
     collectors: Collectors = Collectors()
     expect: tuple[Expectation, ...] = ()
     thresholds: Thresholds = Thresholds()
+    jobs: Jobs = Jobs()
+    queue_pairs: QueuePairs = QueuePairs()
+    survey_file: Text | None = None
+    survey: Surveying = Surveying()
     probes: tuple[Probe, ...] = ()
     busy: Busy = Busy()
     peers: Peers = Peers()
@@ -38,6 +43,8 @@ class Config(Section, frozen=True):
         require_unique("expect", (entry.devices for entry in self.expect), "devices")
         if self.expect and not self.collectors.ports:
             raise ValueError("expect needs the ports' states; remove collectors.ports: false")
+        if self.queue_pairs.enabled and not self.collectors.hw_counters:
+            raise ValueError("queue_pairs needs the error counters; remove collectors.hw_counters")
         if not self.peers.secret_file and (
             self.responder.enabled or any(p.peer for p in self.probes)
         ):
@@ -46,3 +53,7 @@ class Config(Section, frozen=True):
             )
         if sum(isinstance(log, KmsgLog) for log in self.logs) > 1:
             raise ValueError("two kmsg entries in logs would count everything twice; remove one")
+
+    @property
+    def survey_path(self) -> str:
+        return self.survey_file or SURVEY_FILE

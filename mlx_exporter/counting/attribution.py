@@ -10,6 +10,7 @@ from mlx_exporter.clock import Clock
 from mlx_exporter.config.host import Devices
 from mlx_exporter.host.directory import Directory, read_directory
 from mlx_exporter.host.sysfs import list_devices
+from mlx_exporter.jobs.poller import JobPoller
 from mlx_exporter.parse.fault import Fault
 from mlx_exporter.parse.origin import short_name
 from mlx_exporter.worker import Worker
@@ -19,11 +20,12 @@ _READ_SECONDS = 2
 
 
 class ThisHost:
-    """This host's name, and its devices as last read. Looking one up never waits for sysfs."""
+    """This host's name, and its devices and jobs as last read. A look-up never waits."""
 
     def __init__(self, sysfs: Path, clock: Clock) -> None:
         self.short_name = ""
         self.directory = Directory()
+        self.jobs: JobPoller | None = None
         self._selection = Devices()
         self._sysfs = sysfs
         self._clock = clock
@@ -31,8 +33,8 @@ class ThisHost:
         self._read_at = 0.0
         self._is_wanted = asyncio.Event()
 
-    def configure(self, name: str, selection: Devices) -> None:
-        self.short_name, self._selection = short_name(name), selection
+    def configure(self, name: str, selection: Devices, jobs: JobPoller | None = None) -> None:
+        self.short_name, self._selection, self.jobs = short_name(name), selection, jobs
         self._is_wanted.set()
 
     def with_device(self, fault: Fault) -> Fault:
@@ -48,7 +50,9 @@ class ThisHost:
         return replace(fault, device=device) if device else fault
 
     def expect_lookups(self) -> None:
-        """Addresses may have moved, and an error waits long enough for them to be read again."""
+        """Addresses and jobs change, and an error waits long enough for them to be read again."""
+        if self.jobs:
+            self.jobs.look_soon()
         if self._clock.monotonic() - self._read_at > _REFRESH_SECONDS:
             self._is_wanted.set()
 

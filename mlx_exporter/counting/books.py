@@ -1,5 +1,6 @@
 """Where a fault goes once it is found: to its host and device, the counts and the history."""
 
+from collections.abc import Collection, Mapping
 from typing import get_args
 
 from mlx_exporter.clock import Clock
@@ -7,8 +8,11 @@ from mlx_exporter.config.logs import Scope
 from mlx_exporter.counting.attribution import ThisHost
 from mlx_exporter.counting.history import History
 from mlx_exporter.counting.tally import UNKNOWN, Tally
-from mlx_exporter.parse.fault import Found, Gap, GapReason
+from mlx_exporter.host.usage import Involved, Usage
+from mlx_exporter.jobs.involvement import involved_in
+from mlx_exporter.parse.fault import Fault, Found, Gap, GapReason
 from mlx_exporter.sources.base import Loss
+from mlx_exporter.sources.files.names import restored
 from mlx_exporter.store.state import DropLabels, State
 
 DROP_REASONS = sorted({"no_host", *get_args(GapReason), *get_args(Loss)})
@@ -19,8 +23,10 @@ class Books:
 
     def __init__(self, saved: State, host: ThisHost, clock: Clock) -> None:
         self.tally = Tally(saved.counts)
-        self.history = History(saved)
+        self.history = History(saved, self._involved_in)
         self.host = host
+        # By source and file.
+        self.links: dict[str, Mapping[str, Collection[str]]] = {}
         self._clock = clock
 
     def enter(self, found: list[Found], source: str, scope: Scope, stream: str) -> bool:
@@ -49,3 +55,12 @@ class Books:
 
     def drop(self, source: str, reason: str, count: int) -> None:
         self.tally.add(DropLabels(source, reason), count, self._clock.time())
+
+    def _involved_in(self, fault: Fault, source: str, host: str, stream: str) -> Involved | None:
+        if not self.host.jobs:
+            return None
+        path = restored(stream)
+        paths = path, *self.links.get(source, {}).get(path, ())
+        # This host's jobs say nothing of another's fault.
+        involved = involved_in(fault, paths, Usage() if host else self.host.jobs.usage)
+        return involved if involved.job or involved.exposed else None

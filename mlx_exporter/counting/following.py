@@ -10,11 +10,11 @@ from mlx_exporter.config.logs import KmsgLog, Log
 from mlx_exporter.counting.books import Books
 from mlx_exporter.counting.intake import Intake
 from mlx_exporter.counting.tally import EXPIRY_SECONDS
-from mlx_exporter.jobs import Jobs
 from mlx_exporter.sources.base import TURN_SECONDS, Source
 from mlx_exporter.sources.kernel import KernelLog
 from mlx_exporter.sources.roster import Roster
 from mlx_exporter.store.state import Changes, State
+from mlx_exporter.tasks import Tasks
 
 T = TypeVar("T")
 
@@ -40,8 +40,8 @@ class Following:
     def sources(self) -> Sequence[Source]:
         return self._roster.sources
 
-    def configure(self, entries: Sequence[Log], jobs: Jobs | None) -> None:
-        self._roster.configure(entries, self._sink_for, jobs)
+    def configure(self, entries: Sequence[Log], tasks: Tasks | None) -> None:
+        self._roster.configure(entries, self._sink_for, tasks)
 
     async def run(self) -> None:
         while True:

@@ -1,6 +1,7 @@
 """The latest faults themselves, and the peers that they blame."""
 
 from collections import Counter, OrderedDict, deque
+from collections.abc import Callable
 from typing import get_args
 
 from msgspec.structs import replace
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from mlx_exporter.counting.tally import UNKNOWN
 from mlx_exporter.cqe.status import FLUSH
 from mlx_exporter.host.addresses import canonical
+from mlx_exporter.host.usage import Involved
 from mlx_exporter.parse.fault import Fault, Kind
 from mlx_exporter.sources.positions import JOURNAL, KMSG
 from mlx_exporter.store.state import Changes, Logged, State
@@ -24,20 +26,24 @@ _MAX_KERNEL_EVENTS = 256
 class History:
     """A storm only passes through `add`. What is left of it at `collect` is made fit to keep."""
 
-    def __init__(self, saved: State) -> None:
+    def __init__(
+        self, saved: State, involved_in: Callable[[Fault, str, str, str], Involved | None]
+    ) -> None:
+        """`involved_in` takes a fault, and its source, origin host and stream."""
+        self._involved_in = involved_in
         # As of the last `collect`. Replaced whole, so that any thread can read them.
         self.faults = saved.history
         self.peers = saved.peers
         self.kernel_events = saved.kernel_events
         self._kernel_events = dict(saved.kernel_events)
-        self._new: dict[str, deque[tuple[Fault, str, str]]]
+        self._new: dict[str, deque[tuple[Fault, str, str, str]]]
         self._new = {shelf: deque(maxlen=size) for shelf, size in SHELVES.items()}
         # By origin host and peer, oldest first.
         self._blames = OrderedDict(sorted(saved.peers.items(), key=lambda blame: blame[1]))
 
     def add(self, fault: Fault, source: str, host: str, stream: str, now: float) -> None:
         self._new[fault.code if fault.code == FLUSH.name else fault.kind].append(
-            (fault, source, stream)
+            (fault, source, host, stream)
         )
         if fault.kind == "event" and not host and _is_the_kernels(fault, stream):
             key = fault.device or UNKNOWN, fault.code
@@ -54,9 +60,10 @@ class History:
         faults = dict(self.faults)
         for shelf, new in self._new.items():
             last = max((kept.number for key, kept in faults.items() if key[0] == shelf), default=0)
-            for number, (fault, source, stream) in enumerate(new, last + 1):
+            for number, (fault, source, host, stream) in enumerate(new, last + 1):
+                jobs = self._involved_in(fault, source, host, stream)
                 # With its origin parsed, it holds none of the log's own text.
-                logged = Logged(replace(fault, writer=fault.origin), source, stream, number)
+                logged = Logged(replace(fault, writer=fault.origin), source, stream, number, jobs)
                 faults[shelf, number % SHELVES[shelf]] = logged
             new.clear()
         peers: dict[tuple[str, str], float] = {}

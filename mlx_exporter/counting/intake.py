@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from heapq import heappop, heappush
 
 from mlx_exporter.clock import Clock
@@ -89,6 +89,9 @@ class Intake:
     def close(self, stream: str) -> None:
         self.scanners.close(stream)
         self.moved(stream, Save.NEXT)
+
+    def linked(self, links: Mapping[str, Collection[str]]) -> None:
+        self._books.links[self._name] = links
 
     def drop(self, reason: Loss, count: int = 1) -> None:
         self._books.drop(self._name, reason, count)

@@ -14,9 +14,9 @@ from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.attribution import ThisHost
 from mlx_exporter.counting.books import Books
 from mlx_exporter.counting.following import Following
-from mlx_exporter.jobs import Jobs
 from mlx_exporter.store.state import Changes, Labels, Logged, Series, State
 from mlx_exporter.store.store import Store
+from mlx_exporter.tasks import Tasks
 
 # A storm saves at most this often.
 _MIN_INTERVAL_SECONDS = 0.5
@@ -50,9 +50,9 @@ class Ledger:
         self._expires_at = 0.0
         self.published = self._view()
 
-    def configure(self, config: Config, jobs: Jobs | None) -> None:
+    def configure(self, config: Config, tasks: Tasks | None) -> None:
         self._books.tally.max_series = config.max_error_series
-        self.following.configure(config.logs, jobs if self.has_state else None)
+        self.following.configure(config.logs, tasks if self.has_state else None)
 
     async def run(self) -> None:
         # Polled, because a source that hangs cannot say so.

@@ -40,14 +40,8 @@ def read_port_facts(sysfs: Path, device: str, number: int) -> PortFacts:
     link_layer = read_text(f"{port}/link_layer")
     slots = list(read_gids(Path(port)))
     is_roce = link_layer == "Ethernet" and any(slot.kind for slot in slots)
-    # `dev_port` counts from 0.
-    own = (
-        name
-        for name in _physical_netdevs(device)
-        if read_text(f"{device}/device/net/{name}/dev_port") in (None, str(number - 1))
-    )
     lid = parse_integer(read_text(f"{port}/lid")) if link_layer == "InfiniBand" else None
-    netdev = next((slot.netdev for slot in slots if slot.netdev), None) or next(own, None)
+    netdev = next((s.netdev for s in slots if s.netdev), None) or physical_netdev(device, number)
     return PortFacts(
         link_layer=link_layer,
         netdev=netdev,
@@ -57,6 +51,17 @@ def read_port_facts(sysfs: Path, device: str, number: int) -> PortFacts:
         has_routable_gid=any(slot.is_routable for slot in slots) if is_roce else None,
         has_counters=any(os.path.isdir(f"{port}/{name}") for name in ("counters", "hw_counters")),
     )
+
+
+def physical_netdev(device: str, number: int) -> str | None:
+    """That of a port itself, and not a VLAN or bond above it."""
+    # `dev_port` counts from 0.
+    own = (
+        name
+        for name in _physical_netdevs(device)
+        if read_text(f"{device}/device/net/{name}/dev_port") in (None, str(number - 1))
+    )
+    return next(own, None)
 
 
 def physical_ports(device: str, numbers: list[int], facts: DeviceFacts) -> list[int]:

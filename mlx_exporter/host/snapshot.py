@@ -1,11 +1,13 @@
 """One reading of the host. None, or a missing key, means the value could not be read."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from mlx_exporter.host.cabling import Cabling
 from mlx_exporter.host.inventory import Adapter
 from mlx_exporter.host.pci import PciHealth, Temperature
 from mlx_exporter.host.stack import Stack
+from mlx_exporter.host.usage import Stuck, Usage
 from mlx_exporter.host.values import Rate
 
 PORT_DOWN, PORT_INIT, PORT_ARMED, PORT_ACTIVE = 1, 2, 3, 4  # enum ib_port_state
@@ -94,6 +96,10 @@ class Snapshot:
     stack: Stack = field(default_factory=Stack)
     # RDMA namespaces are exclusive, and the driver makes devices.
     can_lend: bool = False
+    # These are as of their last polls.
+    cabling: Cabling = field(default_factory=Cabling)
+    usage: Usage = field(default_factory=Usage)
+    stuck: Sequence[Stuck] = ()
 
     @property
     def lent(self) -> list[Adapter]:

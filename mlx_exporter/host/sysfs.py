@@ -10,11 +10,11 @@ PAGE_BYTES = 4096
 _is_plane_manager = re.compile(r"smi\d+").fullmatch
 
 
-def read_text(path: Path | str) -> str | None:
+def read_text(path: Path | str, most_bytes: int = PAGE_BYTES) -> str | None:
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            return os.read(descriptor, PAGE_BYTES).decode(errors="replace").strip()
+            return os.read(descriptor, most_bytes).decode(errors="replace").strip()
         finally:
             os.close(descriptor)
     except OSError:

@@ -15,7 +15,7 @@ from mlx_exporter.host.checks.finding import Verdict
 from mlx_exporter.host.checks.ports import active_ports, expected_rate
 from mlx_exporter.host.device import FACTS_SECONDS
 from mlx_exporter.host.snapshot import Snapshot
-from mlx_exporter.metrics import devices, ports
+from mlx_exporter.metrics import cables, devices, ports
 from mlx_exporter.metrics.families import family, info, printable
 
 
@@ -42,6 +42,7 @@ class HostCollector:
         yield from devices.presence(snapshot)
         yield from ports.metrics(by_device)
         yield from devices.health(by_device)
+        yield from cables.metrics(snapshot.cabling)
         yield from _adapters(snapshot)
         yield from _expectations(snapshot, self._expect)
         if self._wanted.info:

@@ -6,7 +6,8 @@ import re
 from mlx_exporter.api import scan
 from mlx_exporter.cqe.status import BY_NAME, FLUSH
 from mlx_exporter.perftest.command import Version
-from mlx_exporter.perftest.result import Failure, Measurement, Reason, Transcript
+from mlx_exporter.perftest.result import Failure, Measurement, Reason
+from mlx_exporter.processes import Transcript
 
 _VERSION = re.compile(rb"Version: (\d{1,4})\.(\d{1,4})")
 _HEADING = re.compile(rb"#bytes[^\n]{0,200}?(?:BW average\[(Gb|MB|MiB)/sec\]|t_(min|avg)\[usec\])")

@@ -16,10 +16,10 @@ from mlx_exporter.host.selection import locate
 from mlx_exporter.perftest.busy import require_idle
 from mlx_exporter.perftest.ends import Prepared, prepare
 from mlx_exporter.perftest.output import find_cause
-from mlx_exporter.perftest.processes import process_group
 from mlx_exporter.perftest.protocol import Finish, Notice, Start, Started
 from mlx_exporter.perftest.result import AbandonedError, Failure, Reason, Skip, failed
 from mlx_exporter.perftest.sides import Sides, require_program
+from mlx_exporter.processes import process_group
 from mlx_exporter.worker import Worker
 
 log = logging.getLogger(__name__)

@@ -93,15 +93,6 @@ class Result:
     far: End | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Transcript:
-    """What one process printed, and how it ended."""
-
-    stdout: bytes = b""
-    stderr: bytes = b""
-    exit_status: int | None = None  # None while it runs; negative for a signal.
-
-
 class AbandonedError(Exception):
     """Ends a run early, with its outcome."""
 

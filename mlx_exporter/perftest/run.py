@@ -11,7 +11,6 @@ from mlx_exporter.perftest.command import LOOPBACK
 from mlx_exporter.perftest.ends import Prepared, prepare
 from mlx_exporter.perftest.output import find_cause, judge
 from mlx_exporter.perftest.peer import Peer
-from mlx_exporter.perftest.processes import Child, process_group
 from mlx_exporter.perftest.protocol import Credentials
 from mlx_exporter.perftest.result import (
     AbandonedError,
@@ -20,9 +19,9 @@ from mlx_exporter.perftest.result import (
     Outcome,
     Reason,
     Result,
-    Transcript,
 )
 from mlx_exporter.perftest.sides import Sides, require_program
+from mlx_exporter.processes import Child, Transcript, process_group
 from mlx_exporter.worker import Worker
 
 # Once one side has ended, the other either follows or hangs for ever.

@@ -8,9 +8,9 @@ from mlx_exporter.config.probes import Workload
 from mlx_exporter.perftest.command import client_arguments, server_arguments
 from mlx_exporter.perftest.ends import Prepared
 from mlx_exporter.perftest.output import find_cause, parse_version
-from mlx_exporter.perftest.processes import Child, ProcessGroup
 from mlx_exporter.perftest.program import find_program, program_name
 from mlx_exporter.perftest.result import AbandonedError, Reason, failed
+from mlx_exporter.processes import Child, ProcessGroup
 from mlx_exporter.worker import Worker
 
 log = logging.getLogger(__name__)

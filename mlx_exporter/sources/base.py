@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from enum import Enum, auto
 from typing import Literal, Protocol
 
@@ -53,6 +53,9 @@ class Sink(Protocol):
 
     def close(self, stream: str) -> None:
         """Whatever follows under this name has nothing to do with what came before."""
+
+    def linked(self, links: Mapping[str, Collection[str]]) -> None:
+        """By file, the links through which it was found. Their names may say whose log it is."""
 
     def drop(self, reason: Loss, count: int = 1) -> None: ...
 

@@ -10,10 +10,10 @@ import msgspec
 
 from mlx_exporter.clock import Clock
 from mlx_exporter.config.logs import JournalLog
-from mlx_exporter.jobs import Backoff
 from mlx_exporter.sources.base import TURN_SECONDS, Problem, Save, Sink, Source, rest_after
 from mlx_exporter.sources.kernel import KernelLog, current_boot_id
 from mlx_exporter.sources.positions import JOURNAL, JournalPosition, Position
+from mlx_exporter.tasks import Backoff
 
 _READ_BYTES = 64 * 1024
 MAX_ENTRY_BYTES = 1024 * 1024

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from mlx_exporter.clock import Clock
 from mlx_exporter.config.logs import FileLog, JournalLog, Log
-from mlx_exporter.jobs import Jobs
 from mlx_exporter.sources.base import Save, Sink, Source
 from mlx_exporter.sources.files.claims import Claims
 from mlx_exporter.sources.files.source import FileSource
@@ -12,6 +11,7 @@ from mlx_exporter.sources.journal import JournalSource
 from mlx_exporter.sources.kernel import KernelLog
 from mlx_exporter.sources.kmsg import KmsgSource
 from mlx_exporter.sources.positions import GLOBS, FilesPosition, GlobsPosition, Position
+from mlx_exporter.tasks import Tasks
 
 
 class Roster:
@@ -33,14 +33,14 @@ class Roster:
         self._claims = Claims()
 
     def configure(
-        self, entries: Sequence[Log], sink_for: Callable[[Log], Sink], jobs: Jobs | None
+        self, entries: Sequence[Log], sink_for: Callable[[Log], Sink], tasks: Tasks | None
     ) -> None:
-        """Without `jobs` nothing runs, and the caller steps the sources."""
+        """Without `tasks` nothing runs, and the caller steps the sources."""
         before, self._entries = self._entries, {}
         for name, (entry, source) in before.items():
             if entry not in entries:
-                if jobs:
-                    jobs.stop(f"log source {name}")
+                if tasks:
+                    tasks.stop(f"log source {name}")
                 self._stopped[name] = source.positions()
                 source.close()
         for entry in entries:
@@ -49,8 +49,8 @@ class Roster:
             self._entries[entry.name] = entry, source
             if old and source is not old:
                 source.read_bytes, source.failures = old.read_bytes, old.failures
-            if jobs and source is not old:
-                jobs.start(f"log source {entry.name}", source.run, on_failure=source.note_failure)
+            if tasks and source is not old:
+                tasks.start(f"log source {entry.name}", source.run, on_failure=source.note_failure)
         self.sources = tuple(source for _, source in self._entries.values())
 
     def positions(self, name: str, streams: Collection[str] | None = None) -> dict[str, Position]:

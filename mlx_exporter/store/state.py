@@ -7,6 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from mlx_exporter.host.history import DeviceHistory, Watch
+from mlx_exporter.host.usage import Involved
 from mlx_exporter.parse.fault import Fault
 from mlx_exporter.sources.kernel import KernelMark
 from mlx_exporter.sources.positions import Position
@@ -78,7 +79,7 @@ class Series(msgspec.Struct, gc=False):
     counted: float = 0.0
 
 
-class Logged(msgspec.Struct, frozen=True, gc=False):
+class Logged(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """A fault in the history."""
 
     fault: Fault
@@ -86,6 +87,7 @@ class Logged(msgspec.Struct, frozen=True, gc=False):
     stream: str
     # Counts the faults of its shelf.
     number: int
+    jobs: Involved | None = None
 
 
 @dataclass(slots=True)

@@ -6,6 +6,7 @@ from http import HTTPStatus
 from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.ledger import Ledger
 from mlx_exporter.health import Health
+from mlx_exporter.host.usage import Involved, Job
 from mlx_exporter.parse.fault import Kind
 from mlx_exporter.parse.views import as_json, meaning_of
 from mlx_exporter.perftest.schedule import Scheduler
@@ -58,6 +59,7 @@ class StatusPages:
         return {
             **as_json(fault),
             "meaning": meaning_of(fault),
+            **_jobs(entry.jobs if self._config.jobs.enabled else None),
             "count": fault.count,
             "timestamp": fault.timestamp,
             "source": entry.source,
@@ -80,3 +82,17 @@ class StatusPages:
             is_live=is_live,
         )
         return Response(HTTPStatus.OK, html.encode(), "text/html; charset=utf-8", _HEADERS)
+
+
+def _jobs(involved: Involved | None) -> dict[str, object]:
+    involved = involved or Involved()
+    return {
+        **_names(involved.job),
+        "job_basis": involved.basis,
+        "exposed_jobs": list(map(_names, involved.exposed)),
+        "jobs": str(involved) or None,
+    }
+
+
+def _names(job: Job | None) -> dict[str, object]:
+    return {key: getattr(job, key, None) or None for key in Job.__struct_fields__}

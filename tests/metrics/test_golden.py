@@ -12,7 +12,9 @@ from mlx_exporter.host.addresses import interface_addresses
 from tests.host.trees import add_adapter, add_card, load_modules, write_files
 from tests.parse.samples import case, lines, undated
 from tests.support.exporter import append, following
+from tests.support.netlink import Kernel, slurm
 from tests.support.paths import FIXTURES
+from tests.support.surveys import link, save
 from tests.support.tools import run, tool
 
 GOLDEN = FIXTURES / "scrape.txt"
@@ -36,8 +38,11 @@ def test_the_scrape_is_as_reviewed(tmp_path, start_exporter):
         "hostname": "node1",
         "expect": [{"devices": "mlx5_[01]", "active_ports": 2, "rate_gbps": 400}],
         "collectors": {"process": False, "ethtool": False},
+        **save(tmp_path / "survey.json", link(0)),
     }
-    exporter = start_exporter(config, sysfs=tmp_path / "sys")
+    kernel = Kernel(tmp_path / "kernel", ["mlx5_0", "mlx5_1"])
+    kernel.start(100, slurm(7002), "mlx5_0")
+    exporter = start_exporter(config, sysfs=tmp_path / "sys", program=kernel.program)
     link_down = "mlx5_core 0000:11:00.0 ib1: Link down"
     append(tmp_path / "job.log", undated(case("rdmacore-01") + case("nccl-14")) + lines(link_down))
     append(tmp_path / "job.log", case("modifyqp-01"))

@@ -2,7 +2,8 @@ import pytest
 
 from mlx_exporter import scan
 from mlx_exporter.perftest.output import judge, parse_table
-from mlx_exporter.perftest.result import Reason, Transcript
+from mlx_exporter.perftest.result import Reason
+from mlx_exporter.processes import Transcript
 from tests.perftest.rig import CAPTURES, GOOD_RUN
 
 GOOD_BANDWIDTH = sorted(str(path.relative_to(CAPTURES)) for path in CAPTURES.glob("*/ok-*_bw-*"))

@@ -5,9 +5,9 @@ import sys
 import psutil
 import pytest
 
-from mlx_exporter.perftest.processes import process_group
 from mlx_exporter.perftest.result import Measurement, Reason, Skip
 from mlx_exporter.perftest.turn import host_turn
+from mlx_exporter.processes import process_group
 from tests.host.trees import add_device, hanging, write_files
 from tests.perftest.rig import probe
 from tests.support.paths import ROOT

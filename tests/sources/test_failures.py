@@ -11,10 +11,10 @@ from mlx_exporter.config.logs import FileLog
 from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.attribution import ThisHost
 from mlx_exporter.counting.ledger import Ledger
-from mlx_exporter.jobs import Jobs
 from mlx_exporter.metrics.logs import LogCollector
 from mlx_exporter.sources.files import source
 from mlx_exporter.store.store import Store
+from mlx_exporter.tasks import Tasks
 from tests.sources.logs import ERRORS, record
 from tests.support.clock import SteppedClock
 from tests.support.exporter import append
@@ -51,12 +51,12 @@ def test_it_shows_while_the_others_go_on_and_then_recovers(tmp_path, folder, mon
         wait_for(lambda: not scrape().total("mlx_log_source_problem"))
 
     async def main():
-        jobs, store = Jobs(), Store(tmp_path / "state", clock)
+        tasks, store = Tasks(), Store(tmp_path / "state", clock)
         ledger = Ledger(await store.open(), store, ThisHost(tmp_path, clock), clock)
-        ledger.configure(Config(logs=(nfs, FileLog("local", (str(local),), "beginning"))), jobs)
-        jobs.start("counting", ledger.following.run)
-        jobs.start("saving", ledger.run)
+        ledger.configure(Config(logs=(nfs, FileLog("local", (str(local),), "beginning"))), tasks)
+        tasks.start("counting", ledger.following.run)
+        tasks.start("saving", ledger.run)
         await asyncio.to_thread(check, ledger)
-        await jobs.close()
+        await tasks.close()
 
     asyncio.run(main())

@@ -14,10 +14,10 @@ from mlx_exporter import wiring
 from mlx_exporter.clock import Clock
 from mlx_exporter.config.logs import FileLog
 from mlx_exporter.config.schema import Config
-from mlx_exporter.jobs import Jobs
 from mlx_exporter.store import store
 from mlx_exporter.store.folder import Folder
 from mlx_exporter.store.state import Changes
+from mlx_exporter.tasks import Tasks
 from tests.parse.samples import dump, lines, nccl
 from tests.sources.logs import ERRORS, each_once, record
 from tests.support.exporter import Exporter, append
@@ -90,11 +90,11 @@ def test_a_disk_that_hangs_at_the_start_costs_no_scrape(tmp_path, log, disk, mon
         assert client.wait_for_total(ERRORS, 1).value("mlx_state_save_success") == 1
 
     async def main(listener):
-        jobs = Jobs()
-        exporter = wiring.Exporter(wiring.Settings(config), listener, tmp_path, jobs, Clock())
+        tasks = Tasks()
+        exporter = wiring.Exporter(wiring.Settings(config), listener, tmp_path, tasks, Clock())
         await exporter.start()
         await asyncio.to_thread(check)
-        await jobs.close()
+        await tasks.close()
         await exporter.close()
 
     with socket.create_server(("127.0.0.1", 0)) as listener:

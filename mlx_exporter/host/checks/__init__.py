@@ -5,7 +5,16 @@ from dataclasses import replace
 
 from mlx_exporter.config.host import Expectation
 from mlx_exporter.config.thresholds import Thresholds
-from mlx_exporter.host.checks import adapters, devices, links, lost, ports, settings
+from mlx_exporter.host.checks import (
+    adapters,
+    cables,
+    devices,
+    links,
+    lost,
+    ports,
+    queue_pairs,
+    settings,
+)
 from mlx_exporter.host.checks.finding import Finding, worst_first
 from mlx_exporter.host.history import History
 from mlx_exporter.host.snapshot import Snapshot
@@ -29,6 +38,8 @@ def check_host(
         *ports.check(snapshot, expect, thresholds, known),
         *settings.check(snapshot, expect),
         *devices.check(snapshot),
+        *cables.check(snapshot),
+        *queue_pairs.check(snapshot),
     ]
     if history and history.is_settling(thresholds):
         findings = [_excused(finding) for finding in findings]

@@ -24,6 +24,15 @@ class Finding:
     advice: str
     device: str | None = None
     pci_address: str | None = None
+    # In words: the switch port and cable of the device, and the jobs on it.
+    cabling: str | None = None
+    jobs: str | None = None
+
+    @property
+    def told(self) -> str:
+        """The message, and whom it concerns."""
+        context = ", ".join(filter(None, (self.cabling, self.jobs)))
+        return f"{self.message} ({context})" if context else self.message
 
     @property
     def owner(self) -> Owner:

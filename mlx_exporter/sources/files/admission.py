@@ -72,7 +72,9 @@ def keep_missing(gone: Iterable[Cursor], before: Before, table: Table) -> None:
             cursor = replace(cursor, missing_since=before.now)
             if not (is_reused or before.is_narrowed):
                 table.due.add(cursor.key)  # Its link may have gone, and not the file.
-        if not is_reused and (status or not room.is_expired(cursor, before.now)):
+        if not is_reused and (
+            status or not room.is_expired(cursor, before.now, before.forget_after)
+        ):
             table.cursors[cursor.key] = cursor
         if status and status.st_size > cursor.offset and not is_archive(cursor.path):
             table.due.add(cursor.key)  # It is open, so it can be read to its end.

@@ -42,6 +42,8 @@ class Listing:
     problems: dict[Problem, str] = field(default_factory=dict)
     # By glob.
     lacks: dict[str, Lack] = field(default_factory=dict)
+    # By the file that they lead to.
+    links: dict[str, set[str]] = field(default_factory=dict)
 
 
 def list_files(patterns: Iterable[str], history: Iterable[str] = ()) -> Listing:
@@ -160,6 +162,7 @@ class _Walk:
             if _holds(entry.is_symlink):
                 if matches(name) and (target := _resolved(entry.path)):
                     targets.append(target)
+                    self._listing.links.setdefault(target, set()).add(entry.path)
                 continue
             if is_archive(name):  # Never a log of its own.
                 name = uncompressed(name)

@@ -63,9 +63,11 @@ def is_deleted(cursor: Cursor) -> bool:
     return not _exists(cursor) and _device_of(os.path.dirname(cursor.path)) == cursor.key[0]
 
 
-def is_expired(cursor: Cursor, now: float) -> bool:
-    """One that exists is kept: the glob or link that led to it may come back."""
+def is_expired(cursor: Cursor, now: float, forget_after: float | None) -> bool:
+    """By default one that exists is kept: the glob or link that led to it may come back."""
     away = now - (cursor.missing_since or now)
+    if forget_after:
+        return away > forget_after
     if away > _KEEP_UNMOUNTED_SECONDS:
         return not _exists(cursor)
     return away > _KEEP_DELETED_SECONDS and is_deleted(cursor)

@@ -142,6 +142,7 @@ class FileSource(Source):
         self._reader.unread &= table.cursors.keys()
         self._reader.expect(table.due | written)
         self._note_moves(old, table.cursors)
+        self.sink.linked(table.links)
         self.files = table.followed
         self.paths = [(path, table.lacks.get(path)) for path in map(restored, self._wanted)]
         table.losses["too_many_files"] = table.refused - self._refused
@@ -208,6 +209,7 @@ class FileSource(Source):
             self._handles,
             now,
             self._config.max_files,
+            self._config.forget_after,
             self._globs.old_before,
             is_first=self._surveyed_at is None,
             is_narrowed=not set(self._globs.patterns) <= set(self._wanted),

@@ -43,7 +43,7 @@ class Survey:
     def run(self, listing: Listing) -> Table:
         before, table = self._before, self._table
         table.problems.update(listing.problems)
-        table.lacks = listing.lacks
+        table.lacks, table.links = listing.lacks, listing.links
         for path, entry in listing.files.items():
             try:
                 self._look_at(path, entry)

@@ -19,6 +19,8 @@ class Before:
     handles: Handles
     now: float
     max_files: int
+    # When a file that the globs no longer reach is forgotten, even if it exists.
+    forget_after: float | None
     # Files last changed before this are history.
     old_before: float
     # Nobody was watching until now.
@@ -43,6 +45,7 @@ class Table:
     resting: list[Key] = field(default_factory=list)
     problems: dict[Problem, str] = field(default_factory=dict)
     lacks: Mapping[str, Lack] = field(default_factory=dict)
+    links: Mapping[str, Collection[str]] = field(default_factory=dict)
     losses: Counter[Loss] = field(default_factory=Counter)
     followed: int = 0
     unreadable: int = 0

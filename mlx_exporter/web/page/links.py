@@ -31,6 +31,8 @@ class Link(NamedTuple):
     # The device's other findings above `info`, by check.
     flags: dict[str, Severity]
     facts: str
+    # Its switch port and cable; a bond has several.
+    cabling: list[str]
     history: list[str]
     # Where it was down on a line that ends now: each mark's start and end, in percent.
     marks: Sequence[tuple[float, float]] = ()
@@ -54,6 +56,7 @@ def links_of(health: Health, thresholds: Thresholds) -> list[Link]:
                 _tone(port, by_device[device.name]),
                 _flags(by_device[device.name]),
                 _facts(device, port),
+                _cabling(health, device.name, port.number),
                 [*history, *_told(growth, thresholds, now), *_totals(port)],
                 _marks(growth, down_since, thresholds.link_downed.within, now),
             )
@@ -71,7 +74,25 @@ def _lost(finding: Finding, health: Health) -> Link:
     since = known.unresponsive_since or known.missing_since
     history = [f"Since {when(since, health.history.now)}."] if since else []
     state, address = _LOST[finding.check], known.pci_address or ""
-    return Link(finding.place or "", state, finding.severity, {}, address, history)
+    cabling = _cabling(health, finding.device or "")
+    return Link(finding.place or "", state, finding.severity, {}, address, cabling, history)
+
+
+def _cabling(health: Health, device: str, number: int | None = None) -> list[str]:
+    cabling, lines = health.snapshot.cabling, []
+    for link in cabling.links.get(device, ()):
+        neighbor, said = link.neighbor, link.signal and link.signal.diagnosis
+        is_old = neighbor and cabling.survey and neighbor.seen_at < cabling.survey.time
+        parts = (
+            str(link) and ": ".join(filter(None, (link.member, str(link)))),
+            neighbor
+            and is_old
+            and f"last seen there at {when(neighbor.seen_at, health.history.now)}",
+            said and f"at the last survey the firmware said: {said}",
+        )
+        if number in (None, link.port) and any(parts):
+            lines.append("; ".join(str(part) for part in parts if part))
+    return lines
 
 
 def _tone(port: Port, findings: list[Finding]) -> str:

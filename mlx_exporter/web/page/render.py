@@ -11,16 +11,19 @@ from mlx_exporter.cqe.terms import OWNERS
 from mlx_exporter.health import Health
 from mlx_exporter.host.checks.finding import span
 from mlx_exporter.host.checks.folding import fold
+from mlx_exporter.host.usage import BLIND_SPOTS
 from mlx_exporter.perftest.schedule import ProbeStatus
 from mlx_exporter.version import __version__
 from mlx_exporter.web.page import top, words
 from mlx_exporter.web.page.causes import causes_of, grouped
+from mlx_exporter.web.page.jobs import rows_of
 from mlx_exporter.web.page.links import links_of
 from mlx_exporter.web.page.probes import trial_of
 from mlx_exporter.web.page.sources import sight_of
 
 _REFRESH_SECONDS = 30
 _MOST_FAULTS = 15
+_MOST_JOBS = 20
 # "none" and "unknown" would not be understood on a badge.
 _OWNER_BADGES = {"none": "consequence", "unknown": "owner unknown"}
 
@@ -54,6 +57,9 @@ def render(
         caveats=[*top.of_logs(causes, thresholds.remember_event_for, now), *blind_spots],
         findings=findings,
         links=links_of(health, thresholds),
+        jobs=rows_of(health.snapshot.usage),
+        most_jobs=_MOST_JOBS,
+        unseen_jobs=[BLIND_SPOTS[problem] for problem in sorted(health.snapshot.usage.problems)],
         window=span(thresholds.link_downed.within),
         probes=[trial_of(status, now) for status in probes],
         groups=grouped(causes),

@@ -5,11 +5,10 @@ import os
 import signal
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from subprocess import DEVNULL, PIPE
 
 import psutil
-
-from mlx_exporter.perftest.result import Transcript
 
 # Leads the process group, and kills it when its input closes, which the kernel sees to even
 # after a kill -9 of the exporter. PR_SET_PDEATHSIG would miss the children of a wrapper script,
@@ -20,6 +19,15 @@ _KEPT_BYTES = 32 * 1024
 
 # A process that is stuck in the driver dies only when the driver lets go of it.
 _REAP_SECONDS = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    """What one process printed, and how it ended."""
+
+    stdout: bytes = b""
+    stderr: bytes = b""
+    exit_status: int | None = None  # None while it runs; negative for a signal.
 
 
 class _Capture:

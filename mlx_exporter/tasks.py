@@ -7,13 +7,13 @@ from collections.abc import Awaitable, Callable
 
 log = logging.getLogger(__name__)
 
-Job = Callable[[], Awaitable[None]]
+Work = Callable[[], Awaitable[None]]
 
 _FIRST_RETRY_SECONDS = 0.5
 _LAST_RETRY_SECONDS = 30
 
 
-class Jobs:
+class Tasks:
     """Tasks by name. A reload replaces some of them while the rest run on."""
 
     def __init__(self) -> None:
@@ -24,20 +24,20 @@ class Jobs:
     def start(
         self,
         name: str,
-        job: Job,
+        work: Work,
         *,
         on_failure: Callable[[], None] = lambda: None,
         on_end: Callable[[], None] = lambda: None,
     ) -> None:
-        """Run a job in place of any other of its name, and again whenever it raises."""
+        """Run `work` in place of any other of its name, and again whenever it raises."""
         self.stop(name)
-        self._by_name[name] = task = asyncio.create_task(_keep_running(name, job, on_failure))
+        self._by_name[name] = task = asyncio.create_task(_keep_running(name, work, on_failure))
         self._unfinished.add(task)
         task.add_done_callback(self._unfinished.discard)
         task.add_done_callback(lambda _: on_end())
 
     def stop(self, name: str) -> None:
-        """The job gets no further than the `await` at which it stands."""
+        """The task gets no further than the `await` at which it stands."""
         if task := self._by_name.pop(name, None):
             task.cancel()
 
@@ -66,11 +66,11 @@ class Backoff:
         self._started = time.monotonic()
 
 
-async def _keep_running(name: str, job: Job, on_failure: Callable[[], None]) -> None:
+async def _keep_running(name: str, work: Work, on_failure: Callable[[], None]) -> None:
     backoff = Backoff()
     while True:
         try:
-            return await job()
+            return await work()
         except Exception:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError from None  # It failed while it was being stopped.

@@ -1,0 +1,96 @@
+"""`mlx-exporter survey`"""
+
+import sys
+import time
+from argparse import Namespace
+from pathlib import Path
+
+import msgspec
+
+from mlx_exporter.cli import terminal
+from mlx_exporter.cli.settings import read_config, read_host
+from mlx_exporter.cli.terminal import printable
+from mlx_exporter.config.values import ConfigError
+from mlx_exporter.host.cabling import Cable, Flaw, Light, Link, Neighbor, Survey
+from mlx_exporter.host.checks.finding import span
+from mlx_exporter.host.survey_file import read_survey
+from mlx_exporter.survey.name_map import read_name_map
+from mlx_exporter.survey.plugs import plugs_of
+from mlx_exporter.survey.surveyor import Surveyor
+from mlx_exporter.survey.writing import sole_surveyor, write_survey
+
+_PACKAGES = {"smpquery": "infiniband-diags", "lldpctl": "lldpd", "mlxlink": "mstflint, or MFT"}
+
+
+def run(args: Namespace) -> int:
+    config = read_config(args.config_file)
+    names = read_name_map(map_path) if (map_path := config.survey.node_name_map) else {}
+    path = Path(config.survey_path)
+    snapshot = read_host(args.sysfs, config)
+    try:
+        with sole_surveyor(path):
+            before = read_survey(str(path))
+            survey = Surveyor(names, config.survey.timeout, time.time()).survey(
+                snapshot,
+                plugs_of(args.sysfs, snapshot),
+                () if isinstance(before, Flaw) else before.links,
+            )
+            write_survey(path, survey)
+    except OSError as error:
+        fix = "run this as root, or set survey_file in the configuration"
+        raise ConfigError(f"cannot write {path}: {error.strerror}; {fix}") from None
+    if isinstance(before, Flaw) and before.problem != "missing":
+        _warn(f"{before.message} It was replaced, and what it remembered is lost.")
+    for name in snapshot.unresponsive:
+        _warn(f"{name} does not answer, so it was not surveyed")
+    for refusal in survey.refusals:
+        where = f" on {refusal.device}" if refusal.device else ""
+        fix = "" if refusal.device else f"; install {_PACKAGES[refusal.tool]}"
+        _warn(f"{refusal.tool}{where}: {refusal.message}{fix}")
+    if args.format == "json":
+        print(msgspec.json.format(msgspec.json.encode(survey)).decode())
+    else:
+        _show(survey, path)
+    return 0
+
+
+def _warn(message: str) -> None:
+    print(f"warning: {printable(message)}", file=sys.stderr)
+
+
+def _show(survey: Survey, path: Path) -> None:
+    output, table = terminal.console(), terminal.table("Port", "Switch port", "Cable", "Signal")
+    for link in survey.links:
+        cells = (
+            " ".join(filter(None, [f"{link.device}/{link.port}", link.member])),
+            _seen(link.neighbor, str(link.neighbor), survey.time),
+            _seen(link.cable, link.cable.serial_number if link.cable else "", survey.time),
+            _signal(link),
+        )
+        table.add_row(*map(printable, cells))
+    output.print(table if survey.links else "There is no RDMA port to survey.")
+    output.print(printable(f"Written to {path}."), soft_wrap=True)
+
+
+def _seen(thing: Neighbor | Cable | None, name: str, now: float) -> str:
+    if not thing:
+        return "unknown"
+    return name if thing.seen_at == now else f"{name} (last seen {span(now - thing.seen_at)} ago)"
+
+
+def _signal(link: Link) -> str:
+    if not (signal := link.signal):
+        return "unknown"
+    errors = signal.effective_errors
+    parts = [
+        "up" if signal.is_up else "down",
+        None if errors is None else f"{terminal.plural(errors, 'error')} after FEC",
+        *(_outside(side, light) for side, light in signal.lights().items()),
+        signal.diagnosis and f"firmware says: {signal.diagnosis}",
+    ]
+    return "; ".join(filter(None, parts))
+
+
+def _outside(side: str, light: Light) -> str:
+    lanes = ", ".join(f"lane {lane} at {dbm:g} dBm" for lane, dbm in light.outside_limits().items())
+    return lanes and f"{side} light outside its limits: {lanes}"

@@ -1,0 +1,39 @@
+"""Adds to a finding what saves a login: the switch port, the cable and the jobs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mlx_exporter.host.cabling import Link
+from mlx_exporter.host.checks.finding import Finding, span
+from mlx_exporter.host.snapshot import Snapshot
+from mlx_exporter.host.usage import Stay, as_exposed
+
+# The host's own faults that break jobs. No cable explains them.
+_OF_ADAPTER = ("adapter_vanished", "unresponsive_device", "firmware_event", "nic_event")
+
+
+def with_context(finding: Finding, snapshot: Snapshot, now: float) -> Finding:
+    is_of_link = finding.owner == "fabric"
+    if finding.severity == "info" or not (is_of_link or finding.check in _OF_ADAPTER):
+        return finding
+    device = finding.device or ""
+    cabling = cabling_of(snapshot.cabling.links.get(device, ())) if is_of_link else None
+    return replace(
+        finding, cabling=cabling, jobs=jobs_of(snapshot.usage.stays.get(device, ()), now)
+    )
+
+
+def cabling_of(links: Sequence[Link]) -> str | None:
+    """As `leaf12 port 17, cable SN1`. Each of several links is told by its port or netdev."""
+    told = (
+        f"{link.member or f'port {link.port}'}: {link}" if links[1:] else str(link)
+        for link in links
+        if str(link)
+    )
+    return "; ".join(told) or None
+
+
+def jobs_of(stays: Sequence[Stay], now: float) -> str | None:
+    """On a shared adapter nothing says which job was hit."""
+    names = [f"{s.job} (gone for {span(now - s.end)})" if s.end else str(s.job) for s in stays]
+    return names[0] if len(names) == 1 else as_exposed(names) or None

@@ -1,0 +1,39 @@
+"""Which job a logged fault hit. Where that would be a guess, which jobs were exposed to it."""
+
+import math
+from collections.abc import Iterable
+
+from mlx_exporter.host.usage import Involved, Job, Usage
+from mlx_exporter.jobs.names import of_log
+from mlx_exporter.parse.fault import Fault
+
+_MOST_EXPOSED = 16
+# A log gives whole seconds.
+_EARLY_SECONDS = 1
+# A line with no time of its own is dated by its file, which a launcher may write for a while yet.
+_LATE_SECONDS = 60
+
+
+def involved_in(fault: Fault, paths: Iterable[str], usage: Usage) -> Involved:
+    """`paths` are the log's own and those of the links to it."""
+    if len(named := set(filter(None, map(of_log, paths)))) == 1:
+        return Involved(named.pop(), "path")
+    pids = (int(pid) for pid in (fault.origin.pid, fault.origin.own_pid) if pid and pid.isdecimal())
+    pid = next((pid for pid in pids if pid in usage.processes), None)
+    devices = [fault.device] if fault.device else list(usage.stays)
+    present = _present(usage, devices, fault.timestamp, 0)
+    lately = _present(usage, devices, fault.timestamp, _LATE_SECONDS)
+    # An old line's pid may be someone else's by now.
+    if pid and (job := usage.processes[pid]) in lately:
+        return Involved(job, "process")
+    jobs = present or lately
+    is_a_service = pid and not usage.processes[pid]
+    if len(jobs) == 1 and not is_a_service and usage.unsure.isdisjoint(devices):
+        return Involved(jobs[0], "only_job")
+    return Involved(exposed=tuple(jobs[:_MOST_EXPOSED]))
+
+
+def _present(usage: Usage, devices: list[str], time: float, grace: float) -> list[Job]:
+    stays = (stay for device in devices for stay in usage.stays.get(device, ()))
+    then = (s for s in stays if s.start - _EARLY_SECONDS <= time <= (s.end or math.inf) + grace)
+    return sorted({stay.job for stay in then})

@@ -1,0 +1,60 @@
+"""The job that a cgroup's or a log's path names. Only text of a narrow form comes out."""
+
+import re
+from typing import NamedTuple
+
+from mlx_exporter.host.usage import Job, Manager
+
+_END = r"(?=/|$)"
+_PBS_ID = r"\d{1,12}(?:\[\d{1,9}\])?\.[\w.-]{1,100}"
+# A static pod has a hash in place of a UID.
+_UID = r"[0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12}|[0-9a-f]{32}"
+_NAMESPACE, _POD = r"(?P<namespace>[a-z0-9-]{1,63})", r"(?P<pod>[a-z0-9.-]{1,253})"
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    return re.compile(text, re.ASCII | re.MULTILINE)
+
+
+# None is anchored at the root: a reader in a cgroup namespace of its own sees `/../..`.
+_CGROUPS: dict[Manager, re.Pattern[str]] = {
+    "slurm": _pattern(
+        r"(?:/slurm[^/\n]*/uid_\d+|slurmstepd\.scope)/"
+        rf"(?:job_(\d{{1,10}})|(s[0-9A-HJKMNP-TV-Z]{{13}})){_END}"
+    ),
+    "pbs": _pattern(rf"\.service/jobid/({_PBS_ID}|\d{{1,12}}){_END}"),
+    "lsf": _pattern(r"/lsf/[^/\n]+/job\.(\d{1,12}(?:\[\d{1,9}\])?)\."),
+}
+_POD_CGROUP = _pattern(rf"[/-]pod({_UID})(?:\.slice)?{_END}")
+# Below this, any user can make cgroups of any name.
+_DELEGATED = _pattern(r"/user@\d+\.service/.*")
+
+POD_FOLDER = _pattern(rf"{_NAMESPACE}_{_POD}_(?P<uid>{_UID})")
+_LOGS: tuple[tuple[Manager, re.Pattern[str]], ...] = (
+    ("kubernetes", _pattern(rf"/{POD_FOLDER.pattern}/[^/]+/[^/]+\Z")),
+    ("kubernetes", _pattern(rf"/{_POD}_{_NAMESPACE}_[a-z0-9-]{{1,63}}-[0-9a-f]{{64}}\.log\Z")),
+    ("slurm", _pattern(r"/slurm-(?P<hpc_job>\d{1,10}(?:_\d{1,10})?)\.(?:out|err|log)\Z")),
+    ("pbs", _pattern(rf"/(?P<hpc_job>{_PBS_ID})\.(?:OU|ER)\Z")),
+)
+
+
+class Cgroup(NamedTuple):
+    # From Slurm 26.05 on its `hpc_job` can be a SLUID, from which no job id can be worked out.
+    batch_job: Job | None
+    pod_uid: str | None
+
+
+def of_cgroup(text: str) -> Cgroup:
+    """From /proc/PID/cgroup, which with cgroup v1 has a line for each controller."""
+    text = _DELEGATED.sub("", text)
+    matches = ((manager, pattern.search(text)) for manager, pattern in _CGROUPS.items())
+    jobs = (Job(manager, match[match.lastindex or 1]) for manager, match in matches if match)
+    pod = _POD_CGROUP.search(text)
+    return Cgroup(next(jobs, None), pod[1].replace("_", "-") if pod else None)
+
+
+def of_log(path: str) -> Job | None:
+    for manager, pattern in _LOGS:
+        if match := pattern.search(path):
+            return Job(manager, **{k: v for k, v in match.groupdict().items() if k != "uid"})
+    return None

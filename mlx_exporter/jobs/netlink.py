@@ -1,0 +1,150 @@
+"""RDMA netlink, read-only and unprivileged. The numbers are those of `rdma/rdma_netlink.h`."""
+
+import os
+import socket
+import struct
+import sys
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+_NETLINK_RDMA, _NLDEV = 20, 5 << 10
+_REQUEST, _DUMP = 0x001, 0x301
+_ERROR, _DONE = 2, 3
+_GET, _RES_GET, _QP_GET, _PD_GET, _CTX_GET = 1, 9, 10, 14, 22
+
+_INDEX, _NAME, _PORT, _SUMMARY, _KIND, _AMOUNT = 1, 2, 3, 15, 17, 18
+_QPS, _QP_NUMBER, _STATE, _PID, _KERNEL_NAME = 19, 21, 27, 28, 29
+_PDS, _CONTEXT_NUMBER, _CONTEXTS = 46, 64, 86
+_STATE_ERR = 6
+
+_HEADER, _ATTRIBUTE = struct.Struct("=IHHII"), struct.Struct("=HH")
+# The kernel's largest.
+_DATAGRAM_BYTES = 32768
+_TIMEOUT_SECONDS = 10
+
+Fields = dict[int, bytes]
+
+
+class RefusedError(OSError):
+    """The kernel answered with an errno. The socket can take another request."""
+
+
+class Holder(NamedTuple):
+    """An open context, or a protection domain in one."""
+
+    context: int | None
+    # The thread that made it. None once that has ended, or outside our pid namespace.
+    thread: int | None
+
+
+class QueuePair(NamedTuple):
+    port: int
+    number: int
+    thread: int | None
+
+
+def open_socket() -> socket.socket:
+    """This loads ib_core where it is not loaded, so ask sysfs for a device first."""
+    link = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_RDMA)
+    link.settimeout(_TIMEOUT_SECONDS)
+    return link
+
+
+class Netlink:
+    """One conversation with the kernel. A device's index holds only until it is registered anew."""
+
+    def __init__(self) -> None:
+        self._socket = open_socket()
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def devices(self) -> dict[str, int]:
+        listed = map(_fields, self._ask(_GET, _DUMP, {}))
+        return {os.fsdecode(own[_NAME].rstrip(b"\0")): _number(own[_INDEX]) for own in listed}
+
+    def contexts(self, index: int) -> tuple[bytes, ...]:
+        """For `holders`. Like the next, it takes no firmware command."""
+        return tuple(self._ask(_CTX_GET, _DUMP, {_INDEX: index}))
+
+    def domains(self, index: int) -> tuple[bytes, ...]:
+        return tuple(self._ask(_PD_GET, _DUMP, {_INDEX: index}))
+
+    def count_queue_pairs(self, index: int) -> int:
+        entries = _entries(self._ask(_RES_GET, _REQUEST, {_INDEX: index}), _SUMMARY)
+        return sum(_number(entry[_AMOUNT]) for entry in entries if entry[_KIND] == b"qp\0")
+
+    def failed_queue_pairs(self, index: int) -> set[QueuePair]:
+        """Those of programs. On mlx5 this is a firmware command for every one that there is."""
+        return {
+            QueuePair(_number(entry[_PORT]), _number(entry[_QP_NUMBER]), _optional(entry, _PID))
+            for entry in _entries(self._ask(_QP_GET, _DUMP, {_INDEX: index}), _QPS)
+            if _has_failed(entry) and _PORT in entry and _KERNEL_NAME not in entry
+        }
+
+    def is_still_failed(self, index: int, queue_pair: QueuePair) -> bool:
+        key = {_INDEX: index, _PORT: queue_pair.port, _QP_NUMBER: queue_pair.number}
+        try:
+            (entry,) = map(_fields, self._ask(_QP_GET, _REQUEST, key))
+        except RefusedError:  # It is gone.
+            return False
+        # Numbers are used again.
+        return _has_failed(entry) and _optional(entry, _PID) in (queue_pair.thread, None)
+
+    def _ask(self, command: int, flags: int, numbers: dict[int, int]) -> Iterator[bytes]:
+        body = b"".join(struct.pack("=HHI", 8, *attribute) for attribute in numbers.items())
+        header = _HEADER.pack(_HEADER.size + len(body), _NLDEV | command, flags, 1, 0)
+        self._socket.send(header + body)
+        while True:
+            for kind, message in _parts(self._socket.recv(_DATAGRAM_BYTES), _HEADER):
+                if kind in (_ERROR, _DONE):  # A dump's errno arrives inside its end.
+                    if code := -int.from_bytes(message[:4], sys.byteorder, signed=True):
+                        raise RefusedError(code, os.strerror(code))
+                    return
+                yield message
+                if flags == _REQUEST:
+                    return
+
+
+def holders(reply: Iterable[bytes]) -> list[Holder]:
+    """From a list of contexts or of protection domains, without the kernel's own."""
+    return [
+        Holder(_optional(entry, _CONTEXT_NUMBER), _optional(entry, _PID) or None)
+        for entry in _entries(reply, _CONTEXTS, _PDS)
+        if _KERNEL_NAME not in entry
+    ]
+
+
+def _has_failed(entry: Fields) -> bool:
+    return _optional(entry, _STATE) == _STATE_ERR
+
+
+def _entries(messages: Iterable[bytes], *tables: int) -> Iterator[Fields]:
+    for message in messages:
+        for kind, table in _parts(message, _ATTRIBUTE):
+            if kind in tables:
+                # Type 0 is padding.
+                yield from (_fields(row) for own, row in _parts(table, _ATTRIBUTE) if own)
+
+
+def _fields(data: bytes) -> Fields:
+    return dict(_parts(data, _ATTRIBUTE))
+
+
+def _parts(data: bytes, header: struct.Struct) -> Iterator[tuple[int, bytes]]:
+    """Messages and attributes both start with a length and a type, and are padded to 4 bytes."""
+    start = 0
+    while start + header.size <= len(data):
+        length, kind = header.unpack_from(data, start)[:2]
+        if not header.size <= length <= len(data) - start:
+            raise OSError("a netlink message is cut short")
+        yield kind & 0x3FFF, data[start + header.size : start + length]
+        start += (length + 3) & ~3
+
+
+def _optional(entry: Fields, kind: int) -> int | None:
+    return _number(entry[kind]) if kind in entry else None
+
+
+def _number(value: bytes) -> int:
+    return int.from_bytes(value, sys.byteorder)

@@ -1,0 +1,112 @@
+"""From a thread to its process and its job, by what /proc shows any user. These calls block."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from mlx_exporter.host.sysfs import list_names, read_text
+from mlx_exporter.host.usage import Job
+from mlx_exporter.jobs import names
+
+PROC = "/proc"
+
+_HOSTS_PID_NAMESPACE = "pid:[4026531836]"  # PROC_PID_INIT_INO
+_CGROUP_BYTES = 16384
+_MOST_ANCESTORS = 64
+_STEP_DAEMON = re.compile(r"slurmstepd: \[(\d{1,10})\.", re.ASCII)
+
+
+class Owner(NamedTuple):
+    cgroup: str
+    pid: int
+    job: Job | None
+
+
+class Owners:
+    """Works a job out once for each thread, and again when that thread's cgroup changes."""
+
+    def __init__(self, pod_directory: str) -> None:
+        self._pod_directory = pod_directory
+        self._known: dict[int, Owner] = {}
+
+    def of(self, threads: Iterable[int]) -> dict[int, Owner]:
+        """Without those that have ended or are hidden."""
+        owners: dict[int, Owner] = {}
+        jobs: dict[names.Cgroup, Job | None] = {}
+        for thread in threads:
+            if (text := _cgroup(thread)) is None:
+                continue
+            owner = self._known.get(thread)
+            if not owner or owner.cgroup != text or lacks_pod_name(owner.job):
+                cgroup = names.of_cgroup(text)
+                # Without a job in the cgroup, each process has its own ancestors to go by.
+                if not cgroup.batch_job or cgroup not in jobs:
+                    jobs[cgroup] = self._job(thread, cgroup)
+                owner = Owner(text, _status(thread, "Tgid") or thread, jobs[cgroup])
+            owners[thread] = owner
+        self._known = owners
+        return owners
+
+    def _job(self, thread: int, cgroup: names.Cgroup) -> Job | None:
+        job = cgroup.batch_job
+        if not job:  # Slurm without a cgroup plugin.
+            job = _of_step_daemon(_ancestors(thread))
+        elif job.hpc_job.startswith("s"):
+            job = _of_step_daemon(chain(_ancestors(thread), _members(job.hpc_job))) or job
+        if not cgroup.pod_uid:
+            return job
+        job = job or Job("kubernetes")
+        for pod in map(names.POD_FOLDER.fullmatch, list_names(self._pod_directory)):
+            if pod and pod["uid"] == cgroup.pod_uid:
+                return replace(job, namespace=pod["namespace"], pod=pod["pod"])
+        return replace(job, pod=cgroup.pod_uid)
+
+
+def lacks_pod_name(job: Job | None) -> bool:
+    return bool(job and job.pod and not job.namespace)
+
+
+def blind_spots() -> Iterator[str]:
+    """These show before any job has been missed."""
+    try:
+        if os.readlink(f"{PROC}/self/ns/pid") != _HOSTS_PID_NAMESPACE:
+            yield "pid_namespace"
+    except FileNotFoundError:  # A kernel without namespaces.
+        pass
+    if _cgroup(1) is None:
+        yield "hidden_processes"
+
+
+def _of_step_daemon(pids: Iterable[int]) -> Job | None:
+    """Any process can give itself that title, so only root's count."""
+    for pid in pids:
+        title = _STEP_DAEMON.match(read_text(f"{PROC}/{pid}/cmdline") or "")
+        if title and _status(pid, "Uid") == 0:
+            return Job("slurm", title[1])
+    return None
+
+
+def _ancestors(pid: int) -> Iterator[int]:
+    for _ in range(_MOST_ANCESTORS):
+        if not (pid := _status(pid, "PPid") or 0):
+            return
+        yield pid
+
+
+def _members(sluid: str) -> Iterator[int]:
+    """For a process that has left its parent, as a daemon does."""
+    pids = (int(name) for name in list_names(PROC) if name.isdecimal())
+    return (pid for pid in pids if f"/{sluid}/" in (_cgroup(pid) or ""))
+
+
+def _cgroup(thread: int) -> str | None:
+    return read_text(f"{PROC}/{thread}/cgroup", _CGROUP_BYTES)
+
+
+def _status(thread: int, key: str) -> int | None:
+    found = re.search(rf"\n{key}:\t(\d+)", read_text(f"{PROC}/{thread}/status") or "")
+    return int(found[1]) if found else None

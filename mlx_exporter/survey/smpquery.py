@@ -1,0 +1,25 @@
+"""An InfiniBand port's neighbour, asked over one directed hop. That needs no subnet manager."""
+
+import re
+from contextlib import suppress
+
+from mlx_exporter.host.cabling import Neighbor
+from mlx_exporter.survey.tools import ToolError, as_line, ask
+
+_GUID = re.compile(r"^Guid:\.*(0x[0-9a-f]{16})\s*$", re.MULTILINE | re.IGNORECASE)
+_PORT = re.compile(r"^LocalPort:\.*([0-9]{1,3})\s*$", re.MULTILINE)
+_DESCRIPTION = re.compile(r"Node Description:\.*(.*)", re.DOTALL)
+
+
+def ask_neighbor(device: str, port: int, seconds: float, now: float) -> Neighbor:
+    def query(attribute: str) -> str:
+        arguments = ["-C", device, "-P", str(port), "-D", attribute, f"0,{port}"]
+        return ask("smpquery", arguments, seconds)
+
+    info, description = query("nodeinfo"), None
+    guid, switch_port = _GUID.search(info), _PORT.search(info)
+    if not guid or not switch_port:
+        raise ToolError("it printed no GUID and port")
+    with suppress(ToolError):  # The GUID alone finds the switch.
+        description = _DESCRIPTION.search(query("nodedesc"))
+    return Neighbor(guid[1].lower(), switch_port[1], now, as_line(description and description[1]))

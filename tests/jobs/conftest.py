@@ -1,0 +1,44 @@
+import pytest
+
+from mlx_exporter.config.attribution import Jobs
+from mlx_exporter.config.host import Devices
+from mlx_exporter.jobs.poller import JobPoller
+from tests.host.trees import add_card
+from tests.support.clock import StillClock
+from tests.support.netlink import POD_UID, Kernel
+
+
+@pytest.fixture
+def sysfs(tmp_path):
+    for number in range(2):
+        add_card(tmp_path / "sys", number)
+    return tmp_path / "sys"
+
+
+@pytest.fixture
+def kernel(tmp_path, monkeypatch):
+    return Kernel(tmp_path / "kernel", ["mlx5_0", "mlx5_1", "mlx5_9"]).install(monkeypatch)
+
+
+@pytest.fixture
+def pods(tmp_path):
+    (tmp_path / "pods" / f"research_train-0_{POD_UID}" / "main").mkdir(parents=True)
+    return tmp_path / "pods"
+
+
+@pytest.fixture
+def clock():
+    return StillClock()
+
+
+@pytest.fixture
+def poll(sysfs, kernel, pods, clock):
+    """Lets some seconds pass, polls, and gives the usage."""
+    poller = JobPoller(sysfs, Devices(), Jobs(pod_directory=str(pods)), clock)
+
+    def poll(after=15):
+        clock.step(after)
+        poller.poll()
+        return poller.usage
+
+    return poll

@@ -1,0 +1,49 @@
+import pytest
+
+from mlx_exporter.host.usage import Job, Stay, Usage
+from mlx_exporter.jobs.involvement import involved_in
+from mlx_exporter.parse.fault import Fault
+from mlx_exporter.parse.origin import Origin
+
+A, B, C = (Job("slurm", name) for name in "123")
+USAGE = Usage(
+    stays={
+        "alone": [Stay(A, 100), Stay(C, 0, 90)],
+        "shared": [Stay(A, 100), Stay(B, 100)],
+        "left": [Stay(C, 100, 200)],
+        "unsure": [Stay(A, 100)],
+    },
+    processes={11: A, 22: B, 99: None},
+    unsure=frozenset({"unsure"}),
+)
+
+
+@pytest.mark.parametrize(
+    ("device", "time", "pid", "paths", "told", "basis"),
+    [
+        ("shared", 120, "22", ["/x/slurm-1.out"], "job 1", "path"),
+        ("shared", 120, None, ["/x/out.txt", "/run/slurm-2.out"], "job 2", "path"),
+        ("shared", 120, "22", [], "job 2", "process"),
+        ("alone", 120, None, [], "job 1", "only_job"),
+        ("alone", 120, "T5", [], "job 1", "only_job"),
+        ("alone", 50, None, [], "job 3", "only_job"),
+        ("left", 230, None, [], "job 3", "only_job"),
+        ("shared", 120, None, [], "exposed: job 1, job 2", None),
+        ("shared", 120, None, ["/a/slurm-1.out", "/b/slurm-2.out"], "exposed: job 1, job 2", None),
+        (None, 300, None, [], "exposed: job 1, job 2", None),
+        ("alone", 120, "99", [], "exposed: job 1", None),
+        ("unsure", 120, None, [], "exposed: job 1", None),
+        ("shared", 50, "22", [], "", None),
+        ("left", 500, None, [], "", None),
+        ("idle", 120, None, [], "", None),
+    ],
+)
+def test_a_job_is_named_only_on_evidence_from_the_faults_own_time(
+    device, time, pid, paths, told, basis
+):
+    fault = Fault("completion", "x", timestamp=time, device=device, writer=Origin(own_pid=pid))
+
+    involved = involved_in(fault, paths, USAGE)
+
+    assert (str(involved), involved.basis) == (told, basis)
+    assert bool(involved.job) == bool(basis)
