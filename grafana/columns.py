@@ -25,6 +25,7 @@ class Column:
     fallbacks: Mapping[str, str] = field(default_factory=dict)  # Names by regular expression.
     tints: Mapping[str, str] = field(default_factory=dict)  # Colours by regular expression.
     alarm: str | None = None  # The colour of a count above zero.
+    below_zero: str | None = None  # The colour of a negative value.
     is_host: bool = False
 
     def mappings(self) -> list[dict[str, object]]:
@@ -43,14 +44,17 @@ class Column:
 
     def properties(self) -> list[DynamicConfigValue]:
         steps = [{"color": "text", "value": None}, {"color": self.alarm, "value": 1}]
-        is_coloured = self.colours or self.tints or self.alarm
+        if self.below_zero:
+            steps = [{"color": self.below_zero, "value": None}, {"color": "text", "value": 0}]
+        has_steps = self.alarm or self.below_zero
+        is_coloured = self.colours or self.tints or has_steps
         settings = {
             "unit": self.unit,
-            "decimals": 1 if self.unit == "percentunit" else None,
+            "decimals": 1 if self.unit in {"percentunit", "dBm", "dB", "sci"} else None,
             "noValue": EMPTY_CELL,
             "custom.width": self.width,
             "mappings": self.mappings(),
-            "thresholds": self.alarm and {"mode": "absolute", "steps": steps},
+            "thresholds": has_steps and {"mode": "absolute", "steps": steps},
             "custom.cellOptions": is_coloured and {"type": "color-text"},
             "links": self.is_host and [TO_HOST],
         }
@@ -79,10 +83,25 @@ HOST = Column("Host", is_host=True)
 # Grafana leaves the column out unless a central log source has given some row this label.
 ORIGIN = Column("Origin host", width=110)
 DEVICE = Column("Device")
+# Anyone can choose these names, so they get no link.
+SWITCH = Column("Switch")
+SWITCH_ID = Column("Switch ID", width=175)
+SWITCH_PORT = Column("Switch port", width=100)
+SERIAL_NUMBER = Column("Cable serial", width=150)
+HOLDER = Column("Job")
+WHEREABOUTS = {
+    "switch": SWITCH,
+    "switch_id": SWITCH_ID,
+    "switch_port": SWITCH_PORT,
+    "serial_number": SERIAL_NUMBER,
+    "holder": HOLDER,
+}
 ROLE = Column("Role", tints={"^(suspect.*)$": "red", "^(victim.*)$": "light-blue"})
 # For "level/check".
 CHECK_MEANING = Column(
     "Meaning",
+    # These are never worse than info, and yet they hold now.
+    names={f"info/{n}": CHECKS[n].meaning for n in ("stuck_queue_pairs", "survey_unusable")},
     fallbacks={"^info/.*$": "No problem now."}
     | {f"^.*/{name}$": check.meaning for name, check in CHECKS.items()},
 )

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from grafana.columns import DEVICE, HOST, LEVEL, PORT_STATE, ROLE, Column
-from grafana.levels import findings, host_alerts
+from grafana.columns import DEVICE, HOST, LEVEL, PORT_STATE, ROLE, WHEREABOUTS, Column
+from grafana.levels import DEVICE_ALERTS, NAMED_DEVICE, findings
 from grafana.panels import Panel, grid, listing
 from grafana.queries import DROPPED, PORT_STATES, RAIL_MEMBERS, labelled, of
 from grafana.roles import devices_with_role
+from grafana.whereabouts import with_whereabouts
 from mlx_exporter.host.watched import CRITICAL
 
-_NAMED = 'device!~"|unknown|other"'
 _RANKS = {"unused": 0, "ok": 1, "warning": 2, "rail outage": 3, "down": 4, "critical": 5}
 _COLOURS = {
     "unused": "transparent",
@@ -19,15 +19,14 @@ _COLOURS = {
     "down": "dark-red",
     "critical": "red",
 }
-_OWN_ALERTS = host_alerts("critical", _NAMED, 'origin_host=""')
 # The first that fits a device is its state. A rail explains its members' findings, but the rules
 # raise a member's own alert only for a fault that the rail does not explain.
 _FAULTS = (
-    ("critical", _OWN_ALERTS),
+    ("critical", DEVICE_ALERTS),
     ("rail outage", RAIL_MEMBERS),
-    ("critical", findings("critical", _NAMED)),
+    ("critical", findings("critical", NAMED_DEVICE)),
     ("down", DROPPED),
-    ("warning", findings("warning", _NAMED)),
+    ("warning", findings("warning", NAMED_DEVICE)),
 )
 _FAULTY = " or ".join(
     f"{_RANKS[state]} * group by (instance, device) ({expr})" for state, expr in _FAULTS
@@ -83,13 +82,15 @@ def bad_links(*, with_host: bool, width: int) -> Panel:
         for level, operator in (("critical", "=~"), ("warning", "!~"))
     ]
     judged = devices_with_role(f"({' or '.join(over)})")
-    links = f"max by ({', '.join(labels)}, role) ({judged} or {_unjudged()})"
+    by = f"{', '.join(labels)}, role"
+    placed = with_whereabouts(judged, of("mlx_link_over_threshold"))
+    links = f"max by ({by}, {', '.join(WHEREABOUTS)}) ({placed} or {_unjudged()})"
     return listing(
         "Bad links",
         "Counters over their threshold, the 20 worst of each kind, with their growth in the "
         "threshold's time. Check the cable and transceivers. An older exporter judges none, so its "
         "drops and symbol errors in the time range are shown.",
-        labels | {"role": ROLE},
+        labels | WHEREABOUTS | {"role": ROLE},
         {
             f"topk by (level, counter, role) (20, {links})": Column(
                 "Growth", "locale", 90, names={"0": "at ceiling"}
@@ -113,6 +114,7 @@ def _unjudged() -> str:
 
 def dropped_ports(width: int) -> Panel:
     ports = f"max by (instance, device, port) ({DROPPED})"
+    worst = f"topk by (role) (50, {devices_with_role(ports)})"
     return listing(
         "Dropped ports",
         "Up to 50 ports that were active in the time range, and as many of each rail's "
@@ -121,9 +123,10 @@ def dropped_ports(width: int) -> Panel:
             "instance": HOST,
             "device": replace(DEVICE, width=90),
             "port": Column("Port", width=60),
+            **WHEREABOUTS,
             "role": ROLE,
         },
-        {f"topk by (role) (50, {devices_with_role(ports)})": PORT_STATE},
+        {with_whereabouts(worst, f"{PORT_STATES} < 4"): replace(PORT_STATE, width=100)},
         width=width,
     )
 
@@ -135,11 +138,13 @@ def fleet_findings(width: int) -> Panel:
         "device": replace(DEVICE, width=90),
         "check": Column("Check"),
     }
-    found = f"group by ({', '.join(labels)}) ({findings('critical')} or {findings('warning')})"
+    problems = findings("critical|warning")
+    found = f"group by ({', '.join(labels)}) ({problems})"
+    worst = f"topk by (level, check, role) (20, {devices_with_role(found)})"
     return listing(
         "Findings",
         "Up to 20 of each kind. Run `mlx-exporter doctor --url HOST` for the remedy.",
-        labels | {"role": ROLE},
-        {f"topk by (level, check, role) (20, {devices_with_role(found)})": None},
+        labels | WHEREABOUTS | {"role": ROLE},
+        {with_whereabouts(worst, problems): None},
         width=width,
     )

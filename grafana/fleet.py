@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from grafana import fabric, incident, shared
+from grafana import cables, fabric, incident, jobs, shared
 from grafana.columns import HOST, Column, host_columns
 from grafana.layout import build_dashboard
 from grafana.levels import CRITICAL_HOSTS, WARNED_HOSTS, alerts
@@ -55,8 +55,8 @@ def _places() -> list[Panel]:
     return [
         fabric.hosts_by_rail(17),
         fabric.rails(7),
-        fabric.bad_links(with_host=True, width=11),
-        incident.victims(8),
+        cables.faults_by_switch(9),
+        incident.victims(9),
         listing(
             "Hosts that do not answer",
             "Up to 50, latest first. Several that went together share a rack, switch or rollout.",
@@ -67,10 +67,13 @@ def _places() -> list[Panel]:
                 )
             },
             sort="Last answer",
-            width=5,
+            width=6,
         ),
-        fabric.fleet_findings(12),
-        fabric.dropped_ports(12),
+        fabric.bad_links(with_host=True, width=24),
+        fabric.dropped_ports(24),
+        fabric.fleet_findings(24),
+        cables.of_faulty_devices(15),
+        jobs.of_faulty_devices(9),
     ]
 
 

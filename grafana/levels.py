@@ -1,10 +1,10 @@
 """PromQL for how bad things are, by the exporters' findings and the alerts that fire."""
 
-from grafana.queries import RAIL_MEMBERS, of
+from grafana.queries import DROPPED, PORT_STATES, RAIL_MEMBERS, of
 
 
 def findings(level: str, *matchers: str) -> str:
-    return of("mlx_finding_info", f'level="{level}"', *matchers)
+    return of("mlx_finding_info", f'level=~"{level}"', *matchers)
 
 
 def host_alerts(severity: str, *matchers: str) -> str:
@@ -30,6 +30,13 @@ def _judged(level: str, status: int) -> str:
 
 CRITICAL_HOSTS = f"({_judged('critical', 2)} or {host_alerts('critical')})"
 WARNED_HOSTS = f"({_judged('warning', 1)} or {host_alerts('warning')})"
+
+NAMED_DEVICE = 'device!~"|unknown|other"'
+DEVICE_ALERTS = host_alerts("critical", NAMED_DEVICE, 'origin_host=""')
+_REPORTED = f"{findings('critical|warning', NAMED_DEVICE)} or {DEVICE_ALERTS}"
+FAULTY_DEVICES = f"({_REPORTED} or {DROPPED})"
+# Those and uncabled ports. It reads no history, so a query can afford it many times.
+MAYBE_FAULTY = f"{_REPORTED} or {PORT_STATES} < 4"
 
 
 def worst(*also_warnings: str, one_host: bool = False) -> str:

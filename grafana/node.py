@@ -6,6 +6,7 @@ from grafana import shared
 from grafana.columns import DEVICE, PHYSICAL_STATE, PORT_STATE, STATUS, Column, yes_or_no
 from grafana.layout import build_dashboard
 from grafana.links import NODE
+from grafana.node_cables import cable_panels
 from grafana.node_health import health_panels
 from grafana.panels import Panel, graph, listing
 from grafana.queries import of, polled_rate, rate
@@ -17,9 +18,10 @@ _NO_ETHTOOL = "No ethtool counters"
 def node_dashboard() -> Dashboard:
     return build_dashboard(
         NODE,
-        "Ports, traffic, errors, congestion, PCIe, probes and exporter health of one host.",
+        "Cables, jobs, traffic, errors, congestion, PCIe, probes and exporter health of one host.",
         {
             "Health": health_panels(),
+            "Cables and jobs": cable_panels(),
             "Ports and traffic": _ports(),
             "Errors": _errors(),
             "Congestion": _congestion(),

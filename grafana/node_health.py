@@ -59,7 +59,7 @@ def health_panels() -> list[Panel]:
             height=8,
         ),
         incident.firing_alerts(with_host=False, width=10),
-        incident.own_role(6),
-        fabric.bad_links(with_host=False, width=10),
-        shared.nic_events(with_host=False, width=8),
+        incident.own_role(10),
+        shared.nic_events(with_host=False, width=14),
+        fabric.bad_links(with_host=False, width=24),
     ]

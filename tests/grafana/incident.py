@@ -11,12 +11,15 @@ import pytest
 import yaml
 
 from benchmarks.make_sysfs import device_files
+from tests.grafana import cabling
 from tests.host.trees import add_card, write_files
 from tests.parse.samples import case, dump, lines
 from tests.perftest.rig import GOOD_RUN, Rig
 from tests.support.exporter import Exporter, append, following
+from tests.support.netlink import ERR, GET, POD_UID, SERVICE, Kernel, pod, slurm
 from tests.support.paths import RULE_FILES
 from tests.support.prometheus import Prometheus
+from tests.support.surveys import save
 from tests.support.waiting import wait_for, wait_until_equal
 
 _CAPTURES = {
@@ -67,6 +70,8 @@ class Host(Exporter):
             "hostname": f"node{number}",
             "collectors": {"ethtool_interval": "1s"},
             "expect": list(expect),
+            "jobs": {"interval": "500ms", "pod_directory": str(directory / "pods")},
+            "queue_pairs": {"enabled": True},
             "probes": [
                 {"name": test, "test": test, "device": "mlx5_0"}
                 | {"interval": "5s", "timeout": "4s", "skip_when_busy": False}
@@ -76,7 +81,15 @@ class Host(Exporter):
         program = directory / "mlx-exporter"
         super().__init__(directory, config, program=program)
         self.env = {"PATH": _stand_in_for_perftest(directory / "bin")}
-        wrapper = shlex.join([sys.executable, str(Path(__file__).with_name("with_ethtool.py"))])
+        self.kernel = Kernel(directory / "kernel", ["mlx5_0", "mlx5_1", "mlx5_2"])
+        (directory / "pods" / f"research_train-0_{POD_UID}").mkdir(parents=True)
+        self.survey_file = directory / "survey.json"
+        if number in cabling.SURVEYS:
+            self.config |= save(self.survey_file, *cabling.SURVEYS[number]())
+        script = Path(__file__).with_name("with_ethtool.py")
+        wrapper = shlex.join(
+            map(str, (sys.executable, script, self.kernel.folder, self.kernel.proc))
+        )
         program.write_text(f'#!/bin/sh\nexec {wrapper} "$@"\n')
         program.chmod(0o755)
         self.job_log = directory / "job.log"
@@ -119,16 +132,21 @@ class Bare(Prometheus):
     def __init__(self, directory, exporters):
         super().__init__(directory, exporters)
         new = "mlx_health_status;.*|mlx_link_over_threshold;.*|mlx_finding_info;(link_|probe_).*"
+        new += "|mlx_(job|queue_pair|survey|cable|port_neighbor|link_(effective|raw|symbol)).*"
         drop = {"action": "drop", "source_labels": ["__name__", "check"], "regex": new}
         self.config["scrape_configs"][0]["metric_relabel_configs"] = [drop]
 
 
 class Impatient(Prometheus):
-    """Has the shipped rules, except that a rail's alert does not wait."""
+    """Has the shipped rules, except that a rail's alert does not wait. Its first host is a pod."""
 
     def __init__(self, directory, exporters):
         copies = [directory / path.name for path in RULE_FILES]
         super().__init__(directory, exporters, rule_files=copies)
+        # As in Kubernetes, where these displace the labels that name a job's pod.
+        (others,) = targets = self.config["scrape_configs"][0]["static_configs"]
+        own_pod = {"namespace": "monitoring", "pod": "exporter-x"}
+        targets.append({"targets": [others["targets"].pop(0)], "labels": own_pod})
         for path, copy in zip(RULE_FILES, copies, strict=True):
             rules = yaml.safe_load(path.read_text())
             for rule in (rule for group in rules["groups"] for rule in group["rules"]):
@@ -149,10 +167,25 @@ class Site:
         self.rail = [start(Host, number) for number in (5, 6, 7)]
         self.central = start(Host, 8, scope="central")
         self.hosts = [self.first, self.second, self.doomed, self.flapping, *self.rail, self.central]
+        self._start_jobs()
         self.prometheus = start(Impatient, self.hosts)
         self.bare = start(Bare, self.hosts)
         self._wait_for("count(count_over_time(mlx_exporter_build_info[1h]) > 2)", len(self.hosts))
         self.calm_time = time.time()
+
+    def _start_jobs(self):
+        self.first.kernel.start(100, pod(), "mlx5_0", "mlx5_1")
+        self.first.kernel.start(200, SERVICE, "mlx5_0")
+        self.first.kernel.queue_pairs["mlx5_0"] = {1: [ERR, 100], 2: [ERR, 100], 3: [ERR, 200]}
+        self.first.kernel.save()
+        self.second.kernel.start(100, slurm(7003), "mlx5_1")
+        self.second.kernel.start(200, pod(), "mlx5_1")
+        self.flapping.kernel.start(100, slurm(7001), "mlx5_0", "mlx5_2")
+        self.flapping.kernel.start(200, slurm(7002), "mlx5_1")
+        self.rail[0].kernel.start(100, slurm(7004), "mlx5_0")
+        self.rail[0].kernel.start(200, slurm(7005), "mlx5_1")
+        self.rail[1].kernel.start(100, pod(cabling.UNNAMED_POD), "mlx5_0")
+        self.rail[0].wait_for_total("mlx_job_info", 2)
 
     def suffer(self):
         """Three incidents at once, and lesser faults that give every panel something to show."""
@@ -188,6 +221,7 @@ class Site:
         """Its host logs fewer errors than its victims, one of which runs no exporter."""
         self.flapping.count("counters/link_downed", 4, card=1)
         self.flapping.count("counters/symbol_error", 5000, card=1)
+        save(self.flapping.survey_file, *cabling.flapping(errors_after_fec=140))
         append(self.flapping.job_log, retry_exceeded("203.0.113.7"))
         append(self.second.job_log, retry_exceeded("192.0.2.4") * 3)
         append(self.central.job_log, retry_exceeded("192.0.2.4", host="node9") * 5)
@@ -196,6 +230,7 @@ class Site:
         """Its members blame each other or a stranger, and a host on another switch blames one."""
         for host in self.rail:
             host.lose_port(0)
+        self.rail[0].kernel.kill(100)
         append(self.rail[0].job_log, retry_exceeded("192.0.2.6") * 4)
         append(self.central.job_log, retry_exceeded("203.0.113.8", host="node7") * 3)
         append(self.central.job_log, retry_exceeded("192.0.2.6", host="node10") * 2)
@@ -209,6 +244,8 @@ class Site:
         append(self.central.job_log, lines(f"{now} node9 kernel: {link_down}"))
         append(self.central.job_log, case("modifyqp-03"))
         self.second.lose_port(1)
+        self.central.kernel.refused.append(GET)
+        self.central.kernel.save()
         write_files(self.first.cards[0] / "device", {"aer_dev_correctable": "TOTAL_ERR_COR 2"})
         for host, errors, flushes in ((self.first, 9, 4), (self.second, 3, 1)):
             host.count("hw_counters/req_cqe_error", errors)

@@ -1,6 +1,7 @@
 """What a committed panel shows, given a live Prometheus."""
 
 import time
+from collections import Counter
 
 from tests.grafana.committed import (
     DASHBOARDS,
@@ -13,10 +14,10 @@ from tests.grafana.committed import (
 )
 
 
-def table(server, name, title, at=None, **variables):
-    """The rows of a panel's first query, in the order in which it shows them."""
+def table(server, name, title, at=None, index=0, **variables):
+    """The rows of one of a panel's queries, in the order in which it shows them."""
     panel = panel_of(name, title)
-    query = interpolate(queries_of(panel)[0], **variables)
+    query = interpolate(queries_of(panel)[index], **variables)
     result = server.api("query", query=query, time=at or time.time())["result"]
     return in_order(panel, [s["metric"] | {"Value": float(s["value"][1])} for s in result])
 
@@ -25,6 +26,12 @@ def read(server, name, title, *labels, **variables):
     """The same, as values by `labels`."""
     rows = table(server, name, title, **variables)
     return {tuple(row.get(label) for label in labels): row["Value"] for row in rows}
+
+
+def cells(server, name, title, *labels, **variables):
+    """The same, as a count of rows by `labels`, so that one that is doubled shows."""
+    rows = table(server, name, title, **variables)
+    return Counter(tuple(row.get(label) for label in labels) for row in rows)
 
 
 def headlines(server, name, **variables):

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from grafana.generate import generate
-from tests.grafana.committed import DASHBOARDS, FILES, interpolate, panels_of, queries_of
+from tests.grafana.committed import DASHBOARDS, FILES, interpolate, panel_of, panels_of, queries_of
 from tests.support.paths import ROOT, RULE_FILES
 
 # These say what is known of other hosts than the chosen ones, such as whose an address is.
@@ -106,3 +106,24 @@ def test_provisioning_offers_a_data_source_that_the_dashboards_can_choose(dashbo
     variable = dashboard["templating"]["list"][0]
 
     assert (variable["name"], variable["query"]) == ("datasource", source["type"])
+
+
+def settings_by_column(panel):
+    return {
+        override["matcher"]["options"]: {setting["id"] for setting in override["properties"]}
+        for override in panel["fieldConfig"].get("overrides", ())
+    }
+
+
+def test_names_that_anyone_can_choose_reach_no_link_markdown_or_variable(dashboard, panels):
+    columns = [pair for panel in panels for pair in settings_by_column(panel).items()]
+
+    assert {heading for heading, settings in columns if "links" in settings} <= {"Host", "Suspect"}
+    assert {panel["type"] for panel in panels} <= {"stat", "table", "timeseries"}
+    assert [v["name"] for v in dashboard["templating"]["list"]] == ["datasource", "job", "instance"]
+
+
+def test_errors_before_fec_are_not_coloured():
+    settings = settings_by_column(panel_of("node", "Bit error ratios"))["Before FEC"]
+
+    assert not settings & {"thresholds", "mappings", "custom.cellOptions"}

@@ -2,10 +2,12 @@
 
 import re
 import time
+from collections import Counter
 from contextlib import ExitStack
 
 import pytest
 
+from tests.grafana.cabling import HOSTILE, UNMANAGED, UNNAMED_POD, switch_id
 from tests.grafana.committed import (
     DASHBOARDS,
     interpolate,
@@ -14,11 +16,12 @@ from tests.grafana.committed import (
     steps_of,
 )
 from tests.grafana.incident import SHARED_ADDRESS, Site
-from tests.grafana.reading import ask, colours, headlines, read, table
+from tests.grafana.reading import ask, cells, colours, headlines, read, table
 from tests.support.waiting import wait_for, wait_until_equal
 
 CRITICAL_ALERTS = 'ALERTS{severity="critical", alertstate="firing"}'
 HOST_AND_ROLE = "instance", "origin_host", "role"
+WHEREABOUTS = "switch", "switch_id", "switch_port", "serial_number", "holder"
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +85,7 @@ def test_only_panels_that_say_so_are_empty_without_rules_and_new_metrics(site, n
         return any(ask(site.bare, panel["targets"][0], host) for host in choices(site, name))
 
     panels = panels_of(DASHBOARDS[name])
-    warned = {p["title"] for p in panels if "Needs the alert rules" in p["description"]}
+    warned = {p["title"] for p in panels if "Needs " in p["description"]}
 
     wait_until_equal(lambda: {p["title"] for p in panels if not has_data(p)}, warned)
 
@@ -302,3 +305,140 @@ def test_errors_from_before_the_time_range_are_left_out(site):
     last_seconds = {"__range": "3s", "__range_s": "3"}
     assert read(site.prometheus, "fleet", "Logged errors", **last_seconds) == {(): 0}
     assert read(site.prometheus, "fleet", "Hosts with errors", **last_seconds) == {(): 0}
+
+
+def wait_for_rows(site, name, title, labels, rows, **variables):
+    wait_until_equal(
+        lambda: cells(site.prometheus, name, title, *labels, **variables), Counter(rows)
+    )
+
+
+@pytest.mark.parametrize("name", ["fleet", "node"])
+def test_a_bad_link_is_told_with_its_switch_port_cable_and_job(site, name):
+    where = "leaf12", switch_id(12), "17", "SN123", "job 7002"
+    rows = [("mlx5_1", counter, *where) for counter in ("symbol_error", "link_downed")]
+    labels = "device", "counter", *WHEREABOUTS
+
+    wait_for_rows(site, name, "Bad links", labels, rows, instance=site.flapping.address)
+
+
+def test_each_dropped_port_has_one_row_whatever_is_known_of_it(site):
+    several = "several links"
+    rows = [
+        (site.second.address, several, None, None, several, "exposed: 2 jobs"),
+        (site.rail[0].address, UNMANAGED, switch_id(21), "5", HOSTILE, "job 7004 (ended)"),
+        (site.rail[1].address, several, None, None, None, f"pod {UNNAMED_POD}"),
+        (site.rail[2].address, None, None, None, None, None),
+    ]
+
+    wait_for_rows(site, "fleet", "Dropped ports", ("instance", *WHEREABOUTS), rows)
+
+
+def test_findings_are_placed_and_none_is_lost_or_doubled(site):
+    labels = "instance", "device", "check"
+    dim = site.first.address, "mlx5_1", "lane_light"
+    where = "leaf12", switch_id(12), "1", "SN101", "pod research/train-0"
+    wait_for(
+        lambda: (*dim, *where) in cells(site.prometheus, "fleet", "Findings", *labels, *WHEREABOUTS)
+    )
+
+    then = time.time() - 1
+    found = site.prometheus.api("query", query='mlx_finding_info{level!="info"}', time=then)
+    rows = {tuple(s["metric"].get(label) for label in labels) for s in found["result"]}
+    assert (site.second.address, None, "expected_ports") in rows
+    assert cells(site.prometheus, "fleet", "Findings", *labels, at=then) == Counter(rows)
+
+
+def test_faulty_links_are_counted_by_switch_and_namesakes_are_kept_apart(site):
+    expected = {
+        ("leaf12", switch_id(12)): 3,
+        (UNMANAGED, switch_id(21)): 1,
+        (UNMANAGED, switch_id(22)): 2,
+    }
+
+    wait_until_equal(
+        lambda: read(site.prometheus, "fleet", "Faulty links by switch", "switch", "switch_id"),
+        expected,
+    )
+
+
+def test_what_one_row_cannot_name_is_listed_beside_it_for_faulty_devices_only(site):
+    hosts = "|".join(host.address for host in (site.second, site.flapping, site.rail[1]))
+    cables = [
+        ("mlx5_1", "eth0", "2", "SN201"),
+        ("mlx5_1", "eth1", None, "SN202"),
+        ("mlx5_1", None, "17", "SN123"),
+        ("mlx5_0", None, "6", None),
+        ("mlx5_0", None, "7", None),
+    ]
+    jobs = [("job 7003",), ("pod research/train-0",), ("job 7002",), (f"pod {UNNAMED_POD}",)]
+    labels = "device", "netdev", "switch_port", "serial_number"
+
+    wait_for_rows(site, "fleet", "Cables of faulty devices", labels, cables, instance=hosts)
+    wait_for_rows(site, "fleet", "Jobs exposed", ["holder"], jobs, instance=hosts)
+
+
+def test_a_node_lists_every_cable_and_each_member_of_a_bond(site):
+    rows = [
+        ("mlx5_0", None, "leaf11", "2", "SN200"),
+        ("mlx5_1", "eth0", "leaf12", "2", "SN201"),
+        ("mlx5_1", "eth1", None, None, "SN202"),
+    ]
+    labels = "device", "netdev", "switch", "switch_port", "serial_number"
+
+    wait_for_rows(site, "node", "Cables", labels, rows, instance=site.second.address)
+
+
+def test_an_ended_job_has_its_time_and_follows_those_that_run(site):
+    def shown(name, title):
+        rows = read(site.prometheus, name, title, "holder", instance=site.rail[0].address)
+        return [(job, site.calm_time < end / 1000 < time.time()) for (job,), end in rows.items()]
+
+    wait_until_equal(lambda: shown("node", "Jobs"), [("job 7005", False), ("job 7004", True)])
+    assert shown("fleet", "Jobs exposed") == [("job 7004", True)]
+
+
+def test_errors_after_fec_show_their_growth_and_not_their_count(site):
+    title, host = "Errors after FEC, last 30 minutes", site.flapping.address
+
+    wait_until_equal(
+        lambda: read(site.prometheus, "node", title, "link", instance=host),
+        {("mlx5_0/1",): 0, ("mlx5_1/1",): 40},
+    )
+
+
+def test_a_lane_has_the_limits_of_its_direction_and_a_margin_to_the_nearer(site):
+    labels, host = ("device", "direction", "lane"), site.first.address
+    columns = [
+        read(site.prometheus, "node", "Light", *labels, index=index, instance=host)
+        for index in range(4)
+    ]
+    rows = {lane: [round(column[lane], 1) for column in columns] for lane in columns[0]}
+
+    assert len(rows) == 16
+    assert rows["mlx5_1", "rx", "1"] == [-10.9, -8.9, 6.5, -2]
+    assert rows["mlx5_1", "rx", "2"] == [0, -8.9, 6.5, 6.5]
+    assert rows["mlx5_1", "rx", "3"] == [7, -8.9, 6.5, -0.5]
+    assert rows["mlx5_1", "tx", "1"] == [1.1, -5.9, 6.5, 5.4]
+
+
+def test_stuck_queue_pairs_go_to_their_pod_and_never_to_that_of_the_exporter(site):
+    title, host = "Queue pairs stuck in ERR", site.first.address
+
+    wait_until_equal(
+        lambda: read(site.prometheus, "node", title, "holder", instance=host),
+        {("pod research/train-0",): 2, (None,): 1},
+    )
+
+
+def test_a_stale_survey_and_a_blind_lookup_are_shown(site):
+    for host, rows in (
+        (site.rail[0], [("survey", "stale")]),
+        (site.central, [("job lookup", "no_netlink")]),
+        (site.flapping, []),
+    ):
+        title = "Why jobs or cables may be missing"
+        wait_for_rows(site, "node", title, ("source", "problem"), rows, instance=host.address)
+    age = headlines(site.prometheus, "node", instance=site.rail[0].address)["Age of survey"]
+
+    assert 7200 < age < 9000

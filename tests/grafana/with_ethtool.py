@@ -1,9 +1,9 @@
-"""The exporter, with growing ethtool statistics in place of a real netdev's."""
+"""The exporter of `support/netlink.py`, with growing ethtool statistics for its netdevs."""
 
-import sys
+import runpy
 from itertools import count
+from pathlib import Path
 
-from mlx_exporter.cli import main
 from mlx_exporter.host import ethtool_poller
 
 _polls = count()
@@ -20,4 +20,4 @@ def read_statistics(netdev):
 
 if __name__ == "__main__":
     ethtool_poller.read_statistics = read_statistics
-    sys.exit(main())
+    runpy.run_path(str(Path(__file__).parents[1] / "support/netlink.py"), run_name="__main__")
