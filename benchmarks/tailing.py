@@ -1,14 +1,23 @@
 """What following files costs while nothing happens, how soon an error shows, and hostile logs."""
 
+import random
+import subprocess
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from benchmarks.make_sysfs import device_files
 from benchmarks.measure import Targets, cpu_seconds, memory_mib, running
 from benchmarks.peers import Mtail
+from tests.host.trees import add_card
 from tests.sources.logs import ERRORS, record
 from tests.support.exporter import Exporter, append, following
+from tests.support.netlink import Kernel
+from tests.support.surveys import link, save
 
 _FILES = 1000
+_HOLDERS, _RAILS = 64, 8
 _IDLE_SECONDS = 130  # Long enough to hold one full survey.
 _DEVICES = 50_000
 
@@ -18,13 +27,29 @@ def run(folder: Path, targets: Targets) -> None:
     logs.mkdir()
     for number in range(_FILES):
         append(logs / f"job{number}.log", "step done\n" * 100)
+    config = following(logs / "*.log") | save(folder / "survey.json", *map(link, range(_RAILS)))
+    for number in range(_RAILS):
+        add_card(folder / "sys", number, device_files(number, random.Random(number)))
+    kernel = Kernel(folder / "kernel", [f"mlx5_{n}" for n in range(_RAILS)], real_proc=True)
+    host = {"sysfs": folder / "sys", "program": kernel.program}
     with (
-        running(Exporter(folder / "exporter", following(logs / "*.log"))) as exporter,
+        _holding_every_device(kernel),
+        running(Exporter(folder / "exporter", config, **host)) as exporter,
         running(Mtail(folder / "mtail", logs / "*.log")) as mtail,
     ):
         _idle(exporter, mtail, targets)
         _delay(exporter, logs, targets)
         _hostile(exporter, mtail, logs, targets)
+
+
+@contextmanager
+def _holding_every_device(kernel: Kernel) -> Iterator[None]:
+    """The processes and /proc are real. The netlink that lists them is a stand-in."""
+    with ExitStack() as stack:
+        for _ in range(_HOLDERS):
+            process = stack.enter_context(subprocess.Popen(["cat"], stdin=subprocess.PIPE))
+            kernel.open(process.pid, *kernel.contexts)
+        yield
 
 
 def _idle(exporter: Exporter, mtail: Mtail, targets: Targets) -> None:
@@ -33,7 +58,9 @@ def _idle(exporter: Exporter, mtail: Mtail, targets: Targets) -> None:
     time.sleep(_IDLE_SECONDS)
     ours = (cpu_seconds(exporter) - before[0]) / _IDLE_SECONDS * 100
     theirs = (cpu_seconds(mtail) - before[1]) / _IDLE_SECONDS * 100
-    print(f"{_FILES} idle files, % of a core: mlx-exporter {ours:.3f}, mtail {theirs:.1f}")
+    print(f"{_FILES} idle files, and {_HOLDERS} processes that each hold {_RAILS} devices")
+    print(f"% of a core: mlx-exporter {ours:.3f}, mtail {theirs:.1f}")
+    targets.exactly("blind spots", exporter.scrape().total("mlx_job_lookup_problem"), 0)
     targets.at_most("idle % of a core", ours, 0.1)
 
 

@@ -12,10 +12,13 @@ RUN python3 -m venv /opt/mlx-exporter \
     && /opt/mlx-exporter/bin/pip install --no-cache-dir /src
 
 FROM ${BASE}
-# tini reaps the perftest processes that a killed probe orphans.
+# tini reaps the perftest processes that a killed probe orphans. The first three are the survey's
+# tools, of which lldpctl asks the host's lldpd.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends perftest python3 tini \
+    && apt-get install --yes --no-install-recommends \
+        infiniband-diags lldpd mstflint perftest python3 tini \
     && rm -rf /var/lib/apt/lists/* \
+    && ln -s /host/run/lldpd.socket /run/lldpd.socket \
     && groupadd --gid 19683 mlx-exporter \
     && useradd --uid 19683 --gid 19683 --no-create-home --shell /usr/sbin/nologin mlx-exporter \
     && install -d -o 19683 -g 19683 -m 0700 /var/lib/mlx-exporter
@@ -24,4 +27,4 @@ COPY deploy/container/drop-root /usr/local/bin/
 ENV PATH=/opt/mlx-exporter/bin:$PATH STATE_DIRECTORY=/var/lib/mlx-exporter
 USER 19683:19683
 EXPOSE 19683
-ENTRYPOINT ["tini", "--", "mlx-exporter"]
+ENTRYPOINT ["tini", "-s", "--", "mlx-exporter"]

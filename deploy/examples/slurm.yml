@@ -8,15 +8,17 @@ logs:
   - name: services
     type: journal
 
-  # Job output on a file system that every node mounts. Each node reads all of it, so keep the
-  # glob narrow. Capabilities do not cross NFS: the exporter's user must be able to read these.
+  # The output of this node's running jobs, which the hook slurm/follow-output links here.
+  # Capabilities do not cross NFS: the exporter's user must be able to read those files.
   - name: jobs
     type: file
-    paths: ["/shared/jobs/*/slurm-*.out"]
-    # Count only the errors that name this node, or every node would count each one.
+    paths: ["/run/mlx-exporter-jobs/*/slurm-*"]
+    # Count only the errors that name this node, or each of a job's nodes would count them all.
     scope: shared
     # inotify does not see other hosts' writes, and each look costs the file server.
     poll_interval: 30s
+    # Or the position in every past job's output would be kept for as long as that file is.
+    forget_after: 2h
 
 # Without this, a dead link looks like a port with no cable.
 expect:

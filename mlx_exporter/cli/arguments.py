@@ -177,6 +177,9 @@ def _survey(parser: ArgumentParser) -> None:
         "survey_file for the exporter. A tool that is missing or refuses costs only its own facts."
     )
     _add_host_flags(parser)
+    parser.add_argument(
+        "--node-name-map", metavar="FILE", help='names for switches, as lines of 0xGUID "name"'
+    )
     _add_format(parser, "json prints what is written to the file")
 
 

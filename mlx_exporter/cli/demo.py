@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mlx_exporter import app
+from mlx_exporter.config.attribution import Jobs
 from mlx_exporter.config.host import Collectors, Expectation
 from mlx_exporter.config.logs import FileLog
 from mlx_exporter.config.schema import Config, Web
@@ -40,8 +41,10 @@ def run(args: Namespace) -> int:
             state_dir=f"{root}/state",
             hostname=HOST,
             logs=(FileLog("simulated", (f"{root}/*.log",), start_at="beginning"),),
-            # These would show the real host's netdevs.
+            # These would show the real host's netdevs and jobs.
             collectors=Collectors(ethtool=False, addresses=False),
+            jobs=Jobs(enabled=False),
+            survey_file=str(sysfs.survey_file),
             expect=(Expectation(active_ports=len(DEVICES), rate_gbps=400),),
             web=Web(show_paths=True, notice=_NOTICE),
         )

@@ -24,7 +24,8 @@ _PACKAGES = {"smpquery": "infiniband-diags", "lldpctl": "lldpd", "mlxlink": "mst
 
 def run(args: Namespace) -> int:
     config = read_config(args.config_file)
-    names = read_name_map(map_path) if (map_path := config.survey.node_name_map) else {}
+    map_path = args.node_name_map or config.survey.node_name_map
+    names = read_name_map(map_path) if map_path else {}
     path = Path(config.survey_path)
     snapshot = read_host(args.sysfs, config)
     try:

@@ -1,11 +1,14 @@
 """The simulated host's sysfs: four healthy ConnectX-7, and room for trouble."""
 
 import random
+import time
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
+from mlx_exporter.host.cabling import Cable, Link, Neighbor, Survey
 from mlx_exporter.host.values import NARROW_COUNTER_BITS
+from mlx_exporter.survey.writing import write_survey
 
 DEVICES = [f"mlx5_{number}" for number in range(4)]
 _WORDS_PER_SECOND = 400e9 / 32
@@ -16,15 +19,35 @@ _HW_COUNTERS = """
 """.split()
 
 
+def _address(number: int) -> str:
+    return f"0000:{0x18 + 0x20 * number:02x}:00.0"
+
+
 class SimulatedSysfs:
     def __init__(self, root: Path) -> None:
         self.root = root
+        self.survey_file = root.with_name("survey.json")
         self._random = random.Random(1)
         self._counters: Counter[tuple[str, str]] = Counter()
         self._write("module/mlx5_core", {"version": "5.8-3.0.7"})
         for number, name in enumerate(DEVICES):
             self._add_card(number, name)
         self.carry_traffic(0)
+        self.survey()
+
+    def survey(self) -> None:
+        now = time.time()
+        links = (
+            Link(
+                name,
+                1,
+                _address(number),
+                neighbor=Neighbor(f"{0x200001 + number:#018x}", "17", now, f"leaf{number + 1}"),
+                cable=Cable(f"SIMULATED{number}", now),
+            )
+            for number, name in enumerate(DEVICES)
+        )
+        write_survey(self.survey_file, Survey(1, now, tuple(links)))
 
     def carry_traffic(self, seconds: float) -> None:
         for device in DEVICES:
@@ -44,9 +67,7 @@ class SimulatedSysfs:
         self._add_function("0000:d8:00.0", "0x1007", "mlx4_core")
 
     def _add_card(self, number: int, name: str) -> None:
-        function = self._add_function(
-            f"0000:{0x18 + 0x20 * number:02x}:00.0", "0x1021", "mlx5_core"
-        )
+        function = self._add_function(_address(number), "0x1021", "mlx5_core")
         link = {"link_speed": "32.0 GT/s PCIe", "link_width": 16}
         sensor = {"input": 58_000 + 1500 * number, "crit": 105_000, "label": "asic"}
         self._write(

@@ -43,7 +43,9 @@ class Story:
                 return
             self._sysfs.carry_traffic(1)
             self._append("training.log", f"step {second} | loss {2 + 1 / second:.4f}\n")
-            if second % _REPEAT_SECONDS == _SECONDS_BETWEEN_INCIDENTS:
+            if second % _REPEAT_SECONDS == 0:
+                self._sysfs.survey()
+            elif second % _REPEAT_SECONDS == _SECONDS_BETWEEN_INCIDENTS:
                 self._remote_access_error()
             elif second % _REPEAT_SECONDS == 2 * _SECONDS_BETWEEN_INCIDENTS:
                 self._retries_exceeded()

@@ -1,1 +1,1 @@
-"""Asks outside tools, as root, what each port is plugged into. The exporter never imports this."""
+"""Asks outside tools, as root, what each port is plugged into."""

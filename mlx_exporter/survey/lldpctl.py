@@ -1,6 +1,7 @@
 """An Ethernet port's neighbour, as lldpd last heard it."""
 
 import json
+import re
 
 from mlx_exporter.host.cabling import Neighbor
 from mlx_exporter.survey.tools import ToolError, as_line, ask, dig
@@ -16,8 +17,8 @@ def ask_neighbor(netdev: str, seconds: float, now: float) -> Neighbor | None:
     if not isinstance(heard, dict):
         raise ToolError("its output is not lldpctl's json0")
     own = [entry for entry in _listed(heard.get("interface")) if dig(entry, "name") == netdev]
-    # A guest or a management controller behind the same port may speak LLDP too.
-    own.sort(key=lambda entry: not _is_switch(entry))
+    # A management controller may speak LLDP too, and a moved cable's old switch takes time to go.
+    own.sort(key=lambda entry: (not _is_switch(entry), _age(entry)))
     return next(filter(None, (_neighbor(entry, now) for entry in own)), None)
 
 
@@ -38,6 +39,11 @@ def _is_switch(entry: object) -> bool:
         dig(capability, "type") in ("Bridge", "Router") and dig(capability, "enabled")
         for capability in _listed(dig(entry, "chassis", 0, "capability"))
     )
+
+
+def _age(entry: object) -> list[int]:
+    """From `0 day, 00:00:04`."""
+    return list(map(int, re.findall("[0-9]{1,9}", as_line(dig(entry, "age")) or "")))
 
 
 def _listed(value: object) -> list[object]:

@@ -15,7 +15,7 @@ def read_name_map(path: str) -> dict[int | None, str]:
     try:
         text = Path(path).read_text("utf-8-sig", "backslashreplace")
     except OSError as error:
-        raise ConfigError(f"survey.node_name_map {path}: {error.strerror}") from None
+        raise ConfigError(f"{path}: cannot read this node name map: {error.strerror}") from None
     names: dict[int | None, str] = {}
     for number, line in enumerate(map(str.strip, text.split("\n")), 1):
         if not line or line.startswith("#"):

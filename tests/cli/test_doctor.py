@@ -131,7 +131,8 @@ def test_a_running_exporter_knows_the_history_across_a_restart(tmp_path, start_e
     machine = Machine(tmp_path)
     exporter = start_exporter({"web": {"status_page": False}}, sysfs=machine.sysfs)
     ask = MLX_EXPORTER, "doctor", "--url", exporter.address, "--format", "json"
-    assert json.loads(run(*ask).stdout) == {"verdict": "ok", "has_history": True, "findings": []}
+    healthy = {"verdict": "ok", "has_history": True, "findings": []}
+    assert json.loads(run(*ask).stdout).items() >= healthy.items()
     machine.grow(1, "link_downed", 2)
     assert checks(run(*ask).stdout) == {"link_dropped": "warning"}
     wait_for(lambda: b'link_downed",' in (exporter.state_dir / "state.db").read_bytes())

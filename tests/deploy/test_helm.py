@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from mlx_exporter.cli.arguments import parse
+from mlx_exporter.config.attribution import SURVEY_FILE
 from mlx_exporter.config.load import load
 from mlx_exporter.config.web import WebConfig
 from mlx_exporter.version import __version__
@@ -24,6 +25,7 @@ EVERYTHING = {
             "key_file": f"{SECRETS}/tls/tls.key",
         }
     },
+    "survey": {"enabled": True, "lldp": True, "nodeNameMap": '0x1 "leaf1"\n'},
     "secrets": ["tls"],
     "extraArgs": ["--log.level=debug"],
     "podAnnotations": {"team": "fabric"},
@@ -124,6 +126,33 @@ def test_the_flags_name_what_is_mounted(everything, tmp_path):
     assert mounts[folder]["secret"]["secretName"] == "tls"
 
 
+@pytest.mark.parametrize(
+    ("config", "is_shared"),
+    [(None, True), ({"jobs": {"keep_for": "5m"}}, True), ("jobs: {enabled: false}", False)],
+)
+def test_the_hosts_process_ids_are_shared_only_to_name_jobs(config, is_shared):
+    pod, _ = pod_of(render({"config": config}))
+
+    assert (pod.get("hostPID", False), len(pod["containers"])) == (is_shared, 1)
+
+
+def test_the_sidecar_writes_the_file_that_the_exporter_only_reads(everything):
+    pod, exporter = pod_of(everything)
+    sidecar, folder = pod["containers"][1], SURVEY_FILE.rpartition("/")[0]
+    mounts = [{m["mountPath"]: m for m in own["volumeMounts"]} for own in (exporter, sidecar)]
+    args = parse(sidecar["args"])
+    files = everything["ConfigMap", "mlx-exporter"]["data"]
+
+    assert [(own[folder]["name"], "readOnly" in own[folder]) for own in mounts] == [
+        ("survey", True),
+        ("survey", False),
+    ]
+    assert {m["name"] for m in sidecar["volumeMounts"]} <= {v["name"] for v in pod["volumes"]}
+    assert (args.command, str(args.sysfs) in mounts[1]) == ("survey", True)
+    assert files[args.node_name_map.rpartition("/")[2]] == EVERYTHING["survey"]["nodeNameMap"]
+    assert "/host/run" in mounts[1].keys() - mounts[0]
+
+
 def test_the_pod_monitor_finds_the_pods(everything):
     monitor = everything["PodMonitor", "mlx-exporter"]["spec"]
     labels = everything["DaemonSet", "mlx-exporter"]["spec"]["template"]["metadata"]["labels"]
@@ -131,7 +160,7 @@ def test_the_pod_monitor_finds_the_pods(everything):
 
     assert monitor["selector"]["matchLabels"].items() <= labels.items()
     assert endpoint["port"] == pod_of(everything)[1]["ports"][0]["name"]
-    assert endpoint["scheme"] == "https"
+    assert (endpoint["scheme"], endpoint["honorLabels"]) == ("https", True)
 
 
 def test_the_alerts_links_are_set_once():

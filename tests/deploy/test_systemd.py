@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from mlx_exporter.cli.arguments import parse
+from mlx_exporter.config.attribution import SURVEY_FILE
 from tests.deploy.units import PROBES, UNIT, setting
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.tools import run, tool
@@ -41,6 +42,19 @@ def test_its_flags_exist():
     assert parse([word for word in words if word != "$ARGS"]).command == "serve"
 
 
+def test_the_survey_verifies_and_writes_where_the_exporter_reads(tmp_path):
+    service, timer = (UNIT.with_name(f"mlx-exporter-survey.{end}") for end in ("service", "timer"))
+    program, *words = setting("ExecStart", service)
+    for unit in service, timer:
+        (tmp_path / unit.name).write_text(unit.read_text().replace(program, str(MLX_EXPORTER)))
+
+    done = run(tool("systemd-analyze"), "verify", tmp_path / service.name, tmp_path / timer.name)
+
+    assert "mlx-exporter" not in done.stdout + done.stderr
+    assert parse(words).config_file == parse(setting("ExecStart", UNIT)[1:3]).config_file
+    assert SURVEY_FILE.startswith(f"/var/lib/{setting('StateDirectory', service)[0]}/")
+
+
 def test_a_reload_checks_the_file_that_is_served():
     served = parse(setting("ExecStart", UNIT)[1:3])
     *_, program, command, file = setting("ExecReload", UNIT)
@@ -51,7 +65,15 @@ def test_a_reload_checks_the_file_that_is_served():
 
 
 @pytest.mark.parametrize(
-    "key", ["PrivateDevices", "PrivateNetwork", "PrivateUsers", "ProcSubset", "ProtectKernelLogs"]
+    "key",
+    [
+        "PrivateDevices",
+        "PrivateNetwork",
+        "PrivateUsers",
+        "ProcSubset",
+        "ProtectKernelLogs",
+        "ProtectProc",
+    ],
 )
 def test_no_setting_lowers_the_score_by_blinding_the_exporter(key):
     assert setting(key, UNIT, PROBES) == []

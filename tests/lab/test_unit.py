@@ -1,38 +1,13 @@
 """The systemd unit's user, capabilities and limits suffice. Its sandbox is not applied here."""
 
-import os
-import stat
-import sys
 from pathlib import Path
 
-from tests.deploy.units import PROBES, UNIT, setting
-from tests.support.exporter import MLX_EXPORTER, Exporter, append, following
-from tests.support.tools import tool
+from tests.lab.service import USER, Service
+from tests.support.exporter import append, following
 from tests.support.waiting import wait_for
 
-USER = 61184
 ERRORS = "mlx_cqe_errors_total"
 CAP_DAC_READ_SEARCH, CAP_SYSLOG = 1 << 2, 1 << 34
-
-
-def capabilities(key):
-    names = (name.removeprefix("CAP_").lower() for name in setting(key, UNIT, PROBES))
-    return ",+".join(["-all", *names])
-
-
-class Service(Exporter):
-    def command(self):
-        self.state_dir.mkdir(mode=0o700)
-        os.chown(self.state_dir, USER, USER)
-        memlock = setting("LimitMEMLOCK", PROBES)[0].replace("infinity", "unlimited")
-        ambient = capabilities("AmbientCapabilities")
-        return [
-            *(tool("prlimit"), f"--memlock={memlock}"),
-            *(tool("setpriv"), f"--reuid={USER}", f"--regid={USER}", "--clear-groups"),
-            *(f"--inh-caps={ambient}", f"--ambient-caps={ambient}", "--no-new-privs"),
-            f"--bounding-set={capabilities('CapabilityBoundingSet')}",
-            *super().command(),
-        ]
 
 
 def error(device):
@@ -42,10 +17,6 @@ def error(device):
 
 
 def test_logs_are_read_and_a_probe_runs_without_root(tmp_path, start_server):
-    # Python may live in root's home, which in here is a throw-away copy.
-    for folder in {*Path(sys.executable).resolve().parents, *MLX_EXPORTER.parents}:
-        if not (mode := folder.stat().st_mode) & stat.S_IXOTH and folder == Path.home():
-            folder.chmod(mode | stat.S_IXOTH)
     assert Path("/proc/sys/kernel/dmesg_restrict").read_text() == "1\n"
     private = tmp_path / "job" / "out.log"
     private.parent.mkdir(mode=0o700)

@@ -4,8 +4,7 @@ import asyncio
 import math
 from collections import Counter
 
-import msgspec
-
+from mlx_exporter.config.load import from_flags
 from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.attribution import ThisHost
 from mlx_exporter.counting.ledger import Ledger
@@ -34,7 +33,7 @@ class Rig:
         return self.sources[0]
 
     def start(self):
-        host = ThisHost(self.state_dir / "no-sysfs", self.clock)
+        self.host = host = ThisHost(self.state_dir / "no-sysfs", self.clock)
         self.store = Store(self.state_dir, self.clock)
         self.ledger = Ledger(self.run(self.store.open()), self.store, host, self.clock)
         self.reload()
@@ -47,7 +46,7 @@ class Rig:
             {"name": f"s{number}", "type": "file", **_keys(log)}
             for number, log in enumerate(self.logs)
         ]
-        self.ledger.configure(msgspec.convert({"logs": entries, **self.keys}, Config), None)
+        self.ledger.configure(from_flags({"logs": entries, **self.keys}, Config), None)
 
     def crash(self):
         for source in self.sources:

@@ -8,8 +8,22 @@ imagePullSecrets: []
 
 # The exporter's configuration, as a mapping or as text (--set-file config=FILE). It replaces
 # the default, files/config.yml. A kmsg source, a probe or the responder makes the container
-# privileged, since Kubernetes has no other way to let it open a host's device.
+# privileged, since Kubernetes has no other way to let it open a host's device. The pod shares
+# the host's process ids, to name the pods on each device, unless `jobs.enabled` is false.
 config:
+
+# A privileged sidecar that finds each port's switch port and cable. See docs/cables.md.
+survey:
+  enabled: false
+  intervalSeconds: 600
+  # For RoCE: ask the lldpd that runs on the host. This mounts the host's /run in the sidecar.
+  lldp: false
+  # The text of a node name map (--set-file survey.nodeNameMap=FILE).
+  nodeNameMap: ""
+  # On the host, so that a new pod still knows the neighbour of a link that is down.
+  directory: /var/lib/mlx-exporter-survey
+  resources:
+    requests: {cpu: 20m, memory: 16Mi}
 
 # The contents of --web.config.file, for TLS.
 webConfig: {}

@@ -6,6 +6,9 @@ metadata:
   labels: {{- include "mlx-exporter.labels" . | nindent 4 }}
 data:
   config.yml: {{ include "mlx-exporter.config" . | toJson }}
+  {{- with .Values.survey.nodeNameMap }}
+  node-name-map: {{ toJson . }}
+  {{- end }}
   {{- with .Values.webConfig }}
   web.yml: {{ toYaml . | toJson }}
   {{- end }}

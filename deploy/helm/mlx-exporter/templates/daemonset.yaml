@@ -4,6 +4,9 @@
 {{- $readsKmsg := kindIs "invalid" $config.logs }}
 {{- range $config.logs }}{{ if eq (toString .type) "kmsg" }}{{ $readsKmsg = true }}{{ end }}{{ end }}
 {{- $runsPerftest := or $config.probes ($config.responder | default dict).enabled }}
+{{- $namesJobs := ne (toString ($config.jobs | default dict).enabled) "false" }}
+{{- $image := printf "%s:%v" (required "set image.repository to an image built from deploy/container/Dockerfile" .Values.image.repository) (.Values.image.tag | default .Chart.AppVersion) }}
+{{- $surveyFolder := dir ($config.survey_file | default "/var/lib/mlx-exporter-survey/survey.json") }}
 {{- $keep := list "+dac_read_search" }}
 {{- if $readsKmsg }}{{ $keep = append $keep "+syslog" }}{{ end }}
 {{- /* A pod cannot raise its limit on locked memory. */}}
@@ -29,6 +32,10 @@ spec:
     spec:
       # For the host's name, its addresses, ethtool statistics and RoCE GIDs.
       hostNetwork: true
+      {{- if $namesJobs }}
+      # The kernel names a device's users only to a reader that can see their processes.
+      hostPID: true
+      {{- end }}
       dnsPolicy: ClusterFirstWithHostNet
       automountServiceAccountToken: false
       {{- range list "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
@@ -36,9 +43,9 @@ spec:
       {{- end }}
       containers:
         - name: exporter
-          image: "{{ required "set image.repository to an image built from deploy/container/Dockerfile" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: {{ quote $image }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          command: [drop-root, {{ join "," $keep | quote }}, tini, "--", mlx-exporter]
+          command: [drop-root, {{ join "," $keep | quote }}, tini, "-s", "--", mlx-exporter]
           args:
             - serve
             - --config.file=/etc/mlx-exporter/config.yml
@@ -85,12 +92,47 @@ spec:
             {{- if $runsPerftest }}
             - {name: infiniband, mountPath: /dev/infiniband}
             {{- end }}
+            {{- if .Values.survey.enabled }}
+            - {name: survey, mountPath: {{ quote $surveyFolder }}, readOnly: true}
+            {{- end }}
             {{- range $index, $path := .Values.logDirectories }}
             - {name: logs-{{ $index }}, mountPath: {{ quote $path }}, readOnly: true}
             {{- end }}
             {{- range $index, $name := .Values.secrets }}
             - {name: secret-{{ $index }}, mountPath: /etc/mlx-exporter-secrets/{{ $name }}, readOnly: true}
             {{- end }}
+        {{- if .Values.survey.enabled }}
+        - name: survey
+          image: {{ quote $image }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command:
+            - tini
+            - -sg
+            - --
+            - sh
+            - -c
+            - while :; do mlx-exporter "$@" >/dev/null; sleep {{ int .Values.survey.intervalSeconds }}; done
+            - sh
+          args:
+            - survey
+            - --config.file=/etc/mlx-exporter/config.yml
+            - --path.sysfs=/host/sys
+            {{- if .Values.survey.nodeNameMap }}
+            - --node-name-map=/etc/mlx-exporter/node-name-map
+            {{- end }}
+          # mlxlink tests the user id, and writes to the adapter's files under /sys.
+          securityContext: {runAsUser: 0, privileged: true, readOnlyRootFilesystem: true}
+          resources: {{- toYaml .Values.survey.resources | nindent 12 }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/mlx-exporter, readOnly: true}
+            - {name: survey, mountPath: {{ quote $surveyFolder }}}
+            - {name: sys, mountPath: /host/sys, readOnly: true}
+            - {name: infiniband, mountPath: /dev/infiniband}
+            - {name: locks, mountPath: /tmp}
+            {{- if .Values.survey.lldp }}
+            - {name: run, mountPath: /host/run, readOnly: true}
+            {{- end }}
+        {{- end }}
       volumes:
         - name: config
           configMap: {name: {{ include "mlx-exporter.name" . }}}
@@ -103,7 +145,19 @@ spec:
         - name: kmsg
           hostPath: {path: /dev/kmsg, type: CharDevice}
         {{- end }}
-        {{- if $runsPerftest }}
+        {{- if .Values.survey.enabled }}
+        - name: survey
+          hostPath: {path: {{ quote .Values.survey.directory }}, type: DirectoryOrCreate}
+        # mlxlink shares its locks there with the host's own firmware tools.
+        - name: locks
+          hostPath: {path: /tmp, type: Directory}
+        {{- if .Values.survey.lldp }}
+        # The folder, since lldpd makes its socket anew at each start.
+        - name: run
+          hostPath: {path: /run, type: Directory}
+        {{- end }}
+        {{- end }}
+        {{- if or $runsPerftest .Values.survey.enabled }}
         # No type, so that a node whose driver failed still gets an exporter to say so.
         - name: infiniband
           hostPath: {path: /dev/infiniband}

@@ -13,6 +13,8 @@ spec:
   podMetricsEndpoints:
     - port: metrics
       interval: {{ .Values.podMonitor.interval }}
+      # Or the exporter's own namespace would push aside that of the pod in mlx_job_info.
+      honorLabels: true
       scheme: {{ if .Values.webConfig.tls_server_config }}https{{ else }}http{{ end }}
       {{- with .Values.podMonitor.tlsConfig }}
       tlsConfig: {{- toYaml . | nindent 8 }}
