@@ -11,10 +11,10 @@ route:
   group_interval: 5m
   repeat_interval: 4h
   routes:
-    # The rule has done the waiting. Rails that fail together are one page.
-    - matchers: ['alertname="MlxRailDown"']
+    # The rule has done the waiting. Switches and rails that fail together are one page.
+    - matchers: ['alertname=~"MlxSwitchDown|MlxRailDown"']
       receiver: fabric-pager
-      group_by: [alertname, job]
+      group_by: [job]
       group_wait: 15s
       group_interval: 15s
     - matchers: ['owner="application"']
@@ -35,7 +35,7 @@ route:
       group_by: [alertname, instance, origin_host]
       group_interval: 45s
 
-# These act within one host. A suspect's victims, and a rail's hosts, are held back in the rules.
+# These act within one host. The rules hold back a suspect's victims, and a switch's or rail's hosts.
 # origin_host keeps a central source's own faults from muting the hosts whose logs it reads.
 inhibit_rules:
   - source_matchers: ['alertname="MlxCqePeerDown"']
@@ -64,7 +64,7 @@ inhibit_rules:
     equal: [instance, device]
   - source_matchers: ['alertname=~"MlxLinkFlapping|MlxPortDown"']
     target_matchers:
-      - alertname=~"MlxLink.*|MlxPacketLoss|MlxPortUnusable|MlxProbeFailing|MlxProbeSlow"
+      - alertname=~"MlxLink.*|MlxLaneLight|MlxPacketLoss|MlxPortUnusable|MlxProbeFailing|MlxProbeSlow"
       - alertname!~"MlxLinkFlapping|MlxLinkDamaged"
     equal: [instance, origin_host, device]
   # A page stands for the milder alerts about the same errors.

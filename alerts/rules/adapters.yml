@@ -36,6 +36,8 @@ groups:
         annotations:
           summary: >-
             Firmware fault {{ $labels.event }} on {{ or $labels.origin_host $labels.instance }}
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" (or $labels.origin_host $labels.instance) $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             The driver reported that {{ $labels.device }} failed, stalled or was reset. Read its
             messages: `sudo dmesg -T | grep -E 'mlx[45]'`.
@@ -56,6 +58,8 @@ groups:
         annotations:
           summary: >-
             NIC event {{ $labels.event }} on {{ or $labels.origin_host $labels.instance }}
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" (or $labels.origin_host $labels.instance) $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             The driver reported a stuck queue, heat or a PCIe fault on {{ $labels.device }}. Read
             its messages: `sudo dmesg -T | grep -E 'mlx[45]'`.
@@ -77,6 +81,8 @@ groups:
         annotations:
           summary: >-
             Link event {{ $labels.event }} on {{ or $labels.origin_host $labels.instance }}
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" (or $labels.origin_host $labels.instance) $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             A log reported a fault of the port or cable of {{ $labels.device }}. Run `mlx-exporter
             doctor --url {{ $labels.instance }}`.
@@ -157,6 +163,8 @@ groups:
         annotations:
           summary: >-
             {{ or $labels.device "An RDMA device" }} has vanished from {{ $labels.instance }}
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             The host had it in the last two hours. See if the adapter is still on the
             bus: `lspci -d 15b3:`.
@@ -176,6 +184,8 @@ groups:
         annotations:
           summary: >-
             {{ $labels.device }} on {{ $labels.instance }} does not answer
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             Reads of its sysfs files hang, so its firmware may be stuck. Read the driver's messages:
             `sudo dmesg -T | grep -E 'mlx[45]'`.
@@ -191,6 +201,8 @@ groups:
         annotations:
           summary: >-
             PCIe limits {{ $labels.device }} on {{ $labels.instance }}
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             A PCIe link between card and CPU carries less than the port does. Run `mlx-exporter
             doctor --url {{ $labels.instance }}` to see which.
@@ -205,6 +217,8 @@ groups:
         annotations:
           summary: >-
             Uncorrected PCIe errors on {{ $labels.device }} of {{ $labels.instance }}
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             The slot had {{ $labels.kind }} errors. Read them: `sudo dmesg -T | grep AER`.
           runbook: alerts/runbooks.md#mlxpcieerrors
@@ -224,6 +238,8 @@ groups:
         annotations:
           summary: >-
             {{ $labels.device }} on {{ $labels.instance }} is too hot
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             Sensor {{ $labels.sensor }} reads {{ $value }} °C, close to its limit. Run `mlx-exporter
             doctor --url {{ $labels.instance }}`, and check fans and airflow.
@@ -239,6 +255,8 @@ groups:
         annotations:
           summary: >-
             {{ $labels.device }} on {{ $labels.instance }} is not set up as expected
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             It differs from what `expect` pins ({{ $labels.check }}). Run `mlx-exporter doctor --url
             {{ $labels.instance }}`.

@@ -119,6 +119,10 @@ groups:
             {{- with query (printf "mlx:port_dropped:timestamp{instance=%q}" $labels.instance) }}
             has lost{{ range . | sortByLabel "device" }} {{ . | label "device" }}{{ end }}
             {{- else }} is down{{ end }}, and its peers' RDMA requests fail
+            {{- $facts := printf "mlx:device_fact:info{instance=%q} and on (device) mlx:port_dropped:timestamp{instance=%q}" $labels.instance $labels.instance }}
+            {{- $device := "" }}{{ range query $facts | sortByLabel "order" | sortByLabel "device" }}
+            {{- if ne $device .Labels.device }}{{ $device = .Labels.device }}; {{ $device }}{{ end -}}
+            , {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             {{ $value }} of its peers got no acknowledgement from it, and it no longer answers
             scrapes or has lost a port. Their own alerts are held back. See if it is alive, then run
@@ -166,6 +170,10 @@ groups:
             {{ $labels.instance }} keeps failing its peers' RDMA requests
             {{- with query (printf "mlx:device_trouble:info{instance=%q}" $labels.instance) }}
             on{{ range . | sortByLabel "device" }} {{ . | label "device" }}{{ end }}{{ end }}
+            {{- $facts := printf "mlx:device_fact:info{instance=%q} and on (device) mlx:device_trouble:info{instance=%q}" $labels.instance $labels.instance }}
+            {{- $device := "" }}{{ range query $facts | sortByLabel "order" | sortByLabel "device" }}
+            {{- if ne $device .Labels.device }}{{ $device = .Labels.device }}; {{ $device }}{{ end -}}
+            , {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             {{ $value }} hosts got no acknowledgement from {{ $labels.instance }}. This lasts or
             recurs, or its link shows faults. Run `mlx-exporter doctor --url
@@ -302,6 +310,10 @@ groups:
             RDMA requests fail on {{ $labels.instance }}, and its link shows faults:
             {{- range query (printf "mlx:device_trouble:info{instance=%q}" $labels.instance) }}
             {{ . | label "device" }}{{ end }}
+            {{- $facts := printf "mlx:device_fact:info{instance=%q} and on (device) mlx:device_trouble:info{instance=%q}" $labels.instance $labels.instance }}
+            {{- $device := "" }}{{ range query $facts | sortByLabel "order" | sortByLabel "device" }}
+            {{- if ne $device .Labels.device }}{{ $device = .Labels.device }}; {{ $device }}{{ end -}}
+            , {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             {{ $value }} requests timed out in five minutes, while a port of this host dropped or
             counted physical errors. Run `mlx-exporter doctor --url {{ $labels.instance }}`.
@@ -336,10 +348,48 @@ groups:
           summary: >-
             {{ $labels.device }} on {{ $labels.instance }} counted failed completions that no log
             showed
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             The adapter counted errors other than flushes, and no followed log or probe reported
             one. See which kind: `rdma statistic show link {{ $labels.device }}/{{ $labels.port }}`.
           runbook: alerts/runbooks.md#mlxcqeunloggederrors
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqeunloggederrors
+          dashboard_url: *node_dashboard
+
+      # A page that is still waiting counts, or the warning would come just before it.
+      - record: mlx:link_explains:info
+        expr: |
+          group by (job, instance) (
+            mlx:link_paged:info
+            or ALERTS{alertname=~"MlxPortDown|MlxLinkDamaged|MlxPauseStorm|MlxCqePeerFailing"}
+            or ALERTS{alertname=~"MlxCqeErrorSpikeOnBadLink|MlxAdapterVanished|MlxAdapterUnresponsive"}
+          )
+
+      # One bad link breaks a job's queue pairs on all of its hosts.
+      - alert: MlxQueuePairsStuck
+        expr: |
+          mlx_queue_pairs_in_error > 0
+          unless on (job, instance) (mlx:link_explains:info or mlx:cqe_dead_peer_victim:info{origin_host=""})
+          unless on (job, hpc_job) (
+            mlx:device_job:info{hpc_job!=""} and on (job, instance) mlx:link_explains:info
+          )
+        for: 2m
+        labels: {severity: warning, owner: unknown}
+        annotations:
+          summary: >-
+            Queue pairs
+            {{- if $labels.hpc_job }} of job {{ $labels.hpc_job | reReplaceAll `[^\w .:/-]|//` "-" }}
+            {{- else if $labels.pod }} of pod
+            {{ printf "%s/%s" $labels.namespace $labels.pod | reReplaceAll `[^\w .:/-]|//` "-" }}
+            {{- end }} are stuck on {{ $labels.device }} of {{ $labels.instance }}
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q,order=~'[12].*'}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+          description: >-
+            {{ $value }} of them stay in the error state, so their program may hang without a word. It
+            can cause this itself. See whose they are: `sudo rdma resource show qp state ERR`.
+          runbook: alerts/runbooks.md#mlxqueuepairsstuck
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxqueuepairsstuck
           dashboard_url: *node_dashboard

@@ -144,3 +144,35 @@ groups:
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxstatenotsaved
           dashboard_url: *node_dashboard
+
+      # Long enough for a boot and two runs of the survey.
+      - alert: MlxSurveyUnusable
+        expr: mlx_survey_problem == 1
+        for: 30m
+        labels: {severity: warning, owner: host}
+        annotations:
+          summary: >-
+            The survey on {{ $labels.instance }} is {{ $labels.problem }}
+          description: >-
+            Alerts may name no switch port or cable, or an old one, and the light goes unchecked. Run
+            `systemctl status mlx-exporter-survey`.
+          runbook: alerts/runbooks.md#mlxsurveyunusable
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxsurveyunusable
+          dashboard_url: *node_dashboard
+
+      # The wait lets unknown_owner pass.
+      - alert: MlxJobsHidden
+        expr: mlx_job_lookup_problem == 1
+        for: 30m
+        labels: {severity: info, owner: host}
+        annotations:
+          summary: >-
+            The exporter on {{ $labels.instance }} cannot see every job
+          description: >-
+            Alerts may leave out jobs that use an adapter ({{ $labels.problem }}). Compare with `sudo
+            rdma resource show qp`.
+          runbook: alerts/runbooks.md#mlxjobshidden
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxjobshidden
+          dashboard_url: *node_dashboard

@@ -1,17 +1,19 @@
-# Links that drop or corrupt data, alone or with their rail. One group, as its rules run in order.
+# Links that drop or corrupt data, alone or together. One group, as its rules run in order.
 groups:
   - name: mlx-links
     rules:
       # Exists only after a drop, so that a long range over it is cheap. A new target has no value
       # from five minutes ago.
+      - record: mlx:cable_drops:increase5m
+        expr: |
+          (mlx_port_link_downed_total > 0)
+            - (mlx_port_link_downed_total offset 5m or min_over_time(mlx_port_link_downed_total[5m])) > 0
+          or
+          (mlx_eth_link_down_events_phy_total > 0) - mlx_eth_link_down_events_phy_total offset 5m > 0
+
       - record: mlx:link_drops:increase5m
         expr: |
-          max without (port, netdev) (
-            (mlx_port_link_downed_total > 0)
-              - (mlx_port_link_downed_total offset 5m or min_over_time(mlx_port_link_downed_total[5m])) > 0
-            or
-            (mlx_eth_link_down_events_phy_total > 0) - mlx_eth_link_down_events_phy_total offset 5m > 0
-          )
+          max without (port, netdev) (mlx:cable_drops:increase5m)
           unless on (job, instance) mlx:exporter_unsettled:info
 
       - record: mlx:port_inactive:info
@@ -39,9 +41,125 @@ groups:
           group without (port) (mlx:port_dropped:timestamp or mlx:link_drops:increase5m)
           unless on (job, instance) mlx:exporter_unsettled:info
 
-      # Links of one device name that fell on three hosts within two minutes. After 90 s they stay
-      # members through reboots, and for as long as their peers' errors last, so that nothing pages
-      # once the rail is back.
+      # Devices whose facts an alert may need. ALERTS serves the alerts that wait. The others need
+      # their facts in the round in which they fire, since that text is the one delivered.
+      - record: mlx:device_watched:info
+        expr: |
+          group by (job, instance, device) (
+            ALERTS{device!="", severity!="info"}
+            or mlx:link_lost:info
+            or mlx:port_dropped:timestamp
+            or mlx:device_trouble:info
+            or mlx:rail_member:info
+            or mlx_link_over_threshold
+            or mlx_nic_last_event_timestamp_seconds > time() - 300
+          )
+
+      # Unmanaged switches all have one description. The range, here and below, outlasts a restart
+      # of the exporter, and still sees a device that has just vanished.
+      - record: mlx:device_neighbor:info
+        expr: |
+          group by (job, instance, device, port, netdev, switch_id, switch_name, switch_port) (
+            label_replace(
+              last_over_time(mlx_port_neighbor_info{switch=~"|.*Mellanox Technologies.*"}[3m])
+                and on (job, instance, device) mlx:device_watched:info,
+              "switch_name", "$1", "switch_id", "(.+)"
+            )
+            or
+            label_replace(
+              last_over_time(mlx_port_neighbor_info{switch!~"|.*Mellanox Technologies.*"}[3m])
+                and on (job, instance, device) mlx:device_watched:info,
+              "switch_name", "$1$2", "switch", "MF0;([^:]+):[^:]+/U1|(.+)"
+            )
+          )
+
+      - record: mlx:link_fact:info
+        expr: |
+          group by (job, instance, device, port, netdev, fact, order) (
+            label_replace(
+              label_join(mlx:device_neighbor:info, "fact", " port ", "switch_name", "switch_port"),
+              "order", "1", "", ""
+            )
+            or
+            label_replace(
+              label_replace(
+                last_over_time(mlx_cable_info{serial_number!=""}[3m])
+                  and on (job, instance, device) mlx:device_watched:info,
+                "fact", "cable $1", "serial_number", "(.+)"
+              ),
+              "order", "2", "", ""
+            )
+          )
+
+      # Slurm inside a pod goes by its job. A namespace without a pod is the scrape target's own.
+      - record: mlx:device_job:info
+        expr: |
+          max by (job, instance, device, hpc_job, fact) (
+            label_replace(
+              last_over_time(mlx_job_info{hpc_job!=""}[3m])
+                and on (job, instance, device) mlx:device_watched:info,
+              "fact", "job $1", "hpc_job", "(.+)"
+            )
+            or
+            label_replace(
+              label_join(
+                last_over_time(mlx_job_info{hpc_job="", pod!=""}[3m])
+                  and on (job, instance, device) mlx:device_watched:info,
+                "fact", "/", "namespace", "pod"
+              ),
+              "fact", "pod $1", "fact", "/?(.+)"
+            )
+          )
+        labels: {order: "3"}
+
+      # The phrases that end a summary. They hold untrusted text, which each template must filter.
+      # A device with several links says which one is meant, and one that is gone keeps what it had.
+      - record: mlx:device_fact:info
+        expr: |
+          group by (job, instance, device, fact, order) (
+            label_join(
+              label_join(mlx:link_fact:info{netdev!=""}, "fact", " via ", "fact", "netdev")
+              or ignoring (fact) label_join(
+                mlx:link_fact:info and on (job, instance, device) mlx_port_state_id{port="2"},
+                "fact", " via port ", "fact", "port"
+              )
+              or ignoring (fact) mlx:link_fact:info
+              or mlx:device_job:info and on (job, instance, device)
+                count by (job, instance, device) (mlx:device_job:info) == 1
+              or on (job, instance, device, order) label_replace(
+                topk by (job, instance, device) (3, mlx:device_job:info), "fact", "$1 exposed", "fact", "(.+)"
+              )
+              or label_replace(
+                label_replace(
+                  count by (job, instance, device) (mlx:device_job:info) > 3, "fact", "and more", "", ""
+                ),
+                "order", "4", "", ""
+              ),
+              "order", " ", "order", "fact"
+            )
+          )
+          or on (job, instance, device) (
+            mlx:device_fact:info
+            and on (job, instance, device) ALERTS{alertname=~"MlxAdapterVanished|MlxAdapterUnresponsive"}
+          )
+
+      # The switches of the very links that fell: a bond's member, or a device's port, can fall alone.
+      - record: mlx:lost_neighbor:info
+        expr: |
+          group by (job, instance, device, switch_id) (
+            mlx:device_neighbor:info{netdev=""} and on (job, instance, device, port) (
+              mlx:port_dropped:timestamp or mlx:cable_drops:increase5m
+            )
+            or mlx:device_neighbor:info{netdev=""}
+              and on (job, instance, device) mlx:cable_drops:increase5m{port=""}
+            or mlx:device_neighbor:info{netdev!=""} and on (job, instance, device, netdev) (
+              mlx:cable_drops:increase5m or mlx_netdev_up == 0
+            )
+          )
+
+      # Links that fell in the last two minutes, and those that fell with others before. After 90 s
+      # these stay through reboots, and for as long as their peers' errors last, so that nothing
+      # pages once the switch is back.
       - record: mlx:rail_candidate:info
         expr: |
           label_replace(
@@ -61,12 +179,84 @@ groups:
             "as", "old", "", ""
           )
 
-      - record: mlx:rail_member:info
+      # Links that fall just after their rail has paged join that page.
+      - record: mlx:switch_candidate:info
+        expr: |
+          label_replace(
+            mlx:lost_neighbor:info and on (job, instance, device) mlx:rail_candidate:info{as="new"}
+            unless on (job, device) (
+              mlx:rail_link:info
+              and on (job, instance, device) mlx:rail_candidate:info{as="new"}
+              and on (job, device) ALERTS{alertname="MlxRailDown", alertstate="firing"}
+            ),
+            "as", "new", "", ""
+          )
+          or
+          label_replace(
+            mlx:switch_link:info and on (job, instance, device) mlx:rail_candidate:info{as="old"},
+            "as", "old", "", ""
+          )
+
+      # It takes three hosts, or two that each lost several links. One host's links are its own
+      # problem, even if a stranger's falls at the same time.
+      - record: mlx:switch_fallen:info
+        expr: |
+          mlx:switch_candidate:info and on (job, switch_id, as) (
+            count by (job, switch_id, as) (
+              count by (job, switch_id, as, instance) (mlx:switch_candidate:info)
+            ) >= 3
+            or
+            count by (job, switch_id, as) (
+              count by (job, switch_id, as, instance) (mlx:switch_candidate:info) >= 2
+            ) >= 2
+          )
+
+      # A link whose switch is not known goes with those of its device name that fell at that time.
+      - record: mlx:switch_link:info
+        expr: |
+          group by (job, instance, device, switch_id) (
+            mlx:switch_fallen:info
+            or
+            (mlx:rail_candidate:info{as="new"} unless on (job, instance, device) mlx:lost_neighbor:info)
+            * on (job, device) group_left (switch_id) topk by (job, device) (
+              1, count by (job, device, switch_id) (mlx:switch_fallen:info{as="new"})
+            )
+          )
+
+      - record: mlx:switchless_candidate:info
+        expr: |
+          (
+            mlx:rail_candidate:info{as="new"}
+            or mlx:rail_candidate:info{as="old"} and ignoring (as) mlx:rail_link:info
+          )
+          unless on (job, instance, device) mlx:switch_link:info
+
+      # Links of one device name on three hosts. The last term is how many of them could share a
+      # switch: all, less those known to be on another. Six are no coincidence wherever they are.
+      - record: mlx:rail_link:info
         expr: |
           group without (as) (
-            mlx:rail_candidate:info
-            and on (job, device, as) count by (job, device, as) (mlx:rail_candidate:info) >= 3
+            mlx:switchless_candidate:info
+            and on (job, device, as) count by (job, device, as) (mlx:switchless_candidate:info) >= 3
+            unless on (job, device, as) (
+              (count by (job, device, as) (mlx:switchless_candidate:info{as="new"}) < 6)
+              - count by (job, device, as) (
+                mlx:switchless_candidate:info and on (job, instance, device) mlx:lost_neighbor:info
+              )
+              + on (job, device) group_left () max by (job, device) (
+                count by (job, device, switch_id) (
+                  mlx:lost_neighbor:info and on (job, instance, device) mlx:switchless_candidate:info{as="new"}
+                )
+              )
+              < 3
+            )
           )
+
+      # Links that fell with others. Their own alerts are held back.
+      - record: mlx:rail_member:info
+        expr: |
+          mlx:rail_link:info
+          or group without (as) (mlx:rail_candidate:info and on (job, instance, device) mlx:switch_link:info)
 
       # It outlasts a restart of the exporter, which would otherwise page a second time.
       - record: mlx:link_over_threshold:increase
@@ -185,27 +375,65 @@ groups:
       - record: mlx:link_trouble:info
         expr: group without (device) (mlx:device_trouble:info)
 
-      # The wait lets hosts that are shutting down together go.
+      # The wait, here and for a rail, lets hosts that are shutting down together go.
+      - alert: MlxSwitchDown
+        expr: count by (job, switch_id) (mlx:switch_link:info)
+        for: 1m
+        labels: {severity: critical, owner: fabric}
+        annotations:
+          summary: >-
+            {{ $name := $labels.switch_id }}
+            {{- with printf "mlx:device_neighbor:info{job=%q,switch_id=%q}" $labels.job $name | query }}
+            {{- $name = . | sortByLabel "switch_name" | first | label "switch_name" }}{{ end -}}
+            Switch {{ $name | reReplaceAll `[^\w .:/-]|//` "-" }} lost {{ $value }} links together
+            {{- $links := printf "mlx:switch_link:info{job=%q,switch_id=%q}" $labels.job $labels.switch_id }}
+            {{- $jobs := printf "group by (fact) (mlx:device_job:info and on (instance, device) %s)" $links | query }}
+            {{- range $n, $job := $jobs | sortByLabel "fact" }}
+            {{- if lt $n 3 }}, {{ $job.Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}
+            {{- if gt (len $jobs) 1 }} exposed{{ end }}{{ else if eq $n 3 }}, and more{{ end }}{{ end }}
+          description: >-
+            Its id is {{ $labels.switch_id | reReplaceAll `[^\w .:/-]|//` "-" }}. Drain none of the
+            hosts. Their own alerts are held back. They are
+            {{- $hosts := printf "group by (instance) (mlx:switch_link:info{job=%q,switch_id=%q})" $labels.job $labels.switch_id }}
+            {{- range $n, $host := query $hosts | sortByLabel "instance" }}
+            {{- if lt $n 10 }} {{ $host | label "instance" }}{{ else if eq $n 10 }} and more{{ end }}
+            {{- end }}. Check the switch's power and log. On InfiniBand, see if it answers: `sudo
+            ibswitches`.
+          runbook: alerts/runbooks.md#mlxswitchdown
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxswitchdown
+          dashboard_url: &fleet_dashboard >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end -}}
+            /d/mlx-fleet
+
       - alert: MlxRailDown
-        expr: count by (job, device) (mlx:rail_member:info)
+        expr: count by (job, device) (mlx:rail_link:info)
         for: 1m
         labels: {severity: critical, owner: fabric}
         annotations:
           summary: >-
             Rail {{ $labels.device }} dropped on {{ $value }} hosts together
+            {{- $links := printf "mlx:rail_link:info{job=%q,device=%q}" $labels.job $labels.device }}
+            {{- $lost := printf "mlx:lost_neighbor:info and on (instance, device) %s" $links }}
+            {{- $switches := printf "group by (switch_name) (mlx:device_neighbor:info and on (instance, device, switch_id) (%s))" $lost }}
+            {{- range $n, $switch := query $switches | sortByLabel "switch_name" }}
+            {{- if lt $n 3 }}, some on {{ $switch.Labels.switch_name | reReplaceAll `[^\w .:/-]|//` "-" }}
+            {{- else if eq $n 3 }}, and more{{ end }}{{ end }}
+            {{- $jobs := printf "group by (fact) (mlx:device_job:info and on (instance, device) %s)" $links | query }}
+            {{- range $n, $job := $jobs | sortByLabel "fact" }}
+            {{- if lt $n 3 }}, {{ $job.Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}
+            {{- if gt (len $jobs) 1 }} exposed{{ end }}{{ else if eq $n 3 }}, and more{{ end }}{{ end }}
           description: >-
             They probably share a switch, so drain none of them. Their own alerts are held back.
             They are
-            {{- $hosts := printf "mlx:rail_member:info{job=%q,device=%q}" $labels.job $labels.device }}
+            {{- $hosts := printf "mlx:rail_link:info{job=%q,device=%q}" $labels.job $labels.device }}
             {{- range $n, $host := query $hosts | sortByLabel "instance" }}
             {{- if lt $n 10 }} {{ $host | label "instance" }}{{ else if eq $n 10 }} and more{{ end }}
             {{- end }}. Find the switch, and read its log: `sudo iblinkinfo`, or `lldpctl` for RoCE.
           runbook: alerts/runbooks.md#mlxraildown
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxraildown
-          dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end -}}
-            /d/mlx-fleet
+          dashboard_url: *fleet_dashboard
 
       # The second term carries a page through a restart of the exporter, here and below.
       - alert: MlxPortDown
@@ -222,6 +450,8 @@ groups:
         annotations:
           summary: >-
             Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} is down
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             The port was active and no longer is, so jobs that use it fail. Run `mlx-exporter doctor
             --url {{ $labels.instance }}`.
@@ -258,6 +488,8 @@ groups:
         annotations:
           summary: >-
             The link of {{ $labels.device }} on {{ $labels.instance }} went down
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             The link dropped in the last five minutes, and may be back. See why: `sudo dmesg -T |
             grep -E 'mlx[45]'`.
@@ -272,6 +504,8 @@ groups:
         annotations:
           summary: >-
             The link of {{ $labels.device }} on {{ $labels.instance }} is flapping
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             The link dropped {{ $value }} times lately. Check its cable and transceivers: `sudo
             mlxlink -d {{ $labels.device }} -m -c`.
@@ -290,6 +524,8 @@ groups:
         annotations:
           summary: >-
             The link of {{ $labels.device }} on {{ $labels.instance }} corrupts or overruns
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             {{ $labels.counter }} grew by more than a sound link allows. Check the cable and
             transceivers: `sudo mlxlink -d {{ $labels.device }} -m -c`.
@@ -305,6 +541,8 @@ groups:
         annotations:
           summary: >-
             Physical errors on {{ $labels.device }} of {{ $labels.instance }}
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             {{ $labels.counter }} shows that the link retrains or receives damaged data. Check the
             cable and transceivers: `sudo mlxlink -d {{ $labels.device }} -m -c`.
@@ -330,4 +568,29 @@ groups:
           runbook: alerts/runbooks.md#mlxcountersaturated
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcountersaturated
+          dashboard_url: *node_dashboard
+
+      # The wait spans two surveys, so a reading taken while the link was down does not count.
+      - alert: MlxLaneLight
+        expr: |
+          mlx_finding_info{check="lane_light", level!="info"}
+          unless on (job, instance, device) mlx:rail_member:info
+        for: 15m
+        labels: {severity: warning, owner: fabric}
+        annotations:
+          summary: >-
+            The light of {{ $labels.device }} on {{ $labels.instance }} is outside its limits
+            {{- $at := printf "{instance=%q,device=%q}" $labels.instance $labels.device }}
+            {{- $low := printf "mlx_cable_lane_power_dbm%s < ignoring (lane) group_left () mlx_cable_power_min_dbm%s" $at $at }}
+            {{- $high := printf "mlx_cable_lane_power_dbm%s > ignoring (lane) group_left () mlx_cable_power_max_dbm%s" $at $at }}
+            {{- range printf "%s or %s" $low $high | query | sortByLabel "lane" | sortByLabel "direction" -}}
+            , {{ .Labels.direction }} lane {{ .Labels.lane }} at {{ printf "%.1f" .Value }} dBm{{ end }}
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+          description: >-
+            Weak rx light points at the fibre or the far end, and bad tx light at this module. Read
+            the module: `sudo mlxlink -d {{ $labels.device }} -m`.
+          runbook: alerts/runbooks.md#mlxlanelight
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlanelight
           dashboard_url: *node_dashboard

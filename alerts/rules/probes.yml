@@ -10,6 +10,8 @@ groups:
         annotations:
           summary: >-
             Probe {{ $labels.probe }} fails on {{ $labels.instance }}
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             Its last run on {{ $labels.device }} gave no measurement: {{ $labels.reason }}. Run
             `mlx-exporter probe --config.file FILE {{ $labels.probe }}`.
@@ -41,6 +43,8 @@ groups:
         annotations:
           summary: >-
             Probe {{ $labels.probe }} is slow on {{ $labels.instance }}
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             Its last run on {{ $labels.device }} missed its limit for bandwidth or latency. Run
             `mlx-exporter probe --config.file FILE {{ $labels.probe }}`.

@@ -38,6 +38,8 @@ groups:
         annotations:
           summary: >-
             {{ $labels.device }} on {{ $labels.instance }} loses packets
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             {{ $labels.counter }} shows steady discards or retransmissions. Watch it: `rdma
             statistic show link {{ $labels.device }}/{{ $labels.port }}`.
@@ -62,6 +64,8 @@ groups:
         annotations:
           summary: >-
             {{ $labels.netdev }} on {{ $labels.instance }} is often paused
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             Priority {{ $labels.priority }} is paused over 5% of the time ({{ $labels.direction }}:
             rx is by the network, tx by this host). Run `ethtool -S {{ $labels.netdev }} | grep
@@ -85,6 +89,8 @@ groups:
         annotations:
           summary: >-
             PFC pause storm on {{ $labels.netdev }} ({{ $labels.device }}) of {{ $labels.instance }}
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             Traffic is paused over half of the time, or the adapter gave up pausing the network. See
             who pauses whom: `ethtool -S {{ $labels.netdev }} | grep pause`.
@@ -100,6 +106,8 @@ groups:
         annotations:
           summary: >-
             The link of {{ $labels.device }} on {{ $labels.instance }} is slower than it should be
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             It runs below the configured rate, below its like on this host, or on one lane. Run
             `mlx-exporter doctor --url {{ $labels.instance }}`.
@@ -117,6 +125,8 @@ groups:
         annotations:
           summary: >-
             {{ $labels.device }} on {{ $labels.instance }} has a link and is not configured
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
+            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             The port lacks a subnet manager or a routable GID ({{ $labels.check }}). Run
             `mlx-exporter doctor --url {{ $labels.instance }}`.
