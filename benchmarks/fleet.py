@@ -9,6 +9,7 @@ from statistics import median
 
 from benchmarks.make_fleet import STEP_SECONDS, STEPS, scrape_of_one_node, write_fleet
 from benchmarks.measure import Targets, running
+from tests.alerts.rules import RULES
 from tests.support.paths import ROOT, RULE_FILES
 from tests.support.prometheus import Prometheus
 from tests.support.tools import run as run_tool
@@ -16,8 +17,8 @@ from tests.support.tools import tool
 from tests.support.waiting import wait_for
 
 _NODES = 1000
-# About how long loading takes, so that the samples end when the rules begin.
-_LOADING_SECONDS = 460
+# About how long each series of a node takes to load, so that the samples end as the rules begin.
+_LOADING_SECONDS = 1.1
 _VARIABLES = {
     "$__rate_interval": "4m",
     "$__interval": "1m",
@@ -28,14 +29,14 @@ _VARIABLES = {
 
 def run(folder: Path, targets: Targets) -> None:
     dashboard = (ROOT / "grafana" / "dashboards" / "fleet.json").read_text()
-    used = set(re.findall(r"mlx_\w+", dashboard + "".join(p.read_text() for p in RULE_FILES)))
+    used = set(re.findall(r"mlx_\w+", dashboard + " ".join(rule["expr"] for rule in RULES)))
     samples = scrape_of_one_node(folder)
     # Series that no query selects cost a query nothing, and would triple the loading time.
     loaded = [sample for sample in samples if re.split("[{ ]", sample)[0] in used]
     print(f"a node with 8 devices has {len(samples)} series, of which queries use {len(loaded)}")
 
     prometheus, end = Prometheus(folder / "prometheus", [], rule_files=RULE_FILES), time.time()
-    end += _LOADING_SECONDS
+    end += _LOADING_SECONDS * len(loaded)
     with (folder / "fleet.txt").open("w") as file:
         series = write_fleet(file, loaded, _NODES, end)
     load = "tsdb", "create-blocks-from", "openmetrics", file.name, prometheus.directory / "data"

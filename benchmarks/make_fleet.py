@@ -16,12 +16,17 @@ from mlx_exporter.metrics.ethtool import EthtoolCollector
 from tests.host.trees import add_card, load_modules, write_files
 from tests.parse.samples import case
 from tests.support.exporter import Exporter, append, following
+from tests.support.netlink import Kernel, slurm
+from tests.support.surveys import link, save
 
 STEP_SECONDS = 15
 STEPS = 240
 _DEVICES = 8
 # One node in this many is a victim of the same dead peer, and keeps logging errors.
 _VICTIM_EVERY = 10
+# So many nodes share a job, and a leaf for each device. One of mlx5_3's has just failed.
+_RACK = 32
+_STEPS_DOWN = 4
 _FROM_LOGS = ("mlx_cqe_errors_total", "mlx_cqe_last", "mlx_cqe_peer", "mlx_nic_")
 _GROWING = re.compile(r"mlx_cqe_errors_total|_(bytes|packets|requests)_total")
 _ETHTOOL = """
@@ -44,8 +49,13 @@ def scrape_of_one_node(folder: Path) -> list[str]:
         **following(folder / "*.log"),
         "expect": [{"active_ports": _DEVICES, "rate_gbps": 400}],
         "collectors": {"ethtool": False},
+        **save(folder / "survey.json", *(link(n, switch=n) for n in range(_DEVICES))),
     }
-    with running(Exporter(folder / "exporter", config, sysfs=sysfs)) as exporter:
+    devices = [f"mlx5_{number}" for number in range(_DEVICES)]
+    (kernel := Kernel(folder / "kernel", devices)).start(100, slurm(7002), *devices)
+    exporter = Exporter(folder / "exporter", config, sysfs=sysfs, program=kernel.program)
+    with running(exporter):
+        exporter.wait_for_total("mlx_job_info", _DEVICES)
         append(folder / "job.log", case("nccl-05") + case("negative-01"))
         text = exporter.wait_for_total("mlx_cqe_errors_total", 2).text
     readings = [(f"mlx5_{n}", f"ib{n}", dict.fromkeys(_ETHTOOL, 0)) for n in range(_DEVICES)]
@@ -78,9 +88,13 @@ def _series(samples: list[str], nodes: int, times: list[int]) -> Iterator[tuple[
         for node in range(nodes):
             if name.startswith(_FROM_LOGS) and node % _VICTIM_EVERY:
                 continue
-            own = labels
+            own, seen = labels, values
+            if name in ("mlx_port_neighbor_info", "mlx_job_info"):
+                own = re.sub(r'(leaf|switch_id="|hpc_job=")', rf"\g<1>{node // _RACK}-", labels)
+            if name == "mlx_port_state_id" and "mlx5_3" in labels and node // _RACK == 1:
+                seen = values[:-_STEPS_DOWN] + [1] * _STEPS_DOWN
             if name == "mlx_host_address_info":  # The victims blame node 1.
                 is_blamed = node == 1 and "lid:2" in labels
                 own = 'address="192.0.2.59"' if is_blamed else f'{labels[:-1]}-{node}"'
             target = f'job="mlx",instance="n{node}"'
-            yield f"{name}{{{','.join(filter(None, (own, target)))}}}", values
+            yield f"{name}{{{','.join(filter(None, (own, target)))}}}", seen

@@ -15,7 +15,7 @@ from tests.support.prometheus import Prometheus
 from tests.support.webhook import Webhook
 
 _TICK_SECONDS = 15
-# Until the peers' errors have aged out, and the rail's alert has ended.
+# Until the peers' errors have aged out, and the switch's alert has ended.
 _WATCHED_SECONDS = 18 * 60
 
 

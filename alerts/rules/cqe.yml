@@ -388,7 +388,8 @@ groups:
             | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
           description: >-
             {{ $value }} of them stay in the error state, so their program may hang without a word. It
-            can cause this itself. See whose they are: `sudo rdma resource show qp state ERR`.
+            can cause this itself. See whose they are: `rdma resource show qp link
+            {{ $labels.device }} state ERR`.
           runbook: alerts/runbooks.md#mlxqueuepairsstuck
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxqueuepairsstuck

@@ -69,7 +69,7 @@ groups:
             label_replace(
               last_over_time(mlx_port_neighbor_info{switch!~"|.*Mellanox Technologies.*"}[3m])
                 and on (job, instance, device) mlx:device_watched:info,
-              "switch_name", "$1$2", "switch", "MF0;([^:]+):[^:]+/U1|(.+)"
+              "switch_name", "$1$2", "switch", "MF0;([^:]+):[^/]+/U1|(.+)"
             )
           )
 

@@ -208,7 +208,8 @@ tests:
             exp_annotations:
               summary: 'Queue pairs of job 7003 are stuck on mlx5_2 of n5, cable SN5'
               description: '8 of them stay in the error state, so their program may hang without a word.
-                It can cause this itself. See whose they are: `sudo rdma resource show qp state ERR`.'
+                It can cause this itself. See whose they are: `rdma resource show qp link mlx5_2 state
+                ERR`.'
               runbook: alerts/runbooks.md#mlxqueuepairsstuck
               runbook_url: alerts/runbooks.md#mlxqueuepairsstuck
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n5
@@ -217,7 +218,8 @@ tests:
             exp_annotations:
               summary: 'Queue pairs of pod ml/train-0 are stuck on mlx5_2 of n6'
               description: '8 of them stay in the error state, so their program may hang without a word.
-                It can cause this itself. See whose they are: `sudo rdma resource show qp state ERR`.'
+                It can cause this itself. See whose they are: `rdma resource show qp link mlx5_2 state
+                ERR`.'
               runbook: alerts/runbooks.md#mlxqueuepairsstuck
               runbook_url: alerts/runbooks.md#mlxqueuepairsstuck
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n6
@@ -226,7 +228,8 @@ tests:
             exp_annotations:
               summary: 'Queue pairs are stuck on mlx5_2 of n7'
               description: '8 of them stay in the error state, so their program may hang without a word.
-                It can cause this itself. See whose they are: `sudo rdma resource show qp state ERR`.'
+                It can cause this itself. See whose they are: `rdma resource show qp link mlx5_2 state
+                ERR`.'
               runbook: alerts/runbooks.md#mlxqueuepairsstuck
               runbook_url: alerts/runbooks.md#mlxqueuepairsstuck
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n7

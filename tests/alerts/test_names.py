@@ -15,14 +15,19 @@ from mlx_exporter.cqe.advice import BY_STATUS
 from mlx_exporter.cqe.events import EVENTS
 from mlx_exporter.cqe.setup import BY_FAILURE
 from mlx_exporter.cqe.terms import OWNERS
+from mlx_exporter.host.cabling import Cabling, Flaw, Survey
 from mlx_exporter.host.checks.catalogue import CHECKS
+from mlx_exporter.host.usage import Job, Stay, Stuck, Usage
+from mlx_exporter.metrics import cables
 from mlx_exporter.metrics.ethtool import EthtoolCollector
+from mlx_exporter.metrics.jobs import JobCollector, QueuePairCollector
 from mlx_exporter.metrics.probes import ProbeCollector
 from mlx_exporter.perftest.result import Reason
 from mlx_exporter.sources.base import Problem
-from tests.alerts.rules import ALERTS, RULES
+from tests.alerts.rules import ALERTS, RULES, each_alert
 from tests.perftest.rig import Rig, probe
 from tests.support.paths import FIXTURES
+from tests.support.surveys import link
 
 ETHTOOL = """rx_prio3_pause_duration tx_prio3_pause_duration tx_pause_storm_error_events
     link_down_events_phy rx_crc_errors_phy rx_pcs_symbol_err_phy""".split()
@@ -42,12 +47,24 @@ VALUES = {
 }
 
 
+def attribution():
+    """What the golden scrape lacks: a pod, a bond's member, and whatever shows only in trouble."""
+    job = Job("slurm", "7002", "research", "train-0")
+    usage = Usage({"mlx5_0": [Stay(job, 0, 1)]}, problems=frozenset({"stalled"}))
+    yield from JobCollector(SimpleNamespace(usage=usage), 1).collect()
+    watch = SimpleNamespace(stuck=[Stuck("mlx5_0", job, 1)], listings={})
+    yield from QueuePairCollector(watch, 1).collect()
+    links = {"mlx5_0": [link(0, member="eth0")]}
+    yield from cables.metrics(Cabling(Survey(1, 1), Flaw("stale", ""), links))
+
+
 @pytest.fixture(scope="module")
 def emitted(tmp_path_factory):
     """The labels of each metric."""
     families = list(text_string_to_metric_families((FIXTURES / "scrape.txt").read_text()))
     poller = SimpleNamespace(readings=[("mlx5_0", "eth0", dict.fromkeys(ETHTOOL, 0))])
     families += EthtoolCollector(poller).collect()
+    families += attribution()
     with pytest.MonkeyPatch.context() as monkeypatch:
         rig = Rig(tmp_path_factory.mktemp("probes"), monkeypatch)
         scheduler = rig.scheduler(probe())
@@ -60,7 +77,7 @@ def emitted(tmp_path_factory):
         labels[sample.name] |= sample.labels.keys()
     # The golden scrape is of one reading, in which nothing has grown.
     labels["mlx_link_over_threshold"] |= {"check", "counter", "device", "netdev", "port"}
-    labels["ALERTS"] |= {"alertname", "alertstate", "owner", "severity"}
+    labels["ALERTS"] |= {"alertname", "alertstate", "device", "owner", "severity"}
     for name in labels.keys() & CENTRAL:
         labels[name].add("origin_host")
     return dict(labels)
@@ -103,3 +120,15 @@ def test_rule_uses_only_real_metrics_labels_and_values(rule, emitted):
             assert matcher.name in emitted.get(selector.name, labels) - {"job"}
             if matcher.name in VALUES:
                 assert set(matcher.value.split("|")) <= VALUES[matcher.name]
+
+
+@each_alert
+def test_templates_query_only_real_metrics_and_labels(alert, emitted):
+    """A query that finds nothing leaves its words out, and nobody notices."""
+    text = " ".join(alert["annotations"].values())
+    names = set(re.findall(r"\bmlx[_:][\w:]+", text))
+    labels = {"runbooks", "grafana"}
+    for name in names:
+        labels |= within_reach({"expr": name}, emitted)
+
+    assert {*re.findall(r'(?:\.Labels\.|[lL]abel "|[{,](?=\w+=))(\w+)', text)} <= labels

@@ -55,6 +55,18 @@ def test_alert_can_be_routed_and_read(alert):
     assert "`" in alert["annotations"]["description"], "it should say what to run"
 
 
+@each_alert
+def test_summary_gives_a_devices_facts_and_filters_them(alert):
+    """YAML cannot share a part of a text, so each alert has a copy."""
+    summary = alert["annotations"]["summary"]
+    untrusted = r"\{\{ [^{}]*(?:\.fact|\.switch_\w+|\.hpc_job|\.pod|\$name)\b([^{}]*)"
+
+    if "labels.device" in summary and alert["alert"] not in {"MlxRailDown", "MlxCounterSaturated"}:
+        assert "mlx:device_fact:info{instance=%q,device=%q" in summary
+    for action in re.finditer(untrusted, " ".join(alert["annotations"].values())):
+        assert ":=" in action[0] or action[1] == r' | reReplaceAll `[^\w .:/-]|//` "-" '
+
+
 def test_inhibitions_name_real_alerts():
     config = yaml.safe_load((ROOT / "deploy" / "alertmanager.yml").read_text())
     patterns = set(re.findall(r"Mlx[\w.*]+", str(config["inhibit_rules"])))

@@ -28,5 +28,7 @@ def test_three_incidents_are_three_pages(
     assert pages(webhook) == sorted(incidents.expected().items())
     paged = [n for n in webhook.notifications if "pager" in n["receiver"]]
     assert {len(notification["alerts"]) for notification in paged} == {1}
+    first = {n["alerts"][0]["labels"]["alertname"]: n["alerts"][0] for n in reversed(paged)}
+    assert first["MlxLinkFlapping"]["annotations"]["summary"].endswith("SN123, job 7002")
     for alert in webhook.firing("fabric-pager"):
         assert alert["annotations"]["dashboard_url"].startswith("http://127.0.0.1:3999/d/mlx-")

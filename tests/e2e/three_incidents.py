@@ -4,6 +4,15 @@ import time
 
 from tests.health.machine import Machine, timeouts
 from tests.support.exporter import append, following
+from tests.support.netlink import Kernel, slurm
+from tests.support.surveys import link, save
+
+# By node. Two of the six hosts on the leaf that fails have no survey.
+_LINKS = {1: {"number": 0, "switch": 11, "switch_port": 17, "serial": "SN123"}} | {
+    node: {"number": 1, "switch": 12, "switch_port": node, "serial": f"SN{node}"}
+    for node in range(4, 8)
+}
+_JOBS = {1: 7002, 4: 7003}
 
 
 class Node(Machine):
@@ -12,7 +21,14 @@ class Node(Machine):
         self.log = folder / "job.log"
         self.log.touch()
         config = {**following(self.log), "hostname": self.name}
-        self.exporter = start_exporter(config, sysfs=self.sysfs)
+        options = {"sysfs": self.sysfs}
+        if number in _LINKS:
+            config |= save(folder / "survey.json", link(**_LINKS[number]))
+        if number in _JOBS:
+            kernel = Kernel(folder / "kernel", ["mlx5_0", "mlx5_1"])
+            kernel.start(100, slurm(_JOBS[number]), "mlx5_0", "mlx5_1")
+            options["program"] = kernel.program
+        self.exporter = start_exporter(config, **options)
         self.instance = self.exporter.address
 
     def time_out(self, peer, device):
@@ -49,8 +65,9 @@ class Incidents:
     def expected(self):
         return {
             "MlxCqePeerDown": f"{self.dead.instance} is down, and its peers' RDMA requests fail",
-            "MlxLinkFlapping": f"The link of mlx5_0 on {self.flapping.instance} is flapping",
-            "MlxRailDown": "Rail mlx5_1 dropped on 6 hosts together",
+            "MlxLinkFlapping": f"The link of mlx5_0 on {self.flapping.instance} is flapping, "
+            "leaf11 port 17, cable SN123, job 7002",
+            "MlxSwitchDown": "Switch leaf12 lost 6 links together, job 7003",
         }
 
 
