@@ -42,6 +42,25 @@ class BondMember(Link):
             yield f"mlx_port_neighbor_info{{{at}, {member}}}", "1x99"
 
 
+class WholeBond(Link):
+    """Without ethtool's statistics. Its other member has no known switch."""
+
+    def series(self):
+        at = f'job="rdma", instance="n{self.host}", device="mlx5_{self.device}"'
+        yield f'mlx_port_state_id{{{at}, port="1"}}', self.values(4, 1, 4)
+        yield f'mlx_netdev_up{{{at}, netdev="eth0"}}', self.values(1, 0, 1)
+        yield f'mlx_port_neighbor_info{{{at}, netdev="eth0", switch_id="{self.switch}"}}', "1x99"
+
+
+class Bounce(Link):
+    """An Ethernet link that is back before the next scrape."""
+
+    def series(self):
+        at = f'job="rdma", instance="n{self.host}", device="mlx5_{self.device}"'
+        yield f'mlx_eth_link_down_events_phy_total{{{at}, netdev="eth0"}}', self.values(0, 1, 1)
+        yield f'mlx_port_neighbor_info{{{at}, port="1", switch_id="{self.switch}"}}', "1x99"
+
+
 class FirstPort(Link):
     """The device's second port stays up, on switch z."""
 
@@ -108,6 +127,13 @@ CASES = {
         20,
     ),
     "a member of each bond": ([BondMember(n, 0, "a", 11) for n in (1, 2, 3)], [switch("a")], 7),
+    "whole bonds": ([WholeBond(n, 0, "a") for n in (1, 2, 3)], [switch("a")], 3),
+    "a bounce on RoCE": ([Bounce(n, 0, "a", 11) for n in (1, 2, 3)], [switch("a")], 7),
+    "a port stays down on each of three switches": (
+        [Link(n, 0, f"s{n % 3}", returns=6 if n > 2 else 99) for n in range(9)],
+        [*(switch(f"s{n}") for n in range(3)), port(0), port(1), port(2)],
+        18,
+    ),
     "one of two ports": ([FirstPort(n, 0, "a") for n in (1, 2, 3)], [switch("a")], 3),
 }
 
