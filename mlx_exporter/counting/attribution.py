@@ -16,6 +16,7 @@ from mlx_exporter.parse.origin import short_name
 from mlx_exporter.worker import Worker
 
 _REFRESH_SECONDS = 10
+_HOT_PLUG_SECONDS = 30
 _READ_SECONDS = 2
 
 
@@ -70,7 +71,7 @@ class ThisHost:
         """Keep up with hot-plug and renames."""
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(_REFRESH_SECONDS):
+                async with asyncio.timeout(_HOT_PLUG_SECONDS):
                     await self._is_wanted.wait()
             names = await self._worker.call(list_devices, self._sysfs)
             if self._is_wanted.is_set() or self.directory.devices != set(names):

@@ -15,6 +15,10 @@ from mlx_exporter.jobs.owners import Owner, Owners, blind_spots, lacks_pod_name
 
 # A device's name and index.
 _Registered = tuple[str, int]
+_Held = list[tuple[str, int, list[netlink.Holder]]]
+
+# A process gets its cgroup before it opens a device, so /proc is spared on so many looks in a row.
+_SPARED_LOOKS = 7
 
 
 @dataclass(slots=True)
@@ -36,12 +40,13 @@ class Census:
         self._parsed_before = self._parsed
         # The kernel forgets who opened a context once that thread has ended.
         self._by_context: dict[tuple[int, int | None], Owner] = {}
+        self._last: tuple[_Held, Count] = [], Count()
+        self._spared_looks = 0
 
     def take(self) -> Count:
         count = Count()
         if not (names := device_names(class_folder(self._sysfs))):
             return count
-        count.problems.update(blind_spots())
         self._parsed_before, self._parsed = self._parsed, {}
         try:
             with closing(netlink.Netlink()) as link:
@@ -51,8 +56,14 @@ class Census:
                 ]
         except OSError:
             count.problems.add("no_netlink")
-        else:
-            self._name(held, count)
+            return count
+        if held == self._last[0] and self._spared_looks and not count.problems:
+            self._spared_looks -= 1
+            return self._last[1]
+        count.problems.update(blind_spots())
+        self._name(held, count)
+        is_steady = (held, count) == self._last and not count.problems
+        self._last, self._spared_looks = (held, count), _SPARED_LOOKS if is_steady else 0
         return count
 
     def _devices(
@@ -91,7 +102,7 @@ class Census:
         self._parsed[reply] = self._parsed_before.get(reply) or netlink.holders(reply)
         return self._parsed[reply]
 
-    def _name(self, held: list[tuple[str, int, list[netlink.Holder]]], count: Count) -> None:
+    def _name(self, held: _Held, count: Count) -> None:
         owners = self._owners.of({thread for *_, own in held for _, thread in own if thread})
         known, self._by_context = self._by_context, {}
         for device, index, holders in held:

@@ -63,27 +63,28 @@ class JobPoller:
         """Blocks."""
         count, now, before = self._census.take(), self._clock.time(), self._usage
         oldest = now - self._config.keep_for
+        # A pod that went by its UID would otherwise linger beside its own name.
+        earlier = ((before.processes.get(pid), job) for pid, job in count.processes.items())
+        renamed = {old for old, job in earlier if lacks_pod_name(old) and job != old}
         stays = {
             device: own
             for device in sorted({*before.stays, *count.jobs})
-            if (own := self._stays(device, count, now))
+            if (own := self._stays(device, count, renamed, now))
         }
+        problems = frozenset(count.problems)
         if sum(map(len, stays.values())) > self._config.max_series:
-            count.problems.add("too_many_jobs")
+            problems |= {"too_many_jobs"}
         seen_at = self._seen_at | dict.fromkeys(count.processes, now)
         self._seen_at = {pid: at for pid, at in seen_at.items() if at > oldest}
         jobs = {**before.processes, **count.processes}
         processes = {pid: jobs[pid] for pid in self._seen_at}
-        self._usage = Usage(stays, processes, frozenset(count.unsure), frozenset(count.problems))
+        self._usage = Usage(stays, processes, frozenset(count.unsure), problems)
         self._polled_at = now
-        for problem in sorted(count.problems - self._told):
+        for problem in sorted(problems - self._told):
             log.warning("jobs may go unnamed: %s", BLIND_SPOTS[problem])
-        self._told |= count.problems
+        self._told |= problems
 
-    def _stays(self, device: str, count: Count, now: float) -> list[Stay]:
-        # A pod that went by its UID would otherwise linger beside its own name.
-        earlier = ((self._usage.processes.get(pid), job) for pid, job in count.processes.items())
-        renamed = {old for old, job in earlier if lacks_pod_name(old) and job != old}
+    def _stays(self, device: str, count: Count, renamed: set[Job | None], now: float) -> list[Stay]:
         stays: dict[Job, Stay] = {
             stay.job: stay._replace(end=stay.end or now)
             for stay in self._usage.stays.get(device, ())

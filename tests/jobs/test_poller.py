@@ -42,6 +42,9 @@ def test_a_process_that_is_moved_into_a_job_follows(kernel, poll):
     kernel.add_process(100, slurm(1))
 
     assert names(poll()) == {"mlx5_0": ["job 1"]}
+    poll()
+    kernel.add_process(100, slurm(2))  # Once all is steady, that takes up to two minutes.
+    assert [len(poll().stays["mlx5_0"]) for _ in range(8)] == [1] * 7 + [2]
 
 
 def test_slurm_in_a_pod_has_both_names(kernel, poll):
