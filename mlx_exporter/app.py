@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import resource
 import signal
 import socket
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from pathlib import Path
 from mlx_exporter import footprint
 from mlx_exporter.clock import Clock
 from mlx_exporter.config.values import ConfigError
+from mlx_exporter.open_files import allow_descriptors
 from mlx_exporter.store.folder import folder_for
 from mlx_exporter.tasks import Tasks
 from mlx_exporter.version import __version__
@@ -20,7 +20,6 @@ from mlx_exporter.worker import Worker
 
 log = logging.getLogger(__name__)
 
-_DESCRIPTORS = 8192
 _READ_SECONDS = 10
 
 
@@ -37,7 +36,7 @@ async def serve(
     if read_settings:
         loop.add_signal_handler(signal.SIGHUP, hangup.set)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
-    _allow_descriptors()
+    allow_descriptors()
 
     tasks = Tasks()
     exporter = Exporter(settings, listener, sysfs, tasks, Clock())
@@ -82,9 +81,3 @@ async def _read(read_settings: Callable[[], Settings]) -> Settings:
         raise ConfigError(f"its files could not be read within {_READ_SECONDS} s") from None
     finally:
         worker.shutdown()
-
-
-def _allow_descriptors() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft < _DESCRIPTORS:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, _DESCRIPTORS), hard))

@@ -28,6 +28,7 @@ from mlx_exporter.metrics.probes import ProbeCollector
 from mlx_exporter.metrics.process import ProcessCollector
 from mlx_exporter.metrics.reloads import Reloads
 from mlx_exporter.metrics.scrape import Collector, Scrape
+from mlx_exporter.perftest.inventory import Offer, offers_of
 from mlx_exporter.perftest.protocol import Credentials
 from mlx_exporter.perftest.saved import SavedResults
 from mlx_exporter.perftest.schedule import Scheduler
@@ -75,6 +76,7 @@ class Exporter:
         self._host = ThisHost(sysfs, clock)
         self._ledger = Ledger(None, self.store, self._host, clock)
         self._judge = Judge(clock, current_boot_id())
+        self._health: Callable[[], Health]  # Set with each configuration.
         self._reader: HostReader | None = None
         self._poller: EthtoolPoller | None = None
         self._survey: SurveyFile | None = None
@@ -117,6 +119,8 @@ class Exporter:
         polled = self._survey, self._jobs, self._queue_pairs
         inputs = Inputs(config, reader, poller, self._ledger, scheduler, *polled)
         judge = partial(self._judge.judge, inputs)
+        self._health = judge
+        self._wire_responder(config, settings.credentials, scheduler)
         self._tasks.start("watching", partial(self._watch, judge))
         collectors: dict[str, Collector] = {
             "logs": LogCollector(self._ledger, self._clock),
@@ -209,13 +213,20 @@ class Exporter:
                 self._tasks.start("queue pairs", watch.run, on_end=watch.close)
 
     def _wire_probes(self, config: Config, credentials: Credentials | None) -> Scheduler:
-        shared = config.busy, credentials
-        if self._has_changed("probes", config.probes, *shared) or not self._scheduler:
+        inputs = config.probes, config.devices, config.busy, credentials
+        if self._has_changed("probes", *inputs) or not self._scheduler:
             self._scheduler = Scheduler(
                 config, self._sysfs, credentials, self._scheduler, self._save_soon
             )
             self._tasks.start("probes", self._scheduler.run, on_end=self._scheduler.close)
-        if self._has_changed("responder", config.responder, config.devices, *shared):
+        return self._scheduler
+
+    def _wire_responder(
+        self, config: Config, credentials: Credentials | None, scheduler: Scheduler
+    ) -> None:
+        if self._has_changed(
+            "responder", config.responder, config.devices, config.busy, credentials
+        ):
             self._tasks.stop("the responder")
             self._responder = None
             if config.responder.enabled and credentials:
@@ -224,11 +235,14 @@ class Exporter:
                 from mlx_exporter.perftest.responder import Responder
                 from mlx_exporter.web.responder import ResponderRoute
 
-                runner = Responder(config, self._sysfs, self._scheduler.turn)
+                runner = Responder(config, self._sysfs, credentials, scheduler.turn, self._offers)
                 gate = Gate(credentials.secret)
                 self._responder = ResponderRoute(gate, runner, self._responses).handle
                 self._tasks.start("the responder", runner.run, on_end=runner.close)
-        return self._scheduler
+
+    async def _offers(self) -> tuple[Offer, ...]:
+        health = await self._scraper.call(self._health)
+        return offers_of(health.snapshot, health.findings)
 
     def _has_changed(self, part: str, *inputs: object) -> bool:
         has_changed, self._inputs[part] = self._inputs.get(part) != inputs, inputs

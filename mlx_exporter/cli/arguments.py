@@ -1,11 +1,47 @@
 """Every command's flags and help."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 
 from mlx_exporter.version import __version__
+
+# The keys of a probe, as flags.
+_PROBE_FLAGS = (
+    ("device", "NAME", "the RDMA device, or a glob; alone, it is tested in loopback"),
+    ("test", "TEST", "write_bw (default), read_bw, send_bw, write_lat, read_lat or send_lat"),
+    ("port", "N", "its port (default: 1)"),
+    ("peer", "HOST:PORT", "another exporter's responder"),
+    ("peer_device", "NAME", "the device at the other end"),
+    ("peer_port", "N", "its port"),
+    ("size", "BYTES", "of a message (default: 65536, or 2 for latency)"),
+    ("queue_pairs", "N", "for bandwidth (default: 4)"),
+    ("duration", "TIME", "for bandwidth (default: 5s)"),
+    ("iterations", "N", "for latency (default: 1000)"),
+    ("gid_type", "v1|v2", "the RoCE version (default: v2)"),
+    ("gid_subnet", "CIDR", "choose the RoCE GID from this subnet"),
+    ("gid_index", "N", "use this GID instead of choosing one"),
+    ("peer_gid_index", "N", "the same, at the other end"),
+    ("cuda_device", "N", "use this GPU's memory"),
+    ("peer_cuda_device", "N", "the same, at the other end"),
+    ("cuda_dmabuf", None, "reach GPU memory through DMA-BUF"),
+    ("bidirectional", None, "send both ways at once"),
+    ("timeout", "TIME", "for a whole run (default: 60s; in a sweep, 25s more than the test)"),
+    ("min_line_rate_ratio", "RATIO", "the limit, except in loopback (default: 0.9)"),
+    ("min_bandwidth_gbps", "GBPS", "a limit in Gb/s"),
+    ("max_latency_us", "US", "a limit on the mean latency"),
+)
+_NOT_OF_A_SWEEP = (
+    "device",
+    "port",
+    "peer",
+    "peer_device",
+    "peer_port",
+    "peer_gid_index",
+    "cuda_device",
+    "peer_cuda_device",
+)
 
 
 def parse(argv: Sequence[str]) -> Namespace:
@@ -24,6 +60,7 @@ def parse(argv: Sequence[str]) -> Namespace:
         ("doctor", "check this host's adapters, ports and drivers", _doctor),
         ("survey", "find each port's switch port and cable, as root", _survey),
         ("probe", "run perftest probes once, now, and give a verdict", _probe),
+        ("sweep", "test the adapters of many hosts in pairs, and name the bad ones", _sweep),
         ("demo", "run the exporter over a simulated host", _demo),
         ("check-config", "validate a configuration file", _check_config),
     ):
@@ -65,10 +102,14 @@ def _add_address(parser: ArgumentParser, default: str) -> None:
     )
 
 
-def _add_host_flags(parser: ArgumentParser) -> None:
+def _add_config_file(parser: ArgumentParser, summary: str) -> None:
     parser.add_argument(
-        "--config.file", dest="config_file", type=Path, metavar="FILE", help="the configuration"
+        "--config.file", dest="config_file", type=Path, metavar="FILE", help=summary
     )
+
+
+def _add_host_flags(parser: ArgumentParser) -> None:
+    _add_config_file(parser, "the configuration")
     parser.add_argument(
         "--path.sysfs",
         dest="sysfs",
@@ -191,37 +232,58 @@ def _probe(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--skip-when-busy", action="store_true", help="spare a host that is at work"
     )
-    parser.add_argument("--secret-file", metavar="FILE", help="the secret shared with peers")
+    parser.add_argument(
+        "--fail-on-skip", action="store_true", help="exit with 1 if a host or its peer was busy"
+    )
+    _add_secret_file(parser)
     own = parser.add_argument_group("a probe of its own, instead of the configured ones")
-    for key, metavar, summary in (
-        ("device", "NAME", "the RDMA device; alone, it is tested in loopback"),
-        ("test", "TEST", "write_bw (default), read_bw, send_bw, write_lat, read_lat or send_lat"),
-        ("port", "N", "its port (default: 1)"),
-        ("peer", "HOST:PORT", "another exporter's responder"),
-        ("peer_device", "NAME", "the device at the other end"),
-        ("peer_port", "N", "its port"),
-        ("size", "BYTES", "of a message (default: 65536, or 2 for latency)"),
-        ("queue_pairs", "N", "for bandwidth (default: 4)"),
-        ("duration", "TIME", "for bandwidth (default: 5s)"),
-        ("iterations", "N", "for latency (default: 1000)"),
-        ("gid_type", "v1|v2", "the RoCE version (default: v2)"),
-        ("gid_subnet", "CIDR", "choose the RoCE GID from this subnet"),
-        ("gid_index", "N", "use this GID instead of choosing one"),
-        ("peer_gid_index", "N", "the same, at the other end"),
-        ("cuda_device", "N", "use this GPU's memory"),
-        ("peer_cuda_device", "N", "the same, at the other end"),
-        ("cuda_dmabuf", None, "reach GPU memory through DMA-BUF"),
-        ("bidirectional", None, "send both ways at once"),
-        ("timeout", "TIME", "for the whole run (default: 60s)"),
-        ("min_line_rate_ratio", "RATIO", "the limit, except in loopback (default: 0.9)"),
-        ("min_bandwidth_gbps", "GBPS", "a limit in Gb/s"),
-        ("max_latency_us", "US", "a limit on the mean latency"),
-    ):
+    _add_probe_flags(own.add_argument)
+
+
+def _sweep(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "Each host's exporter needs responder.allow_sweep. This machine needs only their secret. "
+        "The exit status is 1 unless every adapter is good."
+    )
+    parser.add_argument(
+        "--hosts",
+        action="append",
+        required=True,
+        metavar="LIST",
+        help="such as 'gpu[01-16]' or HOST:PORT,HOST:PORT, with neighbours next to each other",
+    )
+    parser.add_argument(
+        "--devices",
+        action="append",
+        metavar="GLOB",
+        help="such as 'mlx5_[0-7]' or mlx5_0,mlx4_0/2 (default: all)",
+    )
+    _add_config_file(parser, "a configuration, of which only `peers` is used")
+    _add_secret_file(parser)
+    _add_format(parser, "json prints one object, with every adapter and every pair")
+    each = parser.add_argument_group("the test of each pair")
+    _add_probe_flags(each.add_argument, without=_NOT_OF_A_SWEEP)
+    each.add_argument(
+        "--cuda-device",
+        dest="cuda_devices",
+        metavar="N[,N...]",
+        help="use GPU memory: one GPU for all rails, or one for each in the order of their names",
+    )
+
+
+def _add_secret_file(parser: ArgumentParser) -> None:
+    parser.add_argument("--secret-file", metavar="FILE", help="the secret shared with peers")
+
+
+def _add_probe_flags(add: Callable[..., object], without: Sequence[str] = ()) -> None:
+    for key, metavar, summary in _PROBE_FLAGS:
         flag, name = f"--{key.replace('_', '-')}", f"probe_{key}"
+        if key in without:
+            continue
         if metavar:
-            own.add_argument(flag, dest=name, metavar=metavar, help=summary)
+            add(flag, dest=name, metavar=metavar, help=summary)
         else:
-            own.add_argument(flag, dest=name, action="store_const", const=True, help=summary)
+            add(flag, dest=name, action="store_const", const=True, help=summary)
 
 
 def _demo(parser: ArgumentParser) -> None:

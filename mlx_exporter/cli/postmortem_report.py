@@ -7,7 +7,7 @@ from rich.console import Console
 
 from mlx_exporter.cli.inputs import shown
 from mlx_exporter.cli.terminal import printable, prose
-from mlx_exporter.postmortem.hostlists import fold
+from mlx_exporter.hostlists import fold
 from mlx_exporter.postmortem.sighting import Sighting
 from mlx_exporter.postmortem.verdict import Verdict, told, who
 

@@ -1,6 +1,5 @@
 """`mlx-exporter probe`"""
 
-import asyncio
 import json
 import logging
 from argparse import Namespace
@@ -8,11 +7,12 @@ from argparse import Namespace
 from msgspec.structs import replace
 
 from mlx_exporter.cli import probe_report, terminal
-from mlx_exporter.cli.settings import read_config
+from mlx_exporter.cli.interruption import run_interruptibly
+from mlx_exporter.cli.settings import probe_keys, read_config
 from mlx_exporter.config.load import from_flags
 from mlx_exporter.config.probes import Probe
 from mlx_exporter.config.schema import Config
-from mlx_exporter.config.values import ConfigError
+from mlx_exporter.config.values import ConfigError, is_glob
 from mlx_exporter.perftest.protocol import read_credentials
 from mlx_exporter.perftest.report import grade, path
 from mlx_exporter.perftest.result import Result
@@ -26,21 +26,23 @@ def run(args: Namespace) -> int:
     )
     config = _chosen(read_config(args.config_file), args)
     scheduler = Scheduler(config, args.sysfs, read_credentials(config.peers))
-    results = asyncio.run(_run_all(scheduler, config.probes, is_json=args.format == "json"))
+    results: list[tuple[Probe, Result]] = []
+    if interrupted := run_interruptibly(
+        _run_all(scheduler, results, is_json=args.format == "json")
+    ):
+        return interrupted
     if args.format != "json":
         probe_report.show(terminal.console(), results)
-    return int(any(grade(*pair) in ("failed", "slow") for pair in results))
+    accepted = ("ok",) if args.fail_on_skip else ("ok", "skipped")
+    return int(any(grade(*pair) not in accepted for pair in results))
 
 
 def _chosen(config: Config, args: Namespace) -> Config:
-    keys = {
-        key: value
-        for key in Probe.__struct_fields__
-        if (value := getattr(args, f"probe_{key}", None)) is not None
-    }
+    keys = probe_keys(args)
     if keys and (args.names or "device" not in keys):
         raise ConfigError("flags describe a probe of their own: give --device, and no probe's name")
-    probes = [from_flags({"name": keys["device"], **keys}, Probe)] if keys else list(config.probes)
+    name = "matched" if is_glob(device := str(keys.get("device"))) else device
+    probes = [from_flags({"name": name, **keys}, Probe)] if keys else list(config.probes)
     known = [probe.name for probe in probes]
     if unknown := [name for name in args.names if name not in known]:
         raise ConfigError(
@@ -61,10 +63,10 @@ def _chosen(config: Config, args: Namespace) -> Config:
 
 
 async def _run_all(
-    scheduler: Scheduler, probes: tuple[Probe, ...], *, is_json: bool
-) -> list[tuple[Probe, Result]]:
+    scheduler: Scheduler, results: list[tuple[Probe, Result]], *, is_json: bool
+) -> None:
     progress = terminal.console(stderr=True)
-    results = []
+    probes = [status.probe for status in scheduler.statuses]
     for number, probe in enumerate(probes, 1):
         doing = f"[{number}/{len(probes)}] {probe.name}: {probe.test}, {path(probe)}"
         if not progress.is_terminal:
@@ -74,4 +76,3 @@ async def _run_all(
         if is_json:
             print(json.dumps(probe_report.as_json(probe, result)), flush=True)
         results.append((probe, result))
-    return results

@@ -1,5 +1,6 @@
 """What `probe` prints."""
 
+from collections import Counter
 from dataclasses import asdict
 
 import msgspec
@@ -13,7 +14,7 @@ from mlx_exporter.cqe.status import BY_NAME, hex_code
 from mlx_exporter.cqe.terms import OWNERS
 from mlx_exporter.perftest.report import expected, grade, measured, path
 from mlx_exporter.perftest.result import Failure, Measurement, Result, Skip
-from mlx_exporter.perftest.verdict import verdict_on
+from mlx_exporter.perftest.verdict import OVER_LINE_RATE, verdict_on
 
 _STYLES = {"ok": "green", "slow": "yellow", "failed": "bold red", "skipped": "dim"}
 
@@ -25,13 +26,18 @@ def show(output: Console, results: list[tuple[Probe, Result]]) -> None:
         figures = measured(probe, result), expected(probe, result)
         table.add_row(probe.name, probe.test, path(probe), *figures, Text(word, _STYLES[word]))
     output.print(table)
+    names = Counter(probe.name for probe, _ in results)
     for probe, result in results:
-        if checks := verdict_on(probe, result).checks:
+        verdict = verdict_on(probe, result)
+        name = probe.name if names[probe.name] == 1 else f"{probe.name}, {probe.device}"
+        if verdict.is_over_line_rate:
+            output.print(f"\n{name}: {OVER_LINE_RATE}.", style="yellow")
+        if checks := verdict.checks:
             outcome = result.outcome
             why = outcome.explanation if isinstance(outcome, Failure) else "it missed its limit"
-            output.print(f"\n{probe.name}: {why}.", style="bold")
+            output.print(f"\n{name}: {why}.", style="bold")
             rows: list[terminal.Row] = [
-                *(_status_rows(outcome) if isinstance(outcome, Failure) else ()),
+                *(status_rows(outcome) if isinstance(outcome, Failure) else ()),
                 ("This end", str(result.near) if result.near else None),
                 ("Other end", str(result.far) if result.far else None),
                 ("Check next", terminal.items(checks, numbered=True)),
@@ -39,7 +45,7 @@ def show(output: Console, results: list[tuple[Probe, Result]]) -> None:
             output.print(terminal.facts(rows))
 
 
-def _status_rows(failure: Failure) -> list[terminal.Row]:
+def status_rows(failure: Failure) -> list[terminal.Row]:
     if not failure.status:
         return []
     owner = advise(failure.status, failure.vendor_syndrome).owner
@@ -68,6 +74,7 @@ def as_json(probe: Probe, result: Result) -> dict[str, object]:
         "vendor_syndrome": failure and hex_code(failure.vendor_syndrome),
         **asdict(outcome if isinstance(outcome, Measurement) else Measurement()),
         "line_rate_ratio": verdict.line_rate_ratio,
+        "over_line_rate": verdict.is_over_line_rate,
         "within_limits": verdict.is_within_limits,
         "near": msgspec.to_builtins(result.near),
         "far": msgspec.to_builtins(result.far),

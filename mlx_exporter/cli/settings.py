@@ -2,6 +2,7 @@
 
 import logging
 import os
+from argparse import Namespace
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,6 +25,15 @@ def read_file(path: Path, schema: type[S]) -> S:
     from mlx_exporter.config.load import load  # An exporter with no file needs no YAML parser.
 
     return load(path, schema)
+
+
+def probe_keys(args: Namespace) -> dict[str, object]:
+    """The keys of a probe that were given as flags."""
+    return {
+        name.removeprefix("probe_"): value
+        for name, value in vars(args).items()
+        if name.startswith("probe_") and value is not None
+    }
 
 
 def read_host(sysfs: Path, config: Config) -> Snapshot:

@@ -7,7 +7,14 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from mlx_exporter.config.values import Duration, Name, Section, Text
+from mlx_exporter.config.values import (
+    DeviceGlob,
+    Duration,
+    Name,
+    Section,
+    Text,
+    require_plain_ranges,
+)
 
 Test = Literal["write_bw", "read_bw", "send_bw", "write_lat", "read_lat", "send_lat"]
 # The bounds hold for a peer's request too.
@@ -20,7 +27,7 @@ GidType = Literal["v1", "v2"]
 Gpu = Annotated[int, Meta(ge=0, le=63)]
 _TcpPort = Annotated[int, Meta(ge=1024, le=65535)]
 _Ratio = Annotated[float, Meta(ge=0, le=1)]
-_Peer = Annotated[
+PeerAddress = Annotated[
     str,
     Meta(
         pattern=r"^([A-Za-z0-9][\w.-]{0,252}|\[[0-9a-fA-F:]+\])(:\d{1,5})?\Z",
@@ -69,10 +76,10 @@ class Endpoint(Section, frozen=True):
 
 class Probe(Section, frozen=True):
     name: Name
-    device: Name
+    device: DeviceGlob
     test: Test = "write_bw"
     port: PortNumber = 1
-    peer: _Peer | None = None
+    peer: PeerAddress | None = None
     peer_device: Name | None = None
     peer_port: PortNumber | None = None
     size: Size | None = None
@@ -95,6 +102,7 @@ class Probe(Section, frozen=True):
     max_latency_us: Annotated[float, Meta(gt=0)] | None = None
 
     def __post_init__(self) -> None:
+        require_plain_ranges(self.device)
         if self.duration and not self.duration <= MAX_SECONDS:
             raise ValueError(f"a duration above {MAX_SECONDS}s is not allowed; lower it")
         workload = self.workload
@@ -113,7 +121,7 @@ class Probe(Section, frozen=True):
             )
         if self.test == "write_lat" and (self.cuda_device, self.peer_cuda_device) != (None, None):
             raise ValueError("write_lat cannot use GPU memory; use read_lat or send_lat")
-        if self.peer and not 0 < self.peer_address[1] < 65536:
+        if self.peer and not 0 < split_address(self.peer)[1] < 65536:
             raise ValueError(f"peer {self.peer} has no valid port; write HOST:{DEFAULT_PORT}")
         try:
             self.gid_subnet and ipaddress.ip_network(self.gid_subnet, strict=False)
@@ -161,12 +169,12 @@ class Probe(Section, frozen=True):
     def is_loopback(self) -> bool:
         return not self.peer and (self.far.device, self.far.port) == (self.device, self.port)
 
-    @property
-    def peer_address(self) -> tuple[str, int]:
-        host, colon, port = (self.peer or "").rpartition(":")
-        if not colon or port.endswith("]"):
-            host, port = self.peer or "", str(DEFAULT_PORT)
-        return host.strip("[]"), int(port)
+
+def split_address(peer: str) -> tuple[str, int]:
+    host, colon, port = peer.rpartition(":")
+    if not colon or port.endswith("]"):
+        host, port = peer, str(DEFAULT_PORT)
+    return host.strip("[]"), int(port)
 
 
 class Busy(Section, frozen=True):
@@ -199,10 +207,18 @@ class Responder(Section, frozen=True):
     last_port: _TcpPort = 18524
     max_duration: Duration = Duration(30)
     timeout: Duration = Duration(60)
-    max_runs_per_hour: Annotated[int, msgspec.Meta(ge=1, le=3600)] = 60
+    max_runs_per_hour: Annotated[int, msgspec.Meta(ge=1, le=3600)] | None = None
+    allow_sweep: bool = False
     allow_gpu: bool = False
     skip_when_busy: bool = True
 
     def __post_init__(self) -> None:
         if self.first_port > self.last_port:
             raise ValueError("first_port is above last_port; set both")
+        if self.allow_sweep and not self.enabled:
+            raise ValueError("allow_sweep needs the responder; add enabled: true")
+
+    @property
+    def runs_per_hour(self) -> int:
+        """A sweep of eight rails takes 16 runs of a sound host, and never more than 56."""
+        return self.max_runs_per_hour or (300 if self.allow_sweep else 60)

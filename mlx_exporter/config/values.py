@@ -17,6 +17,14 @@ Text = Annotated[
     str, msgspec.Meta(pattern=r"^[^\x00\ud800-\udfff]+\Z", description="some text (quote a number)")
 ]
 
+DeviceGlob = Annotated[
+    str,
+    msgspec.Meta(
+        pattern=r"^[A-Za-z0-9*?\[][\w.*?!\[\]-]{0,62}\Z",
+        description="a device's name, such as mlx5_0, or a glob in quotes, such as 'mlx5_[0-7]'",
+    ),
+]
+
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _TERM = r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h|d) ?"
 
@@ -41,6 +49,19 @@ class Duration(float):
         if not seconds:
             raise ValueError("a duration must be above zero; write one such as 30s")
         return cls(seconds)
+
+
+def is_glob(text: str) -> bool:
+    return any(character in text for character in "*?[")
+
+
+def require_plain_ranges(glob: str) -> None:
+    """`mlx5_[0-11]` reads like twelve devices, and would quietly match two."""
+    if re.search(r"\[[^]]*(\d\d-\d|\d-\d\d)", glob):
+        raise ValueError(
+            f"in the glob {glob!r}, brackets stand for one character; "
+            "for twelve devices, give both mlx5_[0-9] and mlx5_1[01]"
+        )
 
 
 def require_unique(section: str, names: Iterable[str], key: str = "name") -> None:

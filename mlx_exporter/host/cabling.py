@@ -41,10 +41,15 @@ class Neighbor(_Record, frozen=True):
     def switch(self) -> str | None:
         return self.alias or self.description
 
-    def __str__(self) -> str:
+    @property
+    def name(self) -> str:
+        """As people would say it."""
         name = self.switch if self.switch and _UNMANAGED not in self.switch else self.switch_id
         managed = _MANAGED.fullmatch(name)
-        return f"{managed[1] if managed else name} port {self.switch_port}"
+        return managed[1] if managed else name
+
+    def __str__(self) -> str:
+        return f"{self.name} port {self.switch_port}"
 
 
 class Cable(_Record, frozen=True):

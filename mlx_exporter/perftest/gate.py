@@ -4,7 +4,7 @@ import hmac
 import os
 import time
 
-from mlx_exporter.perftest.protocol import sign
+from mlx_exporter.perftest.protocol import prove, sign
 
 _CHALLENGE_SECONDS = 30
 
@@ -37,6 +37,10 @@ class Gate:
             return "the challenge has expired, or has been used"
         self._used[challenge] = made
         return None
+
+    def proof(self, nonce: str, signature: str, answer: bytes) -> str:
+        """For the answer to a request that was admitted."""
+        return prove(self._secret, nonce, signature, answer)
 
     def _age(self) -> int:
         return int(time.monotonic() - self._born)

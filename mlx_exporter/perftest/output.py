@@ -34,6 +34,11 @@ _COMPLAINTS = (
         Reason.NO_USABLE_GID,
         "the two ends' GIDs are unused or of different address families",
     ),
+    (
+        rb"Failed to modify QP \d+ to RTR",
+        Reason.NO_TRAFFIC,
+        "the control connection worked, but the queue pairs could not be connected",
+    ),
     (rb"unrecognized option '--use_cuda", Reason.PERFTEST_ERROR, "perftest was built without CUDA"),
     (rb"unrecognized option", Reason.PERFTEST_ERROR, "perftest is too old for these settings"),
     (rb"Failed to negotiate", Reason.PERFTEST_ERROR, "the two ends disagree on the test's options"),

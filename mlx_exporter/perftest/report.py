@@ -26,8 +26,9 @@ def measured(probe: Probe, result: Result) -> str:
     if not isinstance(outcome, Measurement):
         return str(outcome.reason if isinstance(outcome, Failure) else outcome)
     if outcome.bandwidth_bytes_per_second is not None:
-        ratio = verdict_on(probe, result).line_rate_ratio
-        share = "" if ratio is None or probe.is_loopback else f" ({ratio:.0%} of line rate)"
+        verdict = verdict_on(probe, result)
+        ratio, doubt = verdict.line_rate_ratio, ", which is impossible" * verdict.is_over_line_rate
+        share = "" if ratio is None or probe.is_loopback else f" ({ratio:.0%} of line rate{doubt})"
         return gigabits(outcome.bandwidth_bytes_per_second) + share
     times = (
         ("mean", outcome.latency_mean_seconds),

@@ -1,147 +1,133 @@
-"""Starts one perftest server for a peer that has been admitted."""
+"""Decides whether an admitted request may have a run, and owns the one that is under way."""
 
 import asyncio
-import logging
 import os
-import socket
 import time
 from collections import deque
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Coroutine
 from http import HTTPStatus
 from pathlib import Path
 
+from mlx_exporter.config.probes import Workload
 from mlx_exporter.config.schema import Config
-from mlx_exporter.host.selection import locate
-from mlx_exporter.perftest.busy import require_idle
-from mlx_exporter.perftest.ends import Prepared, prepare
-from mlx_exporter.perftest.output import find_cause
-from mlx_exporter.perftest.protocol import Finish, Notice, Start, Started
-from mlx_exporter.perftest.result import AbandonedError, Failure, Reason, Skip, failed
-from mlx_exporter.perftest.sides import Sides, require_program
-from mlx_exporter.processes import process_group
-from mlx_exporter.worker import Worker
+from mlx_exporter.perftest.duties import Duties, Job, ReadOffers
+from mlx_exporter.perftest.inventory import Inventory
+from mlx_exporter.perftest.protocol import (
+    Connect,
+    Credentials,
+    Describe,
+    Ended,
+    Finish,
+    Notice,
+    Request,
+    Start,
+    Started,
+)
+from mlx_exporter.perftest.result import Failure, Skip
 
-log = logging.getLogger(__name__)
-
-Answer = tuple[HTTPStatus, Started | Notice]
+Answer = tuple[HTTPStatus, Started | Ended | Inventory | Notice]
+_Duty = Callable[[], Coroutine[object, object, None]]
 
 # After its client has ended, a server gets this long to end by itself and say why.
 _LAST_WORDS_SECONDS = 1
-
-
-@dataclass(slots=True)
-class _Job:
-    request: Start
-    address: str
-    run: str = field(default_factory=lambda: os.urandom(16).hex())
-    started: asyncio.Future[Started | Failure | Skip] = field(default_factory=asyncio.Future)
-    is_finished: asyncio.Future[None] = field(default_factory=asyncio.Future)
-    is_over: asyncio.Event = field(default_factory=asyncio.Event)
-    cause: Failure | None = None
+_ENDED_RUNS_KEPT = 64
 
 
 class Responder:
-    """Holds the one run that is under way, and the times of the last hour's."""
-
-    def __init__(self, config: Config, sysfs: Path, turn: asyncio.Lock) -> None:
+    def __init__(
+        self,
+        config: Config,
+        sysfs: Path,
+        credentials: Credentials,
+        turn: asyncio.Lock,
+        read_offers: ReadOffers,
+    ) -> None:
         """`turn` is held by this exporter's own probes while they run."""
-        self._config = config
         self._limits = config.responder
-        self._sysfs = sysfs
         self._turn = turn
-        self._worker = Worker("responder")
-        self._jobs: asyncio.Queue[_Job] = asyncio.Queue()
-        self._latest: _Job | None = None
-        self._run_times: deque[float] = deque(maxlen=self._limits.max_runs_per_hour)
+        self._read_offers = read_offers
+        self._identity = os.urandom(16).hex()
+        self._run_times: deque[float] = deque(maxlen=self._limits.runs_per_hour)
+        self._duties = Duties(config, sysfs, credentials, read_offers, self._count_run)
+        self._jobs: asyncio.Queue[tuple[Job, _Duty]] = asyncio.Queue()
+        self._latest: Job | None = None
+        # An interrupted sweep's request to finish can overtake its request to begin.
+        self._ended: deque[str] = deque(maxlen=_ENDED_RUNS_KEPT)
 
     async def run(self) -> None:
-        """Owns the server, so that it ends with the exporter and not with a request."""
+        """Owns perftest, so that it ends with the exporter and not with a request."""
         while True:
-            job = await self._jobs.get()
-            ending: Failure | Skip = Skip.PEER_BUSY  # If a reload ends it.
+            job, duty = await self._jobs.get()
             try:
-                async with self._turn:
-                    ending = await self._serve(job)
+                async with self._turn, asyncio.TaskGroup() as tasks:
+                    work = tasks.create_task(duty())
+                    await asyncio.wait([work, job.is_finished], return_when="FIRST_COMPLETED")
+                    await asyncio.wait([work], timeout=_LAST_WORDS_SECONDS)
+                    work.cancel()
             finally:
                 job.is_over.set()
-                if not job.started.done():
-                    job.started.set_result(ending)
+                if not job.answer.done():  # It was finished early, or a reload ended it.
+                    job.answer.set_result(Skip.PEER_BUSY)
 
     def close(self) -> None:
-        self._worker.shutdown()
+        self._duties.close()
 
-    async def start(self, request: Start, address: str) -> Answer:
+    async def answer(self, request: Request, address: str) -> Answer:
         """`address` is the one of this host's at which the request arrived."""
-        limits, times = self._limits, self._run_times
-        if not request.workload.is_latency and request.workload.seconds > limits.max_duration:
-            return HTTPStatus.BAD_REQUEST, Notice(f"its max_duration is {limits.max_duration:g}s")
-        if request.endpoint.cuda_device is not None and not limits.allow_gpu:
-            return HTTPStatus.BAD_REQUEST, Notice("its allow_gpu is off")
+        if isinstance(request, Finish):
+            return await self._finish(request.run)
+        is_of_sweep = not isinstance(request, Start) or request.run
+        if is_of_sweep and not self._limits.allow_sweep:
+            return HTTPStatus.FORBIDDEN, Notice("its responder.allow_sweep is off")
+        if excess := self._excess(request.workload, uses_gpu=request.uses_gpu):
+            return HTTPStatus.BAD_REQUEST, Notice(excess)
+        if isinstance(request, Describe):
+            offers = await self._read_offers()
+            return HTTPStatus.OK, Inventory(self._identity, offers, self._is_rate_limited)
+        return await self._begin(request, address)
+
+    def _excess(self, workload: Workload, *, uses_gpu: bool) -> str | None:
+        limits = self._limits
+        if not workload.is_latency and workload.seconds > limits.max_duration:
+            return f"its max_duration is {limits.max_duration:g}s"
+        if not workload.is_latency and workload.seconds >= limits.timeout:
+            return f"its timeout is {limits.timeout:g}s, which is too short for the test"
+        return "its allow_gpu is off" if uses_gpu and not limits.allow_gpu else None
+
+    @property
+    def _is_rate_limited(self) -> bool:
+        times = self._run_times
+        return len(times) == times.maxlen and time.monotonic() - times[0] < 3600
+
+    def _count_run(self) -> None:
+        self._run_times.append(time.monotonic())
+
+    async def _begin(self, request: Start | Connect, address: str) -> Answer:
+        if request.run in self._ended:
+            return HTTPStatus.CONFLICT, Notice("the run is over")
         if self._turn.locked() or (self._latest and not self._latest.is_over.is_set()):
             return HTTPStatus.CONFLICT, Notice("busy: a test is running")
-        if len(times) == times.maxlen and time.monotonic() - times[0] < 3600:
+        if self._is_rate_limited:
             return HTTPStatus.TOO_MANY_REQUESTS, Notice("busy: max_runs_per_hour is reached")
-        self._latest = job = _Job(request, address)
-        self._jobs.put_nowait(job)
-        outcome = await asyncio.shield(job.started)
+        self._latest = job = Job(request.run or os.urandom(16).hex())
+        self._jobs.put_nowait((job, lambda: self._duties.do(job, request, address)))
+        outcome = await asyncio.shield(job.answer)
+        if not isinstance(outcome, Started):
+            await job.is_over.wait()  # Or the asker's next request would find this one running.
         if isinstance(outcome, Skip):
             return HTTPStatus.CONFLICT, Notice(f"busy: {outcome}")
         if isinstance(outcome, Failure):
             return HTTPStatus.UNPROCESSABLE_ENTITY, _notice(outcome)
         return HTTPStatus.OK, outcome
 
-    async def finish(self, request: Finish) -> Answer:
-        if not (job := self._latest) or job.run != request.run:
+    async def _finish(self, run: str) -> Answer:
+        self._ended.append(run)
+        if not (job := self._latest) or job.run != run:
             return HTTPStatus.NOT_FOUND, Notice("there is no such run")
         if not job.is_finished.done():
             job.is_finished.set_result(None)
         await job.is_over.wait()
         return HTTPStatus.OK, _notice(job.cause) if job.cause else Notice("finished")
-
-    async def _serve(self, job: _Job) -> Failure | Skip:
-        """Returns what to answer if the server never got as far as listening."""
-        workload = job.request.workload
-        try:
-            async with asyncio.timeout(self._limits.timeout):
-                program = await require_program(workload, self._worker)
-                end = await self._worker.call(self._prepare, job.request)
-                port = self._free_port()
-                self._run_times.append(time.monotonic())
-                async with process_group() as group:
-                    sides = Sides(program, workload, group, self._worker)
-                    server = await sides.start_server(end, job.address, port)
-                    log.info("responder: serving %s on %s", workload.test, end.end.device)
-                    job.started.set_result(Started(job.run, port, end.end))
-                    await asyncio.wait(
-                        [server.ended, job.is_finished], return_when="FIRST_COMPLETED"
-                    )
-                    await asyncio.wait([server.ended], timeout=_LAST_WORDS_SECONDS)
-                    job.cause = find_cause(server.transcript)
-        except AbandonedError as ending:
-            return ending.outcome
-        except TimeoutError:
-            job.cause = Failure(Reason.TIMEOUT, "the responder's timeout ended the run")
-        except OSError as error:
-            return Failure(Reason.PERFTEST_ERROR, f"cannot start a process: {error.strerror}")
-        return Failure(Reason.TIMEOUT, "perftest's server did not start in time")
-
-    def _prepare(self, request: Start) -> Prepared:
-        name = request.endpoint.device
-        if not locate(self._sysfs, name, self._config.devices).is_selected:
-            raise failed(Reason.REFUSED_BY_PEER, f"the device {name} is excluded")
-        end = prepare(self._sysfs, request.endpoint, towards=request.towards)
-        if self._limits.skip_when_busy:
-            require_idle(self._sysfs, [end.end], self._config.busy)
-        return end
-
-    def _free_port(self) -> int:
-        for port in range(self._limits.first_port, self._limits.last_port + 1):
-            with suppress(OSError), socket.socket() as trial:
-                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                trial.bind(("", port))  # Never listens. Old servers take every address.
-                return port
-        raise failed(Reason.PERFTEST_ERROR, "every port of the responder's range is taken")
 
 
 def _notice(failure: Failure) -> Notice:

@@ -11,7 +11,6 @@ from mlx_exporter.perftest.command import LOOPBACK
 from mlx_exporter.perftest.ends import Prepared, prepare
 from mlx_exporter.perftest.output import find_cause, judge
 from mlx_exporter.perftest.peer import Peer
-from mlx_exporter.perftest.protocol import Credentials
 from mlx_exporter.perftest.result import (
     AbandonedError,
     End,
@@ -26,25 +25,27 @@ from mlx_exporter.worker import Worker
 
 # Once one side has ended, the other either follows or hangs for ever.
 _FOLLOW_SECONDS = 3
+# For freeing the peer of a run that is interrupted.
+_PARTING_SECONDS = 4
 
 
 class Run:
     def __init__(
-        self, probe: Probe, sysfs: Path, worker: Worker, busy: Busy, credentials: Credentials | None
+        self, probe: Probe, sysfs: Path, worker: Worker, busy: Busy, peer: Peer | None
     ) -> None:
         """Blocking calls go to `worker`."""
         self._probe = probe
         self._sysfs = sysfs
         self._worker = worker
         self._busy = busy
-        self._peer = Peer(probe, credentials) if probe.peer and credentials else None
+        self._peer = peer
         self._near: End | None = None
         self._far: End | None = None
         self._client: Child | None = None
         self._server: Child | None = None
 
     async def result(self) -> Result:
-        """No process is left here when this returns or is cancelled."""
+        """No process is left, here or on the peer, when this returns or is cancelled."""
         outcome: Outcome
         try:
             outcome = await self._attempt()
@@ -52,6 +53,11 @@ class Run:
             outcome = ending.outcome
         except OSError as error:
             outcome = Failure(Reason.PERFTEST_ERROR, f"cannot start a process: {error.strerror}")
+        except asyncio.CancelledError:
+            if self._peer:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._peer.finish(), _PARTING_SECONDS)
+            raise
         cause = await self._peer.finish() if self._peer else None
         if cause and isinstance(outcome, Failure) and not find_cause(_transcript(self._client)):
             outcome = cause

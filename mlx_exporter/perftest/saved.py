@@ -32,7 +32,7 @@ class SavedResults:
     def restored(self, status: ProbeStatus) -> ProbeStatus:
         """`attempted_at` stays the start, or a host that was off would have stale probes."""
         try:
-            old = msgspec.json.decode(self._saved[status.probe.name], type=_Packed)
+            old = msgspec.json.decode(self._saved[status.key], type=_Packed)
         except (KeyError, ValueError, msgspec.DecodeError):
             return status
         is_known = not old.failure or old.failure.status in (None, *BY_NAME)
@@ -48,7 +48,7 @@ class SavedResults:
         )
 
     def collect(self, statuses: Iterable[ProbeStatus], changes: Changes) -> None:
-        packed = {s.probe.name: _packed(s) for s in statuses if s.result or s.skipped}
+        packed = {s.key: _packed(s) for s in statuses if s.result or s.skipped}
         changes.add_difference("probes", self._saved, packed)
         self._saved = packed
 

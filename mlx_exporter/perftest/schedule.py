@@ -10,15 +10,18 @@ from pathlib import Path
 
 from mlx_exporter.config.probes import Probe
 from mlx_exporter.config.schema import Config
+from mlx_exporter.perftest.matching import matches
 from mlx_exporter.perftest.program import find_program, program_name
 from mlx_exporter.perftest.protocol import Credentials
 from mlx_exporter.perftest.result import AbandonedError, Failure, Reason, Result, Skip
 from mlx_exporter.perftest.turn import host_turn
+from mlx_exporter.perftest.workers import Workers
 from mlx_exporter.worker import Worker
 
 log = logging.getLogger(__name__)
 
 _FIRST_RUN_WITHIN_SECONDS = 300
+_MATCH_SECONDS = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +37,12 @@ class ProbeStatus:
     # Why and when the last attempt was skipped, if it was.
     skipped: tuple[Skip, float] | None = None
     counts: Mapping[Reason | Skip, int] = field(default_factory=dict)
+    # Its entry has a glob, so other probes share its name.
+    is_matched: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"{self.probe.name}/{self.probe.device}" if self.is_matched else self.probe.name
 
 
 def first_delay_seconds(probe: Probe) -> float:
@@ -55,17 +64,13 @@ class Scheduler:
     ) -> None:
         """`earlier` is the one before a reload. Probes that are unchanged keep its results."""
         self.turn: asyncio.Lock = earlier.turn if earlier else asyncio.Lock()
-        kept = {status.probe: status for status in earlier.statuses} if earlier else {}
-        self._busy = config.busy
+        self._config = config
         self._sysfs = sysfs
         self._credentials = credentials
         self._on_attempt = on_attempt
-        self._statuses = {
-            probe.name: kept.get(probe) or ProbeStatus(probe, time.time())
-            for probe in config.probes
-        }
-        # One each, so that a device that hangs in sysfs fails only its own probes.
-        self._workers = {probe.name: Worker(f"probe-{probe.name}") for probe in config.probes}
+        self._statuses: dict[Probe, ProbeStatus] = {}
+        self._match_devices(earlier._statuses if earlier else {})
+        self._workers = Workers("probe")
         self._finder = Worker("probe-path")
 
     @property
@@ -75,36 +80,53 @@ class Scheduler:
 
     def restore(self, restored: Callable[[ProbeStatus], ProbeStatus]) -> None:
         """On a slow disk the saved results come late, and a newer one stands."""
-        for name, status in self._statuses.items():
+        for probe, status in self._statuses.items():
             if not status.result:
-                self._statuses[name] = restored(status)
+                self._statuses[probe] = restored(status)
 
     async def run(self) -> None:
         """Run every probe at its interval, until cancelled."""
-        await self._look_for_programs()
+        repeating: dict[Probe, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as tasks:
-            for status in self.statuses:
-                tasks.create_task(self._repeat(status.probe))
-            await asyncio.Event().wait()
+            while self._statuses:
+                await self._look_for_programs()
+                for probe in self._statuses.keys() - repeating:
+                    repeating[probe] = tasks.create_task(self._repeat(probe))
+                await asyncio.sleep(_MATCH_SECONDS)
+                async with self.turn:
+                    self._match_devices(self._statuses)
+                    for probe in repeating.keys() - self._statuses:
+                        repeating.pop(probe).cancel()
 
     def close(self) -> None:
-        for worker in self._finder, *self._workers.values():
-            worker.shutdown()
+        self._finder.shutdown()
+        self._workers.close()
 
     async def run_once(self, probe: Probe) -> Result:
         """Run one of this scheduler's probes as soon as no other runs, and record the result."""
         # Imported late: most hosts run no probe, and need not hold its code.
+        from mlx_exporter.perftest.peer import Peer
         from mlx_exporter.perftest.run import Run
 
-        run = Run(probe, self._sysfs, self._workers[probe.name], self._busy, self._credentials)
+        peer = Peer(probe, self._credentials) if probe.peer and self._credentials else None
         try:
             async with self.turn, host_turn(self._sysfs, probe.timeout):
                 await self._look_for_programs()
-                result = await run.result()
+                worker = self._workers.for_run_on((probe.device, probe.far.device))
+                result = await Run(probe, self._sysfs, worker, self._config.busy, peer).result()
         except AbandonedError as ending:
             result = Result(ending.outcome)
         self._record(probe, result)
         return result
+
+    def _match_devices(self, kept: Mapping[Probe, ProbeStatus]) -> None:
+        """A device that has vanished keeps its probe, which then says so."""
+        known = {status.probe.device for status in self.statuses if status.is_matched}
+        self._statuses = {
+            probe: kept.get(probe) or ProbeStatus(probe, time.time(), is_matched=probe != entry)
+            for entry in self._config.probes
+            for probe in matches(entry, self._sysfs, self._config.devices, known)
+        }
 
     async def _repeat(self, probe: Probe) -> None:
         await asyncio.sleep(first_delay_seconds(probe))
@@ -122,12 +144,12 @@ class Scheduler:
 
     async def _look_for_programs(self) -> None:
         """Report in one line the programs that have gone missing."""
-        missing = set()
-        for name, status in self._statuses.items():
-            is_installed = bool(await self._finder.call(find_program, status.probe.test))
-            if not is_installed and status.installed is not False:
-                missing.add(program_name(status.probe.test))
-            self._statuses[name] = replace(self._statuses[name], installed=is_installed)
+        tests, missing = {probe.test for probe in self._config.probes}, set()
+        found = {test: bool(await self._finder.call(find_program, test)) for test in tests}
+        for probe, status in self._statuses.items():
+            if not found[probe.test] and status.installed is not False:
+                missing.add(program_name(probe.test))
+            self._statuses[probe] = replace(status, installed=found[probe.test])
         if missing:
             log.warning(
                 "probes cannot run without %s on PATH; install the perftest package",
@@ -135,7 +157,7 @@ class Scheduler:
             )
 
     def _record(self, probe: Probe, result: Result) -> None:
-        before, outcome, now = self._statuses[probe.name], result.outcome, time.time()
+        before, outcome, now = self._statuses[probe], result.outcome, time.time()
         status = replace(before, attempted_at=now)
         if isinstance(outcome, Skip):
             status = replace(status, skipped=(outcome, now))
@@ -147,12 +169,12 @@ class Scheduler:
             status = replace(status, counts={**before.counts, key: before.counts.get(key, 0) + 1})
         else:
             status = replace(status, succeeded_at=now)
-        self._statuses[probe.name] = status
+        self._statuses[probe] = status
         self._on_attempt()
 
 
 def _log_change(before: ProbeStatus, result: Result) -> None:
-    name, outcome = before.probe.name, result.outcome
+    name, outcome = before.key, result.outcome
     earlier = before.result.outcome if before.result else None
     if not isinstance(outcome, Failure):
         if isinstance(earlier, Failure):

@@ -35,6 +35,13 @@ _SLOW = (
     "Look for a slow link or PCIe slot on both ends: `mlx-exporter doctor`.",
     "Look for other traffic, congestion or a small MTU on the path.",
 )
+# Beyond the error of perftest's clock.
+_IMPOSSIBLE_RATIO = 1.02
+
+OVER_LINE_RATE = (
+    "it measured more than the link can carry, so the traffic may not have crossed it. "
+    "See that the ends are different ports, and that both run the same perftest"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +51,7 @@ class Verdict:
     # None without a measurement.
     is_within_limits: bool | None = None
     checks: tuple[str, ...] = ()
+    is_over_line_rate: bool = False
 
 
 def verdict_on(probe: Probe, result: Result) -> Verdict:
@@ -67,4 +75,5 @@ def verdict_on(probe: Probe, result: Result) -> Verdict:
     minimum = max(line_rate * share, (probe.min_bandwidth_gbps or 0) * BYTES_PER_GIGABIT)
     is_within = bandwidth >= minimum
     ratio = bandwidth / line_rate if line_rate else None
-    return Verdict(ratio, minimum or None, is_within, () if is_within else _SLOW)
+    is_over = not probe.is_loopback and (ratio or 0) > _IMPOSSIBLE_RATIO
+    return Verdict(ratio, minimum or None, is_within, () if is_within else _SLOW, is_over)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from mlx_exporter.postmortem.hostlists import HOST_LIST, RANGES, numbers, unfold
+from mlx_exporter.hostlists import HOST_LIST, RANGES, numbers, unfold
 from mlx_exporter.postmortem.sighting import Kind
 
 # Fields of a `Sighting`.

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from mlx_exporter.hostlists import is_name
 from mlx_exporter.postmortem import steps
-from mlx_exporter.postmortem.hostlists import is_name
 from mlx_exporter.postmortem.paths import Paths
 from mlx_exporter.postmortem.scope import Case
 from mlx_exporter.postmortem.sighting import Sighting

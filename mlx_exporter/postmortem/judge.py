@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
+from mlx_exporter.hostlists import fold, is_name
 from mlx_exporter.postmortem import job_evidence, own_evidence, port_evidence
 from mlx_exporter.postmortem.attempts import other_attempts
 from mlx_exporter.postmortem.gather import MAX_SIGHTINGS, Gathering
-from mlx_exporter.postmortem.hostlists import fold, is_name
 from mlx_exporter.postmortem.names import HostsEntry, Names
 from mlx_exporter.postmortem.paths import Paths
 from mlx_exporter.postmortem.scope import LONG_BEFORE, Case, case_of

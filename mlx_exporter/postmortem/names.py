@@ -8,9 +8,9 @@ from typing import Generic, TypeVar
 
 from msgspec.structs import replace
 
+from mlx_exporter.hostlists import as_address, is_name
 from mlx_exporter.parse.origin import short_name
 from mlx_exporter.postmortem import file_names
-from mlx_exporter.postmortem.hostlists import as_address, is_name
 from mlx_exporter.postmortem.sighting import Sighting
 
 K = TypeVar("K", bound=Hashable)

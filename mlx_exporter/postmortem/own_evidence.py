@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from mlx_exporter.postmortem.hostlists import fold
+from mlx_exporter.hostlists import fold
 from mlx_exporter.postmortem.paths import Paths
 from mlx_exporter.postmortem.scope import Case
 from mlx_exporter.postmortem.sighting import Sighting

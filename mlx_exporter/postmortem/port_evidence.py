@@ -1,6 +1,6 @@
 """The rule about ports that went down, which often do so beside a failure and not as its cause."""
 
-from mlx_exporter.postmortem.hostlists import fold, is_name
+from mlx_exporter.hostlists import fold, is_name
 from mlx_exporter.postmortem.own_evidence import MAX_CULPRITS, is_rdma, own_fault
 from mlx_exporter.postmortem.paths import Paths
 from mlx_exporter.postmortem.scope import Case

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from mlx_exporter.postmortem.hostlists import fold, is_name
+from mlx_exporter.hostlists import fold, is_name
 from mlx_exporter.postmortem.sighting import Sighting
 
 NAME_THE_ADDRESSES = "Name the addresses with `--hosts FILE`, in the form of /etc/hosts."

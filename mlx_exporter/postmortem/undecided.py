@@ -2,8 +2,8 @@
 
 from collections import Counter
 
+from mlx_exporter.hostlists import fold, is_name
 from mlx_exporter.postmortem import steps
-from mlx_exporter.postmortem.hostlists import fold, is_name
 from mlx_exporter.postmortem.paths import Paths
 from mlx_exporter.postmortem.scope import Case
 from mlx_exporter.postmortem.sighting import HARDWARE, Sighting

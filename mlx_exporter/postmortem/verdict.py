@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from mlx_exporter.cqe.status import BY_NAME
-from mlx_exporter.postmortem.hostlists import as_address, fold, is_name
+from mlx_exporter.hostlists import as_address, fold, is_name
 from mlx_exporter.postmortem.sighting import Sighting
 
 Word = Literal["host", "shared", "application", "unsure", "none"]

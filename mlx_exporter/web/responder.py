@@ -8,16 +8,17 @@ import msgspec
 from mlx_exporter.perftest.gate import Gate
 from mlx_exporter.perftest.protocol import (
     CHALLENGE_HEADER,
+    NONCE_HEADER,
+    PROOF_HEADER,
     SIGNATURE_HEADER,
     Challenge,
-    Finish,
     Notice,
-    Start,
 )
+from mlx_exporter.perftest.protocol import Request as Asked
 from mlx_exporter.perftest.responder import Answer, Responder
 from mlx_exporter.web.server import Request, Response
 
-_decode = msgspec.json.Decoder(Start | Finish).decode
+_decode = msgspec.json.Decoder(Asked).decode
 
 
 class ResponderRoute:
@@ -28,24 +29,26 @@ class ResponderRoute:
 
     async def handle(self, request: Request) -> Response:
         answer: msgspec.Struct
-        if request.method == "POST":
-            status, answer = await self._answer(request)
-            self._statuses[status] += 1
-        else:
-            status, answer = HTTPStatus.OK, Challenge(self._gate.challenge())
         headers = {"Cache-Control": "no-store"}
-        return Response(status, msgspec.json.encode(answer), "application/json", headers)
+        challenge, signature, nonce = (
+            request.headers.get(h, "") for h in (CHALLENGE_HEADER, SIGNATURE_HEADER, NONCE_HEADER)
+        )
+        if request.method != "POST":
+            body = msgspec.json.encode(Challenge(self._gate.challenge()))
+            return Response(HTTPStatus.OK, body, "application/json", headers)
+        if refusal := self._gate.refusal(challenge, signature, request.body):
+            status, answer = HTTPStatus.UNAUTHORIZED, Notice(refusal)
+        else:
+            status, answer = await self._answer(request)
+        self._statuses[status] += 1
+        body = msgspec.json.encode(answer)
+        if not refusal:
+            headers[PROOF_HEADER] = self._gate.proof(nonce, signature, body)
+        return Response(status, body, "application/json", headers)
 
     async def _answer(self, request: Request) -> Answer:
-        challenge, signature = (
-            request.headers.get(h, "") for h in (CHALLENGE_HEADER, SIGNATURE_HEADER)
-        )
-        if refusal := self._gate.refusal(challenge, signature, request.body):
-            return HTTPStatus.UNAUTHORIZED, Notice(refusal)
         try:
             asked = _decode(request.body)
         except (ValueError, RecursionError) as error:
             return HTTPStatus.BAD_REQUEST, Notice(ascii(str(error))[1:-1][:300])
-        if isinstance(asked, Finish):
-            return await self._responder.finish(asked)
-        return await self._responder.start(asked, request.local_address)
+        return await self._responder.answer(asked, request.local_address)

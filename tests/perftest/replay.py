@@ -24,6 +24,7 @@ def main(folder, arguments):
     with (folder / "calls.jsonl").open("a") as calls:
         calls.write(json.dumps({"role": role, "pids": pids, "arguments": arguments}) + "\n")
 
+    time.sleep(act.get("delay", 0))
     address = ("127.0.0.1", int(arguments[arguments.index("-p") + 1]))
     if role == "client":
         socket.create_connection(address).close()

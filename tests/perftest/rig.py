@@ -24,9 +24,26 @@ def probe(name="rail0", device="mlx5_0", *, interval=3600, timeout=60, **options
     return Probe(name, device, interval=Duration(interval), timeout=Duration(timeout), **options)
 
 
-class Rig:
+class Calls:
+    """What a stand-in for perftest has noted in `folder`."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    @property
+    def calls(self):
+        path = self.folder / "calls.jsonl"
+        lines = path.read_text().split("\n")[:-1] if path.exists() else []
+        return [json.loads(line) for line in lines]
+
+    @property
+    def survivors(self):
+        return [pid for call in self.calls for pid in call["pids"] if _is_alive(pid)]
+
+
+class Rig(Calls):
     def __init__(self, folder, monkeypatch):
-        self._folder = folder
+        super().__init__(folder)
         self.sysfs = folder / "sys"
         self.program = folder / "ib_write_bw"
         for name in ("mlx5_0", "mlx5_1"):
@@ -40,22 +57,12 @@ class Rig:
     def play(self, capture=GOOD_RUN, version="6.06", **roles):
         """Install the stand-in. `client` and `server` say how each side behaves."""
         plan = {"capture": str(CAPTURES / capture), "version": version, **roles}
-        (self._folder / "plan.json").write_text(json.dumps(plan))
+        (self.folder / "plan.json").write_text(json.dumps(plan))
         replay = Path(__file__).with_name("replay.py")
-        command = shlex.join([sys.executable, "-S", str(replay), str(self._folder)])
+        command = shlex.join([sys.executable, "-S", str(replay), str(self.folder)])
         self.program.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
         self.program.chmod(0o755)
-        shutil.copy(self.program, self._folder / "ib_write_lat")
-
-    @property
-    def calls(self):
-        path = self._folder / "calls.jsonl"
-        lines = path.read_text().split("\n")[:-1] if path.exists() else []
-        return [json.loads(line) for line in lines]
-
-    @property
-    def survivors(self):
-        return [pid for call in self.calls for pid in call["pids"] if _is_alive(pid)]
+        shutil.copy(self.program, self.folder / "ib_write_lat")
 
 
 def _is_alive(pid):

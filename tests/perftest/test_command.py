@@ -1,5 +1,6 @@
 import pytest
 
+from mlx_exporter.config.probes import split_address
 from mlx_exporter.config.values import Duration
 from mlx_exporter.perftest.command import client_arguments, server_arguments
 from tests.perftest.rig import probe
@@ -43,7 +44,7 @@ def test_each_end_has_its_own_port_and_gpu():
     [("node18", ("node18", 19683)), ("node18:9", ("node18", 9)), ("[::1]", ("::1", 19683))],
 )
 def test_a_peers_address(peer, address):
-    assert probe(peer=peer).peer_address == address
+    assert split_address(peer) == address
 
 
 @pytest.mark.parametrize(

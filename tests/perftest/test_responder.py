@@ -2,7 +2,9 @@
 
 import json
 import select
+import signal
 import socket
+import subprocess
 import time
 from contextlib import closing
 from http.client import HTTPConnection
@@ -10,17 +12,11 @@ from http.client import HTTPConnection
 import pytest
 
 from mlx_exporter.perftest.gate import Gate
-from mlx_exporter.perftest.protocol import CHALLENGE_HEADER, PATH, SIGNATURE_HEADER, sign
+from mlx_exporter.perftest.protocol import PATH, sign
+from tests.perftest.asking import SECRET, START, post, signed
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.tools import run
 from tests.support.waiting import wait_for
-
-SECRET = b"a secret of good length"
-START = {
-    "type": "start",
-    "workload": {"test": "write_bw", "size": 8},
-    "endpoint": {"device": "mlx5_1"},
-}
 
 
 @pytest.fixture
@@ -43,27 +39,18 @@ def start_responder(rig, secret_file, start_exporter):
     return start
 
 
-def signed(exporter, request, secret=SECRET):
-    body = request if isinstance(request, bytes) else json.dumps(request).encode()
-    challenge = json.loads(exporter.get(PATH).body)["challenge"]
-    return body, {CHALLENGE_HEADER: challenge, SIGNATURE_HEADER: sign(secret, challenge, body)}
-
-
-def post(exporter, body, headers):
-    with closing(HTTPConnection(exporter.address, timeout=60)) as connection:
-        connection.request("POST", PATH, body, headers)
-        response = connection.getresponse()
-        return response.status, response.read().decode()
-
-
 def changed(part, **keys):
     return {**START, part: START[part] | keys}
 
 
-def probe_of(rig, address, secret_file, status):
+def probe_command(rig, address, secret_file):
     flags = "--device=mlx5_0", "--peer-device=mlx5_1", "--min-line-rate-ratio=0", "--format=json"
     command = MLX_EXPORTER, "probe", "--path.sysfs", rig.sysfs, "--secret-file", secret_file
-    return json.loads(run(*command, *flags, "--peer", address, status=status).stdout)
+    return [*command, *flags, "--peer", address]
+
+
+def probe_of(rig, address, secret_file, status):
+    return json.loads(run(*probe_command(rig, address, secret_file), status=status).stdout)
 
 
 def test_a_peer_is_served_at_the_address_it_reached_and_within_the_port_range(
@@ -119,6 +106,7 @@ def test_one_run_at_a_time_no_replay_and_a_rate_limit(rig, start_responder, secr
 
     assert post(exporter, *signed(exporter, START))[0] == 409
     assert probe_of(rig, exporter.address, secret_file, 0)["reason"] == "peer_busy"
+    run(*probe_command(rig, exporter.address, secret_file), "--fail-on-skip", status=1)
     finish = {"type": "finish", "run": json.loads(text)["run"]}
     assert (post(exporter, *signed(exporter, finish))[0], rig.survivors) == (200, [])
     assert post(exporter, *request)[0] == 401
@@ -143,6 +131,21 @@ def test_a_server_whose_client_never_comes_does_not_stay(rig, start_responder, e
     if ending != "deadline":
         getattr(exporter, ending)()
 
+    wait_for(lambda: not rig.survivors, "the server to end")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("moment", ["server", "client"])
+def test_an_interrupted_probe_frees_its_peer(rig, start_responder, secret_file, number, moment):
+    exporter = start_responder(timeout="1h")
+    delay = 1 if moment == "server" else 0  # The signal comes before the responder's answer.
+    rig.play(client={"hang": True}, server={"hang": True, "delay": delay})
+
+    with subprocess.Popen(probe_command(rig, exporter.address, secret_file)) as process:
+        wait_for(lambda: moment in [call["role"] for call in rig.calls])
+        process.send_signal(number)
+
+    assert process.returncode == 128 + number
     wait_for(lambda: not rig.survivors, "the server to end")
 
 

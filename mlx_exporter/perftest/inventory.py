@@ -1,0 +1,54 @@
+"""What a host tells a sweep of its ports."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated
+
+import msgspec
+
+from mlx_exporter.host.cabling import Link
+from mlx_exporter.host.checks.finding import Finding
+from mlx_exporter.host.snapshot import PORT_ACTIVE, Snapshot
+from mlx_exporter.perftest.result import End, Failure, Reason
+
+
+class Offer(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One port, as the host's judge sees it."""
+
+    end: End
+    # Why no test of it can pass, if the host knows that itself.
+    fault: Failure | None = None
+    links: tuple[Link, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+
+class Inventory(msgspec.Struct, frozen=True):
+    # Tells two names for one exporter from two exporters.
+    exporter: str
+    offers: Annotated[tuple[Offer, ...], msgspec.Meta(max_length=1024)]
+    is_rate_limited: bool = False
+
+
+def offers_of(snapshot: Snapshot, findings: Sequence[Finding]) -> tuple[Offer, ...]:
+    return tuple(
+        Offer(
+            end,
+            fault,
+            tuple(
+                msgspec.structs.replace(link, signal=None, silence=None)
+                for link in snapshot.cabling.links.get(end.device, ())
+                if link.port == end.port
+            ),
+            tuple(f for f in findings if f.device == end.device and f.severity != "info"),
+        )
+        for end, fault in _ends(snapshot)
+    )
+
+
+def _ends(snapshot: Snapshot) -> Iterator[tuple[End, Failure | None]]:
+    for device, port in snapshot.ports():
+        rate = port.data_bytes_per_second or None
+        end = End(device.name, port.number, netdev=port.facts.netdev, data_bytes_per_second=rate)
+        down = Failure(Reason.PORT_DOWN, "its port is not active")
+        yield end, None if port.state in (PORT_ACTIVE, None) else down
+    for name in snapshot.unresponsive:
+        yield End(name, 1), Failure(Reason.TIMEOUT, "it does not answer its host")

@@ -1,0 +1,1 @@
+"""Tests adapters in pairs across hosts, and names the bad ones."""
