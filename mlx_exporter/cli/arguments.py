@@ -221,6 +221,9 @@ def _survey(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--node-name-map", metavar="FILE", help='names for switches, as lines of 0xGUID "name"'
     )
+    parser.add_argument(
+        "--retry", action="store_true", help="also ask the switches that have been silent lately"
+    )
     _add_format(parser, "json prints what is written to the file")
 
 

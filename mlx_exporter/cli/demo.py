@@ -53,7 +53,7 @@ def run(args: Namespace) -> int:
             f"  Status page  http://{address}/\n"
             f"  Metrics      http://{address}/metrics\n"
             f"  Logs         {sys.argv[0]} decode {root}/*.log\n"
-            f"  Adapters     {sys.argv[0]} doctor --path.sysfs {sysfs.root}\n"
+            f"  Adapters     {sys.argv[0]} doctor --url {address}\n"
             f"  A dead job   {sys.argv[0]} postmortem {root}/failed-job\n\n"
             "Three incidents follow within ten seconds. The status page explains each.\n"
         )

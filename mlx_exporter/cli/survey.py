@@ -3,18 +3,20 @@
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from mlx_exporter.cli import terminal
 from mlx_exporter.cli.settings import read_config, read_host
 from mlx_exporter.cli.terminal import printable
 from mlx_exporter.config.values import ConfigError
-from mlx_exporter.host.cabling import Cable, Flaw, Light, Link, Neighbor, Survey
+from mlx_exporter.host.cabling import Cable, Flaw, Light, Link, Neighbor, Signal, Survey
 from mlx_exporter.host.checks.finding import span
 from mlx_exporter.host.survey_file import read_survey
-from mlx_exporter.survey.name_map import read_name_map
+from mlx_exporter.survey.name_map import key_of, read_name_map
 from mlx_exporter.survey.plugs import plugs_of
 from mlx_exporter.survey.surveyor import Surveyor
 from mlx_exporter.survey.writing import sole_surveyor, write_survey
@@ -25,16 +27,17 @@ _PACKAGES = {"smpquery": "infiniband-diags", "lldpctl": "lldpd", "mlxlink": "mst
 def run(args: Namespace) -> int:
     config = read_config(args.config_file)
     map_path = args.node_name_map or config.survey.node_name_map
-    names = read_name_map(map_path) if map_path else {}
     path = Path(config.survey_path)
     snapshot = read_host(args.sysfs, config)
     try:
         with sole_surveyor(path):
             before = read_survey(str(path))
+            known = () if isinstance(before, Flaw) else before.links
+            names, mistake = _names(map_path, known)
             survey = Surveyor(names, config.survey.timeout, time.time()).survey(
                 snapshot,
                 plugs_of(args.sysfs, snapshot),
-                () if isinstance(before, Flaw) else before.links,
+                [replace(link, silence=None) for link in known] if args.retry else known,
             )
             write_survey(path, survey)
     except OSError as error:
@@ -48,11 +51,28 @@ def run(args: Namespace) -> int:
         where = f" on {refusal.device}" if refusal.device else ""
         fix = "" if refusal.device else f"; install {_PACKAGES[refusal.tool]}"
         _warn(f"{refusal.tool}{where}: {refusal.message}{fix}")
+    if (
+        "lldpctl" in survey.tools
+        and not any(r.tool == "lldpctl" for r in survey.refusals)
+        and not all(link.neighbor for link in survey.links)
+    ):
+        _warn("some ports have no neighbour; on Ethernet, see that the switch sends LLDP")
     if args.format == "json":
         print(msgspec.json.format(msgspec.json.encode(survey)).decode())
     else:
         _show(survey, path)
-    return 0
+    if mistake:
+        _warn(f"{mistake}. The switches keep the names that they had.")
+    return 2 if mistake else 0
+
+
+def _names(path: str | None, known: Sequence[Link]) -> tuple[dict[int | None, str], str | None]:
+    """A fleet shares its map, so a slip in it must not stop every survey."""
+    try:
+        return read_name_map(path) if path else {}, None
+    except ConfigError as error:
+        neighbors = (link.neighbor for link in known if link.neighbor)
+        return {key_of(n.switch_id): n.alias for n in neighbors if n.alias}, str(error)
 
 
 def _warn(message: str) -> None:
@@ -85,11 +105,17 @@ def _signal(link: Link) -> str:
     errors = signal.effective_errors
     parts = [
         "up" if signal.is_up else "down",
+        f"{signal.width} lanes in use" if _is_narrow(signal) else None,
         None if errors is None else f"{terminal.plural(errors, 'error')} after FEC",
         *(_outside(side, light) for side, light in signal.lights().items()),
         signal.diagnosis and f"firmware says: {signal.diagnosis}",
     ]
     return "; ".join(filter(None, parts))
+
+
+def _is_narrow(signal: Signal) -> bool:
+    lights = signal.lights().values()
+    return signal.is_up and any(0 < (signal.width or 0) < len(light.lanes) for light in lights)
 
 
 def _outside(side: str, light: Light) -> str:

@@ -1,5 +1,6 @@
 """What `sweep` prints: the matrix, what is wrong, and last of all the verdict."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from statistics import median, median_high
@@ -108,7 +109,7 @@ class _Details:
         name, offer = f"{judgement.host} {judgement.rail}", judgement.offer
         assert offer
         said = [printable(finding.message) for finding in offer.findings]
-        cabling = cabling_of(offer.links)
+        cabling = cabling_of(offer.links, time.time())
         rows: list[terminal.Row] = [
             ("Plugged into", cabling and printable(cabling)),
             ("Link", self._low_rate(judgement)),

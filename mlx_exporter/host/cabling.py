@@ -20,7 +20,8 @@ _Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
 _Time = Annotated[float, Meta(ge=0, le=2**34)]
 Tool = Literal["smpquery", "lldpctl", "mlxlink"]
 
-_MANAGED = re.compile(r"MF0;([^:]+):[^/]+/U1")
+# A director has a slot too.
+_MANAGED = re.compile(r"MF0;([^:]+):[^/]+(/[^/]+)?/U1")
 # Every unmanaged switch has one of a few such descriptions.
 _UNMANAGED = "Mellanox Technologies"
 
@@ -46,7 +47,7 @@ class Neighbor(_Record, frozen=True):
         """As people would say it."""
         name = self.switch if self.switch and _UNMANAGED not in self.switch else self.switch_id
         managed = _MANAGED.fullmatch(name)
-        return managed[1] if managed else name
+        return "".join(managed.groups("")) if managed else name
 
     def __str__(self) -> str:
         return f"{self.name} port {self.switch_port}"

@@ -16,8 +16,11 @@ _LATE_SECONDS = 60
 
 def involved_in(fault: Fault, paths: Iterable[str], usage: Usage) -> Involved:
     """`paths` are the log's own and those of the links to it."""
-    if len(named := set(filter(None, map(of_log, paths)))) == 1:
-        return Involved(named.pop(), "path")
+    named = set(filter(None, map(of_log, paths)))
+    # An array task's file has `7000_3`, and its cgroup a raw id. That one joins with the metrics.
+    tasks = {job for job in named if job.manager == "slurm" and "_" in job.hpc_job}
+    if len(others := named - tasks) == 1:
+        return Involved(others.pop(), "path")
     pids = (int(pid) for pid in (fault.origin.pid, fault.origin.own_pid) if pid and pid.isdecimal())
     pid = next((pid for pid in pids if pid in usage.processes), None)
     devices = [fault.device] if fault.device else list(usage.stays)
@@ -26,6 +29,8 @@ def involved_in(fault: Fault, paths: Iterable[str], usage: Usage) -> Involved:
     # An old line's pid may be someone else's by now.
     if pid and (job := usage.processes[pid]) in lately:
         return Involved(job, "process")
+    if len(named) == 1:
+        return Involved(named.pop(), "path")
     jobs = present or lately
     is_a_service = pid and not usage.processes[pid]
     if len(jobs) == 1 and not is_a_service and usage.unsure.isdisjoint(devices):

@@ -8,7 +8,6 @@ from collections.abc import Callable, Coroutine
 from http import HTTPStatus
 from pathlib import Path
 
-from mlx_exporter.config.probes import Workload
 from mlx_exporter.config.schema import Config
 from mlx_exporter.perftest.duties import Duties, Job, ReadOffers
 from mlx_exporter.perftest.inventory import Inventory
@@ -76,23 +75,24 @@ class Responder:
         """`address` is the one of this host's at which the request arrived."""
         if isinstance(request, Finish):
             return await self._finish(request.run)
-        is_of_sweep = not isinstance(request, Start) or request.run
+        is_of_sweep = not isinstance(request, Start) or request.run is not None
         if is_of_sweep and not self._limits.allow_sweep:
             return HTTPStatus.FORBIDDEN, Notice("its responder.allow_sweep is off")
-        if excess := self._excess(request.workload, uses_gpu=request.uses_gpu):
+        if excess := self._excess(request, is_of_sweep=is_of_sweep):
             return HTTPStatus.BAD_REQUEST, Notice(excess)
         if isinstance(request, Describe):
             offers = await self._read_offers()
             return HTTPStatus.OK, Inventory(self._identity, offers, self._is_rate_limited)
         return await self._begin(request, address)
 
-    def _excess(self, workload: Workload, *, uses_gpu: bool) -> str | None:
-        limits = self._limits
+    def _excess(self, request: Start | Describe | Connect, *, is_of_sweep: bool) -> str | None:
+        limits, workload = self._limits, request.workload
         if not workload.is_latency and workload.seconds > limits.max_duration:
             return f"its max_duration is {limits.max_duration:g}s"
-        if not workload.is_latency and workload.seconds >= limits.timeout:
+        # A sweep would take a test that is cut short for an adapter that hangs.
+        if is_of_sweep and not workload.is_latency and workload.seconds >= limits.timeout:
             return f"its timeout is {limits.timeout:g}s, which is too short for the test"
-        return "its allow_gpu is off" if uses_gpu and not limits.allow_gpu else None
+        return "its allow_gpu is off" if request.uses_gpu and not limits.allow_gpu else None
 
     @property
     def _is_rate_limited(self) -> bool:

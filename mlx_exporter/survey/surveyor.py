@@ -11,7 +11,7 @@ from mlx_exporter.host.survey_file import name_now
 from mlx_exporter.survey import lldpctl, mlxlink, smpquery
 from mlx_exporter.survey.name_map import key_of
 from mlx_exporter.survey.plugs import Plug
-from mlx_exporter.survey.tools import MissingToolError, ToolError, as_line
+from mlx_exporter.survey.tools import LocalToolError, MissingToolError, ToolError, as_line
 
 T = TypeVar("T")
 
@@ -72,26 +72,37 @@ class Surveyor:
         )
 
         def ask() -> Neighbor:
+            nonlocal link
             if is_resting:
-                raise ToolError(f"not asked: {times} failures in a row; tried again every 6 hours")
-            return smpquery.ask_neighbor(plug.device.name, link.port, self._seconds, self._now)
+                when = "it is asked every 6 hours, or with --retry"
+                raise ToolError(f"the switch was silent {times} times; {when}")
+            try:
+                return smpquery.ask_neighbor(plug.device.name, link.port, self._seconds, self._now)
+            except ToolError as error:
+                if not isinstance(error, LocalToolError):
+                    link = replace(link, silence=Silence(times + 1, self._now, drops))
+                raise
 
         if found := self._ask("smpquery", link, ask):
             old = link.neighbor
             if old and old.switch_id == found.switch_id and not found.description:
                 found = replace(found, description=old.description)
             return replace(link, neighbor=found, silence=None)
-        is_missing = any(r.tool == "smpquery" and not r.device for r in self._refusals)
-        if is_resting or is_missing:
-            return link
-        return replace(link, silence=Silence(times + 1, self._now, drops))
+        return link
 
     def _with_cable(self, plug: Plug, link: Link) -> Link:
         target = plug.other_function or plug.device.name
         found = self._ask(
             "mlxlink", link, lambda: mlxlink.ask_link(target, link.port, self._seconds, self._now)
         )
-        return replace(link, cable=found[0] or link.cable, signal=found[1]) if found else link
+        if not found:
+            return link
+        cable, signal = found
+        is_new = cable and link.cable and cable.serial_number != link.cable.serial_number
+        # Where the old cable led says nothing of the new one.
+        if is_new and link.neighbor and link.neighbor.seen_at < self._now:
+            link = replace(link, neighbor=None)
+        return replace(link, cable=cable or link.cable, signal=signal)
 
     def _aged(self, link: Link) -> Link:
         """With the map's names of today, and without what has not been seen for long."""

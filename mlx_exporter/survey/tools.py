@@ -11,6 +11,8 @@ from mlx_exporter.processes import Transcript, process_group
 # mstlink is mlxlink as distributions package it.
 _PROGRAMS: dict[Tool, tuple[str, ...]] = {"mlxlink": ("mlxlink", "mstlink")}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+# mlxlink complains on its standard output, in plain or in its JSON.
+_COMPLAINT = re.compile(r'(-E- .+)|"message" ?: ?"([^"]+)"')
 # A tool that is killed outright may leave a lock in the adapter.
 _LAST_WORDS_SECONDS = 2
 
@@ -19,7 +21,11 @@ class ToolError(Exception):
     """The message is for the operator."""
 
 
-class MissingToolError(ToolError):
+class LocalToolError(ToolError):
+    """It failed on this host, and asked no switch."""
+
+
+class MissingToolError(LocalToolError):
     pass
 
 
@@ -31,9 +37,11 @@ def ask(tool: Tool, arguments: list[str], seconds: float) -> str:
     try:
         said = asyncio.run(_run([program, *arguments], seconds))
     except OSError as error:
-        raise ToolError(f"it cannot be started: {error.strerror}") from None
+        raise LocalToolError(f"it cannot be started: {error.strerror}") from None
     if said.exit_status:
         complaint = _text(said.stderr).strip().rpartition("\n")[2]
+        if not complaint and (printed := _COMPLAINT.search(_text(said.stdout))):
+            complaint = printed[1] or printed[2]
         raise ToolError(complaint or f"it exited with {said.exit_status}")
     return _text(said.stdout)
 

@@ -58,7 +58,7 @@ class Conductor:
         first_pass = record.rounds
         while record.rounds < most_rounds(len(rails)):
             adapters = [adapter for adapter in record.testable() if adapter.rail in self._probes]
-            if not (pairs := retests(adapters, record.evidence())):
+            if not (pairs := retests(record.hosts, adapters, record.evidence())):
                 break
             await self._play(f"[retest {record.rounds - first_pass + 1}]", pairs)
         # A host or link that has failed since its last test is not accepted.

@@ -6,17 +6,19 @@ round do not slow each other on the links between switches.
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from mlx_exporter.sweep.evidence import Evidence, Mark
+from mlx_exporter.sweep.evidence import Evidence, Mark, Meeting
 from mlx_exporter.sweep.rails import CLIENT, ROLES, Adapter, Pair, Rail
 
 RING_ROUNDS = 2
 
 # In one role, before an adapter is given up as undecided.
-_MOST_FAILURES = 5
+_MOST_FAILURES = 6
 _MOST_FAILURES_ON_A_DEAD_RAIL = 2
 _MOST_VOIDS = 4
+# Failures with one partner.
+_MOST_REPEATS = 2
 # On each side.
 _NEIGHBORS = 4
 
@@ -38,34 +40,53 @@ def ring(adapters: Sequence[Adapter], shift: int) -> list[list[Pair]]:
     return [pairs[first::RING_ROUNDS] for first in range(RING_ROUNDS)]
 
 
-def retests(adapters: Sequence[Adapter], evidence: Evidence) -> list[Pair]:
+def retests(hosts: Sequence[str], adapters: Sequence[Adapter], evidence: Evidence) -> list[Pair]:
     """One round for those that are undecided, across all rails. `adapters` are in hosts' order."""
-    places = {host: n for n, host in enumerate(dict.fromkeys(a.host for a in adapters))}
+    places = {host: n for n, host in enumerate(hosts)}
     unblamed = [adapter for adapter in adapters if adapter not in evidence.blamed]
     needs = [(a, role) for a in unblamed for role in ROLES if _needs_test(a, role, evidence)]
     pools = _Pools(unblamed, evidence, places)
-    # The host that has most to do decides how many rounds remain.
     load = Counter(adapter.host for adapter, _ in needs)
+    # Those that failed least go first, since they are the likeliest to become partners. Then the
+    # host that has most to do, which decides how many rounds remain.
+    needs.sort(
+        key=lambda need: (evidence.count(need[0], need[1], Mark.FAILED), -load[need[0].host])
+    )
     pairs = []
-    for adapter, role in sorted(needs, key=lambda need: -load[need[0].host]):
+    for adapter, role in needs:
         if adapter.host in pools.taken:
             continue
-        met = [m for own in ROLES for m in evidence.meetings(adapter, own)]
-        ranked = (
-            (
-                sum(m.partner == other and m.mark is not Mark.PASSED for m in met),
-                sum(m.partner == other for m in evidence.meetings(adapter, role)),
-                load[other.host],
-                abs(places[other.host] - places[adapter.host]),
-                other,
-            )
-            for other in pools.near(adapter, 1 - role)
-        )
-        if best := min(ranked, default=None):
-            partner = best[-1]
+        if partner := _best(adapter, role, pools.near(adapter, 1 - role), evidence, places):
             pools.taken |= {adapter.host, partner.host}
             pairs.append(Pair(adapter, partner) if role == CLIENT else Pair(partner, adapter))
     return pairs
+
+
+def _best(
+    adapter: Adapter,
+    role: int,
+    others: Iterable[Adapter],
+    evidence: Evidence,
+    places: Mapping[str, int],
+) -> Adapter | None:
+    """A fault between two switches must not follow an adapter that is next to them in the list.
+
+    So the best partner is one that it has passed with, and the next best is away from its failures.
+    """
+    met = [meeting for own in ROLES for meeting in evidence.meetings(adapter, own)]
+    passed = {partner for partner, mark in met if mark is Mark.PASSED}
+    unpassed = [partner for partner, mark in met if mark is not Mark.PASSED]
+
+    def offset(other: Adapter) -> int:
+        return places[other.host] - places[adapter.host]
+
+    def rank(other: Adapter) -> tuple[int, ...]:
+        on_its_side = sum(offset(partner) * offset(other) > 0 for partner in unpassed)
+        return unpassed.count(other), other not in passed, on_its_side, abs(offset(other))
+
+    again = evidence.meetings(adapter, role).count
+    useful = (other for other in others if again(Meeting(other, Mark.FAILED)) < _MOST_REPEATS)
+    return min(useful, key=rank, default=None)
 
 
 def _needs_test(adapter: Adapter, role: int, evidence: Evidence) -> bool:

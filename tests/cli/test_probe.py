@@ -35,6 +35,28 @@ def test_configured_probes_are_tabled_against_their_limits(rig, tmp_path):
     )
 
 
+def test_a_glob_probes_each_device(rig):
+    rig.play()
+
+    lines = probe(rig, "--device=mlx5_*", "--format=json").stdout.splitlines()
+
+    assert [json.loads(line)["device"] for line in lines] == ["mlx5_0", "mlx5_1"]
+
+
+def test_a_result_over_the_line_rate_is_flagged_except_in_loopback(rig):
+    rig.play()
+    (rig.sysfs / "class/infiniband/mlx5_0/ports/1/rate").write_text("0.2 Gb/sec (1X NDR)\n")
+    across = "--device=mlx5_0", "--peer-device=mlx5_1"
+
+    shown = " ".join(probe(rig, *across).stdout.split())
+
+    assert "more than the link can carry" in shown
+    for flags, is_flagged in (across, True), (across[:1], False):
+        assert (
+            json.loads(probe(rig, *flags, "--format=json").stdout)["over_line_rate"] is is_flagged
+        )
+
+
 def test_a_dead_fabric_is_diagnosed(rig):
     rig.play("4.5-0.17/fail-status12-preload-drop-from-start", client={"exit": 1})
 
@@ -57,6 +79,7 @@ def test_a_dead_fabric_is_diagnosed(rig):
         (["--size=8"], "give --device"),
         (["--device=a", "--test=write"], "--test: 'write' is not allowed; did you mean"),
         (["--device=a", "--queue-pairs=0"], "--queue-pairs: '0' is not allowed; write a whole"),
+        (["--device=mlx5_[0-11]"], "brackets stand for one character"),
         (["--device=a", "--duration=5"], "give it a unit"),
         (["--device=a", "--peer=127.0.0.1:1"], "give --secret-file"),
     ],

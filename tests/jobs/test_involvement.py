@@ -1,5 +1,8 @@
 import pytest
 
+from mlx_exporter.host.checks.context import with_context
+from mlx_exporter.host.checks.finding import Finding
+from mlx_exporter.host.snapshot import Snapshot
 from mlx_exporter.host.usage import Job, Stay, Usage
 from mlx_exporter.jobs.involvement import involved_in
 from mlx_exporter.parse.fault import Fault
@@ -24,6 +27,9 @@ USAGE = Usage(
         ("shared", 120, "22", ["/x/slurm-1.out"], "job 1", "path"),
         ("shared", 120, None, ["/x/out.txt", "/run/slurm-2.out"], "job 2", "path"),
         ("shared", 120, "22", [], "job 2", "process"),
+        ("shared", 120, None, ["/x/slurm-1_5.out", "/run/slurm-2.out"], "job 2", "path"),
+        ("shared", 120, "22", ["/x/slurm-1_5.out"], "job 2", "process"),
+        ("shared", 120, None, ["/x/slurm-1_5.out"], "job 1_5", "path"),
         ("alone", 120, None, [], "job 1", "only_job"),
         ("alone", 120, "T5", [], "job 1", "only_job"),
         ("alone", 50, None, [], "job 3", "only_job"),
@@ -47,3 +53,17 @@ def test_a_job_is_named_only_on_evidence_from_the_faults_own_time(
 
     assert (str(involved), involved.basis) == (told, basis)
     assert bool(involved.job) == bool(basis)
+
+
+@pytest.mark.parametrize(
+    ("since", "told"),
+    [
+        (None, "exposed: job 1, job 3 (gone for 4m)"),
+        (140, "exposed: job 1, job 3 (gone for 4m)"),
+        (160, "job 1"),
+    ],
+)
+def test_a_finding_leaves_out_the_jobs_that_had_ended_well_before_it_began(since, told):
+    finding = Finding("port_down", "critical", "It is down.", "", "alone", since=since)
+
+    assert with_context(finding, Snapshot(usage=USAGE), 330).jobs == told

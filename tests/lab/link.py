@@ -33,3 +33,16 @@ def packets_dropped():
         yield
     finally:
         run("nft", "delete table inet lab")
+
+
+@contextmanager
+def unresolved():
+    """Neither end learns the other's address, as over a cable that leads to the wrong network."""
+    run("ip", "neighbour", "flush", "all")
+    chain = "add chain arp lab in { type filter hook input priority 0; policy drop; }"
+    run("nft", f"add table arp lab; {chain}")
+    try:
+        yield
+    finally:
+        run("nft", "delete table arp lab")
+        run("ip", "neighbour", "flush", "all")

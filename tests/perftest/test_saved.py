@@ -99,3 +99,16 @@ def test_the_exporter_keeps_a_result_and_loses_nothing_else_to_a_bad_one(rig, st
         state.probes["rail0"] = b"\xff"
     scrape = exporter.start().scrape()
     assert (scrape.value(bandwidth), scrape.value("mlx_state_set_aside")) == (None, 0)
+
+
+def test_each_device_of_a_glob_keeps_its_own_result(rig, start_exporter):
+    rig.play()
+    (rig.sysfs / "class/infiniband/mlx5_1/ports/1/state").write_text("1: DOWN\n")
+    entry = {"name": "all", "device": "mlx5_*", "interval": "1s", "skip_when_busy": False}
+    exporter = start_exporter({"probes": [entry]}, sysfs=rig.sysfs, env=rig.env)
+    expected = {"mlx5_0": 1, "mlx5_1": 0}
+    wait_for(lambda: exporter.scrape().sum_by("mlx_perftest_success", "device") == expected)
+    exporter.stop()
+    rig.program.write_text("#!/bin/sh\nexec /bin/sleep 600\n")
+
+    assert exporter.start().scrape().sum_by("mlx_perftest_success", "device") == expected

@@ -1,10 +1,15 @@
 import asyncio
 import logging
+import shutil
+import threading
 
 import pytest
 
+from mlx_exporter.config.host import Devices
+from mlx_exporter.perftest import schedule
 from mlx_exporter.perftest.result import Measurement, Reason
 from mlx_exporter.perftest.schedule import first_delay_seconds
+from tests.host.trees import add_device, hanging
 from tests.perftest.rig import probe
 from tests.support.waiting import wait_for
 
@@ -76,3 +81,47 @@ def test_a_failure_is_logged_once_and_so_is_the_recovery(rig, caplog):
         "reads succeeded: remote access error; mlx5_0 port 1; mlx5_0 port 1",
         "probe rail0 works again",
     ]
+
+
+def outcomes(scheduler):
+    ran = (status for status in scheduler.statuses if status.result)
+    return {s.probe.device: getattr(s.result.outcome, "reason", "ok") for s in ran}
+
+
+def test_a_glob_follows_the_selected_devices_as_they_come_and_go(rig, monkeypatch):
+    monkeypatch.setattr(schedule, "_MATCH_SECONDS", 0.05)
+    rig.play()
+    scheduler = rig.scheduler(probe(device="ib*", interval=0.1), devices=Devices(exclude=("ib9",)))
+    folder = rig.sysfs / "class" / "infiniband"
+    steps = [
+        ({"ib*": "no_such_device"}, lambda: [add_device(rig.sysfs, f"ib{n}") for n in (9, 0, 1)]),
+        ({"ib0": "ok", "ib1": "ok"}, lambda: shutil.rmtree(folder / "ib1")),
+        ({"ib0": "ok", "ib1": "no_such_device"}, lambda: None),
+    ]
+
+    def is_through():
+        if outcomes(scheduler) == steps[0][0]:
+            steps.pop(0)[1]()
+        return not steps
+
+    run_until(scheduler, is_through)
+
+    assert [status.key for status in scheduler.statuses] == ["rail0/ib0", "rail0/ib1"]
+
+
+def test_200_probes_share_a_thread_and_a_device_that_hangs_fails_only_its_own(rig):
+    rig.play()
+    absent = [probe(f"p{number}", f"absent{number}") for number in range(200)]
+    stuck, sound = probe("stuck", "mlx5_0", timeout=0.5), probe("sound", "mlx5_1")
+    scheduler, before = rig.scheduler(*absent, stuck, sound), set(threading.enumerate())
+
+    async def run_all():
+        for chosen in stuck, *absent, stuck, stuck, sound:
+            await scheduler.run_once(chosen)
+
+    with hanging(rig.sysfs / "class/infiniband/mlx5_0/ports/1/state"):
+        asyncio.run(run_all())
+        names = [thread.name for thread in set(threading.enumerate()) - before]
+
+    assert names.count("probe") == 2
+    assert [outcomes(scheduler)[device] for device in ("mlx5_0", "mlx5_1")] == ["timeout", "ok"]

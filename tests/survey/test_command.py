@@ -58,6 +58,23 @@ def test_the_switch_and_cable_outlast_a_dead_link_and_a_lost_device(rig):
     assert ("last seen" in rig.out, "Cable is unplugged" in rig.out) == (True, True)
     (down,) = (finding for finding in rig.findings() if finding["check"] == "port_down")
     assert down["cabling"] == "leaf12 port 17, cable EX0000000017"
+    assert "Its firmware said: Cable is unplugged" in down["message"]
+
+
+def test_a_switch_port_is_told_with_its_age_and_goes_with_its_cable(rig, monkeypatch):
+    rig.switch(b"MF0;core1:MCS8500/L05/U1")
+    rig.printing("mlxlink", HEALTHY)
+    rig.survey()
+    rig.drop(0)
+    later = time.time() + 25 * 86400
+    monkeypatch.setattr(time, "time", lambda: later)
+    rig.survey()
+    told = "core1/L05 port 17, cable EX0000000017, last seen there 25d ago"
+    assert rig.findings()[0]["cabling"] == told
+
+    rig.tool("mlxlink", BY_TARGET)
+
+    assert places(rig.survey()) == [None, ("MF0;core1:MCS8500/L05/U1", "17")]
 
 
 def test_a_cable_stays_with_its_slot_when_names_are_dealt_out_anew(rig):
@@ -90,12 +107,24 @@ def test_what_is_not_seen_for_a_month_is_forgotten(rig, monkeypatch):
             "mlxlink on mlx5_0: -E- Failed to open device",
         ),
         ("""echo '{"status": {"code": 1, "message": "no access"}}'""", "on mlx5_0: no access"),
+        ("echo '-E- No such device'; exit 1", "on mlx5_0: -E- No such device"),
+        ("""echo '{"status": {"code": 1, "message": "busy"}}'; exit 1""", "on mlx5_0: busy"),
         ("echo '[[[['", "not JSON"),
         ("yes | head -c 20000000", "not JSON"),
         ('echo \'{"result": {"output": [7]}}\'', "no state"),
         ("sleep 601.5", "did not end within 0.5s"),
     ],
-    ids=["missing", "refusing", "failing", "junk", "flood", "other shape", "hanging"],
+    ids=[
+        "missing",
+        "refusing",
+        "failing",
+        "in plain",
+        "in JSON",
+        "junk",
+        "flood",
+        "other shape",
+        "hanging",
+    ],
 )
 def test_a_tool_in_trouble_costs_only_its_own_facts(rig, script, said):
     rig.switch()
@@ -110,6 +139,7 @@ def test_a_tool_in_trouble_costs_only_its_own_facts(rig, script, said):
 
     assert ("neighbor" in link, "signal" in link) == ("within" not in said, False)
     assert said in rig.err
+    assert [f["check"] for f in rig.findings()] == ["survey_incomplete"] * bool(script)
     assert not [p for p in psutil.process_iter(["cmdline"]) if "601.5" in (p.info["cmdline"] or ())]
 
 
@@ -117,10 +147,17 @@ def test_a_switch_that_never_answers_is_left_alone_until_the_link_changes(rig):
     rig.config["devices"] = {"include": ["mlx5_0"]}
     for _ in range(4):  # A tool that is not there asks nobody.
         rig.survey()
+    rig.tool("smpquery", "echo smpquery: iberror: failed: Failed to open mlx5_0 >&2; exit 255")
+    for _ in range(4):  # Nor does one that cannot open the port.
+        rig.survey()
+    assert (len(rig.calls), "modprobe ib_umad" in rig.err) == (4, True)
     rig.tool("smpquery", "exit 255")
     for _ in range(5):
         rig.survey()
-    assert (len(rig.calls), "not asked: 3 failures" in rig.err) == (3, True)
+    assert (len(rig.calls), "silent 3 times" in rig.err) == (3, True)
+    assert (rig.run("survey", "--retry"), len(rig.calls)) == (0, 1)
+    for _ in range(3):
+        rig.survey()
 
     rig.switch()
     rig.grow(0, "link_downed", 1)
@@ -161,15 +198,16 @@ def test_a_name_map_names_unmanaged_switches_even_over_a_dead_link(rig):
     ("text", "said"),
     [('0x1 "a"\nleaf7 0x2\n', "map:2: write a GUID"), ('0x1 "a"\n0x01 "b"', "another name")],
 )
-def test_a_bad_name_map_is_refused_and_loses_nothing(rig, text, said):
+def test_a_bad_name_map_is_an_error_that_stops_no_survey_and_loses_no_name(rig, text, said):
     rig.switch()
-    rig.survey()
-    before = rig.file.read_bytes()
-    (rig.root / "map").write_text(text)
-    flags = "--config.file", rig.root / "config.yml", "--node-name-map", rig.root / "map"
+    (names := rig.root / "map").write_text("0x2c903 top")
+    rig.run("survey", f"--node-name-map={names}")
+    names.write_text(text)
+    rig.switch(port=18)
 
-    assert said in run(MLX_EXPORTER, "survey", *flags, status=2).stderr
-    assert rig.file.read_bytes() == before
+    assert rig.run("survey", f"--node-name-map={names}") == 2
+
+    assert (said in rig.err, "top port 18" in rig.out) == (True, True)
 
 
 @pytest.mark.parametrize(

@@ -113,18 +113,26 @@ def test_a_host_that_dies_in_a_test_is_untested_and_its_partner_is_freed(rack):
     assert (process.returncode, rack.survivors) == (1, [])
 
 
-def test_a_hang_a_port_that_is_down_and_a_device_that_does_not_answer(rack):
-    hung, _, down, mute, _ = rack.build(5, rails=2)
-    hung.set_conditions(mlx5_0="hung")
+def test_a_port_that_is_down_and_a_device_that_does_not_answer(rack):
+    _, down, mute = rack.build(3, rails=2)
     write_files(down.devices[0], {"ports/1/state": "1: DOWN"})
     rack.start()
 
     with hanging(mute.devices[1] / "ports/1/state"):
-        sweep = rack.sweep("--timeout=5s")
+        sweep = rack.sweep()
 
-    assert not_good(sweep) == dict.fromkeys(
-        [(hung.name, "mlx5_0"), (down.name, "mlx5_0"), (mute.name, "mlx5_1")], "bad"
-    )
+    assert not_good(sweep) == {(down.name, "mlx5_0"): "bad", (mute.name, "mlx5_1"): "bad"}
+
+
+def test_an_adapter_whose_tests_hang_is_named(rack):
+    hung, *_ = rack.build(4)
+    hung.set_conditions(mlx5_0="hung")
+    rack.start()
+
+    sweep = rack.sweep("--timeout=4s")
+
+    assert (not_good(sweep), rack.survivors) == ({(hung.name, "mlx5_0"): "bad"}, [])
+    assert sweep["adapters"][0]["example"]["reason"] == "timeout"
 
 
 def test_an_interruption_frees_every_responder(rack):

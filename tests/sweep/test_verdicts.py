@@ -39,10 +39,10 @@ def test_among_256_noisy_adapters_every_constant_fault_is_found_and_no_innocent_
     assert undecided / sweeps < 0.1
 
 
-@pytest.mark.parametrize("hosts", [3, 4, 5, 6])
+@pytest.mark.parametrize(("hosts", "most"), [(3, 1), (4, 2), (5, 2), (6, 3), (8, 4)])
 @pytest.mark.parametrize("roles", [BOTH, ["client"], ["server"]])
-def test_any_faults_are_named_while_two_adapters_are_sound(hosts, roles):
-    for count in range(1, hosts - 1):
+def test_any_faults_are_named_while_half_of_a_rail_is_sound(hosts, most, roles):
+    for count in range(1, most + 1):
         for faulty in itertools.combinations(Cluster(hosts, 1).adapters, count):
             cluster = Cluster(hosts, 1)
             cluster.break_down(faulty, roles=roles)
@@ -120,12 +120,14 @@ def test_a_whole_leaf_that_fails_is_named_instead_of_its_adapters():
     assert "Plugged into leaf3 port 12, cable SN123" in cluster.report()
 
 
-def test_a_fault_between_switches_blames_no_adapter_and_is_told():
-    cluster = Cluster(16, 1)
-    cluster.broken_paths = lambda client, server: (client < "gpu08") != (server < "gpu08")
+@pytest.mark.parametrize(("hosts", "rails", "leaf"), [(16, 1, 8), (64, 8, 8), (33, 8, 4)])
+def test_a_fault_between_switches_blames_no_adapter_and_is_told(hosts, rails, leaf):
+    cluster = Cluster(hosts, rails)
+    leaves = {host: min(number, hosts - leaf) // leaf for number, host in enumerate(cluster.hosts)}
+    cluster.broken_paths = lambda client, server: leaves[client] != leaves[server]
 
-    assert cluster.sweep().conclusion.is_all_good
-    assert "look at the path between them. gpu07 to gpu08" in cluster.report()
+    assert cluster.sweep().judged("bad") == {}
+    assert "look at the path between them. gpu" in cluster.report()
 
 
 @pytest.mark.parametrize("roles", [BOTH, ["client"]])

@@ -1,4 +1,4 @@
-"""What the survey found: lanes whose light is outside their module's limits."""
+"""What the survey could not find out, and lanes whose light is outside their module's limits."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,12 @@ def check(snapshot: Snapshot) -> Iterator[Finding]:
     if flaw := snapshot.cabling.flaw:
         advice = "See why its timer does not write it: `systemctl status mlx-exporter-survey`."
         yield Finding("survey_unusable", "info", flaw.message, advice)
+    survey = None if flaw else snapshot.cabling.survey
+    for refusal in survey.refusals if survey else ():
+        if refusal.device:  # A tool that is not installed is the site's choice.
+            message = f"The survey lacks what {refusal.tool} would tell: {refusal.message}."
+            advice = "Ask again: `sudo mlx-exporter survey --retry`."
+            yield Finding("survey_incomplete", "info", message, advice, refusal.device)
     for device in snapshot.devices:
         for link in snapshot.cabling.links.get(device.name, ()):
             # Without a link, a module is dark whether or not anything is wrong with it.

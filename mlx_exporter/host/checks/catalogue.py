@@ -41,6 +41,7 @@ CHECKS = {
     "saturated_counter": Check("fabric", "An error counter is at its ceiling, and hides more."),
     "slow_link": Check("fabric", "A port runs below `expect`, below its like, or on one lane."),
     "stuck_queue_pairs": Check("unknown", "A program's queue pairs stay in ERR, so it may hang."),
+    "survey_incomplete": Check("host", "A tool of the survey failed on a device."),
     "survey_unusable": Check("host", "The survey file is missing, unreadable, damaged or stale."),
     "temperature": Check("host", "A sensor is close to its limit."),
     "unresponsive_device": Check("host", "Reads of a device hang, so its firmware may be stuck."),

@@ -10,6 +10,9 @@ from mlx_exporter.host.usage import Stay, as_exposed
 
 # The host's own faults that break jobs. No cable explains them.
 _OF_ADAPTER = ("adapter_vanished", "unresponsive_device", "firmware_event", "nic_event")
+# A job that a fault killed can be found gone before the fault is.
+_NOTICED_WITHIN_SECONDS = 60
+_OLD_SECONDS = 86400
 
 
 def with_context(finding: Finding, snapshot: Snapshot, now: float) -> Finding:
@@ -17,20 +20,33 @@ def with_context(finding: Finding, snapshot: Snapshot, now: float) -> Finding:
     if finding.severity == "info" or not (is_of_link or finding.check in _OF_ADAPTER):
         return finding
     device = finding.device or ""
-    cabling = cabling_of(snapshot.cabling.links.get(device, ())) if is_of_link else None
+    links = snapshot.cabling.links.get(device, ()) if is_of_link else ()
+    signals = (link.signal for link in links if link.signal and finding.check == "port_down")
+    said = {f" Its firmware said: {s.diagnosis.rstrip('.')}." for s in signals if s.diagnosis}
+    earliest = (finding.since or 0) - _NOTICED_WITHIN_SECONDS
+    stays = [stay for stay in snapshot.usage.stays.get(device, ()) if (stay.end or now) >= earliest]
     return replace(
-        finding, cabling=cabling, jobs=jobs_of(snapshot.usage.stays.get(device, ()), now)
+        finding,
+        message=finding.message + "".join(sorted(said)),
+        cabling=cabling_of(links, now),
+        jobs=jobs_of(stays, now),
     )
 
 
-def cabling_of(links: Sequence[Link]) -> str | None:
+def cabling_of(links: Sequence[Link], now: float) -> str | None:
     """As `leaf12 port 17, cable SN1`. Each of several links is told by its port or netdev."""
     told = (
-        f"{link.member or f'port {link.port}'}: {link}" if links[1:] else str(link)
+        (f"{link.member or f'port {link.port}'}: {link}" if links[1:] else str(link))
+        + _age(link, now)
         for link in links
         if str(link)
     )
     return "; ".join(told) or None
+
+
+def _age(link: Link, now: float) -> str:
+    seconds = now - link.neighbor.seen_at if link.neighbor else 0
+    return f", last seen there {span(seconds)} ago" if seconds > _OLD_SECONDS else ""
 
 
 def jobs_of(stays: Sequence[Stay], now: float) -> str | None:

@@ -27,6 +27,8 @@ class Finding:
     # In words: the switch port and cable of the device, and the jobs on it.
     cabling: str | None = None
     jobs: str | None = None
+    # When the trouble began, if that is known.
+    since: float | None = None
 
     @property
     def told(self) -> str:
@@ -60,6 +62,8 @@ def span(seconds: float) -> str:
     """As in the configuration, to the nearest whole unit: `45s`, `4m`, `12h`."""
     if seconds < 60:
         return f"{max(seconds, 0):.0f}s"
+    if seconds > 2 * 86400:
+        return f"{seconds / 86400:.0f}d"
     return (
         f"{seconds / 60:.0f}m" if seconds < 7200 and seconds != 3600 else f"{seconds / 3600:.0f}h"
     )

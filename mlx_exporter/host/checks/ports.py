@@ -43,6 +43,7 @@ def check(
             finding = _not_up(device, port)
             if since:
                 finding = _lost(finding, port, history.now - since, thresholds)
+                finding = replace(finding, since=since)
             if is_cut_off:
                 message = f"{finding.message} No port of this host is active."
                 finding = replace(finding, severity="critical", message=message)
@@ -108,7 +109,7 @@ def _not_up(device: Device, port: Port) -> Finding:
         message = f"Port {port.number} has a link, and waits for a subnet manager."
         advice = "See that one runs on this fabric: `sminfo`."
     else:
-        name, advice = "port_down", f"{_CABLE}: `rdma link`."
+        name, advice = "port_down", _cable_advice(device.name)
         if drops := port.counters.get("link_downed") or port.hw_counters.get("link_downed"):
             message = f"Port {port.number} is down, and has been up: link_downed is {drops}."
         else:
@@ -123,7 +124,13 @@ def _lost(finding: Finding, port: Port, seconds: float, thresholds: Thresholds) 
         message = f"Port {port.number} was active until {span(seconds)} ago. {finding.message}"
         return replace(finding, severity=severity, message=message)
     message = f"Port {port.number} was active, and has been down for {span(seconds)}."
-    return replace(finding, severity=severity, message=message, advice=f"{_CABLE}: `rdma link`.")
+    return replace(
+        finding, severity=severity, message=message, advice=_cable_advice(finding.device)
+    )
+
+
+def _cable_advice(device: str | None) -> str:
+    return f"{_CABLE}: `sudo mlxlink -d {device} -m`."
 
 
 def _usual_rates(snapshot: Snapshot) -> dict[tuple[str | None, str | None], float]:
