@@ -10,10 +10,11 @@ from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
 # Nothing that a shell or Slurm would read as more than one name.
 _is_name = re.compile(r"[A-Za-z0-9][\w.-]{0,252}", re.ASCII).fullmatch
-RANGES = r"\d{1,7}+(?:-\d{1,7}+)?+(?:,\d{1,7}+(?:-\d{1,7}+)?+)*+"
-_ITEM = rf"[A-Za-z0-9](?:[\w.-]|\[{RANGES}\])*+"
+_RANGE = r"(?>\d{1,7}(?:-\d{1,7})?)"
+RANGES = rf"{_RANGE}(?>(?:,{_RANGE})*)"
+_ITEM = rf"[A-Za-z0-9](?>(?:[\w.-]|\[{RANGES}\])*)"
 
-HOST_LIST = rf"{_ITEM}(?:,{_ITEM})*+"
+HOST_LIST = rf"{_ITEM}(?>(?:,{_ITEM})*)"
 MAX_LISTED = 20_000
 
 

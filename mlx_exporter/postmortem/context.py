@@ -224,7 +224,7 @@ OTHERS = (
     _line("CUDA out of memory", r"CUDA out of memory", _as("out_of_memory", "gpu_out_of_memory")),
     _line(
         "Error: ",
-        r"(?<=\d\]:)\s(?:[a-z_]\w*+\.)*+(?P<name>[A-Z]\w{0,40}Error): ",
+        r"(?<=\d\]:)\s(?>(?:[a-z_]\w*+\.)*)(?P<name>[A-Z]\w{0,40}Error): ",
         _exception,
     ),
     _line(

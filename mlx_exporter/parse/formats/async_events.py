@@ -53,7 +53,7 @@ FORMATS = (
     _event("async error event", rf"async error event\s*+: {_TEXT}", before=_NCCL),
     _event(
         "async fatal event",
-        rf"async fatal event(?: on (?:[^:]++|:(?!\s))++)?: {_TEXT}",
+        rf"async fatal event(?: on (?>(?:[^:]++|:(?!\s))+))?: {_TEXT}",
         before=_NCCL,
     ),
     event(

@@ -9,7 +9,7 @@ from mlx_exporter.parse.formats.syntax import VERBS, Format, after, completion, 
 from mlx_exporter.parse.records import Mark, Notice, Record, Report
 
 # What people leave in place of the fields that they delete.
-_CUT = r"(?:\s*+(?:\.{2,}+|\*++|[\[<(][^\s\]>)]{1,12}+[\]>)]))*+"
+_CUT = r"(?>(?:\s*+(?:\.{2,}+|\*++|[\[<(][^\s\]>)]{1,12}+[\]>)]))*)"
 # The same for a GID, which may also be gone or partly blanked.
 _LOCAL_GID = r"(?: (?!remote|hca\b)(?:%local_gid)?[^\s,]*+)?"
 _PEER_GID = r"(?:\s*+(?!hca\b)(?:%peer_gid)?[^\s,]*+)?"
@@ -48,9 +48,9 @@ FORMATS = (
         "Got completion",
         r"Got completion (?P<echoed>"
         r"(?:from peer (?:%peer_address(?=[<%\s])|%peer_name(?=<))?"
-        r"(?:(?!with\b)\S*+ ){0,3}+|\.++ )?"
+        r"(?>(?:(?!with\b)\S*+ ){0,3})|\.++ )?"
         r"with (?:error |status=(?:[A-Z_]++\()?)%status(?!,? vendor code)[,)]?"
-        rf"(?:{_CUT} (?:opcode|len|reqSize)(?:=| )\S++){{0,3}}+"
+        rf"(?>(?:{_CUT} (?:opcode|len|reqSize)(?:=| )\S++){{0,3}})"
         rf"(?:{_CUT} vendor(?: err|_err=)(?:\s*+(?:(?=0x)%vendor_hex|%vendor_dec|[xX?]++))?)?)"
         r"(?: \(\w++\)| req_type=\w++)?"
         rf"(?:{_CUT} localGid{_LOCAL_GID})?(?:{_CUT} remoteGids?{_PEER_GID})?"
@@ -71,7 +71,8 @@ FORMATS = (
         VERBS,
         r"Call to %verb(?:\(\))? failed"
         r"(?: with(?: error| %errno)?(?: %errno_text)?(?: errno %errno)?)?"
-        r"(?:[^,]{0,40}+, on dev %device:\d++(?:, (?:(?:curr|next) state|local GID index) \w++)*+"
+        r"(?:[^,]{0,40}+, on dev %device:\d++"
+        r"(?>(?:, (?:(?:curr|next) state|local GID index) \w++)*)"
         rf"(?:, local GID{_LOCAL_GID})?(?:, remote GID{_PEER_GID})?)?",
         refine=_failure,
     ),

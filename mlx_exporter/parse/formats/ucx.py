@@ -99,7 +99,7 @@ FORMATS = (
     event(
         "command_failed",
         "mlx5dv_devx",
-        r"mlx5dv_devx\w++\(.{0,40}?\) failed(?: on %device)?, syndrome (?:0x)?+"
+        r"mlx5dv_devx\w++\(.{0,40}?\) failed(?: on %device)?, syndrome (?>(?:0x)?)"
         r"(?:0*+[1-9a-f]|0++: (?:Connection timed out|Operation canceled))",
     ),
 )
