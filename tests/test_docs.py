@@ -48,7 +48,7 @@ def test_every_key_is_documented():
     assert [key for key in keys_of(inspect.type_info(Config)) if f"`{key}`" not in manual] == []
 
 
-@pytest.mark.parametrize("page", ["host.md", "probes.md"])
+@pytest.mark.parametrize("page", ["host.md", "probes.md", "sweep.md"])
 def test_the_examples_are_valid(tmp_path, page):
     examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     assert examples
