@@ -3,6 +3,7 @@
 from tests.host.trees import add_card, write_files
 from tests.parse.samples import dump, lines
 from tests.support.exporter import append, following
+from tests.support.netlink import Kernel
 from tests.support.paths import RULE_FILES
 from tests.support.waiting import wait_for, wait_until_equal
 
@@ -15,7 +16,9 @@ class Node:
         self.log = folder / "job.log"
         self.log.touch()
         config = {**following(self.log), "hostname": f"node{number}"}
-        self.exporter = start_exporter(config, sysfs=folder / "sys")
+        # The machine's own kernel does not know this device, which would raise MlxJobsHidden.
+        kernel = Kernel(folder / "kernel", ["mlx5_0"])
+        self.exporter = start_exporter(config, sysfs=folder / "sys", program=kernel.program)
         self.instance = self.exporter.address
 
     def time_out(self, peer, count):

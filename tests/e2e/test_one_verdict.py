@@ -58,8 +58,9 @@ class Pausing(Exporter):
 
 def test_every_page_is_here_or_rests_on_logs_or_other_hosts():
     pages = {name for name, alert in ALERTS.items() if alert["labels"]["severity"] == "critical"}
+    of_many_hosts = {"MlxRailDown", "MlxSwitchDown"}
 
-    assert {name for name in pages if not name.startswith("MlxCqe")} == {*FAULTS, "MlxRailDown"}
+    assert {name for name in pages if not name.startswith("MlxCqe")} == {*FAULTS, *of_many_hosts}
 
 
 @pytest.mark.parametrize("alert", FAULTS)

@@ -63,7 +63,7 @@ def test_the_times():
         name: Duration.parse(text) for name, text in times.items()
     }
     assert ALERTS["MlxAdapterUnresponsive"]["for"] == times["device_lost_for"]
-    offset = in_rule("mlx:link_drops:increase5m", r"offset (\w+)")
+    offset = in_rule("mlx:cable_drops:increase5m", r"offset (\w+)")
     assert Duration.parse(offset) == links.DROPPED_SECONDS
 
 
