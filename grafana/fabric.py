@@ -40,7 +40,7 @@ def hosts_by_rail(width: int) -> Panel:
         "Hosts by rail",
         "The 50 worst hosts with a fault on a device; sound and dead hosts are left out. A bad "
         "column points at a switch, a bad row at the host, and one bad cell at a cable. Only the "
-        "rules tell a rail's outage, which is shown for some minutes after its end.",
+        "rules tell the outage of a rail or switch, which is shown for some minutes after its end.",
         f"({_FAULTY} or {_ACTIVE}) * on (instance) group_left (rank) {worst}",
         Column(
             "State",

@@ -3,7 +3,7 @@
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from grafana import cables, fabric, incident, jobs, shared
-from grafana.columns import HOST, Column, host_columns
+from grafana.columns import DEVICE, HOST, Column, host_columns
 from grafana.layout import build_dashboard
 from grafana.levels import CRITICAL_HOSTS, WARNED_HOSTS, alerts
 from grafana.links import FLEET
@@ -93,8 +93,13 @@ def _reports() -> list[Panel]:
         listing(
             "Failing probes",
             "Up to 50 probes whose last run measured nothing.",
-            {"instance": HOST, "probe": Column("Probe"), "reason": Column("Reason")},
-            {f"topk(50, max by (instance, probe, reason) ({_PROBE_FAILURES}))": None},
+            {
+                "instance": HOST,
+                "probe": Column("Probe"),
+                "device": DEVICE,
+                "reason": Column("Reason"),
+            },
+            {f"topk(50, max by (instance, probe, device, reason) ({_PROBE_FAILURES}))": None},
             width=8,
         ),
         listing(
@@ -157,9 +162,9 @@ def _hardware() -> list[Panel]:
             "Slowest probes",
             "The 20 lowest shares of line rate. Under 90% points at the link or the PCIe slot; a "
             "loopback probe does not use the link.",
-            {"instance": HOST, "probe": Column("Probe")},
+            {"instance": HOST, "probe": Column("Probe"), "device": DEVICE},
             {
-                "bottomk(20, min by (instance, probe) "
+                "bottomk(20, min by (instance, probe, device) "
                 f"({of('mlx_perftest_line_rate_ratio')}))": Column("Of line rate", "percentunit")
             },
             sort="Of line rate",

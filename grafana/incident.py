@@ -23,7 +23,7 @@ def fleet_verdict() -> Panel:
 def host_verdict() -> Panel:
     return verdict(
         "The worse of the verdict of `mlx-exporter doctor --url` and the alerts that fire for "
-        "this host, or for a rail that it has lost.",
+        "this host, or for a switch or rail that it has lost.",
         levels.worst(one_host=True),
         absent="No answer",
     )
@@ -41,7 +41,8 @@ def critical_alerts() -> Panel:
 def critical_hosts() -> Panel:
     return number(
         "Critical hosts",
-        "Hosts with a critical finding or a firing critical alert. A rail's alert names no host.",
+        "Hosts with a critical finding or a firing critical alert. The alert of a switch or rail "
+        "names no host.",
         or_zero(hosts(levels.CRITICAL_HOSTS)),
     )
 
@@ -50,7 +51,8 @@ def firing_alerts(*, with_host: bool, width: int) -> Panel:
     labels = (
         {"severity": LEVEL, "alertname": Column("Alert")}
         | host_columns(with_host)
-        | {"device": replace(DEVICE, width=90), "owner": Column("Owner", width=100)}
+        | {"device": replace(DEVICE, width=90), "switch_id": Column("Switch ID", width=170)}
+        | {"owner": Column("Owner", width=100)}
     )
     by = ", ".join(labels)
     firing = levels.alerts("critical|warning", one_host=not with_host)
@@ -59,7 +61,8 @@ def firing_alerts(*, with_host: bool, width: int) -> Panel:
     return listing(
         "Firing alerts",
         "The 50 latest of each level, even if Alertmanager silences them or holds them back. One "
-        f"with a device and no host is about that whole rail. {_NEEDS_RULES}",
+        "with a device and no host is about that whole rail, and one with a switch ID about "
+        f"that switch. {_NEEDS_RULES}",
         labels,
         {f"topk by (severity) (50, {since}) * 1000": Column("Since", "dateTimeFromNow", 145)},
         first_by="severity",
@@ -74,7 +77,7 @@ def suspects(width: int) -> Panel:
     return listing(
         "Suspects",
         "Hosts that others' timeouts point at now. One accuser is enough for a dead host. A host "
-        f"caught in a rail's outage is no suspect. {_NEEDS_RULES}",
+        f"caught in the outage of a switch or rail is no suspect. {_NEEDS_RULES}",
         {"instance": replace(HOST, heading="Suspect")},
         {f"topk(20, {roles.SUSPECTS})": Column("Accusers", "locale", 90)},
         sort="Accusers",
@@ -88,7 +91,7 @@ def victims(width: int) -> Panel:
     return listing(
         "Victims",
         "Up to 20 for each cause: hosts that time out on a suspect, or have lost a port with the "
-        f"rest of its rail. Mend the cause, and leave them in service. {_NEEDS_RULES}",
+        f"rest of its rail or switch. Mend the cause, and leave them in service. {_NEEDS_RULES}",
         {"instance": HOST, "origin_host": ORIGIN, "role": ROLE},
         {f"topk by (role) (20, {roles.VICTIMS})": None},
         first_by="role",

@@ -1,6 +1,8 @@
 """PromQL for how bad things are, by the exporters' findings and the alerts that fire."""
 
-from grafana.queries import DROPPED, PORT_STATES, RAIL_MEMBERS, of
+from grafana.queries import DROPPED, PORT_STATES, of
+
+_SWITCHES = f"group by (job, switch_id) ({of('mlx:switch_link:info')})"
 
 
 def findings(level: str, *matchers: str) -> str:
@@ -12,10 +14,11 @@ def host_alerts(severity: str, *matchers: str) -> str:
 
 
 def alerts(severity: str, *, one_host: bool = False) -> str:
-    """With those about a rail or an address, which have no instance and may have no job."""
+    """With those about a switch, rail or address, which have no instance and may have no job."""
     of_no_host = f'ALERTS{{job=~"$job|", instance="", {_firing(severity)}}}'
     if one_host:
-        of_no_host += f" and on (job, device) {RAIL_MEMBERS}"
+        own = f"{of('mlx:rail_link:info')} or {_SWITCHES}"
+        of_no_host += f" and on (job, device, switch_id) ({own})"
     return f"({host_alerts(severity)} or {of_no_host})"
 
 

@@ -209,8 +209,10 @@ def _adapters() -> list[Panel]:
 
 
 def _probes() -> list[Panel]:
-    identity = {"probe": Column("Probe"), "device": DEVICE, "test": Column("Test")}
-    ran = f"{_per('probe', 'mlx_perftest_last_run_timestamp_seconds')} * 1000"
+    # The probes that a glob makes share a name.
+    probe = {"probe": Column("Probe"), "device": DEVICE}
+    identity, each = probe | {"test": Column("Test")}, ", ".join(probe)
+    ran = f"{_per(each, 'mlx_perftest_last_run_timestamp_seconds')} * 1000"
     return [
         listing(
             "Last runs",
@@ -219,11 +221,9 @@ def _probes() -> list[Panel]:
             identity,
             {
                 _per(", ".join(identity), "mlx_perftest_info"): None,
-                _per("probe", "mlx_perftest_success"): yes_or_no("Measured"),
-                _per("probe", "mlx_perftest_within_limits"): yes_or_no("Within limits"),
-                _per("probe", "mlx_perftest_line_rate_ratio"): Column(
-                    "Of line rate", "percentunit"
-                ),
+                _per(each, "mlx_perftest_success"): yes_or_no("Measured"),
+                _per(each, "mlx_perftest_within_limits"): yes_or_no("Within limits"),
+                _per(each, "mlx_perftest_line_rate_ratio"): Column("Of line rate", "percentunit"),
                 ran: Column("Ended", "dateTimeFromNow", 150),
             },
             absent="-",
@@ -233,14 +233,14 @@ def _probes() -> list[Panel]:
             "Why probes failed",
             "The reason for each probe whose last run measured nothing. The host's status page "
             "has the details.",
-            {"probe": Column("Probe"), "reason": Column("Reason"), "status": STATUS},
-            {_per("probe, reason, status", "mlx_perftest_failure_info"): None},
+            probe | {"reason": Column("Reason"), "status": STATUS},
+            {_per(f"{each}, reason, status", "mlx_perftest_failure_info"): None},
             width=9,
         ),
         graph(
             "Probe bandwidth",
             "A gap is a failed run. A drop points at the link or the PCIe slot.",
-            {"{{probe}}": f"{of('mlx_perftest_bandwidth_bytes_per_second')} * 8"},
+            {"{{probe}} {{device}}": f"{of('mlx_perftest_bandwidth_bytes_per_second')} * 8"},
             unit="bps",
             absent="No measurements",
             width=12,
@@ -249,8 +249,8 @@ def _probes() -> list[Panel]:
             "Probe latency",
             "A 99th percentile far above the median points at congestion or a busy CPU.",
             {
-                "{{probe}} median": of("mlx_perftest_latency_median_seconds"),
-                "{{probe}} 99th percentile": of("mlx_perftest_latency_p99_seconds"),
+                "{{probe}} {{device}} median": of("mlx_perftest_latency_median_seconds"),
+                "{{probe}} {{device}} 99th percentile": of("mlx_perftest_latency_p99_seconds"),
             },
             unit="s",
             absent="No measurements",

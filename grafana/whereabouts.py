@@ -25,9 +25,12 @@ def _rewritten(expr: str, label: str, text: str, source: str, pattern: str) -> s
 
 
 def neighbors(few: str | None) -> str:
-    """A managed switch calls itself "MF0;leaf12:MQM9700/U1", and its owners call it leaf12."""
+    """A managed switch calls itself "MF0;leaf12:MQM9700/U1", and its owners call it leaf12.
+
+    A director's "MF0;core1:MCS8500/L05/U1" keeps its slot: core1/L05.
+    """
     series = _among(few, _NEIGHBOR_INFO)
-    named = _rewritten(series, "switch", "$1", "switch", "MF0;([^:]+):[^/]+/U1")
+    named = _rewritten(series, "switch", "$1$2", "switch", "MF0;([^:]+):[^/]+(/[^/]+)?/U1")
     return f"group by ({_LINK}, {_SWITCH}) ({named})"
 
 

@@ -45,8 +45,8 @@ def stale():
 
 
 def two_ports():
-    """No cable's serial number can be read."""
-    first = link(0, neighbor=_unmanaged(22, 6), cable=None)
+    """No cable's serial number can be read. Port 1 shares `stale`'s switch, or they are no rail."""
+    first = link(0, neighbor=_unmanaged(21, 6), cable=None)
     return first, replace(first, port=2, neighbor=_unmanaged(22, 7))
 
 

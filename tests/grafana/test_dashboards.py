@@ -127,3 +127,9 @@ def test_errors_before_fec_are_not_coloured():
     settings = settings_by_column(panel_of("node", "Bit error ratios"))["Before FEC"]
 
     assert not settings & {"thresholds", "mappings", "custom.cellOptions"}
+
+
+def test_a_probe_is_named_with_its_device(panels):
+    legends = [target.get("legendFormat", "") for panel in panels for target in panel["targets"]]
+
+    assert [text for text in legends if "{{probe}}" in text and "{{device}}" not in text] == []

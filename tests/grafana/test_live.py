@@ -22,6 +22,8 @@ from tests.support.waiting import wait_for, wait_until_equal
 CRITICAL_ALERTS = 'ALERTS{severity="critical", alertstate="firing"}'
 HOST_AND_ROLE = "instance", "origin_host", "role"
 WHEREABOUTS = "switch", "switch_id", "switch_port", "serial_number", "holder"
+# Only a link that flaps with its whole rail has a role. test_scenarios.py has a switch's alert.
+NOT_IN_THIS_INCIDENT = {"Bad links": {"role"}, "Firing alerts": {"switch_id"}}
 
 
 @pytest.fixture(scope="module")
@@ -62,10 +64,7 @@ def test_every_query_gives_data_with_the_labels_that_its_panel_shows(site, name)
             for target in panel["targets"]
         }
         found = {label for result in results.values() for s in result for label in s["metric"]}
-        # Only a link that flaps with its whole rail has a role.
-        missing = (
-            labels_shown(panel) - found - ({"role"} if panel["title"] == "Bad links" else set())
-        )
+        missing = labels_shown(panel) - found - NOT_IN_THIS_INCIDENT.get(panel["title"], set())
         stray = found - labels_shown(panel) if panel["type"] == "table" else set()
         return [expr for expr, result in results.items() if not result] + sorted(missing | stray)
 
@@ -352,8 +351,8 @@ def test_findings_are_placed_and_none_is_lost_or_doubled(site):
 def test_faulty_links_are_counted_by_switch_and_namesakes_are_kept_apart(site):
     expected = {
         ("leaf12", switch_id(12)): 3,
-        (UNMANAGED, switch_id(21)): 1,
-        (UNMANAGED, switch_id(22)): 2,
+        (UNMANAGED, switch_id(21)): 2,
+        (UNMANAGED, switch_id(22)): 1,
     }
 
     wait_until_equal(

@@ -1,0 +1,97 @@
+"""Committed queries under promtool, for what the live incident lacks."""
+
+import pytest
+import yaml
+
+from tests.grafana.committed import interpolate, panel_of, queries_of
+from tests.support.paths import RULE_FILES
+from tests.support.tools import run, tool
+
+
+@pytest.fixture
+def check(tmp_path):
+    def check(inputs, expr, rows):
+        samples = [{"labels": f"{{{labels}}}", "value": value} for labels, value in rows.items()]
+        scenario = {
+            "interval": "1m",
+            "input_series": [{"series": s, "values": values} for s, values in inputs.items()],
+            "promql_expr_test": [{"expr": expr, "eval_time": "3m", "exp_samples": samples}],
+        }
+        rules = [str(path) for path in RULE_FILES if path.stem == "links"]
+        path = tmp_path / "scenario.yml"
+        path.write_text(yaml.safe_dump({"rule_files": rules, "tests": [scenario]}))
+        run(tool("promtool"), "test", "rules", path)
+
+    return check
+
+
+def query(name, title, **variables):
+    return interpolate(queries_of(panel_of(name, title))[0], **variables)
+
+
+def outages():
+    """Hosts 1 to 3 lose switch a, and 4 to 6 switch b. Host 7 is sound."""
+    inputs = {}
+    for number, switch in enumerate("aaabbbc", 1):
+        host = f'job="rdma", instance="n{number}"'
+        port = f'{host}, device="mlx5_0", port="1"'
+        neighbor = f'switch="MF0;{switch}:MCS8500/L05/U1", switch_id="{switch}"'
+        inputs |= {
+            f"mlx_exporter_build_info{{{host}}}": "1x3",
+            f"mlx_devices{{{host}}}": "1x3",
+            f"mlx_port_state_id{{{port}}}": "4x3" if switch == "c" else "4 1x2",
+            f"mlx_port_neighbor_info{{{port}, {neighbor}}}": "1x3",
+        }
+    return inputs
+
+
+@pytest.mark.parametrize(
+    ("name", "host", "verdict"), [("node", "n1", 2), ("node", "n7", 0), ("fleet", "n7", 2)]
+)
+def test_a_switch_turns_the_fleet_and_its_own_hosts_red(check, name, host, verdict):
+    check(outages(), query(name, "Verdict", instance=host), {"": verdict})
+
+
+@pytest.mark.parametrize(
+    ("name", "host", "switches"), [("node", "n1", "a"), ("node", "n7", ""), ("fleet", ".+", "ab")]
+)
+def test_each_switch_has_its_own_row_among_the_alerts(check, name, host, switches):
+    alert = 'alertname="MlxSwitchDown", severity="critical", owner="fabric"'
+    rows = {f'{alert}, switch_id="{switch}"': 60_000 for switch in switches}
+
+    check(outages(), query(name, "Firing alerts", instance=host), rows)
+
+
+def test_the_hosts_of_a_switch_are_victims(check):
+    rows = {f'instance="n{n}", role="victim of rail mlx5_0"': 1 for n in range(1, 7)}
+
+    check(outages(), query("fleet", "Victims"), rows)
+
+
+def test_a_director_goes_by_its_name_and_slot(check):
+    rows = {f'switch="{switch}/L05", switch_id="{switch}"': 3 for switch in "ab"}
+
+    check(outages(), query("fleet", "Faulty links by switch"), rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "title"),
+    [
+        ("fleet", "Failing probes"),
+        ("fleet", "Slowest probes"),
+        ("node", "Last runs"),
+        ("node", "Why probes failed"),
+    ],
+)
+def test_probes_of_one_name_have_a_row_for_each_device(check, name, title):
+    metrics = "info success within_limits line_rate_ratio last_run_timestamp_seconds failure_info"
+    probes = [f'probe="all", device="mlx5_{n}"' for n in (0, 1)]
+    inputs = {
+        f'mlx_perftest_{metric}{{job="rdma", instance="n1", {probe}}}': "1x3"
+        for metric in metrics.split()
+        for probe in probes
+    }
+
+    for expr in queries_of(panel_of(name, title)):
+        rows = f"count by (probe, device) ({interpolate(expr, instance='n1')})"
+        check(inputs, rows, dict.fromkeys(probes, 1))
