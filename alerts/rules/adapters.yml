@@ -37,7 +37,8 @@ groups:
           summary: >-
             Firmware fault {{ $labels.event }} on {{ or $labels.origin_host $labels.instance }}
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" (or $labels.origin_host $labels.instance) $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             The driver reported that {{ $labels.device }} failed, stalled or was reset. Read its
             messages: `sudo dmesg -T | grep -E 'mlx[45]'`.
@@ -59,7 +60,8 @@ groups:
           summary: >-
             NIC event {{ $labels.event }} on {{ or $labels.origin_host $labels.instance }}
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" (or $labels.origin_host $labels.instance) $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             The driver reported a stuck queue, heat or a PCIe fault on {{ $labels.device }}. Read
             its messages: `sudo dmesg -T | grep -E 'mlx[45]'`.
@@ -82,7 +84,8 @@ groups:
           summary: >-
             Link event {{ $labels.event }} on {{ or $labels.origin_host $labels.instance }}
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" (or $labels.origin_host $labels.instance) $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             A log reported a fault of the port or cable of {{ $labels.device }}. Run `mlx-exporter
             doctor --url {{ $labels.instance }}`.
@@ -164,7 +167,8 @@ groups:
           summary: >-
             {{ or $labels.device "An RDMA device" }} has vanished from {{ $labels.instance }}
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             The host had it in the last two hours. See if the adapter is still on the
             bus: `lspci -d 15b3:`.
@@ -185,7 +189,8 @@ groups:
           summary: >-
             {{ $labels.device }} on {{ $labels.instance }} does not answer
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             Reads of its sysfs files hang, so its firmware may be stuck. Read the driver's messages:
             `sudo dmesg -T | grep -E 'mlx[45]'`.
@@ -202,7 +207,8 @@ groups:
           summary: >-
             PCIe limits {{ $labels.device }} on {{ $labels.instance }}
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             A PCIe link between card and CPU carries less than the port does. Run `mlx-exporter
             doctor --url {{ $labels.instance }}` to see which.
@@ -218,7 +224,8 @@ groups:
           summary: >-
             Uncorrected PCIe errors on {{ $labels.device }} of {{ $labels.instance }}
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             The slot had {{ $labels.kind }} errors. Read them: `sudo dmesg -T | grep AER`.
           runbook: alerts/runbooks.md#mlxpcieerrors
@@ -239,7 +246,8 @@ groups:
           summary: >-
             {{ $labels.device }} on {{ $labels.instance }} is too hot
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             Sensor {{ $labels.sensor }} reads {{ $value }} °C, close to its limit. Run `mlx-exporter
             doctor --url {{ $labels.instance }}`, and check fans and airflow.
@@ -256,7 +264,8 @@ groups:
           summary: >-
             {{ $labels.device }} on {{ $labels.instance }} is not set up as expected
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             It differs from what `expect` pins ({{ $labels.check }}). Run `mlx-exporter doctor --url
             {{ $labels.instance }}`.

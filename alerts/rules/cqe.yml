@@ -122,7 +122,8 @@ groups:
             {{- $facts := printf "mlx:device_fact:info{instance=%q} and on (device) mlx:port_dropped:timestamp{instance=%q}" $labels.instance $labels.instance }}
             {{- $device := "" }}{{ range query $facts | sortByLabel "order" | sortByLabel "device" }}
             {{- if ne $device .Labels.device }}{{ $device = .Labels.device }}; {{ $device }}{{ end -}}
-            , {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            , {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             {{ $value }} of its peers got no acknowledgement from it, and it no longer answers
             scrapes or has lost a port. Their own alerts are held back. See if it is alive, then run
@@ -173,7 +174,8 @@ groups:
             {{- $facts := printf "mlx:device_fact:info{instance=%q} and on (device) mlx:device_trouble:info{instance=%q}" $labels.instance $labels.instance }}
             {{- $device := "" }}{{ range query $facts | sortByLabel "order" | sortByLabel "device" }}
             {{- if ne $device .Labels.device }}{{ $device = .Labels.device }}; {{ $device }}{{ end -}}
-            , {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            , {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             {{ $value }} hosts got no acknowledgement from {{ $labels.instance }}. This lasts or
             recurs, or its link shows faults. Run `mlx-exporter doctor --url
@@ -313,7 +315,8 @@ groups:
             {{- $facts := printf "mlx:device_fact:info{instance=%q} and on (device) mlx:device_trouble:info{instance=%q}" $labels.instance $labels.instance }}
             {{- $device := "" }}{{ range query $facts | sortByLabel "order" | sortByLabel "device" }}
             {{- if ne $device .Labels.device }}{{ $device = .Labels.device }}; {{ $device }}{{ end -}}
-            , {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            , {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             {{ $value }} requests timed out in five minutes, while a port of this host dropped or
             counted physical errors. Run `mlx-exporter doctor --url {{ $labels.instance }}`.
@@ -349,7 +352,8 @@ groups:
             {{ $labels.device }} on {{ $labels.instance }} counted failed completions that no log
             showed
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             The adapter counted errors other than flushes, and no followed log or probe reported
             one. See which kind: `rdma statistic show link {{ $labels.device }}/{{ $labels.port }}`.
@@ -373,19 +377,22 @@ groups:
           mlx_queue_pairs_in_error > 0
           unless on (job, instance) (mlx:link_explains:info or mlx:cqe_dead_peer_victim:info{origin_host=""})
           unless on (job, hpc_job) (
-            mlx:device_job:info{hpc_job!=""} and on (job, instance) mlx:link_explains:info
+            mlx:device_job:timestamp{hpc_job!=""} and on (job, instance) mlx:link_explains:info
           )
         for: 2m
         labels: {severity: warning, owner: unknown}
         annotations:
           summary: >-
             Queue pairs
-            {{- if $labels.hpc_job }} of job {{ $labels.hpc_job | reReplaceAll `[^\w .:/-]|//` "-" }}
+            {{- if $labels.hpc_job }} of job {{ $labels.hpc_job
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
             {{- else if $labels.pod }} of pod
-            {{ printf "%s/%s" $labels.namespace $labels.pod | reReplaceAll `[^\w .:/-]|//` "-" }}
+            {{ printf "%s/%s" $labels.namespace $labels.pod
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
             {{- end }} are stuck on {{ $labels.device }} of {{ $labels.instance }}
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q,order=~'[12].*'}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             {{ $value }} of them stay in the error state, so their program may hang without a word. It
             can cause this itself. See whose they are: `rdma resource show qp link

@@ -41,19 +41,36 @@ groups:
           group without (port) (mlx:port_dropped:timestamp or mlx:link_drops:increase5m)
           unless on (job, instance) mlx:exporter_unsettled:info
 
-      # Devices whose facts an alert may need. ALERTS serves the alerts that wait. The others need
-      # their facts in the round in which they fire, since that text is the one delivered.
-      - record: mlx:device_watched:info
+      - record: mlx:device_symptom:info
         expr: |
-          group by (job, instance, device) (
-            ALERTS{device!="", severity!="info"}
-            or mlx:link_lost:info
+          group by (job, instance, device, check, event) (
+            mlx:link_lost:info
             or mlx:port_dropped:timestamp
             or mlx:device_trouble:info
             or mlx:rail_member:info
             or mlx_link_over_threshold
             or mlx_nic_last_event_timestamp_seconds > time() - 300
           )
+
+      # Devices whose facts an alert may need. ALERTS serves the alerts that wait. The others need
+      # their facts in the round in which they fire, since that text is the one delivered.
+      - record: mlx:device_watched:info
+        expr: |
+          group by (job, instance, device) (ALERTS{device!="", severity!="info"} or mlx:device_symptom:info)
+
+      # A symptom dates from the scrape that showed it, which can be a minute before this round.
+      - record: mlx:symptom_began:timestamp
+        expr: |
+          last_over_time(mlx:symptom_began:timestamp[3m]) and mlx:device_symptom:info
+          or mlx:device_symptom:info * on (job, instance) group_left () max by (job, instance) (timestamp(up))
+          or mlx:device_symptom:info * time()
+          or min by (job, instance, device, alertname) (ALERTS_FOR_STATE{device!="", severity!="info"})
+
+      # The first symptom of the last ten minutes, so that a standing warning dates no new fault.
+      - record: mlx:trouble_began:timestamp
+        expr: |
+          min by (job, instance, device) (last_over_time(mlx:symptom_began:timestamp[10m]) > time() - 600)
+          or max by (job, instance, device) (mlx:symptom_began:timestamp)
 
       # Unmanaged switches all have one description. The range, here and below, outlasts a restart
       # of the exporter, and still sees a device that has just vanished.
@@ -69,7 +86,7 @@ groups:
             label_replace(
               last_over_time(mlx_port_neighbor_info{switch!~"|.*Mellanox Technologies.*"}[3m])
                 and on (job, instance, device) mlx:device_watched:info,
-              "switch_name", "$1$2", "switch", "MF0;([^:]+):[^/]+/U1|(.+)"
+              "switch_name", "$1$2$3", "switch", "MF0;([^:]+):[^/]+(/[^/]+)?/U1|(.+)"
             )
           )
 
@@ -91,25 +108,30 @@ groups:
             )
           )
 
+      # When each job last held the device, which is now for one that runs.
+      - record: mlx:job_held:timestamp
+        expr: |
+          mlx_job_end_timestamp_seconds and on (job, instance, device) mlx:device_watched:info
+          or (mlx_job_info and on (job, instance, device) mlx:device_watched:info) * time()
+
+      # The same, without the jobs that let go before the trouble. The 90 s are for polls and scrapes.
       # Slurm inside a pod goes by its job. A namespace without a pod is the scrape target's own.
-      - record: mlx:device_job:info
+      - record: mlx:device_job:timestamp
         expr: |
           max by (job, instance, device, hpc_job, fact) (
             label_replace(
-              last_over_time(mlx_job_info{hpc_job!=""}[3m])
-                and on (job, instance, device) mlx:device_watched:info,
-              "fact", "job $1", "hpc_job", "(.+)"
+              last_over_time(mlx:job_held:timestamp{hpc_job!=""}[3m]), "fact", "job $1", "hpc_job", "(.+)"
             )
             or
             label_replace(
               label_join(
-                last_over_time(mlx_job_info{hpc_job="", pod!=""}[3m])
-                  and on (job, instance, device) mlx:device_watched:info,
-                "fact", "/", "namespace", "pod"
+                last_over_time(mlx:job_held:timestamp{hpc_job="", pod!=""}[3m]), "fact", "/", "namespace", "pod"
               ),
               "fact", "pod $1", "fact", "/?(.+)"
             )
           )
+          >= on (job, instance, device) group_left () (mlx:trouble_began:timestamp - 90)
+          and on (job, instance, device) mlx:device_watched:info
         labels: {order: "3"}
 
       # The phrases that end a summary. They hold untrusted text, which each template must filter.
@@ -124,14 +146,14 @@ groups:
                 "fact", " via port ", "fact", "port"
               )
               or ignoring (fact) mlx:link_fact:info
-              or mlx:device_job:info and on (job, instance, device)
-                count by (job, instance, device) (mlx:device_job:info) == 1
+              or mlx:device_job:timestamp and on (job, instance, device)
+                count by (job, instance, device) (mlx:device_job:timestamp) == 1
               or on (job, instance, device, order) label_replace(
-                topk by (job, instance, device) (3, mlx:device_job:info), "fact", "$1 exposed", "fact", "(.+)"
+                topk by (job, instance, device) (3, mlx:device_job:timestamp), "fact", "$1 exposed", "fact", "(.+)"
               )
               or label_replace(
                 label_replace(
-                  count by (job, instance, device) (mlx:device_job:info) > 3, "fact", "and more", "", ""
+                  count by (job, instance, device) (mlx:device_job:timestamp) > 3, "fact", "and more", "", ""
                 ),
                 "order", "4", "", ""
               ),
@@ -375,7 +397,8 @@ groups:
       - record: mlx:link_trouble:info
         expr: group without (device) (mlx:device_trouble:info)
 
-      # The wait, here and for a rail, lets hosts that are shutting down together go.
+      # The wait, here and for a rail, lets hosts that are shutting down together go. Both list
+      # the latest jobs first: templates sort only by labels, so a job's time becomes one.
       - alert: MlxSwitchDown
         expr: count by (job, switch_id) (mlx:switch_link:info)
         for: 1m
@@ -385,14 +408,18 @@ groups:
             {{ $name := $labels.switch_id }}
             {{- with printf "mlx:device_neighbor:info{job=%q,switch_id=%q}" $labels.job $name | query }}
             {{- $name = . | sortByLabel "switch_name" | first | label "switch_name" }}{{ end -}}
-            Switch {{ $name | reReplaceAll `[^\w .:/-]|//` "-" }} lost {{ $value }} links together
+            Switch {{ $name
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }} lost {{ $value }} links together
             {{- $links := printf "mlx:switch_link:info{job=%q,switch_id=%q}" $labels.job $labels.switch_id }}
-            {{- $jobs := printf "group by (fact) (mlx:device_job:info and on (instance, device) %s)" $links | query }}
-            {{- range $n, $job := $jobs | sortByLabel "fact" }}
-            {{- if lt $n 3 }}, {{ $job.Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}
+            {{- $held := printf "max by (fact) (mlx:device_job:timestamp and on (instance, device) %s)" $links }}
+            {{- $jobs := printf "count_values by (fact) ('order', 1e10 - %s)" $held | query }}
+            {{- range $n, $job := $jobs | sortByLabel "fact" | sortByLabel "order" }}
+            {{- if lt $n 3 }}, {{ $job.Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
             {{- if gt (len $jobs) 1 }} exposed{{ end }}{{ else if eq $n 3 }}, and more{{ end }}{{ end }}
           description: >-
-            Its id is {{ $labels.switch_id | reReplaceAll `[^\w .:/-]|//` "-" }}. Drain none of the
+            Its id is {{ $labels.switch_id
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}. Drain none of the
             hosts. Their own alerts are held back. They are
             {{- $hosts := printf "group by (instance) (mlx:switch_link:info{job=%q,switch_id=%q})" $labels.job $labels.switch_id }}
             {{- range $n, $host := query $hosts | sortByLabel "instance" }}
@@ -417,11 +444,14 @@ groups:
             {{- $lost := printf "mlx:lost_neighbor:info and on (instance, device) %s" $links }}
             {{- $switches := printf "group by (switch_name) (mlx:device_neighbor:info and on (instance, device, switch_id) (%s))" $lost }}
             {{- range $n, $switch := query $switches | sortByLabel "switch_name" }}
-            {{- if lt $n 3 }}, some on {{ $switch.Labels.switch_name | reReplaceAll `[^\w .:/-]|//` "-" }}
+            {{- if lt $n 3 }}, some on {{ $switch.Labels.switch_name
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
             {{- else if eq $n 3 }}, and more{{ end }}{{ end }}
-            {{- $jobs := printf "group by (fact) (mlx:device_job:info and on (instance, device) %s)" $links | query }}
-            {{- range $n, $job := $jobs | sortByLabel "fact" }}
-            {{- if lt $n 3 }}, {{ $job.Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}
+            {{- $held := printf "max by (fact) (mlx:device_job:timestamp and on (instance, device) %s)" $links }}
+            {{- $jobs := printf "count_values by (fact) ('order', 1e10 - %s)" $held | query }}
+            {{- range $n, $job := $jobs | sortByLabel "fact" | sortByLabel "order" }}
+            {{- if lt $n 3 }}, {{ $job.Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
             {{- if gt (len $jobs) 1 }} exposed{{ end }}{{ else if eq $n 3 }}, and more{{ end }}{{ end }}
           description: >-
             They probably share a switch, so drain none of them. Their own alerts are held back.
@@ -450,11 +480,15 @@ groups:
         annotations:
           summary: >-
             Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} is down
+            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{instance=%q,device=%q} > 86400"
+            $labels.instance $labels.device | query }}
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
           description: >-
-            The port was active and no longer is, so jobs that use it fail. Run `mlx-exporter doctor
-            --url {{ $labels.instance }}`.
+            The port was active and no longer is, so jobs that use it fail. Drain the host, and run
+            `mlx-exporter doctor --url {{ $labels.instance }}`.
           runbook: alerts/runbooks.md#mlxportdown
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxportdown
@@ -489,7 +523,8 @@ groups:
           summary: >-
             The link of {{ $labels.device }} on {{ $labels.instance }} went down
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             The link dropped in the last five minutes, and may be back. See why: `sudo dmesg -T |
             grep -E 'mlx[45]'`.
@@ -504,11 +539,15 @@ groups:
         annotations:
           summary: >-
             The link of {{ $labels.device }} on {{ $labels.instance }} is flapping
+            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{instance=%q,device=%q} > 86400"
+            $labels.instance $labels.device | query }}
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
           description: >-
-            The link dropped {{ $value }} times lately. Check its cable and transceivers: `sudo
-            mlxlink -d {{ $labels.device }} -m -c`.
+            The link dropped {{ $value }} times lately. Drain the host, and check its cable and
+            transceivers: `sudo mlxlink -d {{ $labels.device }} -m -c`.
           runbook: alerts/runbooks.md#mlxlinkflapping
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkflapping
@@ -524,8 +563,12 @@ groups:
         annotations:
           summary: >-
             The link of {{ $labels.device }} on {{ $labels.instance }} corrupts or overruns
+            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{instance=%q,device=%q} > 86400"
+            $labels.instance $labels.device | query }}
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
           description: >-
             {{ $labels.counter }} grew by more than a sound link allows. Check the cable and
             transceivers: `sudo mlxlink -d {{ $labels.device }} -m -c`.
@@ -542,7 +585,8 @@ groups:
           summary: >-
             Physical errors on {{ $labels.device }} of {{ $labels.instance }}
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             {{ $labels.counter }} shows that the link retrains or receives damaged data. Check the
             cable and transceivers: `sudo mlxlink -d {{ $labels.device }} -m -c`.
@@ -586,7 +630,8 @@ groups:
             {{- range printf "%s or %s" $low $high | query | sortByLabel "lane" | sortByLabel "direction" -}}
             , {{ .Labels.direction }} lane {{ .Labels.lane }} at {{ printf "%.1f" .Value }} dBm{{ end }}
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             Weak rx light points at the fibre or the far end, and bad tx light at this module. Read
             the module: `sudo mlxlink -d {{ $labels.device }} -m`.

@@ -11,7 +11,8 @@ groups:
           summary: >-
             Probe {{ $labels.probe }} fails on {{ $labels.instance }}
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             Its last run on {{ $labels.device }} gave no measurement: {{ $labels.reason }}. Run
             `mlx-exporter probe --config.file FILE {{ $labels.probe }}`.
@@ -44,7 +45,8 @@ groups:
           summary: >-
             Probe {{ $labels.probe }} is slow on {{ $labels.instance }}
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             Its last run on {{ $labels.device }} missed its limit for bandwidth or latency. Run
             `mlx-exporter probe --config.file FILE {{ $labels.probe }}`.

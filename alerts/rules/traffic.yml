@@ -39,7 +39,8 @@ groups:
           summary: >-
             {{ $labels.device }} on {{ $labels.instance }} loses packets
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             {{ $labels.counter }} shows steady discards or retransmissions. Watch it: `rdma
             statistic show link {{ $labels.device }}/{{ $labels.port }}`.
@@ -65,7 +66,8 @@ groups:
           summary: >-
             {{ $labels.netdev }} on {{ $labels.instance }} is often paused
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             Priority {{ $labels.priority }} is paused over 5% of the time ({{ $labels.direction }}:
             rx is by the network, tx by this host). Run `ethtool -S {{ $labels.netdev }} | grep
@@ -90,7 +92,8 @@ groups:
           summary: >-
             PFC pause storm on {{ $labels.netdev }} ({{ $labels.device }}) of {{ $labels.instance }}
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             Traffic is paused over half of the time, or the adapter gave up pausing the network. See
             who pauses whom: `ethtool -S {{ $labels.netdev }} | grep pause`.
@@ -107,7 +110,8 @@ groups:
           summary: >-
             The link of {{ $labels.device }} on {{ $labels.instance }} is slower than it should be
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             It runs below the configured rate, below its like on this host, or on one lane. Run
             `mlx-exporter doctor --url {{ $labels.instance }}`.
@@ -126,7 +130,8 @@ groups:
           summary: >-
             {{ $labels.device }} on {{ $labels.instance }} has a link and is not configured
             {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `[^\w .:/-]|//` "-" }}{{ end }}
+            | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             The port lacks a subnet manager or a routable GID ({{ $labels.check }}). Run
             `mlx-exporter doctor --url {{ $labels.instance }}`.

@@ -76,8 +76,8 @@ tests:
           - exp_labels: {job: rdma, instance: plain, device: mlx5_2, severity: critical, owner: fabric}
             exp_annotations:
               summary: 'The link of mlx5_2 on plain is flapping, leaf12 port 17, cable SN123, job 7002'
-              description: 'The link dropped 3 times lately. Check its cable and transceivers: `sudo
-                mlxlink -d mlx5_2 -m -c`.'
+              description: 'The link dropped 3 times lately. Drain the host, and check its cable and
+                transceivers: `sudo mlxlink -d mlx5_2 -m -c`.'
               runbook: alerts/runbooks.md#mlxlinkflapping
               runbook_url: alerts/runbooks.md#mlxlinkflapping
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=plain
@@ -85,8 +85,8 @@ tests:
               fabric}
             exp_annotations:
               summary: 'The link of mlx5_2 on unmanaged is flapping, 0x13 port 1, pod ml/train-0'
-              description: 'The link dropped 3 times lately. Check its cable and transceivers: `sudo
-                mlxlink -d mlx5_2 -m -c`.'
+              description: 'The link dropped 3 times lately. Drain the host, and check its cable and
+                transceivers: `sudo mlxlink -d mlx5_2 -m -c`.'
               runbook: alerts/runbooks.md#mlxlinkflapping
               runbook_url: alerts/runbooks.md#mlxlinkflapping
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=unmanaged
@@ -94,16 +94,16 @@ tests:
             exp_annotations:
               summary: 'The link of mlx5_2 on bond is flapping, 02:00:00:00:00:0b port Ethernet1/1 via
                 eth1, leaf1 port swp17 via eth0, cable SN2 via eth1'
-              description: 'The link dropped 3 times lately. Check its cable and transceivers: `sudo
-                mlxlink -d mlx5_2 -m -c`.'
+              description: 'The link dropped 3 times lately. Drain the host, and check its cable and
+                transceivers: `sudo mlxlink -d mlx5_2 -m -c`.'
               runbook: alerts/runbooks.md#mlxlinkflapping
               runbook_url: alerts/runbooks.md#mlxlinkflapping
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=bond
           - exp_labels: {job: rdma, instance: dual, device: mlx5_2, severity: critical, owner: fabric}
             exp_annotations:
               summary: 'The link of mlx5_2 on dual is flapping, cable SN1 via port 1'
-              description: 'The link dropped 3 times lately. Check its cable and transceivers: `sudo
-                mlxlink -d mlx5_2 -m -c`.'
+              description: 'The link dropped 3 times lately. Drain the host, and check its cable and
+                transceivers: `sudo mlxlink -d mlx5_2 -m -c`.'
               runbook: alerts/runbooks.md#mlxlinkflapping
               runbook_url: alerts/runbooks.md#mlxlinkflapping
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=dual
@@ -111,8 +111,8 @@ tests:
               fabric}
             exp_annotations:
               summary: 'The link of mlx5_2 on hostile is flapping, --here--id---id- port http:-x'
-              description: 'The link dropped 3 times lately. Check its cable and transceivers: `sudo
-                mlxlink -d mlx5_2 -m -c`.'
+              description: 'The link dropped 3 times lately. Drain the host, and check its cable and
+                transceivers: `sudo mlxlink -d mlx5_2 -m -c`.'
               runbook: alerts/runbooks.md#mlxlinkflapping
               runbook_url: alerts/runbooks.md#mlxlinkflapping
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=hostile
@@ -120,8 +120,8 @@ tests:
             exp_annotations:
               summary: 'The link of mlx5_2 on shared is flapping, job 1 exposed, job 2 exposed, job 3
                 exposed, and more'
-              description: 'The link dropped 3 times lately. Check its cable and transceivers: `sudo
-                mlxlink -d mlx5_2 -m -c`.'
+              description: 'The link dropped 3 times lately. Drain the host, and check its cable and
+                transceivers: `sudo mlxlink -d mlx5_2 -m -c`.'
               runbook: alerts/runbooks.md#mlxlinkflapping
               runbook_url: alerts/runbooks.md#mlxlinkflapping
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=shared

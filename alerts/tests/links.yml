@@ -18,8 +18,8 @@ tests:
               owner: fabric}
             exp_annotations:
               summary: Port 1 of mlx5_0 on n1 is down
-              description: The port was active and no longer is, so jobs that use it fail. Run
-                `mlx-exporter doctor --url n1`.
+              description: The port was active and no longer is, so jobs that use it fail. Drain the host,
+                and run `mlx-exporter doctor --url n1`.
               runbook: alerts/runbooks.md#mlxportdown
               runbook_url: alerts/runbooks.md#mlxportdown
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
@@ -146,8 +146,8 @@ tests:
               owner: fabric}
             exp_annotations:
               summary: The link of mlx5_0 on n1 is flapping
-              description: 'The link dropped 3 times lately. Check its cable and transceivers:
-                `sudo mlxlink -d mlx5_0 -m -c`.'
+              description: 'The link dropped 3 times lately. Drain the host, and check its cable and
+                transceivers: `sudo mlxlink -d mlx5_0 -m -c`.'
               runbook: alerts/runbooks.md#mlxlinkflapping
               runbook_url: alerts/runbooks.md#mlxlinkflapping
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1

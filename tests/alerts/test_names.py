@@ -78,6 +78,7 @@ def emitted(tmp_path_factory):
     # The golden scrape is of one reading, in which nothing has grown.
     labels["mlx_link_over_threshold"] |= {"check", "counter", "device", "netdev", "port"}
     labels["ALERTS"] |= {"alertname", "alertstate", "device", "owner", "severity"}
+    labels["ALERTS_FOR_STATE"] = labels["ALERTS"] - {"alertstate"}
     for name in labels.keys() & CENTRAL:
         labels[name].add("origin_host")
     return dict(labels)

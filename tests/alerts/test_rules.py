@@ -12,6 +12,8 @@ from tests.support.tools import run, tool
 
 SCENARIO_FILES = sorted((ROOT / "alerts" / "tests").glob("*.yml"))
 CHECKS = [c for s in read_all(SCENARIO_FILES, "tests") for c in s.get("alert_rule_test", ())]
+# Stray brackets go first, since dropping one can bring two slashes together.
+FILTER = r' | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" '
 
 
 def test_promtool_accepts_the_rules():
@@ -64,7 +66,7 @@ def test_summary_gives_a_devices_facts_and_filters_them(alert):
     if "labels.device" in summary and alert["alert"] not in {"MlxRailDown", "MlxCounterSaturated"}:
         assert "mlx:device_fact:info{instance=%q,device=%q" in summary
     for action in re.finditer(untrusted, " ".join(alert["annotations"].values())):
-        assert ":=" in action[0] or action[1] == r' | reReplaceAll `[^\w .:/-]|//` "-" '
+        assert ":=" in action[0] or action[1] == FILTER
 
 
 def test_inhibitions_name_real_alerts():
