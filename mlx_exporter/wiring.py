@@ -242,7 +242,7 @@ class Exporter:
 
     async def _offers(self) -> tuple[Offer, ...]:
         health = await self._scraper.call(self._health)
-        return offers_of(health.snapshot, health.findings)
+        return offers_of(health.snapshot, health.findings, self._settings.config.expect)
 
     def _has_changed(self, part: str, *inputs: object) -> bool:
         has_changed, self._inputs[part] = self._inputs.get(part) != inputs, inputs

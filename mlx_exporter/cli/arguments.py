@@ -29,7 +29,7 @@ _PROBE_FLAGS = (
     ("bidirectional", None, "send both ways at once"),
     ("timeout", "TIME", "for a whole run (default: 60s; in a sweep, 25s more than the test)"),
     ("min_line_rate_ratio", "RATIO", "the limit, except in loopback (default: 0.9)"),
-    ("min_bandwidth_gbps", "GBPS", "a limit in Gb/s"),
+    ("min_bandwidth_gbps", "GBPS", "a limit in Gb/s, beside that one"),
     ("max_latency_us", "US", "a limit on the mean latency"),
 )
 _NOT_OF_A_SWEEP = (

@@ -21,6 +21,7 @@ from mlx_exporter.sweep.verdicts import conclude
 
 # A round lasts as long as its slowest pair, and on a dead link perftest can hang.
 _SECONDS_TO_START = 25
+_FEWEST_SECONDS_TO_START = 5
 
 
 def run(args: Namespace) -> int:
@@ -48,7 +49,10 @@ def _say(text: str) -> None:
 
 
 def _plan(args: Namespace) -> Plan:
-    hosts, globs = parse_hosts(",".join(args.hosts)), split_list(",".join(args.devices or "*"))
+    hosts, globs = (
+        parse_hosts(",".join(args.hosts)),
+        split_list(",".join(args.devices or "*")) or [""],
+    )
     try:
         for glob in globs:
             require_plain_ranges(glob)
@@ -60,6 +64,10 @@ def _plan(args: Namespace) -> Plan:
     # Each is checked as a probe's own would be.
     probes = [from_flags({**keys, "cuda_device": gpu}, Probe) for gpu in gpus]
     probe = probes[0] if probes else from_flags(keys, Probe)
+    if probe.cuda_dmabuf and not gpus:
+        raise ConfigError("--cuda-dmabuf applies to GPU memory; give --cuda-device too")
+    if probe.timeout < (least := probe.workload.seconds + _FEWEST_SECONDS_TO_START):
+        raise ConfigError(f"--timeout leaves the test no time to start; give at least {least}s")
     if "timeout" not in given:
         probe = replace(probe, timeout=Duration(probe.workload.seconds + _SECONDS_TO_START))
     return Plan(hosts, globs, probe, [int(gpu) for gpu in gpus])

@@ -3,9 +3,9 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from statistics import median, median_high
+from statistics import median
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.text import Text
 
 from mlx_exporter.cli import probe_report, terminal
@@ -16,7 +16,7 @@ from mlx_exporter.host.values import BYTES_PER_GIGABIT, gigabits
 from mlx_exporter.hostlists import fold
 from mlx_exporter.perftest.report import expected, measured
 from mlx_exporter.perftest.result import Measurement, Result
-from mlx_exporter.perftest.verdict import OVER_LINE_RATE, verdict_on
+from mlx_exporter.perftest.verdict import verdict_on
 from mlx_exporter.sweep.evidence import Mark
 from mlx_exporter.sweep.rails import Rail
 from mlx_exporter.sweep.record import Record, Trial
@@ -29,6 +29,8 @@ _OUTAGE_ADVICE = {
     "rail": "Look at what they share: the switch, the subnet manager, addresses, and this test's "
     "settings. If the rail is not in use, leave it out with `--devices`.",
     "switch": "Look at the switch's power, log and uplinks before any of the hosts.",
+    "path": "Both ends pass with others. Look at the links between their switches, and at their "
+    "subnets, VLANs or P_Keys.",
 }
 _TWO_HOSTS = "With two hosts it can also be either adapter. A third host would tell."
 
@@ -37,7 +39,8 @@ def show(output: Console, probe: Probe, record: Record, conclusion: Conclusion) 
     judgements = conclusion.judgements
     if record.rails():
         unit = "mean latency in us" if probe.workload.is_latency else "bandwidth in Gb/s"
-        output.print(f"{probe.test}: each good adapter's {unit}")
+        memory = "" if probe.cuda_device is None else " from GPU memory"
+        output.print(f"{probe.test}{memory}: each good adapter's {unit}")
         for line in _matrix(record, judgements):
             output.print(line, soft_wrap=True)
     details = _Details(output, record, probe)
@@ -87,33 +90,38 @@ class _Details:
 
     def __init__(self, output: Console, record: Record, probe: Probe) -> None:
         self._output = output
-        self._record = record
+        self._due = {rail: record.due_bytes_per_second(rail) for rail in record.rails()}
         self._probe = probe
         self._advised: dict[tuple[str, ...], str] = {}
 
     def outage(self, outage: Outage) -> None:
         members, advice = outage.members, [_OUTAGE_ADVICE[outage.kind]]
-        if len(members) == 2 and not all(member.fault for member in members):
+        if (
+            outage.kind == "rail"
+            and len(members) == 2
+            and not all(member.fault for member in members)
+        ):
             advice.append(_TWO_HOSTS)
         down = [member for member in members if member.fault]
         rows: list[terminal.Row] = [
             ("Adapters", _places(members)),
             ("Not active", _places(down) if down else None),
+            ("Low rate", self._low_rates(members)),
+            ("One host says", _findings(next(iter(down), members[0]))),
             ("What to do", terminal.prose(" ".join(advice))),
         ]
-        title = f"All of {outage.kind} {outage.name} fails, so none of its adapters is blamed."
+        title = f"{outage.told[0].upper()}{outage.told[1:]}, so none of its adapters is blamed."
         example = next((member.example for member in members if member.example), None)
         self._print(title, rows + self._test_rows(example, f"{outage.kind} {outage.name}"))
 
     def bad(self, judgement: Judgement) -> None:
         name, offer = f"{judgement.host} {judgement.rail}", judgement.offer
         assert offer
-        said = [printable(finding.message) for finding in offer.findings]
         cabling = cabling_of(offer.links, time.time())
         rows: list[terminal.Row] = [
             ("Plugged into", cabling and printable(cabling)),
-            ("Link", self._low_rate(judgement)),
-            ("Its host says", terminal.items(said)),
+            ("Low rate", self._low_rates([judgement])),
+            ("Its host says", _findings(judgement)),
             *self._test_rows(judgement.example, name),
         ]
         if offer.fault:
@@ -128,17 +136,17 @@ class _Details:
             rows = self._test_rows(members[0].example, f"{members[0].host} {members[0].rail}")
             self._print(f"Untested, {_places(members)}: {why}.", rows)
 
-    def _low_rate(self, judgement: Judgement) -> str | None:
-        rates = {
-            host: rate
-            for host, offers in self._record.offers.items()
-            if judgement.rail in offers
-            and (rate := offers[judgement.rail].end.data_bytes_per_second)
-        }
-        usual = median_high(rates.values() or [0])
-        if (own := rates.get(judgement.host, usual)) >= usual:
-            return None
-        return f"runs at {gigabits(own)}, and most of this rail at {gigabits(usual)}"
+    def _low_rates(self, judgements: Sequence[Judgement]) -> str | None:
+        low: dict[tuple[float, float], list[Judgement]] = defaultdict(list)
+        for j in judgements:
+            if j.rail and j.offer and (own := j.offer.end.data_bytes_per_second):
+                low[own, self._due[j.rail]].append(j)
+        told = (
+            f"{_places(members)}: {gigabits(own)}, where {gigabits(due)} is due"
+            for (own, due), members in low.items()
+            if own < due
+        )
+        return "; ".join(told) or None
 
     def _test_rows(self, trial: Trial | None, name: str) -> list[terminal.Row]:
         if not trial:
@@ -156,7 +164,13 @@ class _Details:
 
     def _print(self, title: str, rows: list[terminal.Row]) -> None:
         self._output.print(f"\n{printable(title)}", style="bold")
-        self._output.print(terminal.facts(rows))
+        if any(value for _, value in rows):
+            self._output.print(terminal.facts(rows))
+
+
+def _findings(judgement: Judgement) -> RenderableType | None:
+    findings = judgement.offer.findings if judgement.offer else ()
+    return terminal.items([printable(finding.message) for finding in findings])
 
 
 def _told(trial: Trial) -> str:
@@ -187,17 +201,19 @@ def _notes(record: Record, judgements: list[Judgement]) -> Iterator[str]:
     failed = (trial for trial in record.trials if trial.mark is Mark.FAILED)
     if stray := [trial for trial in failed if all(end in good for end in trial.pair)]:
         examples = ". ".join(map(_told, stray[:_PAIRS_SHOWN]))
-        yield (
-            f"{plural(len(stray), 'test')} failed between adapters that passed their others. "
-            f"If that recurs, look at the path between them. {examples}."
-        )
-    if over := [t for t in record.trials if verdict_on(t.probe, t.result).is_over_line_rate]:
-        yield f"in {plural(len(over), 'test')} {OVER_LINE_RATE}. {_told(over[0])}."
+        tests = plural(len(stray), "test")
+        yield f"{tests} failed between adapters that passed their others. {examples}."
+    partners: Counter[tuple[str, Rail | None]] = Counter(
+        end for ends in {frozenset(trial.pair) for trial in stray} for end in ends
+    )
+    if suspects := [j for adapter, j in good.items() if partners[adapter] > 1]:
+        yield f"{_places(suspects)} failed with more than one partner, and may fail now and then."
+    warned: dict[str, list[Judgement]] = defaultdict(list)
     for judgement in good.values():
         for finding in judgement.offer.findings if judgement.offer else ():
-            if finding.severity == "critical":
-                name = f"{judgement.host} {judgement.rail}"
-                yield f"{name} passed, but its host says: {finding.message}"
+            warned[finding.message].append(judgement)
+    for message, members in warned.items():
+        yield f"{_places(members)} passed, but `doctor` there says: {message}"
 
 
 def _summary(record: Record, conclusion: Conclusion) -> str:

@@ -5,9 +5,11 @@ from typing import Annotated
 
 import msgspec
 
+from mlx_exporter.config.host import Expectation
 from mlx_exporter.host.cabling import Link
 from mlx_exporter.host.checks.finding import Finding
 from mlx_exporter.host.snapshot import PORT_ACTIVE, Snapshot
+from mlx_exporter.host.values import BYTES_PER_GIGABIT
 from mlx_exporter.perftest.result import End, Failure, Reason
 
 
@@ -19,6 +21,8 @@ class Offer(msgspec.Struct, frozen=True, omit_defaults=True):
     fault: Failure | None = None
     links: tuple[Link, ...] = ()
     findings: tuple[Finding, ...] = ()
+    # The port's data rate, or more if the host's `expect` asks for more.
+    due_bytes_per_second: float = 0
 
 
 class Inventory(msgspec.Struct, frozen=True):
@@ -28,7 +32,9 @@ class Inventory(msgspec.Struct, frozen=True):
     is_rate_limited: bool = False
 
 
-def offers_of(snapshot: Snapshot, findings: Sequence[Finding]) -> tuple[Offer, ...]:
+def offers_of(
+    snapshot: Snapshot, findings: Sequence[Finding], expect: Sequence[Expectation]
+) -> tuple[Offer, ...]:
     return tuple(
         Offer(
             end,
@@ -39,16 +45,23 @@ def offers_of(snapshot: Snapshot, findings: Sequence[Finding]) -> tuple[Offer, .
                 if link.port == end.port
             ),
             tuple(f for f in findings if f.device == end.device and f.severity != "info"),
+            due,
         )
-        for end, fault in _ends(snapshot)
+        for end, fault, due in _ends(snapshot, expect)
     )
 
 
-def _ends(snapshot: Snapshot) -> Iterator[tuple[End, Failure | None]]:
+def _ends(
+    snapshot: Snapshot, expect: Sequence[Expectation]
+) -> Iterator[tuple[End, Failure | None, float]]:
     for device, port in snapshot.ports():
         rate = port.data_bytes_per_second or None
         end = End(device.name, port.number, netdev=port.facts.netdev, data_bytes_per_second=rate)
         down = Failure(Reason.PORT_DOWN, "its port is not active")
-        yield end, None if port.state in (PORT_ACTIVE, None) else down
+        due = rate or 0
+        if port.rate and port.rate.bytes_per_second:
+            pinned = (e.rate_gbps or 0 for e in expect if e.covers(device.name))
+            due *= max(max(pinned, default=0) * BYTES_PER_GIGABIT / port.rate.bytes_per_second, 1)
+        yield end, None if port.state in (PORT_ACTIVE, None) else down, due
     for name in snapshot.unresponsive:
-        yield End(name, 1), Failure(Reason.TIMEOUT, "it does not answer its host")
+        yield End(name, 1), Failure(Reason.TIMEOUT, "it does not answer its host"), 0

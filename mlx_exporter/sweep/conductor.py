@@ -1,19 +1,19 @@
-"""Runs a sweep: a roll call, a ring on each rail, retests, and a last roll call."""
+"""Runs a sweep: a roll call, a ring on each rail, retests, repeats, and a last roll call."""
 
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from statistics import median_high
 
 from msgspec.structs import replace
 
 from mlx_exporter.config.probes import Probe
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.host.values import BYTES_PER_GIGABIT
-from mlx_exporter.perftest.result import Failure, Reason, Result, Skip
+from mlx_exporter.hostlists import fold
+from mlx_exporter.perftest.result import Failure, Measurement, Reason, Result, Skip
 from mlx_exporter.sweep.evidence import Mark
-from mlx_exporter.sweep.pairing import RING_ROUNDS, most_rounds, retests, ring
+from mlx_exporter.sweep.pairing import RING_ROUNDS, most_rounds, repeats, retests, ring
 from mlx_exporter.sweep.rails import Pair, Rail
 from mlx_exporter.sweep.record import Record, Trial
 from mlx_exporter.sweep.responders import Responders
@@ -42,6 +42,7 @@ class Conductor:
         self._say = say
         self._probes: dict[Rail, Probe] = {}
         self._names: dict[str, str] = {}
+        self._seen: set[Rail] = set()
         self._rate_limited: set[str] = set()
         self._refusals: Counter[str] = Counter()
 
@@ -49,21 +50,34 @@ class Conductor:
         record = self.record
         self._say(f"Asking {len(record.hosts):,} hosts for their devices.")
         await self._call_roll(record.hosts)
-        rails = list(record.rails())
+        self._require_matches()
+        rails = record.rails()
         self._probes = {rail: self._probe_for(rail, rails) for rail in rails}
         for index, rail in enumerate(rails):
             adapters = [adapter for adapter in record.testable() if adapter.rail == rail]
             for step, pairs in enumerate(ring(adapters, index), RING_ROUNDS * index + 1):
                 await self._play(f"[{step}/{RING_ROUNDS * len(rails)}] {rail}", pairs)
-        first_pass = record.rounds
-        while record.rounds < most_rounds(len(rails)):
+        for step in range(1, most_rounds(len(rails)) - record.rounds + 1):
             adapters = [adapter for adapter in record.testable() if adapter.rail in self._probes]
-            if not (pairs := retests(record.hosts, adapters, record.evidence())):
+            evidence = record.evidence()
+            if pairs := retests(record.hosts, adapters, evidence):
+                await self._play(f"[retest {step}]", pairs)
+            elif pairs := repeats(record.unexplained(evidence), adapters):
+                await self._play(f"[retest {step}]", pairs, is_repeat=True)
+            else:
                 break
-            await self._play(f"[retest {record.rounds - first_pass + 1}]", pairs)
         # A host or link that has failed since its last test is not accepted.
         await self._call_roll(record.hosts)
         record.is_complete = True
+
+    def _require_matches(self) -> None:
+        """A slip in one glob would have a rack accepted with a rail untested."""
+        for glob in self._plan.globs if self._seen else ():
+            if not any(rail.matches([glob]) for rail in self._seen):
+                names = fold(map(str, self._seen))
+                raise ConfigError(
+                    f"--devices: no host has a device like {glob!r}; they have {names}"
+                )
 
     def _probe_for(self, rail: Rail, rails: list[Rail]) -> Probe:
         probe, gpus = self._plan.probe, self._plan.gpus
@@ -72,10 +86,10 @@ class Conductor:
             raise ConfigError(f"--cuda-device: give one GPU, or one for each of {names}")
         gpu = gpus[rails.index(rail) % len(gpus)] if gpus else None
         # A probe is held to its slower end, which would pass a link that has trained too low.
-        offers = (own[rail] for own in self.record.offers.values() if rail in own)
-        rates = [rate for offer in offers if (rate := offer.end.data_bytes_per_second)]
-        usual = median_high(rates or [0]) / BYTES_PER_GIGABIT * (2 if probe.bidirectional else 1)
-        least = max(usual * probe.min_line_rate_ratio, probe.min_bandwidth_gbps or 0)
+        due = self.record.due_bytes_per_second(rail) * (2 if probe.bidirectional else 1)
+        least = max(
+            due / BYTES_PER_GIGABIT * probe.min_line_rate_ratio, probe.min_bandwidth_gbps or 0
+        )
         return replace(
             probe,
             device=rail.device,
@@ -84,7 +98,7 @@ class Conductor:
             min_bandwidth_gbps=None if probe.workload.is_latency else least or None,
         )
 
-    async def _play(self, title: str, pairs: list[Pair]) -> None:
+    async def _play(self, title: str, pairs: list[Pair], *, is_repeat: bool = False) -> None:
         record = self.record
         pairs = [p for p in pairs if record.dropped.keys().isdisjoint(end.host for end in p)]
         if not pairs:
@@ -92,7 +106,10 @@ class Conductor:
         record.rounds += 1
         async with asyncio.TaskGroup() as tasks:
             tests = [tasks.create_task(self._test(pair)) for pair in pairs]
-        trials = [test.result() for test in tests]
+        trials = [
+            Trial(record.rounds, pair, *test.result(), is_repeat)
+            for pair, test in zip(pairs, tests, strict=True)
+        ]
         record.trials += trials
         counts = Counter(trial.mark for trial in trials)
         words = {Mark.PASSED: "passed", Mark.FAILED: "failed or slow", Mark.VOID: "not run"}
@@ -101,18 +118,17 @@ class Conductor:
         if self._count_refusals(trials):
             await self._responders.pause(self._plan.probe.workload.seconds)
 
-    async def _test(self, pair: Pair) -> Trial:
+    async def _test(self, pair: Pair) -> tuple[Probe, Result]:
         hosts = client, server = pair.client.host, pair.server.host
         probe = replace(self._probes[pair.client.rail], peer=server)
         result = await self._responders.test(client, probe)
-        trial = Trial(self.record.rounds, pair, probe, result)
-        if trial.mark is not Mark.PASSED:
+        if not isinstance(result.outcome, Measurement):
             # A host that dies fails its partner's test, which is no adapter's fault.
             await self._call_roll(hosts)
             if gone := [host for host in hosts if host in self.record.dropped]:
                 failure = Failure(Reason.PEER_UNREACHABLE, f"{gone[0]} left the sweep")
-                return Trial(trial.round, pair, probe, Result(failure, result.near, result.far))
-        return trial
+                result = Result(failure, result.near, result.far)
+        return probe, result
 
     def _count_refusals(self, trials: list[Trial]) -> bool:
         """Drops the hosts that stay busy, and tells whether another may soon be free."""
@@ -143,6 +159,7 @@ class Conductor:
                 self._drop(host, f"it is the same exporter as {name}")
             else:
                 rails = {Rail(offer.end.device, offer.end.port): offer for offer in answer.offers}
+                self._seen.update(rails)
                 record.offers[host] = {r: o for r, o in rails.items() if r.matches(plan.globs)}
                 if answer.is_rate_limited:
                     self._rate_limited.add(host)

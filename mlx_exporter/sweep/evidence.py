@@ -1,6 +1,6 @@
 """What the tests so far say of each adapter. A failed pair alone says nothing of either end."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from enum import Enum
 from typing import NamedTuple
@@ -8,8 +8,9 @@ from typing import NamedTuple
 from mlx_exporter.sweep.rails import ROLES, Adapter, Pair, Rail
 
 # With 1% of sound pairs failing, two failures would blame an innocent in one sweep of ten.
-_FAILURES_TO_BLAME = 3
-_PARTNERS_TO_BLAME = 2
+FAILURES_TO_BLAME = 3
+# A small rail may have no third.
+_FEWEST_PARTNERS = 2
 
 
 class Mark(Enum):
@@ -40,9 +41,14 @@ class Evidence:
                     self._troubled.add(pair[role])
         self.working_rails: set[Rail] = {adapter.rail for adapter, _ in self._passed}
         # One that fails now and then has passed too, and must not count against others.
-        self._doubted: set[Adapter] = set()
-        self._doubted = set(filter(self._is_followed, self._troubled))
-        self.blamed = set(filter(self._is_followed, self._doubted))
+        self.doubted: set[Adapter] = set()
+        self.doubted = {a for a in self._troubled if self._is_followed(a, _FEWEST_PARTNERS)}
+        sound = Counter(a.rail for a in {a for a, _ in self._passed} - self.doubted)
+        self.blamed = {
+            adapter
+            for adapter in self.doubted
+            if self._is_followed(adapter, min(sound[adapter.rail], FAILURES_TO_BLAME))
+        }
 
     def meetings(self, adapter: Adapter, role: int) -> list[Meeting]:
         return self._meetings.get((adapter, role), [])
@@ -60,7 +66,7 @@ class Evidence:
             for partner, mark in self.meetings(adapter, role)
             if mark is Mark.FAILED
             and (partner, 1 - role) in self._passed
-            and partner not in self._doubted
+            and partner not in self.doubted
         ]
 
     def is_cleared(self, adapter: Adapter, role: int) -> bool:
@@ -72,8 +78,9 @@ class Evidence:
     def is_good(self, adapter: Adapter) -> bool:
         return all(self.is_cleared(adapter, role) for role in ROLES)
 
-    def _is_followed(self, adapter: Adapter) -> bool:
+    def _is_followed(self, adapter: Adapter, partners: int) -> bool:
         """By its fault, from partner to partner."""
         open_roles = (role for role in ROLES if not self.is_cleared(adapter, role))
         accusers = [partner for role in open_roles for partner in self.accusers(adapter, role)]
-        return len(accusers) >= _FAILURES_TO_BLAME and len(set(accusers)) >= _PARTNERS_TO_BLAME
+        is_spread = len(set(accusers)) >= max(partners, _FEWEST_PARTNERS)
+        return is_spread and len(accusers) >= FAILURES_TO_BLAME

@@ -6,15 +6,15 @@ round do not slow each other on the links between switches.
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 
-from mlx_exporter.sweep.evidence import Evidence, Mark, Meeting
+from mlx_exporter.sweep.evidence import FAILURES_TO_BLAME, Evidence, Mark, Meeting
 from mlx_exporter.sweep.rails import CLIENT, ROLES, Adapter, Pair, Rail
 
 RING_ROUNDS = 2
 
 # In one role, before an adapter is given up as undecided.
-_MOST_FAILURES = 6
+_MOST_FAILURES = 8
 _MOST_FAILURES_ON_A_DEAD_RAIL = 2
 _MOST_VOIDS = 4
 # Failures with one partner.
@@ -42,51 +42,33 @@ def ring(adapters: Sequence[Adapter], shift: int) -> list[list[Pair]]:
 
 def retests(hosts: Sequence[str], adapters: Sequence[Adapter], evidence: Evidence) -> list[Pair]:
     """One round for those that are undecided, across all rails. `adapters` are in hosts' order."""
-    places = {host: n for n, host in enumerate(hosts)}
     unblamed = [adapter for adapter in adapters if adapter not in evidence.blamed]
     needs = [(a, role) for a in unblamed for role in ROLES if _needs_test(a, role, evidence)]
-    pools = _Pools(unblamed, evidence, places)
     load = Counter(adapter.host for adapter, _ in needs)
     # Those that failed least go first, since they are the likeliest to become partners. Then the
     # host that has most to do, which decides how many rounds remain.
     needs.sort(
         key=lambda need: (evidence.count(need[0], need[1], Mark.FAILED), -load[need[0].host])
     )
-    pairs = []
+    undoubted = [adapter for adapter in adapters if adapter not in evidence.doubted]
+    partners, pairs = _Partners(hosts, undoubted, evidence), []
     for adapter, role in needs:
-        if adapter.host in pools.taken:
-            continue
-        if partner := _best(adapter, role, pools.near(adapter, 1 - role), evidence, places):
-            pools.taken |= {adapter.host, partner.host}
+        if partner := partners.take(adapter, role):
             pairs.append(Pair(adapter, partner) if role == CLIENT else Pair(partner, adapter))
     return pairs
 
 
-def _best(
-    adapter: Adapter,
-    role: int,
-    others: Iterable[Adapter],
-    evidence: Evidence,
-    places: Mapping[str, int],
-) -> Adapter | None:
-    """A fault between two switches must not follow an adapter that is next to them in the list.
-
-    So the best partner is one that it has passed with, and the next best is away from its failures.
-    """
-    met = [meeting for own in ROLES for meeting in evidence.meetings(adapter, own)]
-    passed = {partner for partner, mark in met if mark is Mark.PASSED}
-    unpassed = [partner for partner, mark in met if mark is not Mark.PASSED]
-
-    def offset(other: Adapter) -> int:
-        return places[other.host] - places[adapter.host]
-
-    def rank(other: Adapter) -> tuple[int, ...]:
-        on_its_side = sum(offset(partner) * offset(other) > 0 for partner in unpassed)
-        return unpassed.count(other), other not in passed, on_its_side, abs(offset(other))
-
-    again = evidence.meetings(adapter, role).count
-    useful = (other for other in others if again(Meeting(other, Mark.FAILED)) < _MOST_REPEATS)
-    return min(useful, key=rank, default=None)
+def repeats(failures: Mapping[Pair, Sized], adapters: Sequence[Adapter]) -> list[Pair]:
+    """One round of pairs that failed between good adapters, to tell a blip from a bad path."""
+    taken: set[str] = set()
+    testable, chosen = set(adapters), []
+    # Those that are nearest to an answer go first, in case the rounds run out.
+    for pair in sorted(failures, key=lambda pair: -len(failures[pair])):
+        is_open = len(failures[pair]) < FAILURES_TO_BLAME and testable.issuperset(pair)
+        if is_open and taken.isdisjoint(hosts := {end.host for end in pair}):
+            taken |= hosts
+            chosen.append(pair)
+    return chosen
 
 
 def _needs_test(adapter: Adapter, role: int, evidence: Evidence) -> bool:
@@ -99,32 +81,69 @@ def _needs_test(adapter: Adapter, role: int, evidence: Evidence) -> bool:
     )
 
 
-class _Pools:
-    """The partners on offer in one round."""
+class _Partners:
+    """Deals out the partners of one round."""
 
     def __init__(
-        self, adapters: Sequence[Adapter], evidence: Evidence, places: Mapping[str, int]
+        self, hosts: Sequence[str], adapters: Sequence[Adapter], evidence: Evidence
     ) -> None:
-        self.taken: set[str] = set()
-        self._places = places
-        self._all: dict[Rail, list[Adapter]] = defaultdict(list)
-        self._cleared: dict[tuple[Rail, int], list[Adapter]] = defaultdict(list)
+        self._hosts = hosts
+        self._places = {host: place for place, host in enumerate(hosts)}
+        self._adapters = set(adapters)
+        self._evidence = evidence
+        self._taken: set[str] = set()
+        everyone: dict[Rail, list[Adapter]] = defaultdict(list)
         for adapter in adapters:
-            self._all[adapter.rail].append(adapter)
+            everyone[adapter.rail].append(adapter)
+        self._pools: dict[tuple[Rail, int], list[Adapter]] = {}
+        for rail, members in everyone.items():
             for role in ROLES:
-                if evidence.is_cleared(adapter, role):
-                    self._cleared[adapter.rail, role].append(adapter)
-        # It takes two to bear a fault out. With fewer, the undecided try each other.
-        self._trusted = {key for key, pool in self._cleared.items() if len(pool) >= 2}
+                cleared = [member for member in members if evidence.is_cleared(member, role)]
+                # It takes two to bear a fault out. With fewer, the undecided try each other.
+                self._pools[rail, role] = cleared if len(cleared) >= 2 else list(members)
 
-    def near(self, adapter: Adapter, role: int) -> Iterator[Adapter]:
-        """Free partners for `role`."""
-        key = adapter.rail, role
-        pool = self._cleared[key] if key in self._trusted else self._all[adapter.rail]
+    def take(self, adapter: Adapter, role: int) -> Adapter | None:
+        if adapter.host in self._taken:
+            return None
+        evidence, place = self._evidence, self._places[adapter.host]
+        met = [meeting for own in ROLES for meeting in evidence.meetings(adapter, own)]
+        unpassed = Counter(partner for partner, mark in met if mark is not Mark.PASSED)
+        # A fault between two switches must not follow an adapter that is next to them in the list.
+        # So it waits for one that it has passed with, or for its other neighbour.
+        beside = (
+            Adapter(host, adapter.rail) for host in self._hosts[max(place - 1, 0) : place + 2]
+        )
+        closest = [
+            *(
+                m.partner
+                for m in met
+                if m.mark is Mark.PASSED and unpassed[m.partner] < _MOST_REPEATS
+            ),
+            *(other for other in beside if other != adapter and not unpassed[other]),
+        ]
+        others = [o for o in closest if o in self._adapters] or self._near(adapter, 1 - role)
+        again = evidence.meetings(adapter, role).count
+        partner = min(
+            (
+                other
+                for other in others
+                if other.host not in self._taken
+                and again(Meeting(other, Mark.FAILED)) < _MOST_REPEATS
+            ),
+            key=lambda other: (unpassed[other], abs(self._places[other.host] - place)),
+            default=None,
+        )
+        if partner:
+            self._taken |= {adapter.host, partner.host}
+        return partner
+
+    def _near(self, adapter: Adapter, role: int) -> list[Adapter]:
+        """The nearest free partners for `role`."""
+        pool = self._pools.get((adapter.rail, role), [])
         while True:
             at = bisect_left(pool, self._places[adapter.host], key=lambda a: self._places[a.host])
             window = slice(max(at - _NEIGHBORS, 0), at + _NEIGHBORS + 1)
-            free = [other for other in pool[window] if other.host not in self.taken]
+            free = [other for other in pool[window] if other.host not in self._taken]
             if len(free) == len(pool[window]):
-                return (other for other in free if other != adapter)
+                return [other for other in free if other != adapter]
             pool[window] = free

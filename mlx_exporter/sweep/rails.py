@@ -38,3 +38,4 @@ class Pair(NamedTuple):
 
 
 ROLES = CLIENT, SERVER = 0, 1
+ROLE_NAMES = Pair._fields

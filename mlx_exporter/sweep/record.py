@@ -1,6 +1,6 @@
 """All that a sweep has learnt."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,6 +8,7 @@ from mlx_exporter.config.probes import Probe
 from mlx_exporter.perftest.inventory import Offer
 from mlx_exporter.perftest.report import grade
 from mlx_exporter.perftest.result import Failure, Reason, Result
+from mlx_exporter.perftest.verdict import verdict_on
 from mlx_exporter.sweep.evidence import Evidence, Mark
 from mlx_exporter.sweep.rails import Adapter, Pair, Rail
 
@@ -20,6 +21,8 @@ class Trial:
     pair: Pair
     probe: Probe
     result: Result
+    # Of a pair that failed although its ends are good. It tells of the path, and not of them.
+    is_repeat: bool = False
 
     @property
     def failure(self) -> Failure | None:
@@ -28,7 +31,8 @@ class Trial:
     @cached_property
     def mark(self) -> Mark:
         word = grade(self.probe, self.result)
-        if word == "skipped" or (self.failure and self.failure.reason in _NEVER_BEGAN):
+        never_began = word == "skipped" or (self.failure and self.failure.reason in _NEVER_BEGAN)
+        if never_began or verdict_on(self.probe, self.result).is_over_line_rate:
             return Mark.VOID
         return Mark.PASSED if word == "ok" else Mark.FAILED
 
@@ -44,10 +48,14 @@ class Record:
     rounds: int = 0
     is_complete: bool = False
 
-    def rails(self) -> dict[Rail, int]:
-        """In order, each with the number of hosts that have it."""
-        counts = Counter(rail for offers in self.offers.values() for rail in offers)
-        return {rail: counts[rail] for rail in sorted(counts, key=lambda rail: rail.order)}
+    def rails(self) -> list[Rail]:
+        found = {rail for offers in self.offers.values() for rail in offers}
+        return sorted(found, key=lambda rail: rail.order)
+
+    def due_bytes_per_second(self, rail: Rail) -> float:
+        """Not the commonest rate, since a wrong batch of cables can be in most of a new rack."""
+        offers = (own[rail] for own in self.offers.values() if rail in own)
+        return max((offer.due_bytes_per_second for offer in offers), default=0)
 
     def testable(self) -> list[Adapter]:
         """In the order of the hosts."""
@@ -60,4 +68,17 @@ class Record:
         ]
 
     def evidence(self) -> Evidence:
-        return Evidence((trial.pair, trial.mark) for trial in self.trials)
+        return Evidence((trial.pair, trial.mark) for trial in self.trials if not trial.is_repeat)
+
+    def unexplained(self, evidence: Evidence) -> dict[Pair, list[Trial]]:
+        """The pairs that have failed and never passed, although both ends are good."""
+        trials: dict[Pair, list[Trial]] = defaultdict(list)
+        for trial in self.trials:
+            trials[trial.pair].append(trial)
+        return {
+            pair: failed
+            for pair, own in trials.items()
+            if (failed := [trial for trial in own if trial.mark is Mark.FAILED])
+            and not any(trial.mark is Mark.PASSED for trial in own)
+            and all(map(evidence.is_good, pair))
+        }

@@ -9,8 +9,8 @@ from mlx_exporter.host.cabling import Neighbor
 from mlx_exporter.hostlists import fold
 from mlx_exporter.perftest.inventory import Offer
 from mlx_exporter.perftest.result import Failure, Reason
-from mlx_exporter.sweep.evidence import Evidence, Mark
-from mlx_exporter.sweep.rails import ROLES, Adapter, Rail
+from mlx_exporter.sweep.evidence import FAILURES_TO_BLAME, Evidence, Mark
+from mlx_exporter.sweep.rails import ROLE_NAMES, ROLES, Adapter, Pair, Rail
 from mlx_exporter.sweep.record import Record, Trial
 
 Verdict = Literal["good", "bad", "untested"]
@@ -50,9 +50,13 @@ class Judgement:
 class Outage:
     """Adapters that fail together, so that none of them is blamed."""
 
-    kind: Literal["rail", "switch"]
+    kind: Literal["rail", "switch", "path"]
     name: str
     members: Sequence[Judgement]
+
+    @property
+    def told(self) -> str:
+        return f"{'the' if self.kind == 'path' else 'all of'} {self.kind} {self.name} fails"
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +74,7 @@ def conclude(record: Record) -> Conclusion:
     judged = list(_Judge(record, evidence).judgements())
     outages = list(_dead_rails(judged, evidence))
     judged = _excused(judged, outages)
-    outages += _dead_switches(judged)
+    outages += [*_dead_switches(judged), *_dead_paths(judged, record.unexplained(evidence))]
     return Conclusion(_excused(judged, outages), outages)
 
 
@@ -78,7 +82,6 @@ class _Judge:
     def __init__(self, record: Record, evidence: Evidence) -> None:
         self._record = record
         self._evidence = evidence
-        self._rails = record.rails()
         self._trials: dict[Adapter, list[Trial]] = defaultdict(list)
         for trial in record.trials:
             for adapter in trial.pair:
@@ -86,14 +89,12 @@ class _Judge:
 
     def judgements(self) -> Iterator[Judgement]:
         record = self._record
-        # A host that lacks what half of the others have is not passed over in silence.
-        usual = {rail for rail, hosts in self._rails.items() if 2 * hosts >= len(record.offers)}
+        rails = record.rails()
         for host in record.hosts:
             offers = record.offers.get(host, {})
-            rails = [rail for rail in self._rails if rail in offers or rail in usual]
             yield from (self._judge(Adapter(host, rail), offers) for rail in rails)
             if not rails:
-                nothing = "it has no such device" if host in record.offers else "it was not asked"
+                nothing = "it has no RDMA device" if host in record.offers else "it was not asked"
                 yield Judgement(host, None, "untested", record.dropped.get(host, nothing))
 
     def _judge(self, adapter: Adapter, offers: Mapping[Rail, Offer]) -> Judgement:
@@ -116,7 +117,10 @@ class _Judge:
                 return found("untested", "the host cannot run the test", shows_test=True)
             what = "failed" if any(trial.failure for trial in counted) else "was slow"
             partners = fold(partner.host for partner in accusers)
-            why = f"it {what} with {partners}, which pass with others"
+            sound = [
+                f"; as {ROLE_NAMES[r]} it passed" for r in ROLES if evidence.is_cleared(adapter, r)
+            ]
+            why = f"it {what} with {partners}, which pass with others{''.join(sound)}"
             return found("bad", why, shows_test=True)
         if adapter.host in record.dropped:
             return found("untested", record.dropped[adapter.host])
@@ -125,12 +129,13 @@ class _Judge:
         if evidence.is_good(adapter):
             return Judgement(adapter.host, adapter.rail, "good", None, offer, trials)
         if not record.is_complete:
-            return found("untested", "the sweep was interrupted")
+            why = "the sweep was interrupted" + " before its failure was retested" * bool(failed)
+            return found("untested", why, shows_test=bool(failed))
         if failed:
             why = "it failed, with too few sound partners to tell which end is at fault"
             return found("untested", why, shows_test=True)
         if unpassed:
-            return found("untested", "its tests could not run", shows_test=True)
+            return found("untested", "its tests gave no usable result", shows_test=True)
         return found("untested", "there is no partner for it")
 
 
@@ -157,11 +162,17 @@ def _dead_switches(judged: list[Judgement]) -> Iterator[Outage]:
             yield Outage("switch", links[0][0].name, bad)
 
 
+def _dead_paths(judged: list[Judgement], failures: Mapping[Pair, list[Trial]]) -> Iterator[Outage]:
+    good = {(j.host, j.rail): j for j in judged if j.verdict == "good"}
+    for pair, trials in failures.items():
+        if len(trials) >= FAILURES_TO_BLAME and all(end in good for end in pair):
+            name = f"{pair.client.host} to {pair.server.host} on {pair.client.rail}"
+            yield Outage("path", name, [replace(good[end], example=trials[-1]) for end in pair])
+
+
 def _excused(judged: list[Judgement], outages: list[Outage]) -> list[Judgement]:
     excuses = {
-        (member.host, member.rail): f"all of {outage.kind} {outage.name} fails"
-        for outage in outages
-        for member in outage.members
+        (member.host, member.rail): outage.told for outage in outages for member in outage.members
     }
     return [
         replace(j, verdict="untested", explanation=excuse)

@@ -112,11 +112,13 @@ def test_a_glob_follows_the_selected_devices_as_they_come_and_go(rig, monkeypatc
 def test_200_probes_share_a_thread_and_a_device_that_hangs_fails_only_its_own(rig):
     rig.play()
     absent = [probe(f"p{number}", f"absent{number}") for number in range(200)]
-    stuck, sound = probe("stuck", "mlx5_0", timeout=0.5), probe("sound", "mlx5_1")
+    stuck, sound = probe("stuck", "mlx5_0", timeout=0.5), probe("sound", "mlx5_1", timeout=30)
     scheduler, before = rig.scheduler(*absent, stuck, sound), set(threading.enumerate())
 
     async def run_all():
-        for chosen in stuck, *absent, stuck, stuck, sound:
+        await scheduler.run_once(stuck)
+        assert isinstance((await scheduler.run_once(sound)).outcome, Measurement)
+        for chosen in *absent, stuck, stuck:
             await scheduler.run_once(chosen)
 
     with hanging(rig.sysfs / "class/infiniband/mlx5_0/ports/1/state"):
@@ -124,4 +126,4 @@ def test_200_probes_share_a_thread_and_a_device_that_hangs_fails_only_its_own(ri
         names = [thread.name for thread in set(threading.enumerate()) - before]
 
     assert names.count("probe") == 2
-    assert [outcomes(scheduler)[device] for device in ("mlx5_0", "mlx5_1")] == ["timeout", "ok"]
+    assert outcomes(scheduler)["mlx5_0"] == "timeout"

@@ -23,6 +23,10 @@ DEAD = Failure(Reason.COMPLETION_ERROR, "no write was acknowledged", "retry_exc_
 SLOW = Measurement(RATE / 2, 1)
 
 
+def offer(device, rate=RATE):
+    return Offer(End(device, 1, data_bytes_per_second=rate), due_bytes_per_second=rate)
+
+
 class Cluster:
     """`faults` maps (host, device) to a function of its role that gives an outcome, or None."""
 
@@ -30,10 +34,7 @@ class Cluster:
         self.hosts = [f"gpu{number:02}" for number in range(hosts)]
         self.devices = [f"mlx5_{number}" for number in range(rails)]
         self.adapters = [(host, device) for host in self.hosts for device in self.devices]
-        self.offers = {
-            (host, device): Offer(End(device, 1, data_bytes_per_second=RATE))
-            for host, device in self.adapters
-        }
+        self.offers = {(host, device): offer(device) for host, device in self.adapters}
         self.faults = {}
         self.broken_paths = lambda _client, _server: False
         # By host: how many more times it says so.

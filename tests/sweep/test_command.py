@@ -113,15 +113,18 @@ def test_a_host_that_dies_in_a_test_is_untested_and_its_partner_is_freed(rack):
     assert (process.returncode, rack.survivors) == (1, [])
 
 
-def test_a_port_that_is_down_and_a_device_that_does_not_answer(rack):
-    _, down, mute = rack.build(3, rails=2)
+def test_what_the_hosts_know_themselves_counts(rack):
+    _, down, mute = rack.build(3, rails=3)
+    down.exporter.config["expect"] = [{"devices": "mlx5_2", "rate_gbps": 800}]
     write_files(down.devices[0], {"ports/1/state": "1: DOWN"})
     rack.start()
 
     with hanging(mute.devices[1] / "ports/1/state"):
         sweep = rack.sweep()
 
-    assert not_good(sweep) == {(down.name, "mlx5_0"): "bad", (mute.name, "mlx5_1"): "bad"}
+    below_expect = {(host.name, "mlx5_2"): "untested" for host in rack.hosts}
+    of_hosts = {(down.name, "mlx5_0"): "bad", (mute.name, "mlx5_1"): "bad"}
+    assert not_good(sweep) == of_hosts | below_expect
 
 
 def test_an_adapter_whose_tests_hang_is_named(rack):
@@ -129,7 +132,7 @@ def test_an_adapter_whose_tests_hang_is_named(rack):
     hung.set_conditions(mlx5_0="hung")
     rack.start()
 
-    sweep = rack.sweep("--timeout=4s")
+    sweep = rack.sweep("--timeout=6s")
 
     assert (not_good(sweep), rack.survivors) == ({(hung.name, "mlx5_0"): "bad"}, [])
     assert sweep["adapters"][0]["example"]["reason"] == "timeout"
@@ -161,7 +164,7 @@ def test_latency_and_gpu_memory(rack):
 
     done = run(*command, "--test=read_lat", "--cuda-device=2,3", status=1)
 
-    assert "mean latency in us" in done.stdout
+    assert "from GPU memory: each good adapter's mean latency in us" in done.stdout
     assert "its allow_gpu is off" in done.stdout
     assert "4 good" in done.stdout
     for call in hosts[0].calls:
@@ -176,6 +179,8 @@ def test_latency_and_gpu_memory(rack):
         ([], "give --secret-file"),
         (["--devices=mlx5_[0-11]"], "brackets stand for one character"),
         (["--duration=1m", "--timeout=30s"], "raise timeout"),
+        (["--timeout=2s"], "give at least 6s"),
+        (["--cuda-dmabuf"], "give --cuda-device"),
         (["--cuda-device=0,x"], "--cuda-device: 'x' is not allowed"),
         (["--test=write_lat", "--cuda-device=0"], "cannot use GPU memory"),
     ],

@@ -7,10 +7,9 @@ from msgspec.structs import replace
 
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.host.checks.finding import Finding
-from mlx_exporter.perftest.inventory import Offer
-from mlx_exporter.perftest.result import End, Failure, Measurement, Reason
+from mlx_exporter.perftest.result import Failure, Measurement, Reason
 from tests.support.surveys import link
-from tests.sweep.simulation import DEAD, RATE, SLOW, Cluster
+from tests.sweep.simulation import DEAD, RATE, SLOW, Cluster, offer
 
 DOWN = Failure(Reason.PORT_DOWN, "its port is not active")
 BOTH = "client", "server"
@@ -120,14 +119,36 @@ def test_a_whole_leaf_that_fails_is_named_instead_of_its_adapters():
     assert "Plugged into leaf3 port 12, cable SN123" in cluster.report()
 
 
-@pytest.mark.parametrize(("hosts", "rails", "leaf"), [(16, 1, 8), (64, 8, 8), (33, 8, 4)])
+@pytest.mark.parametrize(("hosts", "rails", "leaf"), [(16, 8, 3), (64, 8, 8), (15, 3, 5)])
 def test_a_fault_between_switches_blames_no_adapter_and_is_told(hosts, rails, leaf):
     cluster = Cluster(hosts, rails)
     leaves = {host: min(number, hosts - leaf) // leaf for number, host in enumerate(cluster.hosts)}
     cluster.broken_paths = lambda client, server: leaves[client] != leaves[server]
 
     assert cluster.sweep().judged("bad") == {}
-    assert "look at the path between them. gpu" in cluster.report()
+    assert {outage.kind for outage in cluster.conclusion.outages} == {"path"}
+    assert not cluster.conclusion.is_all_good
+    assert "Look at the links between their switches" in cluster.report()
+
+
+@pytest.mark.parametrize("sizes", [(3, 3), (5, 3), (4, 2), (2, 6), (4, 4), (2, 2)])
+def test_two_groups_that_cannot_reach_each_other(sizes):
+    cluster = Cluster(sum(sizes), 1)
+    first = cluster.hosts[: sizes[0]]
+    cluster.broken_paths = lambda client, server: (client in first) != (server in first)
+
+    assert cluster.sweep().judged("bad") == {}
+    assert f"The path {first[-1]} to gpu0{sizes[0]} on mlx5_0 fails" in cluster.report()
+
+
+def test_blips_are_noted_with_the_adapter_that_they_share_and_fail_no_rack():
+    cluster = Cluster(6, 1)
+    outcomes = iter([DEAD, DEAD])
+    cluster.faults["gpu02", "mlx5_0"] = lambda _role: next(outcomes, None)
+
+    assert cluster.sweep().conclusion.is_all_good
+    assert "2 tests failed between adapters that passed their others" in cluster.report()
+    assert "gpu02 mlx5_0 failed with more than one partner" in cluster.report()
 
 
 @pytest.mark.parametrize("roles", [BOTH, ["client"]])
@@ -147,22 +168,24 @@ def test_a_port_that_is_down_is_bad_on_its_hosts_word():
     assert cluster.judged("untested") == {("gpu01", "mlx5_0"): "there is no partner for it"}
 
 
-def test_a_link_that_trained_low_is_held_to_the_rate_of_its_rail():
+@pytest.mark.parametrize(("count", "verdict"), [(1, "bad"), (3, "untested")])
+def test_links_that_trained_low_are_held_to_the_best_rate_of_their_rail(count, verdict):
     cluster = Cluster(4, 1)
-    cluster.offers["gpu01", "mlx5_0"] = Offer(End("mlx5_0", 1, data_bytes_per_second=RATE / 4))
+    cluster.offers |= dict.fromkeys(low := cluster.adapters[:count], offer("mlx5_0", RATE / 4))
 
-    assert list(cluster.sweep().judged("bad")) == [("gpu01", "mlx5_0")]
-    assert "runs at 100 Gb/s, and most of this rail at 400 Gb/s" in cluster.report()
+    assert list(cluster.sweep().judged(verdict))[:count] == low
+    assert "mlx5_0: 100 Gb/s, where 400 Gb/s is due" in cluster.report()
 
 
-def test_a_device_that_one_host_lacks_is_not_passed_over():
-    cluster = Cluster(5, 3)
-    del cluster.offers["gpu01", "mlx5_1"]
-    for host in cluster.hosts[2:]:
-        del cluster.offers[host, "mlx5_2"]
+def test_a_device_that_hosts_lack_is_not_passed_over():
+    cluster = Cluster(5, 2)
+    for adapter in (lacking := cluster.adapters[5::2]):
+        del cluster.offers[adapter]
 
-    ((adapter, why),) = cluster.sweep().judged("untested").items()
-    assert (adapter, "missing" in why) == (("gpu01", "mlx5_1"), True)
+    assert list(cluster.sweep().judged("untested")) == lacking
+    assert "Untested, gpu[02-04] mlx5_1: it is missing" in cluster.report()
+    with pytest.raises(ConfigError, match=r"like 'mlx5_7'; they have mlx5_\[0-1\]"):
+        cluster.sweep(["mlx5_0", "mlx5_7"])
 
 
 def test_a_host_that_stays_busy_is_untested_and_one_that_frees_up_is_not():
@@ -201,7 +224,7 @@ def test_a_fault_of_set_up_is_the_adapters_only_if_its_host_can_run_others():
     assert "a firewall" in cluster.report()
 
 
-def test_what_passed_in_spite_of_a_doubt_is_noted_and_a_hosts_words_stay_text():
+def test_an_impossible_result_is_no_pass_and_a_hosts_warning_is_noted_as_text():
     cluster = Cluster(4, 1)
     flapping = Finding("link_flapping", "critical", "It flaps.\x1b[2J", "", "mlx5_0")
     change(cluster, cluster.adapters[:1], findings=(flapping,))
@@ -209,8 +232,9 @@ def test_what_passed_in_spite_of_a_doubt_is_noted_and_a_hosts_words_stay_text():
 
     report = cluster.sweep().report()
 
-    assert r"gpu00 mlx5_0 passed, but its host says: It flaps.\x1b[2J" in report
-    assert "in 2 tests it measured more than the link can carry" in report
+    assert r"gpu00 mlx5_0 passed, but `doctor` there says: It flaps.\x1b[2J" in report
+    assert list(cluster.judged("untested")) == cluster.adapters[2:3]
+    assert "200% of line rate, which is impossible" in report
 
 
 def test_each_rail_gets_its_gpu():
