@@ -101,7 +101,10 @@ ROLE = Column("Role", tints={"^(suspect.*)$": "red", "^(victim.*)$": "light-blue
 CHECK_MEANING = Column(
     "Meaning",
     # These are never worse than info, and yet they hold now.
-    names={f"info/{n}": CHECKS[n].meaning for n in ("stuck_queue_pairs", "survey_unusable")},
+    names={
+        f"info/{n}": CHECKS[n].meaning
+        for n in ("stuck_queue_pairs", "survey_incomplete", "survey_unusable")
+    },
     fallbacks={"^info/.*$": "No problem now."}
     | {f"^.*/{name}$": check.meaning for name, check in CHECKS.items()},
 )

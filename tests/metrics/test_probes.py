@@ -110,12 +110,15 @@ def test_a_slow_run_is_a_success_outside_its_limits(rig, capture, options, ratio
     assert metrics.value("mlx_perftest_within_limits") == is_within
 
 
-def test_a_skip_is_neither_a_failure_nor_staleness(rig, scheduler, monkeypatch):
+def test_a_skip_is_neither_a_failure_nor_staleness(rig, monkeypatch):
     rig.play()
-    before = scrape_after_run(scheduler)
+    scheduler = rig.scheduler(wary := probe(skip_when_busy=True))
+    monkeypatch.setattr(psutil, "cpu_percent", lambda interval: 0)
+    asyncio.run(scheduler.run_once(wary))
+    before = scrape(scheduler)
     monkeypatch.setattr(psutil, "cpu_percent", lambda interval: 100)
 
-    asyncio.run(scheduler.run_once(probe(skip_when_busy=True)))
+    asyncio.run(scheduler.run_once(wary))
 
     after, attempt = scrape(scheduler), "mlx_perftest_last_attempt_timestamp_seconds"
     assert (after.total(FAILURES), after.value(BANDWIDTH)) == (0, 30e6)

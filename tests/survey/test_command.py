@@ -112,7 +112,7 @@ def test_what_is_not_seen_for_a_month_is_forgotten(rig, monkeypatch):
         ("echo '[[[['", "not JSON"),
         ("yes | head -c 20000000", "not JSON"),
         ('echo \'{"result": {"output": [7]}}\'', "no state"),
-        ("sleep 601.5", "did not end within 0.5s"),
+        ("sleep 601.$PPID", "did not end within 0.5s"),
     ],
     ids=[
         "missing",
@@ -140,7 +140,8 @@ def test_a_tool_in_trouble_costs_only_its_own_facts(rig, script, said):
     assert ("neighbor" in link, "signal" in link) == ("within" not in said, False)
     assert said in rig.err
     assert [f["check"] for f in rig.findings()] == ["survey_incomplete"] * bool(script)
-    assert not [p for p in psutil.process_iter(["cmdline"]) if "601.5" in (p.info["cmdline"] or ())]
+    commands = [process.info["cmdline"] for process in psutil.process_iter(["cmdline"])]
+    assert ["sleep", f"601.{os.getpid()}"] not in commands
 
 
 def test_a_switch_that_never_answers_is_left_alone_until_the_link_changes(rig):
