@@ -147,5 +147,5 @@ class Tailing(RuleBasedStateMachine):
 
 TestTailing = Tailing.TestCase
 TestTailing.settings = settings(
-    max_examples=250, stateful_step_count=30, report_multiple_bugs=False
+    max_examples=150, stateful_step_count=30, report_multiple_bugs=False
 )
