@@ -136,7 +136,7 @@ class _Judge:
             return found("untested", why, shows_test=True)
         if unpassed:
             return found("untested", "its tests gave no usable result", shows_test=True)
-        return found("untested", "there is no partner for it")
+        return found("untested", "it had no partner, or came up too late")
 
 
 def _dead_rails(judged: list[Judgement], evidence: Evidence) -> Iterator[Outage]:
@@ -145,7 +145,7 @@ def _dead_rails(judged: list[Judgement], evidence: Evidence) -> Iterator[Outage]
         if judgement.rail and judgement.offer and judgement.rail not in evidence.working_rails:
             rails[judgement.rail].append(judgement)
     for rail, members in rails.items():
-        failed = [m for m in members if evidence.has_failed(Adapter(m.host, rail))]
+        failed = [m for m in members if m.example and evidence.has_failed(Adapter(m.host, rail))]
         if len(failed) >= 2 or (len(members) >= 2 and all(m.fault for m in members)):
             yield Outage("rail", str(rail), [m for m in members if m.fault or m.example])
 

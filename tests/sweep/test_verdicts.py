@@ -165,7 +165,9 @@ def test_a_port_that_is_down_is_bad_on_its_hosts_word():
     change(cluster, cluster.adapters[:1], fault=DOWN)
 
     assert cluster.sweep().judged("bad") == {("gpu00", "mlx5_0"): "its port is not active"}
-    assert cluster.judged("untested") == {("gpu01", "mlx5_0"): "there is no partner for it"}
+    assert cluster.judged("untested") == {
+        ("gpu01", "mlx5_0"): "it had no partner, or came up too late"
+    }
 
 
 @pytest.mark.parametrize(("count", "verdict"), [(1, "bad"), (3, "untested")])
@@ -210,6 +212,27 @@ def test_a_host_that_dies_is_never_good_nor_bad(last_test_passes):
 
     assert list(cluster.sweep().judged("untested")) == cluster.adapters[2:4]
     assert len(cluster.judged("good")) == 6
+
+
+def test_hosts_that_fail_and_then_die_are_no_outage_of_their_rail():
+    cluster = Cluster(2, 1)
+
+    def dies(_role):
+        cluster.gone.update(cluster.hosts if cluster.runs["gpu00"] > 1 else ())
+        return DEAD
+
+    cluster.faults["gpu00", "mlx5_0"] = dies
+
+    assert cluster.sweep().conclusion.outages == []
+    assert "Untested, gpu[00-01] mlx5_0: during the sweep" in cluster.report()
+
+
+def test_a_row_of_dead_hosts_finds_partners_beyond_it():
+    cluster = Cluster(128, 8)
+    cluster.break_down(dead := cluster.adapters[32 * 8 : 64 * 8])
+
+    assert list(cluster.sweep().judged("bad")) == dead
+    assert not cluster.judged("untested")
 
 
 def test_a_fault_of_set_up_is_the_adapters_only_if_its_host_can_run_others():
