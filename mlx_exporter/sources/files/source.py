@@ -12,7 +12,7 @@ from mlx_exporter.clock import Clock
 from mlx_exporter.config.logs import FileLog
 from mlx_exporter.sources.base import Problem, Save, Sink, Source
 from mlx_exporter.sources.files.claims import Claims
-from mlx_exporter.sources.files.glance import folder_times, is_unchanged
+from mlx_exporter.sources.files.glance import Glance, folder_times
 from mlx_exporter.sources.files.handles import Handles
 from mlx_exporter.sources.files.listing import Lack, list_files
 from mlx_exporter.sources.files.names import restored, stored
@@ -65,6 +65,7 @@ class FileSource(Source):
         self._worker = Worker(f"logs-{config.name}")
         self._handles = Handles(clock)
         self._watcher = Watcher()
+        self._glance = Glance(self._handles, self._watcher.is_watching)
         self._reader = LogReader(self, claims, self._worker, self._handles, self._watcher, clock)
         for position in saved.values():
             for cursor in position.cursors if isinstance(position, FilesPosition) else ():
@@ -182,8 +183,8 @@ class FileSource(Source):
             return True
         if self._clock.monotonic() - self._surveyed_at > _SURVEY_AT_LEAST_EVERY_SECONDS:
             return True
-        known = self._reader.cursors.values(), self._folder_times, self._handles
-        return not await self._worker.call(is_unchanged, *known)
+        known = self._reader.cursors.values(), self._folder_times
+        return not await self._worker.call(self._glance.is_unchanged, *known)
 
     async def _wait(self, deadline: float, was_busy: bool) -> None:
         if was_busy:

@@ -63,6 +63,9 @@ class Watcher:
         if watch := self._add(f"/proc/self/fd/{descriptor}", _FILE):
             self._files[key], self._keys[watch.wd] = watch, key
 
+    def is_watching(self, key: Key) -> bool:
+        return key in self._files
+
     def forget(self, key: Key) -> None:
         if watch := self._files.pop(key, None):
             self._keys.pop(watch.wd, None)
