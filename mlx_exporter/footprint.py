@@ -4,12 +4,15 @@ import asyncio
 import ctypes
 import gc
 import sys
+import time
 from contextlib import suppress
 
 _M_ARENA_MAX = -8
 # As many as Python's table of interned strings has room for, at its size after the imports.
 _NAMES = 22_000
 _TIDY_SECONDS = 30
+# Of CPU. Less work leaves too little behind to be worth a collection.
+_WORK_TO_TIDY_SECONDS = 0.1
 
 
 def prepare() -> None:
@@ -26,6 +29,9 @@ def prepare() -> None:
 
 async def keep_tidy() -> None:
     """Only a full collection empties Python's free lists, which pin the pages of past storms."""
+    tidied_at = 0.0
     while True:
         await asyncio.sleep(_TIDY_SECONDS)
-        gc.collect()
+        if time.process_time() - tidied_at > _WORK_TO_TIDY_SECONDS:
+            gc.collect()
+            tidied_at = time.process_time()

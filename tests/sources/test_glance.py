@@ -9,7 +9,7 @@ from mlx_exporter.sources.positions import Cursor
 
 @pytest.mark.parametrize(
     ("kind", "is_watched", "unnoticed_looks"),
-    [("ext4", True, 2), ("ext4", False, 0), ("nfs4", True, 0), ("lustre", True, 0)],
+    [("ext4", True, 5), ("ext4", False, 0), ("nfs4", True, 0), ("lustre", True, 0)],
 )
 def test_only_a_watched_file_on_a_local_disk_is_looked_at_less_often(
     log, tmp_path, monkeypatch, kind, is_watched, unnoticed_looks
@@ -25,4 +25,4 @@ def test_only_a_watched_file_on_a_local_disk_is_looked_at_less_often(
 
     log.write_text("more\n")
 
-    assert [looking.is_unchanged(cursors, {}) for _ in range(3)].index(False) == unnoticed_looks
+    assert [looking.is_unchanged(cursors, {}) for _ in range(6)].index(False) == unnoticed_looks

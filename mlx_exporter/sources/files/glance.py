@@ -13,7 +13,7 @@ from mlx_exporter.sources.positions import Cursor, Key
 _MOUNTS = Path("/proc/self/mountinfo")
 # No other host writes to these.
 _LOCAL_MOUNT = re.compile(rb"^\d+ \d+ (\d+):(\d+) .* - (?:ext4|xfs|tmpfs) ", re.MULTILINE)
-_THOROUGH_EVERY = 3
+_THOROUGH_EVERY = 6
 
 
 def folder_times(folders: Iterable[str]) -> dict[str, int | None]:
