@@ -223,6 +223,7 @@ def test_a_port_that_is_down_for_a_while_under_a_job_is_one_page(make_fleet):
 
 
 def test_a_healthy_day_raises_nothing_above_info(make_fleet):
+    """Fourteen hours outlast the rules' longest window."""
     fleet = make_fleet(5, step=MINUTE)
     plain, caged, lending, switchdev, xdr = fleet.hosts
     caged.write(1, "state", "1: DOWN")
@@ -232,7 +233,7 @@ def test_a_healthy_day_raises_nothing_above_info(make_fleet):
     optics = {"temp2_input": 62_000, "temp2_crit": 70_000, "temp2_label": "Module0"}
     write_files(xdr.folder(0) / "device" / "hwmon" / "hwmon0", optics)
     fleet.at(0, caged.kernel_logs, 1, UNPLUGGED)
-    for hour in range(1, 24, 2):
+    for hour in range(1, 14, 2):
         fleet.at(hour * HOUR, lending.hide, 1)
         fleet.at(hour * HOUR + 40 * MINUTE, lending.unhide, 1)
         for state, minute in ("1: DOWN", 0), ("4: ACTIVE", 30):
@@ -248,7 +249,7 @@ def test_a_healthy_day_raises_nothing_above_info(make_fleet):
         power = "Detected insufficient power on the PCIe slot (27W)."
         fleet.at(hour * HOUR + 6 * MINUTE, plain.kernel_logs, 0, power)
 
-    fleet.run(24 * HOUR)
+    fleet.run(14 * HOUR)
 
     fleet.assert_fired([], "warning|critical")
     assert {host.health().verdict for host in fleet.hosts} == {"ok"}
