@@ -14,9 +14,13 @@ from mlx_exporter.cqe.status import BY_NAME, hex_code
 from mlx_exporter.cqe.terms import OWNERS
 from mlx_exporter.perftest.report import expected, grade, measured, path
 from mlx_exporter.perftest.result import Failure, Measurement, Result, Skip
-from mlx_exporter.perftest.verdict import OVER_LINE_RATE, verdict_on
+from mlx_exporter.perftest.verdict import verdict_on
 
 _STYLES = {"ok": "green", "slow": "yellow", "failed": "bold red", "skipped": "dim"}
+_OVER_LINE_RATE = (
+    "it measured more than the link can carry, so the traffic may not have crossed it. "
+    "See that the ends are different ports, and that both run the same perftest"
+)
 
 
 def show(output: Console, results: list[tuple[Probe, Result]]) -> None:
@@ -31,7 +35,7 @@ def show(output: Console, results: list[tuple[Probe, Result]]) -> None:
         verdict = verdict_on(probe, result)
         name = probe.name if names[probe.name] == 1 else f"{probe.name}, {probe.device}"
         if verdict.is_over_line_rate:
-            output.print(f"\n{name}: {OVER_LINE_RATE}.", style="yellow")
+            output.print(f"\n{name}: {_OVER_LINE_RATE}.", style="yellow")
         if checks := verdict.checks:
             outcome = result.outcome
             why = outcome.explanation if isinstance(outcome, Failure) else "it missed its limit"

@@ -7,12 +7,12 @@ from urllib.request import ProxyHandler, build_opener
 import msgspec
 
 from mlx_exporter.cli.terminal import printable
+from mlx_exporter.config.probes import DEFAULT_PORT
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.host.checks.finding import HEALTH_PATH, Finding
 
 # Above the time that it takes to give up on devices that hang.
 _TIMEOUT_SECONDS = 15
-_DEFAULT_PORT = 19683
 _MAX_BYTES = 4 * 1024 * 1024
 
 
@@ -26,7 +26,7 @@ def ask(address: str) -> Answer:
     """An alert's `instance` will do, which may be a bare host name."""
     url = address.strip()
     if "://" not in url:
-        url = f"http://{url}" if ":" in url else f"http://{url}:{_DEFAULT_PORT}"
+        url = f"http://{url}" if ":" in url else f"http://{url}:{DEFAULT_PORT}"
     if not url.lower().startswith(("http://", "https://")):
         raise ConfigError(f"--url {printable(address)}: give one such as http://127.0.0.1:19683")
     url = url.rstrip("/").removesuffix("/metrics").removesuffix(HEALTH_PATH) + HEALTH_PATH

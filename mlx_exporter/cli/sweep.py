@@ -49,10 +49,8 @@ def _say(text: str) -> None:
 
 
 def _plan(args: Namespace) -> Plan:
-    hosts, globs = (
-        parse_hosts(",".join(args.hosts)),
-        split_list(",".join(args.devices or "*")) or [""],
-    )
+    hosts = parse_hosts(",".join(args.hosts))
+    globs = split_list(",".join(args.devices or "*")) or [""]
     try:
         for glob in globs:
             require_plain_ranges(glob)

@@ -38,11 +38,6 @@ _SLOW = (
 # Beyond the error of perftest's clock.
 _IMPOSSIBLE_RATIO = 1.02
 
-OVER_LINE_RATE = (
-    "it measured more than the link can carry, so the traffic may not have crossed it. "
-    "See that the ends are different ports, and that both run the same perftest"
-)
-
 
 @dataclass(frozen=True, slots=True)
 class Verdict:

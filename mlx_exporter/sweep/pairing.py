@@ -113,12 +113,9 @@ class _Partners:
         beside = (
             Adapter(host, adapter.rail) for host in self._hosts[max(place - 1, 0) : place + 2]
         )
+        passed = (partner for partner, mark in met if mark is Mark.PASSED)
         closest = [
-            *(
-                m.partner
-                for m in met
-                if m.mark is Mark.PASSED and unpassed[m.partner] < _MOST_REPEATS
-            ),
+            *(other for other in passed if unpassed[other] < _MOST_REPEATS),
             *(other for other in beside if other != adapter and not unpassed[other]),
         ]
         others = [o for o in closest if o in self._adapters] or self._near(adapter, 1 - role)
