@@ -6,7 +6,7 @@ PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13; do \
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo help run test bench lint dashboards tools lab
+.PHONY: demo help run test test-deploy bench lint dashboards tools lab
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
 
@@ -14,7 +14,7 @@ demo: .venv/runtime-installed ## watch the exporter on a simulated host; needs n
 	@exec $(BIN)/mlx-exporter demo $(ARGS)
 
 help: ## list the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
 
 run: .venv/runtime-installed ## start the exporter on this host; ARGS='...' passes flags
 	@exec $(BIN)/mlx-exporter serve $(ARGS)
@@ -26,6 +26,13 @@ test: .venv/dev-installed tools ## run the tests; ARGS='...' goes to pytest
 	@[ "$$(id -u)" != 0 ] || tests/lab/rdma-lab --prepare || true
 	@$(BIN)/python -m compileall -q mlx_exporter
 	$(BIN)/pytest --numprocesses=4 --dist=loadgroup $(ARGS)
+
+# The tests make Debian roots and enter them.
+test-deploy: ## test the packages, units, image and chart for real; needs root, takes ARGS too
+	@[ "$$(id -u)" = 0 ] || { echo "These tests need root. Run: sudo make $@" >&2; exit 1; }
+	@$(MAKE) --no-print-directory .venv/dev-installed tools lab
+	@tests/system/install-tools
+	$(BIN)/pytest $(if $(filter tests/system/%,$(ARGS)),,tests/system) $(ARGS)
 
 bench: .venv/dev-installed tools ## run the benchmarks; ARGS='...' names some
 	$(BIN)/python -m benchmarks $(ARGS)
