@@ -20,18 +20,14 @@ from mlx_exporter.host.reader import HostReader
 from mlx_exporter.host.survey_file import SurveyFile
 from mlx_exporter.jobs.poller import JobPoller
 from mlx_exporter.jobs.queue_pairs import QueuePairWatch
-from mlx_exporter.metrics.ethtool import EthtoolCollector, is_exported
-from mlx_exporter.metrics.host import HostCollector
-from mlx_exporter.metrics.jobs import JobCollector, QueuePairCollector
-from mlx_exporter.metrics.logs import LogCollector
-from mlx_exporter.metrics.probes import ProbeCollector
-from mlx_exporter.metrics.process import ProcessCollector
+from mlx_exporter.metrics.collectors import Parts, scrape_of
+from mlx_exporter.metrics.ethtool import is_exported
 from mlx_exporter.metrics.reloads import Reloads
-from mlx_exporter.metrics.scrape import Collector, Scrape
 from mlx_exporter.perftest.inventory import Offer, offers_of
 from mlx_exporter.perftest.protocol import Credentials
 from mlx_exporter.perftest.saved import SavedResults
 from mlx_exporter.perftest.schedule import Scheduler
+from mlx_exporter.services import Service, Services
 from mlx_exporter.sources.kernel import current_boot_id
 from mlx_exporter.store.folder import StateInUseError, folder_for
 from mlx_exporter.store.state import Changes, State
@@ -58,6 +54,20 @@ class Settings:
     tls: Tls | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class _Responding:
+    """The responder and its route, which are replaced together."""
+
+    runner: Service
+    handle: Handler
+
+    async def run(self) -> None:
+        await self.runner.run()
+
+    def close(self) -> None:
+        self.runner.close()
+
+
 class Exporter:
     """The parts that outlive a reload: the server, the counts, and whatever it does not change."""
 
@@ -71,22 +81,16 @@ class Exporter:
         self._sysfs = sysfs
         self._tasks = tasks
         self._clock = clock
-        self._inputs: dict[str, tuple[object, ...]] = {}
+        self._started_at = clock.time()
+        self._services = Services(tasks)
         self._scraper = Worker("scrape")
         self._host = ThisHost(sysfs, clock)
         self._ledger = Ledger(None, self.store, self._host, clock)
         self._judge = Judge(clock, current_boot_id())
         self._health: Callable[[], Health]  # Set with each configuration.
-        self._reader: HostReader | None = None
-        self._poller: EthtoolPoller | None = None
-        self._survey: SurveyFile | None = None
-        self._jobs: JobPoller | None = None
-        self._queue_pairs: QueuePairWatch | None = None
         self._scheduler: Scheduler | None = None
         self._results = SavedResults({})
-        self._responder: Handler | None = None
         self._responses = Counter({200: 0, 401: 0})
-        self._process = ProcessCollector()
         self._routes = Routes(self._scraper, lambda: self._ledger.is_ready)
         self._server = Server(listener, self._routes.handle)
 
@@ -111,35 +115,25 @@ class Exporter:
         """Has no `await`, so that no request meets half of a configuration."""
         self._settings, config = settings, settings.config
         name = config.hostname or socket.gethostname()
-        self._wire_attribution(config)
-        self._host.configure(name, config.devices, self._jobs)
+        inputs = self._inputs_for(config, settings.credentials)
+        self._host.configure(name, config.devices, inputs.jobs)
         self._ledger.configure(config, self._tasks)
-        reader, poller = self._wire_host(config)
-        scheduler = self._wire_probes(config, settings.credentials)
-        polled = self._survey, self._jobs, self._queue_pairs
-        inputs = Inputs(config, reader, poller, self._ledger, scheduler, *polled)
-        judge = partial(self._judge.judge, inputs)
-        self._health = judge
-        self._wire_responder(config, settings.credentials, scheduler)
+        self._scheduler = inputs.scheduler
+        self._health = judge = partial(self._judge.judge, inputs)
         self._tasks.start("watching", partial(self._watch, judge))
-        collectors: dict[str, Collector] = {
-            "logs": LogCollector(self._ledger, self._clock),
-            "host": HostCollector(judge, config.collectors, config.expect, name),
-            "probes": ProbeCollector(scheduler, self._responses if self._responder else None),
-            "config": self.reloads,
-        }
-        if poller:
-            collectors["ethtool"] = EthtoolCollector(poller)
-        if self._jobs:
-            collectors["jobs"] = JobCollector(self._jobs, config.jobs.max_series)
-        if watch := self._queue_pairs:
-            collectors["queue_pairs"] = QueuePairCollector(watch, config.jobs.max_series)
-        if config.collectors.process:
-            collectors["process"] = self._process
-        status = StatusPages(config, name, self._ledger, judge, scheduler)
+        responder = self._services.run(
+            "the responder",
+            (config.responder, config.devices, config.busy, settings.credentials),
+            lambda: self._new_responder(config, settings.credentials, inputs.scheduler),
+        )
+        responses = self._responses if responder else None
+        parts = Parts(judge, name, self._clock, self._started_at, self.reloads, responses)
+        status = StatusPages(config, name, self._ledger, judge, inputs.scheduler)
         pages = status.routes() if config.web.status_page else {}
         pages[HEALTH_PATH] = lambda: json_response({"host": name, **judge().as_json()})
-        self._routes.configure(Scrape(collectors), pages, self._responder)
+        self._routes.configure(
+            scrape_of(inputs, parts), pages, responder.handle if responder else None
+        )
         self._server.tls = settings.tls
 
     async def _follow_logs(self, saved: State) -> None:
@@ -180,70 +174,69 @@ class Exporter:
             if self._judge.idle_seconds >= _WATCH_SECONDS:
                 await self._scraper.call(judge)
 
-    def _wire_host(self, config: Config) -> tuple[HostReader, EthtoolPoller | None]:
-        wanted = config.collectors
-        if self._has_changed("host", config.devices, wanted) or not self._reader:
-            if self._reader:
-                self._scraper.submit(self._reader.close)
-            self._reader = HostReader(self._sysfs, config.devices, wanted)
-            self._tasks.stop("ethtool")
-            self._poller = None
-            if wanted.ethtool:
-                interval = wanted.ethtool_interval
-                self._poller = EthtoolPoller(self._sysfs, config.devices, interval, is_exported)
-                self._tasks.start("ethtool", self._poller.run, on_end=self._poller.close)
-        return self._reader, self._poller
+    def _inputs_for(self, config: Config, credentials: Credentials | None) -> Inputs:
+        """Each row has a part's name, the settings whose change replaces it, and its maker."""
+        keep, run, sysfs, clock = self._services.keep, self._services.run, self._sysfs, self._clock
+        devices, wanted, jobs = config.devices, config.collectors, config.jobs
 
-    def _wire_attribution(self, config: Config) -> None:
-        if self._has_changed("survey", config.survey_file, config.survey):
-            if self._survey:
-                self._scraper.submit(self._survey.close)
-            self._survey = SurveyFile(config)
-        if self._has_changed("jobs", config.jobs, config.devices):
-            self._tasks.stop("jobs")
-            self._jobs = None
-            if config.jobs.enabled:
-                self._jobs = JobPoller(self._sysfs, config.devices, config.jobs, self._clock)
-                self._tasks.start("jobs", self._jobs.run, on_end=self._jobs.close)
-        if self._has_changed("queue pairs", config.queue_pairs, config.jobs):
-            self._tasks.stop("queue pairs")
-            self._queue_pairs = None
-            if config.queue_pairs.enabled:
-                self._queue_pairs = watch = QueuePairWatch(config, self._clock)
-                self._tasks.start("queue pairs", watch.run, on_end=watch.close)
+        def close_after_scrapes(part: HostReader | SurveyFile) -> None:
+            self._scraper.submit(part.close)
 
-    def _wire_probes(self, config: Config, credentials: Credentials | None) -> Scheduler:
-        inputs = config.probes, config.devices, config.busy, credentials
-        if self._has_changed("probes", *inputs) or not self._scheduler:
-            self._scheduler = Scheduler(
-                config, self._sysfs, credentials, self._scheduler, self._save_soon
-            )
-            self._tasks.start("probes", self._scheduler.run, on_end=self._scheduler.close)
-        return self._scheduler
+        return Inputs(
+            config,
+            ledger=self._ledger,
+            reader=keep(
+                "host",
+                (devices, wanted),
+                lambda: HostReader(sysfs, devices, wanted),
+                close_after_scrapes,
+            ),
+            survey=keep(
+                "survey",
+                (config.survey_file, config.survey),
+                lambda: SurveyFile(config),
+                close_after_scrapes,
+            ),
+            poller=run(
+                "ethtool",
+                (devices, wanted),
+                lambda: (
+                    EthtoolPoller(sysfs, devices, wanted.ethtool_interval, is_exported)
+                    if wanted.ethtool
+                    else None
+                ),
+            ),
+            jobs=run(
+                "jobs",
+                (devices, jobs),
+                lambda: JobPoller(sysfs, devices, jobs, clock) if jobs.enabled else None,
+            ),
+            queue_pairs=run(
+                "queue pairs",
+                (config.queue_pairs, jobs),
+                lambda: QueuePairWatch(config, clock) if config.queue_pairs.enabled else None,
+            ),
+            scheduler=run(
+                "probes",
+                (devices, config.probes, config.busy, credentials),
+                lambda: Scheduler(config, sysfs, credentials, self._scheduler, self._save_soon),
+            ),
+        )
 
-    def _wire_responder(
+    def _new_responder(
         self, config: Config, credentials: Credentials | None, scheduler: Scheduler
-    ) -> None:
-        if self._has_changed(
-            "responder", config.responder, config.devices, config.busy, credentials
-        ):
-            self._tasks.stop("the responder")
-            self._responder = None
-            if config.responder.enabled and credentials:
-                # Imported late: it is off on most hosts.
-                from mlx_exporter.perftest.gate import Gate
-                from mlx_exporter.perftest.responder import Responder
-                from mlx_exporter.web.responder import ResponderRoute
+    ) -> _Responding | None:
+        if not (config.responder.enabled and credentials):
+            return None
+        # Imported late: it is off on most hosts.
+        from mlx_exporter.perftest.gate import Gate
+        from mlx_exporter.perftest.responder import Responder
+        from mlx_exporter.web.responder import ResponderRoute
 
-                runner = Responder(config, self._sysfs, credentials, scheduler.turn, self._offers)
-                gate = Gate(credentials.secret)
-                self._responder = ResponderRoute(gate, runner, self._responses).handle
-                self._tasks.start("the responder", runner.run, on_end=runner.close)
+        runner = Responder(config, self._sysfs, credentials, scheduler.turn, self._offers)
+        route = ResponderRoute(Gate(credentials.secret), runner, self._responses)
+        return _Responding(runner, route.handle)
 
     async def _offers(self) -> tuple[Offer, ...]:
         health = await self._scraper.call(self._health)
         return offers_of(health.snapshot, health.findings, self._settings.config.expect)
-
-    def _has_changed(self, part: str, *inputs: object) -> bool:
-        has_changed, self._inputs[part] = self._inputs.get(part) != inputs, inputs
-        return has_changed

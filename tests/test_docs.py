@@ -115,7 +115,7 @@ def test_the_list_of_metrics_is_that_of_a_scrape(tmp_path, monkeypatch):
     others = (
         ProbeCollector(scheduler, Counter({200: 0})),
         EthtoolCollector(poller),
-        ProcessCollector(),
+        ProcessCollector(0),
         SimpleNamespace(collect=metrics_of_trouble),
     )
     text = (FIXTURES / "scrape.txt").read_text() + b"".join(map(generate_latest, others)).decode()

@@ -15,8 +15,8 @@ from mlx_exporter.metrics.families import family
 
 
 class ProcessCollector:
-    def __init__(self) -> None:
-        self._started = time.time()
+    def __init__(self, started_at: float) -> None:
+        self._started = started_at
 
     def collect(self) -> Iterator[Metric]:
         pages = (read_text("/proc/self/statm") or "").split()
