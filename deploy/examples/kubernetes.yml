@@ -14,5 +14,7 @@ logs:
     scope: local
 
 devices:
+  # A DaemonSet also runs on nodes without an adapter, which is no fault of theirs.
+  optional: true
   # They come and go with pods, and reading each one costs firmware commands.
   virtual_functions: false

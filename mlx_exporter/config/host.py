@@ -18,6 +18,7 @@ class Devices(Section, frozen=True):
     include: tuple[Text, ...] = ("*",)
     exclude: tuple[Text, ...] = ()
     virtual_functions: bool = False
+    optional: bool = False
 
     def excludes(self, *names: str | None) -> bool:
         return _any_match(self.exclude, names)

@@ -51,6 +51,9 @@ class Inventory:
         # A large host has hundreds of other functions, and a function keeps its vendor.
         self._foreign: set[tuple[str, int]] = set()
 
+    def sees_bus(self) -> bool:
+        return os.access(self._bus, os.R_OK | os.X_OK)
+
     def read(self, addresses: Mapping[str, str | None]) -> tuple[Adapter, ...]:
         """`addresses` has the PCI address of each RDMA device."""
         try:

@@ -75,6 +75,7 @@ class HostReader:
                 adapters=self._read_adapters(),
                 stack=read_stack(self._sysfs),
                 can_lend=can_lend_devices(self._sysfs, has_devices=bool(inodes)),
+                may_have_no_adapter=self._selection.optional and self._inventory.sees_bus(),
             )
             self._log_changes(snapshot)
             return snapshot

@@ -96,6 +96,8 @@ class Snapshot:
     stack: Stack = field(default_factory=Stack)
     # RDMA namespaces are exclusive, and the driver makes devices.
     can_lend: bool = False
+    # `devices.optional` is set, and the PCI bus is in sight, so that an adapter would show.
+    may_have_no_adapter: bool = False
     # These are as of their last polls.
     cabling: Cabling = field(default_factory=Cabling)
     usage: Usage = field(default_factory=Usage)

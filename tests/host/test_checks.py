@@ -183,6 +183,18 @@ def test_a_host_with_nothing(tmp_path):
     assert summary(tmp_path) == [("no_adapter", "warning")]
 
 
+def test_optional_devices_excuse_only_a_bus_that_is_seen_to_have_no_adapter(tmp_path):
+    optional = Devices(optional=True)
+    assert summary(tmp_path, selection=optional) == [("no_adapter", "warning")]
+
+    write_files(tmp_path / "bus/pci/devices/0000:00:01.0", {"vendor": "0x8086"})
+    assert summary(tmp_path, selection=optional) == [("no_adapter", "info")]
+    assert summary(tmp_path) == [("no_adapter", "warning")]
+
+    add_adapter(tmp_path, "0000:81:00.0", 0x1021)
+    assert summary(tmp_path, selection=optional) == [("adapter_without_device", "critical")]
+
+
 def test_an_unreadable_state_does_not_excuse_ports_that_are_plainly_missing(sysfs):
     add_card(sysfs, 1, {"ports/1/state": "junk"})
 

@@ -26,12 +26,15 @@ def check(snapshot: Snapshot) -> Iterator[Finding]:
         )
         yield Finding("no_adapter", "warning", message, "Check `devices` in the configuration.")
     if not has_devices and not snapshot.adapters:
-        yield Finding(
-            "no_adapter",
-            "warning",
-            "No RDMA device, and no Mellanox adapter on the PCI bus.",
-            "In a container, mount the host's whole /sys. Otherwise: `lspci -d 15b3:`.",
-        )
+        yield _no_adapter(snapshot)
+
+
+def _no_adapter(snapshot: Snapshot) -> Finding:
+    message = "No RDMA device, and no Mellanox adapter on the PCI bus."
+    if snapshot.may_have_no_adapter:
+        return Finding("no_adapter", "info", message, "Nothing to do: devices.optional is set.")
+    advice = "In a container, mount the host's whole /sys. Otherwise: `lspci -d 15b3:`."
+    return Finding("no_adapter", "warning", message, advice)
 
 
 def _unsupported(adapter: Adapter, limit: Limit, snapshot: Snapshot) -> Finding:
