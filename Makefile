@@ -6,12 +6,15 @@ PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13; do \
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo help run test test-deploy bench lint dashboards tools lab
+.PHONY: demo first-page help run test test-deploy bench lint dashboards tools lab
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
 
 demo: .venv/runtime-installed ## watch the exporter on a simulated host; needs no adapter or root
 	@exec $(BIN)/mlx-exporter demo $(ARGS)
+
+first-page: .venv/runtime-installed tools ## have the demo page you, through Prometheus and Alertmanager
+	@exec $(BIN)/python deploy/try/first_page.py $(ARGS)
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
