@@ -6,8 +6,10 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates python3-venv
 COPY pyproject.toml README.md /src/
 COPY mlx_exporter /src/mlx_exporter
-# The package links to it, for `explain`.
-COPY alerts/runbooks.md /src/alerts/
+# The package links to these, for `explain` and `write-files`.
+COPY alerts /src/alerts
+COPY grafana/dashboards /src/grafana/dashboards
+COPY deploy/prometheus.yml deploy/alertmanager.yml /src/deploy/
 RUN python3 -m venv /opt/mlx-exporter \
     && /opt/mlx-exporter/bin/pip install --no-cache-dir /src
 

@@ -63,6 +63,7 @@ def parse(argv: Sequence[str]) -> Namespace:
         ("sweep", "test the adapters of many hosts in pairs, and name the bad ones", _sweep),
         ("demo", "run the exporter over a simulated host", _demo),
         ("check-config", "validate a configuration file", _check_config),
+        ("write-files", "write out this version's alert rules and dashboards", _write_files),
     ):
         description = f"{summary[0].upper()}{summary[1:]}."
         add_flags(commands.add_parser(name, help=summary, description=description))
@@ -295,3 +296,12 @@ def _demo(parser: ArgumentParser) -> None:
 
 def _check_config(parser: ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE")
+
+
+def _write_files(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "It writes rules/, dashboards/, runbooks.md, and a prometheus.yml and alertmanager.yml "
+        "that work from there. Run it again after an upgrade. A file that you have edited is kept, "
+        "and if this version changes it too, the new one is put beside it as NAME.new."
+    )
+    parser.add_argument("folder", type=Path, metavar="DIR", help="it is made if it does not exist")

@@ -1,7 +1,8 @@
-"""Reads the alerts' entries from runbooks.md, which in a checkout links to alerts/runbooks.md."""
+"""Reads the alerts' entries from the runbooks."""
 
 import re
-from importlib.resources import files
+
+from mlx_exporter.cli import shipped
 
 _ENTRY = re.compile(r"^### (Mlx\w+)\n(.*?)(?=^#|\Z)", re.MULTILINE | re.DOTALL)
 _PART = re.compile(r"^- \*\*(\w+):\*\* (.*(?:\n  .*)*)", re.MULTILINE)
@@ -10,7 +11,7 @@ _LINK = re.compile(r"\[([^]]+)\]\(([^)]+)\)")
 
 def entries() -> dict[str, dict[str, str]]:
     """By alert, and then by part: Meaning, Impact, Diagnose and Remedy."""
-    text = files("mlx_exporter.cli").joinpath("runbooks.md").read_text("utf-8")
+    text = (shipped.FOLDER / "runbooks.md").read_text("utf-8")
     by_anchor = {
         f"#{name.lower()}": name for name in re.findall(r"^### (\w+)$", text, re.MULTILINE)
     }

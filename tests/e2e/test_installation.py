@@ -70,10 +70,13 @@ def test_installed_package_serves_and_decodes(
     as_json = run(program, "decode", "--format", "json", log, cwd=tmp_path, env=OUTSIDE)
     as_text = run(program, "decode", log, cwd=tmp_path, env=OUTSIDE)
     runbook = run(program, "explain", "MlxLinkFlapping", cwd=tmp_path, env=OUTSIDE)
+    run(program, "write-files", "out", cwd=tmp_path, env=OUTSIDE)
 
     assert scrape.sum_by("mlx_cqe_errors_total", "status") == {"rem_access_err": 1}
     assert json.loads(as_json.stdout)["status"] == "rem_access_err"
     assert "0x88" in as_text.stdout
     assert "Remedy" in runbook.stdout
+    for original in ROOT / "alerts" / "rules", ROOT / "grafana" / "dashboards":
+        assert set(os.listdir(tmp_path / "out" / original.name)) == set(os.listdir(original))
     assert exporter.stop() == 0
     assert "is simulated" in start_server(Demo, program=program, env=OUTSIDE).get("/").text

@@ -1,0 +1,83 @@
+"""`mlx-exporter write-files`. Like a package manager, it replaces only what nobody has edited."""
+
+import json
+from argparse import Namespace
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+
+from mlx_exporter.cli import shipped
+from mlx_exporter.cli.terminal import printable
+from mlx_exporter.config.values import ConfigError
+from mlx_exporter.version import __version__
+
+# The checksum of each file as it was last shipped, which tells an edit from an older release.
+_RECORD = ".mlx-exporter-checksums"
+
+
+def run(args: Namespace) -> int:
+    folder: Path = args.folder
+    try:
+        notes = _write_all(folder, shipped.contents())
+    except OSError as error:
+        is_file = isinstance(error, FileExistsError | NotADirectoryError)
+        why = "a file is where a folder must be" if is_file else error.strerror
+        raise ConfigError(printable(f"cannot write {error.filename or folder}: {why}")) from None
+    done = (
+        f"{folder} has the rules, dashboards, runbooks and example configurations "
+        f"of mlx-exporter {__version__}."
+    )
+    for line in done, *notes:
+        print(printable(line))
+    return 0
+
+
+def _write_all(folder: Path, files: dict[str, bytes]) -> list[str]:
+    """Returns what the user should know, a sentence for each file."""
+    folder.mkdir(parents=True, exist_ok=True)
+    earlier = _read_record(folder / _RECORD)
+    notes = [_write(folder / name, content, earlier.get(name)) for name, content in files.items()]
+    # Prometheus and Grafana load whole folders, so a renamed file would be there twice.
+    for path in sorted([*folder.glob("rules/*"), *folder.glob("dashboards/*")]):
+        if (name := str(path.relative_to(folder))) in earlier and name not in files:
+            notes.append(_retire(path, earlier[name]))
+    record = {name: _checksum(content) for name, content in files.items()}
+    (folder / _RECORD).write_text(json.dumps(record, indent=2))
+    return [note for note in notes if note]
+
+
+def _read_record(path: Path) -> dict[str, str]:
+    """Without a record, every file that differs counts as edited."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=dict[str, str])
+    except (FileNotFoundError, msgspec.DecodeError, UnicodeError):
+        return {}
+
+
+def _write(path: Path, content: bytes, earlier: str | None) -> str | None:
+    found, wanted = _checksum(path.read_bytes()) if path.exists() else None, _checksum(content)
+    if found == wanted:
+        return None
+    if found in (None, earlier):
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content)  # In place, so that its owner and mode stay.
+        return None
+    beside = path.with_name(f"{path.name}.new")
+    if earlier != wanted:
+        beside.write_bytes(content)
+    if beside.exists():
+        return f"Kept your edited {path}. Merge this version's {beside.name}, then delete that."
+    return f"Kept your edited {path}. This version has no changes for it."
+
+
+def _retire(path: Path, earlier: str) -> str:
+    if _checksum(path.read_bytes()) != earlier:
+        return f"Kept your edited {path}, which is no longer shipped."
+    path.unlink()
+    return f"Removed {path}, which is no longer shipped."
+
+
+def _checksum(content: bytes) -> str:
+    """Other line ends or a byte order mark are an editor's doing, and no edit."""
+    return sha256(content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")).hexdigest()

@@ -1,0 +1,82 @@
+import pytest
+
+from mlx_exporter.cli import main, shipped
+from tests.support.exporter import MLX_EXPORTER
+from tests.support.paths import ROOT, RULE_FILES
+from tests.support.tools import run, tool
+
+
+@pytest.fixture
+def write(tmp_path, capsys, monkeypatch):
+    """`write(files)` runs a release that ships those files, and returns what it printed."""
+
+    def write(files=None):
+        if files is not None:
+            monkeypatch.setattr(shipped, "contents", lambda: files)
+        assert main(["write-files", str(tmp_path)]) == 0
+        return capsys.readouterr().out
+
+    return write
+
+
+def test_the_files_are_the_repositorys_and_the_examples_work_from_there(tmp_path, write):
+    write()
+
+    dashboards = list((ROOT / "grafana" / "dashboards").iterdir())
+    for original in *RULE_FILES, *dashboards:
+        copy = tmp_path / original.parent.name / original.name
+        assert not copy.is_symlink()
+        assert copy.read_bytes() == original.read_bytes()
+    assert "### MlxLinkFlapping" in (tmp_path / "runbooks.md").read_text()
+    checked = run(tool("promtool"), "check", "config", tmp_path / "prometheus.yml")
+    assert f"{len(RULE_FILES)} rule files found" in checked.stdout
+    run(tool("amtool"), "check-config", tmp_path / "alertmanager.yml")
+
+
+def test_an_upgrade_replaces_and_removes_only_what_was_not_edited(tmp_path, write):
+    rules = tmp_path / "rules"
+    names = "plain", "resaved", "site", "tuned", "gone", "gone_but_edited"
+    write({f"rules/{name}.yml": b"old\n" for name in names})
+    for name in "site", "tuned", "gone_but_edited", "own":
+        (rules / f"{name}.yml").write_text("mine")
+    (rules / "resaved.yml").write_bytes(b"\xef\xbb\xbfold\r\n")
+    newer = {f"rules/{name}.yml": b"new" for name in ("plain", "resaved", "tuned")}
+    newer["rules/site.yml"] = b"old\n"
+
+    said = write(newer)
+
+    assert {path.name: path.read_text() for path in rules.iterdir()} == {
+        "plain.yml": "new",
+        "resaved.yml": "new",
+        "site.yml": "mine",
+        "tuned.yml": "mine",
+        "tuned.yml.new": "new",
+        "gone_but_edited.yml": "mine",
+        "own.yml": "mine",
+    }
+    assert f"Removed {rules}/gone.yml" in said
+    assert "tuned.yml.new" in said
+    assert "tuned.yml.new" in write(newer)
+    (rules / "tuned.yml.new").unlink()
+    assert "tuned.yml.new" not in write(newer)
+
+
+@pytest.mark.parametrize("record", [None, b"\xff", b"[]"])
+def test_a_file_of_unknown_origin_is_kept(tmp_path, write, record):
+    (tmp_path / "prometheus.yml").write_text("mine")
+    if record:
+        (tmp_path / ".mlx-exporter-checksums").write_bytes(record)
+
+    assert "prometheus.yml.new" in write()
+    write()
+
+    assert (tmp_path / "prometheus.yml").read_text() == "mine"
+
+
+@pytest.mark.parametrize("folder", ["file", "file/below"])
+def test_a_file_in_the_way_is_named(tmp_path, folder):
+    (tmp_path / "file").touch()
+
+    said = run(MLX_EXPORTER, "write-files", folder, cwd=tmp_path, status=2).stderr
+
+    assert said == f"mlx-exporter: cannot write {folder}: a file is where a folder must be\n"
