@@ -4,10 +4,11 @@ import asyncio
 import logging
 import socket
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mlx_exporter.clock import Clock
 from mlx_exporter.config.schema import Config
@@ -34,10 +35,13 @@ from mlx_exporter.store.state import Changes, State
 from mlx_exporter.store.store import SAVE_SECONDS, Store
 from mlx_exporter.tasks import Tasks
 from mlx_exporter.web.routes import Routes
-from mlx_exporter.web.server import Handler, Server, json_response
+from mlx_exporter.web.server import Guard, Handler, Server, json_response
 from mlx_exporter.web.status import StatusPages
 from mlx_exporter.web.tls import Tls
 from mlx_exporter.worker import Worker
+
+if TYPE_CHECKING:
+    from mlx_exporter.web.basic_auth import BasicAuth
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +56,7 @@ class Settings:
     config: Config
     credentials: Credentials | None = None
     tls: Tls | None = None
+    password_hashes: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,6 +140,7 @@ class Exporter:
             scrape_of(inputs, parts), pages, responder.handle if responder else None
         )
         self._server.tls = settings.tls
+        self._server.guard = self._guard_for(settings.password_hashes)
 
     async def _follow_logs(self, saved: State) -> None:
         await self._host.refresh()
@@ -236,6 +242,19 @@ class Exporter:
         runner = Responder(config, self._sysfs, credentials, scheduler.turn, self._offers)
         route = ResponderRoute(Gate(credentials.secret), runner, self._responses)
         return _Responding(runner, route.handle)
+
+    def _guard_for(self, password_hashes: Mapping[str, str]) -> Guard | None:
+        def new() -> "BasicAuth | None":
+            if not password_hashes:
+                return None
+            from mlx_exporter.web.basic_auth import BasicAuth  # Late: it is off on most hosts.
+
+            return BasicAuth()
+
+        if not (auth := self._services.run("checking passwords", bool(password_hashes), new)):
+            return None
+        auth.configure(password_hashes)
+        return auth.refusal
 
     async def _offers(self) -> tuple[Offer, ...]:
         health = await self._scraper.call(self._health)

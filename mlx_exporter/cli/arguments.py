@@ -1,5 +1,6 @@
 """Every command's flags and help."""
 
+import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -129,7 +130,7 @@ def _serve(parser: ArgumentParser) -> None:
         dest="web_config_file",
         type=Path,
         metavar="FILE",
-        help="TLS and client certificates, in the Prometheus exporter toolkit's format",
+        help="TLS, client certificates and passwords, in the Prometheus exporter toolkit's format",
     )
     parser.add_argument(
         "--follow",
@@ -201,6 +202,14 @@ def _doctor(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--url",
         help="ask a running exporter, such as http://127.0.0.1:19683, which knows the history",
+    )
+    parser.add_argument(
+        "--credentials-file",
+        type=Path,
+        default=os.environ.get("MLX_EXPORTER_CREDENTIALS_FILE") or None,
+        metavar="FILE",
+        help="a file that holds USER:PASSWORD, if the exporter at --url asks for a password "
+        "(default: $MLX_EXPORTER_CREDENTIALS_FILE)",
     )
     summary = 'json prints {"findings": [...]}, and line one short reason to drain'
     _add_format(parser, summary, "line")

@@ -41,7 +41,7 @@ def run(args: Namespace) -> int:
         notes = [_overview(snapshot), _NO_HISTORY]
         job_problems = sorted(snapshot.usage.problems)
     else:
-        answer = ask(args.url)
+        answer = ask(args.url, args.credentials_file)
         findings, notes = worst_first(answer.findings), [f"From the exporter on {answer.host}."]
         job_problems = answer.job_problems
     notes += [f"Jobs may go unnamed. {BLIND_SPOTS.get(name, name)}" for name in job_problems]

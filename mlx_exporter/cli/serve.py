@@ -13,7 +13,7 @@ from mlx_exporter.cli.settings import read_config, read_file
 from mlx_exporter.config.logs import FileLog, doubts
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.values import ConfigError
-from mlx_exporter.config.web import WebConfig
+from mlx_exporter.config.web import WebConfig, without_hashes
 from mlx_exporter.perftest.protocol import read_credentials
 from mlx_exporter.web.server import listen
 from mlx_exporter.web.tls import Tls
@@ -39,13 +39,20 @@ def _read_settings(args: Namespace) -> Settings:
     config = _following(read_config(args.config_file), args.follow)
     for doubt in doubts(config.logs):
         logging.warning("%s", doubt)
-    tls = _read_tls(args.web_config_file) if args.web_config_file else None
-    return Settings(config, read_credentials(config.peers), tls)
+    web = _read_web(args.web_config_file) if args.web_config_file else WebConfig()
+    keys = web.tls_server_config
+    tls = None if keys is UNSET else Tls(keys, args.web_config_file)
+    return Settings(config, read_credentials(config.peers), tls, web.users)
 
 
-def _read_tls(path: Path) -> Tls | None:
-    config = read_file(path, WebConfig).tls_server_config
-    return None if config is UNSET else Tls(config, path)
+def _read_web(path: Path) -> WebConfig:
+    try:
+        web = read_file(path, WebConfig)
+    except ConfigError as error:
+        raise ConfigError(without_hashes(str(error))) from None
+    if web.basic_auth_users == {}:
+        logging.warning("%s: basic_auth_users is empty, so no password is asked for", path)
+    return web
 
 
 def _following(config: Config, globs: list[str]) -> Config:

@@ -126,8 +126,7 @@ def _explain(message: str, data: object, kind: inspect.Type) -> tuple[list[Step]
         kind = _inside(kind, data, step)
         data = data[step]  # type: ignore[index]
     if unknown := re.search(r"unknown field `(.*)`", problem, re.DOTALL):
-        fields = _struct_for(kind, data).fields
-        keys = [field.name for field in fields if not isinstance(field.type, inspect.AnyType)]
+        keys = [field.name for field in _struct_for(kind, data).fields]
         name = unknown[1] if unknown[1].isprintable() else repr(unknown[1])
         return [*steps, name], f"unknown key; {_suggest(unknown[1], keys)}"
     if missing := re.search(r"required field `(\w+)`", problem):

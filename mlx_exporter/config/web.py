@@ -1,5 +1,6 @@
 """The file of `--web.config.file`, with the Prometheus exporter toolkit's key names."""
 
+import re
 from typing import Any, Literal
 
 from msgspec import UNSET, UnsetType
@@ -7,6 +8,8 @@ from msgspec import UNSET, UnsetType
 from mlx_exporter.config.values import Section, Text
 
 TlsVersion = Literal["TLS12", "TLS13"]
+# The variant, the cost, 128 bits of salt in 22 characters, and the digest.
+_BCRYPT = r"\$2[aby]\$(0[4-9]|[12][0-9]|3[01])\$[./A-Za-z0-9]{21}[.Oeu][./A-Za-z0-9]{31}"
 
 
 class TlsServer(Section, frozen=True):
@@ -37,11 +40,29 @@ class TlsServer(Section, frozen=True):
 class WebConfig(Section, frozen=True):
     # Not None: a section with its keys commented out must not mean plain HTTP.
     tls_server_config: TlsServer | UnsetType = UNSET
-    # Known only in order to be refused in so many words.
-    basic_auth_users: Any = None
+    # Checked below, since the loader's own complaints quote the value, which may be a password.
+    basic_auth_users: Any = UNSET
 
     def __post_init__(self) -> None:
-        if self.basic_auth_users is not None:
-            raise ValueError(
-                "basic_auth_users is not supported; remove it, and require client certificates"
-            )
+        if not isinstance(self.basic_auth_users, dict | UnsetType):
+            raise ValueError("basic_auth_users: write one indented `NAME: HASH` for each user")
+        for user, password_hash in self.users.items():
+            if not isinstance(user, str) or ":" in user or not user.isprintable():
+                raise ValueError(
+                    "basic_auth_users: a user's name must be text with no colon in it; "
+                    "put a space after `NAME:`, and quote a name that looks like a number"
+                )
+            if not isinstance(password_hash, str) or not re.fullmatch(_BCRYPT, password_hash):
+                raise ValueError(
+                    f"basic_auth_users: the value for {user!r} is not a bcrypt hash; "
+                    "make one with `htpasswd -nBC 10 NAME`, and copy what follows the colon"
+                )
+
+    @property
+    def users(self) -> dict[str, str]:
+        return self.basic_auth_users if isinstance(self.basic_auth_users, dict) else {}
+
+
+def without_hashes(message: str) -> str:
+    """A hash that is in the wrong place is quoted like any other wrong value."""
+    return re.sub(r"\$2\w?\$[\w$./]+", "<hash>", message)

@@ -41,6 +41,7 @@ class Request:
     body: bytes
     # The one of this host's addresses at which it arrived.
     local_address: str
+    client_address: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +53,8 @@ class Response:
 
 
 Handler = Callable[[Request], Awaitable[Response]]
+# Gives a refusal, or None to let the request through.
+Guard = Callable[[Request], Awaitable[Response | None]]
 
 
 def json_response(content: object) -> Response:
@@ -97,6 +100,7 @@ class Server:
 
     def __init__(self, listener: socket.socket, handler: Handler) -> None:
         self.tls: Tls | None = None
+        self.guard: Guard | None = None
         self._listener = listener
         self._handler = handler
         # Oldest first, each with the body that it is being sent.
@@ -169,15 +173,11 @@ class Server:
     ) -> bool:
         """Answer one request, and tell whether the connection can take another."""
         request = None
-        address = writer.get_extra_info("sockname")[0].removeprefix("::ffff:")
         try:
-            request = await self._from_client(_receive(connection, reader, address))
+            request = await self._from_client(_receive(connection, reader, writer))
             if request is None:
                 return False
-            # No scraper asks again before its answer. One that does is the first to make way.
-            is_eager = bool(connection.trailing_data[0])
-            answer = self._respond(request)
-            response = await (self._from_client(answer) if is_eager else answer)
+            response = await self._respond(request, is_eager=bool(connection.trailing_data[0]))
         except h11.RemoteProtocolError as error:
             status = HTTPStatus(error.error_status_hint)
             response = text(status, status.phrase)
@@ -227,9 +227,14 @@ class Server:
         finally:
             self._waiting.pop(task, None)
 
-    async def _respond(self, request: Request) -> Response:
+    async def _respond(self, request: Request, *, is_eager: bool) -> Response:
         try:
-            return await self._handler(request)
+            # A client that has yet to be admitted makes way like one that has yet to ask.
+            if self.guard and (refusal := await self._from_client(self.guard(request))):
+                return refusal
+            answer = self._handler(request)
+            # No scraper asks again before its answer. One that does makes way too.
+            return await (self._from_client(answer) if is_eager else answer)
         except Exception:
             log.exception("a request failed")
             return text(HTTPStatus.INTERNAL_SERVER_ERROR, "The request failed; see the log.")
@@ -244,7 +249,7 @@ async def _discard(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -
 
 
 async def _receive(
-    connection: h11.Connection, reader: asyncio.StreamReader, address: str
+    connection: h11.Connection, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> Request | None:
     head, body = None, b""
     while True:
@@ -260,6 +265,13 @@ async def _receive(
         elif isinstance(event, h11.EndOfMessage) and head:
             headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
             path = head.target.decode("latin-1").partition("?")[0]
-            return Request(head.method.decode(), path, headers, body, address)
+            local, client = _address(writer, "sockname"), _address(writer, "peername")
+            return Request(head.method.decode(), path, headers, body, local, client)
         else:
             return None
+
+
+def _address(writer: asyncio.StreamWriter, end: str) -> str:
+    """Empty if the client has gone already."""
+    host, *_ = writer.get_extra_info(end) or ("",)
+    return host.removeprefix("::ffff:")

@@ -12,6 +12,7 @@ from tests.support.surveys import link, save
 from tests.support.tools import run
 from tests.support.waiting import wait_for
 from tests.sweep.rack import not_good
+from tests.web.passwords import set_users
 
 
 def test_of_eight_hosts_a_dead_adapter_and_a_slow_one_are_named_and_no_other(rack):
@@ -45,6 +46,15 @@ def test_of_eight_hosts_a_dead_adapter_and_a_slow_one_are_named_and_no_other(rac
         assert words in report
     assert "[1/2] mlx5_1 pairs: 3 passed, 1 failed or slow" in done.stderr
     assert rack.survivors == []
+
+
+def test_hosts_that_ask_for_a_password_are_swept_with_the_secret_alone(rack):
+    for host in rack.build(2):
+        set_users(host.exporter, prometheus="a password")
+    rack.start()
+
+    assert [host.exporter.get("/metrics").status for host in rack.hosts] == [401, 401]
+    assert not_good(rack.sweep(status=0)) == {}
 
 
 def test_hosts_that_cannot_take_part_say_why_and_the_rest_go_on(rack, tmp_path):

@@ -14,6 +14,7 @@ from tests.support.exporter import MLX_EXPORTER, Exporter
 from tests.support.prometheus import Prometheus
 from tests.support.tools import run
 from tests.web.certificates import Authority
+from tests.web.passwords import basic, hashed
 
 
 @pytest.fixture
@@ -23,14 +24,15 @@ def authority(tmp_path):
 
 @pytest.fixture
 def start_tls(tmp_path, authority, start_server):
-    def start(config=None, sans=(), **options):
+    def start(config=None, sans=(), users=None, **options):
         keys = {
             **authority.issue("server"),
             "client_auth_type": "RequireAndVerifyClientCert",
             "client_ca_file": "pki/ca.crt",  # Relative to the file that names it.
             "client_allowed_sans": list(sans),
         }
-        (tmp_path / "web.yml").write_text(yaml.safe_dump({"tls_server_config": keys}))
+        web = {"tls_server_config": keys} | ({"basic_auth_users": users} if users else {})
+        (tmp_path / "web.yml").write_text(yaml.safe_dump(web))
 
         class TlsExporter(Exporter):
             tls = authority.client(authority.issue("client", "DNS:prometheus"))
@@ -52,6 +54,13 @@ def test_prometheus_scrapes_over_mutual_tls(authority, start_tls, start_server):
     prometheus = start_server(TlsPrometheus, [start_tls()])
 
     assert prometheus.wait_for_series("mlx_exporter_build_info and on (instance) up == 1")
+
+
+def test_a_certificate_does_not_stand_for_a_password(start_tls):
+    exporter = start_tls(users={"alice": hashed("right")})
+
+    assert exporter.get("/metrics").status == 401
+    assert exporter.get("/metrics", basic("alice:right")).status == 200
 
 
 def test_other_clients_are_refused(tmp_path, authority, start_tls):
@@ -136,7 +145,6 @@ def test_a_peer_is_probed_over_tls(tmp_path, monkeypatch, authority, start_tls):
 @pytest.mark.parametrize(
     ("content", "fix"),
     [
-        ("basic_auth_users: {alice: hash}", "basic_auth_users is not supported"),
         ("http_server_config: {http2: true}", "http_server_config: unknown key"),
         ("tls_server_config: {cert_file: a, key_file: b, cipher_suites: [x]}", "unknown key"),
         ("tls_server_config: {cert_file: a, key_file: b, client_ca_file: c}", "set both"),

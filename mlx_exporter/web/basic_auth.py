@@ -1,0 +1,129 @@
+"""Basic authentication. bcrypt is slow on purpose, so few requests may wait for it."""
+
+import asyncio
+import hmac
+import os
+import time
+from base64 import b64decode
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http import HTTPStatus
+
+from mlx_exporter.perftest.protocol import PATH as RESPONDER_PATH
+from mlx_exporter.web.fair_queue import FairQueue
+from mlx_exporter.web.server import Request, Response
+from mlx_exporter.worker import Worker
+
+MAX_QUEUED = 64
+# Of one core, for wrong passwords. The rest of the host belongs to its jobs.
+_CPU_SHARE = 0.1
+# Half of Prometheus's default timeout. The check keeps its place, for the next scrape.
+_WAIT_SECONDS = 5
+# bcrypt reads no more. Go's ignores the rest, where Python's would raise.
+_PASSWORD_BYTES = 72
+# The kubelet's probes have no password, and the responder checks a signature of its own.
+_OPEN_PATHS = "/-/healthy", "/-/ready", RESPONDER_PATH
+
+_UNAUTHORIZED = Response(
+    HTTPStatus.UNAUTHORIZED,
+    b"Unauthorized.\n",
+    headers={"WWW-Authenticate": 'Basic realm="mlx-exporter", charset="UTF-8"'},
+)
+_BUSY = Response(
+    HTTPStatus.TOO_MANY_REQUESTS,
+    b"Too many passwords are waiting to be checked. Try again.\n",
+    headers={"Retry-After": str(_WAIT_SECONDS)},
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Attempt:
+    user: bytes
+    password: bytes = field(repr=False)
+    password_hash: bytes = field(repr=False)
+    checked: asyncio.Event = field(default_factory=asyncio.Event, compare=False)
+
+
+class BasicAuth:
+    """It outlives reloads, so that a user whose hash is unchanged is not checked again."""
+
+    def __init__(self) -> None:
+        self._hashes: dict[bytes, bytes] = {}
+        # One fingerprint for each user, which only the right password can replace.
+        self._verified: dict[bytes, bytes] = {}
+        self._key = os.urandom(32)
+        self._queue = FairQueue[_Attempt](MAX_QUEUED)
+        self._worker = Worker("passwords")
+
+    def configure(self, users: Mapping[str, str]) -> None:
+        """Give at least one user, each with a hash that bcrypt can read."""
+        hashes = {user.encode(): password_hash.encode() for user, password_hash in users.items()}
+        self._verified = {
+            user: fingerprint
+            for user, fingerprint in self._verified.items()
+            if hashes.get(user) == self._hashes[user]
+        }
+        self._hashes = hashes
+
+    async def refusal(self, request: Request) -> Response | None:
+        if request.path in _OPEN_PATHS:
+            return None
+        if not (given := _credentials(request.headers.get("authorization", ""))):
+            return _UNAUTHORIZED
+        user, password = given
+        attempt = _Attempt(user, password, self._hashes.get(user) or self._decoy(user))
+        if self._is_verified(attempt):
+            return None
+        attempt = self._queue.put(request.client_address, attempt)
+        # One that found no room waits too, or a flood would come straight back.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_WAIT_SECONDS):
+                await attempt.checked.wait()
+        if self._is_verified(attempt):
+            return None
+        return _UNAUTHORIZED if attempt.checked.is_set() else _BUSY
+
+    async def run(self) -> None:
+        """Check the queued passwords, one at a time, until cancelled."""
+        while True:
+            attempt = await self._queue.get()
+            is_match, cpu_seconds = await self._worker.call(_check, attempt)
+            # The hash may be a decoy, or one that a reload has since revoked.
+            is_right = is_match and self._hashes.get(attempt.user) == attempt.password_hash
+            if is_right:
+                self._verified[attempt.user] = self._fingerprint(attempt)
+            attempt.checked.set()
+            if not is_right:
+                await asyncio.sleep(cpu_seconds / _CPU_SHARE - cpu_seconds)
+
+    def close(self) -> None:
+        self._worker.shutdown()
+
+    def _decoy(self, user: bytes) -> bytes:
+        """An unknown name always takes as long as one real user, whatever the hashes' costs."""
+        return min(self._hashes.values(), key=lambda real: hmac.digest(real, user, "sha256"))
+
+    def _is_verified(self, attempt: _Attempt) -> bool:
+        known = self._verified.get(attempt.user, b"")
+        return hmac.compare_digest(known, self._fingerprint(attempt))
+
+    def _fingerprint(self, attempt: _Attempt) -> bytes:
+        return hmac.digest(self._key, attempt.password, "sha256")
+
+
+def _credentials(authorization: str) -> tuple[bytes, bytes] | None:
+    scheme, _, encoded = authorization.partition(" ")
+    try:
+        user, colon, password = b64decode(encoded.strip(), validate=True).partition(b":")
+    except ValueError:
+        return None
+    return (user, password[:_PASSWORD_BYTES]) if colon and scheme.lower() == "basic" else None
+
+
+def _check(attempt: _Attempt) -> tuple[bool, float]:
+    """Blocks. Whether the password matches, and the CPU seconds that it took to find out."""
+    import bcrypt
+
+    started = time.thread_time()
+    return bcrypt.checkpw(attempt.password, attempt.password_hash), time.thread_time() - started
