@@ -19,7 +19,7 @@ def postmortem(*words, **options):
 def test_the_readme_shows_the_verdict_on_the_demos_job(tmp_path):
     readme = (ROOT / "README.md").read_text()
     (shown,) = re.findall(
-        r"\$ mlx-exporter postmortem failed-job\n(.*?)\.\.\.\n", readme, re.DOTALL
+        r"\$ mlx-exporter postmortem \S*failed-job\n(.*?)\.\.\.\n", readme, re.DOTALL
     )
     write_failed_job(tmp_path / "failed-job", FAULT)
 
