@@ -1,6 +1,5 @@
 """What each path serves."""
 
-import gc
 import zlib
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
@@ -8,6 +7,7 @@ from http import HTTPStatus
 import msgspec
 from prometheus_client.exposition import choose_encoder, gzip_accepted
 
+from mlx_exporter.metrics.encoding import Encode, Encoder
 from mlx_exporter.metrics.scrape import Scrape
 from mlx_exporter.perftest.protocol import PATH as RESPONDER_PATH
 from mlx_exporter.perftest.protocol import Notice
@@ -19,6 +19,8 @@ from mlx_exporter.worker import Worker
 Page = Callable[[], Response]
 
 _GZIP = 16 + zlib.MAX_WBITS
+# Each encoder keeps the text of a whole scrape, and clients can ask for any number of versions.
+_MOST_FORMATS = 2
 _NOT_FOUND = text(HTTPStatus.NOT_FOUND, "Not found. The metrics are at /metrics.")
 
 
@@ -31,6 +33,7 @@ class Routes:
         self._worker = worker
         self._sharing = Sharing()
         self._scrape = Scrape({})
+        self._encoders: dict[str, Encoder] = {}
         self._pages: Mapping[str, Page] = {}
         self._responder: Handler | None = None
         self._fixed: dict[str, Handler] = {
@@ -70,8 +73,21 @@ class Routes:
         is_gzip = gzip_accepted(request.headers.get("accept-encoding", ""))
         return await self._sharing.answer(
             (content_type, is_gzip),
-            lambda: self._worker.call(_encode, self._scrape, encode, content_type, is_gzip),
+            lambda: self._worker.call(self._encode, encode, content_type, is_gzip),
         )
+
+    def _encode(self, encode: Encode, content_type: str, is_gzip: bool) -> Response:
+        """On the scrape's thread."""
+        if content_type not in self._encoders:
+            if len(self._encoders) == _MOST_FORMATS:
+                del self._encoders[next(iter(self._encoders))]
+            self._encoders[content_type] = Encoder(encode)
+        body = self._encoders[content_type].encode(self._scrape)
+        if not is_gzip:
+            return Response(HTTPStatus.OK, body, content_type)
+        # Higher levels cost more than the encoding itself, and save little.
+        body = zlib.compress(body, 1, _GZIP)
+        return Response(HTTPStatus.OK, body, content_type, {"Content-Encoding": "gzip"})
 
     async def _landing(self, _request: Request) -> Response:
         return text(HTTPStatus.OK, "mlx-exporter. The metrics are at /metrics.")
@@ -83,18 +99,3 @@ class Routes:
         if self._is_ready():
             return text(HTTPStatus.OK, "Ready.")
         return text(HTTPStatus.SERVICE_UNAVAILABLE, "Not ready: log sources are starting.")
-
-
-def _encode(
-    scrape: Scrape, encode: Callable[[Scrape], bytes], content_type: str, is_gzip: bool
-) -> Response:
-    gc.disable()  # Samples form no cycles, and a large scrape would be searched for them.
-    try:
-        body = encode(scrape)
-    finally:
-        gc.enable()
-    if not is_gzip:
-        return Response(HTTPStatus.OK, body, content_type)
-    # Higher levels cost more than the encoding itself, and save little.
-    body = zlib.compress(body, 1, _GZIP)
-    return Response(HTTPStatus.OK, body, content_type, {"Content-Encoding": "gzip"})
