@@ -34,6 +34,8 @@ def run(folder: Path, targets: Targets) -> None:
     # Series that no query selects cost a query nothing, and would triple the loading time.
     loaded = [sample for sample in samples if re.split("[{ ]", sample)[0] in used]
     print(f"a node with 8 devices has {len(samples)} series, of which queries use {len(loaded)}")
+    lean = scrape_of_one_node(folder / "lean", "lean")
+    targets.at_most(f"lean profile's {len(lean)} series, of all", len(lean) / len(samples), 0.5)
 
     prometheus, end = Prometheus(folder / "prometheus", [], rule_files=RULE_FILES), time.time()
     end += _LOADING_SECONDS * len(loaded)

@@ -13,6 +13,7 @@ from prometheus_client import generate_latest
 from benchmarks.make_sysfs import device_files
 from benchmarks.measure import running
 from mlx_exporter.metrics.ethtool import EthtoolCollector
+from mlx_exporter.metrics.scrape import Scrape
 from tests.host.trees import add_card, load_modules, write_files
 from tests.parse.samples import case
 from tests.support.exporter import Exporter, append, following
@@ -36,7 +37,7 @@ _ETHTOOL = """
 """.split()
 
 
-def scrape_of_one_node(folder: Path) -> list[str]:
+def scrape_of_one_node(folder: Path, profile: str = "full") -> list[str]:
     sysfs, rng = folder / "sys", random.Random(1)
     errors = {"aer_dev_correctable": "TOTAL_ERR_COR 0", "aer_dev_fatal": "TOTAL_ERR_FATAL 0"}
     for number in range(_DEVICES):
@@ -48,7 +49,7 @@ def scrape_of_one_node(folder: Path) -> list[str]:
     config = {
         **following(folder / "*.log"),
         "expect": [{"active_ports": _DEVICES, "rate_gbps": 400}],
-        "collectors": {"ethtool": False},
+        "collectors": {"ethtool": False, "profile": profile},
         **save(folder / "survey.json", *(link(n, switch=n) for n in range(_DEVICES))),
     }
     devices = [f"mlx5_{number}" for number in range(_DEVICES)]
@@ -59,7 +60,8 @@ def scrape_of_one_node(folder: Path) -> list[str]:
         append(folder / "job.log", case("nccl-05") + case("negative-01"))
         text = exporter.wait_for_total("mlx_cqe_errors_total", 2).text
     readings = [(f"mlx5_{n}", f"ib{n}", dict.fromkeys(_ETHTOOL, 0)) for n in range(_DEVICES)]
-    text += generate_latest(EthtoolCollector(SimpleNamespace(readings=readings))).decode()
+    ethtool = Scrape({"ethtool": EthtoolCollector(SimpleNamespace(readings=readings))}, profile)
+    text += "".join(re.findall(r"(?m)^mlx_eth_.*\n", generate_latest(ethtool).decode()))
     return [line for line in text.splitlines() if not line.startswith("#")]
 
 

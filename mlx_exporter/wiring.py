@@ -23,6 +23,7 @@ from mlx_exporter.jobs.poller import JobPoller
 from mlx_exporter.jobs.queue_pairs import QueuePairWatch
 from mlx_exporter.metrics.collectors import Parts, scrape_of
 from mlx_exporter.metrics.ethtool import is_exported
+from mlx_exporter.metrics.profiles import PROFILES
 from mlx_exporter.metrics.reloads import Reloads
 from mlx_exporter.perftest.inventory import Offer, offers_of
 from mlx_exporter.perftest.protocol import Credentials
@@ -184,6 +185,7 @@ class Exporter:
         """Each row has a part's name, the settings whose change replaces it, and its maker."""
         keep, run, sysfs, clock = self._services.keep, self._services.run, self._sysfs, self._clock
         devices, wanted, jobs = config.devices, config.collectors, config.jobs
+        needs_file = PROFILES[wanted.profile].needs_file
 
         def close_after_scrapes(part: HostReader | SurveyFile) -> None:
             self._scraper.submit(part.close)
@@ -194,7 +196,7 @@ class Exporter:
             reader=keep(
                 "host",
                 (devices, wanted),
-                lambda: HostReader(sysfs, devices, wanted),
+                lambda: HostReader(sysfs, devices, wanted, needs_file=needs_file),
                 close_after_scrapes,
             ),
             survey=keep(

@@ -26,7 +26,7 @@ from mlx_exporter.metrics.process import ProcessCollector
 from tests.health.simulation import Host, SetClock
 from tests.perftest.rig import Rig, probe
 from tests.support.exporter import MLX_EXPORTER
-from tests.support.paths import FIXTURES, ROOT, RULE_FILES
+from tests.support.paths import FIXTURES, ROOT
 from tests.support.tools import run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -48,7 +48,9 @@ def test_every_key_is_documented():
     assert [key for key in keys_of(inspect.type_info(Config)) if f"`{key}`" not in manual] == []
 
 
-@pytest.mark.parametrize("page", ["host.md", "probes.md", "sweep.md"])
+@pytest.mark.parametrize(
+    "page", ["configuration.md", "host.md", "large-fleets.md", "probes.md", "sweep.md"]
+)
 def test_the_examples_are_valid(tmp_path, page):
     examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     assert examples
@@ -133,15 +135,3 @@ def test_the_list_of_metrics_is_that_of_a_scrape(tmp_path, monkeypatch):
     if os.environ.get("UPDATE_GOLDEN"):
         page.write_text(expected)
     assert page.read_text() == expected
-
-
-def test_no_rule_or_panel_reads_what_large_sites_are_told_to_drop():
-    (dropped,) = re.findall(r"regex: (.+)", (ROOT / "docs" / "performance.md").read_text())
-    queries = [*RULE_FILES, *(ROOT / "grafana" / "dashboards").glob("*.json")]
-
-    def matches(*files):
-        names = re.findall(r"mlx_\w+", "".join(file.read_text() for file in files))
-        return [name for name in names if re.fullmatch(dropped, name)]
-
-    assert matches(FIXTURES / "scrape.txt")
-    assert matches(*queries) == []

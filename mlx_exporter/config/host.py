@@ -1,7 +1,7 @@
 """The `devices`, `collectors` and `expect` sections."""
 
 from fnmatch import fnmatchcase
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -30,6 +30,7 @@ class Devices(Section, frozen=True):
 class Collectors(Section, frozen=True):
     """What is switched off is not read."""
 
+    profile: Literal["full", "lean"] = "full"
     ports: bool = True
     counters: bool = True
     hw_counters: bool = True
@@ -43,6 +44,12 @@ class Collectors(Section, frozen=True):
     addresses: bool = True
     process: bool = True
     ethtool_interval: Duration = Duration(60)
+
+    def __post_init__(self) -> None:
+        if self.profile == "lean" and not self.findings:
+            raise ValueError(
+                "with the lean profile, link alerts rest on the findings; remove findings: false"
+            )
 
 
 class Expectation(Section, frozen=True):

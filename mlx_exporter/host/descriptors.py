@@ -5,6 +5,7 @@ import os
 import resource
 import threading
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 from mlx_exporter.host.values import parse_counter
@@ -59,11 +60,13 @@ class _Kept(NamedTuple):
 class OpenFolder:
     """Reads the files of one folder, again and again, from one thread at a time."""
 
-    def __init__(self, path: str, budget: DescriptorBudget, *, first: str, skip: str) -> None:
+    def __init__(
+        self, path: str, budget: DescriptorBudget, *, first: str, reads: Callable[[str], bool]
+    ) -> None:
         self._path = path
         self._budget = budget
         self._first = first
-        self._skip = skip
+        self._reads = reads
         self._kept: dict[str, _Kept] = {}
         self._names: list[str] = []
         self._listed: tuple[int, int] | None = None
@@ -123,14 +126,13 @@ class OpenFolder:
             if (status.st_ino, status.st_mtime_ns) == self._listed and now < self._listing_expires:
                 return
             with os.scandir(self._path) as entries:
-                inodes = {entry.name: entry.inode() for entry in entries}
+                inodes = {entry.name: entry.inode() for entry in entries if self._reads(entry.name)}
             # A change in the same tick of the clock would not show in the folder's time.
             is_settled = time.time() - status.st_mtime > 1
             self._listed = (status.st_ino, status.st_mtime_ns) if is_settled else None
             self._listing_expires = now + _LISTING_SECONDS
         except OSError:
             inodes, self._listed = {}, None
-        inodes.pop(self._skip, None)
         self._names = sorted(inodes, key=lambda name: name != self._first)
         # The listing carries inode numbers, so a replaced file is noticed without a `stat`.
         for name in [name for name, kept in self._kept.items() if inodes.get(name) != kept.inode]:

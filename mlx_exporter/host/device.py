@@ -1,6 +1,7 @@
 """Reading one RDMA device. Most of these files are firmware commands, and any may block."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from mlx_exporter.config.host import Collectors
@@ -24,11 +25,17 @@ class DeviceReader:
     """Holds a device's open files. Only one thread at a time may use it."""
 
     def __init__(
-        self, sysfs: Path, location: Location, wanted: Collectors, budget: DescriptorBudget
+        self,
+        sysfs: Path,
+        location: Location,
+        wanted: Collectors,
+        needs_file: Callable[[str], bool],
+        budget: DescriptorBudget,
     ) -> None:
         self._sysfs = sysfs
         self._path, self._function, _ = location
         self._wanted = wanted
+        self._needs_file = needs_file
         self._budget = budget
         self._folders: dict[str, OpenFolder] = {}
         self._port_numbers: list[int] = []
@@ -79,9 +86,8 @@ class DeviceReader:
             if rate == _DEFAULT_RATE and self._is_made_up(facts):
                 rate = None
         counters = self._read_counters(f"{path}/counters", wanted.counters)
-        # Old stacks keep 64-bit copies there: `port_rcv_data_64`, `port_unicast_rcv_packets`.
         for name, value in self._read_counters(f"{path}/counters_ext", wanted.counters).items():
-            plain = name.removeprefix("port_") if "cast_" in name else name.removesuffix("_64")
+            plain = _plain_name(name)
             counters[plain] = value or counters.get(plain, 0)  # A copy at 0 hides no real count.
         hw_counters = self._read_counters(f"{path}/hw_counters", wanted.hw_counters)
         return Port(number, state, physical_state, rate, counters, hw_counters, facts)
@@ -99,13 +105,25 @@ class DeviceReader:
         if not is_wanted:
             return {}
         if path not in self._folders:
-            self._folders[path] = OpenFolder(
-                path, self._budget, first=_RENEWS_CACHE, skip=_CACHE_SETTING
-            )
+            # A check asks whether the device itself has any counters, so it keeps them all.
+            reads = _is_counter if path == f"{self._path}/hw_counters" else self._is_needed
+            self._folders[path] = OpenFolder(path, self._budget, first=_RENEWS_CACHE, reads=reads)
         return self._folders[path].read()
+
+    def _is_needed(self, file: str) -> bool:
+        return _is_counter(file) and (file == _RENEWS_CACHE or self._needs_file(_plain_name(file)))
 
     def _read_carrier(self, netdev: str) -> Carrier:
         folder = f"{self._sysfs}/class/net/{netdev}"
         state = read_text(f"{folder}/operstate")  # Unlike `carrier`, readable while switched off.
         is_up = None if state in (None, "unknown") else state == "up"
         return Carrier(netdev, is_up, parse_integer(read_text(f"{folder}/carrier_changes")))
+
+
+def _is_counter(file: str) -> bool:
+    return file != _CACHE_SETTING
+
+
+def _plain_name(file: str) -> str:
+    """Old stacks keep 64-bit copies in `counters_ext`, named like `port_rcv_data_64`."""
+    return file.removeprefix("port_") if "cast_" in file else file.removesuffix("_64")

@@ -1,7 +1,9 @@
 """Reading every device, so that one which hangs holds up neither the others nor the caller."""
 
 import logging
+import os
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from pathlib import Path
 
@@ -35,9 +37,12 @@ class HostReader:
         selection: Devices = _ALL_DEVICES,
         wanted: Collectors = _EVERYTHING,
         *,
+        needs_file: Callable[[str], bool] = lambda _: True,
         deadline_seconds: float = 2.0,
         max_descriptors: int | None = None,
     ) -> None:
+        """`needs_file` picks, by name, the ports' counters to read."""
+        self._needs_file = needs_file
         self._sysfs = sysfs
         self._selection = selection
         self._wanted = wanted
@@ -62,6 +67,8 @@ class HostReader:
         with self._lock:
             self._overdue = {name: job for name, job in self._overdue.items() if not job.done()}
             inodes = device_inodes(self._sysfs)
+            if not inodes:  # Raises if descriptors have run out, which is no sign of lost devices.
+                os.close(os.open("/", os.O_PATH))
             names = self._track(inodes)
             devices = self._read_in_turn([name for name in names if name not in self._overdue])
             # One fault can hang several. The rest go side by side, or their deadlines would add up.
@@ -100,7 +107,7 @@ class HostReader:
             self._locations[name] = inodes[name], location
             if location.is_selected:
                 self._readers[name] = DeviceReader(
-                    self._sysfs, location, self._wanted, self._budget
+                    self._sysfs, location, self._wanted, self._needs_file, self._budget
                 )
         return [name for name in inodes if name in self._readers]
 

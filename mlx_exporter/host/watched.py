@@ -25,7 +25,7 @@ CHECK_OF = {
 }
 CRITICAL = ("link_flapping", "link_damaged", "pause_storm")
 _PLAIN = [name for name in CHECK_OF if not name.startswith(("hw_", "eth_"))]
-_HW = [(name, name.removeprefix("hw_")) for name in CHECK_OF if name.startswith("hw_")]
+WATCHED_HW_FILES = {name.removeprefix("hw_"): name for name in CHECK_OF if name.startswith("hw_")}
 _is_pause = re.compile(r"[rt]x_\w*pause_duration(?:_prio_\d)?").fullmatch
 
 
@@ -48,7 +48,9 @@ def limit_of(counter: str, thresholds: Thresholds) -> Limit:
 def _of_port(port: Port) -> dict[str, int]:
     counters, hw_counters = port.counters, port.hw_counters
     values = {name: counters[name] for name in _PLAIN if name in counters}
-    values.update((name, hw_counters[file]) for name, file in _HW if file in hw_counters)
+    values.update(
+        (name, hw_counters[file]) for file, name in WATCHED_HW_FILES.items() if file in hw_counters
+    )
     if DROPS in hw_counters:  # Soft-RoCE keeps it there.
         values.setdefault(DROPS, hw_counters[DROPS])
     return values

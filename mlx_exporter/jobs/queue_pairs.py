@@ -23,9 +23,10 @@ log = logging.getLogger(__name__)
 
 _REST_SECONDS = 60
 # What ends a queue pair: mlx5's, then Soft-RoCE's. Retransmissions do not.
-_FATAL = """req_cqe_error resp_cqe_error req_transport_retries_exceeded req_rnr_retries_exceeded
-    req_remote_access_errors req_remote_invalid_request resp_remote_access_errors
-    resp_local_length_error retry_exceeded_err retry_rnr_exceeded_err""".split()
+FATAL_COUNTERS = """req_cqe_error resp_cqe_error req_transport_retries_exceeded
+    req_rnr_retries_exceeded req_remote_access_errors req_remote_invalid_request
+    resp_remote_access_errors resp_local_length_error retry_exceeded_err
+    retry_rnr_exceeded_err""".split()
 
 
 @dataclass(slots=True)
@@ -116,4 +117,4 @@ _WHY = {
 
 def _fatal_errors(device: Device) -> int:
     folders = device.hw_counters, *(port.hw_counters for port in device.ports)
-    return sum(counters.get(name, 0) for counters in folders for name in _FATAL)
+    return sum(counters.get(name, 0) for counters in folders for name in FATAL_COUNTERS)

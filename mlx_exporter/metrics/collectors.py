@@ -46,4 +46,5 @@ COLLECTORS: dict[str, Callable[[Config, Inputs, Parts], Collector | None]] = {
 
 def scrape_of(inputs: Inputs, parts: Parts) -> Scrape:
     made = {name: make(inputs.config, inputs, parts) for name, make in COLLECTORS.items()}
-    return Scrape({name: collector for name, collector in made.items() if collector})
+    collectors = {name: collector for name, collector in made.items() if collector}
+    return Scrape(collectors, inputs.config.collectors.profile)

@@ -1,10 +1,13 @@
 """The exporter's own cost, under the usual names.
 
-prometheus-client's collector also lists the open descriptors, which with the counter files kept
-open is a twelfth of a whole scrape.
+prometheus-client's collector always lists the open descriptors, of which there can be thousands,
+and gives nothing once they have run out.
 """
 
+import errno
 import mmap
+import os
+import resource
 import time
 from collections.abc import Iterator
 
@@ -13,17 +16,30 @@ from prometheus_client.core import Metric
 from mlx_exporter.host.sysfs import read_text
 from mlx_exporter.metrics.families import family
 
+_DESCRIPTORS = "/proc/self/fd"
+
 
 class ProcessCollector:
     def __init__(self, started_at: float) -> None:
-        self._started = started_at
+        self._started_at = started_at
 
     def collect(self) -> Iterator[Metric]:
         pages = (read_text("/proc/self/statm") or "").split()
         resident = int(pages[1]) * mmap.PAGESIZE if pages else None
+        limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
         for name, help_text, value in (
             ("process_cpu_seconds_total", "User and system CPU time.", time.process_time()),
             ("process_resident_memory_bytes", "Resident memory.", resident),
-            ("process_start_time_seconds", "When the exporter started.", self._started),
+            ("process_start_time_seconds", "When the exporter started.", self._started_at),
+            ("process_open_fds", "Open files and sockets.", _open_descriptors(limit)),
+            ("process_max_fds", "The limit on open files and sockets.", limit),
         ):
             yield family(name, help_text, [({}, value)])
+
+
+def _open_descriptors(limit: int) -> int | None:
+    try:
+        # From Linux 6.2 on, the folder's size is the count. A listing includes its own descriptor.
+        return os.stat(_DESCRIPTORS).st_size or len(os.listdir(_DESCRIPTORS)) - 1
+    except OSError as error:
+        return limit if error.errno == errno.EMFILE else None

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 
+from mlx_exporter.metrics.profiles import PROFILES
 from mlx_exporter.version import __version__
 
 log = logging.getLogger(__name__)
@@ -18,7 +19,8 @@ class Collector(Protocol):
 
 
 class Scrape:
-    def __init__(self, collectors: Mapping[str, Collector]) -> None:
+    def __init__(self, collectors: Mapping[str, Collector], profile: str = "full") -> None:
+        self._samples_of = PROFILES[profile].samples_of
         self._collectors = collectors
         self._failing: set[str] = set()
 
@@ -36,7 +38,10 @@ class Scrape:
             families = self._run(name)
             duration.add_metric([name], time.perf_counter() - started)
             success.add_metric([name], name not in self._failing)
-            yield from (family for family in families if family.samples)
+            for family in families:
+                family.samples = self._samples_of(family)
+                if family.samples:
+                    yield family
         build = GaugeMetricFamily(
             "mlx_exporter_build_info",
             "The versions of the exporter and of its Python. Always 1.",

@@ -17,6 +17,7 @@ from mlx_exporter.host.reader import HostReader
 from mlx_exporter.metrics.ethtool import EthtoolCollector
 from mlx_exporter.metrics.host import HostCollector
 from mlx_exporter.metrics.logs import LogCollector
+from mlx_exporter.metrics.profiles import PROFILES
 from mlx_exporter.metrics.scrape import Scrape
 from mlx_exporter.parse.times import Written
 from mlx_exporter.sources.positions import KMSG
@@ -74,7 +75,10 @@ class Host(Machine):
             self._saved = changes.written
         self.close()
         self._reader = HostReader(
-            self.sysfs, self.config.devices, deadline_seconds=self.deadline_seconds
+            self.sysfs,
+            self.config.devices,
+            needs_file=PROFILES[self.config.collectors.profile].needs_file,
+            deadline_seconds=self.deadline_seconds,
         )
         self._judge = Judge(self.clock, f"boot{self._boots}")
         self._judge.restore(self._saved, lambda: None)
@@ -118,7 +122,8 @@ class Host(Machine):
             "logs": LogCollector(self._ledger, self.clock),
             "ethtool": EthtoolCollector(self._poller()),
         }
-        return [sample for family in Scrape(collectors).collect() for sample in family.samples]
+        scrape = Scrape(collectors, self.config.collectors.profile)
+        return [sample for family in scrape.collect() for sample in family.samples]
 
     def _poller(self):
         return SimpleNamespace(readings=[("mlx5_0", "eth0", self.statistics)])
@@ -173,10 +178,20 @@ class Fleet:
             for alert in expected
         ]
         check = {"expr": f"group by (alertname, instance, device) ({alerts})", "eval_time": end}
+        run(*self._promtool([{**check, "exp_samples": samples}], as_released))
+
+    def answers(self, queries):
+        """For each that finds something at the end, promtool's complaint, which lists it."""
+        end = f"{(self._steps - 1) * self._step}s"
+        checks = [{"expr": query, "eval_time": end, "exp_samples": []} for query in queries]
+        done = run(*self._promtool(checks), status=1)
+        return (done.stdout + done.stderr).split(" expr: ")[1:]
+
+    def _promtool(self, checks, as_released=False):
         scenario = {
             "interval": f"{self._step}s",
             "input_series": list(self._inputs(as_released)),
-            "promql_expr_test": [{**check, "exp_samples": samples}],
+            "promql_expr_test": checks,
         }
         tests = {
             "rule_files": [str(path) for path in RULE_FILES],
@@ -185,7 +200,7 @@ class Fleet:
             "tests": [scenario],
         }
         (path := self._folder / "scenario.yml").write_text(yaml.dump(tests, Dumper=yaml.CDumper))
-        run(tool("promtool"), "test", "rules", path)
+        return tool("promtool"), "test", "rules", path
 
     def _inputs(self, as_released):
         for (name, host, labels), values in self._series.items():
