@@ -15,7 +15,6 @@ from mlx_exporter.cqe.lookup import Reading, readings, setup_readings
 from mlx_exporter.cqe.nccl import RESULTS
 from mlx_exporter.cqe.setup import BY_FAILURE, advise_setup
 from mlx_exporter.cqe.status import BY_NAME, STATUSES, hex_code
-from mlx_exporter.cqe.terms import OWNERS
 from mlx_exporter.host.checks.catalogue import CHECKS
 
 _NO_MEANING = (
@@ -109,7 +108,7 @@ def _show_event(output: Console, name: str, *, as_json: bool) -> None:
     rows: list[terminal.Row] = [
         ("NIC event", name),
         ("What happened", event.meaning),
-        ("Whose problem", f"{event.owner}: {OWNERS[event.owner]}"),
+        terminal.whose(event.owner),
         ("Check next", terminal.prose(event.check)),
     ]
     output.print(terminal.facts(rows))

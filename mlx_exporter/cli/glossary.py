@@ -7,7 +7,6 @@ from mlx_exporter.cli import runbooks, terminal
 from mlx_exporter.cli.counters import COUNTERS, Counter
 from mlx_exporter.config.thresholds import Thresholds
 from mlx_exporter.cqe import nccl
-from mlx_exporter.cqe.terms import OWNERS, Owner
 from mlx_exporter.host.checks.catalogue import CHECKS
 from mlx_exporter.host.checks.finding import span
 from mlx_exporter.host.values import CEILINGS
@@ -49,7 +48,7 @@ def _check(name: str) -> Entry:
         [
             ("Health check", name),
             ("What it finds", terminal.prose(check.meaning)),
-            _whose(check.owner),
+            terminal.whose(check.owner),
             ("Default thresholds", terminal.items([_threshold(key) for key in keys])),
         ],
     )
@@ -99,14 +98,10 @@ def _result(result: nccl.Result) -> Entry:
         [
             ("NCCL result", f"{result.code} {result.name}"),
             ("What happened", result.meaning),
-            _whose(result.owner) if result.checks else ("Whose problem", None),
+            terminal.whose(result.owner) if result.checks else ("Whose problem", None),
             ("Check next", terminal.items(result.checks, numbered=True)),
         ],
     )
-
-
-def _whose(owner: Owner) -> terminal.Row:
-    return "Whose problem", f"{owner}: {OWNERS[owner]}"
 
 
 def _threshold(key: str) -> str:

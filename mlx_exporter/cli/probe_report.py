@@ -11,7 +11,6 @@ from mlx_exporter.cli import terminal
 from mlx_exporter.config.probes import Probe
 from mlx_exporter.cqe.advice import advise
 from mlx_exporter.cqe.status import BY_NAME, hex_code
-from mlx_exporter.cqe.terms import OWNERS
 from mlx_exporter.perftest.report import expected, grade, measured, path
 from mlx_exporter.perftest.result import Failure, Measurement, Result, Skip
 from mlx_exporter.perftest.verdict import verdict_on
@@ -26,8 +25,9 @@ _OVER_LINE_RATE = (
 def show(output: Console, results: list[tuple[Probe, Result]]) -> None:
     table = terminal.table("Probe", "Test", "Path", "Measured", "Expected", "Result")
     for probe, result in results:
-        word = grade(probe, result)
-        figures = measured(probe, result), expected(probe, result)
+        word, outcome = grade(probe, result), result.outcome
+        found = outcome.reason if isinstance(outcome, Failure) else measured(probe, result)
+        figures = found, expected(probe, result)
         table.add_row(probe.name, probe.test, path(probe), *figures, Text(word, _STYLES[word]))
     output.print(table)
     names = Counter(probe.name for probe, _ in results)
@@ -42,6 +42,10 @@ def show(output: Console, results: list[tuple[Probe, Result]]) -> None:
             output.print(f"\n{name}: {why}.", style="bold")
             rows: list[terminal.Row] = [
                 *(status_rows(outcome) if isinstance(outcome, Failure) else ()),
+                *(
+                    (f"The {role} said", Text("\n".join(map(terminal.printable, lines))))
+                    for role, lines in result.last_words.items()
+                ),
                 ("This end", str(result.near) if result.near else None),
                 ("Other end", str(result.far) if result.far else None),
                 ("Check next", terminal.items(checks, numbered=True)),
@@ -59,7 +63,7 @@ def status_rows(failure: Failure) -> list[terminal.Row]:
             "Vendor syndrome",
             terminal.vendor_syndrome(failure.status, failure.vendor_syndrome or None),
         ),
-        ("Whose problem", f"{owner}: {OWNERS[owner]}"),
+        terminal.whose(owner),
     ]
 
 
@@ -74,6 +78,7 @@ def as_json(probe: Probe, result: Result) -> dict[str, object]:
         "result": grade(probe, result),
         "reason": outcome if isinstance(outcome, Skip) else failure and failure.reason,
         "explanation": failure and failure.explanation,
+        "last_words": result.last_words,
         "status": failure and failure.status,
         "vendor_syndrome": failure and hex_code(failure.vendor_syndrome),
         **asdict(outcome if isinstance(outcome, Measurement) else Measurement()),

@@ -45,7 +45,7 @@ def _adapter(judgement: Judgement) -> dict[str, object]:
 
 def _pair(trial: Trial) -> dict[str, object]:
     told = probe_report.as_json(trial.probe, trial.result)
-    del told["probe"], told["peer"]
+    del told["probe"], told["peer"], told["last_words"]
     client, server = trial.pair
     place = {"client": client.host, "server": server.host, "port": client.rail.port}
     return {"round": trial.round, **place, **told}

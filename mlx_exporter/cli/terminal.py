@@ -9,7 +9,7 @@ from rich.text import Text
 
 from mlx_exporter.cqe.advice import BY_PAIR
 from mlx_exporter.cqe.errnos import text_of
-from mlx_exporter.cqe.terms import OWNERS, Advice
+from mlx_exporter.cqe.terms import OWNERS, Advice, Owner
 
 Row = tuple[str, RenderableType | None]
 
@@ -69,10 +69,14 @@ def table(*headings: str) -> Table:
     return result
 
 
+def whose(owner: Owner) -> Row:
+    return "Whose problem", Text.assemble((owner, "yellow"), f": {OWNERS[owner]}")
+
+
 def advice_rows(advice: Advice) -> list[Row]:
     return [
         ("What happened", prose(advice.meaning)),
-        ("Whose problem", Text.assemble((advice.owner, "yellow"), f": {OWNERS[advice.owner]}")),
+        whose(advice.owner),
         ("Likely causes", items(advice.causes)),
         ("Check next", items(advice.checks, numbered=True)),
         ("Confidence", f"{advice.confidence}, from {advice.evidence}"),

@@ -16,6 +16,8 @@ _VERB = re.compile(rb"(Write|Read|Send) (?:Bidirectional )?(?:BW|Latency) Test")
 
 # Before 24.07 the heading says MB where it means MiB.
 _BYTES_PER_UNIT = {b"Gb": 1e9 / 8, b"MB": 2**20, b"MiB": 2**20}
+_LAST_LINES = 3
+_LINE_CHARACTERS = 200
 _NO_TRAFFIC = Failure(
     Reason.NO_TRAFFIC, "the control connection worked, but no message got through"
 )
@@ -26,7 +28,9 @@ _COMPLAINTS = (
     (
         rb"IB device \S+ not found|Unable to find the Infiniband|Couldn't get context for",
         Reason.NO_SUCH_DEVICE,
-        "perftest cannot open the device",
+        # perftest is started only once the device has been found in sysfs.
+        "the device is in sysfs, but perftest cannot open it; under systemd, install the drop-in "
+        "probes.conf, and in a container, pass in /dev/infiniband",
     ),
     (rb"Couldn't allocate MR", Reason.MEMLOCK, "perftest cannot pin its buffer"),
     (
@@ -39,7 +43,11 @@ _COMPLAINTS = (
         Reason.NO_TRAFFIC,
         "the control connection worked, but the queue pairs could not be connected",
     ),
-    (rb"unrecognized option '--use_cuda", Reason.PERFTEST_ERROR, "perftest was built without CUDA"),
+    (
+        rb"unrecognized option '--use_cuda|Unsupported memory type",
+        Reason.PERFTEST_ERROR,
+        "perftest was built without CUDA; install a build that has it, or leave out cuda_device",
+    ),
     (rb"unrecognized option", Reason.PERFTEST_ERROR, "perftest is too old for these settings"),
     (rb"Failed to negotiate", Reason.PERFTEST_ERROR, "the two ends disagree on the test's options"),
     (rb"Couldn't listen to port", Reason.PERFTEST_ERROR, "perftest's control port is taken"),
@@ -85,6 +93,15 @@ def find_cause(*sides: Transcript) -> Failure | None:
         return failure
     printed = b"\n".join(stream for side in sides for stream in (side.stderr, side.stdout))
     return next((Failure(r, why) for text, r, why in _COMPLAINTS if re.search(text, printed)), None)
+
+
+def last_words(side: Transcript) -> list[str]:
+    """From both streams, since the cause can be on one and only its effect on the other."""
+    words = []
+    for stream in side.stdout, side.stderr:
+        lines = (line.strip() for line in stream.decode(errors="replace").splitlines())
+        words += [line for line in lines if line.strip("-*")][-_LAST_LINES:]
+    return [line[:_LINE_CHARACTERS] for line in words]
 
 
 def parse_table(stdout: bytes) -> Measurement | Failure:

@@ -23,8 +23,10 @@ def grade(probe: Probe, result: Result) -> str:
 
 def measured(probe: Probe, result: Result) -> str:
     outcome = result.outcome
-    if not isinstance(outcome, Measurement):
-        return str(outcome.reason if isinstance(outcome, Failure) else outcome)
+    if isinstance(outcome, Failure):
+        return f"{outcome.reason}: {outcome.explanation}"
+    if isinstance(outcome, Skip):
+        return str(outcome)
     if outcome.bandwidth_bytes_per_second is not None:
         verdict = verdict_on(probe, result)
         ratio, doubt = verdict.line_rate_ratio, ", which is impossible" * verdict.is_over_line_rate

@@ -1,6 +1,7 @@
 """What a run comes to."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Annotated
 
@@ -91,6 +92,9 @@ class Result:
     outcome: Outcome
     near: End | None = None
     far: End | None = None
+    # What each side on this host printed last, if its failure was not recognised. Raw text is for
+    # the terminal of whoever ran the probe: it is never served, saved or logged.
+    last_words: Mapping[str, Sequence[str]] = field(default_factory=dict, compare=False)
 
 
 class AbandonedError(Exception):

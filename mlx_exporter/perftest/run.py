@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from mlx_exporter.config.probes import Busy, Probe
 from mlx_exporter.perftest.busy import require_idle
 from mlx_exporter.perftest.command import LOOPBACK
 from mlx_exporter.perftest.ends import Prepared, prepare
-from mlx_exporter.perftest.output import find_cause, judge
+from mlx_exporter.perftest.output import find_cause, judge, last_words
 from mlx_exporter.perftest.peer import Peer
 from mlx_exporter.perftest.result import (
     AbandonedError,
@@ -41,8 +42,7 @@ class Run:
         self._peer = peer
         self._near: End | None = None
         self._far: End | None = None
-        self._client: Child | None = None
-        self._server: Child | None = None
+        self._children: Mapping[str, Child] = {}
 
     async def result(self) -> Result:
         """No process is left, here or on the peer, when this returns or is cancelled."""
@@ -59,9 +59,9 @@ class Run:
                     await asyncio.wait_for(self._peer.finish(), _PARTING_SECONDS)
             raise
         cause = await self._peer.finish() if self._peer else None
-        if cause and isinstance(outcome, Failure) and not find_cause(_transcript(self._client)):
+        if cause and isinstance(outcome, Failure) and not find_cause(self._transcript("client")):
             outcome = cause
-        return Result(outcome, self._near, self._far)
+        return Result(outcome, self._near, self._far, self._last_words(outcome))
 
     async def _attempt(self) -> Outcome:
         workload = self._probe.workload
@@ -70,6 +70,7 @@ class Run:
                 async with asyncio.timeout(self._probe.timeout):
                     program = await require_program(workload, self._worker)
                     sides = Sides(program, workload, group, self._worker)
+                    self._children = sides.children
                     near = await self._worker.call(
                         prepare, self._sysfs, self._probe.near, subnet=self._probe.gid_subnet
                     )
@@ -79,15 +80,15 @@ class Run:
                         if self._peer
                         else self._here(sides, near)
                     )
-            return judge(_transcript(self._client), _transcript(self._server))
+            return judge(self._transcript("client"), self._transcript("server"))
 
     async def _here(self, sides: Sides, near: Prepared) -> None:
         far = await self._worker.call(prepare, self._sysfs, self._probe.far, towards=near.end.gid)
         self._far = far.end
         await self._require_idle(near.end, far.end)
         port = _free_tcp_port()
-        self._server = server = await sides.start_server(far, LOOPBACK, port)
-        self._client = client = await sides.start_client(near, LOOPBACK, port)
+        server = await sides.start_server(far, LOOPBACK, port)
+        client = await sides.start_client(near, LOOPBACK, port)
         both = [server.ended, client.ended]
         await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
         # After a good end of the server, the result is still to come from the client.
@@ -99,16 +100,21 @@ class Run:
         await self._require_idle(near.end)
         address, started = await peer.start(near.end)
         self._far = started.end
-        self._client = await sides.start_client(near, address, started.tcp_port)
-        await asyncio.wait([self._client.ended])
+        client = await sides.start_client(near, address, started.tcp_port)
+        await asyncio.wait([client.ended])
 
     async def _require_idle(self, *ends: End) -> None:
         if self._probe.skip_when_busy:
             await self._worker.call(require_idle, self._sysfs, ends, self._busy)
 
+    def _transcript(self, role: str) -> Transcript:
+        return self._children[role].transcript if role in self._children else Transcript()
 
-def _transcript(child: Child | None) -> Transcript:
-    return child.transcript if child else Transcript()
+    def _last_words(self, outcome: Outcome) -> dict[str, list[str]]:
+        sides = {role: child.transcript for role, child in self._children.items()}
+        if not isinstance(outcome, Failure) or find_cause(*sides.values()):
+            return {}
+        return {role: words for role, side in sides.items() if (words := last_words(side))}
 
 
 def _free_tcp_port() -> int:

@@ -30,6 +30,8 @@ class Sides:
         self._workload = workload
         self._group = group
         self._worker = worker
+        # By role, those that have been started.
+        self.children: dict[str, Child] = {}
 
     async def start_server(self, end: Prepared, address: str, tcp_port: int) -> Child:
         """Returns once it listens."""
@@ -37,7 +39,7 @@ class Sides:
         await asyncio.wait([query.ended])
         version = parse_version(query.transcript.stdout)
         arguments = server_arguments(self._workload, end.endpoint, address, tcp_port, version)
-        server = await self._start(arguments, end.cpus)
+        self.children["server"] = server = await self._start(arguments, end.cpus)
         while not await self._worker.call(server.listens_on, tcp_port):
             await asyncio.wait([server.ended], timeout=_LISTEN_POLL_SECONDS)
             if server.ended.done():
@@ -49,7 +51,8 @@ class Sides:
 
     async def start_client(self, end: Prepared, address: str, tcp_port: int) -> Child:
         arguments = client_arguments(self._workload, end.endpoint, address, tcp_port)
-        return await self._start(arguments, end.cpus)
+        self.children["client"] = client = await self._start(arguments, end.cpus)
+        return client
 
     async def _start(self, arguments: list[str], cpus: frozenset[int] = frozenset()) -> Child:
         command = [self._program, *arguments]

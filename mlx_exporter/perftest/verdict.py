@@ -22,15 +22,22 @@ _CHECKS: dict[Reason, tuple[str, ...]] = {
         "Compare the peer's `responder` settings and secret with this probe.",
     ),
     Reason.PORT_DOWN: ("Check the cable, the switch port and the subnet manager.", _DOCTOR),
-    Reason.NO_SUCH_DEVICE: ("List the devices: `rdma link`.", "Check access to /dev/infiniband."),
+    Reason.NO_SUCH_DEVICE: (
+        "List the devices: `rdma link`.",
+        "If it is listed, see that the exporter may open /dev/infiniband. Its systemd unit needs "
+        "the drop-in probes.conf for that, even if the probe works from a shell.",
+    ),
     Reason.NO_USABLE_GID: ("Give both netdevs an address of the same family: `ip address`.",),
     Reason.MEMLOCK: (
-        "Set LimitMEMLOCK=infinity in the unit, or: `ulimit -l unlimited`.",
+        "Under systemd, install the drop-in probes.conf. In a shell: `ulimit -l unlimited`.",
         "For GPU memory, see that nvidia-peermem is loaded, or set cuda_dmabuf.",
     ),
     Reason.PERFTEST_MISSING: ("Install the perftest package.",),
 }
-_BY_HAND = "See the command lines, and run them by hand: `mlx-exporter probe --log.level debug`."
+_BY_HAND = (
+    "Run the probe on the host that failed, to see perftest's command lines and last words: "
+    "`mlx-exporter probe --log.level debug`."
+)
 _SLOW = (
     "Look for a slow link or PCIe slot on both ends: `mlx-exporter doctor`.",
     "Look for other traffic, congestion or a small MTU on the path.",

@@ -71,6 +71,29 @@ def test_a_dead_fabric_is_diagnosed(rig):
         assert words in shown
 
 
+@pytest.mark.parametrize("server", [{"listen": False, "exit": 1}, {"exit": 1}])
+def test_an_unrecognised_failure_shows_perftests_last_words_as_text(rig, tmp_path, server):
+    (tmp_path / "server.stdout").write_bytes(b"early\n1\n2\n[bold]new \x1b[2J\xff\n-----\n")
+    (tmp_path / "server.stderr").write_bytes(b"x" * 999 + b"\n Parser function exited\n")
+    rig.play(tmp_path, server=server)
+
+    shown = probe(rig, "--device=mlx5_0", status=1).stdout
+    told = json.loads(probe(rig, "--device=mlx5_0", "--format=json", status=1).stdout)
+
+    assert "The server said 1 2 [bold]new \\x1b[2J" in " ".join(shown.split())
+    assert told["last_words"]["server"][3:] == ["x" * 200, "Parser function exited"]
+    assert told["explanation"] == "perftest's server exited with 1"
+
+
+def test_a_build_without_cuda_is_named(rig, tmp_path):
+    (tmp_path / "server.stdout").write_text(" Unsupported memory type\n")
+    rig.play(tmp_path, server={"listen": False, "exit": 1})
+
+    told = probe(rig, "--device=mlx5_0", "--cuda-device=0", "--format=json", status=1).stdout
+
+    assert "built without CUDA" in json.loads(told)["explanation"]
+
+
 @pytest.mark.parametrize(
     ("args", "fix"),
     [

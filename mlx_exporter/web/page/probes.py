@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from mlx_exporter.perftest import report
-from mlx_exporter.perftest.result import Failure, Skip
+from mlx_exporter.perftest.result import Skip
 from mlx_exporter.perftest.schedule import ProbeStatus
 from mlx_exporter.perftest.verdict import verdict_on
 from mlx_exporter.web.page.words import when
@@ -32,9 +32,9 @@ def trial_of(status: ProbeStatus, now: float) -> Trial:
     state, lines = "skipped" if status.skipped else "not run yet", []
     checks = verdict_on(probe, result).checks if result else ()
     if result and status.ran_at:
-        state, outcome = report.grade(probe, result), result.outcome
-        if isinstance(outcome, Failure):
-            lines.append(f"{outcome.reason}: {outcome.explanation}.")
+        state = report.grade(probe, result)
+        if state == "failed":
+            lines.append(f"{report.measured(probe, result)}.")
         else:
             lines.append(f"{report.measured(probe, result)}; {report.expected(probe, result)}.")
         lines.append(f"Ran at {when(status.ran_at, now)}.")
