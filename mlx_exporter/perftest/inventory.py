@@ -8,8 +8,8 @@ import msgspec
 from mlx_exporter.config.host import Expectation
 from mlx_exporter.host.cabling import Link
 from mlx_exporter.host.checks.finding import Finding
+from mlx_exporter.host.checks.ports import expected_rate
 from mlx_exporter.host.snapshot import PORT_ACTIVE, Snapshot
-from mlx_exporter.host.values import BYTES_PER_GIGABIT
 from mlx_exporter.perftest.result import End, Failure, Reason
 
 
@@ -60,8 +60,7 @@ def _ends(
         down = Failure(Reason.PORT_DOWN, "its port is not active")
         due = rate or 0
         if port.rate and port.rate.bytes_per_second:
-            pinned = (e.rate_gbps or 0 for e in expect if e.covers(device.name))
-            due *= max(max(pinned, default=0) * BYTES_PER_GIGABIT / port.rate.bytes_per_second, 1)
+            due *= max((expected_rate(device, expect) or 0) / port.rate.bytes_per_second, 1)
         yield end, None if port.state in (PORT_ACTIVE, None) else down, due
     for name in snapshot.unresponsive:
         yield End(name, 1), Failure(Reason.TIMEOUT, "it does not answer its host"), 0

@@ -130,7 +130,7 @@ class Started(msgspec.Struct, omit_defaults=True):
 
 
 class Ended(msgspec.Struct, omit_defaults=True):
-    """The result of a `Connect`."""
+    """The result of a `Connect`. The state keeps results in this form too."""
 
     measurement: Measurement | None = None
     failure: Failure | None = None

@@ -5,19 +5,15 @@ from dataclasses import replace
 
 import msgspec
 
-from mlx_exporter.cqe.status import BY_NAME
-from mlx_exporter.perftest.result import End, Failure, Measurement, Result, Skip
+from mlx_exporter.perftest.protocol import Ended
+from mlx_exporter.perftest.result import Skip
 from mlx_exporter.perftest.schedule import ProbeStatus
 from mlx_exporter.store.state import Changes
 
 
-class _Packed(msgspec.Struct, omit_defaults=True):
+class _Packed(Ended, kw_only=True):
     # Every setting of the probe: under other settings, the result would mean something else.
     probe: str
-    measurement: Measurement | None = None
-    failure: Failure | None = None
-    near: End | None = None
-    far: End | None = None
     ran_at: float | None = None
     succeeded_at: float | None = None
     skipped: tuple[Skip, float] | None = None
@@ -35,13 +31,11 @@ class SavedResults:
             old = msgspec.json.decode(self._saved[status.key], type=_Packed)
         except (KeyError, ValueError, msgspec.DecodeError):
             return status
-        is_known = not old.failure or old.failure.status in (None, *BY_NAME)
-        if old.probe != repr(status.probe) or not is_known:
+        if old.probe != repr(status.probe):
             return status
-        outcome = old.measurement or old.failure
         return replace(
             status,
-            result=Result(outcome, old.near, old.far) if outcome else None,
+            result=old.result if old.measurement or old.failure else None,
             ran_at=old.ran_at,
             succeeded_at=old.succeeded_at,
             skipped=status.skipped or old.skipped,
@@ -54,17 +48,12 @@ class SavedResults:
 
 
 def _packed(status: ProbeStatus) -> bytes:
-    result = status.result
-    outcome = result.outcome if result else None
-    return msgspec.json.encode(
-        _Packed(
-            repr(status.probe),
-            outcome if isinstance(outcome, Measurement) else None,
-            outcome if isinstance(outcome, Failure) else None,
-            result.near if result else None,
-            result.far if result else None,
-            status.ran_at,
-            status.succeeded_at,
-            status.skipped,
-        )
+    ended = Ended.of(status.result) if status.result else Ended()
+    packed = _Packed(
+        **msgspec.structs.asdict(ended),
+        probe=repr(status.probe),
+        ran_at=status.ran_at,
+        succeeded_at=status.succeeded_at,
+        skipped=status.skipped,
     )
+    return msgspec.json.encode(packed)

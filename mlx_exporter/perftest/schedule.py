@@ -87,9 +87,9 @@ class Scheduler:
     async def run(self) -> None:
         """Run every probe at its interval, until cancelled."""
         repeating: dict[Probe, asyncio.Task[None]] = {}
+        await self._look_for_programs()
         async with asyncio.TaskGroup() as tasks:
             while self._statuses:
-                await self._look_for_programs()
                 for probe in self._statuses.keys() - repeating:
                     repeating[probe] = tasks.create_task(self._repeat(probe))
                 await asyncio.sleep(_MATCH_SECONDS)

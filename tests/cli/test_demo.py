@@ -25,6 +25,7 @@ def test_the_three_incidents_unfold_among_traffic(start_server):
     }
     for words in "is simulated", "remote access error", "retry counter exceeded", "4.9 LTS":
         assert words in page
+    assert "leaf4 port 17" in page
     assert "Went down 1 time in 12h" in page
     assert "is simulated" in demo.log
 

@@ -1,6 +1,7 @@
 """Probes' results, through a restart."""
 
 import asyncio
+import json
 
 import pytest
 
@@ -39,6 +40,25 @@ def test_a_result_comes_back_whole(rig, fails):
     for name in "result", "ran_at", "succeeded_at":
         assert getattr(after, name) == getattr(before, name)
     assert after.attempted_at > before.attempted_at
+
+
+def test_a_result_in_the_released_form_is_read_and_written_alike(rig):
+    released = {
+        "probe": repr(probe()),
+        "failure": {
+            "reason": "timeout",
+            "explanation": "x",
+            "status": None,
+            "vendor_syndrome": None,
+        },
+        "ran_at": 5,
+    }
+    changes = Changes()
+
+    status = restarted(rig, {"rail0": json.dumps(released).encode()}, probe())
+    SavedResults({}).collect([status], changes)
+
+    assert json.loads(changes.written.probes["rail0"]) == released
 
 
 def test_a_skip_comes_back_and_the_next_run_clears_it(rig):

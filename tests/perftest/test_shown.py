@@ -3,7 +3,7 @@
 from tests.perftest.rig import CAPTURES
 from tests.support.waiting import wait_for
 
-PROBE = {"name": "p", "device": "mlx5_0", "interval": "10s", "skip_when_busy": False}
+PROBE = {"name": "p", "device": "mlx5_0", "interval": "1s", "skip_when_busy": False}
 
 
 def everything_shown(rig, start_exporter, complaint):
