@@ -1,12 +1,14 @@
-# Each target sets up what it needs, in .venv/ and .tools/. Only `make lab` ever uses sudo.
+# Each target sets up what it needs, in .venv/, .tools/ and build/. Only `make lab` ever uses sudo.
 
 PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 	&& echo $$python && break; done)
+# Set here, since many shells export an ARCH of their own.
+ARCH :=
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo first-page help run test test-deploy bench lint dashboards tools lab
+.PHONY: demo first-page help run package test test-deploy bench lint dashboards tools lab
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
 
@@ -21,6 +23,9 @@ help: ## list the targets
 
 run: .venv/runtime-installed ## start the exporter on this host; ARGS='...' passes flags
 	@exec $(BIN)/mlx-exporter serve $(ARGS)
+
+package: .venv/packaging-installed ## build a deb, an rpm and a tarball in dist/; ARCH=aarch64 for Arm
+	$(BIN)/python -m deploy.package $(ARCH)
 
 # Root needs no prompt to install the lab's packages. If that fails, the lab's tests say why.
 # Tests mostly wait for servers, so more workers than cores still save time.
@@ -40,7 +45,7 @@ test-deploy: ## test the packages, units, image and chart for real; needs root, 
 bench: .venv/dev-installed tools ## run the benchmarks; ARGS='...' names some
 	$(BIN)/python -m benchmarks $(ARGS)
 
-lint: .venv/dev-installed ## check style, types and the direction of imports
+lint: .venv/dev-installed .venv/packaging-installed ## check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
@@ -63,6 +68,10 @@ lab: ## install QEMU and perftest for the tests on a real RDMA stack (uses sudo)
 .venv/dev-installed: pyproject.toml | $(BIN)/pip
 	$(PIP_INSTALL) 'pip>=22.3' --editable '.[dev]'
 	@touch $@ .venv/runtime-installed
+
+.venv/packaging-installed: deploy/package/requirements.txt | $(BIN)/pip
+	$(PIP_INSTALL) 'pip>=23.1' --requirement $<
+	@touch $@
 
 # Debian and Ubuntu ship Python without ensurepip. Their pip wheel does the job without root.
 $(BIN)/pip:

@@ -4,17 +4,22 @@
 # Where counts and read positions are kept between restarts.
 state_dir: /var/lib/mlx-exporter
 
+# A host with no adapter at all raises no alert. On hosts that must have one, remove this.
+devices:
+  optional: true
+
 # This list replaces the default, which is the kernel log alone.
 logs:
   - name: kernel
     type: kmsg
-  - name: jobs
-    type: file
-    paths:
-      - /var/log/daos/*.log
-      - /var/log/pods/*/*/*.log
-    # Skip what these files held before they were first followed.
-    start_at: end
+  # Add the logs of your jobs. Name only folders that this host has: a missing one raises an alert.
+  # - name: jobs
+  #   type: file
+  #   paths:
+  #     - /var/log/daos/*.log
+  #     - /var/log/pods/*/*/*.log
+  #   # Skip what these files held before they were first followed.
+  #   start_at: end
 
 # A probe fills the link while it runs, so there are none by default.
 # probes:

@@ -24,7 +24,9 @@ def source(tmp_path):
     download = [*PIP, "download", "--retries=1", "--no-deps", "--dest", tmp_path, "hatchling"]
     if subprocess.run(download, capture_output=True).returncode:
         unavailable("pip cannot reach a package index")
-    ignored = shutil.ignore_patterns(".git", ".tools", ".venv", ".*_cache", "__pycache__")
+    ignored = shutil.ignore_patterns(
+        ".git", ".tools", ".venv", ".*_cache", "__pycache__", "build", "dist"
+    )
     return shutil.copytree(ROOT, tmp_path / "source", symlinks=True, ignore=ignored)
 
 

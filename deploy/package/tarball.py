@@ -1,0 +1,16 @@
+"""Archives whose files belong to root, whoever builds them."""
+
+import tarfile
+from pathlib import Path
+
+
+def write(folder: Path, top_name: str, output: Path) -> None:
+    # Old releases of dpkg read neither zstd nor the PAX format.
+    with tarfile.open(output, "w:gz", compresslevel=6, format=tarfile.GNU_FORMAT) as archive:
+        archive.add(folder, top_name, filter=_owned_by_root)
+
+
+def _owned_by_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    entry.uid = entry.gid = 0
+    entry.uname = entry.gname = "root"
+    return entry
