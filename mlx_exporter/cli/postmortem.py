@@ -3,7 +3,7 @@
 import json
 import math
 from argparse import Namespace
-from itertools import islice
+from collections.abc import Iterable
 from pathlib import Path
 
 from mlx_exporter.cli.inputs import STDIN, Inputs, written
@@ -30,8 +30,7 @@ def run(args: Namespace) -> int:
         inputs = Inputs(omissions.add_problem, advance)
         for log in (log for name in names for log in inputs.logs(name)):
             if Path(log.name).name.partition(".")[0] == "hosts":
-                data = b"".join(islice(log.chunks, _MAX_HOSTS_BYTES >> 20))
-                hosts += [entry for entry in _entries(data) if not isinstance(entry, int)]
+                hosts += _found_hosts(log.chunks)
             else:
                 logs.read(log.name, log.chunks, written(log))
     verdict = judge(logs, hosts, since, until)
@@ -41,6 +40,17 @@ def run(args: Namespace) -> int:
         print_report(console(), verdict, names)
     omissions.print(console(stderr=True), is_first=True)
     return 2 if omissions.has_failures and not logs.files else 0
+
+
+def _found_hosts(chunks: Iterable[bytes]) -> list[HostsEntry]:
+    """It was only come across, so whatever is no entry is passed over."""
+    data = bytearray()
+    for chunk in chunks:
+        data += chunk
+        if len(data) > _MAX_HOSTS_BYTES:
+            del data[data.rfind(b"\n") + 1 :]  # Half a name may be another host's.
+            break
+    return [entry for entry in _entries(bytes(data)) if not isinstance(entry, int)]
 
 
 def _given_hosts(path: Path) -> list[HostsEntry]:

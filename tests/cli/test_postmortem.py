@@ -1,3 +1,4 @@
+import gzip
 import json
 import re
 
@@ -38,6 +39,14 @@ def test_an_unreadable_file_is_named_and_the_rest_is_judged(tmp_path):
 
     assert done.stdout.startswith(f"Suspect {address(2)}")
     assert "gone.out" in done.stderr
+
+
+def test_a_hosts_file_among_the_logs_is_read_to_its_end_in_however_many_pieces(tmp_path):
+    lines = [b"# a comment\n" * 100] * 50 + [f"{address(2)} n2\n".encode()]
+    (tmp_path / "hosts.gz").write_bytes(b"".join(map(gzip.compress, lines)))
+    (tmp_path / "job.out").write_text(ACCUSED)
+
+    assert postmortem(tmp_path).stdout.startswith("Suspect n2")
 
 
 def test_a_hosts_file_may_be_saved_anyhow_but_must_be_one(tmp_path):
