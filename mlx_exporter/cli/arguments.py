@@ -10,28 +10,32 @@ from mlx_exporter.version import __version__
 
 # The keys of a probe, as flags.
 _PROBE_FLAGS = (
-    ("device", "NAME", "the RDMA device, or a glob; alone, it is tested in loopback"),
+    ("device", "NAME", "the RDMA device, or a glob; without a peer, it is tested in loopback"),
+    ("port", "N", "the device's port (default: 1)"),
     ("test", "TEST", "write_bw (default), read_bw, send_bw, write_lat, read_lat or send_lat"),
-    ("port", "N", "its port (default: 1)"),
-    ("peer", "HOST:PORT", "another exporter's responder"),
-    ("peer_device", "NAME", "the device at the other end"),
-    ("peer_port", "N", "its port"),
-    ("size", "BYTES", "of a message (default: 65536, or 2 for latency)"),
-    ("queue_pairs", "N", "for bandwidth (default: 4)"),
-    ("duration", "TIME", "for bandwidth (default: 5s)"),
-    ("iterations", "N", "for latency (default: 1000)"),
+    ("peer", "HOST:PORT", "the exporter at the other end, whose responder must be enabled"),
+    ("peer_device", "NAME", "the device at the other end (default: as --device)"),
+    ("peer_port", "N", "the port at the other end (default: as --port)"),
+    ("size", "BYTES", "the size of a message (default: 65536, or 2 for latency)"),
+    ("queue_pairs", "N", "how many queue pairs a bandwidth test uses (default: 4)"),
+    ("duration", "TIME", "how long a bandwidth test runs (default: 5s)"),
+    ("iterations", "N", "how many messages a latency test sends (default: 1000)"),
     ("gid_type", "v1|v2", "the RoCE version (default: v2)"),
     ("gid_subnet", "CIDR", "choose the RoCE GID from this subnet"),
     ("gid_index", "N", "use this GID instead of choosing one"),
-    ("peer_gid_index", "N", "the same, at the other end"),
+    ("peer_gid_index", "N", "use this GID at the other end"),
     ("cuda_device", "N", "use this GPU's memory"),
-    ("peer_cuda_device", "N", "the same, at the other end"),
+    ("peer_cuda_device", "N", "use this GPU's memory at the other end"),
     ("cuda_dmabuf", None, "reach GPU memory through DMA-BUF"),
     ("bidirectional", None, "send both ways at once"),
-    ("timeout", "TIME", "for a whole run (default: 60s; in a sweep, 25s more than the test)"),
-    ("min_line_rate_ratio", "RATIO", "the limit, except in loopback (default: 0.9)"),
-    ("min_bandwidth_gbps", "GBPS", "a limit in Gb/s, beside that one"),
-    ("max_latency_us", "US", "a limit on the mean latency"),
+    ("timeout", "TIME", "end a run after this (default: 60s; in a sweep, 25s more than the test)"),
+    (
+        "min_line_rate_ratio",
+        "RATIO",
+        "below this share of the line rate a result is slow, except in loopback (default: 0.9)",
+    ),
+    ("min_bandwidth_gbps", "GBPS", "below this many Gb/s a result is slow too"),
+    ("max_latency_us", "US", "above this mean latency in microseconds a result is slow"),
 )
 _NOT_OF_A_SWEEP = (
     "device",
@@ -111,7 +115,7 @@ def _add_config_file(parser: ArgumentParser, summary: str) -> None:
 
 
 def _add_host_flags(parser: ArgumentParser) -> None:
-    _add_config_file(parser, "the configuration")
+    _add_config_file(parser, "the YAML configuration (default: built-in settings)")
     parser.add_argument(
         "--path.sysfs",
         dest="sysfs",
@@ -186,6 +190,7 @@ def _time(text: str) -> datetime:
 
 
 def _explain(parser: ArgumentParser) -> None:
+    parser.epilog = "Without a word, it lists all that it can explain."
     parser.add_argument(
         "words",
         nargs="*",
@@ -198,6 +203,10 @@ def _explain(parser: ArgumentParser) -> None:
 
 
 def _doctor(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "Without --url it takes one reading of this host. The exit status is 1 for a finding that "
+        "--fail-on names, 2 if there is no verdict, and otherwise 0."
+    )
     _add_host_flags(parser)
     parser.add_argument(
         "--url",
@@ -211,7 +220,7 @@ def _doctor(parser: ArgumentParser) -> None:
         help="a file that holds USER:PASSWORD, if the exporter at --url asks for a password "
         "(default: $MLX_EXPORTER_CREDENTIALS_FILE)",
     )
-    summary = 'json prints {"findings": [...]}, and line one short reason to drain'
+    summary = "json prints the verdict and findings; line prints one short reason to drain, or ok"
     _add_format(parser, summary, "line")
     parser.add_argument(
         "--fail-on",
@@ -238,12 +247,18 @@ def _survey(parser: ArgumentParser) -> None:
 
 
 def _probe(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "For a first test, try `mlx-exporter probe --device mlx5_0`. "
+        "The exit status is 1 if a probe failed or was slow."
+    )
     parser.add_argument("names", nargs="*", metavar="NAME", help="configured probes (default: all)")
     _add_host_flags(parser)
     _add_format(parser, "json prints one object per probe, one a line")
     _add_log_level(parser, "debug shows perftest's command lines")
     parser.add_argument(
-        "--skip-when-busy", action="store_true", help="spare a host that is at work"
+        "--skip-when-busy",
+        action="store_true",
+        help="skip a probe if the CPUs or its ports are busy",
     )
     parser.add_argument(
         "--fail-on-skip", action="store_true", help="exit with 1 if a host or its peer was busy"
@@ -263,13 +278,14 @@ def _sweep(parser: ArgumentParser) -> None:
         action="append",
         required=True,
         metavar="LIST",
-        help="such as 'gpu[01-16]' or HOST:PORT,HOST:PORT, with neighbours next to each other",
+        help="the hosts, such as 'gpu[01-16]' or HOST:PORT,HOST:PORT; list those that share a "
+        "switch next to each other",
     )
     parser.add_argument(
         "--devices",
         action="append",
         metavar="GLOB",
-        help="such as 'mlx5_[0-7]' or mlx5_0,mlx4_0/2 (default: all)",
+        help="the devices to test, such as 'mlx5_[0-7]' or mlx5_0,mlx4_0/2 (default: all)",
     )
     _add_config_file(parser, "a configuration, of which only `peers` is used")
     _add_secret_file(parser)
@@ -285,7 +301,11 @@ def _sweep(parser: ArgumentParser) -> None:
 
 
 def _add_secret_file(parser: ArgumentParser) -> None:
-    parser.add_argument("--secret-file", metavar="FILE", help="the secret shared with peers")
+    parser.add_argument(
+        "--secret-file",
+        metavar="FILE",
+        help="the secret shared with peers (default: the configuration's peers.secret_file)",
+    )
 
 
 def _add_probe_flags(add: Callable[..., object], without: Sequence[str] = ()) -> None:
@@ -300,11 +320,12 @@ def _add_probe_flags(add: Callable[..., object], without: Sequence[str] = ()) ->
 
 
 def _demo(parser: ArgumentParser) -> None:
+    parser.epilog = "It needs no adapter and no root, and removes its files when it is stopped."
     _add_address(parser, "127.0.0.1:19683")
 
 
 def _check_config(parser: ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, metavar="FILE")
+    parser.add_argument("file", type=Path, metavar="FILE", help="a file meant for --config.file")
 
 
 def _write_files(parser: ArgumentParser) -> None:
@@ -313,4 +334,6 @@ def _write_files(parser: ArgumentParser) -> None:
         "that work from there. Run it again after an upgrade. A file that you have edited is kept, "
         "and if this version changes it too, the new one is put beside it as NAME.new."
     )
-    parser.add_argument("folder", type=Path, metavar="DIR", help="it is made if it does not exist")
+    parser.add_argument(
+        "folder", type=Path, metavar="DIR", help="the folder, made if it is missing"
+    )
