@@ -13,7 +13,6 @@ from rich.text import Text
 from mlx_exporter.cli import terminal
 from mlx_exporter.cli.remote_health import ask
 from mlx_exporter.cli.settings import read_config, read_host
-from mlx_exporter.cli.terminal import plural, printable
 from mlx_exporter.clock import Clock
 from mlx_exporter.host.checks import check_host
 from mlx_exporter.host.checks.context import with_context
@@ -25,6 +24,7 @@ from mlx_exporter.host.survey_file import SurveyFile
 from mlx_exporter.host.usage import BLIND_SPOTS
 from mlx_exporter.host.values import gigabits
 from mlx_exporter.jobs.poller import JobPoller
+from mlx_exporter.wording import plural, printable
 
 _STYLES = {"info": "dim", "warning": "yellow", "critical": "bold red"}
 _LINE_WIDTH = 80

@@ -16,6 +16,7 @@ from mlx_exporter.cqe.nccl import RESULTS
 from mlx_exporter.cqe.setup import BY_FAILURE, advise_setup
 from mlx_exporter.cqe.status import BY_NAME, STATUSES, hex_code
 from mlx_exporter.host.checks.catalogue import CHECKS
+from mlx_exporter.wording import printable
 
 _NO_MEANING = (
     "No source or public report that we know gives this vendor syndrome a meaning. "
@@ -82,7 +83,7 @@ def _as_json(reading: Reading) -> dict[str, object]:
 
 def _show_readings(output: Console, query: str, found: list[Reading]) -> None:
     if len(found) > 1:
-        output.print(f"{terminal.printable(query)} can be read in {len(found)} ways.\n")
+        output.print(f"{printable(query)} can be read in {len(found)} ways.\n")
     for number, reading in enumerate(found):
         if number:
             output.print()

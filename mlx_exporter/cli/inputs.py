@@ -6,10 +6,10 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from mlx_exporter.cli.terminal import printable
 from mlx_exporter.cli.unpacking import Log, Problem, Unpacker
 from mlx_exporter.clock import Clock
 from mlx_exporter.parse.times import Written
+from mlx_exporter.wording import printable
 
 STDIN = "-"
 _YEAR_2005 = 1_104_537_600

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from mlx_exporter.cli.inputs import shown
-from mlx_exporter.cli.terminal import printable, prose
+from mlx_exporter.cli.terminal import prose
 from mlx_exporter.hostlists import fold
 from mlx_exporter.postmortem.sighting import Sighting
 from mlx_exporter.postmortem.verdict import Verdict, told, who
+from mlx_exporter.wording import printable
 
 _STEPS_SHOWN = 7
 _INDENT = " " * len("Next: ")

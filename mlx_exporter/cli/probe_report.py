@@ -14,6 +14,7 @@ from mlx_exporter.cqe.status import BY_NAME, hex_code
 from mlx_exporter.perftest.report import expected, grade, measured, path
 from mlx_exporter.perftest.result import Failure, Measurement, Result, Skip
 from mlx_exporter.perftest.verdict import verdict_on
+from mlx_exporter.wording import printable
 
 _STYLES = {"ok": "green", "slow": "yellow", "failed": "bold red", "skipped": "dim"}
 _OVER_LINE_RATE = (
@@ -43,7 +44,7 @@ def show(output: Console, results: list[tuple[Probe, Result]]) -> None:
             rows: list[terminal.Row] = [
                 *(status_rows(outcome) if isinstance(outcome, Failure) else ()),
                 *(
-                    (f"The {role} said", Text("\n".join(map(terminal.printable, lines))))
+                    (f"The {role} said", Text("\n".join(map(printable, lines))))
                     for role, lines in result.last_words.items()
                 ),
                 ("This end", str(result.near) if result.near else None),

@@ -9,10 +9,10 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import msgspec
 
-from mlx_exporter.cli.terminal import printable
 from mlx_exporter.config.probes import DEFAULT_PORT
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.host.checks.finding import HEALTH_PATH, Finding
+from mlx_exporter.wording import printable
 
 # Above the time that it takes to give up on devices that hang.
 _TIMEOUT_SECONDS = 15

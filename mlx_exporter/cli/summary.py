@@ -7,12 +7,12 @@ from rich.console import Console
 
 from mlx_exporter.cli import terminal
 from mlx_exporter.cli.details import cause_of, print_in_full, time_of
-from mlx_exporter.cli.terminal import plural
 from mlx_exporter.cli.timeline import Placed
 from mlx_exporter.cqe.events import EVENTS
 from mlx_exporter.cqe.status import FLUSH
 from mlx_exporter.parse.fault import Fault, Kind
 from mlx_exporter.parse.views import meaning_of, owner_of
+from mlx_exporter.wording import plural
 
 _MAX_GROUPS = 20_000
 _ROWS_SHOWN = 25

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from mlx_exporter.cli import terminal
 from mlx_exporter.cli.settings import read_config, read_host
-from mlx_exporter.cli.terminal import printable
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.host.cabling import Cable, Flaw, Light, Link, Neighbor, Signal, Survey
 from mlx_exporter.host.checks.finding import span
@@ -20,6 +19,7 @@ from mlx_exporter.survey.name_map import key_of, read_name_map
 from mlx_exporter.survey.plugs import plugs_of
 from mlx_exporter.survey.surveyor import Surveyor
 from mlx_exporter.survey.writing import sole_surveyor, write_survey
+from mlx_exporter.wording import plural, printable
 
 _PACKAGES = {"smpquery": "infiniband-diags", "lldpctl": "lldpd", "mlxlink": "mstflint, or MFT"}
 
@@ -106,7 +106,7 @@ def _signal(link: Link) -> str:
     parts = [
         "up" if signal.is_up else "down",
         f"{signal.width} lanes in use" if _is_narrow(signal) else None,
-        None if errors is None else f"{terminal.plural(errors, 'error')} after FEC",
+        None if errors is None else f"{plural(errors, 'error')} after FEC",
         *(_outside(side, light) for side, light in signal.lights().items()),
         signal.diagnosis and f"firmware says: {signal.diagnosis}",
     ]

@@ -18,6 +18,7 @@ from mlx_exporter.sweep.conductor import Conductor, Plan
 from mlx_exporter.sweep.hosts import parse_hosts, split_list
 from mlx_exporter.sweep.responders import Responders
 from mlx_exporter.sweep.verdicts import conclude
+from mlx_exporter.wording import printable
 
 # A round lasts as long as its slowest pair, and on a dead link perftest can hang.
 _SECONDS_TO_START = 25
@@ -45,7 +46,7 @@ def run(args: Namespace) -> int:
 
 
 def _say(text: str) -> None:
-    print(terminal.printable(text), file=sys.stderr, flush=True)
+    print(printable(text), file=sys.stderr, flush=True)
 
 
 def _plan(args: Namespace) -> Plan:

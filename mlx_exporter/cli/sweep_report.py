@@ -9,7 +9,6 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from mlx_exporter.cli import probe_report, terminal
-from mlx_exporter.cli.terminal import plural, printable
 from mlx_exporter.config.probes import Probe
 from mlx_exporter.host.checks.context import cabling_of
 from mlx_exporter.host.values import BYTES_PER_GIGABIT, gigabits
@@ -21,6 +20,7 @@ from mlx_exporter.sweep.evidence import Mark
 from mlx_exporter.sweep.rails import Rail
 from mlx_exporter.sweep.record import Record, Trial
 from mlx_exporter.sweep.verdicts import Conclusion, Judgement, Outage
+from mlx_exporter.wording import plural, printable
 
 _STYLES = {"good": "green", "bad": "bold red", "untested": "yellow"}
 _LIST_WIDTH = 400

@@ -28,10 +28,6 @@ def console(*, stderr: bool = False) -> Console:
     return output
 
 
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
 def prose(text: str, indent: str = "") -> Text:
     """Our own sentences, in which `backticks` hold commands."""
     # A closing command gets a line of its own, to be copied whole.
@@ -92,7 +88,3 @@ def vendor_syndrome(status: str, value: int | None) -> str | None:
 
 def errno(name: str | None) -> str | None:
     return f"{name} ({text})" if name and (text := text_of(name)) else name
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

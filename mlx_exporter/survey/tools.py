@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from mlx_exporter.host.cabling import MAX_CHARACTERS, Tool
 from mlx_exporter.processes import Transcript, process_group
+from mlx_exporter.wording import printable
 
 # mstlink is mlxlink as distributions package it.
 _PROGRAMS: dict[Tool, tuple[str, ...]] = {"mlxlink": ("mlxlink", "mstlink")}
@@ -50,8 +51,7 @@ def as_line(value: object) -> str | None:
     """Text from a tool, fit for the survey file. None for anything else, and for `N/A`."""
     if not isinstance(value, str):
         return None
-    text = _COLOUR.sub("", value).strip(" \t\r\n\0")[:MAX_CHARACTERS]
-    text = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    text = printable(_COLOUR.sub("", value).strip(" \t\r\n\0")[:MAX_CHARACTERS])
     return None if text in ("", "N/A") else text[:MAX_CHARACTERS]
 
 

@@ -11,7 +11,8 @@ from mlx_exporter.host.history import DeviceHistory, Growth
 from mlx_exporter.host.snapshot import PORT_ACTIVE, PORT_ARMED, PORT_DOWN, PORT_INIT, Device, Port
 from mlx_exporter.host.values import gigabits
 from mlx_exporter.host.watched import CHECK_OF, DROPS, limit_of
-from mlx_exporter.web.page.words import plural, when
+from mlx_exporter.web.page.words import when
+from mlx_exporter.wording import plural
 
 _STATES = {
     PORT_DOWN: "down",

@@ -20,6 +20,7 @@ from mlx_exporter.web.page.jobs import rows_of
 from mlx_exporter.web.page.links import links_of
 from mlx_exporter.web.page.probes import trial_of
 from mlx_exporter.web.page.sources import sight_of
+from mlx_exporter.wording import plural, printable
 
 _REFRESH_SECONDS = 30
 _MOST_FAULTS = 15
@@ -77,7 +78,7 @@ def _shown(value: object) -> object:
     """Every value passes through here. What a macro has made of other values is markup."""
     if hasattr(value, "__html__"):
         return value
-    return "" if value is None else words.printable(str(value))
+    return "" if value is None else printable(str(value))
 
 
 @cache
@@ -90,6 +91,6 @@ def _template() -> Template:
         lstrip_blocks=True,
         finalize=_shown,
     )
-    environment.filters.update(plural=words.plural, commas="{:,}".format)
+    environment.filters.update(plural=plural, commas="{:,}".format)
     environment.globals.update(OWNERS=OWNERS, OWNER_BADGES=_OWNER_BADGES, VERSION=__version__)
     return environment.get_template("status.html")

@@ -7,7 +7,8 @@ from mlx_exporter.host.checks.finding import span
 from mlx_exporter.host.checks.folding import Folded
 from mlx_exporter.web.page.causes import Cause
 from mlx_exporter.web.page.sources import Sight
-from mlx_exporter.web.page.words import plural, some
+from mlx_exporter.web.page.words import some
+from mlx_exporter.wording import plural
 
 _MOST = 3
 
