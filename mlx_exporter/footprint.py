@@ -6,6 +6,8 @@ import gc
 import sys
 import time
 from contextlib import suppress
+from importlib import import_module
+from typing import Any
 
 _M_ARENA_MAX = -8
 # As many as Python's table of interned strings has room for, at its size after the imports.
@@ -15,13 +17,36 @@ _TIDY_SECONDS = 30
 _WORK_TO_TIDY_SECONDS = 0.1
 
 
+class _StandIn(type):
+    """An empty class whose attributes are more such classes: enough to import and derive from."""
+
+    def __getattr__(cls, name: str) -> "_StandIn":
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return _StandIn(name, (), {})
+
+
+def import_without(library: str, *unused: str) -> None:
+    """Import a library, but not these modules that it asks for. Others still get the real ones."""
+    stand_ins: dict[str, Any] = {
+        name: _StandIn(name, (), {}) for name in unused if name not in sys.modules
+    }
+    sys.modules.update(stand_ins)
+    try:
+        with suppress(Exception):  # A release that needs more of them is imported as usual later.
+            import_module(library)
+    finally:
+        for name in stand_ins:
+            del sys.modules[name]
+
+
 def prepare() -> None:
     """Call it before any thread starts."""
     # glibc gives each thread a heap, which keeps its own peak. Under the GIL that gains nothing.
     with suppress(AttributeError):  # Other C libraries have neither the habit nor the call.
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
-    # pathlib interns each name that it meets, so that table doubles sooner or later, by 0.9 MiB.
-    # If it does so now, the old one's space is used again.
+    # pathlib interns each name that it meets, so that table is copied sooner or later: 0.9 MiB.
+    # If that happens now, the old one's space is used again.
     for _ in range(_NAMES):
         sys.intern("passing name".upper())
     gc.freeze()  # A storm would make the collector walk every module again and again.

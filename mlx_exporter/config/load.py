@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from difflib import get_close_matches
 from pathlib import Path
 from typing import TypeVar
 
@@ -191,6 +190,8 @@ def _describe(kind: inspect.Type) -> str:
 
 
 def _suggest(word: str, choices: list[str]) -> str:
+    from difflib import get_close_matches  # A good file needs none of its memory.
+
     close = get_close_matches(word.lower(), choices, n=1)
     return f"did you mean {close[0]!r}?" if close else f"use one of {', '.join(choices)}"
 

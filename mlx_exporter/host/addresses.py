@@ -1,10 +1,7 @@
 """The names by which a peer's log can refer to a host, each in one spelling."""
 
-import socket
-
-import psutil
-
 from mlx_exporter.host.gids import format_gid, parse_gid
+from mlx_exporter.host.interfaces import ip_addresses
 from mlx_exporter.host.snapshot import Snapshot
 
 MAX_ADDRESSES = 128
@@ -23,13 +20,9 @@ def canonical(address: str) -> str:
 def interface_addresses() -> list[str]:
     """NCCL names a peer by its socket address, which need not be on the RDMA network."""
     return [
-        canonical(entry.address)
-        for name, entries in psutil.net_if_addrs().items()
-        for entry in entries
-        if entry.family in (socket.AF_INET, socket.AF_INET6)
-        and not name.startswith(_CONTAINER_LINKS)
-        and not entry.address.startswith("127.")
-        and entry.address != "::1"
+        canonical(address)
+        for name, address in ip_addresses()
+        if not (name.startswith(_CONTAINER_LINKS) or address.startswith("127.") or address == "::1")
     ]
 
 
