@@ -66,13 +66,13 @@ class Judge:
         self._boot_id = boot_id
         self._history = self._saved = History()
         self._on_change: Callable[[], object] = lambda: None
-        self._judged_at = clock.monotonic()
+        self._read_at = clock.monotonic()
         # Held for no I/O, so the event loop may take it.
         self._lock = threading.Lock()
 
     @property
     def idle_seconds(self) -> float:
-        return self._clock.monotonic() - self._judged_at
+        return self._clock.monotonic() - self._read_at
 
     def restore(self, saved: State, on_change: Callable[[], object]) -> None:
         """`on_change` is called, on the judging thread, when there is something to save."""
@@ -87,18 +87,16 @@ class Judge:
             changes.written.watch[_WATCH_KEY] = history.watch
         self._saved = history
 
+    def watch(self, inputs: Inputs) -> None:
+        """Keeps the history up, for less than a judgement costs. Blocks as `judge` does."""
+        self._remember(inputs, inputs.reader.read_ports)
+
     def judge(self, inputs: Inputs) -> Health:
         """Blocks while the devices are read."""
         config, thresholds = inputs.config, inputs.config.thresholds
-        self._judged_at = self._clock.monotonic()
-        snapshot = _with_polled(inputs.reader.read(), inputs, self._clock.time())
-        if inputs.queue_pairs:
-            inputs.queue_pairs.note(snapshot)
-        with self._lock:
-            before, now = self._history, self._clock.time()
-            self._history = history = before.after(snapshot, now, self._boot_id, thresholds)
-        if history.devices != before.devices:
-            self._on_change()
+        snapshot, history = self._remember(inputs, inputs.reader.read)
+        now = history.now
+        snapshot = _with_cables_and_jobs(snapshot, inputs, now)
         published = inputs.ledger.published
         logged = {
             (labels.device, labels.event): series.last
@@ -114,19 +112,34 @@ class Judge:
         excesses = links.excesses(snapshot, thresholds, history)
         return Health(snapshot, history, worst_first(findings), excesses)
 
+    def _remember(self, inputs: Inputs, read: Callable[[], Snapshot]) -> tuple[Snapshot, History]:
+        self._read_at = self._clock.monotonic()
+        snapshot = _with_statistics(read(), inputs.poller)
+        if inputs.queue_pairs:
+            inputs.queue_pairs.note(snapshot)
+        with self._lock:
+            before, now, thresholds = self._history, self._clock.time(), inputs.config.thresholds
+            self._history = history = before.after(snapshot, now, self._boot_id, thresholds)
+        if history.devices != before.devices:
+            self._on_change()
+        return snapshot, history
 
-def _with_polled(snapshot: Snapshot, inputs: Inputs, now: float) -> Snapshot:
+
+def _with_statistics(snapshot: Snapshot, poller: EthtoolPoller | None) -> Snapshot:
     polled: dict[str, dict[str, dict[str, int]]] = {}
-    for device, netdev, statistics in inputs.poller.readings if inputs.poller else ():
+    for device, netdev, statistics in poller.readings if poller else ():
         if statistics:
             polled.setdefault(device, {})[netdev] = dict(statistics)
     devices = (
         replace(device, statistics=polled[device.name]) if device.name in polled else device
         for device in snapshot.devices
     )
+    return replace(snapshot, devices=tuple(devices))
+
+
+def _with_cables_and_jobs(snapshot: Snapshot, inputs: Inputs, now: float) -> Snapshot:
     return replace(
         snapshot,
-        devices=tuple(devices),
         cabling=inputs.survey.cabling(snapshot, now) if inputs.survey else snapshot.cabling,
         usage=inputs.jobs.usage if inputs.jobs else snapshot.usage,
         stuck=inputs.queue_pairs.stuck if inputs.queue_pairs else (),

@@ -126,7 +126,7 @@ class Exporter:
         self._ledger.configure(config, self._tasks)
         self._scheduler = inputs.scheduler
         self._health = judge = partial(self._judge.judge, inputs)
-        self._tasks.start("watching", partial(self._watch, judge))
+        self._tasks.start("watching", partial(self._watch, inputs))
         responder = self._services.run(
             "the responder",
             (config.responder, config.devices, config.busy, settings.credentials),
@@ -173,13 +173,13 @@ class Exporter:
                 await asyncio.sleep(_LOCK_RETRY_SECONDS)
                 opening = asyncio.create_task(self.store.open())
 
-    async def _watch(self, judge: Callable[[], Health]) -> None:
+    async def _watch(self, inputs: Inputs) -> None:
         """Keeps the history of a host that nobody scrapes."""
-        await self._scraper.call(judge)
+        await self._scraper.call(self._judge.watch, inputs)
         while True:
             await asyncio.sleep(_WATCH_SECONDS - self._judge.idle_seconds)
             if self._judge.idle_seconds >= _WATCH_SECONDS:
-                await self._scraper.call(judge)
+                await self._scraper.call(self._judge.watch, inputs)
 
     def _inputs_for(self, config: Config, credentials: Credentials | None) -> Inputs:
         """Each row has a part's name, the settings whose change replaces it, and its maker."""

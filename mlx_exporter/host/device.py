@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from mlx_exporter.config.host import Collectors
@@ -40,27 +41,18 @@ class DeviceReader:
         self._folders: dict[str, OpenFolder] = {}
         self._port_numbers: list[int] = []
         self._physical_ports: list[int] = []
-        self._facts = DeviceFacts()
+        self._facts: DeviceFacts | None = None
         self._facts_expire = 0.0
         # By number and state, since a port that comes up gets its addresses.
         self._port_facts: dict[tuple[int, int | None], PortFacts] = {}
 
     def read(self) -> Device:
-        numbers = list_numbers(f"{self._path}/ports")
-        if numbers != self._port_numbers:
-            self.close()
-            self._port_numbers, self._facts_expire = numbers, 0
         if time.monotonic() >= self._facts_expire:
-            self._facts = read_device_facts(self._sysfs, self._path, self._function)
-            self._physical_ports = physical_ports(self._path, numbers, self._facts)
-            self._facts_expire = time.monotonic() + FACTS_SECONDS
-            self._port_facts.clear()
-        facts, wanted, function = self._facts, self._wanted, self._function
-        return Device(
-            name=self._path.rpartition("/")[2],
-            ports=tuple(self._read_port(number) for number in self._physical_ports),
-            hw_counters=self._read_counters(f"{self._path}/hw_counters", wanted.hw_counters),
-            facts=facts,
+            self._facts = None
+        device, wanted, function = self.read_ports(), self._wanted, self._function
+        facts = device.facts
+        return replace(
+            device,
             pci=read_health(function, is_virtual=facts.is_virtual)
             if function and wanted.pcie
             else None,
@@ -68,11 +60,29 @@ class DeviceReader:
             carriers=tuple(map(self._read_carrier, facts.netdevs)) if wanted.carrier else (),
         )
 
+    def read_ports(self) -> Device:
+        """Only states and counters. The facts are those last read, however old."""
+        numbers = list_numbers(f"{self._path}/ports")
+        if numbers != self._port_numbers:
+            self.close()
+            self._port_numbers, self._facts = numbers, None
+        if not (facts := self._facts):
+            self._facts = facts = read_device_facts(self._sysfs, self._path, self._function)
+            self._physical_ports = physical_ports(self._path, numbers, facts)
+            self._facts_expire = time.monotonic() + FACTS_SECONDS
+            self._port_facts.clear()
+        return Device(
+            name=self._path.rpartition("/")[2],
+            ports=tuple(self._read_port(number, facts) for number in self._physical_ports),
+            hw_counters=self._read_counters(f"{self._path}/hw_counters", self._wanted.hw_counters),
+            facts=facts,
+        )
+
     def close(self) -> None:
         while self._folders:
             self._folders.popitem()[1].close()
 
-    def _read_port(self, number: int) -> Port:
+    def _read_port(self, number: int, device: DeviceFacts) -> Port:
         path, wanted = f"{self._path}/ports/{number}", self._wanted
         state = physical_state = rate = None
         if wanted.ports:
@@ -83,7 +93,7 @@ class DeviceReader:
         facts = self._port_facts[number, state]
         if state == PORT_ACTIVE:
             rate = parse_rate(read_text(f"{path}/rate"))
-            if rate == _DEFAULT_RATE and self._is_made_up(facts):
+            if rate == _DEFAULT_RATE and self._is_made_up(device, facts):
                 rate = None
         counters = self._read_counters(f"{path}/counters", wanted.counters)
         for name, value in self._read_counters(f"{path}/counters_ext", wanted.counters).items():
@@ -92,14 +102,14 @@ class DeviceReader:
         hw_counters = self._read_counters(f"{path}/hw_counters", wanted.hw_counters)
         return Port(number, state, physical_state, rate, counters, hw_counters, facts)
 
-    def _is_made_up(self, port: PortFacts) -> bool:
-        if port.link_layer != "Ethernet" or not (self._facts.driver or "").startswith("mlx5"):
+    def _is_made_up(self, device: DeviceFacts, port: PortFacts) -> bool:
+        if port.link_layer != "Ethernet" or not (device.driver or "").startswith("mlx5"):
             return False
         speed = port.netdev and parse_integer(
             read_text(f"{self._sysfs}/class/net/{port.netdev}/speed")
         )
         # With no netdev to ask, go by the adapters that are newer than most kernels.
-        return speed != 40_000 if speed else self._facts.has_pcie_switch
+        return speed != 40_000 if speed else device.has_pcie_switch
 
     def _read_counters(self, path: str, is_wanted: bool) -> dict[str, int]:
         if not is_wanted:

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from dataclasses import replace
 from pathlib import Path
 
 from mlx_exporter.config.host import Collectors, Devices
@@ -19,6 +20,8 @@ from mlx_exporter.host.sysfs import class_folder, device_inodes
 from mlx_exporter.worker import Worker
 
 log = logging.getLogger(__name__)
+
+_Read = Callable[[DeviceReader], Device]
 
 _ALL_DEVICES = Devices()
 _EVERYTHING = Collectors()
@@ -65,27 +68,20 @@ class HostReader:
     def read(self) -> Snapshot:
         """Blocks while the devices are read: at most two deadlines, however many hang."""
         with self._lock:
-            self._overdue = {name: job for name, job in self._overdue.items() if not job.done()}
-            inodes = device_inodes(self._sysfs)
-            if not inodes:  # Raises if descriptors have run out, which is no sign of lost devices.
-                os.close(os.open("/", os.O_PATH))
-            names = self._track(inodes)
-            devices = self._read_in_turn([name for name in names if name not in self._overdue])
-            # One fault can hang several. The rest go side by side, or their deadlines would add up.
-            devices |= self._read_at_once(
-                [n for n in names if n not in devices and n not in self._overdue]
-            )
-            snapshot = Snapshot(
-                devices=tuple(devices[name] for name in names if name in devices),
-                unresponsive=tuple(name for name in names if name not in devices),
-                unselected=tuple(name for name in inodes if name not in self._readers),
+            snapshot = self._read_devices(DeviceReader.read)
+            has_devices = bool(snapshot.names() or snapshot.unselected)
+            return replace(
+                snapshot,
                 adapters=self._read_adapters(),
                 stack=read_stack(self._sysfs),
-                can_lend=can_lend_devices(self._sysfs, has_devices=bool(inodes)),
+                can_lend=can_lend_devices(self._sysfs, has_devices=has_devices),
                 may_have_no_adapter=self._selection.optional and self._inventory.sees_bus(),
             )
-            self._log_changes(snapshot)
-            return snapshot
+
+    def read_ports(self) -> Snapshot:
+        """The same, but only the states and counters: enough for the history, not for checks."""
+        with self._lock:
+            return self._read_devices(DeviceReader.read_ports)
 
     def close(self) -> None:
         """Give up the open files and the worker. The reader is of no use afterwards."""
@@ -93,6 +89,25 @@ class HostReader:
             self._track({})
             self._worker.shutdown()
             self._bus_worker.shutdown()
+
+    def _read_devices(self, read: _Read) -> Snapshot:
+        self._overdue = {name: job for name, job in self._overdue.items() if not job.done()}
+        inodes = device_inodes(self._sysfs)
+        if not inodes:  # Raises if descriptors have run out, which is no sign of lost devices.
+            os.close(os.open("/", os.O_PATH))
+        names = self._track(inodes)
+        devices = self._read_in_turn(read, [name for name in names if name not in self._overdue])
+        # One fault can hang several. The rest go side by side, or their deadlines would add up.
+        devices |= self._read_at_once(
+            read, [name for name in names if name not in devices and name not in self._overdue]
+        )
+        snapshot = Snapshot(
+            devices=tuple(devices[name] for name in names if name in devices),
+            unresponsive=tuple(name for name in names if name not in devices),
+            unselected=tuple(name for name in inodes if name not in self._readers),
+        )
+        self._log_changes(snapshot)
+        return snapshot
 
     def _track(self, inodes: dict[str, int]) -> list[str]:
         """Keep a reader for each selected device, and return their names."""
@@ -122,21 +137,21 @@ class HostReader:
                 log.warning("the PCI bus did not answer; the list of adapters stands until it does")
         return self._adapters
 
-    def _read_at_once(self, names: list[str]) -> dict[str, Device]:
+    def _read_at_once(self, read: _Read, names: list[str]) -> dict[str, Device]:
         jobs = {}
         for name in names:
             worker = Worker("sysfs")
-            jobs[name] = worker.submit(self._readers[name].read)
+            jobs[name] = worker.submit(read, self._readers[name])
             worker.shutdown()
         done = wait(jobs.values(), timeout=self._deadline_seconds).done
         self._overdue |= {name: job for name, job in jobs.items() if job not in done}
         return {name: job.result() for name, job in jobs.items() if job in done}
 
-    def _read_in_turn(self, names: list[str]) -> dict[str, Device]:
+    def _read_in_turn(self, read: _Read, names: list[str]) -> dict[str, Device]:
         """Up to the first that hangs."""
         if not names:
             return {}
-        jobs = {name: self._worker.submit(self._readers[name].read) for name in names}
+        jobs = {name: self._worker.submit(read, self._readers[name]) for name in names}
         last = jobs[names[-1]]
         while not last.done() and (left := self._deadline_seconds - self._worker.busy_seconds) > 0:
             wait([last], timeout=left)

@@ -106,10 +106,15 @@ class Host(Machine):
         self.log(f"mlx5_core 0000:{0x10 + device:02x}:00.0: {text}\n", KMSG)
 
     def health(self):
+        return self._judge.judge(self._inputs())
+
+    def watch(self):
+        """As when nobody scrapes."""
+        self._judge.watch(self._inputs())
+
+    def _inputs(self):
         scheduler = SimpleNamespace(statuses=self.probes)
-        return self._judge.judge(
-            Inputs(self.config, self._reader, self._poller(), self._ledger, scheduler)
-        )
+        return Inputs(self.config, self._reader, self._poller(), self._ledger, scheduler)
 
     def problems(self):
         return {(f.check, f.severity) for f in self.health().findings if f.severity != "info"}
