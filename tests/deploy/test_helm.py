@@ -10,41 +10,10 @@ from mlx_exporter.config.attribution import SURVEY_FILE
 from mlx_exporter.config.load import load
 from mlx_exporter.config.web import WebConfig
 from mlx_exporter.version import __version__
+from tests.deploy.chart import CHART, EVERYTHING, IMAGE, pod_of, render
 from tests.support.exporter import MLX_EXPORTER, following
 from tests.support.paths import ROOT, RULE_FILES
 from tests.support.tools import run, tool
-
-CHART = ROOT / "deploy" / "helm" / "mlx-exporter"
-IMAGE = "--set=image.repository=mlx-exporter"
-SECRETS = "/etc/mlx-exporter-secrets"
-EVERYTHING = {
-    "config": {"probes": [{"name": "self", "device": "mlx5_0", "size": 8388608}]},
-    "webConfig": {
-        "tls_server_config": {
-            "cert_file": f"{SECRETS}/tls/tls.crt",
-            "key_file": f"{SECRETS}/tls/tls.key",
-        }
-    },
-    "survey": {"enabled": True, "lldp": True, "nodeNameMap": '0x1 "leaf1"\n'},
-    "secrets": ["tls"],
-    "extraArgs": ["--log.level=debug"],
-    "podAnnotations": {"team": "fabric"},
-    "priorityClassName": "system-node-critical",
-    "podMonitor": {"enabled": True, "labels": {"release": "a"}, "tlsConfig": {"serverName": "b"}},
-    "prometheusRule": {"enabled": True, "labels": {"release": "a"}},
-    "dashboards": {"enabled": True},
-}
-
-
-def render(values, *flags, chart=CHART):
-    command = tool("helm"), "template", "mlx-exporter", chart, IMAGE, "--values=-", *flags
-    documents = yaml.safe_load_all(run(*command, input=json.dumps(values)).stdout)
-    return {(d["kind"], d["metadata"]["name"]): d for d in documents if d}
-
-
-def pod_of(objects):
-    pod = objects["DaemonSet", "mlx-exporter"]["spec"]["template"]["spec"]
-    return pod, pod["containers"][0]
 
 
 @pytest.fixture(scope="module")
@@ -67,14 +36,6 @@ def test_the_defaults_need_no_operator_and_run_this_version():
 
     assert {kind for kind, _ in objects} == {"ConfigMap", "DaemonSet"}
     assert pod_of(objects)[1]["image"] == f"mlx-exporter:{__version__}"
-
-
-@pytest.mark.parametrize(
-    ("flags", "complaint"),
-    [([], "set image.repository"), ([IMAGE, "--set=config=junk"], "not a YAML mapping")],
-)
-def test_bad_values_are_refused(flags, complaint):
-    assert complaint in run(tool("helm"), "template", CHART, *flags, status=1).stderr
 
 
 @pytest.mark.parametrize(
@@ -161,6 +122,24 @@ def test_the_pod_monitor_finds_the_pods(everything):
     assert monitor["selector"]["matchLabels"].items() <= labels.items()
     assert endpoint["port"] == pod_of(everything)[1]["ports"][0]["name"]
     assert (endpoint["scheme"], endpoint["honorLabels"]) == ("https", True)
+
+
+def test_with_passwords_alone_the_monitor_logs_in_and_the_probes_stay_on_http():
+    login = {key: {"name": "login", "key": key} for key in ("username", "password")}
+    users = {"basic_auth_users": {"prometheus": "$2y$10$hash"}}
+    objects = render({"webConfig": users, "podMonitor": {"enabled": True, "basicAuth": login}})
+    (endpoint,) = objects["PodMonitor", "mlx-exporter"]["spec"]["podMetricsEndpoints"]
+
+    assert (endpoint["scheme"], endpoint["basicAuth"]) == ("http", login)
+    assert yaml.safe_load(objects["ConfigMap", "mlx-exporter"]["data"]["web.yml"]) == users
+    assert pod_of(objects)[1]["readinessProbe"]["httpGet"]["path"] == "/-/ready"
+
+
+def test_the_operators_kinds_are_left_out_only_where_the_cluster_lacks_them():
+    kinds = "--api-versions=apps/v1/DaemonSet,monitoring.coreos.com/v1/PrometheusRule"
+    objects = render({"podMonitor": {"enabled": True}, "prometheusRule": {"enabled": True}}, kinds)
+
+    assert {kind for kind, _ in objects} == {"ConfigMap", "DaemonSet", "PrometheusRule"}
 
 
 def test_the_alerts_links_are_set_once():

@@ -1,15 +1,19 @@
+# docs/kubernetes.md has examples. values.schema.json refuses keys that are not listed here.
+
 image:
   # Required. Build deploy/container/Dockerfile and push it to a registry of your own.
   repository: ""
-  # The chart's appVersion if empty.
+  # The chart's appVersion if empty. Quote one like "1.10", which YAML would read as 1.1.
   tag: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The exporter's configuration, as a mapping or as text (--set-file config=FILE). It replaces
-# the default, files/config.yml. A kmsg source, a probe or the responder makes the container
-# privileged, since Kubernetes has no other way to let it open a host's device. The pod shares
-# the host's process ids, to name the pods on each device, unless `jobs.enabled` is false.
+# The exporter's configuration. A mapping is added to the default, files/config.yml. A mapping
+# that has `logs`, or text (--set-file config=FILE), replaces the default.
+#
+# A kmsg source, a probe or the responder makes the container privileged, since Kubernetes has no
+# other way to let it open a host's device. The pod shares the host's process ids, to name the pods
+# on each device, unless `jobs.enabled` is false.
 config:
 
 # A privileged sidecar that finds each port's switch port and cable. See docs/cables.md.
@@ -25,7 +29,7 @@ survey:
   resources:
     requests: {cpu: 20m, memory: 16Mi}
 
-# The contents of --web.config.file, for TLS.
+# The contents of --web.config.file, for TLS and passwords.
 webConfig: {}
 # Secrets to mount, each at /etc/mlx-exporter-secrets/NAME/: certificates, or the peers' secret.
 secrets: []
@@ -52,13 +56,15 @@ priorityClassName: ""
 podAnnotations: {}
 maxUnavailable: 10%
 
-# These two need the Prometheus Operator. Give them the labels that your Prometheus selects.
+# These two need the Prometheus Operator, and are left out with a warning on a cluster without it.
+# Give them the labels that your Prometheus selects.
 podMonitor:
   enabled: false
   labels: {}
   interval: 15s
-  # The operator's tlsConfig, for use with webConfig.
+  # The operator's tlsConfig and basicAuth, for use with webConfig.
   tlsConfig: {}
+  basicAuth: {}
 prometheusRule:
   enabled: false
   labels: {}

@@ -2,10 +2,22 @@
 {{- with $config.Error }}{{ fail (printf "config is not a YAML mapping: %s" .) }}{{ end }}
 {{- /* Without `logs`, the exporter reads the kernel log. */}}
 {{- $readsKmsg := kindIs "invalid" $config.logs }}
-{{- range $config.logs }}{{ if eq (toString .type) "kmsg" }}{{ $readsKmsg = true }}{{ end }}{{ end }}
+{{- range $config.logs }}
+{{- if not (and . .name) }}{{ fail "config.logs replaces the default sources, so give each entry in full" }}{{ end }}
+{{- if eq (toString .type) "kmsg" }}{{ $readsKmsg = true }}{{ end }}
+{{- end }}
 {{- $runsPerftest := or $config.probes ($config.responder | default dict).enabled }}
 {{- $namesJobs := ne (toString ($config.jobs | default dict).enabled) "false" }}
-{{- $image := printf "%s:%v" (required "set image.repository to an image built from deploy/container/Dockerfile" .Values.image.repository) (.Values.image.tag | default .Chart.AppVersion) }}
+{{- $repository := required "set image.repository to an image built from deploy/container/Dockerfile" .Values.image.repository }}
+{{- $image := printf "%s:%s" $repository (include "mlx-exporter.text" .Values.image.tag | default .Chart.AppVersion) }}
+{{- /* `helm upgrade --reuse-values` from version 0.1.0 gives no `survey`. */}}
+{{- $survey := .Values.survey | default dict }}
+{{- if and $survey.enabled (not (and $survey.directory $survey.intervalSeconds)) }}
+{{- fail "set survey.directory and survey.intervalSeconds, or upgrade with --reset-then-reuse-values" }}
+{{- end }}
+{{- /* A path can be mounted only once. */}}
+{{- $logDirectories := .Values.logDirectories | default list | uniq }}
+{{- $secrets := .Values.secrets | default list | uniq }}
 {{- $surveyFolder := dir ($config.survey_file | default "/var/lib/mlx-exporter-survey/survey.json") }}
 {{- $keep := list "+dac_read_search" }}
 {{- if $readsKmsg }}{{ $keep = append $keep "+syslog" }}{{ end }}
@@ -16,7 +28,7 @@ kind: DaemonSet
 metadata:
   name: {{ include "mlx-exporter.name" . }}
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "mlx-exporter.labels" . | nindent 4 }}
+  labels: {{- include "mlx-exporter.labels" (list . dict) | nindent 4 }}
 spec:
   selector:
     matchLabels: {{- include "mlx-exporter.selector" . | nindent 6 }}
@@ -25,10 +37,10 @@ spec:
       maxUnavailable: {{ .Values.maxUnavailable }}
   template:
     metadata:
-      labels: {{- include "mlx-exporter.labels" . | nindent 8 }}
+      labels: {{- include "mlx-exporter.labels" (list . dict) | nindent 8 }}
       annotations:
         checksum/config: {{ include (print .Template.BasePath "/configmap.yaml") . | sha256sum | quote }}
-        {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
+        {{- with .Values.podAnnotations }}{{ include "mlx-exporter.yamlOfText" . | nindent 8 }}{{ end }}
     spec:
       # For the host's name, its addresses, ethtool statistics and RoCE GIDs.
       hostNetwork: true
@@ -39,7 +51,7 @@ spec:
       dnsPolicy: ClusterFirstWithHostNet
       automountServiceAccountToken: false
       {{- range list "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
-      {{- if index $.Values . }}{{ pick $.Values . | toYaml | nindent 6 }}{{ end }}
+      {{- if index $.Values . }}{{ pick $.Values . | include "mlx-exporter.yamlOfText" | nindent 6 }}{{ end }}
       {{- end }}
       containers:
         - name: exporter
@@ -54,7 +66,9 @@ spec:
             {{- if .Values.webConfig }}
             - --web.config.file=/etc/mlx-exporter/web.yml
             {{- end }}
-            {{- with .Values.extraArgs }}{{ toYaml . | nindent 12 }}{{ end }}
+            {{- range .Values.extraArgs }}
+            - {{ include "mlx-exporter.text" . | toJson }}
+            {{- end }}
           securityContext:
             # Only until drop-root has run.
             runAsUser: 0
@@ -72,7 +86,7 @@ spec:
             - {name: metrics, containerPort: {{ .Values.port }}}
           {{- range $probe, $path := dict "livenessProbe" "/-/healthy" "readinessProbe" "/-/ready" }}
           {{ $probe }}:
-            {{- if $.Values.webConfig }}
+            {{- if ($.Values.webConfig | default dict).tls_server_config }}
             # The kubelet has no client certificate.
             tcpSocket: {port: metrics}
             {{- else }}
@@ -92,16 +106,16 @@ spec:
             {{- if $runsPerftest }}
             - {name: infiniband, mountPath: /dev/infiniband}
             {{- end }}
-            {{- if .Values.survey.enabled }}
+            {{- if $survey.enabled }}
             - {name: survey, mountPath: {{ quote $surveyFolder }}, readOnly: true}
             {{- end }}
-            {{- range $index, $path := .Values.logDirectories }}
+            {{- range $index, $path := $logDirectories }}
             - {name: logs-{{ $index }}, mountPath: {{ quote $path }}, readOnly: true}
             {{- end }}
-            {{- range $index, $name := .Values.secrets }}
-            - {name: secret-{{ $index }}, mountPath: /etc/mlx-exporter-secrets/{{ $name }}, readOnly: true}
+            {{- range $index, $name := $secrets }}
+            - {name: secret-{{ $index }}, mountPath: /etc/mlx-exporter-secrets/{{ include "mlx-exporter.text" $name }}, readOnly: true}
             {{- end }}
-        {{- if .Values.survey.enabled }}
+        {{- if $survey.enabled }}
         - name: survey
           image: {{ quote $image }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
@@ -111,25 +125,25 @@ spec:
             - --
             - sh
             - -c
-            - while :; do mlx-exporter "$@" >/dev/null; sleep {{ int .Values.survey.intervalSeconds }}; done
+            - while :; do mlx-exporter "$@" >/dev/null; sleep {{ int $survey.intervalSeconds }}; done
             - sh
           args:
             - survey
             - --config.file=/etc/mlx-exporter/config.yml
             - --path.sysfs=/host/sys
-            {{- if .Values.survey.nodeNameMap }}
+            {{- if $survey.nodeNameMap }}
             - --node-name-map=/etc/mlx-exporter/node-name-map
             {{- end }}
           # mlxlink tests the user id, and writes to the adapter's files under /sys.
           securityContext: {runAsUser: 0, privileged: true, readOnlyRootFilesystem: true}
-          resources: {{- toYaml .Values.survey.resources | nindent 12 }}
+          resources: {{- toYaml $survey.resources | nindent 12 }}
           volumeMounts:
             - {name: config, mountPath: /etc/mlx-exporter, readOnly: true}
             - {name: survey, mountPath: {{ quote $surveyFolder }}}
             - {name: sys, mountPath: /host/sys, readOnly: true}
             - {name: infiniband, mountPath: /dev/infiniband}
             - {name: locks, mountPath: /tmp}
-            {{- if .Values.survey.lldp }}
+            {{- if $survey.lldp }}
             - {name: run, mountPath: /host/run, readOnly: true}
             {{- end }}
         {{- end }}
@@ -145,28 +159,28 @@ spec:
         - name: kmsg
           hostPath: {path: /dev/kmsg, type: CharDevice}
         {{- end }}
-        {{- if .Values.survey.enabled }}
+        {{- if $survey.enabled }}
         - name: survey
-          hostPath: {path: {{ quote .Values.survey.directory }}, type: DirectoryOrCreate}
+          hostPath: {path: {{ quote $survey.directory }}, type: DirectoryOrCreate}
         # mlxlink shares its locks there with the host's own firmware tools.
         - name: locks
           hostPath: {path: /tmp, type: Directory}
-        {{- if .Values.survey.lldp }}
+        {{- if $survey.lldp }}
         # The folder, since lldpd makes its socket anew at each start.
         - name: run
           hostPath: {path: /run, type: Directory}
         {{- end }}
         {{- end }}
-        {{- if or $runsPerftest .Values.survey.enabled }}
+        {{- if or $runsPerftest $survey.enabled }}
         # No type, so that a node whose driver failed still gets an exporter to say so.
         - name: infiniband
           hostPath: {path: /dev/infiniband}
         {{- end }}
-        {{- range $index, $path := .Values.logDirectories }}
+        {{- range $index, $path := $logDirectories }}
         - name: logs-{{ $index }}
           hostPath: {path: {{ quote $path }}}
         {{- end }}
-        {{- range $index, $name := .Values.secrets }}
+        {{- range $index, $name := $secrets }}
         - name: secret-{{ $index }}
-          secret: {secretName: {{ quote $name }}}
+          secret: {secretName: {{ include "mlx-exporter.text" $name | quote }}}
         {{- end }}

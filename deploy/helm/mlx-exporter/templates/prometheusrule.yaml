@@ -1,4 +1,4 @@
-{{- if .Values.prometheusRule.enabled }}
+{{- if and .Values.prometheusRule.enabled (not (include "mlx-exporter.clusterLacks" (list . "PrometheusRule"))) }}
 {{- /* Read as data, so that Helm leaves the annotations' templates to Prometheus. */}}
 {{- $groups := list }}
 {{- range $path, $_ := .Files.Glob "files/rules/*.yml" }}
@@ -16,9 +16,7 @@ kind: PrometheusRule
 metadata:
   name: {{ include "mlx-exporter.name" . }}
   namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "mlx-exporter.labels" . | nindent 4 }}
-    {{- with .Values.prometheusRule.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+  labels: {{- include "mlx-exporter.labels" (list . .Values.prometheusRule.labels) | nindent 4 }}
 spec:
   groups: {{- toYaml $groups | nindent 4 }}
 {{- end }}
