@@ -40,6 +40,7 @@ test-deploy: ## test the packages, units, image and chart for real; needs root, 
 	@[ "$$(id -u)" = 0 ] || { echo "These tests need root. Run: sudo make $@" >&2; exit 1; }
 	@$(MAKE) --no-print-directory .venv/dev-installed tools lab
 	@tests/system/install-tools
+	@tests/support/unpack-tools --kubernetes
 	$(BIN)/pytest $(if $(filter tests/system/%,$(ARGS)),,tests/system) $(ARGS)
 
 bench: .venv/dev-installed tools ## run the benchmarks; ARGS='...' names some
