@@ -36,8 +36,8 @@ class Services:
         """The same for a part that runs as a task. `make` gives None for one that is off."""
 
         def start() -> S:
-            self._tasks.stop(name)
             service = make()
+            self._tasks.stop(name)
             if service is not None:
                 self._tasks.start(name, service.run, on_end=service.close)
             return service

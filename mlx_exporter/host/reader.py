@@ -69,12 +69,11 @@ class HostReader:
         """Blocks while the devices are read: at most two deadlines, however many hang."""
         with self._lock:
             snapshot = self._read_devices(DeviceReader.read)
-            has_devices = bool(snapshot.names() or snapshot.unselected)
             return replace(
                 snapshot,
                 adapters=self._read_adapters(),
                 stack=read_stack(self._sysfs),
-                can_lend=can_lend_devices(self._sysfs, has_devices=has_devices),
+                can_lend=can_lend_devices(self._sysfs, has_devices=snapshot.has_devices),
                 may_have_no_adapter=self._selection.optional and self._inventory.sees_bus(),
             )
 
@@ -170,7 +169,7 @@ class HostReader:
         return devices
 
     def _log_changes(self, snapshot: Snapshot) -> None:
-        empty = not (snapshot.devices or snapshot.unresponsive or snapshot.unselected)
+        empty = not snapshot.has_devices
         if empty and not self._was_empty:
             log.warning(
                 "no RDMA device in %s; is the adapter's driver loaded?", class_folder(self._sysfs)

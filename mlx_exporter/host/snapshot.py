@@ -115,6 +115,11 @@ class Snapshot:
             and self.can_lend
         ]
 
+    @property
+    def has_devices(self) -> bool:
+        """Whether sysfs lists any, read or not."""
+        return bool(self.devices or self.unresponsive or self.unselected)
+
     def names(self) -> list[str]:
         return [*(device.name for device in self.devices), *self.unresponsive]
 

@@ -2,7 +2,6 @@
 
 import os
 import stat
-import time
 from collections import defaultdict
 from concurrent.futures import Future, wait
 
@@ -17,8 +16,6 @@ from mlx_exporter.worker import Worker
 
 _MAX_BYTES = 2**20
 _DEADLINE_SECONDS = 1
-# Clients that scrape without a pause share a look.
-_FRESH_SECONDS = 1
 
 
 def read_survey(path: str) -> Survey | Flaw:
@@ -45,7 +42,6 @@ class SurveyFile:
         self._stale_after = config.survey.stale_after
         self._worker = Worker("survey")
         self._reading: Future[Survey | Flaw] | None = None
-        self._expires = 0.0
 
     def close(self) -> None:
         self._worker.shutdown()
@@ -65,10 +61,9 @@ class SurveyFile:
         return Cabling(survey, flaw, {name: list(own.values()) for name, own in links.items()})
 
     def _read(self) -> Survey | Flaw:
-        if not self._reading or (self._reading.done() and time.monotonic() >= self._expires):
+        if not self._reading or self._reading.done():
             self._reading = self._worker.submit(read_survey, self._path)
             wait([self._reading], timeout=_DEADLINE_SECONDS)
-            self._expires = time.monotonic() + _FRESH_SECONDS
         if self._reading.done():
             return self._reading.result()
         return Flaw("unreadable", "The survey file's disk does not answer.")

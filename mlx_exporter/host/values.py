@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import NamedTuple
 
 BYTES_PER_GIGABIT = 125_000_000
@@ -63,7 +62,6 @@ def parse_state(text: str | None) -> int | None:
     return int(match[1]) if match else None
 
 
-@lru_cache(maxsize=32)
 def parse_rate(text: str | None) -> Rate | None:
     """From `400 Gb/sec (4X NDR)`."""
     if not (match := _RATE.match(text or "")):

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import get_args
 
 from msgspec.structs import asdict
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 
 from mlx_exporter.clock import Clock
 from mlx_exporter.counting.books import DROP_REASONS
 from mlx_exporter.counting.history import PEER_SECONDS
 from mlx_exporter.counting.ledger import Ledger
 from mlx_exporter.cqe.status import STATUSES
-from mlx_exporter.metrics.families import family
+from mlx_exporter.metrics.families import Row, families, family
 from mlx_exporter.sources.base import Problem, Source
 from mlx_exporter.sources.files.source import FileSource
 from mlx_exporter.store.state import (
@@ -27,6 +27,60 @@ from mlx_exporter.store.state import (
 )
 
 Counts = Mapping[Labels, Series]
+
+_ERRORS: tuple[Row[Series], ...] = (
+    (
+        "mlx_cqe_errors_total",
+        "Failed completions found in logs. A lower bound: do not add to hardware counters.",
+        lambda series: series.count,
+    ),
+    (
+        "mlx_cqe_last_error_timestamp_seconds",
+        "When the last such failed completion was logged. Unlike increase(), shows the first.",
+        lambda series: series.last,
+    ),
+)
+_EVENTS: tuple[Row[Series], ...] = (
+    (
+        "mlx_nic_events_total",
+        "Firmware, link, cable and queue faults found in logs.",
+        lambda series: series.count,
+    ),
+    (
+        "mlx_nic_last_event_timestamp_seconds",
+        "When the last such NIC event was logged.",
+        lambda series: series.last,
+    ),
+)
+_SETUP: tuple[Row[Series], ...] = (
+    (
+        "mlx_setup_failures_total",
+        "Failures to open a device, register memory or connect, found in logs.",
+        lambda series: series.count,
+    ),
+    (
+        "mlx_setup_last_failure_timestamp_seconds",
+        "When the last such failure was logged.",
+        lambda series: series.last,
+    ),
+)
+_READING: tuple[Row[Source], ...] = (
+    (
+        "mlx_log_source_failures_total",
+        "Times that the source failed in an unforeseen way, and was started again.",
+        lambda source: source.failures,
+    ),
+    (
+        "mlx_log_read_bytes_total",
+        "Bytes of log read since the exporter started.",
+        lambda source: source.read_bytes,
+    ),
+    (
+        "mlx_log_files",
+        "Files being followed.",
+        lambda source: source.files if isinstance(source, FileSource) else None,
+    ),
+)
 
 
 class LogCollector:
@@ -52,78 +106,44 @@ class LogCollector:
             ),
         )
         yield from _sources(sources)
-        yield GaugeMetricFamily(
+        yield family(
             "mlx_state_save_success",
             "Whether the state file was last saved. At 0, a restart may lose or repeat errors.",
-            store.can_save,
+            [({}, store.can_save)],
         )
-        yield GaugeMetricFamily(
+        yield family(
             "mlx_state_set_aside",
             "Whether a damaged or newer state file was set aside at start, and counts began anew.",
-            store.folder.was_set_aside,
+            [({}, store.folder.was_set_aside)],
         )
 
 
 def _faults(counts: Counts) -> Iterator[Metric]:
-    yield from _with_times(
-        CounterMetricFamily(
-            "mlx_cqe_errors",
-            "Failed completions found in logs. A lower bound: do not add to hardware counters.",
-        ),
-        GaugeMetricFamily(
-            "mlx_cqe_last_error_timestamp_seconds",
-            "When the last such failed completion was logged. Unlike increase(), shows the first.",
-        ),
-        counts,
-        ErrorLabels,
-    )
-    by_status = CounterMetricFamily(
-        "mlx_cqe_errors_by_status",
-        "Failed completions found in logs, by ibv_wc_status alone. Starts at zero.",
-        labels=["status"],
-    )
+    yield from families(_ERRORS, _of_kind(ErrorLabels, counts))
     totals: Counter[str] = Counter()
     for labels, series in counts.items():
         if isinstance(labels, ErrorLabels | ExpiredLabels):
             totals[labels.status] += series.count
-    for status in STATUSES:
-        by_status.add_metric([status.name], totals[status.name])
-    yield by_status
-    yield from _with_times(
-        CounterMetricFamily(
-            "mlx_nic_events", "Firmware, link, cable and queue faults found in logs."
-        ),
-        GaugeMetricFamily(
-            "mlx_nic_last_event_timestamp_seconds", "When the last such NIC event was logged."
-        ),
-        counts,
-        EventLabels,
+    yield family(
+        "mlx_cqe_errors_by_status_total",
+        "Failed completions found in logs, by ibv_wc_status alone. Starts at zero.",
+        (({"status": status.name}, totals[status.name]) for status in STATUSES),
     )
-    yield from _with_times(
-        CounterMetricFamily(
-            "mlx_setup_failures",
-            "Failures to open a device, register memory or connect, found in logs.",
-        ),
-        GaugeMetricFamily(
-            "mlx_setup_last_failure_timestamp_seconds", "When the last such failure was logged."
-        ),
-        counts,
-        SetupLabels,
-    )
-    yield CounterMetricFamily(
-        "mlx_log_series_overflow",
+    yield from families(_EVENTS, _of_kind(EventLabels, counts))
+    yield from families(_SETUP, _of_kind(SetupLabels, counts))
+    yield family(
+        "mlx_log_series_overflow_total",
         'Faults counted under "other" because max_error_series was reached.',
-        counts.get(OverflowLabels(), Series()).count,
+        [({}, counts.get(OverflowLabels(), Series()).count)],
     )
 
 
-def _with_times(counter: Metric, gauge: Metric, counts: Counts, kind: type[Labels]) -> list[Metric]:
-    for key, series in counts.items():
-        if type(key) is kind:
-            labels = {name: value for name, value in asdict(key).items() if value}
-            counter.add_sample(f"{counter.name}_total", labels, series.count)
-            gauge.add_sample(gauge.name, labels, series.last)
-    return [counter, gauge]
+def _of_kind(kind: type[Labels], counts: Counts) -> list[tuple[dict[str, str], Series]]:
+    return [
+        ({name: value for name, value in asdict(key).items() if value}, series)
+        for key, series in counts.items()
+        if type(key) is kind
+    ]
 
 
 def _dropped(sources: Sequence[Source], counts: Counts) -> Metric:
@@ -137,31 +157,20 @@ def _dropped(sources: Sequence[Source], counts: Counts) -> Metric:
     )
 
 
-def _sources(sources: Sequence[Source]) -> list[Metric]:
-    up = GaugeMetricFamily(
-        "mlx_log_source_up", "Whether the source has a log that it can read.", labels=["source"]
+def _sources(sources: Sequence[Source]) -> Iterator[Metric]:
+    named = [({"source": source.name}, source) for source in sources]
+    yield family(
+        "mlx_log_source_up",
+        "Whether the source has a log that it can read.",
+        ((at, source.is_up) for at, source in named),
     )
-    problem = GaugeMetricFamily(
+    yield family(
         "mlx_log_source_problem",
         "What keeps the source from reading all or part of its logs.",
-        labels=["source", "problem"],
+        (
+            ({**at, "problem": problem}, problem in source.problems)
+            for at, source in named
+            for problem in get_args(Problem)
+        ),
     )
-    failures = CounterMetricFamily(
-        "mlx_log_source_failures",
-        "Times that the source failed in an unforeseen way, and was started again.",
-        labels=["source"],
-    )
-    read = CounterMetricFamily(
-        "mlx_log_read_bytes", "Bytes of log read since the exporter started.", labels=["source"]
-    )
-    files = GaugeMetricFamily("mlx_log_files", "Files being followed.", labels=["source"])
-    for source in sources:
-        up.add_metric([source.name], source.is_up)
-        failures.add_metric([source.name], source.failures)
-        read.add_metric([source.name], source.read_bytes)
-        problems = source.problems
-        for name in get_args(Problem):
-            problem.add_metric([source.name, name], name in problems)
-        if isinstance(source, FileSource):
-            files.add_metric([source.name], source.files)
-    return [up, problem, failures, read, files]
+    yield from families(_READING, named)

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 
 from mlx_exporter.clock import Clock
+from mlx_exporter.metrics.families import family
 
 
 class Reloads:
@@ -21,13 +22,13 @@ class Reloads:
         self._is_current = False
 
     def collect(self) -> Iterator[Metric]:
-        yield GaugeMetricFamily(
+        yield family(
             "mlx_config_last_reload_successful",
             "Whether the last reload succeeded. At 0, an earlier configuration is still in use.",
-            self._is_current,
+            [({}, self._is_current)],
         )
-        yield GaugeMetricFamily(
+        yield family(
             "mlx_config_last_reload_success_timestamp_seconds",
             "When the configuration in use was read.",
-            self._succeeded_at,
+            [({}, self._succeeded_at)],
         )

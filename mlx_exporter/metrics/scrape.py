@@ -6,8 +6,9 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Protocol
 
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 
+from mlx_exporter.metrics.families import family
 from mlx_exporter.metrics.profiles import PROFILES
 from mlx_exporter.version import __version__
 
@@ -25,30 +26,30 @@ class Scrape:
         self._failing: set[str] = set()
 
     def collect(self) -> Iterator[Metric]:
-        success = GaugeMetricFamily(
-            "mlx_scrape_collector_success", "Whether the collector ran.", labels=["collector"]
-        )
-        duration = GaugeMetricFamily(
-            "mlx_scrape_collector_duration_seconds",
-            "How long the collector took.",
-            labels=["collector"],
-        )
+        seconds = {}
         for name in self._collectors:
             started = time.perf_counter()
             families = self._run(name)
-            duration.add_metric([name], time.perf_counter() - started)
-            success.add_metric([name], name not in self._failing)
-            for family in families:
-                family.samples = self._samples_of(family)
-                if family.samples:
-                    yield family
-        build = GaugeMetricFamily(
+            seconds[name] = time.perf_counter() - started
+            for found in families:
+                found.samples = self._samples_of(found)
+                if found.samples:
+                    yield found
+        yield family(
+            "mlx_scrape_collector_success",
+            "Whether the collector ran.",
+            (({"collector": name}, name not in self._failing) for name in seconds),
+        )
+        yield family(
+            "mlx_scrape_collector_duration_seconds",
+            "How long the collector took.",
+            (({"collector": name}, taken) for name, taken in seconds.items()),
+        )
+        yield family(
             "mlx_exporter_build_info",
             "The versions of the exporter and of its Python. Always 1.",
-            labels=["version", "python_version"],
+            [({"version": __version__, "python_version": platform.python_version()}, 1)],
         )
-        build.add_metric([__version__, platform.python_version()], 1)
-        yield from (success, duration, build)
 
     def _run(self, name: str) -> list[Metric]:
         try:

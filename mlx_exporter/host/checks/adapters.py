@@ -14,18 +14,17 @@ def unsupported_by(adapter: Adapter, snapshot: Snapshot) -> Limit | None:
 
 
 def check(snapshot: Snapshot) -> Iterator[Finding]:
-    has_devices = bool(snapshot.devices or snapshot.unresponsive or snapshot.unselected)
     for adapter in snapshot.adapters:
         if limit := unsupported_by(adapter, snapshot):
             yield _unsupported(adapter, limit, snapshot)
         elif not adapter.devices:
-            yield _without_device(adapter, snapshot, has_devices)
+            yield _without_device(adapter, snapshot)
     if snapshot.unselected and not snapshot.names():
         message = (
             f"The configuration leaves out every device: {', '.join(snapshot.unselected[:8])}."
         )
         yield Finding("no_adapter", "warning", message, "Check `devices` in the configuration.")
-    if not has_devices and not snapshot.adapters:
+    if not snapshot.has_devices and not snapshot.adapters:
         yield _no_adapter(snapshot)
 
 
@@ -50,7 +49,7 @@ def _unsupported(adapter: Adapter, limit: Limit, snapshot: Snapshot) -> Finding:
     )
 
 
-def _without_device(adapter: Adapter, snapshot: Snapshot, has_devices: bool) -> Finding:
+def _without_device(adapter: Adapter, snapshot: Snapshot) -> Finding:
     severity: Severity
     advice = (
         "Load the driver (`modprobe mlx5_ib`, or `mlx4_ib`), and see why it failed: "
@@ -60,7 +59,7 @@ def _without_device(adapter: Adapter, snapshot: Snapshot, has_devices: bool) -> 
         severity, advice = "info", "Nothing to do."
     elif not adapter.driver:
         severity, reason = "critical", "no driver is bound to it"
-    elif adapter.is_ethernet and has_devices:
+    elif adapter.is_ethernet and snapshot.has_devices:
         severity, reason = "warning", "RoCE may be switched off on it"
         advice = f"If that is intended, add {adapter.pci_address} to devices.exclude. {advice}"
     else:
