@@ -8,6 +8,7 @@ import json
 import os
 import re
 import signal
+from contextlib import suppress
 
 import psutil
 
@@ -76,21 +77,27 @@ class Container(Exporter):
 
     def status(self):
         """The fields of the exporter's /proc/PID/status."""
-        (exporter,) = self._processes("mlx-exporter")
+        (exporter,) = (each for each in self._processes() if each.name() == "mlx-exporter")
         with open(f"/proc/{exporter.pid}/status") as file:
             return {key.rstrip(":"): values for key, *values in map(str.split, file)}
 
     def stop(self, signal_number=signal.SIGTERM):
         """Signal the container's first process, as an engine does, and not Buildah."""
-        for tini in self._processes("tini"):
-            tini.send_signal(signal_number)
-        return super().stop(_NO_SIGNAL)
+        processes = self._processes()
+        try:
+            for tini in (each for each in processes if each.name() == "tini"):
+                tini.send_signal(signal_number)
+            return super().stop(_NO_SIGNAL)
+        finally:
+            # A chroot does not end its processes with the first.
+            for each in processes:
+                with suppress(psutil.NoSuchProcess):
+                    each.kill()
 
-    def _processes(self, name):
+    def _processes(self):
         if self.process.poll() is not None:
             return []
-        descendants = psutil.Process(self.process.pid).children(recursive=True)
-        return [each for each in descendants if each.name() == name]
+        return psutil.Process(self.process.pid).children(recursive=True)
 
 
 def all_capabilities():
