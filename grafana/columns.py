@@ -83,6 +83,7 @@ HOST = Column("Host", is_host=True)
 # Grafana leaves the column out unless a central log source has given some row this label.
 ORIGIN = Column("Origin host", width=110)
 DEVICE = Column("Device")
+NARROW_DEVICE = replace(DEVICE, width=90)
 # Anyone can choose these names, so they get no link.
 SWITCH = Column("Switch")
 SWITCH_ID = Column("Switch ID", width=175)

@@ -1,11 +1,9 @@
 """The CQE dashboard: failed completions by cause, device and host, and who is blamed."""
 
-from dataclasses import replace
-
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from grafana import incident, shared
-from grafana.columns import DEVICE, HOST, LAST_SEEN, ROLE, STATUS, Column, host_columns
+from grafana.columns import HOST, LAST_SEEN, NARROW_DEVICE, ROLE, STATUS, Column, host_columns
 from grafana.layout import build_dashboard
 from grafana.links import CQE
 from grafana.panels import Panel, listing, number
@@ -105,7 +103,7 @@ def _comparison() -> list[Panel]:
         shared.most_errors(
             "Devices with most errors in logs",
             "Some programs do not name the device. One that stands out points at its link.",
-            host_columns(with_host=True) | {"device": replace(DEVICE, width=90)},
+            host_columns(with_host=True) | {"device": NARROW_DEVICE},
             12,
         ),
         listing(
@@ -113,7 +111,7 @@ def _comparison() -> list[Panel]:
             "The top 20 of each role in the time range, without flushes. The role is the host's, "
             "and only the rules give it. A host that is only in this list runs a program whose log "
             "is not followed.",
-            {"instance": HOST, "device": replace(DEVICE, width=90), "role": ROLE},
+            {"instance": HOST, "device": NARROW_DEVICE, "role": ROLE},
             {f"topk by (role) (20, {hosts_with_role(counted)})": Column("Errors", "locale", 80)},
             first_by="role",
             sort="Errors",

@@ -2,7 +2,16 @@
 
 from dataclasses import replace
 
-from grafana.columns import DEVICE, HOST, LEVEL, PORT_STATE, ROLE, WHEREABOUTS, Column
+from grafana.columns import (
+    DEVICE,
+    HOST,
+    LEVEL,
+    NARROW_DEVICE,
+    PORT_STATE,
+    ROLE,
+    WHEREABOUTS,
+    Column,
+)
 from grafana.levels import DEVICE_ALERTS, NAMED_DEVICE, findings
 from grafana.panels import Panel, grid, listing
 from grafana.queries import DROPPED, PORT_STATES, RAIL_MEMBERS, labelled, of
@@ -74,7 +83,7 @@ def bad_links(*, with_host: bool, width: int) -> Panel:
     labels = (
         {"level": LEVEL}
         | ({"instance": HOST} if with_host else {})
-        | {"device": replace(DEVICE, width=90), "counter": Column("Counter")}
+        | {"device": NARROW_DEVICE, "counter": Column("Counter")}
     )
     critical = "|".join(CRITICAL)
     over = [
@@ -121,7 +130,7 @@ def dropped_ports(width: int) -> Panel:
         "outage. Down points at the cable or the switch, init at the subnet manager.",
         {
             "instance": HOST,
-            "device": replace(DEVICE, width=90),
+            "device": NARROW_DEVICE,
             "port": Column("Port", width=60),
             **WHEREABOUTS,
             "role": ROLE,
@@ -135,7 +144,7 @@ def fleet_findings(width: int) -> Panel:
     labels = {
         "level": LEVEL,
         "instance": HOST,
-        "device": replace(DEVICE, width=90),
+        "device": NARROW_DEVICE,
         "check": Column("Check"),
     }
     problems = findings("critical|warning")

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from grafana import levels, roles
-from grafana.columns import DEVICE, HOST, LEVEL, ORIGIN, ROLE, Column, host_columns
+from grafana.columns import HOST, LEVEL, NARROW_DEVICE, ORIGIN, ROLE, Column, host_columns
 from grafana.panels import Panel, listing, number, verdict
 from grafana.queries import UP, hosts, or_zero
 
@@ -51,7 +51,7 @@ def firing_alerts(*, with_host: bool, width: int) -> Panel:
     labels = (
         {"severity": LEVEL, "alertname": Column("Alert")}
         | host_columns(with_host)
-        | {"device": replace(DEVICE, width=90), "switch_id": Column("Switch ID", width=170)}
+        | {"device": NARROW_DEVICE, "switch_id": Column("Switch ID", width=170)}
         | {"owner": Column("Owner", width=100)}
     )
     by = ", ".join(labels)

@@ -1,16 +1,14 @@
 """The top of the node dashboard: the host's verdict, and the findings and alerts behind it."""
 
-from dataclasses import replace
-
 from grafana import fabric, incident, shared
-from grafana.columns import CHECK_MEANING, DEVICE, LEVEL, Column
+from grafana.columns import CHECK_MEANING, LEVEL, NARROW_DEVICE, Column
 from grafana.levels import findings
 from grafana.panels import Panel, listing, number
 from grafana.queries import UP, of, or_zero
 
 
 def health_panels() -> list[Panel]:
-    problems = of("mlx_finding_info", 'level=~"critical|warning"')
+    problems = findings("critical|warning")
     ranked = " or ".join(
         f"{rank} * group by (level, check, device, pci_address) ({findings(level)})"
         for rank, level in enumerate(("info", "warning", "critical"))
@@ -49,7 +47,7 @@ def health_panels() -> list[Panel]:
             {
                 "level": LEVEL,
                 "check": Column("Check", width=190),
-                "device": replace(DEVICE, width=90),
+                "device": NARROW_DEVICE,
                 "pci_address": Column("PCI address", width=120),
                 "meaning": CHECK_MEANING,
             },

@@ -33,15 +33,7 @@ def number(
     steps = [model.Threshold(color="text")]
     if alarm:
         steps += [model.Threshold(value=0, color="green"), model.Threshold(value=1, color=alarm)]
-    panel = (
-        stat.Panel()
-        .with_target(_query(expr).instant())
-        .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
-        .graph_mode(options.BigValueGraphMode.NONE)
-        .thresholds(_thresholds(steps))
-        .no_value(absent)
-        .decimals(0)
-    )
+    panel = _current_value(expr, absent).thresholds(_thresholds(steps)).decimals(0)
     return _described(panel, title, description).unit("locale").span(width).height(3)
 
 
@@ -53,14 +45,10 @@ def verdict(description: str, expr: str, *, absent: str) -> Panel:
         for value, (text, colour) in states.items()
     }
     panel = (
-        stat.Panel()
-        .with_target(_query(expr).instant())
-        .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
-        .graph_mode(options.BigValueGraphMode.NONE)
+        _current_value(expr, absent)
         .color_mode(options.BigValueColorMode.BACKGROUND_SOLID)
         .thresholds(_thresholds([model.Threshold(color="gray")]))
         .mappings([model.ValueMap(options=results)])
-        .no_value(absent)
     )
     return _described(panel, "Verdict", description).unit("none").span(6).height(3)
 
@@ -169,6 +157,16 @@ def grid(
         )
     )
     return _described(panel, title, description).unit("string").span(width).height(10)
+
+
+def _current_value(expr: str, absent: str) -> stat.Panel:
+    return (
+        stat.Panel()
+        .with_target(_query(expr).instant())
+        .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
+        .graph_mode(options.BigValueGraphMode.NONE)
+        .no_value(absent)
+    )
 
 
 def _sorted(field: str, *, descending: bool = False) -> model.DataTransformerConfig:

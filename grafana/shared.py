@@ -1,12 +1,10 @@
 """Panels that appear on more than one dashboard."""
 
-from dataclasses import replace
-
 from grafana.columns import (
-    DEVICE,
     HOST,
     LAST_SEEN,
     MEANING,
+    NARROW_DEVICE,
     ROLE,
     SETUP_MEANING,
     STATUS,
@@ -130,7 +128,7 @@ def errors_by_adapters(width: int) -> Panel:
 
 def latest_errors(*, with_host: bool) -> Panel:
     labels = host_columns(with_host) | {
-        "device": replace(DEVICE, width=90),
+        "device": NARROW_DEVICE,
         "status": STATUS,
         "syndrome": Column("Syndrome", width=90),
         "vendor_syndrome": Column("Vendor code", width=110),
@@ -158,7 +156,7 @@ def latest_errors(*, with_host: bool) -> Panel:
 
 def setup_failures(*, with_host: bool) -> Panel:
     labels = host_columns(with_host) | {
-        "device": replace(DEVICE, width=90),
+        "device": NARROW_DEVICE,
         "failure": Column("Failure", width=175),
         "errno": Column("Errno", width=110),
         "owner": Column("Likely owner", width=110),
@@ -179,7 +177,7 @@ def setup_failures(*, with_host: bool) -> Panel:
 
 def nic_events(*, with_host: bool, width: int) -> Panel:
     labels = host_columns(with_host) | {
-        "device": replace(DEVICE, width=90),
+        "device": NARROW_DEVICE,
         "event": Column("Event"),
     }
     events = in_range("mlx_nic_last_event_timestamp_seconds")
