@@ -19,12 +19,12 @@ from grafana.roles import devices_with_role
 from grafana.whereabouts import with_whereabouts
 from mlx_exporter.host.watched import CRITICAL
 
-_RANKS = {"unused": 0, "ok": 1, "warning": 2, "rail outage": 3, "down": 4, "critical": 5}
+_RANKS = {"unused": 0, "ok": 1, "warning": 2, "shared outage": 3, "down": 4, "critical": 5}
 _COLOURS = {
     "unused": "transparent",
     "ok": "dark-green",
     "warning": "orange",
-    "rail outage": "purple",
+    "shared outage": "purple",
     "down": "dark-red",
     "critical": "red",
 }
@@ -32,7 +32,7 @@ _COLOURS = {
 # raise a member's own alert only for a fault that the rail does not explain.
 _FAULTS = (
     ("critical", DEVICE_ALERTS),
-    ("rail outage", RAIL_MEMBERS),
+    ("shared outage", RAIL_MEMBERS),
     ("critical", findings("critical", NAMED_DEVICE)),
     ("down", DROPPED),
     ("warning", findings("warning", NAMED_DEVICE)),
@@ -126,8 +126,8 @@ def dropped_ports(width: int) -> Panel:
     worst = f"topk by (role) (50, {devices_with_role(ports)})"
     return listing(
         "Dropped ports",
-        "Up to 50 ports that were active in the time range, and as many of each rail's "
-        "outage. Down points at the cable or the switch, init at the subnet manager.",
+        "Up to 50 ports that were active in the time range, and as many of each outage of a "
+        "rail or switch. Down points at the cable or the switch, init at the subnet manager.",
         {
             "instance": HOST,
             "device": NARROW_DEVICE,

@@ -21,8 +21,9 @@ def _role(series: str, by: str, text: str, cause: str) -> str:
     return f'group by ({by}, role) (label_replace({series}, "role", "{text}", "{cause}", "(.*)"))'
 
 
-def _of_rail(members: str, by: str = "instance") -> str:
-    return _role(members, by, "victim of rail $1", "device")
+def _of_outage(members: str, by: str = "instance") -> str:
+    """The rules make members of a switch's hosts too, so the words fit both."""
+    return _role(members, by, "victim of outage on $1", "device")
 
 
 def _one_each(by: str, roles: str) -> str:
@@ -31,12 +32,12 @@ def _one_each(by: str, roles: str) -> str:
 
 
 def _victims(members: str, victims: str) -> str:
-    """Whoever times out on a rail's member is a victim of the rail, and not of that host."""
-    rail = _one_each("instance", _of_rail(members))
+    """Whoever times out on a host in an outage is a victim of the outage, and not of that host."""
+    rail = _one_each("instance", _of_outage(members))
     accused = f'label_replace({rail}, "suspect", "$1", "instance", "(.*)")'
     return f" or on ({_HOST}) ".join(
         (
-            _of_rail(members),
+            _of_outage(members),
             f"group by ({_HOST}, role) ({victims} * on (suspect) group_left (role) {accused})",
             _role(victims, _HOST, "victim of $1", "suspect"),
         )
@@ -72,7 +73,7 @@ _NAMES = 'last_over_time(mlx_host_address_info{job=~"$job", address!~".*:.*"}[$_
 _NAMED_MEMBERS = _one_each(
     "origin_host",
     f"label_replace({_NAMES} * on (instance) group_left (role) "
-    f'{_one_each("instance", _of_rail(_PAST_MEMBERS))}, "origin_host", "$1", "address", "(.*)")',
+    f'{_one_each("instance", _of_outage(_PAST_MEMBERS))}, "origin_host", "$1", "address", "(.*)")',
 )
 
 
@@ -96,7 +97,7 @@ def hosts_with_role(hosts: str) -> str:
 
 
 def devices_with_role(devices: str) -> str:
-    """Marks only the devices of a rail in an outage now."""
-    members = _of_rail(RAIL_MEMBERS, "instance, device")
+    """Marks only the devices that are in an outage now."""
+    members = _of_outage(RAIL_MEMBERS, "instance, device")
     marked = f"{devices} * on (instance, device) group_left (role) {members}"
     return f"({marked} or ignoring (role) {devices})"

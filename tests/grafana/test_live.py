@@ -175,7 +175,7 @@ def test_the_suspects_are_the_dead_and_the_flapping_host_and_no_member_of_the_ra
 
 
 def victims(site):
-    rail, cable = "victim of rail mlx5_0", f"victim of {site.flapping.address}"
+    rail, cable = "victim of outage on mlx5_0", f"victim of {site.flapping.address}"
     return {
         (site.first.address, None, f"victim of {site.doomed.address}"): 9,
         (site.second.address, None, cable): 4,
@@ -186,7 +186,7 @@ def victims(site):
 
 
 def test_victims_are_listed_with_their_cause(site):
-    members = {(host.address, None, "victim of rail mlx5_0") for host in site.rail}
+    members = {(host.address, None, "victim of outage on mlx5_0") for host in site.rail}
 
     wait_until_equal(
         lambda: set(read(site.prometheus, "fleet", "Victims", *HOST_AND_ROLE)),
@@ -205,7 +205,7 @@ def test_victims_have_most_errors_yet_are_marked_and_come_last(site, name, title
 
     # A victim's remote access error is its own.
     own = {(site.flapping.address, None, "suspect"): 1, (site.first.address, None, "unknown"): 1}
-    by_name = {(site.central.address, "node7", "victim of rail mlx5_0"): 3}
+    by_name = {(site.central.address, "node7", "victim of outage on mlx5_0"): 3}
 
     wait_until_equal(shown, own | victims(site) | by_name)
     assert list(shown())[:2] == list(own)
@@ -235,7 +235,7 @@ def test_the_grid_has_only_faulty_hosts_worst_first_and_tells_a_rail_from_a_cabl
     assert list(grid.items()) == [
         (site.flapping.address, ["ok", "critical", "unused"]),
         (site.second.address, ["ok", "down", "unused"]),
-        *sorted((host.address, ["rail outage", "ok", "unused"]) for host in site.rail),
+        *sorted((host.address, ["shared outage", "ok", "unused"]) for host in site.rail),
     ]
 
 

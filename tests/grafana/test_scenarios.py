@@ -63,7 +63,7 @@ def test_each_switch_has_its_own_row_among_the_alerts(check, name, host, switche
 
 
 def test_the_hosts_of_a_switch_are_victims(check):
-    rows = {f'instance="n{n}", role="victim of rail mlx5_0"': 1 for n in range(1, 7)}
+    rows = {f'instance="n{n}", role="victim of outage on mlx5_0"': 1 for n in range(1, 7)}
 
     check(outages(), query("fleet", "Victims"), rows)
 
