@@ -3,6 +3,7 @@
 import argparse
 import json
 import shutil
+from base64 import b64encode
 from contextlib import closing
 
 import pytest
@@ -16,7 +17,7 @@ from tests.support.paths import ROOT, RULE_FILES
 from tests.support.tools import run
 from tests.support.waiting import wait_for
 from tests.system.image import Container, Image, all_capabilities
-from tests.system.kubernetes_page import documented
+from tests.system.kubernetes_page import VALUES_EXAMPLES, documented
 
 USER = 19683
 DAC_READ_SEARCH, SYSLOG = 1 << 2, 1 << 34
@@ -164,3 +165,18 @@ def test_the_charts_pod_reads_roots_logs_and_the_next_pod_resumes(
     append(log, f"2026-01-01T01:00:00.000000000Z stderr F {ERROR.replace('n1:1:2', 'n1:3:4')}")
 
     pod.start().wait_for_total("mlx_cqe_errors_total", 2, source="pods")
+
+
+def test_the_manuals_password_guards_the_metrics_and_lets_the_kubelet_probe(
+    image, start_server, host
+):
+    (values,) = (yaml.safe_load(text) for text in VALUES_EXAMPLES if "basic_auth_users" in text)
+    objects = render(values)
+    (host / "var/log/pods").mkdir(parents=True)
+    login = {"Authorization": f"Basic {b64encode(b'prometheus:example').decode()}"}
+
+    pod = start_server(Container, pod_command(image, objects, host))
+
+    assert (pod.get("/metrics").status, pod.get("/metrics", login).status) == (401, 200)
+    for probe in ("livenessProbe", "readinessProbe"):
+        assert pod.get(pod_of(objects)[1][probe]["httpGet"]["path"]).status == 200
