@@ -64,7 +64,7 @@ def test_it_decodes(image):
 
 def test_it_holds_its_tools_and_this_versions_files(image):
     script = """set -e
-        command -v ib_write_bw smpquery lldpctl mstlink
+        for tool in ib_write_bw smpquery lldpctl mstlink; do command -v $tool; done
         mlx-exporter --version
         mlx-exporter explain MlxPortDown
         mlx-exporter write-files /tmp/files
