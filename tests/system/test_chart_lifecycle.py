@@ -4,15 +4,14 @@ import pytest
 import yaml
 
 from mlx_exporter.version import __version__
-from tests.support.paths import ROOT
-from tests.support.tools import run, tool
+from tests.support.paths import FIXTURES, ROOT
 from tests.support.waiting import wait_for, wait_until_equal
 from tests.system.cluster import PATIENCE_SECONDS, fresh_cluster
 from tests.system.kubernetes_page import documented
 
 INSTALL = documented("helm upgrade --install")
 CHART = "deploy/helm/mlx-exporter"
-FIRST_RELEASE = "d31403a"
+FIRST_RELEASE = FIXTURES / "chart-0.1.0.tgz"
 NAMESPACE = "monitoring"
 DASHBOARDS = len(list((ROOT / "grafana" / "dashboards").glob("*.json")))
 
@@ -101,13 +100,10 @@ def test_pod_security_refuses_the_pods_until_the_documented_label_is_set(cluster
     wait_for_pod(cluster)
 
 
-def test_the_first_release_upgrades_with_its_values_and_comes_back(cluster, tmp_path):
-    archive = tmp_path / "old.tar"
-    run(tool("git"), "archive", "--output", archive, FIRST_RELEASE, cwd=ROOT)
-    run("tar", "--extract", "--file", archive, "--one-top-level", cwd=tmp_path)
+def test_the_first_release_upgrades_with_its_values_and_comes_back(cluster):
     own = {"logs": [{"name": "pods", "type": "file", "paths": ["/var/log/pods/a_*/*/*.log"]}]}
     cluster.add_operator_crds()
-    old = [tmp_path / "old" / CHART if word == CHART else word for word in INSTALL]
+    old = [FIRST_RELEASE if word == CHART else word for word in INSTALL]
     cluster.run(*old, "--values=-", input=yaml.safe_dump({"config": own}))
     before = kinds(cluster)
 
