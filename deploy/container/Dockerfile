@@ -15,11 +15,13 @@ RUN python3 -m venv /opt/mlx-exporter \
 
 FROM ${BASE}
 # tini reaps the perftest processes that a killed probe orphans. The first three are the survey's
-# tools, of which lldpctl asks the host's lldpd.
+# tools, of which lldpctl asks the host's lldpd. Debian makes it setuid to the image's own lldpd
+# user, whom the host's socket refuses.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
         infiniband-diags lldpd mstflint perftest python3 tini \
     && rm -rf /var/lib/apt/lists/* \
+    && chmod 755 /usr/sbin/lldpcli \
     && ln -s /host/run/lldpd.socket /run/lldpd.socket \
     && groupadd --gid 19683 mlx-exporter \
     && useradd --uid 19683 --gid 19683 --no-create-home --shell /usr/sbin/nologin mlx-exporter \

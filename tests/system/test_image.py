@@ -2,7 +2,10 @@
 
 import argparse
 import json
+import os
 import shutil
+import socket
+import subprocess
 from base64 import b64encode
 from contextlib import closing
 
@@ -15,7 +18,7 @@ from tests.host.trees import add_card, write_files
 from tests.support.exporter import append, following
 from tests.support.paths import ROOT, RULE_FILES
 from tests.support.tools import run
-from tests.support.waiting import wait_for
+from tests.support.waiting import PATIENCE_SECONDS, wait_for
 from tests.system.image import Container, Image, all_capabilities
 from tests.system.kubernetes_page import VALUES_EXAMPLES, documented
 
@@ -73,6 +76,19 @@ def test_it_holds_its_tools_and_this_versions_files(image):
     said = run(*image.command(["sh", "-c", script])).stdout.split()
 
     assert {__version__, "fleet.json", *(path.name for path in RULE_FILES)} <= set(said)
+
+
+def test_the_sidecars_lldpctl_reaches_a_socket_of_the_hosts_own_lldpd_user(image, tmp_path):
+    path = tmp_path / "lldpd.socket"
+    volumes = [f"{tmp_path}:/host/run:ro"]
+    command = image.command(["lldpctl"], user=0, capabilities=all_capabilities(), volumes=volumes)
+
+    with socket.create_server(str(path), family=socket.AF_UNIX) as lldpd:
+        os.chown(path, 777, 777)
+        path.chmod(0o770)
+        lldpd.settimeout(PATIENCE_SECONDS)
+        with subprocess.Popen(command), lldpd.accept()[0] as connection:
+            assert connection.recv(1)
 
 
 def test_it_serves_as_its_own_user_with_no_flags(image, start_server):
