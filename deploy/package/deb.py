@@ -7,7 +7,12 @@ from pathlib import Path
 from . import tarball
 from .target import DESCRIPTION, GLIBC, HERE, NAME, SUMMARY, VERSION, Architecture
 
-_SCRIPTS = {"postinst": "after-install", "prerm": "before-removal", "postrm": "after-removal"}
+_SCRIPTS = {
+    "preinst": "before-install",
+    "postinst": "after-install",
+    "prerm": "before-removal",
+    "postrm": "after-removal",
+}
 
 
 def write(root: Path, target: Architecture, output: Path) -> None:
@@ -16,7 +21,8 @@ def write(root: Path, target: Architecture, output: Path) -> None:
         (folder / "debian-binary").write_text("2.0\n")
         _describe(root, target, folder / "control")
         tarball.write(folder / "control", ".", folder / "control.tar.gz")
-        tarball.write(root, ".", folder / "data.tar.gz")
+        # No other package owns /opt, so dpkg would remove it with this one.
+        tarball.write(root, ".", folder / "data.tar.gz", unlisted=root / "opt")
         members = "debian-binary", "control.tar.gz", "data.tar.gz"
         output.write_bytes(b"!<arch>\n" + b"".join(_ar_member(folder / name) for name in members))
 

@@ -16,11 +16,11 @@ Requires: coreutils
 cp -a '%{tree}/.' '%{buildroot}'
 install -D -m 644 -t '%{buildroot}/etc' '%{tree}%{top}/deploy/mlx-exporter.yml'
 
-%post -f %{scripts}/after-install
+%post -f "%{scripts}/after-install"
 
-%preun -f %{scripts}/before-removal
+%preun -f "%{scripts}/before-removal"
 
-%postun -f %{scripts}/after-removal
+%postun -f "%{scripts}/after-removal"
 
 %files
 %{top}

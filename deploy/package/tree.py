@@ -17,6 +17,7 @@ _SHIPPED = (
     "deploy/systemd/*",
     "docs/*",
     "grafana/dashboards/*.json",
+    "grafana/provisioning/*/*.yml",
 )
 _FOR_THE_SYSTEM = {
     "deploy/systemd/*.service": "usr/lib/systemd/system",

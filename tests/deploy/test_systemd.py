@@ -42,6 +42,11 @@ def test_its_flags_exist():
     assert parse([word for word in words if word != "$ARGS"]).command == "serve"
 
 
+def test_its_flags_variable_is_never_unset():
+    """systemd 257 would warn at every start."""
+    assert "ARGS=" in setting("Environment", UNIT)
+
+
 def test_the_survey_verifies_and_writes_where_the_exporter_reads(tmp_path):
     service, timer = (UNIT.with_name(f"mlx-exporter-survey.{end}") for end in ("service", "timer"))
     program, *words = setting("ExecStart", service)

@@ -1,0 +1,83 @@
+"""The exporter and the package's hooks, with a real Slurm of one node."""
+
+import json
+
+import pytest
+import yaml
+
+from tests.parse.samples import nccl
+from tests.support.paths import ROOT
+from tests.system.service import ERRORS, TOP
+
+HEALTH_CHECK = f"HealthCheckProgram={TOP}/deploy/slurm/health-check\nHealthCheckInterval=15\n"
+
+
+@pytest.fixture
+def start_slurm(guest, service):
+    def start(settings="HealthCheckInterval=0\n"):
+        guest.write("/etc/slurm/test.conf", settings)
+        guest.run("rm -rf /var/lib/slurm/slurmctld/*; systemctl start munge slurmctld slurmd")
+        guest.wait_for(lambda: node(guest)[0] == "idle", "an idle node")
+
+    yield start
+    guest.run("ip link set veth1 up; scancel --user=alice")
+    guest.wait_for(lambda: guest.run("squeue --noheader") == "", "the jobs to end")
+    guest.run("systemctl stop slurmd slurmctld munge")
+
+
+def node(guest):
+    """Its state, and the reason for it."""
+    return tuple(guest.run("sinfo --noheader --format='%T|%E'").split("|"))
+
+
+def submit(guest, device, port, *options):
+    """A job that logs an error, and holds a queue pair while it waits for a peer."""
+    script = f"echo '{nccl(hca=device)}'; exec ibv_rc_pingpong -d {device} -g 1 -p {port}"
+    guest.write(f"/home/alice/{device}.sh", f"#!/bin/sh\n{script}\n")
+    sbatch = f"sbatch --parsable {' '.join(options)} {device}.sh"
+    return guest.run(f"cd /home/alice; umask 077; runuser -u alice -- {sbatch}")
+
+
+def test_a_job_and_an_arrays_task_are_named_with_their_errors(guest, service, start_slurm):
+    example = yaml.safe_load((ROOT / "deploy/examples/slurm.yml").read_text())
+    (output,) = [source for source in example["logs"] if source["name"] == "jobs"]
+    service.start({"logs": [output | {"poll_interval": "2s"}], "jobs": {"interval": "2s"}})
+    start_slurm()
+
+    job = submit(guest, "rxe0", 25100, "--output=train.txt")
+    # An array's last task has the array's own id, so another one runs here.
+    array = submit(guest, "rxe1", 25101, "--array=7,8%1")
+
+    service.wait_for_total("mlx_job_info", 2)
+    task = guest.run(f"squeue --noheader --jobs={array}_7 --format=%A")
+    expected = {"rxe0": job, "rxe1": task}
+    scrape = service.wait_for_total(ERRORS, 2)
+    errors = json.loads(service.get("/api/v1/errors")[1])["errors"]
+    assert task != array
+    named = scrape.samples("mlx_job_info", manager="slurm")
+    assert {sample.labels["device"]: sample.labels["hpc_job"] for sample in named} == expected
+    assert {error["device"]: error["hpc_job"] for error in errors} == expected
+
+
+def test_the_health_check_drains_but_spares_an_administrators_reason(guest, service, start_slurm):
+    def wait_for_checks(count):
+        guest.write("/run/checks", "")
+        guest.wait_for(lambda: guest.run("cat /run/checks").split().count("0") >= count, "checks")
+
+    # The check runs this file as shell.
+    guest.write("/etc/default/mlx-exporter-health-check", "trap 'echo $? >>/run/checks' EXIT\n")
+    service.start({"logs": [], "expect": [{"devices": "rxe*", "active_ports": 2}]})
+    start_slurm(HEALTH_CHECK)
+    wait_for_checks(1)
+    assert node(guest)[0] == "idle"
+
+    guest.run("scontrol update NodeName=node1 State=DRAIN Reason='replacing a DIMM'")
+    guest.run("ip link set veth1 down")
+    guest.wait_for(lambda: service.verdict() == "critical", "a critical verdict")
+    wait_for_checks(2)  # The first may have begun before the fault.
+    assert node(guest) == ("drained", "replacing a DIMM")
+
+    guest.run("scontrol update NodeName=node1 State=RESUME")
+    guest.wait_for(lambda: node(guest)[0] == "drained", "the drain")
+    assert "[mlx-exporter " in node(guest)[1]
+    assert "port" in node(guest)[1]
