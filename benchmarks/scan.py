@@ -25,30 +25,42 @@ class Result(NamedTuple):
 
 
 def run(folder: Path, targets: Targets) -> None:
-    for name, megabytes, rate, ratio in ("quiet", 200, 1e-4, 40), ("storm", 50, 1, 1):
-        log = folder / f"{name}.log"
-        with log.open("wb") as file:
-            errors = write_log(file, megabytes * 1e6, rate, seed=1)["errors"]
-        print(f"{name}: {megabytes} MB with {errors:,} errors; medians of {_ROUNDS}", flush=True)
-        rounds = [(scan_with_exporter(log, errors), _scan_with_mtail(log)) for _ in range(_ROUNDS)]
-        ours, theirs = (
-            Result(*map(median, zip(*side, strict=True))) for side in zip(*rounds, strict=True)
-        )
-        for who, result in ("mlx-exporter", ours), ("mtail", theirs):
-            speed, pace = megabytes / result.cpu_seconds, errors / result.cpu_seconds
-            print(f"  {who:<13}{speed:7.0f} MB/CPU-s{pace:10,.0f} errors/CPU-s")
-        print(f"  mlx-exporter's peak memory: {ours.peak_mib:.1f} MiB")
-        for result in sum(rounds, ()):
-            targets.exactly("errors counted", result.errors, errors)
-        targets.at_least("times mtail's speed", theirs.cpu_seconds / ours.cpu_seconds, ratio)
-
-        tenfold = scan_with_exporter(log, errors, copies=10)
-        targets.exactly("errors counted in ten copies", tenfold.errors, 10 * errors)
-        targets.at_most("time for ten times the input", tenfold.cpu_seconds / ours.cpu_seconds, 12)
-        targets.at_most("memory for ten times the input", tenfold.peak_mib / ours.peak_mib, 1.05)
+    ratios = _compare(folder / "quiet.log", 200, 1e-4, targets)
+    targets.at_least("times mtail's speed", median(ratios), 40)
+    ratios = _compare(folder / "storm.log", 50, 1, targets)
+    targets.at_least("times mtail's speed, in the worst round", min(ratios), 1.5)
 
 
-def scan_with_exporter(log: Path, errors: int, copies: int = 1) -> Result:
+def _compare(log: Path, megabytes: int, rate: float, targets: Targets) -> list[float]:
+    """Returns how many times as fast as mtail the exporter was in each round."""
+    with log.open("wb") as file:
+        errors = write_log(file, megabytes * 1e6, rate, seed=1)["errors"]
+    print(f"{log.stem}: {megabytes} MB with {errors:,} errors; medians of {_ROUNDS}", flush=True)
+    scans = {
+        "mlx-exporter": lambda: scan_with_exporter(log, errors),
+        "mtail": lambda: _scan_with_mtail(log),
+        # Each error's host matters there, so none is skimmed.
+        "central scope": lambda: scan_with_exporter(log, errors, scope="central"),
+    }
+    rounds = [{who: scan() for who, scan in scans.items()} for _ in range(_ROUNDS)]
+    for who in scans:
+        seconds = median(results[who].cpu_seconds for results in rounds)
+        print(f"  {who:<14}{megabytes / seconds:6.0f} MB/CPU-s{errors / seconds:10,.0f} errors/CPU-s")
+        for results in rounds:
+            targets.exactly(f"errors counted by {who}", results[who].errors, errors)
+    ours = Result(*map(median, zip(*(results["mlx-exporter"] for results in rounds), strict=True)))
+    print(f"  mlx-exporter's peak memory: {ours.peak_mib:.1f} MiB")
+
+    tenfold = scan_with_exporter(log, errors, copies=10)
+    targets.exactly("errors counted in ten copies", tenfold.errors, 10 * errors)
+    targets.at_most("time for ten times the input", tenfold.cpu_seconds / ours.cpu_seconds, 12)
+    targets.at_most("memory for ten times the input", tenfold.peak_mib / ours.peak_mib, 1.05)
+    ratios = [r["mtail"].cpu_seconds / r["mlx-exporter"].cpu_seconds for r in rounds]
+    print("  times mtail's speed, by round:", *(f"{ratio:.3g}" for ratio in ratios))
+    return ratios
+
+
+def scan_with_exporter(log: Path, errors: int, copies: int = 1, scope: str = "local") -> Result:
     """From the file's arrival until its last error shows in a scrape, the scrapes included."""
     folder = log.with_name(f"run-{time.monotonic_ns()}")
     folder.mkdir()
@@ -58,7 +70,7 @@ def scan_with_exporter(log: Path, errors: int, copies: int = 1) -> Result:
             file.write(data)
         os.fsync(file.fileno())  # Or the exporter's own fsync would wait for this.
     size = len(data) * copies
-    with running(Exporter(folder / "exporter", following(folder / "*.log"))) as exporter:
+    with running(Exporter(folder / "exporter", following(folder / "*.log", scope=scope))) as exporter:
         exporter.scrape()
         before = cpu_seconds(exporter)
         followed = staged.rename(folder / "job.log")

@@ -60,8 +60,9 @@ class Intake:
         offset: int | None = None,
     ) -> None:
         clock = self._clock
+        when = Written(written, since, clock.zone())
         try:
-            end = self.scanners.feed(stream, data, Written(written, since, clock.zone()), offset)
+            end = self.scanners.feed(stream, data, when, offset, may_fold=self.scope == "local")
         except Exception:
             # Were this to fail the source, the same bytes would do so again at every retry.
             if not self._has_failed:

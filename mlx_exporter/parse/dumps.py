@@ -31,22 +31,24 @@ _WORD_ROW = re.compile(rf"(?<![0-9a-fA-F]{{8}} ){_X}{{8}} {_X}{{8}} {_X}{{8}} {_
 _BYTE_ROW = re.compile(r"000000([0-3])0:" + " [0-9a-f][0-9a-f]" * 16).match
 _WORD_ROW_LENGTH = 35
 _BYTE_ROW_LENGTH = 57
+# A shorter stretch of text cannot hold a row.
+SHORTEST_ROW = 13
 _ERROR_OPCODES = "deDE"
 
 _WORD_KINDS = frozenset({"libmlx5", "mlx5_ib"})
 _BYTE_KINDS = frozenset({"mlx5_ib", "mlx5_eth", "dpdk"})
 
 
-def _block(row: str) -> Callable[[bytes, int, int], re.Match[bytes] | None]:
-    """Four lines that end in rows, of which only the last has an error opcode."""
-    line = rf".*+(?<={row}{{}}[0-9a-f]))\n"
-    return re.compile(
-        (line.replace("{}", "[0-9a-cf]") * 3 + line.replace("{}", "[de]")).encode()
-    ).match
+def _block(*ends: str) -> Callable[[str, int, int], re.Match[str] | None]:
+    """Four lines with these ends, of which only the last has an error opcode in its last byte."""
+    opcodes = "[^deDE]", "[^deDE]", "[^deDE]", "[de]"
+    rows = (rf".*+(?<={end}{opcode}.))\n" for end, opcode in zip(ends, opcodes, strict=True))
+    return re.compile("".join(rows)).match
 
 
-_WORD_BLOCK = _block("(" + "[0-9a-f]{8} " * 3 + "[0-9a-f]{6}")
-_BYTE_BLOCK = _block("000000[0-3]0: (" + "[0-9a-f][0-9a-f] " * 15)
+# Each with the bytes in a word. The digits are checked afterwards, which is quicker.
+_WORD_BLOCK = _block(*["(.{33}"] * 4), 4
+_BYTE_BLOCK = _block(*(f"000000{row}0: (.{{45}}" for row in range(4))), 1
 _BLOCKS = {"libmlx5": [_WORD_BLOCK], "mlx5_ib": [_BYTE_BLOCK, _WORD_BLOCK]}
 _ROLES: dict[DumpKind, int] = {
     "libmlx5": roles.PROVIDER,
@@ -104,28 +106,22 @@ class Dumps:
             self.stop_waiting_for_detail()
         return reports
 
-    def read_block(
-        self, data: bytes, start: int, end: int, base: int
-    ) -> tuple[Report | None, int, int]:
-        """Take the only open dump's rows at once, if they lie undisturbed at `start`.
+    def read_block(self, text: str, offset: int) -> tuple[Report, int, int] | None:
+        """Take the only open dump's rows at once, if some text begins with them.
 
-        Returns what `read` would have, where the last row's line starts, and where it ends.
+        Returns what `read` would have, the offset of the last row's line, and the rows' length.
         """
         dump = self.open[0]
-        if len(self.open) == 1 and not dump.rows:
-            for match in _BLOCKS.get(dump.kind, ()):
-                if block := match(data, start, end):
-                    last, digits = block.end(3) + 1, block.start(4)
-                    row = bytes.fromhex(block[4].decode())
-                    prefix = data[last:digits].decode("latin-1").removesuffix("00000030: ")
-                    if (
-                        row[7] in BY_SYNDROME
-                        and base + last - dump.offset <= WINDOW_BYTES
-                        and _same_writer(dump, prefix[:REACH_BEFORE])
-                    ):
-                        dump.rows += map(bytes.decode, block.groups())
-                        return self._complete(dump, row), last, block.end()
-        return None, start, start
+        if (
+            len(self.open) == 1
+            and not dump.rows
+            and (block := whole_block(dump.kind, dump.prefix, text, 0, len(text)))
+        ):
+            cqe, rows = block
+            if (last := offset + rows.end(3) + 1) - dump.offset <= WINDOW_BYTES:
+                self.open.clear()
+                return report_of(dump, cqe), last, rows.end()
+        return None
 
     def finish(self) -> None:
         while self.open:
@@ -140,7 +136,9 @@ class Dumps:
             if dumps[0].kind in kinds and len(dumps[0].rows) < _MAX_ROWS_KEPT:
                 dumps[0].rows.append(digits)
             return None
-        owners = [dump for dump in dumps if dump.kind in kinds and _same_writer(dump, prefix)]
+        owners = [
+            dump for dump in dumps if dump.kind in kinds and _same_writer(dump.prefix, prefix)
+        ]
         if not owners:
             return None
         if "mthca" in kinds:
@@ -162,26 +160,11 @@ class Dumps:
         self._close(dump)
         is_whole = len(dump.rows) == 4 and not dump.shared_rows
         cqe = bytes.fromhex("".join(dump.rows)) if is_whole else row
-        operation = mlx5_operation(row[15] >> 4, row[8])
-        if dump.kind == "mlx5_eth":
-            if dump.report and dump.report.syndrome == row[7]:
-                dump.report.cqe, dump.report.operation = cqe, operation
-            return None
-        role = _ROLES[dump.kind]
-        report = Report(
-            dump.kind,
-            role,
-            _PARTNERS[role],
-            status_of(row[7]).code,
-            syndrome=row[7],
-            vendor_syndrome=row[6],
-            qp_number=int.from_bytes(row[9:12]),
-            operation=operation,
-            cqe=cqe,
-            device=dump.device,
-        )
-        report.place_at(dump)
-        return report
+        if dump.kind != "mlx5_eth":
+            return report_of(dump, cqe)
+        if dump.report and dump.report.syndrome == row[7]:
+            dump.report.cqe, dump.report.operation = cqe, mlx5_operation(row[15] >> 4, row[8])
+        return None
 
     def _complete_mthca(self, dump: Dump, word: bytes) -> None:
         self._close(dump)
@@ -202,6 +185,46 @@ class Dumps:
         self.open[:] = [other for other in self.open if other is not dump]
 
 
+def whole_block(
+    kind: DumpKind, header: str, text: str, start: int, end: int
+) -> tuple[bytes, re.Match[str]] | None:
+    """The CQE and its rows, if they lie undisturbed at `start`. `header` is its header's prefix."""
+    for match, word_bytes in _BLOCKS.get(kind, ()):
+        if rows := match(text, start, end):
+            digits = " ".join(rows.groups())
+            try:
+                cqe = bytes.fromhex(digits)
+            except ValueError:
+                return None
+            prefix = text[rows.end(3) + 1 : rows.start(4)].removesuffix("00000030: ")
+            if (
+                cqe.hex(" ", word_bytes) == digits
+                and cqe[-9] in BY_SYNDROME
+                and _same_writer(header, prefix[:REACH_BEFORE])
+            ):
+                return cqe, rows
+    return None
+
+
+def report_of(dump: Dump, cqe: bytes) -> Report:
+    """`cqe` is the dump's last row, or all of it."""
+    row, role = cqe[-16:], _ROLES[dump.kind]
+    report = Report(
+        dump.kind,
+        role,
+        _PARTNERS[role],
+        status_of(row[7]).code,
+        syndrome=row[7],
+        vendor_syndrome=row[6],
+        qp_number=int.from_bytes(row[9:12]),
+        operation=mlx5_operation(row[15] >> 4, row[8]),
+        cqe=cqe,
+        device=dump.device,
+    )
+    report.place_at(dump)
+    return report
+
+
 def search_rows(text: str) -> Iterator[_Row]:
     for row in _ANY_ROW.finditer(text):
         if row["words"]:
@@ -215,8 +238,9 @@ def search_rows(text: str) -> Iterator[_Row]:
             yield row.start(), row["mthca"], None, frozenset({"mthca"})
 
 
-def _same_writer(dump: Dump, prefix: str) -> bool:
-    return dump.prefix.startswith(prefix) or dump.origin.agrees(origin_of(prefix))
+def _same_writer(header: str, row: str) -> bool:
+    """By the text before each."""
+    return header.startswith(row) or origin_of(header).agrees(origin_of(row))
 
 
 def _owner_of(row: bytes, likeliest: Dump, owners: list[Dump]) -> Dump:

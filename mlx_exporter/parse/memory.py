@@ -7,10 +7,19 @@ import msgspec
 from mlx_exporter.parse.banners import Banners
 from mlx_exporter.parse.echoes import Echoes
 from mlx_exporter.parse.records import Dump, Notice, Report
+from mlx_exporter.parse.times import Written
 from mlx_exporter.parse.unwrap import Partial
 
 # Adding a field with a default needs no new version. Any other change does.
 _VERSION = 1
+
+
+class Held(msgspec.Struct, forbid_unknown_fields=True):
+    """Text that the scanner has yet to read."""
+
+    data: bytes
+    written: Written
+    shift: int
 
 
 class Memory(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -33,13 +42,15 @@ class Memory(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     dumps: list[Dump] = []
     echoes: Echoes = msgspec.field(default_factory=Echoes)
     banners: Banners = msgspec.field(default_factory=Banners)
+    held: list[Held] = []
 
 
 _decode = msgspec.json.Decoder(Memory).decode
 
 
 def pack(memory: Memory) -> bytes:
-    is_holding = any(not record.released for record in (*memory.reports, *memory.notices))
+    records = (*memory.reports, *memory.notices)
+    is_holding = bool(memory.held) or any(not record.released for record in records)
     return bytes([_VERSION, is_holding]) + zlib.compress(msgspec.json.encode(memory), 1)
 
 

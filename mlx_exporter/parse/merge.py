@@ -3,8 +3,9 @@
 from bisect import insort
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from itertools import islice
-from operator import attrgetter
+from operator import attrgetter, or_
 
 from mlx_exporter.parse import roles
 from mlx_exporter.parse.limits import (
@@ -60,16 +61,15 @@ class Merger:
         released = (report for queue in self._queues() for report in queue if report.released)
         return [*sorted(released, key=_offset), *self.pending]
 
+    def awaits(self, status: int, role: int) -> bool:
+        return bool(reduce(or_, self._waiting[status], 0) & role)
+
     def add(self, report: Report, now: int) -> Report:
         """Take a report that was completed at offset `now`, and return the error it is part of."""
         queues = self._waiting[report.status]
-        role = report.role
-        for partners in queues:
-            if partners & role:
-                if earlier := _partner(report, queues, now):
-                    self._absorb(earlier, report)
-                    return earlier
-                break
+        if self.awaits(report.status, report.role) and (earlier := _partner(report, queues, now)):
+            self._absorb(earlier, report)
+            return earlier
         if report.partners:
             queues[report.partners].append(report)
         pending = self.pending

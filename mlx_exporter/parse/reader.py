@@ -1,7 +1,7 @@
 """Reads the messages in one plain line, and keeps what earlier lines mean for later ones."""
 
 from mlx_exporter.parse import roles
-from mlx_exporter.parse.dumps import Dumps
+from mlx_exporter.parse.dumps import SHORTEST_ROW, Dumps
 from mlx_exporter.parse.fault import Gap
 from mlx_exporter.parse.finder import Hit
 from mlx_exporter.parse.formats.syntax import Format
@@ -14,8 +14,6 @@ from mlx_exporter.parse.records import Detail, Dump, Mark, Notice, Record, Repor
 from mlx_exporter.parse.times import Dates, Written
 
 _WRAPPER_REACH = 160
-# A shorter stretch of text cannot hold a row of a dump.
-_SHORTEST_ROW = 13
 # A fallback reads the whole line, so a line of nothing but anchors must not ask it for each.
 _FALLBACK_TRIES = 4
 _RECORD_BYTES = 600
@@ -67,7 +65,7 @@ class LineReader:
                     break
         if self.notices.doubted:
             self.notices.watch(text)
-        if open_dumps and (had_open_dumps or len(text) - consumed > _SHORTEST_ROW):
+        if open_dumps and (had_open_dumps or len(text) - consumed > SHORTEST_ROW):
             for report in self.dumps.read(text, self.offset):
                 self.merger.add(report, self.offset)
         if self.banners.watch_until:
@@ -77,9 +75,10 @@ class LineReader:
         """Read the message around an anchor, and return how much of the line is now used up."""
         start = at - REACH_BEFORE if at - REACH_BEFORE > consumed else consumed
         for entry in formats:
-            match = entry.search(text, start, at + REACH_AFTER)
+            search = entry.main.regex.search
+            match = search(text, start, at + REACH_AFTER)
             while match and (end := match.end()) <= at:  # An earlier one, which was refused.
-                match = entry.search(text, match.end(), at + REACH_AFTER)
+                match = search(text, match.end(), at + REACH_AFTER)
             if not match or (begins := match.start()) > at:
                 continue
             earliest = begins - REACH_BEFORE if begins - REACH_BEFORE > consumed else consumed
@@ -105,7 +104,7 @@ class LineReader:
                 report.place_at(record)
                 self._take_report(report)
         elif type(record) is Notice:
-            if record.digest is None or not self._is_echo(record, record.digest):
+            if not self.is_echo(record):
                 record.count = self.repeats
                 self.notices.add(record)
         elif type(record) is Detail:
@@ -114,7 +113,7 @@ class LineReader:
             self._take_mark(record)
 
     def _take_report(self, report: Report) -> None:
-        if report.digest is not None and self._is_echo(report, report.digest):
+        if self.is_echo(report):
             return
         if self.repeats > 1:
             report.count, report.role, report.partners = self.repeats, roles.ALONE, 0
@@ -122,8 +121,11 @@ class LineReader:
         if report.awaits_banner:
             self.banners.failure(error, report.prefix, self.offset)
 
-    def _is_echo(self, record: Record, digest: int) -> bool:
-        if self.echoes.absorbs(record, digest):
+    def is_echo(self, record: Record) -> bool:
+        """Note a message, and tell whether its fault has been reported before."""
+        if record.digest is None:
+            return False
+        if self.echoes.absorbs(record, record.digest):
             return True
         if self.echoes.has_forgotten and not record.is_original:
             self.found.append(Gap("forgotten", self.line))

@@ -19,8 +19,9 @@ from mlx_exporter.parse.memory import Memory
 from mlx_exporter.parse.notices import SETTLING_WORD
 from mlx_exporter.parse.prefilter import WRAPPER_TEST_BY_ANCHOR, find_anchors
 from mlx_exporter.parse.reader import LineReader
+from mlx_exporter.parse.records import Report
 from mlx_exporter.parse.times import Dates, Written
-from mlx_exporter.parse.unwrap import COLOUR, Unwrapper
+from mlx_exporter.parse.unwrap import COLOUR, Unwrapper, is_plain
 
 _COLOUR = re.compile(COLOUR.encode())
 _ESC = 0x1B
@@ -28,10 +29,7 @@ _NO_BREAK_SPACE = "\xa0".encode()
 # Bounds the list of anchors that hostile text can cause.
 PIECE_BYTES = 128 * 1024
 _REPEAT = re.compile(r"(?:last )?message repeated (\d{1,10}) times?(: \[)?")
-# With this many anchors, it pays to test all lines for wrappers at once.
-_DENSE_HITS = 64
-# Unwrapping leaves a line of only these as it is.
-_PLAIN = bytes(byte for byte in b"\t\n" + bytes(range(32, 127)) if byte not in b'"#\\')
+_BLOCK_BYTES = 4 * REACH_BEFORE
 
 # Stands in for `find_anchors`, and so can look for more in the same pass. It also gets the end of
 # the last whole line, and the number of the first.
@@ -66,7 +64,8 @@ class Scanner:
         # The data being scanned, its offset, and how far its lines have been counted.
         self._data = b""
         self._base = self._counted = 0
-        self._is_plain = False
+        # How many anchors the last piece had.
+        self.hits = 0
 
     @property
     def is_holding_errors(self) -> bool:
@@ -84,6 +83,25 @@ class Scanner:
         """Roughly how much memory this scanner's knowledge takes. At 0 a new one would do."""
         partials = sum(len(partial.text) + 1 for partial in self._unwrapper.partials.values())
         return self._reader.size_bytes + len(self._unfinished) + len(self._last_line) + partials
+
+    @property
+    def is_expecting(self) -> bool:
+        """Whether the next line could matter for more than its own message."""
+        reader = self._reader
+        is_watching = reader.dumps.open or reader.banners.watch_until or reader.notices.doubted
+        return bool(self._unfinished or self._unwrapper.partials or is_watching)
+
+    def awaits(self, status: int, role: int) -> bool:
+        """Whether such a report could be the partner of one that it holds."""
+        return self._reader.merger.awaits(status, role)
+
+    def is_echo(self, report: Report) -> bool:
+        return self._reader.is_echo(report)
+
+    def pass_over(self, size: int) -> list[Found]:
+        """These bytes are accounted for, and no other line has anything to do with them."""
+        self.offset += size
+        return self.feed(b"")
 
     def memory(self) -> Memory:
         """Shares objects with the scanner: pack it before the next `feed`."""
@@ -160,7 +178,7 @@ class Scanner:
         self._data, self._counted = data, 0
         search = self._search
         hits = search(data, end, self._reader.line or 0) if search else find_anchors(data)
-        self._is_plain = len(hits) > _DENSE_HITS and _is_plain(data)
+        self.hits = len(hits)
         if is_marred(data) and (hits or find_anchors(without_marks(data))):
             self._scan_each(0, end, every=True)
         else:
@@ -196,7 +214,7 @@ class Scanner:
         """Read lines without anchors for as long as something is expected of them."""
         reader, partials = self._reader, self._unwrapper.partials
         if reader.dumps.open and not (every or partials):
-            start = self._read_plain_dump(start, end)
+            start += self._read_plain_dump(start, end)
         while start < end:
             if not (every or reader.dumps.open or reader.banners.watch_until or partials):
                 if (
@@ -210,12 +228,13 @@ class Scanner:
             start = stop
 
     def _read_plain_dump(self, start: int, end: int) -> int:
-        """A short cut for four rows in a row, as most dumps come. Returns where it got to."""
-        reader = self._reader
-        report, last_row, stop = reader.dumps.read_block(self._data, start, end, self._base)
-        if report:
-            reader.merger.add(report, self._base + last_row)
-        return stop
+        """A short cut for four rows in a row, as most dumps come. Returns how much it has read."""
+        text = self._data[start : min(end, start + _BLOCK_BYTES)].decode("latin-1")
+        if not (block := self._reader.dumps.read_block(text, self._base + start)):
+            return 0
+        report, last_row, size = block
+        self._reader.merger.add(report, last_row)
+        return size
 
     def _read_line(self, start: int, stop: int, hits: list[Hit] | None) -> None:
         """Read one line. Without `hits` it must be unwrapped and searched first."""
@@ -225,7 +244,7 @@ class Scanner:
         reader.offset = self._base + start
         if reader.line is not None:
             self._move_to(start)
-        if hits is None or self._unwrapper.partials or not (self._is_plain or _is_plain(line)):
+        if hits is None or self._unwrapper.partials or not is_plain(line):
             self._read_wrapped(text)
         else:
             reader.read(text, hits, start)
@@ -302,7 +321,3 @@ def is_marred(data: bytes) -> bool:
 
 def without_marks(data: bytes) -> bytes:
     return _COLOUR.sub(b"", data.translate(None, b"\0").replace(_NO_BREAK_SPACE, b" "))
-
-
-def _is_plain(data: bytes) -> bool:
-    return not data.translate(None, _PLAIN)

@@ -1,6 +1,7 @@
 """The time that a line gives, and how far to believe it."""
 
 import re
+from bisect import bisect_left
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -155,7 +156,7 @@ def _in_its_zone(face: float, written: Written) -> float:
     ahead = face - latest - _EARLY_SECONDS
     if ahead > _ZONES[-1]:
         return latest
-    nearest = face - next(zone for zone in _ZONES if zone >= ahead)
+    nearest = face - _ZONES[bisect_left(_ZONES, ahead)]
     usual = max((at for at in (face, face - written.zone) if at <= nearest), default=nearest)
     is_live = nearest >= latest - _LATE_SECONDS
     # The usual zones put it before these bytes can have been written, and another does not.

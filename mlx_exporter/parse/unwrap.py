@@ -22,6 +22,7 @@ _LETTERS = {"n": "\n", "r": "\r", "t": "\t"}
 _CRI = re.compile(r"\d{4}-\d\d-\d\dT\S{8,30}\s(std(?:out|err))\s([PF])(?:\s|$)")
 _CRI_REACH = 300
 _MAX_DEPTH = 4
+_PLAIN = bytes(byte for byte in b"\t\n" + bytes(range(32, 127)) if byte not in b'"#\\')
 
 
 class _Entry(msgspec.Struct):
@@ -117,6 +118,11 @@ class Unwrapper:
             return text
         self.partials[key] = Partial(text, offset)
         return ""
+
+
+def is_plain(data: bytes) -> bool:
+    """Whether unwrapping would leave these lines as they are."""
+    return not data.translate(None, _PLAIN)
 
 
 def without_noise(text: str) -> str:

@@ -1,27 +1,15 @@
 """The adapters' own drivers and providers, in the kernel, rdma-core and DPDK."""
 
-import re
 from functools import partial
 
 from mlx_exporter.parse import roles
 from mlx_exporter.parse.formats.syntax import Format, completion
-from mlx_exporter.parse.records import Dump, DumpKind, Report
+from mlx_exporter.parse.records import Dump
 
 # `infiniband mlx5_0: dump_cqe:272:(pid 0): `, which older kernels write without the first word.
 MLX5_IB = r"%device:\s*+\w++:\d++:\(pid \d++\):\s*+$"
 _MLX4_EN = r"mlx4_en:? (?:\S++ )?%netdev: $"
 _LOCAL_QP_OPERATION = 2
-
-
-def _rows_follow(kind: DumpKind, report: Report, _match: re.Match[str], _before: str) -> Dump:
-    return Dump(kind, report, device=report.device)
-
-
-def _with_queue(report: Report, match: re.Match[str], _before: str) -> Report:
-    if match["opcode"] == "1e":
-        report.operation = "recv"
-    return report
-
 
 FORMATS = (
     # The name after `mlx5:` is the host's, not a device's.
@@ -34,7 +22,7 @@ FORMATS = (
         "WC error",
         r"WC error: %status,",
         before=MLX5_IB,
-        refine=partial(_rows_follow, "mlx5_ib"),
+        rows="mlx5_ib",
     ),
     completion(
         "mlx5_ib",
@@ -57,7 +45,7 @@ FORMATS = (
         r"Error cqe on cqn \w++, ci \w++, s?qn %qp_hex,(?: opcode \w++,)?"
         r" syndrome %syndrome_hex, vendor syndrome %vendor_hex",
         before=r"mlx5_core\S*+ (?:%pci|\S++):?(?: %netdev:)? $",
-        refine=partial(_rows_follow, "mlx5_eth"),
+        rows="mlx5_eth",
     ),
     # mlx4_en puts the vendor syndrome first, and prints a receive's in decimal.
     completion(
@@ -79,8 +67,7 @@ FORMATS = (
         roles.ANY_DRIVER,
         "local QP operation err (",
         r"local QP operation err \(QPN %qp_hex, WQE index \w++,"
-        r" vendor syndrome %vendor_hex, opcode = (?P<opcode>\w++)",
-        refine=_with_queue,
+        r" vendor syndrome %vendor_hex, opcode = %cqe_opcode",
         status=_LOCAL_QP_OPERATION,
     ),
     completion(
@@ -88,7 +75,7 @@ FORMATS = (
         roles.ANY_DRIVER,
         "local QP operation err (",
         r"local QP operation err \(QPN %qp_hex, WQE @",
-        refine=partial(_rows_follow, "mthca"),
+        rows="mthca",
         status=_LOCAL_QP_OPERATION,
     ),
     completion(

@@ -9,9 +9,10 @@ with a literal, which `re` finds quickly.
 
 import re
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
+from operator import itemgetter
 from typing import Any
 
 from mlx_exporter.cqe import errnos
@@ -20,10 +21,9 @@ from mlx_exporter.cqe.setup import FAILURE_BY_VERB
 from mlx_exporter.cqe.status import BY_CODE, BY_SPELLING, BY_SYNDROME, GENERAL
 from mlx_exporter.parse import roles
 from mlx_exporter.parse.limits import REACH_AFTER, REACH_BEFORE
-from mlx_exporter.parse.records import Notice, Record, Report
+from mlx_exporter.parse.records import Dump, DumpKind, Notice, Record, Report
 
-# A number's base, or a function.
-Converter = int | Callable[[str], object]
+Converter = Callable[[str], object]
 Anchors = str | tuple[str, ...]
 
 _DECIMAL = r"\d{1,10}+(?!\d)"
@@ -37,6 +37,10 @@ _VERBS = (*FAILURE_BY_VERB, "create_dct")
 # As anchors. One of them is also the name of a call that many logs mention.
 VERBS = tuple(verb.replace("getaddrinfo", "rdma_getaddrinfo") for verb in _VERBS)
 _VERB = rf"\b(?:ibv_exp|ibv|ib|rdma|mlx5dv)_(?:{'|'.join(_VERBS)})(?:_ex|_iova2?)?\b"
+
+
+def _from_hex(text: str) -> int:
+    return int(text, 16)
 
 
 def _status_from_text(text: str) -> int:
@@ -82,16 +86,17 @@ ERRNO_TEXT = rf"\b{any_of(list(errnos.BY_TEXT))}\b"
 
 # placeholder: (attribute, pattern, converter)
 _FIELDS: dict[str, tuple[str, str, Converter]] = {
-    "status": ("status", _DECIMAL, 10),
-    "status_hex": ("status", _HEX, 16),
+    "status": ("status", _DECIMAL, int),
+    "status_hex": ("status", _HEX, _from_hex),
     "status_text": ("status", STATUS_TEXT, _status_from_text),
-    "syndrome_dec": ("syndrome", _DECIMAL, 10),
-    "syndrome_hex": ("syndrome", _HEX, 16),
-    "vendor_dec": ("vendor_syndrome", _DECIMAL, 10),
-    "vendor_hex": ("vendor_syndrome", _HEX, 16),
-    "qp_dec": ("qp_number", _DECIMAL, 10),
-    "qp_hex": ("qp_number", _HEX, 16),
+    "syndrome_dec": ("syndrome", _DECIMAL, int),
+    "syndrome_hex": ("syndrome", _HEX, _from_hex),
+    "vendor_dec": ("vendor_syndrome", _DECIMAL, int),
+    "vendor_hex": ("vendor_syndrome", _HEX, _from_hex),
+    "qp_dec": ("qp_number", _DECIMAL, int),
+    "qp_hex": ("qp_number", _HEX, _from_hex),
     "operation": ("operation", r"[A-Za-z_]{3,20}(?: (?:READ|WRITE))?", _operation),
+    "cqe_opcode": ("operation", r"\w++", {"1e": "recv"}.get),
     "verb": ("operation", _VERB, _verb),
     "errno": ("errno", _DECIMAL, lambda text: errnos.BY_NUMBER.get(int(text))),
     "errno_text": ("errno", ERRNO_TEXT, errno_from_text),
@@ -105,43 +110,34 @@ _FIELDS: dict[str, tuple[str, str, Converter]] = {
 }
 
 
-@dataclass(slots=True)
 class _Pattern:
-    regex: re.Pattern[str]
-    # Each field's group, its attribute, and its base or converter.
-    numbers: list[tuple[int, str, int]]
-    texts: list[tuple[int, str, Callable[[str], object]]]
+    def __init__(self, source: str) -> None:
+        placeholders: list[str] = []
+
+        def expand(placeholder: re.Match[str]) -> str:
+            placeholders.append(placeholder[1])
+            return f"(?P<_{len(placeholders) - 1}>{_FIELDS[placeholder[1]][1]})"
+
+        source = re.sub(r"%([a-z_]+)", expand, source).replace(" ", r"\s++")
+        self.regex = re.compile(source, re.ASCII)
+        # Each field's group, attribute and converter.
+        self._fields = [
+            (self.regex.groupindex[f"_{number}"], _FIELDS[name][0], _FIELDS[name][2])
+            for number, name in enumerate(placeholders)
+        ]
+
+    def text_of(self, attributes: Collection[str]) -> Callable[[re.Match[str]], object]:
+        """Gets something from a match that is equal where these attributes will be."""
+        groups = [group for group, attribute, _ in self._fields if attribute in attributes]
+        return itemgetter(*groups) if groups else bool
+
+    def fill(self, record: Record, match: re.Match[str]) -> None:
+        for group, attribute, convert in self._fields:
+            if text := match[group]:
+                setattr(record, attribute, convert(text))
 
 
-def _compile(source: str) -> _Pattern:
-    placeholders: list[str] = []
-
-    def expand(placeholder: re.Match[str]) -> str:
-        placeholders.append(placeholder[1])
-        return f"(?P<_{len(placeholders) - 1}>{_FIELDS[placeholder[1]][1]})"
-
-    regex = re.compile(re.sub(r"%([a-z_]+)", expand, source).replace(" ", r"\s++"), re.ASCII)
-    fields = [
-        (regex.groupindex[f"_{number}"], _FIELDS[name][0], _FIELDS[name][2])
-        for number, name in enumerate(placeholders)
-    ]
-    return _Pattern(
-        regex,
-        [(group, name, how) for group, name, how in fields if isinstance(how, int)],
-        [(group, name, how) for group, name, how in fields if callable(how)],
-    )
-
-
-def _fill(record: Record, pattern: _Pattern, match: re.Match[str]) -> None:
-    for group, attribute, base in pattern.numbers:
-        if text := match[group]:
-            setattr(record, attribute, int(text, base))
-    for group, attribute, convert in pattern.texts:
-        if text := match[group]:
-            setattr(record, attribute, convert(text))
-
-
-@dataclass(slots=True)
+@dataclass(eq=False)
 class Format:
     anchor: Anchors
     pattern: str
@@ -151,38 +147,42 @@ class Format:
     needs_before: bool = False
     # For what a pattern cannot say. Gets the record, the match and the text before it.
     refine: Callable[[Any, re.Match[str], str], Record | None] | None = None
-    search: Callable[[str, int, int], re.Match[str] | None] = field(init=False)
-    _main: _Pattern = field(init=False)
-    _before: _Pattern | None = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.search = self._compile_and_search  # A healthy node never needs most formats.
+    # For a completion that may be followed by the rows of such a dump.
+    rows: DumpKind | None = None
 
     @property
     def anchors(self) -> tuple[str, ...]:
         return (self.anchor,) if isinstance(self.anchor, str) else self.anchor
 
-    def _compile_and_search(self, text: str, start: int, end: int) -> re.Match[str] | None:
-        self._main = _compile(self.pattern)
-        # Greedy, so that it finds the nearest.
-        self._before = _compile(f".*({self.before})") if self.before else None
-        self.search = self._main.regex.search
-        return self.search(text, start, end)
+    # Compiled when first used: a healthy node never needs most formats.
+    @cached_property
+    def main(self) -> _Pattern:
+        return _Pattern(self.pattern)
+
+    @cached_property
+    def lead(self) -> _Pattern | None:
+        """`before`, made greedy so that it finds the nearest."""
+        return _Pattern(f".*(?:{self.before})") if self.before else None
+
+    @cached_property
+    def _adjoining(self) -> _Pattern | None:
+        return _Pattern(f".*({self.before})") if self.before else None
 
     def span(self, text: str, at: int, consumed: int) -> tuple[int, int] | None:
         """Where the message with an anchor at `at` lies, with what it needs straight before it."""
-        match = self.search(text, earliest := max(at - REACH_BEFORE, consumed), at + REACH_AFTER)
+        earliest = max(at - REACH_BEFORE, consumed)
+        match = self.main.regex.search(text, earliest, at + REACH_AFTER)
         if not match or (start := match.start()) > at:
             return None
-        context = self._before and self._before.regex.match(text, earliest, start)
+        context = self._adjoining and self._adjoining.regex.match(text, earliest, start)
         return context.start(1) if context and context.end() == start else start, match.end()
 
     def read(self, match: re.Match[str], before: str) -> Record | None:
         record = self.make()
-        _fill(record, self._main, match)
-        if self._before:
-            if context := self._before.regex.match(before):
-                _fill(record, self._before, context)
+        self.main.fill(record, match)
+        if self.lead:
+            if context := self.lead.regex.match(before):
+                self.lead.fill(record, context)
             elif self.needs_before:
                 return None
         if type(record) is Report:
@@ -192,6 +192,8 @@ class Format:
                 record.syndrome = status.syndrome
             else:
                 return None  # Success, or a number that is no status.
+            if self.rows:
+                return Dump(self.rows, record, device=record.device)
         elif type(record) is Notice and not record.code and record.operation:
             record.code = record.topic = FAILURE_BY_VERB[record.operation]
         return self.refine(record, match, before) if self.refine else record
@@ -206,11 +208,12 @@ def completion(
     before: str | None = None,
     needs_before: bool = False,
     refine: Callable[[Report, re.Match[str], str], Record | None] | None = None,
+    rows: DumpKind | None = None,
     **known: Any,
 ) -> Format:
     """A message that reports a failed completion. `known` holds what its wording implies."""
     make = partial(Report, producer, role, roles.partners(role), **known)
-    return Format(anchor, pattern, make, before, needs_before, refine)
+    return Format(anchor, pattern, make, before, needs_before, refine, rows)
 
 
 def event(
