@@ -45,7 +45,9 @@ def _compare(log: Path, megabytes: int, rate: float, targets: Targets) -> list[f
     rounds = [{who: scan() for who, scan in scans.items()} for _ in range(_ROUNDS)]
     for who in scans:
         seconds = median(results[who].cpu_seconds for results in rounds)
-        print(f"  {who:<14}{megabytes / seconds:6.0f} MB/CPU-s{errors / seconds:10,.0f} errors/CPU-s")
+        print(
+            f"  {who:<14}{megabytes / seconds:6.0f} MB/CPU-s{errors / seconds:10,.0f} errors/CPU-s"
+        )
         for results in rounds:
             targets.exactly(f"errors counted by {who}", results[who].errors, errors)
     ours = Result(*map(median, zip(*(results["mlx-exporter"] for results in rounds), strict=True)))
@@ -70,7 +72,9 @@ def scan_with_exporter(log: Path, errors: int, copies: int = 1, scope: str = "lo
             file.write(data)
         os.fsync(file.fileno())  # Or the exporter's own fsync would wait for this.
     size = len(data) * copies
-    with running(Exporter(folder / "exporter", following(folder / "*.log", scope=scope))) as exporter:
+    with running(
+        Exporter(folder / "exporter", following(folder / "*.log", scope=scope))
+    ) as exporter:
         exporter.scrape()
         before = cpu_seconds(exporter)
         followed = staged.rename(folder / "job.log")
