@@ -21,6 +21,8 @@ def write(root: Path, target: Architecture, rpmbuild: Path, output: Path) -> Non
             # The files are finished: no stripping, compiling or links to debugging information.
             "__os_install_post": "%{nil}",
             "_build_id_links": "none",
+            # The default, but quoted, since the checkout's path may hold a space.
+            "__check_files": "'%{_rpmconfigdir}/check-files' '%{buildroot}'",
             "tree": root,
             "scripts": HERE / "scripts",
             "top": PREFIX,

@@ -1,16 +1,16 @@
 """What is built, for which machines, and where."""
 
+import runpy
 from pathlib import Path
 from typing import NamedTuple
-
-from mlx_exporter.version import __version__
 
 ROOT = Path(__file__).resolve().parents[2]
 HERE = Path(__file__).resolve().parent
 BUILD = ROOT / "build" / "package"
 
 NAME = "mlx-exporter"
-VERSION = __version__
+# Not imported: the build does not install the exporter's dependencies for itself.
+VERSION: str = runpy.run_path(str(ROOT / "mlx_exporter" / "version.py"))["__version__"]
 SUMMARY = "Prometheus exporter for RDMA errors, counters and probes"
 DESCRIPTION = "It brings its own Python, and alert rules, runbooks and dashboards."
 # The units and hooks name this folder.
