@@ -54,7 +54,7 @@ def prepare() -> None:
 
 async def keep_tidy() -> None:
     """Only a full collection empties Python's free lists, which pin the pages of past storms."""
-    tidied_at = 0.0
+    tidied_at = time.process_time()
     while True:
         await asyncio.sleep(_TIDY_SECONDS)
         if time.process_time() - tidied_at > _WORK_TO_TIDY_SECONDS:
