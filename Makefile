@@ -44,6 +44,7 @@ test-deploy: ## test the packages, units, image and chart for real; needs root, 
 	$(BIN)/pytest $(if $(filter tests/system/%,$(ARGS)),,tests/system) $(ARGS)
 
 bench: .venv/dev-installed tools ## run the benchmarks; ARGS='...' names some
+	@$(BIN)/python -m compileall -q mlx_exporter
 	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: .venv/dev-installed .venv/packaging-installed ## check style, types and the direction of imports

@@ -58,7 +58,7 @@ class FloodScanner:
 
     @property
     def size_bytes(self) -> int:
-        held = sum(len(text.data) for text in self._held())
+        held = self.offset - self._scanner.offset
         return self._scanner.size_bytes + held + len(self._kinds) * _KIND_BYTES
 
     def memory(self) -> Memory:
@@ -79,8 +79,7 @@ class FloodScanner:
             if may_fold and self._is_worth_skimming() and self._skim(piece):
                 found += self._fold()
             else:
-                self._rest.append(piece)
-                found += self._catch_up()
+                found += self._catch_up() + self._scan(piece)
             self.offset += len(piece.data)
         return found
 
@@ -146,13 +145,16 @@ class FloodScanner:
         return found
 
     def _catch_up(self) -> list[Found]:
-        found: list[Found] = []
+        self._kinds.clear()
+        if not self._rest:
+            return []
         held, self._rest = self._held(), []
         self._skimmed.clear()
-        self._kinds.clear()
-        for text in held:
-            found += self._scanner.feed(text.data, text.written, self._scanner.offset + text.shift)
+        found = [fault for text in held for fault in self._scan(text)]
         return self._take_folded() + found
+
+    def _scan(self, text: Held) -> list[Found]:
+        return self._scanner.feed(text.data, text.written, self._scanner.offset + text.shift)
 
     def _take_folded(self) -> list[Found]:
         found: list[Found] = [report.as_fault(self._shift) for report in self._folded_reports()]

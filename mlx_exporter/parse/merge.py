@@ -56,6 +56,10 @@ class Merger:
     def __len__(self) -> int:
         return sum(len(queue) for queue in self._queues())
 
+    @property
+    def is_in_use(self) -> bool:
+        return bool(self.pending or self._waiting)
+
     def reports(self) -> list[Report]:
         """All that a new `Merger` needs to carry on."""
         released = (report for queue in self._queues() for report in queue if report.released)
@@ -101,12 +105,14 @@ class Merger:
 
     def forget(self, before: int) -> None:
         """Stop looking for partners of released errors that began before an offset."""
-        for queues in self._waiting.values():
+        for status, queues in list(self._waiting.items()):
             for partners, queue in list(queues.items()):
                 while queue and queue[0].offset < before and queue[0].released:
                     queue.popleft()
                 if not queue:
                     del queues[partners]
+            if not queues:
+                del self._waiting[status]
 
     def _queues(self) -> Iterator[deque[Report]]:
         return (queue for queues in self._waiting.values() for queue in queues.values())

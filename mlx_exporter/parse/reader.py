@@ -41,6 +41,12 @@ class LineReader:
         self.repeats = 1
 
     @property
+    def has_faults(self) -> bool:
+        """Whether there is anything to release or to forget."""
+        notices = self.notices
+        return bool(self.merger.is_in_use or self.found or notices or notices.rdma_off)
+
+    @property
     def size_bytes(self) -> int:
         echoes = self.echoes
         records = len(self.merger) + len(self.merger.pending) + len(self.dumps.open)

@@ -27,7 +27,7 @@ _COLOUR = re.compile(COLOUR.encode())
 _ESC = 0x1B
 _NO_BREAK_SPACE = "\xa0".encode()
 # Bounds the list of anchors that hostile text can cause.
-PIECE_BYTES = 128 * 1024
+PIECE_BYTES = 256 * 1024
 _REPEAT = re.compile(r"(?:last )?message repeated (\d{1,10}) times?(: \[)?")
 _BLOCK_BYTES = 4 * REACH_BEFORE
 
@@ -145,6 +145,8 @@ class Scanner:
         position = self.offset - len(self._unfinished)
         if position != self._last_line_end:
             self._last_line = ""
+        if not self._reader.has_faults:  # As in nearly all of a healthy log.
+            return []
         horizon = position - WINDOW_BYTES
         self._reader.notices.stop_doubting(position - DOUBT_WINDOW_BYTES)
         found = self.release(horizon)
@@ -183,7 +185,7 @@ class Scanner:
             self._scan_each(0, end, every=True)
         else:
             self._scan_each(self._scan_hits(hits, end), end)
-        self._move_to(end)
+        self._move_to(len(data))  # The same line as at `end`, and most often no copy.
         self._data = b""
 
     def _scan_hits(self, hits: list[Hit], end: int) -> int:

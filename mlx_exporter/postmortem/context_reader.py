@@ -125,9 +125,12 @@ class ContextReader:
         known: context.Fields = {"host": origin.own_host, "wrapper": origin.host}
         for who in _WHO.finditer(prefix):
             known.setdefault(who.lastgroup or "", int(who[who.lastgroup or 0]))
-        for name, text in groups.items():
-            if text and name in _NUMBERS + _TEXTS:
-                known[name] = int(text) if name in _NUMBERS else text
+        for name in _NUMBERS:
+            if text := groups.get(name):
+                known[name] = int(text)
+        for name in _TEXTS:
+            if text := groups.get(name):
+                known[name] = text
         for fields in pattern.read(match):
             sighting = Sighting(**known | fields, file=self._file, line=line, time=time)
             if pattern in _NAMING:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
+from functools import lru_cache
 from itertools import accumulate
 
 from msgspec.structs import astuple, replace
@@ -84,6 +85,7 @@ def _dated(sightings: list[Sighting], is_system: bool) -> list[Sighting]:
     ]
 
 
+@lru_cache(maxsize=256)
 def _seconds(time: datetime | None) -> float | None:
     """A time with no zone is taken to be in this machine's."""
     if time is None:

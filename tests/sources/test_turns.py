@@ -9,9 +9,9 @@ from tests.support.exporter import append
 def test_an_error_passes_eight_floods_of_slow_text(follow, folder, monkeypatch):
     rig, feed = follow(folder / "*.log", clock=StillClock()), Scanners.feed
 
-    def feed_slowly(self, log, data, *args):
+    def feed_slowly(self, log, data, *args, **options):
         rig.clock.step(16 * data.count(b"z") / 2**20)  # Seconds for each MiB.
-        return feed(self, log, data, *args)
+        return feed(self, log, data, *args, **options)
 
     monkeypatch.setattr(Scanners, "feed", feed_slowly)
     for number in range(8):

@@ -8,10 +8,10 @@ from mlx_exporter.sources.base import TURN_SECONDS
 from mlx_exporter.sources.positions import Key
 
 # The largest stays in the CPU's cache. The smallest is quick, whatever it holds.
-_LARGEST_PIECE_BYTES = 128 * 1024
+_LARGEST_PIECE_BYTES = 256 * 1024
 _SMALLEST_PIECE_BYTES = 2 * 1024
 # A large read spreads the cost of the hop to the thread, but what a turn leaves is read again.
-LARGEST_CHUNK_BYTES = 1024 * 1024
+LARGEST_CHUNK_BYTES = 2 * 1024 * 1024
 _SMALLEST_CHUNK_BYTES = 256 * 1024
 
 
@@ -32,7 +32,11 @@ class Backlog:
     def charge(self, seconds: float) -> None:
         """Note what a piece took, and size the next so that it fits in a turn."""
         self.seconds += seconds
-        size = self.piece_bytes // 4 if seconds > 3 * TURN_SECONDS else self.piece_bytes * 2
+        size = self.piece_bytes
+        if seconds > TURN_SECONDS:
+            size //= 4
+        elif seconds < TURN_SECONDS / 4:
+            size *= 2
         self.piece_bytes = min(max(size, _SMALLEST_PIECE_BYTES), _LARGEST_PIECE_BYTES)
 
 
