@@ -141,7 +141,7 @@ def latest_errors(*, with_host: bool) -> Panel:
     return listing(
         "Latest errors",
         "The 50 kinds of error seen last in the time range, without flushes. The host's status "
-        "page has the log lines and says what to check.",
+        "page lists each error and says what to check.",
         labels | {"cause": MEANING},
         {
             f'label_join({counts}, "cause", "/", "status", "vendor_syndrome")': Column(

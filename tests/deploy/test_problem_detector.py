@@ -15,9 +15,9 @@ FOLDER = ROOT / "deploy" / "kubernetes"
 HEALTHY, PROBLEM, UNKNOWN = 0, 1, 2
 
 
-def ask(server, status, host_ip="127.0.0.1"):
+def ask(server, status, host_ip="127.0.0.1", **settings):
     # No PATH: the detector's image has next to nothing beside bash.
-    env = {"PATH": "/nonexistent", "HOST_IP": host_ip}
+    env = {"PATH": "/nonexistent", "HOST_IP": host_ip, **settings}
     done = run(FOLDER / "rdma-health", server.address.split(":")[1], env=env, status=status)
     assert not done.stderr
     return done.stdout

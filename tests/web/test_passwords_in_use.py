@@ -1,5 +1,6 @@
 """`basic_auth_users` in a real exporter, with the clients that it has."""
 
+from base64 import b64encode
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
@@ -10,7 +11,7 @@ from mlx_exporter.cli.serve import _read_web
 from mlx_exporter.config.values import ConfigError
 from tests.deploy.rdma_host import RdmaHost
 from tests.deploy.test_health_check import Node
-from tests.deploy.test_problem_detector import UNKNOWN, ask
+from tests.deploy.test_problem_detector import PROBLEM, UNKNOWN, ask
 from tests.support.exporter import MLX_EXPORTER, Exporter
 from tests.support.prometheus import Prometheus
 from tests.support.tools import run
@@ -84,7 +85,8 @@ def test_the_hooks_drain_on_a_verdict_and_never_on_a_refusal(start_server, tmp_p
     node.settings["URL"] = host.exporter.url
 
     assert "401, asking for a password" in node.check(status=1)
-    ask(host.exporter, UNKNOWN)
+    assert "BASIC_AUTH" in ask(host.exporter, UNKNOWN)
+    ask(host.exporter, PROBLEM, BASIC_AUTH=b64encode(b"alice:right").decode())
     node.settings["export MLX_EXPORTER_CREDENTIALS_FILE"] = credentials
     credentials.write_text("alice:wrong\n")
     assert f"401, refusing the user and password in {credentials}" in node.check(status=1)
