@@ -5,6 +5,7 @@ from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
 
+import bcrypt
 import pytest
 
 from mlx_exporter.cli.serve import _read_web
@@ -15,9 +16,10 @@ from tests.deploy.test_problem_detector import PROBLEM, UNKNOWN, ask
 from tests.support.exporter import MLX_EXPORTER, Exporter
 from tests.support.prometheus import Prometheus
 from tests.support.tools import run
-from tests.web.passwords import basic, hashed, set_users
+from tests.web.passwords import basic, set_users
 
-HASH = hashed("right")
+# With a fixed salt, since it is part of the tests' names.
+HASH = bcrypt.hashpw(b"right", b"$2b$04$" + b"a" * 21 + b"e").decode()
 
 
 class Guarded(Exporter):
