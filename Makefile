@@ -15,7 +15,8 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 demo: .venv/runtime-installed ## watch the exporter on a simulated host; needs no adapter or root
 	@exec $(BIN)/mlx-exporter demo $(ARGS)
 
-first-page: .venv/runtime-installed tools ## have the demo page you, through Prometheus and Alertmanager
+first-page: .venv/runtime-installed ## have the demo page you, through Prometheus and Alertmanager
+	@tests/support/unpack-tools --alerting
 	@exec $(BIN)/python deploy/try/first_page.py $(ARGS)
 
 help: ## list the targets

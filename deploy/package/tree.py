@@ -13,12 +13,14 @@ _SHIPPED = (
     "alerts/runbooks.md",
     "deploy/*.yml",
     "deploy/examples/*",
+    "deploy/helm/*/values.yaml",  # The manual links to this, and to the last.
     "deploy/kubernetes/*",
     "deploy/slurm/*",
     "deploy/systemd/*",
     "docs/*",
     "grafana/dashboards/*.json",
     "grafana/provisioning/*/*.yml",
+    "mlx_exporter/metrics/lean.py",
 )
 _FOR_THE_SYSTEM = {
     "deploy/systemd/*.service": "usr/lib/systemd/system",

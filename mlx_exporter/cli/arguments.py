@@ -326,6 +326,13 @@ def _demo(parser: ArgumentParser) -> None:
 
 def _check_config(parser: ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="a file meant for --config.file")
+    parser.add_argument(
+        "--web.config.file",
+        dest="web_config_file",
+        type=Path,
+        metavar="FILE",
+        help="also check this file of TLS settings and passwords",
+    )
 
 
 def _write_files(parser: ArgumentParser) -> None:

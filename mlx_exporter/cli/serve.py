@@ -3,17 +3,16 @@
 import asyncio
 import logging
 from argparse import Namespace
-from pathlib import Path
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from mlx_exporter import app, footprint
-from mlx_exporter.cli.settings import read_config, read_file
+from mlx_exporter.cli.settings import read_config, read_web_config
 from mlx_exporter.config.logs import FileLog, doubts
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.values import ConfigError
-from mlx_exporter.config.web import WebConfig, without_hashes
+from mlx_exporter.config.web import web_doubts
 from mlx_exporter.perftest.protocol import read_credentials
 from mlx_exporter.web.server import listen
 from mlx_exporter.web.tls import Tls
@@ -37,22 +36,12 @@ def run(args: Namespace) -> int:
 
 def _read_settings(args: Namespace) -> Settings:
     config = _following(read_config(args.config_file), args.follow)
-    for doubt in doubts(config.logs):
+    web = read_web_config(args.web_config_file)
+    for doubt in (*doubts(config.logs), *web_doubts(web, args.web_config_file)):
         logging.warning("%s", doubt)
-    web = _read_web(args.web_config_file) if args.web_config_file else WebConfig()
     keys = web.tls_server_config
     tls = None if keys is UNSET else Tls(keys, args.web_config_file)
     return Settings(config, read_credentials(config.peers), tls, web.users)
-
-
-def _read_web(path: Path) -> WebConfig:
-    try:
-        web = read_file(path, WebConfig)
-    except ConfigError as error:
-        raise ConfigError(without_hashes(str(error))) from None
-    if web.basic_auth_users == {}:
-        logging.warning("%s: basic_auth_users is empty, so no password is asked for", path)
-    return web
 
 
 def _following(config: Config, globs: list[str]) -> Config:

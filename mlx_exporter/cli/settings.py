@@ -9,6 +9,7 @@ from typing import TypeVar
 from mlx_exporter.config.host import Collectors
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.values import ConfigError, Section
+from mlx_exporter.config.web import WebConfig, without_secrets
 from mlx_exporter.host.reader import HostReader
 from mlx_exporter.host.snapshot import Snapshot
 
@@ -19,6 +20,13 @@ _DEADLINE_SECONDS = 5
 
 def read_config(path: Path | None) -> Config:
     return Config() if path is None else read_file(path, Config)
+
+
+def read_web_config(path: Path | None) -> WebConfig:
+    try:
+        return WebConfig() if path is None else read_file(path, WebConfig)
+    except ConfigError as error:
+        raise ConfigError(without_secrets(str(error))) from None
 
 
 def read_file(path: Path, schema: type[S]) -> S:

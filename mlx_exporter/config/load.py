@@ -10,10 +10,12 @@ import yaml
 from msgspec import inspect
 
 from mlx_exporter.config.values import ConfigError, Duration, Section
+from mlx_exporter.config.web import WebConfig
 
 S = TypeVar("S", bound=Section)
 Step = str | int
 
+_UNKNOWN = "unknown key"
 _KINDS = {
     inspect.BoolType: "true or false",
     inspect.IntType: "a whole number",
@@ -47,6 +49,8 @@ def load(path: Path, schema: type[S]) -> S:
         return msgspec.convert(data, schema, dec_hook=_convert)
     except msgspec.ValidationError as error:
         steps, problem = _explain(str(error), data, inspect.type_info(schema))
+        if problem.startswith(_UNKNOWN) and (place := _place_of(steps, schema)):
+            problem = f"{_UNKNOWN} here; it belongs {place}"
         key = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in steps).lstrip(".")
         where = f"{path}:{_line_of(root, steps)}"
         raise ConfigError(f"{where}: {key}: {problem}" if key else f"{where}: {problem}") from None
@@ -127,7 +131,7 @@ def _explain(message: str, data: object, kind: inspect.Type) -> tuple[list[Step]
     if unknown := re.search(r"unknown field `(.*)`", problem, re.DOTALL):
         keys = [field.name for field in _struct_for(kind, data).fields]
         name = unknown[1] if unknown[1].isprintable() else repr(unknown[1])
-        return [*steps, name], f"unknown key; {_suggest(unknown[1], keys)}"
+        return [*steps, name], f"{_UNKNOWN}; {_suggest(unknown[1], keys)}"
     if missing := re.search(r"required field `(\w+)`", problem):
         return (
             steps,
@@ -139,6 +143,30 @@ def _explain(message: str, data: object, kind: inspect.Type) -> tuple[list[Step]
         shown = "an empty value" if data is None else f"{data!r:.60}"
         return steps, f"{shown} is not allowed; write {_describe(kind)}"
     return steps, problem
+
+
+def _place_of(steps: list[Step], schema: type[Section]) -> str | None:
+    """Where a key that is spelt right should have been, if only one other section has it."""
+    *here, key = (step for step in steps if isinstance(step, str))
+    if schema is not WebConfig and key in WebConfig.__struct_fields__:
+        return "in the file of --web.config.file"
+    sections = set(_sections_with(key, inspect.type_info(schema), ()))
+    if len(sections) != 1 or (section := sections.pop()) == tuple(here):
+        return None
+    return f"under {'.'.join(section)}" if section else "at the top level"
+
+
+def _sections_with(
+    key: str, kind: inspect.Type, section: tuple[str, ...]
+) -> Iterator[tuple[str, ...]]:
+    for inner in _alternatives(kind):
+        if isinstance(inner, inspect.VarTupleType):
+            yield from _sections_with(key, inner.item_type, section)
+        elif isinstance(inner, inspect.StructType):
+            for field in inner.fields:
+                if field.name == key:
+                    yield section
+                yield from _sections_with(key, field.type, (*section, field.name))
 
 
 def _alternatives(kind: inspect.Type) -> Iterator[inspect.Type]:

@@ -1,6 +1,8 @@
 """The file of `--web.config.file`, with the Prometheus exporter toolkit's key names."""
 
 import re
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import UNSET, UnsetType
@@ -63,6 +65,15 @@ class WebConfig(Section, frozen=True):
         return self.basic_auth_users if isinstance(self.basic_auth_users, dict) else {}
 
 
-def without_hashes(message: str) -> str:
-    """A hash that is in the wrong place is quoted like any other wrong value."""
+def web_doubts(web: WebConfig, path: Path | None) -> Iterator[str]:
+    """A file that was cut short is valid, and lets everyone in."""
+    if web.basic_auth_users == {}:
+        yield f"{path}: basic_auth_users is empty, so no password is asked for"
+    elif path and web == WebConfig():
+        yield f"{path} sets nothing, so there is no TLS and no password is asked for"
+
+
+def without_secrets(message: str) -> str:
+    """Errors quote a misplaced hash, and a password that YAML takes for an alias or tag."""
+    message = re.sub(r"(alias|tag) (['\"]).*\2", r"\1", message)
     return re.sub(r"\$2\w?\$[\w$./]+", "<hash>", message)

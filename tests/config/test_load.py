@@ -56,6 +56,10 @@ def test_an_empty_list_of_logs_reads_none(read):
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
+        ("profile: lean", "profile: unknown key here; it belongs under collectors"),
+        ("web: {state_dir: /x}", "it belongs at the top level"),
+        ("web: {basic_auth_users: {}}", "it belongs in the file of --web.config.file"),
+        ("paths: [x]", "it belongs under logs"),
         ("log: []", ":1: log: unknown key; did you mean 'logs'?"),
         ("logs: []\nLogs: []", ": Logs: unknown key; did you mean 'logs'?"),
         (GOOD.replace("paths", "path"), ":5: logs[0].path: unknown key; did you mean 'paths'?"),

@@ -5,6 +5,7 @@ import gzip
 import json
 import lzma
 import os
+import posixpath
 import re
 import shutil
 import tarfile
@@ -193,6 +194,9 @@ def test_it_holds_what_a_site_needs_and_nothing_of_the_building_machine(dist):
 
     for path in *shipped, ROOT / "alerts/runbooks.md", ROOT / "docs/install.md":
         assert files[f"mlx-exporter/{path.relative_to(ROOT)}"] == path.read_bytes()
+    for page in (name for name in files if re.fullmatch(r"mlx-exporter/(docs/)?[^/]+\.md", name)):
+        for target in re.findall(r"\]\((?!http|#)([^)#]+)", files[page].decode()):
+            assert posixpath.normpath(f"{page}/../{target}") in {e.name for e in entries}, page
     licensed = set(re.findall(r"^mlx-exporter/licenses/(\w+)-", "\n".join(files), re.MULTILINE))
     assert {"python", "openssl", "libstdcxx", "hyperscan", "clustershell"} <= licensed
     assert {(e.uid, e.mode) for e in entries if not e.issym()} == {(0, 0o644), (0, 0o755)}

@@ -8,7 +8,7 @@ from pathlib import Path
 import bcrypt
 import pytest
 
-from mlx_exporter.cli.serve import _read_web
+from mlx_exporter.cli.settings import read_web_config
 from mlx_exporter.config.values import ConfigError
 from tests.deploy.rdma_host import RdmaHost
 from tests.deploy.test_health_check import Node
@@ -75,6 +75,9 @@ def test_what_is_open_and_what_a_reload_changes(start_server):
         exporter.reload()
         assert status("anyone:at all") == 200
         assert "no password is asked for" in exporter.log
+        (exporter.directory / "web.yml").write_text("")
+        exporter.reload()
+        assert "sets nothing" in exporter.log
         set_users(exporter, alice="back")
         exporter.reload()
         assert [status("bob:new"), status("alice:back")] == [401, 200]
@@ -133,13 +136,28 @@ def test_doctor_refuses_misplaced_credentials_without_showing_them(tmp_path, url
         (f"basic_auth_users:\nalice: {HASH}", "alice: unknown key"),
         (f"basic_auth_user: {{alice: {HASH}}}", "did you mean 'basic_auth_users'"),
         (f"alice:{HASH}", "write a mapping"),
+        ("basic_auth_users: {alice: *hunter2}", "quote values"),
+        ("basic_auth_users:\n  alice: !hunter2", "quote values"),
     ],
 )
 def test_a_bad_list_of_users_is_refused_without_showing_a_secret(tmp_path, content, fix):
     (tmp_path / "web.yml").write_text(content)
 
     with pytest.raises(ConfigError) as refusal:
-        _read_web(tmp_path / "web.yml")
+        read_web_config(tmp_path / "web.yml")
 
     assert fix in str(refusal.value)
     assert [secret for secret in ("hunter2", HASH[7:20]) if secret in str(refusal.value)] == []
+
+
+def test_check_config_checks_the_web_file_too(tmp_path):
+    config, web = tmp_path / "config.yml", tmp_path / "web.yml"
+    command = MLX_EXPORTER, "check-config", config, "--web.config.file", web
+    config.write_text("")
+
+    web.write_text(f"basic_auth_users: {{alice: {HASH}}}")
+    assert "Users with a password: 1" in run(*command).stdout
+    web.write_text("# To do")
+    assert "sets nothing" in run(*command).stderr
+    web.write_text("basic_auth_users: {alice: hunter2}")
+    assert "not a bcrypt hash" in run(*command, status=2).stderr
