@@ -123,7 +123,7 @@ class Scanner:
         )
 
     def feed(
-        self, chunk: bytes, written: Written | None = None, offset: int | None = None
+        self, chunk: bytes | memoryview, written: Written | None = None, offset: int | None = None
     ) -> list[Found]:
         """Scan more bytes. `offset` is their place in their file."""
         if written:

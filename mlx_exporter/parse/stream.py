@@ -79,6 +79,6 @@ def _in_order(
 
     for chunk in chunks:
         for start in range(0, len(chunk), PIECE_BYTES):
-            piece = chunk[start : start + PIECE_BYTES]
+            piece = memoryview(chunk)[start : start + PIECE_BYTES]
             yield from ordered(scanner.feed(piece, written), scanner.settled_before)
     yield from ordered(scanner.finish(), scanner.offset + 1)

@@ -49,7 +49,7 @@ _TEXTS = ("code", "host", "address", "peer")
 class ContextReader:
     def __init__(self, file: str, written: Written, add: Callable[[Sighting], None]) -> None:
         self._file = file
-        self._dates = Dates(written)
+        self._dates = Dates(written._replace(earliest=None))  # Only the lines' own times are used.
         self._add = add
         self._unwrapper = Unwrapper({})
         self._said: set[int] = set()

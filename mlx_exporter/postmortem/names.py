@@ -163,7 +163,8 @@ class Names:
             for task in (sighting.task, *sighting.tasks):
                 self._by_task.add(task, self._writer(sighting))
         for sighting in sightings:
-            if sighting.code != "communicator" or sighting.number == world:
+            is_of_job = sighting.code != "communicator" or sighting.number == world
+            if is_of_job and sighting.rank is not None:
                 host = self._writer(sighting) or self._by_task.get(sighting.task)
                 for rank in _ranks_beside(sighting):
                     self._by_rank.add(rank, host)

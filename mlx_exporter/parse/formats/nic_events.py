@@ -84,11 +84,11 @@ FORMATS = (
     event("port_down", "Link DOWN", r"Port: \d++ Link DOWN", before=r"%device: $"),
     event(
         "cable_unplugged",
-        "module event",
+        "Cable unplugged",
         r"module event: module \d++, Cable unplugged",
         before=_PCI,
     ),
-    event("cable_error", "module event", r"module event\[error\]", before=_PCI),
+    event("cable_error", "module event[error]", r"module event\[error\]", before=_PCI),
     event(
         "high_temperature",
         "High temperature on sensors",
@@ -96,7 +96,7 @@ FORMATS = (
         before=_PCI,
     ),
     event("pcie_power", "insufficient power", r"insufficient power on the PCIe slot", before=_PCI),
-    _pcie("pcie_bandwidth", "available PCIe bandwidth", r"available PCIe bandwidth, limited by"),
+    _pcie("pcie_bandwidth", "PCIe bandwidth, limited", r"available PCIe bandwidth, limited by"),
     _pcie("pcie_corrected_error", "PCIe Bus Error", r"PCIe Bus Error: severity=Correct"),
     _aer("pcie_error", "PCIe Bus Error", r"PCIe Bus Error: severity=Uncorrect"),
     _aer(
