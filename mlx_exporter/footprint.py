@@ -9,6 +9,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
+_LIBC = ctypes.CDLL(None)
 _M_ARENA_MAX = -8
 # As many as Python's table of interned strings has room for, at its size after the imports.
 _NAMES = 22_000
@@ -44,7 +45,7 @@ def prepare() -> None:
     """Call it before any thread starts."""
     # glibc gives each thread a heap, which keeps its own peak. Under the GIL that gains nothing.
     with suppress(AttributeError):  # Other C libraries have neither the habit nor the call.
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        _LIBC.mallopt(_M_ARENA_MAX, 1)
     # pathlib interns each name that it meets, so that table is copied sooner or later: 0.9 MiB.
     # If that happens now, the old one's space is used again.
     for _ in range(_NAMES):
@@ -59,4 +60,6 @@ async def keep_tidy() -> None:
         await asyncio.sleep(_TIDY_SECONDS)
         if time.process_time() - tidied_at > _WORK_TO_TIDY_SECONDS:
             gc.collect()
+            with suppress(AttributeError):  # glibc keeps the gaps in its heap until it is asked.
+                _LIBC.malloc_trim(0)
             tidied_at = time.process_time()
