@@ -16,6 +16,7 @@ from tests.support.exporter import Exporter, following
 from tests.support.tools import tool
 
 _ROUNDS = 3
+_TENFOLD = "ten copies"
 
 
 class Result(NamedTuple):
@@ -37,6 +38,7 @@ def _compare(log: Path, megabytes: int, rate: float, targets: Targets) -> list[f
         errors = write_log(file, megabytes * 1e6, rate, seed=1)["errors"]
     print(f"{log.stem}: {megabytes} MB with {errors:,} errors; medians of {_ROUNDS}", flush=True)
     scans = {
+        _TENFOLD: lambda: scan_with_exporter(log, errors, copies=10),
         "mlx-exporter": lambda: scan_with_exporter(log, errors),
         "mtail": lambda: _scan_with_mtail(log),
         # Each error's host matters there, so none is skimmed.
@@ -44,19 +46,22 @@ def _compare(log: Path, megabytes: int, rate: float, targets: Targets) -> list[f
     }
     rounds = [{who: scan() for who, scan in scans.items()} for _ in range(_ROUNDS)]
     for who in scans:
-        seconds = median(results[who].cpu_seconds for results in rounds)
+        copies = 10 if who == _TENFOLD else 1
+        seconds = median(r[who].cpu_seconds for r in rounds) / copies
         print(
             f"  {who:<14}{megabytes / seconds:6.0f} MB/CPU-s{errors / seconds:10,.0f} errors/CPU-s"
         )
-        for results in rounds:
-            targets.exactly(f"errors counted by {who}", results[who].errors, errors)
-    ours = Result(*map(median, zip(*(results["mlx-exporter"] for results in rounds), strict=True)))
-    print(f"  mlx-exporter's peak memory: {ours.peak_mib:.1f} MiB")
+        for r in rounds:
+            targets.exactly(f"errors counted, {who}", r[who].errors, errors * copies)
+    print(
+        f"  mlx-exporter's peak memory: {median(r['mlx-exporter'].peak_mib for r in rounds):.1f} MiB"
+    )
 
-    tenfold = scan_with_exporter(log, errors, copies=10)
-    targets.exactly("errors counted in ten copies", tenfold.errors, 10 * errors)
-    targets.at_most("time for ten times the input", tenfold.cpu_seconds / ours.cpu_seconds, 12)
-    targets.at_most("memory for ten times the input", tenfold.peak_mib / ours.peak_mib, 1.05)
+    # Within each round, since the machine's speed drifts.
+    times = median(r[_TENFOLD].cpu_seconds / r["mlx-exporter"].cpu_seconds for r in rounds)
+    memory = median(r[_TENFOLD].peak_mib / r["mlx-exporter"].peak_mib for r in rounds)
+    targets.at_most("time for ten times the input", times, 12)
+    targets.at_most("memory for ten times the input", memory, 1.05)
     ratios = [r["mtail"].cpu_seconds / r["mlx-exporter"].cpu_seconds for r in rounds]
     print("  times mtail's speed, by round:", *(f"{ratio:.3g}" for ratio in ratios))
     return ratios
