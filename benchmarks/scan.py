@@ -53,9 +53,8 @@ def _compare(log: Path, megabytes: int, rate: float, targets: Targets) -> list[f
         )
         for r in rounds:
             targets.exactly(f"errors counted, {who}", r[who].errors, errors * copies)
-    print(
-        f"  mlx-exporter's peak memory: {median(r['mlx-exporter'].peak_mib for r in rounds):.1f} MiB"
-    )
+    peak = median(r["mlx-exporter"].peak_mib for r in rounds)
+    print(f"  mlx-exporter's peak memory: {peak:.1f} MiB")
 
     # Within each round, since the machine's speed drifts.
     times = median(r[_TENFOLD].cpu_seconds / r["mlx-exporter"].cpu_seconds for r in rounds)
