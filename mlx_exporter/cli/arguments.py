@@ -114,6 +114,12 @@ def _add_config_file(parser: ArgumentParser, summary: str) -> None:
     )
 
 
+def _add_web_config_file(parser: ArgumentParser, summary: str) -> None:
+    parser.add_argument(
+        "--web.config.file", dest="web_config_file", type=Path, metavar="FILE", help=summary
+    )
+
+
 def _add_host_flags(parser: ArgumentParser) -> None:
     _add_config_file(parser, "the YAML configuration (default: built-in settings)")
     parser.add_argument(
@@ -129,12 +135,9 @@ def _add_host_flags(parser: ArgumentParser) -> None:
 def _serve(parser: ArgumentParser) -> None:
     _add_host_flags(parser)
     _add_address(parser, ":19683")
-    parser.add_argument(
-        "--web.config.file",
-        dest="web_config_file",
-        type=Path,
-        metavar="FILE",
-        help="TLS, client certificates and passwords, in the Prometheus exporter toolkit's format",
+    _add_web_config_file(
+        parser,
+        "TLS, client certificates and passwords, in the Prometheus exporter toolkit's format",
     )
     parser.add_argument(
         "--follow",
@@ -326,13 +329,7 @@ def _demo(parser: ArgumentParser) -> None:
 
 def _check_config(parser: ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="a file meant for --config.file")
-    parser.add_argument(
-        "--web.config.file",
-        dest="web_config_file",
-        type=Path,
-        metavar="FILE",
-        help="also check this file of TLS settings and passwords",
-    )
+    _add_web_config_file(parser, "also check this file of TLS settings and passwords")
 
 
 def _write_files(parser: ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from typing import get_args
 from msgspec.structs import replace
 
 from mlx_exporter.counting.tally import UNKNOWN
-from mlx_exporter.cqe.status import FLUSH
+from mlx_exporter.cqe.status import FLUSH, UNANSWERED
 from mlx_exporter.host.addresses import canonical
 from mlx_exporter.host.usage import Involved
 from mlx_exporter.parse.fault import Fault, Kind
@@ -50,7 +50,7 @@ class History:
             self._kernel_events[key] = max(self._kernel_events.pop(key, 0), fault.timestamp)
             if len(self._kernel_events) > _MAX_KERNEL_EVENTS:
                 del self._kernel_events[next(iter(self._kernel_events))]
-        if fault.code == "retry_exc_err" and fault.timestamp > now - PEER_SECONDS:
+        if fault.code == UNANSWERED.name and fault.timestamp > now - PEER_SECONDS:
             for peer in filter(None, (fault.peer, fault.peer_gid)):
                 self._blames[host, peer] = max(self._blames.pop((host, peer), 0), fault.timestamp)
                 if len(self._blames) > MAX_BLAMES:

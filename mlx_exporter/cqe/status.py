@@ -75,6 +75,8 @@ BY_SPELLING = {
 }
 
 FLUSH = BY_NAME["wr_flush_err"]
+# The one failure that blames its peer.
+UNANSWERED = BY_NAME["retry_exc_err"]
 GENERAL = BY_NAME["general_err"]
 
 

@@ -164,12 +164,13 @@ def _sources(sources: Sequence[Source]) -> Iterator[Metric]:
         "Whether the source has a log that it can read.",
         ((at, source.is_up) for at, source in named),
     )
+    problems = [(at, source.problems) for at, source in named]
     yield family(
         "mlx_log_source_problem",
         "What keeps the source from reading all or part of its logs.",
         (
-            ({**at, "problem": problem}, problem in source.problems)
-            for at, source in named
+            ({**at, "problem": problem}, problem in present)
+            for at, present in problems
             for problem in get_args(Problem)
         ),
     )

@@ -105,9 +105,10 @@ class FloodScanner:
     def _skim(self, piece: Held) -> bool:
         data = b"".join(text.data for text in (*self._rest, piece))
         hits = find_anchors(data)
-        if not _FEWEST_HITS <= len(hits) <= len(data) // _BYTES_PER_HIT:
+        if len(hits) < _FEWEST_HITS:
             return False
-        result = None if is_marred(data) else skim(data, hits, self._kinds)
+        is_too_dense = len(hits) > len(data) // _BYTES_PER_HIT
+        result = None if is_too_dense or is_marred(data) else skim(data, hits, self._kinds)
         if not (result and result.size and self._are_alone(result.roles)):
             self._retry_at = self.offset + _RETRY_BYTES
             return False

@@ -9,7 +9,7 @@ from collections import defaultdict
 from operator import attrgetter
 from typing import NamedTuple
 
-from mlx_exporter.cqe.status import BY_NAME
+from mlx_exporter.cqe.status import UNANSWERED
 from mlx_exporter.parse.dumps import SHORTEST_ROW, report_of, whole_block
 from mlx_exporter.parse.finder import Hit
 from mlx_exporter.parse.formats.syntax import Format
@@ -23,8 +23,8 @@ _COUNTED = (
     "producer role status syndrome vendor_syndrome device pci_address netdev local_gid".split()
 )
 _counted = attrgetter(*_COUNTED)
-# This failure blames its peer, so each peer makes a kind of its own.
-_UNANSWERED = BY_NAME["retry_exc_err"].code
+# With this status, each peer makes a kind of its own.
+_UNANSWERED = UNANSWERED.code
 _PEERS = "peer", "peer_gid"
 _SYNDROMES = slice(-10, -8)
 
