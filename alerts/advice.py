@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from mlx_exporter.cqe.advice import BY_PAIR, BY_STATUS
-from mlx_exporter.cqe.events import EVENTS
-from mlx_exporter.cqe.setup import BY_ERRNO, BY_FAILURE
-from mlx_exporter.cqe.status import STATUSES, Status, hex_code
-from mlx_exporter.cqe.terms import OWNERS, Advice
+from mlx_exporter.catalogue.advice import BY_PAIR, BY_STATUS
+from mlx_exporter.catalogue.events import EVENTS
+from mlx_exporter.catalogue.setup import BY_ERRNO, BY_FAILURE
+from mlx_exporter.catalogue.status import STATUSES, Status, hex_code
+from mlx_exporter.catalogue.terms import OWNERS, Advice
 
 RUNBOOKS = Path(__file__).with_name("runbooks.md")
-MARKER = "<!-- `python -m alerts` writes the rest from mlx_exporter/cqe. Do not edit it here. -->"
+MARKER = "<!-- `python -m alerts` writes the rest from the catalogue. Do not edit it here. -->"
 
 
 def with_current_advice(runbooks: str) -> str:
@@ -78,7 +78,7 @@ def _events() -> Iterator[str]:
     yield "## NIC events"
     yield _table(
         ("Event", "Meaning", "Owner", "Check"),
-        *((f"`{name}`", e.meaning, f"`{e.owner}`", e.check) for name, e in EVENTS.items()),
+        *((f"`{name}`", e.meaning, f"`{e.owner}`", e.advice) for name, e in EVENTS.items()),
     )
 
 

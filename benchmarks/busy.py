@@ -6,8 +6,8 @@ from pathlib import Path
 
 from benchmarks.measure import Targets, cpu_seconds, memory_mib, running
 from benchmarks.peers import Mtail
-from tests.parse.samples import echo, lines, nccl
-from tests.sources.logs import ERRORS, record
+from tests.logs.parse.samples import echo, lines, nccl
+from tests.logs.sources.logs import ERRORS, record
 from tests.support.exporter import Exporter, append, following
 from tests.support.server import Server
 from tests.support.waiting import wait_for

@@ -15,7 +15,7 @@ from benchmarks.measure import running
 from mlx_exporter.metrics.ethtool import EthtoolCollector
 from mlx_exporter.metrics.scrape import Scrape
 from tests.host.trees import add_card, load_modules, write_files
-from tests.parse.samples import case
+from tests.logs.parse.samples import case
 from tests.support.exporter import Exporter, append, following
 from tests.support.netlink import Kernel, slurm
 from tests.support.surveys import link, save

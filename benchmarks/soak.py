@@ -9,7 +9,7 @@ from benchmarks.make_logs import write_log
 from benchmarks.measure import Targets, memory_mib, running
 from benchmarks.peers import Mtail, NodeExporter
 from benchmarks.scrape import make_sysfs
-from tests.sources.logs import ERRORS, logrotate
+from tests.logs.sources.logs import ERRORS, logrotate
 from tests.support.exporter import Exporter, append, following
 
 _ROUNDS = 120

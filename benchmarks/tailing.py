@@ -11,7 +11,7 @@ from benchmarks.make_sysfs import device_files
 from benchmarks.measure import Targets, cpu_seconds, memory_mib, running
 from benchmarks.peers import Mtail
 from tests.host.trees import add_card
-from tests.sources.logs import ERRORS, record
+from tests.logs.sources.logs import ERRORS, record
 from tests.support.exporter import Exporter, append, following
 from tests.support.netlink import Kernel
 from tests.support.surveys import link, save

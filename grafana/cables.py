@@ -7,7 +7,7 @@ from grafana.columns import DEVICE, HOST, SERIAL_NUMBER, SWITCH, SWITCH_ID, SWIT
 from grafana.levels import FAULTY_DEVICES, MAYBE_FAULTY, findings
 from grafana.panels import Panel, graph, listing, number
 from grafana.queries import DROPPED, of
-from mlx_exporter.host.checks.catalogue import CHECKS
+from mlx_exporter.catalogue.checks import CHECKS
 
 _NEEDS_SURVEY = "Needs the survey."
 _NO_SURVEY = "No survey"

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from grafana_foundation_sdk.models.dashboard import DynamicConfigValue
 
 from grafana.links import TO_HOST
-from mlx_exporter.cqe.advice import BY_PAIR, advise
-from mlx_exporter.cqe.setup import BY_ERRNO, BY_FAILURE
-from mlx_exporter.cqe.status import STATUSES, hex_code
-from mlx_exporter.host.checks.catalogue import CHECKS
+from mlx_exporter.catalogue.advice import BY_PAIR, advise
+from mlx_exporter.catalogue.checks import CHECKS
+from mlx_exporter.catalogue.setup import BY_ERRNO, BY_FAILURE
+from mlx_exporter.catalogue.status import STATUSES, hex_code
 
 # Otherwise an empty cell shows the text that is meant for an empty table.
 EMPTY_CELL = "-"

@@ -17,7 +17,7 @@ from grafana.panels import Panel, grid, listing
 from grafana.queries import DROPPED, PORT_STATES, RAIL_MEMBERS, labelled, of
 from grafana.roles import devices_with_role
 from grafana.whereabouts import with_whereabouts
-from mlx_exporter.host.watched import CRITICAL
+from mlx_exporter.health.watched import CRITICAL
 
 _RANKS = {"unused": 0, "ok": 1, "warning": 2, "shared outage": 3, "down": 4, "critical": 5}
 _COLOURS = {

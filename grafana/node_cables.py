@@ -4,7 +4,7 @@ from grafana import cables, jobs
 from grafana.columns import Column
 from grafana.panels import Panel, listing
 from grafana.queries import labelled, of
-from mlx_exporter.host.usage import BLIND_SPOTS
+from mlx_exporter.jobs.usage import BLIND_SPOTS
 
 _SURVEY_PROBLEMS = {
     "missing": "The survey file does not exist.",

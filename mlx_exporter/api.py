@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterable, Iterator
 from itertools import repeat
 
-from mlx_exporter.parse.fault import Fault
-from mlx_exporter.parse.stream import scan_stream
-from mlx_exporter.parse.times import Written
-from mlx_exporter.parse.views import CompletionError, LoggedFault, describe, describe_any
+from mlx_exporter.logs.parse.fault import Fault
+from mlx_exporter.logs.parse.stream import scan_stream
+from mlx_exporter.logs.parse.times import WriteTime
+from mlx_exporter.logs.parse.views import CompletionError, LoggedFault, describe, describe_any
 
 
 def scan(chunks: Iterable[bytes]) -> Iterator[CompletionError]:
@@ -25,4 +25,4 @@ def scan_all(chunks: Iterable[bytes]) -> Iterator[LoggedFault]:
 
 def _faults(chunks: Iterable[bytes]) -> Iterator[Fault]:
     # The present gives a year to the dates that have none.
-    return (f for f in scan_stream(chunks, Written(time.time())) if isinstance(f, Fault))
+    return (f for f in scan_stream(chunks, WriteTime(time.time())) if isinstance(f, Fault))

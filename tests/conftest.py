@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.sources.rig import Rig
+from tests.logs.sources.rig import Rig
 from tests.support.alertmanager import Alertmanager, example_config
 from tests.support.exporter import Exporter
 from tests.support.prometheus import Prometheus

@@ -12,11 +12,11 @@ from msgspec import inspect
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
+from mlx_exporter.cables.cabling import Cabling, Flaw
 from mlx_exporter.config.host import Collectors
 from mlx_exporter.config.load import load
 from mlx_exporter.config.schema import Config
-from mlx_exporter.host.cabling import Cabling, Flaw
-from mlx_exporter.host.usage import Job, Stay, Usage
+from mlx_exporter.jobs.usage import Job, JobInterval, Usage
 from mlx_exporter.metrics import cables
 from mlx_exporter.metrics.ethtool import STATISTICS, EthtoolCollector
 from mlx_exporter.metrics.host import HostCollector
@@ -24,7 +24,7 @@ from mlx_exporter.metrics.jobs import JobCollector, QueuePairCollector
 from mlx_exporter.metrics.probes import ProbeCollector
 from mlx_exporter.metrics.process import ProcessCollector
 from tests.health.simulation import Host, SetClock
-from tests.perftest.rig import Rig, probe
+from tests.probes.rig import Rig, probe
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.paths import FIXTURES, ROOT
 from tests.support.tools import run
@@ -94,7 +94,7 @@ def excess_of_a_link(folder):
 def metrics_of_trouble():
     """Of jobs and the survey. The golden scrape has those of a good day."""
     job = Job("slurm", "7002", "research", "train-0")
-    usage = Usage({"mlx5_0": [Stay(job, 1, 2)]}, problems={"no_netlink"})
+    usage = Usage({"mlx5_0": [JobInterval(job, 1, 2)]}, problems={"no_netlink"})
     watch = SimpleNamespace(stuck=[("mlx5_0", job, 1)], listings={("mlx5_0", "ok"): 1})
     yield from JobCollector(SimpleNamespace(usage=usage), 1).collect()
     yield from QueuePairCollector(watch, 1).collect()

@@ -7,8 +7,8 @@ import sys
 
 import psutil
 
-from mlx_exporter.footprint import import_without
 from mlx_exporter.host.interfaces import ip_addresses
+from mlx_exporter.runtime.footprint import import_without
 
 
 def test_the_daemon_loads_no_module_that_it_has_no_use_for(start_exporter):

@@ -12,16 +12,16 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from mlx_exporter import app
 from mlx_exporter.config.attribution import Jobs
 from mlx_exporter.config.host import Collectors, Expectation
 from mlx_exporter.config.logs import FileLog
 from mlx_exporter.config.schema import Config, Web
+from mlx_exporter.daemon import app
+from mlx_exporter.daemon.wiring import Settings
 from mlx_exporter.demo.failed_job import write_failed_job
 from mlx_exporter.demo.host import DEVICES, SimulatedSysfs
 from mlx_exporter.demo.story import HOST, Story
 from mlx_exporter.web.server import address_of, listen
-from mlx_exporter.wiring import Settings
 
 _NOTICE = "This host is simulated. Its sysfs and logs are made up; the exporter is the real one."
 

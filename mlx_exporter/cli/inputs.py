@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Iterator
 
 from mlx_exporter.cli.unpacking import Log, Problem, Unpacker
-from mlx_exporter.clock import Clock
-from mlx_exporter.parse.times import Written
-from mlx_exporter.wording import printable
+from mlx_exporter.logs.parse.times import WriteTime
+from mlx_exporter.runtime.clock import Clock
+from mlx_exporter.runtime.wording import printable
 
 STDIN = "-"
 _YEAR_2005 = 1_104_537_600
@@ -72,10 +72,10 @@ class Inputs:
         self._report(Problem(name, f"cannot be read: {error.strerror}"))
 
 
-def written(log: Log) -> Written:
+def written(log: Log) -> WriteTime:
     """This gives a year to dates that have none. Some archivers set every time to 1970 or 1980."""
     now = time.time()
-    return Written(log.modified if _YEAR_2005 < log.modified < now else now, zone=Clock().zone())
+    return WriteTime(log.modified if _YEAR_2005 < log.modified < now else now, zone=Clock().zone())
 
 
 def shown(name: str) -> str:

@@ -7,9 +7,9 @@ from rich.console import Console
 
 from mlx_exporter.cli.inputs import shown
 from mlx_exporter.cli.unpacking import Problem
-from mlx_exporter.parse.fault import Gap, GapReason
-from mlx_exporter.parse.limits import MAX_LINE_BYTES, MAX_REPEATS
-from mlx_exporter.wording import plural, printable
+from mlx_exporter.logs.parse.fault import Gap, GapReason
+from mlx_exporter.logs.parse.limits import MAX_LINE_BYTES, MAX_REPEATS
+from mlx_exporter.runtime.wording import plural, printable
 
 _NAMED = 5
 _GAPS: dict[GapReason, str] = {

@@ -7,16 +7,17 @@ from argparse import Namespace
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from mlx_exporter import app, footprint
 from mlx_exporter.cli.settings import read_config, read_web_config
 from mlx_exporter.config.logs import FileLog, doubts
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.config.web import web_doubts
-from mlx_exporter.perftest.protocol import read_credentials
+from mlx_exporter.daemon import app
+from mlx_exporter.daemon.wiring import Settings
+from mlx_exporter.probes.protocol import read_credentials
+from mlx_exporter.runtime import footprint
 from mlx_exporter.web.server import listen
 from mlx_exporter.web.tls import Tls
-from mlx_exporter.wiring import Settings
 
 _FOLLOW_SOURCE = "follow"
 

@@ -9,17 +9,16 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from mlx_exporter.cables.cabling import Cable, Flaw, Light, Link, Neighbor, Signal, Survey
+from mlx_exporter.cables.name_map import key_of, read_name_map
+from mlx_exporter.cables.plugs import plugs_of
+from mlx_exporter.cables.survey_file import read_survey
+from mlx_exporter.cables.surveyor import Surveyor
+from mlx_exporter.cables.writing import sole_surveyor, write_survey
 from mlx_exporter.cli import terminal
 from mlx_exporter.cli.settings import read_config, read_host
 from mlx_exporter.config.values import ConfigError
-from mlx_exporter.host.cabling import Cable, Flaw, Light, Link, Neighbor, Signal, Survey
-from mlx_exporter.host.checks.finding import span
-from mlx_exporter.host.survey_file import read_survey
-from mlx_exporter.survey.name_map import key_of, read_name_map
-from mlx_exporter.survey.plugs import plugs_of
-from mlx_exporter.survey.surveyor import Surveyor
-from mlx_exporter.survey.writing import sole_surveyor, write_survey
-from mlx_exporter.wording import plural, printable
+from mlx_exporter.runtime.wording import plural, printable, span
 
 _PACKAGES = {"smpquery": "infiniband-diags", "lldpctl": "lldpd", "mlxlink": "mstflint, or MFT"}
 

@@ -7,9 +7,9 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from mlx_exporter.cqe.advice import BY_PAIR
-from mlx_exporter.cqe.errnos import text_of
-from mlx_exporter.cqe.terms import OWNERS, Advice, Owner
+from mlx_exporter.catalogue.advice import BY_PAIR
+from mlx_exporter.catalogue.errnos import text_of
+from mlx_exporter.catalogue.terms import OWNERS, Advice, Owner
 
 Row = tuple[str, RenderableType | None]
 

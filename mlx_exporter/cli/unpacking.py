@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
 
-from mlx_exporter.compression import BY_SUFFIX
+from mlx_exporter.runtime.compression import BY_SUFFIX
 
 # A bundle of compressed sosreports, with their compressed logs, has five.
 MAX_LAYERS = 8

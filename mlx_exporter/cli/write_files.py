@@ -9,8 +9,8 @@ import msgspec
 
 from mlx_exporter.cli import shipped
 from mlx_exporter.config.values import ConfigError
+from mlx_exporter.runtime.wording import printable
 from mlx_exporter.version import __version__
-from mlx_exporter.wording import printable
 
 # The checksum of each file as it was last shipped, which tells an edit from an older release.
 _RECORD = ".mlx-exporter-checksums"

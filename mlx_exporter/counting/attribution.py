@@ -6,14 +6,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from mlx_exporter.clock import Clock
 from mlx_exporter.config.host import Devices
-from mlx_exporter.host.directory import Directory, read_directory
+from mlx_exporter.host.device_index import DeviceIndex, read_device_index
 from mlx_exporter.host.sysfs import list_devices
 from mlx_exporter.jobs.poller import JobPoller
-from mlx_exporter.parse.fault import Fault
-from mlx_exporter.parse.origin import short_name
-from mlx_exporter.worker import Worker
+from mlx_exporter.logs.parse.fault import Fault
+from mlx_exporter.logs.parse.origin import short_name
+from mlx_exporter.runtime.clock import Clock
+from mlx_exporter.runtime.worker import Worker
 
 _REFRESH_SECONDS = 10
 _HOT_PLUG_SECONDS = 30
@@ -25,7 +25,7 @@ class ThisHost:
 
     def __init__(self, sysfs: Path, clock: Clock) -> None:
         self.short_name = ""
-        self.directory = Directory()
+        self.device_index = DeviceIndex()
         self.jobs: JobPoller | None = None
         self._selection = Devices()
         self._sysfs = sysfs
@@ -40,14 +40,14 @@ class ThisHost:
 
     def with_device(self, fault: Fault) -> Fault:
         """Give a fault of this host that names no device one, where that takes no guess."""
-        directory = self.directory
-        if not directory.devices:
+        device_index = self.device_index
+        if not device_index.devices:
             return fault
         address, netdev, gid = fault.pci_address, fault.netdev, fault.local_gid
-        device = directory.find(pci_address=address, netdev=netdev, gid=gid)
+        device = device_index.find(pci_address=address, netdev=netdev, gid=gid)
         # An address that is not the only device's is that of a function with none.
-        if not device and not (address and directory.by_pci_address):
-            device = directory.only_device
+        if not device and not (address and device_index.by_pci_address):
+            device = device_index.only_device
         return replace(fault, device=device) if device else fault
 
     def expect_lookups(self) -> None:
@@ -63,8 +63,8 @@ class ThisHost:
         if not self._worker.busy_seconds:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_READ_SECONDS):
-                    self.directory = await self._worker.call(
-                        read_directory, self._sysfs, self._selection
+                    self.device_index = await self._worker.call(
+                        read_device_index, self._sysfs, self._selection
                     )
 
     async def run(self) -> None:
@@ -74,5 +74,5 @@ class ThisHost:
                 async with asyncio.timeout(_HOT_PLUG_SECONDS):
                     await self._is_wanted.wait()
             names = await self._worker.call(list_devices, self._sysfs)
-            if self._is_wanted.is_set() or self.directory.devices != set(names):
+            if self._is_wanted.is_set() or self.device_index.devices != set(names):
                 await self.refresh()

@@ -6,12 +6,12 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from mlx_exporter.counting.tally import UNKNOWN
-from mlx_exporter.cqe.status import FLUSH, UNANSWERED
+from mlx_exporter.catalogue.status import FLUSH, UNANSWERED
+from mlx_exporter.counting.counters import UNKNOWN
 from mlx_exporter.host.addresses import canonical
-from mlx_exporter.host.usage import Involved
-from mlx_exporter.parse.fault import Fault, Kind
-from mlx_exporter.sources.positions import JOURNAL, KMSG
+from mlx_exporter.jobs.usage import Involved
+from mlx_exporter.logs.parse.fault import Fault, Kind
+from mlx_exporter.logs.sources.positions import JOURNAL, KMSG
 from mlx_exporter.store.state import Changes, Logged, State
 
 # Each kind has a shelf, and so have flushes, which would bury the error that they follow.

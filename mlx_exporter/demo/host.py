@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-from mlx_exporter.host.cabling import Cable, Link, Neighbor, Survey
+from mlx_exporter.cables.cabling import Cable, Link, Neighbor, Survey
+from mlx_exporter.cables.writing import write_survey
 from mlx_exporter.host.values import NARROW_COUNTER_BITS
-from mlx_exporter.survey.writing import write_survey
 
 DEVICES = [f"mlx5_{number}" for number in range(4)]
 _WORDS_PER_SECOND = 400e9 / 32

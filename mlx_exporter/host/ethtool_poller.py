@@ -12,7 +12,7 @@ from mlx_exporter.host.ethtool import read_statistics
 from mlx_exporter.host.facts import is_virtual_function, netdevs_of
 from mlx_exporter.host.selection import locate
 from mlx_exporter.host.sysfs import list_devices
-from mlx_exporter.worker import Worker
+from mlx_exporter.runtime.worker import Worker
 
 log = logging.getLogger(__name__)
 

@@ -17,7 +17,7 @@ from mlx_exporter.host.selection import Location, locate
 from mlx_exporter.host.snapshot import Device, Snapshot
 from mlx_exporter.host.stack import can_lend_devices, read_stack
 from mlx_exporter.host.sysfs import class_folder, device_inodes
-from mlx_exporter.worker import Worker
+from mlx_exporter.runtime.worker import Worker
 
 log = logging.getLogger(__name__)
 

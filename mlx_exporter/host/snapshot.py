@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from mlx_exporter.host.cabling import Cabling
+from mlx_exporter.cables.cabling import Cabling
+from mlx_exporter.config.host import Expectation
 from mlx_exporter.host.inventory import Adapter
 from mlx_exporter.host.pci import PciHealth, Temperature
 from mlx_exporter.host.stack import Stack
-from mlx_exporter.host.usage import Stuck, Usage
-from mlx_exporter.host.values import Rate
+from mlx_exporter.host.values import BYTES_PER_GIGABIT, Rate
+from mlx_exporter.jobs.usage import Stuck, Usage
 
 PORT_DOWN, PORT_INIT, PORT_ARMED, PORT_ACTIVE = 1, 2, 3, 4  # enum ib_port_state
 
@@ -125,3 +126,10 @@ class Snapshot:
 
     def ports(self) -> Iterator[tuple[Device, Port]]:
         return ((device, port) for device in self.devices for port in device.ports)
+
+
+def expected_rate(device: Device, expect: Sequence[Expectation]) -> float | None:
+    rates = (
+        e.rate_gbps * BYTES_PER_GIGABIT for e in expect if e.rate_gbps and e.covers(device.name)
+    )
+    return next(rates, None)

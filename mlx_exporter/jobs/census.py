@@ -9,9 +9,9 @@ from pathlib import Path
 from mlx_exporter.config.host import Devices
 from mlx_exporter.host.selection import locate
 from mlx_exporter.host.sysfs import class_folder, device_names
-from mlx_exporter.host.usage import Job
 from mlx_exporter.jobs import netlink
 from mlx_exporter.jobs.owners import Owner, Owners, blind_spots, lacks_pod_name
+from mlx_exporter.jobs.usage import Job
 
 # A device's name and index.
 _Registered = tuple[str, int]

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable
 
-from mlx_exporter.host.usage import Involved, Job, Usage
 from mlx_exporter.jobs.names import of_log
-from mlx_exporter.parse.fault import Fault
+from mlx_exporter.jobs.usage import Involved, Job, Usage
+from mlx_exporter.logs.parse.fault import Fault
 
 _MOST_EXPOSED = 16
 # A log gives whole seconds.
@@ -23,7 +23,7 @@ def involved_in(fault: Fault, paths: Iterable[str], usage: Usage) -> Involved:
         return Involved(others.pop(), "path")
     pids = (int(pid) for pid in (fault.origin.pid, fault.origin.own_pid) if pid and pid.isdecimal())
     pid = next((pid for pid in pids if pid in usage.processes), None)
-    devices = [fault.device] if fault.device else list(usage.stays)
+    devices = [fault.device] if fault.device else list(usage.intervals)
     present = _present(usage, devices, fault.timestamp, 0)
     lately = _present(usage, devices, fault.timestamp, _LATE_SECONDS)
     # An old line's pid may be someone else's by now.
@@ -39,6 +39,6 @@ def involved_in(fault: Fault, paths: Iterable[str], usage: Usage) -> Involved:
 
 
 def _present(usage: Usage, devices: list[str], time: float, grace: float) -> list[Job]:
-    stays = (stay for device in devices for stay in usage.stays.get(device, ()))
-    then = (s for s in stays if s.start - _EARLY_SECONDS <= time <= (s.end or math.inf) + grace)
-    return sorted({stay.job for stay in then})
+    intervals = (interval for device in devices for interval in usage.intervals.get(device, ()))
+    then = (s for s in intervals if s.start - _EARLY_SECONDS <= time <= (s.end or math.inf) + grace)
+    return sorted({interval.job for interval in then})

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from mlx_exporter.host.usage import Job, Manager
+from mlx_exporter.jobs.usage import Job, Manager
 
 _END = r"(?=/|$)"
 _PBS_ID = r"\d{1,12}(?:\[\d{1,9}\])?\.[\w.-]{1,100}"

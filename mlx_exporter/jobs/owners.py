@@ -9,8 +9,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from mlx_exporter.host.sysfs import list_names, read_text
-from mlx_exporter.host.usage import Job
 from mlx_exporter.jobs import names
+from mlx_exporter.jobs.usage import Job
 
 PROC = "/proc"
 

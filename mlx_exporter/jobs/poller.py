@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from mlx_exporter.clock import Clock
 from mlx_exporter.config.attribution import Jobs
 from mlx_exporter.config.host import Devices
-from mlx_exporter.host.usage import BLIND_SPOTS, Job, Stay, Usage
 from mlx_exporter.jobs.census import Census, Count
 from mlx_exporter.jobs.owners import lacks_pod_name
-from mlx_exporter.worker import Worker
+from mlx_exporter.jobs.usage import BLIND_SPOTS, Job, JobInterval, Usage
+from mlx_exporter.runtime.clock import Clock
+from mlx_exporter.runtime.worker import Worker
 
 log = logging.getLogger(__name__)
 
@@ -66,30 +66,36 @@ class JobPoller:
         # A pod that went by its UID would otherwise linger beside its own name.
         earlier = ((before.processes.get(pid), job) for pid, job in count.processes.items())
         renamed = {old for old, job in earlier if lacks_pod_name(old) and job != old}
-        stays = {
+        intervals = {
             device: own
-            for device in sorted({*before.stays, *count.jobs})
-            if (own := self._stays(device, count, renamed, now))
+            for device in sorted({*before.intervals, *count.jobs})
+            if (own := self._intervals(device, count, renamed, now))
         }
         problems = frozenset(count.problems)
-        if sum(map(len, stays.values())) > self._config.max_series:
+        if sum(map(len, intervals.values())) > self._config.max_series:
             problems |= {"too_many_jobs"}
         seen_at = self._seen_at | dict.fromkeys(count.processes, now)
         self._seen_at = {pid: at for pid, at in seen_at.items() if at > oldest}
         jobs = {**before.processes, **count.processes}
         processes = {pid: jobs[pid] for pid in self._seen_at}
-        self._usage = Usage(stays, processes, frozenset(count.unsure), problems)
+        self._usage = Usage(intervals, processes, frozenset(count.unsure), problems)
         self._polled_at = now
         for problem in sorted(problems - self._told):
             log.warning("jobs may go unnamed: %s", BLIND_SPOTS[problem])
         self._told |= problems
 
-    def _stays(self, device: str, count: Count, renamed: set[Job | None], now: float) -> list[Stay]:
-        stays: dict[Job, Stay] = {
-            stay.job: stay._replace(end=stay.end or now)
-            for stay in self._usage.stays.get(device, ())
-            if (stay.end or now) > now - self._config.keep_for and stay.job not in renamed
+    def _intervals(
+        self, device: str, count: Count, renamed: set[Job | None], now: float
+    ) -> list[JobInterval]:
+        intervals: dict[Job, JobInterval] = {
+            interval.job: interval._replace(end=interval.end or now)
+            for interval in self._usage.intervals.get(device, ())
+            if (interval.end or now) > now - self._config.keep_for and interval.job not in renamed
         }
         for job in count.jobs.get(device, ()):
-            stays[job] = Stay(job, stays[job].start if job in stays else self._polled_at)
-        return sorted(stays.values(), key=lambda stay: (-(stay.end or math.inf), stay.job))
+            intervals[job] = JobInterval(
+                job, intervals[job].start if job in intervals else self._polled_at
+            )
+        return sorted(
+            intervals.values(), key=lambda interval: (-(interval.end or math.inf), interval.job)
+        )

@@ -11,13 +11,13 @@ from collections import Counter, defaultdict
 from contextlib import closing
 from dataclasses import dataclass, field
 
-from mlx_exporter.clock import Clock
 from mlx_exporter.config.schema import Config
 from mlx_exporter.host.snapshot import Device, Snapshot
-from mlx_exporter.host.usage import Stuck
 from mlx_exporter.jobs.netlink import Netlink, QueuePair
 from mlx_exporter.jobs.owners import Owners
-from mlx_exporter.worker import Worker
+from mlx_exporter.jobs.usage import Stuck
+from mlx_exporter.runtime.clock import Clock
+from mlx_exporter.runtime.worker import Worker
 
 log = logging.getLogger(__name__)
 

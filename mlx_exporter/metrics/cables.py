@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from prometheus_client.core import Metric
 
-from mlx_exporter.host.cabling import Cabling, Light, Link, Signal
+from mlx_exporter.cables.cabling import Cabling, Light, Link, Signal
 from mlx_exporter.metrics.families import Labels, Row, families, family, info, printable
 
 _SIGNAL: tuple[Row[Signal], ...] = (

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mlx_exporter.clock import Clock
 from mlx_exporter.config.schema import Config
-from mlx_exporter.health import Health, Inputs
+from mlx_exporter.health.judge import Health, Inputs
 from mlx_exporter.metrics.ethtool import EthtoolCollector
 from mlx_exporter.metrics.host import HostCollector
 from mlx_exporter.metrics.jobs import JobCollector, QueuePairCollector
@@ -15,6 +14,7 @@ from mlx_exporter.metrics.probes import ProbeCollector
 from mlx_exporter.metrics.process import ProcessCollector
 from mlx_exporter.metrics.reloads import Reloads
 from mlx_exporter.metrics.scrape import Collector, Scrape
+from mlx_exporter.runtime.clock import Clock
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,7 @@ class Parts:
 
 # Each row runs at the start and at every reload, and gives None if its collector is off.
 COLLECTORS: dict[str, Callable[[Config, Inputs, Parts], Collector | None]] = {
-    "logs": lambda c, i, p: LogCollector(i.ledger, p.clock),
+    "logs": lambda c, i, p: LogCollector(i.checkpointer, p.clock),
     "host": lambda c, i, p: HostCollector(p.judge, c.collectors, c.expect, p.host_name),
     "probes": lambda c, i, p: ProbeCollector(i.scheduler, p.responder_statuses),
     "config": lambda c, i, p: p.reloads,

@@ -7,14 +7,14 @@ from typing import get_args
 
 from prometheus_client.core import Metric
 
+from mlx_exporter.catalogue.finding import Verdict
 from mlx_exporter.config.host import Collectors, Expectation
-from mlx_exporter.health import Health
+from mlx_exporter.health.checks.adapters import unsupported_by
+from mlx_exporter.health.checks.ports import active_ports
+from mlx_exporter.health.judge import Health
 from mlx_exporter.host.addresses import host_addresses, interface_addresses
-from mlx_exporter.host.checks.adapters import unsupported_by
-from mlx_exporter.host.checks.finding import Verdict
-from mlx_exporter.host.checks.ports import active_ports, expected_rate
 from mlx_exporter.host.device import FACTS_SECONDS
-from mlx_exporter.host.snapshot import Snapshot
+from mlx_exporter.host.snapshot import Snapshot, expected_rate
 from mlx_exporter.metrics import cables, devices, ports
 from mlx_exporter.metrics.families import family, info, printable
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from msgspec.structs import asdict
 from prometheus_client.core import Metric
 
-from mlx_exporter.host.usage import Job
 from mlx_exporter.jobs.poller import JobPoller
 from mlx_exporter.jobs.queue_pairs import QueuePairWatch
+from mlx_exporter.jobs.usage import Job
 from mlx_exporter.metrics.families import Labels, family, info, printable
 
 
@@ -19,9 +19,14 @@ class JobCollector:
 
     def collect(self) -> Iterator[Metric]:
         usage = self._poller.usage
-        stays = [(device, stay) for device, own in usage.stays.items() for stay in own]
-        stays.sort(key=lambda pair: -(pair[1].end or math.inf))
-        kept = [(_labels(device, stay.job), stay.end) for device, stay in stays[: self._max_series]]
+        intervals = [
+            (device, interval) for device, own in usage.intervals.items() for interval in own
+        ]
+        intervals.sort(key=lambda pair: -(pair[1].end or math.inf))
+        kept = [
+            (_labels(device, interval.job), interval.end)
+            for device, interval in intervals[: self._max_series]
+        ]
         yield family(
             "mlx_job_info",
             "A job or pod that holds the device open, or did so within jobs.keep_for.",

@@ -8,8 +8,8 @@ from functools import lru_cache
 
 from prometheus_client.core import Metric, Sample
 
+from mlx_exporter.health.watched import WATCHED_HW_FILES
 from mlx_exporter.host.values import CEILINGS
-from mlx_exporter.host.watched import WATCHED_HW_FILES
 from mlx_exporter.jobs.queue_pairs import FATAL_COUNTERS
 from mlx_exporter.metrics.counter_names import port_counter, port_hw_counter
 

@@ -7,14 +7,14 @@ from typing import get_args
 from msgspec.structs import asdict
 from prometheus_client.core import Metric
 
-from mlx_exporter.clock import Clock
-from mlx_exporter.counting.books import DROP_REASONS
+from mlx_exporter.catalogue.status import STATUSES
+from mlx_exporter.counting.checkpointer import Checkpointer
 from mlx_exporter.counting.history import PEER_SECONDS
-from mlx_exporter.counting.ledger import Ledger
-from mlx_exporter.cqe.status import STATUSES
+from mlx_exporter.counting.recorder import DROP_REASONS
+from mlx_exporter.logs.sources.base import Problem, Source
+from mlx_exporter.logs.sources.files.source import FileSource
 from mlx_exporter.metrics.families import Row, families, family
-from mlx_exporter.sources.base import Problem, Source
-from mlx_exporter.sources.files.source import FileSource
+from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.store.state import (
     DropLabels,
     ErrorLabels,
@@ -84,15 +84,15 @@ _READING: tuple[Row[Source], ...] = (
 
 
 class LogCollector:
-    def __init__(self, ledger: Ledger, clock: Clock) -> None:
-        self._ledger = ledger
+    def __init__(self, checkpointer: Checkpointer, clock: Clock) -> None:
+        self._checkpointer = checkpointer
         self._clock = clock
 
     def collect(self) -> Iterator[Metric]:
-        counts, _, peers, _ = self._ledger.published
-        store, sources = self._ledger.store, self._ledger.following.sources
+        counts, _, peers, _ = self._checkpointer.published
+        store, sources = self._checkpointer.store, self._checkpointer.pipelines.sources
         # Until the saved counts are known, a zero would look like a reset.
-        if self._ledger.has_state:
+        if self._checkpointer.has_state:
             yield from _faults(counts)
             yield _dropped(sources, counts)
         oldest = self._clock.time() - PEER_SECONDS

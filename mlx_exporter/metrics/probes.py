@@ -5,11 +5,12 @@ from collections.abc import Iterator
 
 from prometheus_client.core import Metric
 
-from mlx_exporter.cqe.status import hex_code
+from mlx_exporter.catalogue.probe_failures import Reason
+from mlx_exporter.catalogue.status import hex_code
 from mlx_exporter.metrics.families import Row, families, family, info
-from mlx_exporter.perftest.result import Failure, Measurement, Reason, Skip
-from mlx_exporter.perftest.schedule import ProbeStatus, Scheduler
-from mlx_exporter.perftest.verdict import Verdict, verdict_on
+from mlx_exporter.probes.result import Failure, Measurement, Skip
+from mlx_exporter.probes.schedule import ProbeStatus, Scheduler
+from mlx_exporter.probes.verdict import Verdict, verdict_on
 
 _STATUS: tuple[Row[ProbeStatus], ...] = (
     (

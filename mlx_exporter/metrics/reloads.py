@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from prometheus_client.core import Metric
 
-from mlx_exporter.clock import Clock
 from mlx_exporter.metrics.families import family
+from mlx_exporter.runtime.clock import Clock
 
 
 class Reloads:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from mlx_exporter.hostlists import HOST_LIST, RANGES, numbers, unfold
 from mlx_exporter.postmortem.sighting import Kind
+from mlx_exporter.runtime.hostlists import HOST_LIST, RANGES, numbers, unfold
 
 # Fields of a `Sighting`.
 Fields = dict[str, Any]

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from mlx_exporter.parse.finder import Finder, Hit
-from mlx_exporter.parse.limits import REACH_AFTER, REACH_BEFORE
-from mlx_exporter.parse.origin import origin_of
-from mlx_exporter.parse.prefilter import ANCHORS
-from mlx_exporter.parse.scanner import is_marred, without_marks
-from mlx_exporter.parse.times import Dates, Written
-from mlx_exporter.parse.unwrap import Unwrapper
+from mlx_exporter.logs.parse.finder import Finder, Hit
+from mlx_exporter.logs.parse.limits import REACH_AFTER, REACH_BEFORE
+from mlx_exporter.logs.parse.origin import origin_of
+from mlx_exporter.logs.parse.prefilter import ANCHORS
+from mlx_exporter.logs.parse.scanner import is_marred, without_marks
+from mlx_exporter.logs.parse.times import Dates, WriteTime
+from mlx_exporter.logs.parse.unwrap import Unwrapper
 from mlx_exporter.postmortem import context
 from mlx_exporter.postmortem.sighting import Sighting
 
@@ -47,7 +47,7 @@ _TEXTS = ("code", "host", "address", "peer")
 
 
 class ContextReader:
-    def __init__(self, file: str, written: Written, add: Callable[[Sighting], None]) -> None:
+    def __init__(self, file: str, written: WriteTime, add: Callable[[Sighting], None]) -> None:
         self._file = file
         self._dates = Dates(written._replace(earliest=None))  # Only the lines' own times are used.
         self._add = add

@@ -1,8 +1,8 @@
 """What each RDMA fault counts as in a post-mortem."""
 
-from mlx_exporter.cqe.status import FLUSH
-from mlx_exporter.parse.fault import Fault
-from mlx_exporter.parse.views import owner_of
+from mlx_exporter.catalogue.status import FLUSH
+from mlx_exporter.logs.parse.fault import Fault
+from mlx_exporter.logs.parse.views import owner_of
 from mlx_exporter.postmortem.sighting import Kind, Sighting
 
 _PORT_EVENTS = "port_error port_down link_down cable_unplugged cable_error"

@@ -9,9 +9,9 @@ from itertools import accumulate
 
 from msgspec.structs import astuple, replace
 
-from mlx_exporter.parse.fault import Fault
-from mlx_exporter.parse.stream import scan_of_any_vendor
-from mlx_exporter.parse.times import Written
+from mlx_exporter.logs.parse.fault import Fault
+from mlx_exporter.logs.parse.stream import scan_of_any_vendor
+from mlx_exporter.logs.parse.times import WriteTime
 from mlx_exporter.postmortem.context_reader import ContextReader
 from mlx_exporter.postmortem.faults import sighting_of
 from mlx_exporter.postmortem.file_names import is_system_log
@@ -32,7 +32,7 @@ class Gathering:
         # Something was dropped, which could have been the cause.
         self.is_partial = False
 
-    def read(self, file: str, chunks: Iterable[bytes], written: Written) -> None:
+    def read(self, file: str, chunks: Iterable[bytes], written: WriteTime) -> None:
         log, is_system = _Log(MAX_SIGHTINGS - len(self.sightings)), is_system_log(file)
         search = ContextReader(file, written, log.add).search
         for found in scan_of_any_vendor(chunks, written, search, is_saved=is_system):

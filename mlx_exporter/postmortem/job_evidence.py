@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from mlx_exporter.hostlists import is_name
 from mlx_exporter.postmortem import steps
 from mlx_exporter.postmortem.paths import Paths
 from mlx_exporter.postmortem.scope import Case
 from mlx_exporter.postmortem.sighting import Sighting
 from mlx_exporter.postmortem.verdict import Suspect, Verdict, Word, hosts_of, what, who
+from mlx_exporter.runtime.hostlists import is_name
 
 # The victims of one host and their own victims can reach three on a side.
 _MANY_HOSTS = 4

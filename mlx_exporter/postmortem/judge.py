@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from mlx_exporter.hostlists import fold, is_name
 from mlx_exporter.postmortem import job_evidence, own_evidence, port_evidence
 from mlx_exporter.postmortem.attempts import other_attempts
 from mlx_exporter.postmortem.gather import MAX_SIGHTINGS, Gathering
@@ -15,6 +14,7 @@ from mlx_exporter.postmortem.scope import LONG_BEFORE, Case, case_of
 from mlx_exporter.postmortem.sighting import HARDWARE, Sighting
 from mlx_exporter.postmortem.undecided import undecided
 from mlx_exporter.postmortem.verdict import Verdict, hosts_of, told
+from mlx_exporter.runtime.hostlists import fold, is_name
 
 # The first that has something to say decides.
 RULES = (

@@ -8,10 +8,10 @@ from typing import Generic, TypeVar
 
 from msgspec.structs import replace
 
-from mlx_exporter.hostlists import as_address, is_name
-from mlx_exporter.parse.origin import short_name
+from mlx_exporter.logs.parse.origin import short_name
 from mlx_exporter.postmortem import file_names
 from mlx_exporter.postmortem.sighting import Sighting
+from mlx_exporter.runtime.hostlists import as_address, is_name
 
 K = TypeVar("K", bound=Hashable)
 # An address and the names of its host, as in /etc/hosts.

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from mlx_exporter.hostlists import fold
 from mlx_exporter.postmortem.paths import Paths
 from mlx_exporter.postmortem.scope import Case
 from mlx_exporter.postmortem.sighting import Sighting
 from mlx_exporter.postmortem.steps import drain, kernel_log, name_the_ranks, on_host
 from mlx_exporter.postmortem.verdict import Suspect, Verdict, hosts_of, what, who
+from mlx_exporter.runtime.hostlists import fold
 
 # More hosts than this do not fail at once by chance.
 MAX_CULPRITS = 2

@@ -1,12 +1,12 @@
 """The rule about ports that went down, which often do so beside a failure and not as its cause."""
 
-from mlx_exporter.hostlists import fold, is_name
 from mlx_exporter.postmortem.own_evidence import MAX_CULPRITS, is_rdma, own_fault
 from mlx_exporter.postmortem.paths import Paths
 from mlx_exporter.postmortem.scope import Case
 from mlx_exporter.postmortem.sighting import Sighting
 from mlx_exporter.postmortem.steps import kernel_log
 from mlx_exporter.postmortem.verdict import Verdict, hosts_of, who
+from mlx_exporter.runtime.hostlists import fold, is_name
 
 _TOGETHER_SECONDS = 60
 # Enough for `NCCL_IB_TIMEOUT=23`.

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from mlx_exporter.hostlists import fold, is_name
 from mlx_exporter.postmortem.sighting import Sighting
+from mlx_exporter.runtime.hostlists import fold, is_name
 
 NAME_THE_ADDRESSES = "Name the addresses with `--hosts FILE`, in the form of /etc/hosts."
 NODE_STATES = "Ask Slurm whether it lost a node then: `sinfo -R`."

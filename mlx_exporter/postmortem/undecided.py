@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from mlx_exporter.hostlists import fold, is_name
 from mlx_exporter.postmortem import steps
 from mlx_exporter.postmortem.paths import Paths
 from mlx_exporter.postmortem.scope import Case
 from mlx_exporter.postmortem.sighting import HARDWARE, Sighting
 from mlx_exporter.postmortem.verdict import Verdict, hosts_of, who
+from mlx_exporter.runtime.hostlists import fold, is_name
 
 _RECORDER = (
     "To learn which rank never arrived, set `TORCH_NCCL_TRACE_BUFFER_SIZE=2000` and "

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from mlx_exporter.cqe.status import BY_NAME
-from mlx_exporter.hostlists import as_address, fold, is_name
+from mlx_exporter.catalogue.status import BY_NAME
 from mlx_exporter.postmortem.sighting import Sighting
+from mlx_exporter.runtime.hostlists import as_address, fold, is_name
 
 Word = Literal["host", "shared", "application", "unsure", "none"]
 

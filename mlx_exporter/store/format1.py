@@ -4,13 +4,13 @@ from typing import Annotated, Any
 
 import msgspec
 
-from mlx_exporter.cqe.events import EVENTS
-from mlx_exporter.cqe.status import BY_NAME
-from mlx_exporter.cqe.terms import OWNERS
-from mlx_exporter.parse.echoes import Echoes, sighting_key
-from mlx_exporter.parse.memory import Memory, pack
-from mlx_exporter.sources.kernel import KernelMark
-from mlx_exporter.sources.positions import (
+from mlx_exporter.catalogue.events import EVENTS
+from mlx_exporter.catalogue.status import BY_NAME
+from mlx_exporter.catalogue.terms import OWNERS
+from mlx_exporter.logs.parse.echoes import Echoes, sighting_key
+from mlx_exporter.logs.parse.memory import ScannerState, pack
+from mlx_exporter.logs.sources.kernel import KernelMark
+from mlx_exporter.logs.sources.positions import (
     GLOBS,
     JOURNAL,
     KMSG,
@@ -150,7 +150,7 @@ def _add_counts(state: State, old: _Counts, now: float) -> None:
         counts[OverflowLabels()] = Series(old.overflowed, counted=now)
 
 
-def _memory(old: _Json) -> Memory:
+def _memory(old: _Json) -> ScannerState:
     context = old.pop("context", {})
     old_echoes = msgspec.convert(context.pop("echoes", {}), _Echoes, str_keys=True)
     context["banners"] = context.pop("runs", {})
@@ -164,7 +164,7 @@ def _memory(old: _Json) -> Memory:
         record["written"] = record["timestamp"] = record.pop("time", 0)
         if "wants" in record:
             record["partners"] = record.pop("wants")
-    memory = msgspec.convert(old | context, Memory)
+    memory = msgspec.convert(old | context, ScannerState)
     memory.echoes = echoes = Echoes(announced_at=old_echoes.announced_at)
     for digest, sightings in old_echoes.seen.items():
         for host, has_original in sightings:

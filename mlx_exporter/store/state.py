@@ -6,11 +6,11 @@ from typing import TypeVar
 
 import msgspec
 
-from mlx_exporter.host.history import DeviceHistory, Watch
-from mlx_exporter.host.usage import Involved
-from mlx_exporter.parse.fault import Fault
-from mlx_exporter.sources.kernel import KernelMark
-from mlx_exporter.sources.positions import Position
+from mlx_exporter.jobs.usage import Involved
+from mlx_exporter.logs.parse.fault import Fault
+from mlx_exporter.logs.sources.kernel import KernelMark
+from mlx_exporter.logs.sources.positions import Position
+from mlx_exporter.store.health import DeviceHistory, Watch
 
 K = TypeVar("K")
 

@@ -5,10 +5,10 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
-from mlx_exporter.clock import Clock
+from mlx_exporter.runtime.clock import Clock
+from mlx_exporter.runtime.worker import Worker
 from mlx_exporter.store.folder import Folder
 from mlx_exporter.store.state import Changes, State
-from mlx_exporter.worker import Worker
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 """Which of a source's streams a save must hold."""
 
-from mlx_exporter.sources.base import Save
+from mlx_exporter.logs.sources.base import Save
 
 # Bounds what thousands of busy, healthy logs cost in writes.
 _LATER_PER_SAVE = 500

@@ -10,10 +10,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
-from mlx_exporter.perftest.protocol import PATH as RESPONDER_PATH
+from mlx_exporter.probes.protocol import PATH as RESPONDER_PATH
+from mlx_exporter.runtime.worker import Worker
 from mlx_exporter.web.fair_queue import FairQueue
 from mlx_exporter.web.server import Request, Response
-from mlx_exporter.worker import Worker
 
 MAX_QUEUED = 64
 # Of one core, for wrong passwords. The rest of the host belongs to its jobs.

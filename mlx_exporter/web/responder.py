@@ -5,8 +5,8 @@ from http import HTTPStatus
 
 import msgspec
 
-from mlx_exporter.perftest.gate import Gate
-from mlx_exporter.perftest.protocol import (
+from mlx_exporter.probes.gate import Gate
+from mlx_exporter.probes.protocol import (
     CHALLENGE_HEADER,
     NONCE_HEADER,
     PROOF_HEADER,
@@ -14,8 +14,8 @@ from mlx_exporter.perftest.protocol import (
     Challenge,
     Notice,
 )
-from mlx_exporter.perftest.protocol import Request as Asked
-from mlx_exporter.perftest.responder import Answer, Responder
+from mlx_exporter.probes.protocol import Request as Asked
+from mlx_exporter.probes.responder import Answer, Responder
 from mlx_exporter.web.server import Request, Response
 
 _decode = msgspec.json.Decoder(Asked).decode

@@ -9,11 +9,11 @@ from prometheus_client.exposition import choose_encoder, gzip_accepted
 
 from mlx_exporter.metrics.encoding import Encode, Encoder
 from mlx_exporter.metrics.scrape import Scrape
-from mlx_exporter.perftest.protocol import PATH as RESPONDER_PATH
-from mlx_exporter.perftest.protocol import Notice
+from mlx_exporter.probes.protocol import PATH as RESPONDER_PATH
+from mlx_exporter.probes.protocol import Notice
+from mlx_exporter.runtime.worker import Worker
 from mlx_exporter.web.server import Handler, Request, Response, text
 from mlx_exporter.web.sharing import Sharing
-from mlx_exporter.worker import Worker
 
 # Made on the scrape's thread.
 Page = Callable[[], Response]

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from http import HTTPStatus
 
 from mlx_exporter.config.schema import Config
-from mlx_exporter.counting.ledger import Ledger
-from mlx_exporter.health import Health
-from mlx_exporter.host.usage import Involved, Job
-from mlx_exporter.parse.fault import Kind
-from mlx_exporter.parse.views import as_json, meaning_of
-from mlx_exporter.perftest.schedule import Scheduler
-from mlx_exporter.sources.files.names import restored
+from mlx_exporter.counting.checkpointer import Checkpointer
+from mlx_exporter.health.judge import Health
+from mlx_exporter.jobs.usage import Involved, Job
+from mlx_exporter.logs.parse.fault import Kind
+from mlx_exporter.logs.parse.views import as_json, meaning_of
+from mlx_exporter.logs.sources.files.names import restored
+from mlx_exporter.probes.schedule import Scheduler
 from mlx_exporter.store.state import Logged
 from mlx_exporter.web.routes import Page
 from mlx_exporter.web.server import Response, json_response
@@ -30,13 +30,13 @@ class StatusPages:
         self,
         config: Config,
         host_name: str,
-        ledger: Ledger,
+        checkpointer: Checkpointer,
         judge: Callable[[], Health],
         scheduler: Scheduler,
     ) -> None:
         self._config = config
         self._host_name = host_name
-        self._ledger = ledger
+        self._checkpointer = checkpointer
         self._judge = judge
         self._scheduler = scheduler
 
@@ -50,7 +50,9 @@ class StatusPages:
 
     def _faults(self, kind: Kind | None = None) -> list[dict[str, object]]:
         """Newest first."""
-        kept = [e for e in self._ledger.published.faults.values() if kind in (None, e.fault.kind)]
+        kept = [
+            e for e in self._checkpointer.published.faults.values() if kind in (None, e.fault.kind)
+        ]
         kept.sort(key=lambda e: (e.fault.timestamp, e.fault.offset, e.number), reverse=True)
         return [self._fault(entry) for entry in kept]
 
@@ -76,7 +78,7 @@ class StatusPages:
             self._config,
             self._host_name,
             self._judge(),
-            self._ledger,
+            self._checkpointer,
             self._faults(),
             self._scheduler.statuses,
             is_live=is_live,

@@ -10,22 +10,22 @@ import promql_parser
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from mlx_exporter.counting.books import DROP_REASONS
-from mlx_exporter.cqe.advice import BY_STATUS
-from mlx_exporter.cqe.events import EVENTS
-from mlx_exporter.cqe.setup import BY_FAILURE
-from mlx_exporter.cqe.terms import OWNERS
-from mlx_exporter.host.cabling import Cabling, Flaw, Survey
-from mlx_exporter.host.checks.catalogue import CHECKS
-from mlx_exporter.host.usage import Job, Stay, Stuck, Usage
+from mlx_exporter.cables.cabling import Cabling, Flaw, Survey
+from mlx_exporter.catalogue.advice import BY_STATUS
+from mlx_exporter.catalogue.checks import CHECKS
+from mlx_exporter.catalogue.events import EVENTS
+from mlx_exporter.catalogue.probe_failures import Reason
+from mlx_exporter.catalogue.setup import BY_FAILURE
+from mlx_exporter.catalogue.terms import OWNERS
+from mlx_exporter.counting.recorder import DROP_REASONS
+from mlx_exporter.jobs.usage import Job, JobInterval, Stuck, Usage
+from mlx_exporter.logs.sources.base import Problem
 from mlx_exporter.metrics import cables
 from mlx_exporter.metrics.ethtool import EthtoolCollector
 from mlx_exporter.metrics.jobs import JobCollector, QueuePairCollector
 from mlx_exporter.metrics.probes import ProbeCollector
-from mlx_exporter.perftest.result import Reason
-from mlx_exporter.sources.base import Problem
 from tests.alerts.rules import ALERTS, RULES, each_alert
-from tests.perftest.rig import Rig, probe
+from tests.probes.rig import Rig, probe
 from tests.support.paths import FIXTURES
 from tests.support.surveys import link
 
@@ -50,7 +50,7 @@ VALUES = {
 def attribution():
     """What the golden scrape lacks: a pod, a bond's member, and whatever shows only in trouble."""
     job = Job("slurm", "7002", "research", "train-0")
-    usage = Usage({"mlx5_0": [Stay(job, 0, 1)]}, problems=frozenset({"stalled"}))
+    usage = Usage({"mlx5_0": [JobInterval(job, 0, 1)]}, problems=frozenset({"stalled"}))
     yield from JobCollector(SimpleNamespace(usage=usage), 1).collect()
     watch = SimpleNamespace(stuck=[Stuck("mlx5_0", job, 1)], listings={})
     yield from QueuePairCollector(watch, 1).collect()

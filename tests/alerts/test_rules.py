@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from mlx_exporter.cqe.terms import OWNERS
+from mlx_exporter.catalogue.terms import OWNERS
 from tests.alerts.rules import ALERTS, each_alert, read_all
 from tests.support.paths import ROOT, RULE_FILES
 from tests.support.tools import run, tool

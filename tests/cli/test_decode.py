@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from mlx_exporter import scan, scan_all
-from tests.parse.samples import case, dump, lines, nccl, says
+from tests.logs.parse.samples import case, dump, lines, nccl, says
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.paths import CASES
 from tests.support.tools import run

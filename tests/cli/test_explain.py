@@ -4,9 +4,9 @@ import re
 
 import pytest
 
+from mlx_exporter.catalogue.checks import CHECKS
 from mlx_exporter.cli import main
-from mlx_exporter.host.checks.catalogue import CHECKS
-from mlx_exporter.host.watched import CHECK_OF
+from mlx_exporter.health.watched import CHECK_OF
 from mlx_exporter.metrics.counter_help import HELP
 from mlx_exporter.metrics.ethtool import STATISTICS
 from tests.alerts.rules import ALERTS

@@ -10,7 +10,7 @@ import pytest
 
 from mlx_exporter.cli import unpacking
 from mlx_exporter.cli.inputs import Inputs
-from mlx_exporter.compression import BY_SUFFIX
+from mlx_exporter.runtime.compression import BY_SUFFIX
 
 LOG = b"a line of a log\n" * 100
 NOISE = random.Random(1).randbytes(50_000)

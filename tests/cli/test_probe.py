@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.perftest.rig import Rig
+from tests.probes.rig import Rig
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.tools import run
 

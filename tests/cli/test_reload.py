@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from tests.host.trees import add_device
-from tests.sources.logs import ERRORS, each_once, record
+from tests.logs.sources.logs import ERRORS, each_once, record
 from tests.support.exporter import append, following
 from tests.support.waiting import wait_for
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.host.trees import add_device, add_pci_function, write_files
-from tests.parse.samples import dump, lines, nccl, nvme, perftest
+from tests.logs.parse.samples import dump, lines, nccl, nvme, perftest
 from tests.support.exporter import append, following
 
 ERRORS = "mlx_cqe_errors_total"

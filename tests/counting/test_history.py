@@ -5,8 +5,8 @@ import time
 import pytest
 
 from mlx_exporter.host.addresses import canonical
-from tests.parse.samples import lines, nccl
-from tests.sources.logs import ERRORS
+from tests.logs.parse.samples import lines, nccl
+from tests.logs.sources.logs import ERRORS
 from tests.support.exporter import append, following
 
 PEERS = "mlx_cqe_peer_last_error_timestamp_seconds"

@@ -1,8 +1,8 @@
 """No log can take more than its share."""
 
 from tests.host.trees import add_device
-from tests.parse.samples import dump, lines, nccl
-from tests.sources.logs import ERRORS, record
+from tests.logs.parse.samples import dump, lines, nccl
+from tests.logs.sources.logs import ERRORS, record
 from tests.support.exporter import append, following
 
 

@@ -3,10 +3,10 @@
 import io
 
 from benchmarks.make_logs import write_log
-from mlx_exporter.parse import echoes, scanners
-from mlx_exporter.parse.scanners import Scanners
-from mlx_exporter.parse.times import Written
-from tests.parse.samples import dump, echo, errors, gaps, lines, nccl
+from mlx_exporter.logs.parse import echoes, scanners
+from mlx_exporter.logs.parse.scanners import Scanners
+from mlx_exporter.logs.parse.times import WriteTime
+from tests.logs.parse.samples import dump, echo, errors, gaps, lines, nccl
 from tests.support.exporter import append
 
 
@@ -66,7 +66,7 @@ def test_past_both_limits_errors_are_counted_and_forgetting_shows(monkeypatch):
     pool = Scanners({}, lambda _log, more: found.extend(more))
 
     for rank in range(1000):
-        pool.feed(str(rank), lines(nccl()).encode(), Written())
+        pool.feed(str(rank), lines(nccl()).encode(), WriteTime())
 
     remembered = len(list(pool))
     assert 10 < remembered < 40

@@ -2,9 +2,9 @@
 
 import json
 
-from mlx_exporter.counting.intake import DOUBT_SECONDS, WAIT_SECONDS
+from mlx_exporter.counting.source_pipeline import DOUBT_SECONDS, WAIT_SECONDS
 from mlx_exporter.store.state import OverflowLabels, SetupLabels
-from tests.parse.samples import case, lines, says
+from tests.logs.parse.samples import case, lines, says
 from tests.support.exporter import append, following
 
 NO_DEVICE = lines(says("INFO NET/IB : No device found."))

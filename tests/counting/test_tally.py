@@ -2,10 +2,10 @@
 
 import os
 
-from mlx_exporter.counting.intake import WAIT_SECONDS
+from mlx_exporter.counting.source_pipeline import WAIT_SECONDS
 from mlx_exporter.store.state import EventLabels, ExpiredLabels
-from tests.parse.samples import dump, lines, nccl, nvme
-from tests.sources.logs import each_once, record
+from tests.logs.parse.samples import dump, lines, nccl, nvme
+from tests.logs.sources.logs import each_once, record
 from tests.support.clock import StillClock
 from tests.support.exporter import append
 

@@ -10,8 +10,8 @@ import yaml
 from mlx_exporter.config.attribution import Jobs
 from mlx_exporter.config.host import Devices
 from mlx_exporter.jobs.poller import JobPoller
-from mlx_exporter.sources.positions import GLOBS
-from tests.parse.samples import lines, nccl
+from mlx_exporter.logs.sources.positions import GLOBS
+from tests.logs.parse.samples import lines, nccl
 from tests.support.exporter import append
 from tests.support.paths import ROOT
 from tests.support.waiting import wait_for, wait_until_equal
@@ -81,7 +81,7 @@ def test_a_node_reads_its_own_jobs_output_while_it_runs_and_then_forgets_it(node
     append(own, error("node1", "mine") + error("node2", "theirs"))
 
     assert rig.counts() == {"mine": 1}
-    (logged,) = rig.ledger.published.faults.values()
+    (logged,) = rig.checkpointer.published.faults.values()
     assert (str(logged.jobs), logged.jobs.basis) == ("job 7002", "path")
 
     node.hook("epilog", 7002)

@@ -1,7 +1,7 @@
 """From log lines to notifications, through the shipped rules, Prometheus and Alertmanager."""
 
 from tests.host.trees import add_card, write_files
-from tests.parse.samples import dump, lines
+from tests.logs.parse.samples import dump, lines
 from tests.support.exporter import append, following
 from tests.support.netlink import Kernel
 from tests.support.paths import RULE_FILES

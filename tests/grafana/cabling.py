@@ -4,7 +4,7 @@ import time
 
 from msgspec.structs import replace
 
-from mlx_exporter.host.cabling import Neighbor
+from mlx_exporter.cables.cabling import Neighbor
 from tests.support.surveys import link
 
 UNMANAGED = "Quantum Mellanox Technologies"

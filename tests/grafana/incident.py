@@ -13,8 +13,8 @@ import yaml
 from benchmarks.make_sysfs import device_files
 from tests.grafana import cabling
 from tests.host.trees import add_card, write_files
-from tests.parse.samples import case, dump, lines
-from tests.perftest.rig import GOOD_RUN, Rig
+from tests.logs.parse.samples import case, dump, lines
+from tests.probes.rig import GOOD_RUN, Rig
 from tests.support.exporter import Exporter, append, following
 from tests.support.netlink import ERR, GET, POD_UID, SERVICE, Kernel, pod, slurm
 from tests.support.paths import RULE_FILES

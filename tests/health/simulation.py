@@ -6,25 +6,25 @@ from types import SimpleNamespace
 
 import yaml
 
-from mlx_exporter.clock import Clock
 from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.attribution import ThisHost
-from mlx_exporter.counting.books import Books
-from mlx_exporter.counting.ledger import Published
-from mlx_exporter.health import Inputs, Judge
-from mlx_exporter.host.directory import read_directory
+from mlx_exporter.counting.checkpointer import Published
+from mlx_exporter.counting.recorder import FaultRecorder
+from mlx_exporter.health.judge import Inputs, Judge
+from mlx_exporter.host.device_index import read_device_index
 from mlx_exporter.host.reader import HostReader
+from mlx_exporter.logs.parse.times import WriteTime
+from mlx_exporter.logs.sources.positions import KMSG
 from mlx_exporter.metrics.ethtool import EthtoolCollector
 from mlx_exporter.metrics.host import HostCollector
 from mlx_exporter.metrics.logs import LogCollector
 from mlx_exporter.metrics.profiles import PROFILES
 from mlx_exporter.metrics.scrape import Scrape
-from mlx_exporter.parse.times import Written
-from mlx_exporter.sources.positions import KMSG
+from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.store.state import Changes, State
 from tests.alerts.rules import read_all
 from tests.health.machine import Machine
-from tests.parse.samples import found
+from tests.logs.parse.samples import found
 from tests.support.paths import RULE_FILES
 from tests.support.tools import run, tool
 
@@ -56,13 +56,13 @@ class Host(Machine):
         self.statistics = {}
         self._boots, self._saved = 0, State()
         self._this = ThisHost(self.sysfs, clock)
-        self._this.directory = read_directory(self.sysfs)
-        self._books = Books(State(), self._this, clock)
-        self._books.tally.max_series = 100
-        self._ledger = SimpleNamespace(
+        self._this.device_index = read_device_index(self.sysfs)
+        self._recorder = FaultRecorder(State(), self._this, clock)
+        self._recorder.counters.max_series = 100
+        self._checkpointer = SimpleNamespace(
             has_state=True,
             store=SimpleNamespace(can_save=True, folder=SimpleNamespace(was_set_aside=False)),
-            following=SimpleNamespace(sources=[]),
+            pipelines=SimpleNamespace(sources=[]),
         )
         self._reader = self._judge = None
         self.log("")
@@ -93,13 +93,13 @@ class Host(Machine):
         self.restart()
 
     def log(self, text, stream="/job.log"):
-        books = self._books
-        books.enter(found(text, Written(self.clock.now, None)), "logs", "local", stream)
-        books.tally.collect(Changes())
-        books.history.collect(Changes())
-        kept = books.history
-        self._ledger.published = Published(
-            books.tally.collected, kept.faults, kept.peers, kept.kernel_events
+        recorder = self._recorder
+        recorder.enter(found(text, WriteTime(self.clock.now, None)), "logs", "local", stream)
+        recorder.counters.collect(Changes())
+        recorder.history.collect(Changes())
+        kept = recorder.history
+        self._checkpointer.published = Published(
+            recorder.counters.collected, kept.faults, kept.peers, kept.kernel_events
         )
 
     def kernel_logs(self, device, text):
@@ -114,7 +114,7 @@ class Host(Machine):
 
     def _inputs(self):
         scheduler = SimpleNamespace(statuses=self.probes)
-        return Inputs(self.config, self._reader, self._poller(), self._ledger, scheduler)
+        return Inputs(self.config, self._reader, self._poller(), self._checkpointer, scheduler)
 
     def problems(self):
         return {(f.check, f.severity) for f in self.health().findings if f.severity != "info"}
@@ -124,7 +124,7 @@ class Host(Machine):
             "host": HostCollector(
                 self.health, self.config.collectors, self.config.expect, self.name
             ),
-            "logs": LogCollector(self._ledger, self.clock),
+            "logs": LogCollector(self._checkpointer, self.clock),
             "ethtool": EthtoolCollector(self._poller()),
         }
         scrape = Scrape(collectors, self.config.collectors.profile)

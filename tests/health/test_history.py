@@ -2,14 +2,15 @@
 
 import pytest
 
+from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.config.load import load
 from mlx_exporter.config.probes import Probe
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.thresholds import Limit, Thresholds
 from mlx_exporter.config.values import ConfigError, Duration
-from mlx_exporter.perftest.result import Failure, Reason, Result
-from mlx_exporter.perftest.schedule import ProbeStatus
-from mlx_exporter.sources.positions import JOURNAL
+from mlx_exporter.logs.sources.positions import JOURNAL
+from mlx_exporter.probes.result import Failure, Result
+from mlx_exporter.probes.schedule import ProbeStatus
 from tests.host.trees import add_device
 
 MINUTE, HOUR = 60, 3600

@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from mlx_exporter.config.host import Expectation
-from mlx_exporter.host.checks import check_host
-from mlx_exporter.host.directory import read_directory
+from mlx_exporter.health.checks import check_host
+from mlx_exporter.host.device_index import read_device_index
 from mlx_exporter.host.reader import HostReader
 from tests.health.machine import Machine
 from tests.host.trees import add_card, pcie_link, write_files
@@ -45,7 +45,7 @@ def test_an_xdr_adapters_plane_manager_is_no_device(machine):
     machine.add_plane_manager(0)
 
     assert read(machine.sysfs).names() == ["mlx5_0", "mlx5_1"]
-    assert read_directory(machine.sysfs).find(pci_address="0000:10:00.0") == "mlx5_0"
+    assert read_device_index(machine.sysfs).find(pci_address="0000:10:00.0") == "mlx5_0"
     assert problems(machine.sysfs) == []
 
 

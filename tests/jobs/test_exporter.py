@@ -3,8 +3,8 @@
 import json
 
 from tests.health.machine import Machine
-from tests.parse.samples import lines, nccl
-from tests.sources.logs import ERRORS
+from tests.logs.parse.samples import lines, nccl
+from tests.logs.sources.logs import ERRORS
 from tests.support.exporter import MLX_EXPORTER, append, following
 from tests.support.netlink import POD_UID, Kernel, pod, slurm
 from tests.support.surveys import link, save

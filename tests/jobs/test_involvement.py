@@ -1,20 +1,20 @@
 import pytest
 
-from mlx_exporter.host.checks.context import with_context
-from mlx_exporter.host.checks.finding import Finding
+from mlx_exporter.catalogue.finding import Finding
+from mlx_exporter.health.context import with_context
 from mlx_exporter.host.snapshot import Snapshot
-from mlx_exporter.host.usage import Job, Stay, Usage
 from mlx_exporter.jobs.involvement import involved_in
-from mlx_exporter.parse.fault import Fault
-from mlx_exporter.parse.origin import Origin
+from mlx_exporter.jobs.usage import Job, JobInterval, Usage
+from mlx_exporter.logs.parse.fault import Fault
+from mlx_exporter.logs.parse.origin import Origin
 
 A, B, C = (Job("slurm", name) for name in "123")
 USAGE = Usage(
-    stays={
-        "alone": [Stay(A, 100), Stay(C, 0, 90)],
-        "shared": [Stay(A, 100), Stay(B, 100)],
-        "left": [Stay(C, 100, 200)],
-        "unsure": [Stay(A, 100)],
+    intervals={
+        "alone": [JobInterval(A, 100), JobInterval(C, 0, 90)],
+        "shared": [JobInterval(A, 100), JobInterval(B, 100)],
+        "left": [JobInterval(C, 100, 200)],
+        "unsure": [JobInterval(A, 100)],
     },
     processes={11: A, 22: B, 99: None},
     unsure=frozenset({"unsure"}),

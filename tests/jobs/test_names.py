@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from mlx_exporter.host.usage import Job
 from mlx_exporter.jobs.names import of_cgroup, of_log
+from mlx_exporter.jobs.usage import Job
 from tests.support.netlink import POD_UID
 from tests.support.paths import FIXTURES
 

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from mlx_exporter.host.usage import Job
 from mlx_exporter.jobs import netlink
+from mlx_exporter.jobs.usage import Job
 from tests.host.trees import add_card, add_device
 from tests.support.netlink import CTX_GET, GET, PD_GET, POD_UID, SERVICE, pod, slurm
 
@@ -12,7 +12,9 @@ STEPD = {"uid": 0, "title": "slurmstepd: [3385.0]"}
 
 
 def names(usage):
-    return {device: [str(stay.job) for stay in own] for device, own in usage.stays.items()}
+    return {
+        device: [str(interval.job) for interval in own] for device, own in usage.intervals.items()
+    }
 
 
 def test_jobs_are_named_by_device_and_kept_for_ten_minutes(kernel, poll):
@@ -26,7 +28,7 @@ def test_jobs_are_named_by_device_and_kept_for_ten_minutes(kernel, poll):
     kernel.kill(100)
     kernel.kill(101)
 
-    assert poll().stays["mlx5_0"][0].end
+    assert poll().intervals["mlx5_0"][0].end
     assert names(poll(590)) == both
     assert (names(usage := poll()), set(usage.processes)) == (
         {"mlx5_1": ["pod research/train-0"]},
@@ -44,13 +46,13 @@ def test_a_process_that_is_moved_into_a_job_follows(kernel, poll):
     assert names(poll()) == {"mlx5_0": ["job 1"]}
     poll()
     kernel.add_process(100, slurm(2))  # Once all is steady, that takes up to two minutes.
-    assert [len(poll().stays["mlx5_0"]) for _ in range(8)] == [1] * 7 + [2]
+    assert [len(poll().intervals["mlx5_0"]) for _ in range(8)] == [1] * 7 + [2]
 
 
 def test_slurm_in_a_pod_has_both_names(kernel, poll):
     kernel.start(100, pod() + slurm(42).removeprefix("0::"), "mlx5_0")
 
-    assert poll().stays["mlx5_0"][0].job == Job("slurm", "42", "research", "train-0")
+    assert poll().intervals["mlx5_0"][0].job == Job("slurm", "42", "research", "train-0")
 
 
 @pytest.mark.parametrize(
@@ -87,7 +89,7 @@ def test_a_context_outlives_the_thread_that_opened_it(kernel, poll):
     usage = poll()
 
     assert (names(usage), usage.problems) == ({"mlx5_0": ["job 1"], "mlx5_1": ["job 2"]}, set())
-    assert [stay.end for own in usage.stays.values() for stay in own] == [None, None]
+    assert [interval.end for own in usage.intervals.values() for interval in own] == [None, None]
 
 
 def test_a_kernel_that_lists_no_contexts_still_has_protection_domains(kernel, poll):

@@ -1,12 +1,12 @@
 import pytest
 
+from mlx_exporter.catalogue.finding import verdict_of
 from mlx_exporter.config.attribution import Jobs, QueuePairs
 from mlx_exporter.config.schema import Config
-from mlx_exporter.host.checks import check_host
-from mlx_exporter.host.checks.finding import verdict_of
+from mlx_exporter.health.checks import check_host
 from mlx_exporter.host.snapshot import Device, Port, Snapshot
-from mlx_exporter.host.usage import Job
 from mlx_exporter.jobs.queue_pairs import QueuePairWatch
+from mlx_exporter.jobs.usage import Job
 from tests.support.netlink import ERR, QP_GET, RTS, slurm
 
 LISTING, BY_NUMBER = (QP_GET, True), (QP_GET, False)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.lab.service import Service
-from tests.parse.samples import lines, nccl
+from tests.logs.parse.samples import lines, nccl
 from tests.support.exporter import append, following
 from tests.support.netlink import POD_UID, pod, slurm
 from tests.support.tools import run, tool

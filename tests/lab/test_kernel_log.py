@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from mlx_exporter.sources.kernel import current_boot_id
-from mlx_exporter.sources.kmsg import parse_record
-from mlx_exporter.sources.positions import KmsgPosition
+from mlx_exporter.logs.sources.kernel import current_boot_id
+from mlx_exporter.logs.sources.kmsg import parse_record
+from mlx_exporter.logs.sources.positions import KmsgPosition
 from tests.lab.link import restore_link
-from tests.sources.journal_files import Journal
+from tests.logs.sources.journal_files import Journal
 from tests.support.state import edited, loaded
 from tests.support.tools import run
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from mlx_exporter.cables.plugs import plugs_of
+from mlx_exporter.cables.surveyor import Surveyor
 from mlx_exporter.config.host import Devices
 from mlx_exporter.host.reader import HostReader
-from mlx_exporter.survey.plugs import plugs_of
-from mlx_exporter.survey.surveyor import Surveyor
 from tests.support.tools import run, tool
 from tests.support.waiting import wait_until_equal
 

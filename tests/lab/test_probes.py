@@ -7,12 +7,13 @@ from pathlib import Path
 import psutil
 import pytest
 
+from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.values import Duration
-from mlx_exporter.perftest.result import Measurement, Reason
-from mlx_exporter.perftest.schedule import Scheduler
+from mlx_exporter.probes.result import Measurement
+from mlx_exporter.probes.schedule import Scheduler
 from tests.lab.link import link_down, packets_dropped
-from tests.perftest.rig import probe
+from tests.probes.rig import probe
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.tools import run, tool
 from tests.support.waiting import wait_for

@@ -11,8 +11,8 @@ import pytest
 
 from mlx_exporter.cli import main
 from tests.lab.link import link_down, unresolved
+from tests.probes.sweep.rack import not_good
 from tests.support.tools import tool
-from tests.sweep.rack import not_good
 
 
 @pytest.fixture

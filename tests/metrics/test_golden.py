@@ -10,7 +10,7 @@ import re
 from benchmarks.make_sysfs import device_files
 from mlx_exporter.host.addresses import interface_addresses
 from tests.host.trees import add_adapter, add_card, load_modules, write_files
-from tests.parse.samples import case, lines, undated
+from tests.logs.parse.samples import case, lines, undated
 from tests.support.exporter import append, following
 from tests.support.netlink import Kernel, slurm
 from tests.support.paths import FIXTURES

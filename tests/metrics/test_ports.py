@@ -4,8 +4,8 @@ import pytest
 from prometheus_client import generate_latest
 
 from mlx_exporter.config.host import Collectors
-from mlx_exporter.health import Health
-from mlx_exporter.host.history import History
+from mlx_exporter.health.history import History
+from mlx_exporter.health.judge import Health
 from mlx_exporter.host.reader import HostReader
 from mlx_exporter.metrics.host import HostCollector
 from tests.host.trees import add_device, hanging

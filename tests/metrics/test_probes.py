@@ -4,10 +4,10 @@ import psutil
 import pytest
 from prometheus_client import generate_latest
 
+from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.metrics.probes import ProbeCollector
-from mlx_exporter.perftest.result import Reason
 from tests.host.trees import add_device
-from tests.perftest.rig import Rig, probe
+from tests.probes.rig import Rig, probe
 from tests.support.scrape import Scrape
 from tests.support.tools import run, tool
 

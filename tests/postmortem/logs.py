@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from mlx_exporter.parse.times import Written
+from mlx_exporter.logs.parse.times import WriteTime
 from mlx_exporter.postmortem.gather import Gathering
 from mlx_exporter.postmortem.judge import judge
 
@@ -80,7 +80,7 @@ def verdict_on(job=None, /, hosts=(), bounds=(), **kernel_logs):
     logs = Gathering()
     for name, lines in (files | {f"{h}.dmesg": own for h, own in kernel_logs.items()}).items():
         data = "".join(f"{line}\n" for line in lines).encode()
-        logs.read(name, [data], Written(at(3600).timestamp()))
+        logs.read(name, [data], WriteTime(at(3600).timestamp()))
     return judge(logs, hosts, *(at(seconds).timestamp() for seconds in bounds))
 
 

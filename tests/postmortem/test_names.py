@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from mlx_exporter.hostlists import fold, unfold
+from mlx_exporter.runtime.hostlists import fold, unfold
 from tests.postmortem.logs import (
     address,
     completion,

@@ -10,16 +10,16 @@ import threading
 
 import pytest
 
-from mlx_exporter import wiring
-from mlx_exporter.clock import Clock
 from mlx_exporter.config.logs import FileLog
 from mlx_exporter.config.schema import Config
+from mlx_exporter.daemon import wiring
+from mlx_exporter.runtime.clock import Clock
+from mlx_exporter.runtime.tasks import Tasks
 from mlx_exporter.store import store
 from mlx_exporter.store.folder import Folder
 from mlx_exporter.store.state import Changes
-from mlx_exporter.tasks import Tasks
-from tests.parse.samples import dump, lines, nccl
-from tests.sources.logs import ERRORS, each_once, record
+from tests.logs.parse.samples import dump, lines, nccl
+from tests.logs.sources.logs import ERRORS, each_once, record
 from tests.support.exporter import Exporter, append
 from tests.support.state import edited, loaded
 from tests.support.waiting import wait_for
@@ -127,7 +127,7 @@ def test_another_hosts_error_is_not_worth_a_save(follow, log):
 
     rig.release()
 
-    assert not rig.ledger.following.is_urgent.is_set()
+    assert not rig.checkpointer.pipelines.is_urgent.is_set()
 
 
 def test_pods_that_came_and_went_leave_nothing(follow, folder):
@@ -218,4 +218,4 @@ def test_a_source_that_is_taken_out_keeps_its_place_as_long_as_its_counts(follow
     rig.restart()
 
     assert rig.counts() == {"d0": 1}
-    assert sum(series.count for series in rig.ledger.published.counts.values()) == count
+    assert sum(series.count for series in rig.checkpointer.published.counts.values()) == count

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.sources.logs import ERRORS, each_once, record
+from tests.logs.sources.logs import ERRORS, each_once, record
 from tests.support.exporter import MLX_EXPORTER, append, following
 from tests.support.tools import run
 

@@ -1,6 +1,6 @@
 """A clock that tests step."""
 
-from mlx_exporter.clock import Clock
+from mlx_exporter.runtime.clock import Clock
 
 
 class SteppedClock(Clock):

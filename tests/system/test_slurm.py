@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from tests.parse.samples import nccl
+from tests.logs.parse.samples import nccl
 from tests.support.paths import ROOT
 from tests.system.service import ERRORS, TOP
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from mlx_exporter.compression import BY_SUFFIX
+from mlx_exporter.runtime.compression import BY_SUFFIX
 from tests.support.demo import Demo
 from tests.support.exporter import Exporter, append, following
 from tests.support.paths import CASES, ROOT, RULE_FILES

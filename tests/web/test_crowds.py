@@ -9,7 +9,7 @@ import pytest
 
 from mlx_exporter.web.server import MAX_CONNECTIONS, Response, Server
 from mlx_exporter.web.sharing import Sharing
-from tests.sources.logs import ERRORS, record
+from tests.logs.sources.logs import ERRORS, record
 from tests.support.exporter import append, following
 
 

@@ -8,7 +8,7 @@ from calendar import timegm
 
 import pytest
 
-from mlx_exporter.perftest.turn import host_turn
+from mlx_exporter.probes.turn import host_turn
 from tests.host.trees import hanging, write_files
 from tests.support.exporter import following
 from tests.web.incident import change, health, wait_for_probe

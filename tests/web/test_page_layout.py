@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from tests.parse.samples import case, lines, nccl
-from tests.sources.logs import ERRORS
+from tests.logs.parse.samples import case, lines, nccl
+from tests.logs.sources.logs import ERRORS
 from tests.support.browser import DESKTOP, PHONE
 from tests.support.exporter import append, following
 from tests.web.incident import FIRMWARE_STALLED, change, wait_for_probe

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from tests.parse.samples import case, lines, nccl
-from tests.sources.logs import ERRORS
+from tests.logs.parse.samples import case, lines, nccl
+from tests.logs.sources.logs import ERRORS
 from tests.support.exporter import append, following
 from tests.web.incident import FIRMWARE_STALLED, health
 

@@ -7,8 +7,8 @@ import unicodedata
 import pytest
 
 from tests.host.trees import add_device
-from tests.parse.samples import lines, nccl
-from tests.sources.logs import ERRORS, logrotate
+from tests.logs.parse.samples import lines, nccl
+from tests.logs.sources.logs import ERRORS, logrotate
 from tests.support.exporter import append, following
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'{{7*7}}`<script>"

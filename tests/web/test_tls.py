@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from mlx_exporter.web.server import MAX_CONNECTIONS
-from tests.perftest.rig import Rig
+from tests.probes.rig import Rig
 from tests.support.exporter import MLX_EXPORTER, Exporter
 from tests.support.prometheus import Prometheus
 from tests.support.tools import run

@@ -4,14 +4,14 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mlx_exporter.counting.ledger import Published
-from mlx_exporter.counting.tally import OTHER, UNKNOWN
-from mlx_exporter.cqe.advice import advise
-from mlx_exporter.cqe.events import EVENTS
-from mlx_exporter.cqe.setup import advise_setup
-from mlx_exporter.cqe.status import BY_NAME, FLUSH, hex_code
-from mlx_exporter.cqe.terms import Advice
-from mlx_exporter.parse.fault import Fault, Kind
+from mlx_exporter.catalogue.advice import advise
+from mlx_exporter.catalogue.events import EVENTS
+from mlx_exporter.catalogue.setup import advise_setup
+from mlx_exporter.catalogue.status import BY_NAME, FLUSH, hex_code
+from mlx_exporter.catalogue.terms import Advice
+from mlx_exporter.counting.checkpointer import Published
+from mlx_exporter.counting.counters import OTHER, UNKNOWN
+from mlx_exporter.logs.parse.fault import Fault, Kind
 from mlx_exporter.store.state import ErrorLabels, FaultLabels, SetupLabels
 from mlx_exporter.web.page.words import some
 
@@ -67,7 +67,7 @@ class Cause:
         kind, code, detail = self.key
         if kind == "event":
             event = EVENTS[code]
-            return Advice(event.meaning, event.owner, "high", "", checks=(event.check,))
+            return Advice(event.meaning, event.owner, "high", "", checks=(event.advice,))
         if kind == "setup":
             return advise_setup(code, detail).fitted(*self.producers)
         vendor = int(detail, 16) if detail.startswith("0x") else None

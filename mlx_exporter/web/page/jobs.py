@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from mlx_exporter.host.usage import Job, Stay, Usage
+from mlx_exporter.jobs.usage import Job, JobInterval, Usage
 
 
 class JobRow(NamedTuple):
@@ -15,12 +15,12 @@ class JobRow(NamedTuple):
 
 def rows_of(usage: Usage) -> list[JobRow]:
     """Running ones first."""
-    stays: dict[Job, dict[str, Stay]] = defaultdict(dict)
-    for device, own in usage.stays.items():
-        for stay in own:
-            stays[stay.job][device] = stay
+    intervals: dict[Job, dict[str, JobInterval]] = defaultdict(dict)
+    for device, own in usage.intervals.items():
+        for interval in own:
+            intervals[interval.job][device] = interval
     rows = []
-    for job, held in stays.items():
-        ends = [stay.end for stay in held.values() if stay.end]
+    for job, held in intervals.items():
+        ends = [interval.end for interval in held.values() if interval.end]
         rows.append(JobRow(job, list(held), max(ends) if len(ends) == len(held) else None))
     return sorted(rows, key=lambda row: (row.end is not None, -(row.end or 0), row.job))

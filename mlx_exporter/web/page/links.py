@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from mlx_exporter.catalogue.finding import SEVERITIES, Finding, Severity
 from mlx_exporter.config.thresholds import Thresholds
-from mlx_exporter.health import Health
-from mlx_exporter.host.checks.finding import SEVERITIES, Finding, Severity, span
-from mlx_exporter.host.history import DeviceHistory, Growth
+from mlx_exporter.health.judge import Health
+from mlx_exporter.health.watched import CHECK_OF, DROPS, limit_of
 from mlx_exporter.host.snapshot import PORT_ACTIVE, PORT_ARMED, PORT_DOWN, PORT_INIT, Device, Port
 from mlx_exporter.host.values import gigabits
-from mlx_exporter.host.watched import CHECK_OF, DROPS, limit_of
+from mlx_exporter.runtime.wording import plural, span
+from mlx_exporter.store.health import DeviceHistory, Growth
 from mlx_exporter.web.page.words import when
-from mlx_exporter.wording import plural
 
 _STATES = {
     PORT_DOWN: "down",

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from mlx_exporter.perftest import report
-from mlx_exporter.perftest.result import Skip
-from mlx_exporter.perftest.schedule import ProbeStatus
-from mlx_exporter.perftest.verdict import verdict_on
+from mlx_exporter.probes import report
+from mlx_exporter.probes.result import Skip
+from mlx_exporter.probes.schedule import ProbeStatus
+from mlx_exporter.probes.verdict import verdict_on
 from mlx_exporter.web.page.words import when
 
 _SKIPS = {

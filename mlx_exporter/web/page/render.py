@@ -5,14 +5,14 @@ from functools import cache, partial
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
+from mlx_exporter.catalogue.terms import OWNERS
 from mlx_exporter.config.schema import Config
-from mlx_exporter.counting.ledger import Ledger
-from mlx_exporter.cqe.terms import OWNERS
-from mlx_exporter.health import Health
-from mlx_exporter.host.checks.finding import span
-from mlx_exporter.host.checks.folding import fold
-from mlx_exporter.host.usage import BLIND_SPOTS
-from mlx_exporter.perftest.schedule import ProbeStatus
+from mlx_exporter.counting.checkpointer import Checkpointer
+from mlx_exporter.health.folding import fold
+from mlx_exporter.health.judge import Health
+from mlx_exporter.jobs.usage import BLIND_SPOTS
+from mlx_exporter.probes.schedule import ProbeStatus
+from mlx_exporter.runtime.wording import plural, printable, span
 from mlx_exporter.version import __version__
 from mlx_exporter.web.page import top, words
 from mlx_exporter.web.page.causes import causes_of, grouped
@@ -20,7 +20,6 @@ from mlx_exporter.web.page.jobs import rows_of
 from mlx_exporter.web.page.links import links_of
 from mlx_exporter.web.page.probes import trial_of
 from mlx_exporter.web.page.sources import sight_of
-from mlx_exporter.wording import plural, printable
 
 _REFRESH_SECONDS = 30
 _MOST_FAULTS = 15
@@ -33,18 +32,18 @@ def render(
     config: Config,
     host: str,
     health: Health,
-    ledger: Ledger,
+    checkpointer: Checkpointer,
     faults: Sequence[object],
     probes: Sequence[ProbeStatus],
     *,
     is_live: bool,
 ) -> str:
     """A refresh would close whatever the reader had opened, so opening leads to the paused page."""
-    now, published, thresholds = health.history.now, ledger.published, config.thresholds
+    now, published, thresholds = health.history.now, checkpointer.published, config.thresholds
     findings, causes = fold(health.findings), causes_of(published)
     sights = [
         sight_of(source, published.counts, show_paths=config.web.show_paths)
-        for source in ledger.following.sources
+        for source in checkpointer.pipelines.sources
     ]
     blind_spots = list(top.of_sources(sights))
     return _template().render(
@@ -69,8 +68,8 @@ def render(
         faults=faults[:_MOST_FAULTS],
         faults_kept=len(faults),
         sources=sights,
-        has_state=ledger.has_state,
-        store=ledger.store,
+        has_state=checkpointer.has_state,
+        store=checkpointer.store,
     )
 
 

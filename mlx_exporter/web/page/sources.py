@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from mlx_exporter.sources.base import Problem, Source
-from mlx_exporter.sources.files.listing import Lack
-from mlx_exporter.sources.files.source import FileSource
-from mlx_exporter.sources.kmsg import KmsgSource
+from mlx_exporter.logs.sources.base import Problem, Source
+from mlx_exporter.logs.sources.files.listing import Lack
+from mlx_exporter.logs.sources.files.source import FileSource
+from mlx_exporter.logs.sources.kmsg import KmsgSource
 from mlx_exporter.store.state import DropLabels, Labels, Series
 
 _LACKS: dict[Lack, str] = {

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mlx_exporter.host.checks.finding import span
-from mlx_exporter.host.checks.folding import Folded
+from mlx_exporter.health.folding import Folded
+from mlx_exporter.runtime.wording import plural, span
 from mlx_exporter.web.page.causes import Cause
 from mlx_exporter.web.page.sources import Sight
 from mlx_exporter.web.page.words import some
-from mlx_exporter.wording import plural
 
 _MOST = 3
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from mlx_exporter.host.checks.finding import span
+from mlx_exporter.runtime.wording import span
 
 
 def utc(at: float) -> str:

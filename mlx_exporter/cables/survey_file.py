@@ -1,0 +1,80 @@
+"""Reads the file that `mlx-exporter survey` writes. Nothing in or about it can fail a reading."""
+
+import os
+import stat
+from collections import defaultdict
+from concurrent.futures import Future, wait
+
+import msgspec
+from msgspec.structs import replace
+
+from mlx_exporter.cables.cabling import Cabling, Flaw, Link, Survey
+from mlx_exporter.config.schema import Config
+from mlx_exporter.host.snapshot import Snapshot
+from mlx_exporter.runtime.wording import span
+from mlx_exporter.runtime.worker import Worker
+
+_MAX_BYTES = 2**20
+_DEADLINE_SECONDS = 1
+
+
+def read_survey(path: str) -> Survey | Flaw:
+    """Blocks."""
+    try:
+        if not stat.S_ISREG((status := os.stat(path)).st_mode) or status.st_size > _MAX_BYTES:
+            return Flaw("damaged", "The survey file is not a regular file of at most 1 MiB.")
+        with open(path, encoding="utf-8-sig") as file:
+            return msgspec.json.decode(file.read(), type=Survey)
+    except FileNotFoundError:
+        return Flaw("missing", "The survey file does not exist.")
+    except OSError as error:
+        return Flaw("unreadable", f"The survey file cannot be read: {error.strerror}.")
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return Flaw("damaged", "The survey file is damaged, or from a newer release.")
+
+
+class SurveyFile:
+    """Reads on a thread of its own, since the file's disk may hang."""
+
+    def __init__(self, config: Config) -> None:
+        self._path = config.survey_path
+        self._is_expected = config.survey_file is not None
+        self._stale_after = config.survey.stale_after
+        self._worker = Worker("survey")
+        self._reading: Future[Survey | Flaw] | None = None
+
+    def close(self) -> None:
+        self._worker.shutdown()
+
+    def cabling(self, snapshot: Snapshot, now: float) -> Cabling:
+        survey, flaw = self._read(), None
+        if isinstance(survey, Flaw):
+            is_unused = survey.problem == "missing" and not self._is_expected
+            return Cabling(flaw=None if is_unused else survey)
+        if abs(age := now - survey.time) > self._stale_after:
+            when = f"{span(age)} old" if age > 0 else "dated in the future"
+            flaw = Flaw("stale", f"The last survey is {when}, so cables may have moved since.")
+        links: dict[str, dict[tuple[int, str | None], Link]] = defaultdict(dict)
+        for link in survey.links:
+            if name := name_now(link, snapshot):
+                links[name][link.port, link.member] = replace(link, signal=None) if flaw else link
+        return Cabling(survey, flaw, {name: list(own.values()) for name, own in links.items()})
+
+    def _read(self) -> Survey | Flaw:
+        if not self._reading or self._reading.done():
+            self._reading = self._worker.submit(read_survey, self._path)
+            wait([self._reading], timeout=_DEADLINE_SECONDS)
+        if self._reading.done():
+            return self._reading.result()
+        return Flaw("unreadable", "The survey file's disk does not answer.")
+
+
+def name_now(link: Link, snapshot: Snapshot) -> str | None:
+    """A cable stays with its PCI function when names are dealt out anew, or its device is lost."""
+    addresses = {device.name: device.facts.pci_address for device in snapshot.devices}
+    if link.pci_address and addresses.get(link.device) != link.pci_address:
+        renamed = (name for name, address in addresses.items() if address == link.pci_address)
+        if name := next(renamed, None):
+            return name
+    is_anothers = addresses.get(link.device, link.pci_address) != link.pci_address
+    return None if is_anothers or link.device in snapshot.unselected else link.device

@@ -1,0 +1,123 @@
+"""One survey. What cannot be asked now is carried over from the last one."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from mlx_exporter.cables import lldpctl, mlxlink, smpquery
+from mlx_exporter.cables.cabling import Link, Neighbor, Refusal, Silence, Survey, Tool
+from mlx_exporter.cables.name_map import key_of
+from mlx_exporter.cables.plugs import Plug
+from mlx_exporter.cables.survey_file import name_now
+from mlx_exporter.cables.tools import LocalToolError, MissingToolError, ToolError, as_line
+from mlx_exporter.host.snapshot import PORT_DOWN, Snapshot
+
+T = TypeVar("T")
+
+_REMEMBER_SECONDS = 30 * 86400
+# A switch that wants an M_Key stays silent, and may report each query to the subnet manager.
+_SILENT_TIMES = 3
+_SILENT_REST_SECONDS = 6 * 3600
+
+
+class Surveyor:
+    def __init__(self, names: Mapping[int | None, str], seconds: float, now: float) -> None:
+        """`seconds` is the time that each run of a tool may take."""
+        self._names = names
+        self._seconds = seconds
+        self._now = now
+        self._tools: dict[Tool, None] = {}
+        self._refusals: dict[Refusal, None] = {}
+
+    def survey(self, snapshot: Snapshot, plugs: Iterable[Plug], before: Iterable[Link]) -> Survey:
+        known = {
+            (name, link.port, link.member): replace(link, device=name, signal=None)
+            for link in before
+            if (name := name_now(link, snapshot))
+        }
+        links = []
+        for plug in plugs:
+            name, number = as_line(plug.device.name) or "?", plug.port.number
+            member = as_line(plug.netdev) if plug.is_member else None
+            blank = Link(name, number, plug.device.facts.pci_address, member)
+            link = known.pop((name, number, member), blank)
+            links.append(self._with_cable(plug, self._with_neighbor(plug, link)))
+        # A device that hangs or has gone is the one whose cable is wanted.
+        asked = {link.device for link in links}
+        lost = (self._aged(link) for link in known.values() if link.device not in asked)
+        links = [*map(self._aged, links), *(link for link in lost if link.neighbor or link.cable)]
+        return Survey(1, self._now, tuple(links), tuple(self._tools), tuple(self._refusals))
+
+    def _with_neighbor(self, plug: Plug, link: Link) -> Link:
+        if plug.port.state == PORT_DOWN:
+            return replace(link, silence=None)
+        if plug.port.facts.link_layer != "Ethernet":
+            return self._with_switch(plug, link)
+        if not (netdev := plug.netdev):
+            return link
+        heard = self._ask(
+            "lldpctl", link, lambda: lldpctl.ask_neighbor(netdev, self._seconds, self._now)
+        )
+        return replace(link, neighbor=heard or link.neighbor)
+
+    def _with_switch(self, plug: Plug, link: Link) -> Link:
+        drops = plug.port.counters.get("link_downed")
+        silence = link.silence if link.silence and link.silence.link_downed == drops else None
+        times = silence.times if silence else 0
+        is_resting = (
+            silence
+            and times >= _SILENT_TIMES
+            and 0 <= self._now - silence.asked_at < _SILENT_REST_SECONDS
+        )
+
+        def ask() -> Neighbor:
+            nonlocal link
+            if is_resting:
+                when = "it is asked every 6 hours, or with --retry"
+                raise ToolError(f"the switch was silent {times} times; {when}")
+            try:
+                return smpquery.ask_neighbor(plug.device.name, link.port, self._seconds, self._now)
+            except ToolError as error:
+                if not isinstance(error, LocalToolError):
+                    link = replace(link, silence=Silence(times + 1, self._now, drops))
+                raise
+
+        if found := self._ask("smpquery", link, ask):
+            old = link.neighbor
+            if old and old.switch_id == found.switch_id and not found.description:
+                found = replace(found, description=old.description)
+            return replace(link, neighbor=found, silence=None)
+        return link
+
+    def _with_cable(self, plug: Plug, link: Link) -> Link:
+        target = plug.other_function or plug.device.name
+        found = self._ask(
+            "mlxlink", link, lambda: mlxlink.ask_link(target, link.port, self._seconds, self._now)
+        )
+        if not found:
+            return link
+        cable, signal = found
+        is_new = cable and link.cable and cable.serial_number != link.cable.serial_number
+        # Where the old cable led says nothing of the new one.
+        if is_new and link.neighbor and link.neighbor.seen_at < self._now:
+            link = replace(link, neighbor=None)
+        return replace(link, cable=cable or link.cable, signal=signal)
+
+    def _aged(self, link: Link) -> Link:
+        """With the map's names of today, and without what has not been seen for long."""
+        oldest = self._now - _REMEMBER_SECONDS
+        cable = link.cable if link.cable and link.cable.seen_at > oldest else None
+        if not link.neighbor or link.neighbor.seen_at <= oldest:
+            return replace(link, neighbor=None, cable=cable)
+        alias = self._names.get(key_of(link.neighbor.switch_id))
+        return replace(link, neighbor=replace(link.neighbor, alias=alias), cable=cable)
+
+    def _ask(self, tool: Tool, link: Link, question: Callable[[], T]) -> T | None:
+        self._tools[tool] = None
+        try:
+            return question()
+        except ToolError as error:
+            device = None if isinstance(error, MissingToolError) else link.device
+            self._refusals[Refusal(tool, as_line(str(error)) or "it failed", device)] = None
+            return None

@@ -1,0 +1,19 @@
+"""How much evidence it takes to blame a switch or a host.
+
+The alert rules, `postmortem` and `sweep` all read these numbers, so they give one answer.
+"""
+
+# Links that fall together are an outage of their switch or rail, and no fault of their hosts, once
+# they are on this many hosts. Among a thousand hosts, two cables can fail together by chance.
+OUTAGE_HOSTS = 3
+# Fewer hosts are enough if each of them lost several links to the same switch.
+OUTAGE_HOSTS_WITH_SEVERAL_LINKS = 2
+# This many links of one device name are an outage even if they lead to different switches.
+OUTAGE_LINKS_ACROSS_SWITCHES = 6
+# Links fall together if they fall within this time. The rules see a drop only at the next scrape
+# and evaluation, so they allow more than a post-mortem, which has the times in the logs.
+TOGETHER_SECONDS_IN_RULES, TOGETHER_SECONDS_IN_LOGS = 120, 60
+
+# A host is a suspect once the requests of this many other hosts to it time out. In a ring, a host
+# has only two neighbours.
+ACCUSERS = 2

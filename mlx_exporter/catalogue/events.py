@@ -1,0 +1,191 @@
+"""The closed set of NIC events: faults that logs report and that are not completions."""
+
+from typing import Literal, NamedTuple
+
+from mlx_exporter.catalogue.terms import Owner
+
+
+class Event(NamedTuple):
+    meaning: str
+    owner: Owner
+    advice: str
+    # The row of `CHECKS` that reports it, and so names its alert. None if it is only counted.
+    check: str | None
+    # The kind of evidence that it is in a post-mortem. None if it is no evidence.
+    weight: Literal["adapter_fault", "port_down", "bad_request"] | None
+
+
+_KERNEL_LOG = "Read the driver's messages around it: `sudo dmesg -T | grep -E 'mlx[45]'`."
+_DOCTOR = "See the state of the ports and slots: `mlx-exporter doctor`."
+_PCIE = "Look at the slot's link and error bits: `sudo lspci -vvv -d 15b3:`."
+_JOB = "Read the log of the job that ran then, here and on its peers."
+
+EVENTS = {
+    "firmware_error": Event(
+        "The firmware reported a health fault.",
+        "host",
+        _KERNEL_LOG,
+        check="firmware_event",
+        weight="adapter_fault",
+    ),
+    "firmware_stalled": Event(
+        "The firmware's heartbeat stopped.",
+        "host",
+        _KERNEL_LOG,
+        check="firmware_event",
+        weight="adapter_fault",
+    ),
+    "device_fatal": Event(
+        "The adapter failed or left the PCI bus.",
+        "host",
+        _KERNEL_LOG,
+        check="firmware_event",
+        weight="adapter_fault",
+    ),
+    "device_reset": Event(
+        "The driver reset the adapter after a fault.",
+        "host",
+        _KERNEL_LOG,
+        check="firmware_event",
+        weight="adapter_fault",
+    ),
+    "recovery_failed": Event(
+        "The driver could not recover the adapter.",
+        "host",
+        _KERNEL_LOG,
+        check="firmware_event",
+        weight="adapter_fault",
+    ),
+    "command_failed": Event(
+        "A firmware command failed, such as one to create a queue. Its syndrome is not a CQE's.",
+        "unknown",
+        "See which command and status: `sudo dmesg -T | grep op_mod`.",
+        check=None,
+        weight=None,
+    ),
+    "command_timeout": Event(
+        "The firmware did not answer a command.",
+        "host",
+        _KERNEL_LOG,
+        check="firmware_event",
+        weight=None,
+    ),
+    "tx_timeout": Event(
+        "A netdev's transmit queue stopped.", "host", _KERNEL_LOG, check="nic_event", weight=None
+    ),
+    "rx_timeout": Event(
+        "A netdev's receive queue stopped.", "host", _KERNEL_LOG, check="nic_event", weight=None
+    ),
+    "high_temperature": Event(
+        "The adapter is too hot.",
+        "host",
+        "Check the fans and airflow: `mlx-exporter doctor`.",
+        check="nic_event",
+        weight=None,
+    ),
+    "pcie_power": Event(
+        "The PCIe slot gives the adapter too little power.",
+        "host",
+        _PCIE,
+        check="nic_event",
+        weight=None,
+    ),
+    "pcie_bandwidth": Event(
+        "The PCIe link is slower than the adapter can use.", "host", _PCIE, check=None, weight=None
+    ),
+    "pcie_error": Event(
+        "The PCIe link had an error that was not corrected.",
+        "host",
+        _PCIE,
+        check="nic_event",
+        weight="adapter_fault",
+    ),
+    "pcie_corrected_error": Event(
+        "The PCIe link corrected an error.", "host", _PCIE, check=None, weight=None
+    ),
+    "iommu_fault": Event(
+        "The IOMMU blocked the adapter's access to memory.",
+        "host",
+        "See the address, and what failed just after: `sudo dmesg -T | grep -A3 -E 'DMAR|AMD-Vi'`.",
+        check="nic_event",
+        weight=None,
+    ),
+    "gid_change": Event(
+        "A port's GID table changed, as it does with each address. A fixed index may now be wrong.",
+        "host",
+        "See whether a GID has moved: `grep . /sys/class/infiniband/*/ports/*/gids/*`.",
+        check=None,
+        weight=None,
+    ),
+    "peer_timeout": Event(
+        "Lustre gave up waiting for a peer. On a client that is a server or a router.",
+        "fabric",
+        "See whether the peer answers: `lnetctl ping ADDRESS@o2ib`.",
+        check=None,
+        weight=None,
+    ),
+    "link_down": Event(
+        "A netdev has no link, as is usual while it comes up.",
+        "fabric",
+        _DOCTOR,
+        check=None,
+        weight="port_down",
+    ),
+    "port_down": Event(
+        "An RDMA port went down.", "fabric", _DOCTOR, check="link_event", weight="port_down"
+    ),
+    "port_error": Event(
+        "A process was told that its port went down.",
+        "fabric",
+        _DOCTOR,
+        check="link_event",
+        weight="port_down",
+    ),
+    "cable_unplugged": Event(
+        "A cable was unplugged.", "fabric", _DOCTOR, check="link_event", weight="port_down"
+    ),
+    "cable_error": Event(
+        "A cable or transceiver is faulty, too hot or not accepted.",
+        "fabric",
+        "See the reason: `sudo dmesg -T | grep -i cable`.",
+        check="link_event",
+        weight="port_down",
+    ),
+    "path_migration_error": Event(
+        "A move to the alternate path failed.", "fabric", _DOCTOR, check="link_event", weight=None
+    ),
+    "cq_error": Event(
+        "A completion queue overran or could not be written.",
+        "application",
+        _JOB,
+        check="queue_event",
+        weight="bad_request",
+    ),
+    "qp_error": Event(
+        "A queue pair failed without a completion to say so.",
+        "application",
+        _JOB,
+        check="queue_event",
+        weight=None,
+    ),
+    "qp_access_error": Event(
+        "A peer's request broke local access rights.",
+        "application",
+        _JOB,
+        check="queue_event",
+        weight="bad_request",
+    ),
+    "qp_request_error": Event(
+        "A peer sent a request that was invalid.",
+        "application",
+        _JOB,
+        check="queue_event",
+        weight="bad_request",
+    ),
+    "srq_error": Event(
+        "A shared receive queue failed.", "application", _JOB, check="queue_event", weight=None
+    ),
+    "wq_error": Event(
+        "A work queue failed.", "application", _JOB, check="queue_event", weight=None
+    ),
+}

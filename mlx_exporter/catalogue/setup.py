@@ -1,0 +1,225 @@
+"""Set-up failures: what keeps a program from getting as far as a request.
+
+The same call fails for unrelated reasons, which its errno tells apart. `evidence` counts the public
+reports that state a cause; some are their author's diagnosis, with no rerun shown.
+"""
+
+from dataclasses import replace
+
+from mlx_exporter.catalogue.advice import PEER_LOG, PEERMEM, VERSIONS
+from mlx_exporter.catalogue.terms import Advice
+
+# The calls that set a connection up, and what it is called when each fails.
+FAILURE_BY_VERB = {
+    "reg_mr": "reg_mr_failed",
+    "reg_dmabuf_mr": "reg_mr_failed",
+    "create_cq": "create_queue_failed",
+    "create_qp": "create_queue_failed",
+    "create_srq": "create_queue_failed",
+    "modify_qp": "modify_qp_failed",
+    "create_ah": "address_unresolved",
+    "resolve_addr": "address_unresolved",
+    "resolve_route": "address_unresolved",
+    "getaddrinfo": "address_unresolved",
+    "open_device": "open_device_failed",
+    "get_device_list": "no_device",
+    "create_event_channel": "no_device",
+}
+
+_ULIMIT = "Read the limit inside the job, container or service, not at a login: `ulimit -l`."
+_LIMITS = (
+    "Look for exhausted firmware resources: `sudo dmesg -T | grep -E 'op_mod|limits exceeded'`."
+)
+_GIDS = "List the GIDs where the job runs: `grep . /sys/class/infiniband/*/ports/*/gids/*`."
+_PING = "Ping the remote GID's address from this device's netdev: `ping -I NETDEV ADDRESS`."
+_DEVICES = "List the devices inside the job or container: `ibv_devinfo`."
+_NODES = "See that the job may open the device files: `ls -l /dev/infiniband`."
+_DOCTOR = "See that the host has an active port: `mlx-exporter doctor`."
+_GID_INDEX = "NCCL: unset `NCCL_IB_GID_INDEX`, so that it chooses by itself."
+_LOW_LIMIT = "The locked-memory limit is low where the job runs."
+_NO_CAUSE = "what the call does; no public report with a cause was found"
+
+BY_FAILURE: dict[str, Advice] = {
+    "memlock_limit": Advice(
+        "The process may not lock enough memory, and RDMA must lock all that it uses.",
+        "host",
+        "high",
+        "the line itself, which names the limit",
+        (_LOW_LIMIT, "A service or scheduler passed on its own limit, whatever limits.conf says."),
+        (
+            _ULIMIT,
+            "Lift it where the job starts: LimitMEMLOCK=infinity in the unit of slurmd or of the "
+            "container runtime, or `--ulimit memlock=-1`.",
+        ),
+    ),
+    "reg_mr_failed": Advice(
+        "Memory could not be registered with the adapter.",
+        "unknown",
+        "low",
+        "public reports, whose causes differ with the errno",
+        (_LOW_LIMIT, "It is GPU memory, and GPUDirect is not available."),
+        (_ULIMIT, PEERMEM, _LIMITS),
+    ),
+    "create_queue_failed": Advice(
+        "A completion queue, queue pair or shared receive queue could not be created.",
+        "unknown",
+        "low",
+        "public reports, of which only those with ENOMEM found a cause",
+        (_LOW_LIMIT, "The program asked for more than the device offers."),
+        (_ULIMIT, _LIMITS, "Compare the queue's size with the device's limits: `ibv_devinfo -v`."),
+    ),
+    "modify_qp_failed": Advice(
+        "A queue pair could not change state, which is usually when it is connected to its peer.",
+        "unknown",
+        "low",
+        "public reports, whose causes differ with the errno",
+        ("RoCE: a wrong GID index, or no path between the two GIDs.",),
+        (_GIDS, _PING, _GID_INDEX),
+    ),
+    "address_unresolved": Advice(
+        "The peer's address could not be turned into a path.",
+        "fabric",
+        "low",
+        "what the call does, and public reports of timeouts",
+        ("No route or neighbour entry for the peer.", "The address is not on an RDMA port."),
+        (_PING, "See which netdev leads to the peer: `ip route get ADDRESS`.", _DOCTOR),
+    ),
+    "connect_rejected": Advice(
+        "The peer's host answered, and rejected the connection.",
+        "application",
+        "low",
+        _NO_CAUSE,
+        (
+            "With status 8, an invalid service ID: nothing listens on that port.",
+            "With status 28, consumer defined: the listener refused the connection itself.",
+        ),
+        ("On the peer, see what listens: `rdma resource show cm_id`.", PEER_LOG),
+    ),
+    "open_device_failed": Advice(
+        "A device is listed, and could not be opened.",
+        "host",
+        "medium",
+        "public reports from containers",
+        (
+            "The container was not given the device.",
+            "It is another pod's virtual function, which is harmless if the job has its own.",
+        ),
+        (_NODES, _DEVICES),
+    ),
+    "no_device": Advice(
+        "The program found no usable device, so it stops, or falls back to sockets and is slow.",
+        "host",
+        "medium",
+        "a few public reports with confirmed fixes",
+        (
+            "The image lacks libibverbs' provider for the adapter.",
+            "The container was not given the devices.",
+            "The device that the job names is absent, or no port is active.",
+        ),
+        (_DEVICES, _NODES, _DOCTOR, "NCCL: see that `NCCL_IB_HCA` names devices of this host."),
+    ),
+    "verbs_library_missing": Advice(
+        "libibverbs or its provider is absent, so the program stops, or falls back to sockets.",
+        "application",
+        "high",
+        "three public reports, in which installing it restored RDMA",
+        ("The container image or environment lacks rdma-core.",),
+        (
+            "Look for it where the job runs: `ldconfig -p | grep -E 'libibverbs|libmlx5'`.",
+            "Add libibverbs and its providers to the image.",
+        ),
+    ),
+    "gpudirect_unavailable": Advice(
+        "The adapter cannot reach GPU memory, so data goes through the host's, or not at all.",
+        "host",
+        "medium",
+        "four public reports, of which two found the cause",
+        (
+            "Neither nvidia-peermem nor DMA-BUF is active.",
+            "The GPU driver was built before the RDMA driver, and so without peer memory.",
+            "The platform has none. It is reported as normal on DGX Spark.",
+        ),
+        (PEERMEM, "If the module will not load, build the GPU driver again.", VERSIONS),
+    ),
+}
+
+_OUT_OF_MEMORY = Advice(
+    "",
+    "host",
+    "medium",
+    "ten public reports: five of the limit, three of one kernel, two of firmware",
+    (_LOW_LIMIT, "A fault of the kernel's version.", "The firmware ran out of resources."),
+    (_ULIMIT, _LIMITS, "If the limit is high and small requests fail too, try an earlier kernel."),
+)
+_BAD_MEMORY = Advice(
+    "The kernel refused to register the buffer, which is typical of GPU memory.",
+    "unknown",
+    "low",
+    "eight public reports, of which four found the cause",
+    (
+        "The peer-memory module is not loaded.",
+        "PyTorch's expandable segments, which cannot be registered as one buffer.",
+        "A wrong address, length or access flag.",
+    ),
+    (
+        PEERMEM,
+        "Under PyTorch, try without `expandable_segments` in `PYTORCH_CUDA_ALLOC_CONF`.",
+        "Run `ib_write_bw` with and without `--use_cuda`.",
+    ),
+)
+_NO_PATH = Advice(
+    "The peer's address got no answer from this port: there is no path between the two GIDs.",
+    "fabric",
+    "medium",
+    "eleven public reports, of which eight found the cause; some may share authors",
+    (
+        "The two ports are not on one network, as in a ring with no switch.",
+        "Swapped cables.",
+        "The program chose a management adapter.",
+    ),
+    (
+        _PING,
+        "NCCL: name the right adapters in `NCCL_IB_HCA`. With separate rails, `NCCL_CROSS_NIC=0`.",
+        "UCX: name the right adapters in `UCX_NET_DEVICES`.",
+        _DOCTOR,
+    ),
+)
+_BAD_GID = Advice(
+    "The kernel refused the path, perhaps for its GID.",
+    "unknown",
+    "low",
+    "NCCL's own hint; three public reports found no cause",
+    ("A forced GID index that is wrong for this port or container.",),
+    (_GIDS, _GID_INDEX),
+)
+
+BY_ERRNO: dict[tuple[str, str], Advice] = {
+    ("reg_mr_failed", "ENOMEM"): replace(
+        _OUT_OF_MEMORY, meaning="Memory could not be locked or registered: a limit was reached."
+    ),
+    ("reg_mr_failed", "EFAULT"): _BAD_MEMORY,
+    ("reg_mr_failed", "EINVAL"): _BAD_MEMORY,
+    ("create_queue_failed", "ENOMEM"): replace(
+        _OUT_OF_MEMORY, meaning="A queue's memory could not be locked: a limit was reached."
+    ),
+    ("modify_qp_failed", "ENODATA"): Advice(
+        "This port's own GID is empty at the index in use. The peer and the path are not at fault.",
+        "host",
+        "medium",
+        "eight public reports with a cause, whose local GID is `::`; some may share authors",
+        (
+            "A fixed GID index names an empty slot, or the GID has moved to another.",
+            "The netdev has lost its IP address, or never had one.",
+        ),
+        (_GID_INDEX, _GIDS, "See that the device's netdev has its address: `ip -brief address`."),
+    ),
+    ("modify_qp_failed", "ETIMEDOUT"): _NO_PATH,
+    ("modify_qp_failed", "EINVAL"): _BAD_GID,
+    ("modify_qp_failed", "ENODEV"): _BAD_GID,
+    ("address_unresolved", "ETIMEDOUT"): _NO_PATH,
+}
+
+
+def advise_setup(failure: str, errno: str | None = None) -> Advice:
+    """The advice for the pair where it is known, and otherwise for the failure."""
+    return BY_ERRNO.get((failure, errno or "")) or BY_FAILURE[failure]

@@ -1,0 +1,165 @@
+"""What `decode` tells a person: for each kind, its first real fault in full, then all in groups."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from rich.console import Console
+
+from mlx_exporter.catalogue.events import EVENTS
+from mlx_exporter.catalogue.status import FLUSH
+from mlx_exporter.cli import terminal
+from mlx_exporter.cli.decode.details import cause_of, print_in_full, time_of
+from mlx_exporter.cli.decode.timeline import Placed
+from mlx_exporter.logs.parse.fault import Fault, Kind
+from mlx_exporter.logs.parse.views import meaning_of, owner_of
+from mlx_exporter.runtime.wording import plural
+
+_MAX_GROUPS = 20_000
+_ROWS_SHOWN = 25
+_CAUSES_SHOWN = 4
+_PEERS_SHOWN = 3
+
+_NOUNS: dict[Kind, str] = {
+    "completion": "failed completion",
+    "setup": "set-up failure",
+    "event": "NIC event",
+}
+_NCCL_IS_SILENT = (
+    "NCCL logs errors only with `NCCL_DEBUG=WARN` or higher, to stdout or `NCCL_DEBUG_FILE`."
+)
+_WHY_SILENT = (
+    "rdma-core 33 and later print hex dumps only to the file that `MLX5_DEBUG_FILE` names.",
+    "UCX hides the errors that an application handles, unless `UCX_LOG_LEVEL=diag`.",
+    "The kernel logs only its own connections' errors, some at debug priority: use plain `dmesg`.",
+    "The adapter counts errors whether or not they are logged: "
+    "`grep . /sys/class/infiniband/*/ports/*/hw_counters/*_cqe_error`.",
+)
+
+
+@dataclass(slots=True)
+class _Group:
+    """The faults of one host, device and cause."""
+
+    placed: Placed
+    first: Fault
+    count: int = 0
+
+    @property
+    def order(self) -> tuple[bool, Placed]:
+        return self.first.code == FLUSH.name, self.placed
+
+    @property
+    def place(self) -> str:
+        file, line = self.placed.file, self.first.line
+        return f"{file}, line {line}" if line else file
+
+
+class Summary:
+    """Gathers what logs hold into a bounded number of groups, and then prints them."""
+
+    def __init__(self) -> None:
+        self.size = self.logs = 0
+        self._groups: dict[tuple[object, ...], _Group] = {}
+        self._totals: Counter[Kind] = Counter()
+        self._peers: Counter[str] = Counter()
+        self._has_nccl = False
+
+    @property
+    def has_faults(self) -> bool:
+        return bool(self._groups)
+
+    def note(self, chunk: bytes) -> None:
+        self.size += len(chunk)
+        self._has_nccl = self._has_nccl or b"NCCL WARN" in chunk or b"NCCL INFO" in chunk
+
+    def add(self, placed: Placed, fault: Fault) -> None:
+        self._totals[fault.kind] += fault.count
+        cause = fault.code, fault.vendor_syndrome, fault.errno
+        key: tuple[object, ...] = fault.origin.name, _where(fault), *cause
+        if key in self._groups or len(self._groups) < _MAX_GROUPS:
+            group = self._groups.setdefault(key, _Group(placed, fault))
+            group.count += fault.count
+            if placed < group.placed:
+                group.placed, group.first = placed, fault
+        # Past the limit, the earliest of each code is still not hidden.
+        elif not (kept := self._groups.get((fault.code,))) or placed < kept.placed:
+            self._groups[(fault.code,)] = _Group(placed, fault, fault.count)
+        peer = fault.kind == "completion" and (fault.peer or fault.peer_gid)
+        if peer and fault.code != FLUSH.name and len(self._peers) < _MAX_GROUPS:
+            self._peers[peer] += fault.count
+
+    def print(self, output: Console, *, is_explained: bool) -> None:
+        """`is_explained`: something else will say why no error was found."""
+        by_kind: dict[Kind, list[_Group]] = {}
+        for group in sorted(self._groups.values(), key=lambda group: group.order):
+            by_kind.setdefault(group.first.kind, []).append(group)
+        is_silent = not (is_explained or by_kind.keys() - {"event"})
+        if is_silent:
+            logs = "log" if self.logs == 1 else plural(self.logs, "log")
+            what = "No RDMA completion errors or set-up failures"
+            output.print(f"{what} found in {plural(self.size, 'byte')} of {logs}.")
+        elif len(by_kind) > 1:
+            counts = ", ".join(plural(self._totals[kind], _NOUNS[kind]) for kind in by_kind)
+            output.print(f"Found, earliest first: {counts}.")
+        for number, (kind, groups) in enumerate(by_kind.items()):
+            if number or is_silent or len(by_kind) > 1:
+                output.print()
+            self._print_kind(output, kind, groups)
+        if is_silent:
+            output.print("\nA log can be silent although requests failed:")
+            output.print(terminal.items([_NCCL_IS_SILENT] * (not self._has_nccl) + [*_WHY_SILENT]))
+
+    def _print_kind(self, output: Console, kind: Kind, groups: list[_Group]) -> None:
+        total, first = self._totals[kind], groups[0].first
+        if kind == "event":
+            output.print("NIC events, which are not completion errors", style="bold red")
+            _print_table(output, groups, total)
+            for code in list(dict.fromkeys(group.first.code for group in groups))[:_CAUSES_SHOWN]:
+                output.print(terminal.prose(f"{code}: {EVENTS[code].advice}"))
+            return
+        if total > 1:
+            which = "The first that is not a flush" if kind == "completion" else "The first"
+            which = "All are flushes" if first.code == FLUSH.name else which
+            output.print(f"{plural(total, _NOUNS[kind])}. {which}:\n")
+        print_in_full(output, first, groups[0].place)
+        if total == 1:
+            return
+        output.print("\nBy host, device and cause", style="bold red")
+        _print_table(output, groups, total)
+        peers = [f"{p} ({n:,} times)" for p, n in self._peers.most_common(_PEERS_SHOWN) if n > 1]
+        if peers and kind == "completion":
+            output.print(f"Peers named most often: {', '.join(peers)}.")
+        causes = {meaning_of(group.first): cause_of(group.first) for group in groups}
+        for meaning, cause in list(causes.items())[1 : 1 + _CAUSES_SHOWN]:
+            output.print(f"\n{cause}", style="bold")
+            output.print(terminal.prose(f"{meaning} More: `mlx-exporter explain {cause}`."))
+
+
+def _print_table(output: Console, groups: list[_Group], total: int) -> None:
+    """Each code gets a row, however many hosts have an earlier one."""
+    firsts = {group.first.code: number for number, group in reversed(list(enumerate(groups)))}
+    others = [number for number in range(len(groups)) if number not in firsts.values()]
+    numbers = sorted([*firsts.values(), *others[: max(_ROWS_SHOWN - len(firsts), 0)]])
+    shown = [groups[number] for number in numbers]
+    is_event, has_times = groups[0].first.kind == "event", any(g.first.time for g in shown)
+    about = ("Event", "Meaning") if is_event else ("Cause", "Owner")
+    table = terminal.table(*["Time"] * has_times, "Count", "Host", "Device", *about, "First at")
+    for group in shown:
+        fault, owner = group.first, owner_of(group.first)
+        table.add_row(
+            *[time_of(fault) or "?"] * has_times,
+            f"{group.count:,}",
+            fault.origin.name or "?",
+            _where(fault),
+            cause_of(fault),
+            meaning_of(fault) if is_event else owner,
+            group.place,
+            style="dim" if owner == "none" else "",
+        )
+    output.print(table)
+    if rest := total - sum(group.count for group in shown):
+        output.print(f"And {rest:,} more; `--all --format json` lists every one.")
+
+
+def _where(fault: Fault) -> str:
+    return fault.device or fault.netdev or fault.pci_address or "?"

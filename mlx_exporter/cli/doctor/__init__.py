@@ -1,0 +1,135 @@
+"""`mlx-exporter doctor`"""
+
+import json
+import time
+from argparse import Namespace
+from collections import Counter
+from dataclasses import replace
+from textwrap import shorten
+
+from rich.console import Group
+from rich.text import Text
+
+from mlx_exporter.cables.survey_file import SurveyFile
+from mlx_exporter.catalogue.finding import SEVERITIES, Finding, verdict_of, worst_first
+from mlx_exporter.cli import terminal
+from mlx_exporter.cli.doctor.remote import ask
+from mlx_exporter.cli.settings import read_config, read_host
+from mlx_exporter.health.checks import check_host
+from mlx_exporter.health.context import with_context
+from mlx_exporter.health.environment import check_environment
+from mlx_exporter.health.folding import Folded, fold
+from mlx_exporter.host.snapshot import PORT_ACTIVE, Snapshot
+from mlx_exporter.host.values import gigabits
+from mlx_exporter.jobs.poller import JobPoller
+from mlx_exporter.jobs.usage import BLIND_SPOTS
+from mlx_exporter.runtime.clock import Clock
+from mlx_exporter.runtime.wording import plural, printable
+
+_STYLES = {"info": "dim", "warning": "yellow", "critical": "bold red"}
+_LINE_WIDTH = 80
+_SWITCH_PORT_WIDTH = 28
+_NO_HISTORY = (
+    "This is one reading, with no history. "
+    "A running exporter knows what is recent: `mlx-exporter doctor --url http://127.0.0.1:19683`."
+)
+
+
+def run(args: Namespace) -> int:
+    if args.url is None:
+        snapshot, findings = _examine(args)
+        notes = [_overview(snapshot), _NO_HISTORY]
+        job_problems = sorted(snapshot.usage.problems)
+    else:
+        answer = ask(args.url, args.credentials_file)
+        findings, notes = worst_first(answer.findings), [f"From the exporter on {answer.host}."]
+        job_problems = answer.job_problems
+    notes += [f"Jobs may go unnamed. {BLIND_SPOTS.get(name, name)}" for name in job_problems]
+    failing = SEVERITIES[SEVERITIES.index(args.fail_on) :]
+    if args.format == "json":
+        told = {"verdict": verdict_of(findings), "has_history": args.url is not None}
+        listed = {"findings": [f.as_json() for f in findings], "job_problems": job_problems}
+        print(json.dumps(told | listed, indent=2))
+    elif args.format == "line":
+        print(_line([f for f in findings if f.severity != "info" or "info" in failing], findings))
+    else:
+        _show(findings, notes)
+    return int(any(finding.severity in failing for finding in findings))
+
+
+def _examine(args: Namespace) -> tuple[Snapshot, list[Finding]]:
+    config = read_config(args.config_file)
+    snapshot, now = read_host(args.sysfs, config), time.time()
+    snapshot = replace(snapshot, cabling=SurveyFile(config).cabling(snapshot, now))
+    if config.jobs.enabled:
+        jobs = JobPoller(args.sysfs, config.devices, config.jobs, Clock())
+        jobs.poll()
+        snapshot = replace(snapshot, usage=jobs.usage)
+    found = check_host(snapshot, config.expect, config.thresholds)
+    found = [with_context(finding, snapshot, now) for finding in found]
+    return snapshot, worst_first([*found, *check_environment(config)])
+
+
+def _line(problems: list[Finding], findings: list[Finding]) -> str:
+    """The device comes first, since `sinfo` shows only 20 characters."""
+    if not problems:
+        return "ok"
+    worst = [finding for finding in problems if finding.severity == problems[0].severity]
+    first = min(worst, key=lambda finding: not finding.place)
+    down = (f.place for f in findings if f.check in ("port_down", "no_subnet_manager"))
+    place = first.place or (first.check == "expected_ports" and next(down, None)) or "rdma"
+    more = f" (+{len(worst) - 1} more)" if worst[1:] else ""
+    # Whoever reads a drain reason is about to send someone to that switch port.
+    if first.cabling and len(switch_port := first.cabling.partition(",")[0]) <= _SWITCH_PORT_WIDTH:
+        more = f" ({printable(switch_port)}){more}"
+    text = printable(f"{place} {first.check}: {first.message.partition('. ')[0]}")
+    return shorten(text.removesuffix("."), _LINE_WIDTH - len(more), placeholder="...") + more
+
+
+def _show(findings: list[Finding], notes: list[str]) -> None:
+    output, folded = terminal.console(), fold(findings)
+    counts = Counter(group.first.severity for group in folded if group.first.severity != "info")
+    if counts:
+        verdict = ", ".join(plural(n, f"{severity} finding") for severity, n in counts.items())
+        output.print(f"{verdict}.", style=_STYLES[findings[0].severity])
+    else:
+        output.print("Healthy: no problems found.", style="bold green")
+    for note in notes:
+        output.print(terminal.prose(printable(note)))
+    if folded:
+        table = terminal.table("Severity", "Where", "Whose", "Finding")
+        for group in folded:
+            table.add_row(*_row(group))
+        output.print()
+        output.print(table)
+
+
+def _row(group: Folded) -> tuple[Text, str, str, Group]:
+    first, places = group.first, group.places
+    where = " ".join(filter(None, (first.device, first.pci_address))) or "this host"
+    text = [
+        Text(printable(f"{', '.join(own)}: {message}" if own and places[1:] else message))
+        for message, own in group.messages.items()
+    ]
+    if first.severity != "info":
+        text += [terminal.prose(printable(advice)) for advice in group.advice]
+    return (
+        Text(first.severity, _STYLES[first.severity]),
+        plural(len(places), "device") if places[1:] else printable(where),
+        first.owner,
+        Group(*text),
+    )
+
+
+def _overview(snapshot: Snapshot) -> str:
+    models = Counter(device.facts.model for device in snapshot.devices if device.facts.model)
+    ports = [port for _, port in snapshot.ports()]
+    rates = sorted({port.rate.bytes_per_second for port in ports if port.rate}, reverse=True)
+    text = plural(len(snapshot.devices) + len(snapshot.unresponsive), "RDMA device")
+    if models:
+        text += f" ({', '.join(f'{count} {model}' for model, count in models.items())})"
+    if ports:
+        text += f"; {sum(port.state == PORT_ACTIVE for port in ports)} of {len(ports)} ports active"
+    if rates:
+        text += f" at {', '.join(map(gigabits, rates))}"
+    return f"{text}." if snapshot.stack.kind == "none" and ports else f"{text}; {snapshot.stack}."

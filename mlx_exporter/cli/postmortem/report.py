@@ -1,0 +1,59 @@
+"""A post-mortem's verdict on one screen, whatever the size of the job."""
+
+import os
+from collections.abc import Sequence
+
+from rich.console import Console
+
+from mlx_exporter.cli.inputs import shown
+from mlx_exporter.cli.terminal import prose
+from mlx_exporter.postmortem.sighting import Sighting
+from mlx_exporter.postmortem.verdict import Verdict, told, who
+from mlx_exporter.runtime.hostlists import fold
+from mlx_exporter.runtime.wording import printable
+
+_STEPS_SHOWN = 7
+_INDENT = " " * len("Next: ")
+_HOSTS_WIDTH = 24
+_STYLES = {"host": "bold red", "none": "bold green"}
+
+
+def print_report(output: Console, verdict: Verdict, paths: Sequence[str]) -> None:
+    """Lines are never wrapped, so that a place or a command can be copied."""
+    # Places are given from the folder that was named, which the reader knows.
+    folder = os.path.join(paths[0], "") if len(paths) == 1 and os.path.isdir(paths[0]) else ""
+
+    def say(text: str, style: str = "") -> None:
+        output.print(prose(printable(text)), style=style, soft_wrap=True)
+
+    say(verdict.headline, _STYLES.get(verdict.word, "bold yellow"))
+    steps = verdict.timeline
+    # The cause can be logged after many of its effects, and must not be what is cut.
+    cause = {sighting for suspect in verdict.suspects for sighting in suspect.evidence}
+    kept = sorted(steps, key=cause.isdisjoint)[:_STEPS_SHOWN]
+    rows = [_row(step, folder) for step in sorted(kept, key=steps.index)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width)
+        output.print(f"  {'  '.join(cells).rstrip()}", soft_wrap=True)
+    if more := len(steps) - len(rows):
+        say(f"  and {more:,} more, which `--format json` lists")
+    if verdict.victims:
+        say(f"Victims, leave in service: {fold(verdict.victims)}")
+    if consequences := verdict.consequences_in_words:
+        say(f"Consequences: {consequences}")
+    for note in verdict.notes:
+        say(note.replace(f", {folder}", ", "), "dim")
+    for number, step in enumerate(verdict.next):
+        text = prose(printable(step), indent=_INDENT)
+        output.print(_INDENT if number else "Next: ", text, sep="", soft_wrap=True)
+
+
+def _row(step: list[Sighting], folder: str) -> tuple[str, ...]:
+    first = step[0]
+    return (
+        f"{first.time:%H:%M:%S}" if first.time else "",
+        who(step, _HOSTS_WIDTH),
+        told(first),
+        f"{shown(first.file.removeprefix(folder))}:{first.line}",
+    )

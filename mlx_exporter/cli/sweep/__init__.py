@@ -1,0 +1,74 @@
+"""`mlx-exporter sweep`"""
+
+import json
+import sys
+from argparse import Namespace
+
+from msgspec.structs import replace
+
+from mlx_exporter.cli import terminal
+from mlx_exporter.cli.interruption import run_interruptibly
+from mlx_exporter.cli.settings import probe_keys, read_config
+from mlx_exporter.cli.sweep import json_report as sweep_json
+from mlx_exporter.cli.sweep import report as sweep_report
+from mlx_exporter.config.load import from_flags
+from mlx_exporter.config.probes import Probe
+from mlx_exporter.config.values import ConfigError, Duration, require_plain_ranges
+from mlx_exporter.probes.protocol import read_credentials
+from mlx_exporter.probes.sweep.conductor import Conductor, Plan
+from mlx_exporter.probes.sweep.hosts import parse_hosts, split_list
+from mlx_exporter.probes.sweep.responders import Responders
+from mlx_exporter.probes.sweep.verdicts import conclude
+from mlx_exporter.runtime.open_files import allow_descriptors
+from mlx_exporter.runtime.wording import printable
+
+# A round lasts as long as its slowest pair, and on a dead link perftest can hang.
+_SECONDS_TO_START = 25
+_FEWEST_SECONDS_TO_START = 5
+
+
+def run(args: Namespace) -> int:
+    plan = _plan(args)
+    peers = read_config(args.config_file).peers
+    peers = replace(peers, secret_file=args.secret_file or peers.secret_file)
+    if not (credentials := read_credentials(peers)):
+        raise ConfigError(
+            "a sweep needs the hosts' secret; give --secret-file, or --config.file with "
+            "peers.secret_file"
+        )
+    allow_descriptors()
+    conductor = Conductor(plan, Responders(credentials), _say)
+    interrupted = run_interruptibly(conductor.run())
+    conclusion = conclude(conductor.record)
+    if args.format == "json":
+        print(json.dumps(sweep_json.as_json(conductor.record, conclusion)))
+    else:
+        sweep_report.show(terminal.console(), plan.probe, conductor.record, conclusion)
+    return interrupted or int(not conclusion.is_all_good)
+
+
+def _say(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def _plan(args: Namespace) -> Plan:
+    hosts = parse_hosts(",".join(args.hosts))
+    globs = split_list(",".join(args.devices or "*")) or [""]
+    try:
+        for glob in globs:
+            require_plain_ranges(glob)
+    except ValueError as error:
+        raise ConfigError(f"--devices: {error}") from None
+    given = probe_keys(args)
+    keys = {"name": "sweep", "device": "any", "timeout": "1h", **given}
+    gpus = split_list(args.cuda_devices or "")
+    # Each is checked as a probe's own would be.
+    probes = [from_flags({**keys, "cuda_device": gpu}, Probe) for gpu in gpus]
+    probe = probes[0] if probes else from_flags(keys, Probe)
+    if probe.cuda_dmabuf and not gpus:
+        raise ConfigError("--cuda-dmabuf applies to GPU memory; give --cuda-device too")
+    if probe.timeout < (least := probe.workload.seconds + _FEWEST_SECONDS_TO_START):
+        raise ConfigError(f"--timeout leaves the test no time to start; give at least {least}s")
+    if "timeout" not in given:
+        probe = replace(probe, timeout=Duration(probe.workload.seconds + _SECONDS_TO_START))
+    return Plan(hosts, globs, probe, [int(gpu) for gpu in gpus])

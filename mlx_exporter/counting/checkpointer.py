@@ -1,0 +1,93 @@
+"""Publishes counts only once they are saved.
+
+A count that a scrape has shown is therefore on disk, with the positions that led to it. After a
+crash the same bytes are read again from there, and no count steps back or doubles.
+"""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from mlx_exporter.config.schema import Config
+from mlx_exporter.counting.attribution import ThisHost
+from mlx_exporter.counting.log_pipelines import LogPipelines
+from mlx_exporter.counting.recorder import FaultRecorder
+from mlx_exporter.runtime.clock import Clock
+from mlx_exporter.runtime.tasks import Tasks
+from mlx_exporter.store.state import Changes, Labels, Logged, Series, State
+from mlx_exporter.store.store import Store
+
+# A storm saves at most this often.
+_MIN_INTERVAL_SECONDS = 0.5
+_ROUTINE_INTERVAL_SECONDS = 30
+_EXPIRY_INTERVAL_SECONDS = 3600
+_READY_POLL_SECONDS = 0.02
+
+
+class Published(NamedTuple):
+    counts: Mapping[Labels, Series]
+    faults: Mapping[tuple[str, int], Logged]
+    peers: Mapping[tuple[str, str], float]
+    kernel_events: Mapping[tuple[str, str], float]
+
+
+class Checkpointer:
+    """Decides when to save, and holds what scrapes and pages may show."""
+
+    def __init__(self, saved: State | None, store: Store, host: ThisHost, clock: Clock) -> None:
+        """Without `saved`, it only stands in until the state has been read."""
+        self.has_state = saved is not None
+        saved = saved or State()
+        self._recorder = FaultRecorder(saved, host, clock)
+        self.pipelines = LogPipelines(saved, self._recorder, clock)
+        self.store = store
+        # Every source has a starting position that a crash would not lose.
+        self.is_ready = False
+        # Other parts, which each add their changes to every save.
+        self.also_saved: list[Callable[[Changes], None]] = []
+        self._clock = clock
+        self._expires_at = 0.0
+        self.published = self._view()
+
+    def configure(self, config: Config, tasks: Tasks | None) -> None:
+        self._recorder.counters.max_series = config.max_error_series
+        self.pipelines.configure(config.logs, tasks if self.has_state else None)
+
+    async def run(self) -> None:
+        # Polled, because a source that hangs cannot say so.
+        while not self.is_ready:
+            is_ready = all(source.is_ready for source in self.pipelines.sources)
+            if is_ready or self.pipelines.is_urgent.is_set():
+                await self.checkpoint()
+            self.is_ready = is_ready
+            await asyncio.sleep(_READY_POLL_SECONDS)
+        while True:
+            routine_at = self._clock.monotonic() + _ROUTINE_INTERVAL_SECONDS
+            while (seconds := routine_at - self._clock.monotonic()) > 0:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(seconds):
+                        await self.pipelines.is_urgent.wait()
+                await self.checkpoint(is_routine=self._clock.monotonic() >= routine_at)
+                await asyncio.sleep(_MIN_INTERVAL_SECONDS)
+
+    async def checkpoint(self, *, is_routine: bool = False, is_last: bool = False) -> None:
+        def collect(changes: Changes) -> None:
+            if self._clock.monotonic() >= self._expires_at:
+                self._expires_at = self._clock.monotonic() + _EXPIRY_INTERVAL_SECONDS
+                self._recorder.counters.expire(self._clock.time())
+                self.pipelines.expire()
+            self._recorder.counters.collect(changes)
+            self._recorder.history.collect(changes)
+            self.pipelines.collect(changes, is_routine=is_routine, is_all=is_last)
+            for add_own in self.also_saved:
+                add_own(changes)
+
+        await self.store.save(collect, is_last=is_last)
+        self.published = self._view()
+
+    def _view(self) -> Published:
+        history = self._recorder.history
+        return Published(
+            self._recorder.counters.collected, history.faults, history.peers, history.kernel_events
+        )

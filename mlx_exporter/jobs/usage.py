@@ -1,0 +1,80 @@
+"""Which jobs use each device, or did so a short while ago."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import msgspec
+
+Manager = Literal["slurm", "pbs", "lsf", "kubernetes"]
+
+# What can keep jobs from being named, and what to do about it.
+BLIND_SPOTS = {
+    "no_netlink": "RDMA netlink does not answer, or the exporter may not use it.",
+    "device_unlisted": "RDMA netlink lacks a device that sysfs has. Use the host's network.",
+    "pid_namespace": "The exporter cannot see the host's processes. A pod needs hostPID.",
+    "hidden_processes": "/proc hides other users' processes (hidepid, or ProtectProc in the unit).",
+    "unknown_owner": "The kernel does not say which process holds a device open.",
+    "no_pod_names": "A pod is not in jobs.pod_directory, so it goes by its UID.",
+    "too_many_jobs": "There are more than jobs.max_series, so the metrics leave some out.",
+    "stalled": "The last look at the devices' users has not returned.",
+}
+_MOST_NAMED = 4
+
+
+class Job(msgspec.Struct, frozen=True, order=True, omit_defaults=True, gc=False):
+    """The names are those of DCGM exporter's labels. Slurm in a pod has them all."""
+
+    manager: Manager
+    hpc_job: str = ""
+    namespace: str = ""
+    pod: str = ""
+
+    def __str__(self) -> str:
+        if self.hpc_job:
+            return f"job {self.hpc_job}"
+        return f"pod {self.namespace}/{self.pod}" if self.namespace else f"pod {self.pod}"
+
+
+class JobInterval(NamedTuple):
+    """A job's time on a device: from the poll before it was seen to the one that missed it."""
+
+    job: Job
+    start: float
+    end: float | None = None
+
+
+class Involved(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """The job that a fault hit, and how that is known; or else those that it may have."""
+
+    job: Job | None = None
+    basis: Literal["path", "process", "only_job"] | None = None
+    exposed: tuple[Job, ...] = ()
+
+    def __str__(self) -> str:
+        return str(self.job) if self.job else as_exposed(list(map(str, self.exposed)))
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    # By device: running jobs first, then the latest to end.
+    intervals: Mapping[str, Sequence[JobInterval]] = field(default_factory=dict)
+    # The processes that have held a device lately. None is one outside any job.
+    processes: Mapping[int, Job | None] = field(default_factory=dict)
+    # Devices that have a user whom nothing names.
+    unsure: frozenset[str] = frozenset()
+    # Keys of BLIND_SPOTS.
+    problems: frozenset[str] = frozenset()
+
+
+class Stuck(NamedTuple):
+    """Queue pairs that stay in ERR."""
+
+    device: str
+    job: Job | None
+    queue_pairs: int
+
+
+def as_exposed(names: Sequence[str]) -> str:
+    rest = " and more" if names[_MOST_NAMED:] else ""
+    return f"exposed: {', '.join(names[:_MOST_NAMED])}{rest}" if names else ""

@@ -1,0 +1,52 @@
+"""perftest (`ib_write_bw` and its kin), rdma-core's examples, and one that many programs copy."""
+
+from functools import partial
+
+from mlx_exporter.logs.parse import roles
+from mlx_exporter.logs.parse.formats.syntax import Format, completion, setup
+from mlx_exporter.logs.parse.records import Mark
+
+_failure = partial(completion, "perftest", roles.APPLICATION, awaits_banner=True)
+_setup = partial(setup, "perftest")
+
+FORMATS = (
+    # Its `syndrom` is the vendor syndrome. 25.10 adds the QP number, and 26.01 the status's text.
+    _failure(
+        "Failed status",
+        r"Failed status(?: %status|-[^()]{0,60}+\(%status\)):"
+        r"(?: qp_num %qp_dec)? wr_id \S++ syndrom %vendor_hex",
+    ),
+    completion(
+        "pingpong",
+        roles.APPLICATION,
+        "Failed status",
+        r"Failed status [^()]{0,60}+\(%status\) for wr_id",
+    ),
+    _failure("CQ error status=", r"CQ error status=%status qp %qp_dec"),
+    _failure("Bad wc status", r"Bad wc status %status"),
+    Format("Dual-port", r"Dual-port\s*+: \w++ Device\s*+: %device", partial(Mark, "banner")),
+    Format("#bytes", r"#bytes #iterations", partial(Mark, "heading")),
+    completion(
+        "rping", roles.APPLICATION, "cq completion failed", r"cq completion failed status %status"
+    ),
+    # The status is hex, and no syndrome.
+    completion(
+        "verbs_example",
+        roles.APPLICATION,
+        "bad completion with status",
+        r"bad completion with status:? (?:(?=0x)%status_hex|%status)"
+        r"(?:, vendor syndrome:? (?=0x)%vendor_hex)?",
+    ),
+    _setup(
+        "",
+        "Couldn't allocate MR",
+        r"Couldn't allocate MR\b(?: with error=%errno)?",
+        operation="reg_mr",
+    ),
+    _setup("", "Couldn't create CQ", r"Couldn't create CQ\s*+$", operation="create_cq"),
+    _setup("", "Unable to create QP.", r"Unable to create QP\.\s*+$", operation="create_qp"),
+    # The number is the queue pair's.
+    _setup("", "Failed to modify QP", r"Failed to modify QP \d++ to RT[RS]", operation="modify_qp"),
+    _setup("no_device", "IB device ", r"\bIB device %device not found"),
+    _setup("no_device", "Did not detect devices", r"Did not detect devices\s*+$"),
+)

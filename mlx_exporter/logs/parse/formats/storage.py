@@ -1,0 +1,64 @@
+"""User-space storage and RPC stacks: SPDK, Ceph, 3FS, brpc, libfabric, and DAOS's Mercury."""
+
+from mlx_exporter.logs.parse import roles
+from mlx_exporter.logs.parse.formats.syntax import STATUS_TEXT, completion
+
+FORMATS = (
+    completion(
+        "spdk",
+        roles.APPLICATION,
+        "status: (",
+        r"status: \(%status\):",
+        before=r"(?:WC error|Error on CQ)(?:.*\btype %operation, $)?",
+        needs_before=True,
+    ),
+    completion(
+        "ceph",
+        roles.APPLICATION,
+        "returned error for buffer",
+        r"returned error for buffer\(\w++\) status\(%status",
+    ),
+    completion(
+        "ceph",
+        roles.APPLICATION,
+        "WCE status(",
+        r"WCE status\(%status\): \S++ WCE QP number %qp_dec",
+    ),
+    completion(
+        "spdk",
+        roles.APPLICATION,
+        "CQ error on",
+        r"CQ error on (?:CQ|Queue Pair|Connection) [^()]{0,120}+\(%status\):",
+    ),
+    # `err` is an errno. The provider's number is a status only over verbs, as its text shows.
+    completion(
+        "libfabric",
+        roles.LIBFABRIC,
+        "cq_readerr",
+        rf"cq_readerr: err: [^:]{{0,60}}prov_err: {STATUS_TEXT}\s*+\(%status\)",
+    ),
+    completion(
+        "mercury",
+        roles.LIBFABRIC_USER,
+        "cq_readerr",
+        rf"cq_readerr(?:\(\))? got err: [^:]{{0,60}}prov_errno: %status\s*+\({STATUS_TEXT}\)",
+    ),
+    # The vendor syndrome is decimal. The device and the queue pair are the peer's.
+    completion(
+        "3fs",
+        roles.APPLICATION,
+        "get failed WC",
+        r"get failed WC \{WR: .{0,200}?\berror: %status_text(?:, vendor_error: %vendor_dec)?",
+        before=r"RDMA://%peer_name/\S++ $",
+    ),
+    completion(
+        "brpc",
+        roles.APPLICATION,
+        "Fail to handle RDMA completion",
+        r"Fail to handle RDMA completion, error status\(%status\)",
+    ),
+    # Any number of callers are told of that one.
+    completion(
+        "brpc", roles.UNKNOWN, "RDMA completion error(", r"RDMA completion error\(%status\)"
+    ),
+)

@@ -1,0 +1,151 @@
+"""Machine-learning transports other than NCCL."""
+
+import re
+
+from mlx_exporter.catalogue.naming import RDMA_DEVICE
+from mlx_exporter.catalogue.status import STATUSES
+from mlx_exporter.logs.parse.formats.syntax import completion, event, setup
+from mlx_exporter.logs.parse.records import Notice, Report
+from mlx_exporter.logs.parse.roles import APPLICATION
+
+
+def _by_layout(report: Report, _match: re.Match[str], before: str) -> Report:
+    """NCCL's GPU-side code prints NVSHMEM's two lines as one."""
+    if "completion with err" in before:
+        report.producer = "nccl"
+    return report
+
+
+def _without_its_own_code(failure: Notice, _match: re.Match[str], _before: str) -> Notice:
+    """Only `ibv_modify_qp` returns an errno. NVSHMEM's own 7 would read as E2BIG."""
+    if failure.operation != "modify_qp" or failure.errno == "E2BIG":
+        failure.errno = None
+    return failure
+
+
+_UCCL_FIELDS = (
+    r"wr_id=\w++,? status=%status\s*+\([^()]{0,60}+\)"
+    r"(?:,? opcode=-?\d++,? byte_len=\d++,? vendor_err=%vendor_hex,? qp_num=%qp_hex)?"
+)
+
+FORMATS = (
+    completion(
+        "mooncake",
+        APPLICATION,
+        "for slice",
+        r"failed for slice \((?:[^()]{0,200}?local_nic: %device,"
+        r"(?: peer_nic: %peer_name)?)?[^()]{0,300}+\): %status_text",
+    ),
+    completion(
+        "mooncake",
+        APPLICATION,
+        "for slice",
+        r"error WQE for slice \w++ \((?:[^()]{0,200}?local_nic: %device)?"
+        r"[^()]{0,200}+\): %status_text",
+    ),
+    setup(
+        "mooncake",
+        "",
+        "Failed to register memory",
+        r"Failed to register memory 0x\w++: [^:\[]{1,60}+\[%errno\]",
+        operation="reg_mr",
+    ),
+    setup(
+        "mooncake",
+        "",
+        "Failed to modify QP",
+        r"Failed to modify QP to RTR, check mtu, gid, peer lid, peer qp num"
+        r"(?:(?:: local=.{0,500}?)?: %errno_text)?",
+        operation="modify_qp",
+    ),
+    setup(
+        "mooncake",
+        "",
+        "Failed to open device",
+        rf"Failed to open device (?={RDMA_DEVICE})%device on port",
+        operation="open_device",
+    ),
+    setup("mooncake", "no_device", "No available RNIC", r"No available RNIC"),
+    setup(
+        "nvshmem",
+        "",
+        "non-zero status:",
+        r"non-zero status: %errno %verb failed",
+        refine=_without_its_own_code,
+    ),
+    setup(
+        "nvshmem",
+        "",
+        "mem registration failed",
+        r"mem registration failed(?:\. Reason: %errno_text)?",
+        before=r"non-zero status: \d++ $|NULL value $|^\s*+$",
+        needs_before=True,
+        operation="reg_mr",
+    ),
+    setup(
+        "nvshmem",
+        "gpudirect_unavailable",
+        "neither nv_peer_mem",
+        r"neither nv_peer_mem,? or nvidia_peermem detected",
+    ),
+    event(
+        "command_failed",
+        "Error in mlx5dv_devx",
+        r"Error in mlx5dv_devx\w++ for .{1,60}? with syndrome \w",
+    ),
+    completion(
+        "nvshmem", APPLICATION, "ibv_poll_cq failed", r"ibv_poll_cq failed, status: %status"
+    ),
+    completion(
+        "nvshmem",
+        APPLICATION,
+        "ibdevx completion",
+        r"ibdevx completion with error\. hws: \w++ ves: %vendor_hex, syn: %syndrome_hex",
+    ),
+    completion(
+        "nvshmem",
+        APPLICATION,
+        "vendor_err_synd",
+        r"syndrome=%syndrome_hex, vendor_err_synd=%vendor_hex",
+        refine=_by_layout,
+    ),
+    completion("gloo", APPLICATION, "== IBV_WC_SUCCESS", r"== IBV_WC_SUCCESS\. %status vs 0"),
+    completion("uccl", APPLICATION, "cqe error", rf"CQE (?:ERROR|error,) {_UCCL_FIELDS}"),
+    completion(
+        "uccl",
+        APPLICATION,
+        "WR_FLUSH_ERR, qp_num",
+        r"channel_id: \d++, WR_FLUSH_ERR, qp_num=%qp_hex",
+        status=5,
+    ),
+    # The number after the status is a length.
+    completion(
+        "uccl", APPLICATION, "CQ state error", r"CQ state error: %status(?: from QP:%qp_dec)?"
+    ),
+    completion(
+        "mscclpp",
+        APPLICATION,
+        "work item failed",
+        r"(?:a|an IB) work item failed(?: in progressFlush)?: (?:status %status|%status_text)",
+    ),
+    completion(
+        "tensorpipe",
+        APPLICATION,
+        "this error originated at",
+        r"\(this error originated at \S*?tensorpipe/(?:transport/ibv|channel/cuda_gdr)/",
+        before=r": %status_text $",
+        needs_before=True,
+    ),
+)
+
+# Its anchors are in many other messages, and its pattern is slow to refuse them.
+FALLBACKS = (
+    # Its message ends on a line of its own: the text, the status, the request, the vendor syndrome.
+    completion(
+        "tensorflow",
+        APPLICATION,
+        tuple(status.text.lower() for status in STATUSES if status.syndrome),
+        "(?:" + "|".join(f"(?i:{s.text}) (?={s.code} )" for s in STATUSES if s.syndrome) + ")"
+        r"%status -?\d++ %vendor_dec\s*+$",
+    ),
+)

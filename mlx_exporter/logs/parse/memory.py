@@ -1,0 +1,67 @@
+"""A scanner's unfinished work, and its packed form, which has a version of its own."""
+
+import zlib
+
+import msgspec
+
+from mlx_exporter.logs.parse.banners import Banners
+from mlx_exporter.logs.parse.echoes import Echoes
+from mlx_exporter.logs.parse.records import Dump, Notice, Report
+from mlx_exporter.logs.parse.times import WriteTime
+from mlx_exporter.logs.parse.unwrap import Partial
+
+# Adding a field with a default needs no new version. Any other change does.
+_VERSION = 1
+
+
+class Held(msgspec.Struct, forbid_unknown_fields=True):
+    """Text that the scanner has yet to read."""
+
+    data: bytes
+    written: WriteTime
+    shift: int
+
+
+class ScannerState(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """All that a scanner knows, so that another can carry on as if nothing had happened."""
+
+    # Counts every byte that the scanner was given.
+    offset: int = 0
+    # Added to an offset, gives the place in the present file. Rotation sets the two apart.
+    shift: int = 0
+    unfinished: bytes = b""
+    is_cutting: bool = False
+    partials: dict[str, Partial] = {}
+    # The last line looked at, and where it ended, in case syslog says that it was repeated.
+    last_line: str = ""
+    last_line_end: int = 0
+    reports: list[Report] = []
+    notices: list[Notice] = []
+    # By process, where it said that it was told not to use RDMA.
+    rdma_off: dict[str, int] = {}
+    dumps: list[Dump] = []
+    echoes: Echoes = msgspec.field(default_factory=Echoes)
+    banners: Banners = msgspec.field(default_factory=Banners)
+    held: list[Held] = []
+
+
+_decode = msgspec.json.Decoder(ScannerState).decode
+
+
+def pack(memory: ScannerState) -> bytes:
+    records = (*memory.reports, *memory.notices)
+    is_holding = bool(memory.held) or any(not record.released for record in records)
+    return bytes([_VERSION, is_holding]) + zlib.compress(msgspec.json.encode(memory), 1)
+
+
+def holds_errors(packed: bytes) -> bool:
+    """Whether it has errors that are not counted yet. Unpacks nothing."""
+    return packed[1:2] == b"\1"
+
+
+def unpack(packed: bytes) -> ScannerState | None:
+    """None if it is damaged, or another release's."""
+    try:
+        return _decode(zlib.decompress(packed[2:])) if packed[0] == _VERSION else None
+    except (ValueError, IndexError, zlib.error):
+        return None

@@ -1,0 +1,116 @@
+"""Puts back together the lines that a terminal, a mail program or a person has wrapped.
+
+Nothing is joined on looks alone: a break is taken out where a known message runs across it.
+"""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterator
+from itertools import accumulate, groupby, pairwise
+from typing import NamedTuple
+
+from mlx_exporter.logs.parse.prefilter import FALLBACKS_BY_ANCHOR, FORMATS_BY_ANCHOR, find_anchors
+from mlx_exporter.logs.parse.times import find_stamp
+from mlx_exporter.logs.parse.unwrap import without_noise
+
+_WIDTHS = range(40, 251)
+_USUAL_WIDTHS = (72, 80, 100, 120, 132)
+_UPTIME = re.compile(r"\s*+(?:<\d>)?\[\s*+\d++\.\d++\]").match
+_AWAITS_ITS_MESSAGE = re.compile(r"(?:NCCL WARN|NET/IB ?:|UCX +ERROR)$").search
+
+
+class Line(NamedTuple):
+    text: str
+    # Where it began in the paste.
+    number: int
+    offset: int
+
+
+def rejoined(data: bytes) -> list[Line] | None:
+    """None if no line was wrapped."""
+    paste = without_noise(data.decode("latin-1"))
+    words = paste.replace("\\", " ").replace(">", " ").split()
+    if not find_anchors(" ".join(words).encode() + paste.encode().translate(None, b"\r\n")):
+        return None
+    offsets = accumulate((len(line) + 1 for line in data.split(b"\n")), initial=0)
+    lines = [
+        Line(text, number, offset)
+        for number, (line, offset) in enumerate(zip(paste.split("\n"), offsets, strict=False), 1)
+        for text in line.removesuffix("\r").split("\r")
+    ]
+    best = _joined_at_spaces(lines)
+    lengths = Counter(len(line.text) for line in lines if len(line.text) in _WIDTHS)
+    for width in sorted({max(lengths), lengths.most_common(1)[0][0]}) if lengths else ():
+        if unfolded := _unfolded(lines, width):
+            other = _joined_at_spaces(unfolded)
+            gain = _understood(other) - _understood(best)
+            if gain > 0 or (gain == 0 and (lengths[width] > 1 or width in _USUAL_WIDTHS)):
+                best = other
+    return best if len(best) < len(lines) else None
+
+
+def _unfolded(lines: list[Line], width: int) -> list[Line] | None:
+    """A terminal breaks every line at its width, even inside a word. None if nothing shows that."""
+    groups = [[lines[0]]]
+    for last, line in pairwise(lines):
+        if len(last.text) != width or len(line.text) > width or _begins_a_record(line.text):
+            groups.append([])
+        groups[-1].append(line)
+    texts = ["".join(line.text for line in group) for group in groups]
+    if any(_is_folded(t, width) for t, group in zip(texts, groups, strict=True) if len(group) > 1):
+        return [group[0]._replace(text=text) for group, text in zip(groups, texts, strict=True)]
+    return None
+
+
+def _is_folded(text: str, width: int) -> bool:
+    """A message that only runs into the nearest word of another line shows nothing."""
+    return any(
+        " " in text[seam:end] and (" " in text[start:seam] or not any(_spans(text[seam:end])))
+        for start, end in _spans(text)
+        for seam in range((start // width + 1) * width, end, width)
+    )
+
+
+def _understood(lines: list[Line]) -> int:
+    """How many letters and digits are part of a known message."""
+    messages = (line.text[start:end] for line in lines for start, end in _spans(line.text))
+    return sum(sum(map(str.isalnum, message)) for message in messages)
+
+
+def _joined_at_spaces(lines: list[Line]) -> list[Line]:
+    return [line for run in _runs(lines) for line in _joined(run)]
+
+
+def _runs(lines: list[Line]) -> Iterator[list[Line]]:
+    """Each line with those that could be its continuations."""
+    records = accumulate(_begins_a_record(line.text) for line in lines)
+    for _, run in groupby(zip(records, lines, strict=True), key=lambda pair: pair[0]):
+        yield [line for _, line in run]
+
+
+def _joined(run: list[Line]) -> Iterator[Line]:
+    # Without what marks a continuation or a quotation.
+    texts = [line.text.strip(" \t\\").lstrip("> ") for line in run]
+    starts = list(accumulate((len(text) + 1 if text else 0 for text in texts), initial=0))
+    continues = {number + 1 for number, text in enumerate(texts) if _AWAITS_ITS_MESSAGE(text[-20:])}
+    if len(run) > 1:
+        for start, end in _spans(" ".join(filter(None, texts))):
+            continues.update(range(bisect_right(starts, start), bisect_left(starts, end)))
+    firsts = [number for number in range(len(run)) if number not in continues]
+    for first, stop in pairwise([*firsts, len(run)]):
+        text = " ".join(filter(None, texts[first:stop]))
+        yield run[first] if stop == first + 1 else run[first]._replace(text=text)
+
+
+def _spans(text: str) -> Iterator[tuple[int, int]]:
+    reached = 0
+    for anchor, at in find_anchors(text.encode()):
+        for entry in (*FORMATS_BY_ANCHOR[anchor], *FALLBACKS_BY_ANCHOR[anchor]):
+            if at >= reached and (span := entry.span(text, at, reached)):
+                reached = span[1]
+                yield span
+
+
+def _begins_a_record(text: str) -> bool:
+    return bool(find_stamp(text) or _UPTIME(text))

@@ -1,0 +1,166 @@
+"""What the formats read from single lines. Private to the parser, which hands out `Fault`s.
+
+Those that still wait for another line are part of a scanner's saved `Memory`.
+"""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+import msgspec
+
+from mlx_exporter.catalogue.status import BY_CODE
+from mlx_exporter.logs.parse.fault import Fault
+from mlx_exporter.logs.parse.origin import Origin, origin_of
+
+DumpKind = Literal["libmlx5", "mlx5_ib", "mlx5_eth", "dpdk", "mthca"]
+
+
+class Record(
+    msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False
+):
+    # The text before the message. Most records never need their host, so it is parsed on demand.
+    prefix: str = ""
+    parsed_prefix: Origin | None = None
+    offset: int = 0
+    line: int | None = None
+    # When the source got the line. `Fault` explains the other two.
+    written: float = 0.0
+    time: datetime | None = None
+    timestamp: float = 0.0
+    count: int = 1
+    device: str | None = None
+    pci_address: str | None = None
+    netdev: str | None = None
+    local_gid: str | None = None
+    peer: str | None = None
+    peer_gid: str | None = None
+    operation: str | None = None
+    # For messages that get echoed: a digest of the text.
+    digest: int | None = None
+    is_original: bool = False
+    # Digests of the ways in which it has been put. The same words again tell of another fault.
+    wordings: tuple[int, ...] = ()
+    released: bool = False
+
+    @property
+    def origin(self) -> Origin:
+        if self.parsed_prefix is None:
+            self.parsed_prefix = origin_of(self.prefix)
+        return self.parsed_prefix
+
+    def seconds_from(self, other: "Record") -> float:
+        """By the lines' own times where those can be compared."""
+        if self.time and other.time and bool(self.time.tzinfo) == bool(other.time.tzinfo):
+            return abs((self.time - other.time).total_seconds())
+        return abs(self.written - other.written)
+
+    def learn(self, facts: tuple[str, ...], other: "Record") -> None:
+        """Take the facts that it lacks from another record, which tells of the same thing."""
+        for fact in facts:
+            if getattr(self, fact) is None:
+                setattr(self, fact, getattr(other, fact))
+
+    def place_at(self, other: "Record") -> None:
+        """Take the place and time of another record, which tells of the same thing."""
+        self.prefix, self.offset, self.line = other.prefix, other.offset, other.line
+        self.written, self.time, self.timestamp = other.written, other.time, other.timestamp
+
+
+class Report(Record):
+    """One failed completion, as far as the lines seen so far describe it."""
+
+    producer: str
+    role: int
+    # The roles that may still print it again.
+    partners: int
+    status: Annotated[int, msgspec.Meta(ge=min(BY_CODE), le=max(BY_CODE))] = 0
+    syndrome: int | None = None
+    vendor_syndrome: int | None = None
+    qp_number: int | None = None
+    cqe: bytes | None = None
+    # Its device is named by a banner elsewhere in the log, and that has not been found yet.
+    awaits_banner: bool = False
+
+    def as_fault(self, shift: int = 0) -> Fault:
+        # By position, which halves the cost.
+        return Fault(
+            "completion",
+            BY_CODE[self.status].name,
+            self.producer,
+            self.time,
+            self.timestamp,
+            self.parsed_prefix or self.prefix,
+            self.count,
+            self.offset + shift,
+            self.line,
+            self.device,
+            self.pci_address,
+            self.netdev,
+            self.local_gid,
+            self.peer,
+            self.peer_gid,
+            self.operation,
+            self.syndrome,
+            self.vendor_syndrome,
+            self.qp_number,
+            self.cqe,
+        )
+
+
+class Notice(Record):
+    """A NIC event or a set-up failure. Never a completion."""
+
+    kind: Literal["event", "setup"]
+    code: str
+    producer: str | None = None
+    errno: str | None = None
+    # What the lines of one fault have in common. None: no other line tells of it.
+    topic: str | None = None
+    any_vendor: bool = False
+    # Its process may yet show that it was harmless.
+    is_doubted: bool = False
+
+    def as_fault(self, shift: int = 0) -> Fault:
+        return Fault(
+            self.kind,
+            self.code,
+            self.producer,
+            time=self.time,
+            timestamp=self.timestamp,
+            writer=self.parsed_prefix or self.prefix,
+            count=self.count,
+            offset=self.offset + shift,
+            line=self.line,
+            device=self.device,
+            pci_address=self.pci_address,
+            netdev=self.netdev,
+            local_gid=self.local_gid,
+            peer=self.peer,
+            peer_gid=self.peer_gid,
+            operation=self.operation,
+            any_vendor=self.any_vendor,
+            errno=self.errno,
+        )
+
+
+class Dump(Record):
+    """A hex dump whose header has been seen, and whose last row has not."""
+
+    kind: DumpKind
+    # The error is known from the header alone; rows would only add to it.
+    report: Report | None = None
+    rows: list[str] = []
+    shared_rows: bool = False
+
+
+class Detail(Record):
+    """A later line that describes a completion further, and is no error by itself."""
+
+    producer: str
+    qp_number: int | None = None
+
+
+class Mark(Record):
+    """A line that changes the meaning of those around it."""
+
+    kind: Literal["banner", "heading", "echo", "rdma_off"]

@@ -1,0 +1,325 @@
+"""Turns a stream of log bytes, cut anywhere, into faults."""
+
+import re
+from collections.abc import Callable
+
+from mlx_exporter.logs.parse.fault import Found, Gap
+from mlx_exporter.logs.parse.finder import Hit
+from mlx_exporter.logs.parse.limits import (
+    DOUBT_WINDOW_BYTES,
+    MAX_LINE_BYTES,
+    MAX_REPEATS,
+    MAX_REPLAY_BYTES,
+    MAX_SINGLE_REPEATS,
+    REACH_AFTER,
+    REACH_BEFORE,
+    WINDOW_BYTES,
+)
+from mlx_exporter.logs.parse.memory import ScannerState
+from mlx_exporter.logs.parse.notices import SETTLING_WORD
+from mlx_exporter.logs.parse.prefilter import WRAPPER_TEST_BY_ANCHOR, find_anchors
+from mlx_exporter.logs.parse.reader import LineReader
+from mlx_exporter.logs.parse.records import Report
+from mlx_exporter.logs.parse.times import Dates, WriteTime
+from mlx_exporter.logs.parse.unwrap import COLOUR, Unwrapper, is_plain
+
+_COLOUR = re.compile(COLOUR.encode())
+_ESC = 0x1B
+_NO_BREAK_SPACE = "\xa0".encode()
+# Bounds the list of anchors that hostile text can cause.
+PIECE_BYTES = 256 * 1024
+_REPEAT = re.compile(r"(?:last )?message repeated (\d{1,10}) times?(: \[)?")
+_BLOCK_BYTES = 4 * REACH_BEFORE
+
+# Stands in for `find_anchors`, and so can look for more in the same pass. It also gets the end of
+# the last whole line, and the number of the first.
+Search = Callable[[bytes, int, int], list[Hit]]
+
+
+class Scanner:
+    """Scans one stream.
+
+    An error is held back while a later line could still add to it: until the merge window has
+    passed, or until the caller, who has a clock, calls `release`.
+    """
+
+    def __init__(
+        self,
+        memory: ScannerState | None = None,
+        *,
+        count_lines: bool = False,
+        search: Search | None = None,
+    ) -> None:
+        self._search = search
+        memory = memory or ScannerState()
+        self.offset = memory.offset
+        self._shift = memory.shift
+        self._unfinished = memory.unfinished
+        self._is_cutting = memory.is_cutting
+        self._last_line = memory.last_line
+        self._last_line_end = memory.last_line_end
+        self._unwrapper = Unwrapper(memory.partials)
+        self._reader = LineReader(memory)
+        self._reader.line = 1 if count_lines else None
+        # The data being scanned, its offset, and how far its lines have been counted.
+        self._data = b""
+        self._base = self._counted = 0
+        # How many anchors the last piece had.
+        self.hits = 0
+
+    @property
+    def is_holding_errors(self) -> bool:
+        return bool(self._reader.merger.pending) or self._reader.notices.held_from is not None
+
+    @property
+    def settled_before(self) -> int:
+        """Every fault that begins before this offset has been handed over."""
+        held_from = self._reader.notices.held_from
+        horizon = self.offset - len(self._unfinished) - WINDOW_BYTES
+        return horizon if held_from is None else min(horizon, held_from)
+
+    @property
+    def size_bytes(self) -> int:
+        """Roughly how much memory this scanner's knowledge takes. At 0 a new one would do."""
+        partials = sum(len(partial.text) + 1 for partial in self._unwrapper.partials.values())
+        return self._reader.size_bytes + len(self._unfinished) + len(self._last_line) + partials
+
+    @property
+    def is_expecting(self) -> bool:
+        """Whether the next line could matter for more than its own message."""
+        reader = self._reader
+        is_watching = reader.dumps.open or reader.banners.watch_until or reader.notices.doubted
+        return bool(self._unfinished or self._unwrapper.partials or is_watching)
+
+    def awaits(self, status: int, role: int) -> bool:
+        """Whether such a report could be the partner of one that it holds."""
+        return self._reader.merger.awaits(status, role)
+
+    def is_echo(self, report: Report) -> bool:
+        return self._reader.is_echo(report)
+
+    def pass_over(self, size: int) -> list[Found]:
+        """These bytes are accounted for, and no other line has anything to do with them."""
+        self.offset += size
+        return self.feed(b"")
+
+    def memory(self) -> ScannerState:
+        """Shares objects with the scanner: pack it before the next `feed`."""
+        reader = self._reader
+        return ScannerState(
+            self.offset,
+            self._shift,
+            self._unfinished,
+            self._is_cutting,
+            self._unwrapper.partials,
+            self._last_line,
+            self._last_line_end,
+            reader.merger.reports(),
+            reader.notices.kept,
+            reader.notices.rdma_off,
+            reader.dumps.open,
+            reader.echoes,
+            reader.banners,
+        )
+
+    def feed(
+        self, chunk: bytes | memoryview, written: WriteTime | None = None, offset: int | None = None
+    ) -> list[Found]:
+        """Scan more bytes. `offset` is their place in their file."""
+        if written:
+            self._reader.dates = Dates(written)
+        if offset is not None:
+            self._shift = offset - self.offset
+        for start in range(0, len(chunk), PIECE_BYTES):
+            piece = chunk[start : start + PIECE_BYTES]
+            data = self._unfinished + piece
+            self._base = self.offset - len(self._unfinished)
+            self.offset += len(piece)
+            end = data.rfind(b"\n") + 1
+            self._unfinished = data[end:]
+            if end:
+                self._is_cutting = False
+                self._scan(data, end)
+            if len(self._unfinished) > MAX_LINE_BYTES:
+                self._cut_long_line()
+        position = self.offset - len(self._unfinished)
+        if position != self._last_line_end:
+            self._last_line = ""
+        if not self._reader.has_faults:  # As in nearly all of a healthy log.
+            return []
+        horizon = position - WINDOW_BYTES
+        self._reader.notices.stop_doubting(position - DOUBT_WINDOW_BYTES)
+        found = self.release(horizon)
+        self._reader.merger.forget(horizon)
+        self._reader.notices.forget(horizon)
+        return found
+
+    def release(self, before: int, *, doubted_too: bool = False) -> list[Found]:
+        """Stop holding back the faults that began before an offset."""
+        if doubted_too:
+            self._reader.notices.stop_doubting(before)
+        self._reader.notices.release(before)
+        shift, others = self._shift, self._reader.found.copy()
+        self._reader.found.clear()
+        faults = [report.as_fault(shift) for report in self._reader.merger.release(before)]
+        return [*faults, *(r if isinstance(r, Gap) else r.as_fault(shift) for r in others)]
+
+    def finish(self) -> list[Found]:
+        """The stream has ended: read what is left, and hand over everything."""
+        found = self.feed(b"\n") if self._unfinished else []
+        self._read_plain(self._unwrapper.expire(None))
+        return found + self.skip() + self.release(self.offset + 1, doubted_too=True)
+
+    def skip(self) -> list[Found]:
+        """Part of the stream was lost, so no open dump can be completed."""
+        self._reader.dumps.finish()
+        return self.release(0)
+
+    def _scan(self, data: bytes, end: int) -> None:
+        """Read the lines of `data[:end]` that need it."""
+        self._data, self._counted = data, 0
+        search = self._search
+        hits = search(data, end, self._reader.line or 0) if search else find_anchors(data)
+        self.hits = len(hits)
+        if is_marred(data) and (hits or find_anchors(without_marks(data))):
+            self._scan_each(0, end, every=True)
+        else:
+            self._scan_each(self._scan_hits(hits, end), end)
+        self._move_to(len(data))  # The same line as at `end`, and most often no copy.
+        self._data = b""
+
+    def _scan_hits(self, hits: list[Hit], end: int) -> int:
+        """Read the lines with anchors, and return where the last one ended."""
+        data, reader, partials = self._data, self._reader, self._unwrapper.partials
+        open_dumps, banners, doubted = reader.dumps.open, reader.banners, reader.notices.doubted
+        position = index = 0
+        total = len(hits)
+        while index < total:
+            first = index
+            anchor, at = hits[index]
+            index += 1
+            if at >= end:
+                break
+            is_wrapper = WRAPPER_TEST_BY_ANCHOR[anchor]
+            if is_wrapper and not is_wrapper(data, at):
+                continue
+            start = data.rfind(b"\n", 0, at) + 1
+            if position < start and (open_dumps or banners.watch_until or partials or doubted):
+                self._scan_each(position, start)
+            position = data.find(b"\n", at) + 1
+            while index < total and hits[index][1] < position:
+                index += 1
+            self._read_line(start, position, None if is_wrapper else hits[first:index])
+        return position
+
+    def _scan_each(self, start: int, end: int, *, every: bool = False) -> None:
+        """Read lines without anchors for as long as something is expected of them."""
+        reader, partials = self._reader, self._unwrapper.partials
+        if reader.dumps.open and not (every or partials):
+            start += self._read_plain_dump(start, end)
+        while start < end:
+            if not (every or reader.dumps.open or reader.banners.watch_until or partials):
+                if (
+                    not reader.notices.doubted
+                    or (at := self._data.find(SETTLING_WORD, start, end)) < 0
+                ):
+                    return
+                start = self._data.rfind(b"\n", 0, at) + 1
+            stop = self._data.find(b"\n", start) + 1
+            self._read_line(start, stop, None if every else [])
+            start = stop
+
+    def _read_plain_dump(self, start: int, end: int) -> int:
+        """A short cut for four rows in a row, as most dumps come. Returns how much it has read."""
+        text = self._data[start : min(end, start + _BLOCK_BYTES)].decode("latin-1")
+        if not (block := self._reader.dumps.read_block(text, self._base + start)):
+            return 0
+        report, last_row, size = block
+        self._reader.merger.add(report, last_row)
+        return size
+
+    def _read_line(self, start: int, stop: int, hits: list[Hit] | None) -> None:
+        """Read one line. Without `hits` it must be unwrapped and searched first."""
+        reader = self._reader
+        line = self._data[start : stop - 1]
+        text = line.decode("latin-1")
+        reader.offset = self._base + start
+        if reader.line is not None:
+            self._move_to(start)
+        if hits is None or self._unwrapper.partials or not is_plain(line):
+            self._read_wrapped(text)
+        else:
+            reader.read(text, hits, start)
+            self._last_line = text
+        self._last_line_end = self._base + stop
+
+    def _read_wrapped(self, text: str) -> None:
+        offset = self._reader.offset
+        if self._unwrapper.partials:
+            self._read_plain(self._unwrapper.expire(offset))
+        lines = self._unwrapper.lines(text, offset)
+        repeat = _REPEAT.search(lines[0]) if lines else None
+        if not repeat:
+            self._read_plain(lines)
+        elif repeat[2]:
+            lines[0] = lines[0][: repeat.start()] + lines[0][repeat.end() :]
+            self._replay(lines, int(repeat[1]))
+        elif offset == self._last_line_end and len(self._last_line) <= MAX_REPLAY_BYTES:
+            lines = self._last_line.split("\n")
+            self._replay(lines, int(repeat[1]))
+        self._last_line = "\n".join(lines)
+
+    def _read_plain(self, lines: list[str]) -> None:
+        for text in lines:
+            self._reader.read(text, find_anchors(text.encode()))
+
+    def _replay(self, lines: list[str], times: int) -> None:
+        if not (self._reader.dumps.open or any(find_anchors(text.encode()) for text in lines)):
+            return
+        if times > MAX_REPEATS:
+            self._reader.found.append(Gap("too_many_repeats", self._reader.line))
+        times = min(times, MAX_REPEATS)
+        singly = min(times, MAX_SINGLE_REPEATS, MAX_REPLAY_BYTES // (1 + sum(map(len, lines))))
+        for _ in range(singly):
+            self._read_plain(lines)
+        if times > singly:
+            self._reader.repeats = times - singly
+            self._read_plain(lines)
+            self._reader.repeats = 1
+
+    def _move_to(self, position: int) -> None:
+        if self._reader.line is not None:
+            # Over a whole log, twice as fast as `count`.
+            text = self._data[self._counted : position]
+            self._reader.line += len(text) - len(text.replace(b"\n", b""))
+            self._counted = position
+
+    def _cut_long_line(self) -> None:
+        """Read most of an overlong line as a line of its own, cutting clear of any message."""
+        text = self._unfinished.translate(None, b"\0")
+        cut = text.rfind(b"\r") + 1  # A progress bar.
+        if len(text) - cut > MAX_LINE_BYTES:
+            cut = len(text) - 2 * REACH_AFTER
+            near = cut - REACH_AFTER
+            if (line_break := max(text.rfind(b"#012", near), text.rfind(b"\\n", near))) > 0:
+                cut = line_break
+            elif hits := find_anchors(text[near:]):
+                cut = min(cut, near + hits[0][1] - REACH_BEFORE)
+            if not self._is_cutting:
+                self._reader.found.append(Gap("long_line", self._reader.line))
+            self._is_cutting = True
+        self._base = self.offset - len(text)
+        self._unfinished = text[cut:]
+        if cut:
+            self._scan(text[:cut] + b"\n", cut + 1)
+            if self._reader.line is not None:
+                self._reader.line -= 1
+
+
+def is_marred(data: bytes) -> bool:
+    """A colour code, a hole left by truncation or a web page's space can fall inside an anchor."""
+    return _ESC in data or 0 in data or (_NO_BREAK_SPACE[1] in data and _NO_BREAK_SPACE in data)
+
+
+def without_marks(data: bytes) -> bytes:
+    return _COLOUR.sub(b"", data.translate(None, b"\0").replace(_NO_BREAK_SPACE, b" "))

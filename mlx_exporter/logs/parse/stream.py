@@ -1,0 +1,84 @@
+"""Scans a whole log that is not being followed: a stream of bytes in, frozen faults out."""
+
+import re
+from collections.abc import Iterable, Iterator
+from heapq import heappop, heappush
+from itertools import chain, count
+
+from msgspec.structs import replace
+
+from mlx_exporter.logs.parse.fault import Fault, Found, Gap
+from mlx_exporter.logs.parse.finder import Hit
+from mlx_exporter.logs.parse.limits import MAX_PASTE_BYTES
+from mlx_exporter.logs.parse.pasted import rejoined
+from mlx_exporter.logs.parse.prefilter import find_anchors
+from mlx_exporter.logs.parse.scanner import PIECE_BYTES, Scanner, Search
+from mlx_exporter.logs.parse.times import WriteTime
+
+_ADAPTER = re.compile(rb"mlx[45]_core ([0-9a-f]{4,5}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
+_MAX_ADAPTERS = 4096
+
+
+def scan_stream(chunks: Iterable[bytes], written: WriteTime | None = None) -> Iterator[Found]:
+    """With no sysfs to ask, a PCI address is an adapter's if the log shows its driver there."""
+    adapters: set[bytes] = set()
+
+    def search(data: bytes, _end: int, _line: int) -> list[Hit]:
+        if len(adapters) < _MAX_ADAPTERS:
+            adapters.update(_ADAPTER.findall(data))
+        return find_anchors(data)
+
+    for found in scan_of_any_vendor(chunks, written, search):
+        if (
+            isinstance(found, Gap)
+            or not found.any_vendor
+            or (found.pci_address or "").encode() in adapters
+        ):
+            yield found
+
+
+def scan_of_any_vendor(
+    chunks: Iterable[bytes], written: WriteTime | None, search: Search, *, is_saved: bool = False
+) -> Iterator[Found]:
+    """Faults come in order of first appearance, after `search` has seen their lines.
+
+    `is_saved`: it is known to be no paste, whose lines might have been wrapped.
+    """
+    rest, head = iter(chunks), bytearray()
+    for chunk in rest:
+        if is_saved or len(head) + len(chunk) > MAX_PASTE_BYTES:
+            yield from _in_order(chain([bytes(head), chunk], rest), written, search)
+            return
+        head += chunk
+    if not (lines := rejoined(bytes(head))):
+        yield from _in_order([bytes(head)], written, search)
+        return
+    for line in lines:
+        data = f"{line.text}\n".encode()
+        search(data, len(data), line.number)
+    for found in _in_order(["\n".join(line.text for line in lines).encode()], written, None):
+        _, number, offset = lines[(found.line or 1) - 1]
+        found = replace(found, line=number)
+        yield found if isinstance(found, Gap) else replace(found, offset=offset)
+
+
+def _in_order(
+    chunks: Iterable[bytes], written: WriteTime | None, search: Search | None
+) -> Iterator[Found]:
+    scanner, numbers = Scanner(count_lines=True, search=search), count()
+    early: list[tuple[int, int, Fault]] = []
+
+    def ordered(found: list[Found], before: int) -> Iterator[Found]:
+        for record in found:
+            if isinstance(record, Gap):
+                yield record
+            else:
+                heappush(early, (record.offset, next(numbers), record))
+        while early and early[0][0] < before:
+            yield heappop(early)[2]
+
+    for chunk in chunks:
+        for start in range(0, len(chunk), PIECE_BYTES):
+            piece = memoryview(chunk)[start : start + PIECE_BYTES]
+            yield from ordered(scanner.feed(piece, written), scanner.settled_before)
+    yield from ordered(scanner.finish(), scanner.offset + 1)

@@ -1,0 +1,157 @@
+"""Takes lines out of wrappers that change their text: JSON, CRI, escapes and colour codes.
+
+Wrappers that only put something in front need nothing here, as messages are searched for.
+"""
+
+import re
+
+import msgspec
+
+from mlx_exporter.logs.parse.limits import MAX_LINE_BYTES, MAX_PARTIAL_LINES, WINDOW_BYTES
+from mlx_exporter.logs.parse.origin import origin_of
+from mlx_exporter.logs.parse.times import stamp_alone
+
+COLOUR = r"\x1b(?:\[[0-9;:?]{0,40}+[A-Za-z]|\(B)"
+# Every message is ASCII, so all else can go, whatever its encoding.
+_NOISE = re.compile(rf"{COLOUR}|[^\t\n\r -~]")
+# Except that these may stand for a space, which keeps two words apart.
+_SPACE = re.compile(r"[\v\f\x1c-\x1f\xa0]")
+# rsyslog's, the kernel's, and those of any program that logs a quoted string.
+_ESCAPE = re.compile(r"#(0[0-3][0-7])|\\(?:x|u00)([0-9a-fA-F]{2})|\\(033)|\\([nrt])")
+_LETTERS = {"n": "\n", "r": "\r", "t": "\t"}
+_CRI = re.compile(r"\d{4}-\d\d-\d\dT\S{8,30}\s(std(?:out|err))\s([PF])(?:\s|$)")
+_CRI_REACH = 300
+_MAX_DEPTH = 4
+_PLAIN = bytes(byte for byte in b"\t\n" + bytes(range(32, 127)) if byte not in b'"#\\')
+
+
+class _Entry(msgspec.Struct):
+    """A line of Docker's json-file or of `journalctl -o json`."""
+
+    log: str | None = None
+    stream: str | None = None
+    time: object = None
+    microseconds: object = msgspec.field(name="__REALTIME_TIMESTAMP", default=None)
+    # Text, its bytes if it is not printable, or a list of either if the field is repeated.
+    message: str | list[int | str | list[int]] | None = msgspec.field(name="MESSAGE", default=None)
+    host: str | None = msgspec.field(name="_HOSTNAME", default=None)
+    pid: str | int | None = msgspec.field(name="_PID", default=None)
+
+
+_decode_entry = msgspec.json.Decoder(_Entry).decode
+
+
+class Partial(msgspec.Struct, forbid_unknown_fields=True):
+    """The start of a line that a container runtime split."""
+
+    text: str
+    offset: int
+
+
+class Unwrapper:
+    """Unwraps the lines of one log, keeping the pieces of split lines until their ends come."""
+
+    def __init__(self, partials: dict[str, Partial]) -> None:
+        self.partials = partials
+
+    def lines(self, text: str, offset: int, depth: int = 0) -> list[str]:
+        """The plain lines inside one line, each behind a prefix that keeps its origin."""
+        # Opened first, since a runtime may split a line in the middle of a colour code.
+        if depth < _MAX_DEPTH and (opened := self._open(text.removesuffix("\r"), offset)):
+            prefix, content = opened
+            if not content:
+                return []
+            prefix = _restated(_NOISE.sub("", prefix[:_CRI_REACH]))
+            return [
+                prefix + line
+                for inner in content.split("\n")
+                for line in self.lines(inner, offset, depth + 1)
+            ]
+        clean = without_noise(text)
+        if clean != text and '"' in clean:  # Stray bytes may have hidden JSON.
+            return self.lines(clean, offset, depth)
+        # A carriage return redraws the line, so what follows it has its own prefix or none.
+        return [line for part in clean.split("\r") if part for line in _unescape(part)]
+
+    def expire(self, offset: int | None) -> list[str]:
+        """Give up on lines whose end has not come within the window, or on all."""
+        keys = [
+            key
+            for key, partial in self.partials.items()
+            if offset is None or offset - partial.offset > WINDOW_BYTES
+        ]
+        return [line for key in keys for line in self.lines(self.partials.pop(key).text, 0, 1)]
+
+    def _open(self, text: str, offset: int) -> tuple[str, str] | None:
+        """The prefix and content of the outermost CRI or JSON wrapper."""
+        brace = text.find('{"')
+        if brace < 0:
+            brace = text.find('{ "')
+        if cri := _CRI.search(text, 0, _CRI_REACH if brace < 0 else min(brace + 1, _CRI_REACH)):
+            prefix, content = text[: cri.start()], text[cri.end() :]
+            return text[: cri.end()], self._join(prefix, cri[1], content, cri[2] == "F", offset)
+        if brace < 0:
+            return None
+        prefix = text[:brace]
+        try:
+            entry = _decode_entry(text[brace:])
+            if entry.log is not None:
+                is_end = entry.log.endswith("\n") or entry.stream is None
+                content = self._join(prefix, entry.stream, entry.log, is_end, offset)
+                return f"{prefix} {entry.time or ''}", content
+            if entry.message is not None:
+                time = f"{entry.microseconds}"[:20]
+                prefix += f"<6>1 - {entry.host or '-'} - {entry.pid or '-'} - - "
+                prefix += f"[{time[:-6]}.{time[-6:]}]"
+                return prefix, _journal_text(entry.message)
+        except (ValueError, RecursionError):
+            pass  # Other JSON, or none: read it as text.
+        return None
+
+    def _join(self, prefix: str, stream: str | None, text: str, is_end: bool, offset: int) -> str:
+        if is_end and not self.partials:
+            return text
+        key = f"{origin_of(prefix[:_CRI_REACH]).short_host} {(stream or '')[:6]}"
+        if partial := self.partials.pop(key, None):
+            text = partial.text + text
+        if is_end or len(text) > MAX_LINE_BYTES or len(self.partials) >= MAX_PARTIAL_LINES:
+            return text
+        self.partials[key] = Partial(text, offset)
+        return ""
+
+
+def is_plain(data: bytes) -> bool:
+    """Whether unwrapping would leave these lines as they are."""
+    return not data.translate(None, _PLAIN)
+
+
+def without_noise(text: str) -> str:
+    return _NOISE.sub("", _SPACE.sub(" ", text.replace("\0", "")))
+
+
+def _restated(prefix: str) -> str:
+    """Who wrote a line and when, without its other text, which could hold a message."""
+    return origin_of(prefix).as_prefix(stamp_alone(prefix))
+
+
+def _journal_text(message: str | list[int | str | list[int]]) -> str:
+    if isinstance(message, str):
+        return message
+    values = [value for value in message if not isinstance(value, int)]
+    if not values:
+        values = [[byte for byte in message if isinstance(byte, int)]]
+    return "\n".join(v if isinstance(v, str) else bytes(v).decode("latin-1") for v in values)
+
+
+def _unescape(text: str) -> list[str]:
+    if "#" not in text and "\\" not in text:
+        return [text]
+    first, *rest = re.split("[\n\r]", _NOISE.sub("", _ESCAPE.sub(_character, text)))
+    prefix = _restated(first[:_CRI_REACH]) if rest else ""
+    return [first, *(prefix + line for line in rest if line)]
+
+
+def _character(escape: re.Match[str]) -> str:
+    if escape[4]:
+        return _LETTERS[escape[4]]
+    return chr(int(escape[2], 16) if escape[2] else int(escape[1] or escape[3], 8))

@@ -1,0 +1,120 @@
+"""What every source shares: where its bytes go, and how it reports trouble."""
+
+import asyncio
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from enum import Enum, auto
+from typing import Literal, Protocol
+
+from mlx_exporter.logs.sources.positions import Position
+
+log = logging.getLogger(__name__)
+
+Problem = Literal["missing", "no_match", "unreadable", "stalled", "too_many_files", "failed"]
+Loss = Literal[
+    "long_line",
+    "overwritten",
+    "replaced",
+    "shared_file",
+    "too_many_files",
+    "unreadable_archive",
+    "vanished",
+]
+
+# How long one log may hold the event loop.
+TURN_SECONDS = 0.01
+_REST_SHARE = 0.25
+
+
+class Save(Enum):
+    """How soon a position that has moved must be saved."""
+
+    NOW = auto()  # Reading the same bytes again would not restore it.
+    NEXT = auto()  # With whatever is saved next, as other positions may rest on it.
+    LATER = auto()  # Losing it costs only the time to read error-free bytes again.
+
+
+class Sink(Protocol):
+    """Takes a source's bytes. A stream is one log, whatever files it passes through."""
+
+    def feed(
+        self,
+        stream: str,
+        data: bytes,
+        written: float,
+        since: float | None = None,
+        offset: int | None = None,
+    ) -> None:
+        """The bytes were written between `since` and `written`, or else exactly then."""
+
+    def skip(self, stream: str) -> None:
+        """Part of the stream was lost."""
+
+    def close(self, stream: str) -> None:
+        """Whatever follows under this name has nothing to do with what came before."""
+
+    def linked(self, links: Mapping[str, Collection[str]]) -> None:
+        """By file, the links through which it was found. Their names may say whose log it is."""
+
+    def drop(self, reason: Loss, count: int = 1) -> None: ...
+
+    def moved(self, stream: str, save: Save) -> None: ...
+
+
+class Source(ABC):
+    """A source moves a stream's position and feeds its sink with no `await` in between.
+
+    That is what lets a checkpoint, taken between any two steps, hold both consistently.
+    """
+
+    def __init__(self, name: str, sink: Sink) -> None:
+        self.name = name
+        self.sink = sink
+        self.read_bytes = 0
+        self.failures = 0
+        self._has_started = False
+        self._is_reading = False
+        self._problems: dict[Problem, str] = {}
+
+    @abstractmethod
+    async def run(self) -> None:
+        """Follow the log until cancelled. After an exception it may be called again."""
+
+    @abstractmethod
+    def positions(self, streams: Collection[str] | None = None) -> dict[str, Position]:
+        """At least those of `streams` that exist, or all. Later reading leaves them alone."""
+
+    def close(self) -> None:  # noqa: B027
+        """Give up what outlasts a run."""
+
+    def note_failure(self) -> None:
+        self.failures += 1
+        self._report({"failed": "it failed; retrying"}, is_reading=False)
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it has taken its starting position, or failed to."""
+        return self._has_started
+
+    @property
+    def is_up(self) -> bool:
+        return self._is_reading
+
+    @property
+    def problems(self) -> frozenset[Problem]:
+        return frozenset(self._problems)
+
+    def _report(self, problems: dict[Problem, str], *, is_reading: bool) -> None:
+        """Record the source's state, and log what changed."""
+        for problem, message in problems.items():
+            if problem not in self._problems:
+                log.warning("log source %s: %s", self.name, message)
+        if self._problems and not problems:
+            log.info("log source %s: reading", self.name)
+        self._problems, self._is_reading, self._has_started = problems, is_reading, True
+
+
+async def rest_after(seconds: float) -> None:
+    """End a turn. After a full one, idle a little: a busy event loop starves every thread."""
+    await asyncio.sleep(seconds * _REST_SHARE if seconds >= TURN_SECONDS else 0)

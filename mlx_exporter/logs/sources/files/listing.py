@@ -1,0 +1,199 @@
+"""Finds the files that globs match, and the rotated files beside them.
+
+Not `glob.glob`: that hides errors and the folders to watch, and follows link loops under `**`.
+"""
+
+import fnmatch
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import Literal, NamedTuple
+
+from mlx_exporter.logs.sources.base import Problem
+from mlx_exporter.logs.sources.files.names import is_archive, live_name, uncompressed
+
+_WILDCARD = re.compile(r"[*?[]")
+
+# Why a glob gives no file.
+Lack = Literal["absent", "folder", "no_match", "unreadable"]
+_PROBLEMS: dict[Lack, tuple[Problem, str]] = {
+    "absent": ("missing", "{!r} does not exist; waiting for it"),
+    "folder": ("missing", "{!r} is a folder; name its files, as in '*.log'"),
+    "no_match": ("no_match", "no file matches {!r} yet"),
+}
+
+
+class Entry(NamedTuple):
+    # The log that this would be a rotated file of, going by its name.
+    rotated_from: str | None
+    is_match: bool
+    # Found only by globs whose existing content is to be passed over.
+    is_history: bool
+
+
+@dataclass(slots=True)
+class Listing:
+    # By path, with links resolved.
+    files: dict[str, Entry] = field(default_factory=dict)
+    folders: set[str] = field(default_factory=set)
+    problems: dict[Problem, str] = field(default_factory=dict)
+    # By glob.
+    lacks: dict[str, Lack] = field(default_factory=dict)
+    # By the file that they lead to.
+    links: dict[str, set[str]] = field(default_factory=dict)
+
+
+def list_files(patterns: Iterable[str], history: Iterable[str] = ()) -> Listing:
+    """The files of `patterns`, and those of `history`, which are marked as such."""
+    listing = Listing()
+    for group, is_history in (patterns, False), (history, True):
+        for pattern in group:
+            _Walk(listing, pattern, is_history).run()
+    _link_old_folders(listing.files)
+    return listing
+
+
+def rotated_files(path: str) -> list[str]:
+    folder, log = os.path.split(path)
+    names = (name for name in os.listdir(folder) if live_name(uncompressed(name)) == log)
+    return [os.path.join(folder, name) for name in names]
+
+
+def _link_old_folders(files: dict[str, Entry]) -> None:
+    """logrotate's `olddir` puts rotated files in a folder below their log's."""
+    for path, entry in files.items():
+        if entry.rotated_from and entry.rotated_from not in files:
+            folder, name = os.path.split(entry.rotated_from)
+            if (above := os.path.join(os.path.dirname(folder), name)) in files:
+                files[path] = entry._replace(rotated_from=above)
+
+
+@lru_cache(maxsize=256)
+def _matcher(part: str) -> Callable[[str], object]:
+    visible = "" if part.startswith(".") else r"(?!\.)"
+    return re.compile(visible + fnmatch.translate(part)).match
+
+
+class _Walk:
+    """Adds the files of one glob to a listing, or the reason why it has none."""
+
+    def __init__(self, listing: Listing, pattern: str, is_history: bool) -> None:
+        self._listing = listing
+        self._pattern = pattern
+        self._is_history = is_history
+        self._has_base = False
+        self._has_match = False
+        self._was_refused = False
+
+    def run(self) -> None:
+        *parts, last = os.path.abspath(self._pattern).split("/")[1:]
+        if last == "**":
+            parts, last = [*parts, "**"], "*"
+        links: dict[str, set[str]] = {}
+        for folder in filter(None, map(_resolved, self._folders("/", parts))):
+            for target in self._add_files(folder, _matcher(last)):
+                links.setdefault(os.path.dirname(target), set()).add(os.path.basename(target))
+        for folder, names in links.items():  # A log rotates where it is, not where its link is.
+            self._add_files(folder, names.__contains__)
+        if self._has_match:
+            return
+        lack = self._listing.lacks[self._pattern] = self._lack()
+        if "unreadable" not in self._listing.problems:
+            problem, message = _PROBLEMS[lack]
+            self._listing.problems.setdefault(problem, message.format(self._pattern))
+
+    def _lack(self) -> Lack:
+        if self._was_refused:
+            return "unreadable"
+        if os.path.isdir(self._pattern):
+            return "folder"
+        return "no_match" if self._has_base and _WILDCARD.search(self._pattern) else "absent"
+
+    def _folders(self, folder: str, parts: list[str]) -> Iterator[str]:
+        stack = [(folder, 0)]
+        while stack:
+            folder, depth = stack.pop()
+            if depth == len(parts):
+                yield folder
+            elif not _WILDCARD.search(part := parts[depth]):
+                # One that may not be searched is entered, so that the listing says why.
+                if os.path.isdir(child := os.path.join(folder, part)) or not os.access(
+                    folder, os.X_OK, effective_ids=True
+                ):
+                    stack.append((child, depth + 1))
+                else:
+                    self._listing.folders.add(folder)  # To see it being made.
+            elif part == "**":
+                stack.append((folder, depth + 1))
+                stack += [(child, depth) for child in self._children(folder, "*", False)]
+            else:
+                stack += [(child, depth + 1) for child in self._children(folder, part, True)]
+
+    def _children(self, folder: str, part: str, follow_links: bool) -> list[str]:
+        matches = _matcher(part)
+        return [
+            entry.path
+            for entry in self._entries(folder)
+            if matches(entry.name) and _holds(partial(entry.is_dir, follow_symlinks=follow_links))
+        ]
+
+    def _entries(self, folder: str) -> Iterator[os.DirEntry[str]]:
+        try:
+            with os.scandir(folder) as entries:
+                self._listing.folders.add(folder)
+                self._has_base = True
+                yield from entries
+        except (FileNotFoundError, NotADirectoryError):
+            pass
+        except OSError as error:
+            self._was_refused = True
+            message = f"cannot list {folder!r}: {error.strerror}"
+            self._listing.problems.setdefault("unreadable", message)
+
+    def _add_files(self, folder: str, matches: Callable[[str], object]) -> list[str]:
+        """Add a folder's files, and return the targets of its matching links."""
+        files, targets = self._listing.files, []
+        plain = Entry(None, True, self._is_history)
+        for entry in self._entries(folder):
+            name = entry.name
+            if _holds(entry.is_symlink):
+                if matches(name) and (target := _resolved(entry.path)):
+                    targets.append(target)
+                    self._listing.links.setdefault(target, set()).add(entry.path)
+                continue
+            if is_archive(name):  # Never a log of its own.
+                name = uncompressed(name)
+                live = live_name(name) or name
+                if matches(live) or matches(name):
+                    found = Entry(os.path.join(folder, live), False, self._is_history)
+                    files.setdefault(entry.path, found)
+                continue
+            is_match = bool(matches(name))
+            self._has_match = self._has_match or (is_match and _holds(entry.is_file))
+            if (rotated := live_name(name)) and (is_match or matches(rotated)):
+                found = Entry(os.path.join(folder, rotated), is_match, self._is_history)
+                files.setdefault(entry.path, found)
+            elif is_match:
+                files.setdefault(entry.path, plain)
+        return targets
+
+
+def _holds(test: Callable[[], bool]) -> bool:
+    """An entry's tests call `stat` on some file systems, which can fail like any other call."""
+    try:
+        return test()
+    except OSError:
+        return False
+
+
+def _resolved(path: str) -> str | None:
+    """Without its links. None for a loop or too long a chain, or if a link changes meanwhile."""
+    try:
+        with suppress(FileNotFoundError, PermissionError):
+            os.stat(path)  # The kernel gives up after 40 links, where Python would overflow.
+        return os.path.realpath(path)
+    except (OSError, RecursionError):
+        return None

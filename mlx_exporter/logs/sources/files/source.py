@@ -1,0 +1,233 @@
+"""The loop of a file source. Every system call runs in the source's own thread."""
+
+import asyncio
+import os
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from mlx_exporter.config.logs import FileLog
+from mlx_exporter.logs.sources.base import Problem, Save, Sink, Source
+from mlx_exporter.logs.sources.files.claims import Claims
+from mlx_exporter.logs.sources.files.glance import Glance, folder_times
+from mlx_exporter.logs.sources.files.handles import Handles
+from mlx_exporter.logs.sources.files.listing import Lack, list_files
+from mlx_exporter.logs.sources.files.names import restored, stored
+from mlx_exporter.logs.sources.files.reader import LogReader
+from mlx_exporter.logs.sources.files.survey import Survey
+from mlx_exporter.logs.sources.files.table import Before, Table
+from mlx_exporter.logs.sources.files.watch import Watcher
+from mlx_exporter.logs.sources.positions import (
+    GLOBS,
+    Cursor,
+    FilesPosition,
+    GlobsPosition,
+    Key,
+    Position,
+)
+from mlx_exporter.logs.sources.waiting import readable
+from mlx_exporter.runtime.clock import Clock
+from mlx_exporter.runtime.worker import Worker
+
+# A busy log is read this often, however many writes it takes.
+_PAUSE_SECONDS = 0.1
+# Surveys that folders ask for take at most about this share of a core.
+_SURVEY_SHARE = 1 / 30
+_SURVEY_AT_LEAST_EVERY_SECONDS = 120
+_STALLED_SECONDS = 10
+# Changes to so many are saved by themselves, or they would hold up the next error.
+_MANY_LOGS = 20
+
+
+class FileSource(Source):
+    """Alternates between surveys, which replace the table of cursors, and turns of reading.
+
+    Only one of the two runs at a time, so neither sees the other's work half done.
+    """
+
+    def __init__(
+        self,
+        config: FileLog,
+        sink: Sink,
+        saved: Mapping[str, Position],
+        claims: Claims,
+        clock: Clock,
+    ) -> None:
+        super().__init__(config.name, sink)
+        self._config = config
+        self._claims = claims
+        self._clock = clock
+        self._wanted = tuple(stored(os.path.abspath(pattern)) for pattern in config.paths)
+        globs = saved.get(GLOBS)
+        self._globs = globs if isinstance(globs, GlobsPosition) else GlobsPosition()
+        self._worker = Worker(f"logs-{config.name}")
+        self._handles = Handles(clock)
+        self._watcher = Watcher()
+        self._glance = Glance(self._handles, self._watcher.is_watching)
+        self._reader = LogReader(self, claims, self._worker, self._handles, self._watcher, clock)
+        for position in saved.values():
+            for cursor in position.cursors if isinstance(position, FilesPosition) else ():
+                cursor = replace(cursor, path=restored(cursor.path), stream=restored(cursor.stream))
+                self._reader.cursors[cursor.key] = cursor
+                if not cursor.is_muted and cursor.missing_since is None:
+                    claims.take(self.name, cursor.stream)
+        self._needs_survey = True
+        self._folder_times: dict[str, int | None] = {}
+        self._surveyed_at: float | None = None
+        self._refused = 0
+        self.files = 0
+        # Each configured path in turn, and why it gives no file, if it gives none.
+        self.paths: list[tuple[str, Lack | None]] = []
+
+    def positions(self, streams: Collection[str] | None = None) -> dict[str, Position]:
+        by_stream = defaultdict(list)
+        for cursor in self._reader.cursors.values():
+            stream = stored(cursor.stream)
+            if streams is None or stream in streams:
+                by_stream[stream].append(replace(cursor, path=stored(cursor.path), stream=stream))
+        files = {stream: FilesPosition(tuple(cursors)) for stream, cursors in by_stream.items()}
+        return {GLOBS: self._globs, **files}
+
+    @property
+    def is_ready(self) -> bool:
+        return super().is_ready or self._is_stalled
+
+    @property
+    def is_up(self) -> bool:
+        return super().is_up and not self._is_stalled
+
+    @property
+    def problems(self) -> frozenset[Problem]:
+        return super().problems | {"stalled"} if self._is_stalled else super().problems
+
+    @property
+    def _is_stalled(self) -> bool:
+        return self._worker.busy_seconds > _STALLED_SECONDS
+
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        earliest = latest = loop.time()
+        while True:
+            if loop.time() >= (earliest if self._needs_survey else latest):
+                started = loop.time()
+                if await self._is_survey_worth_it():
+                    await self.survey()
+                rest = max((loop.time() - started) / _SURVEY_SHARE, _PAUSE_SECONDS / 2)
+                earliest = loop.time() + min(rest, self._config.poll_interval)
+                latest = loop.time() + self._config.poll_interval
+            was_busy = self._reader.has_work
+            if not await self.take_turn():
+                await self._wait(earliest if self._needs_survey else latest, was_busy)
+            if self._watcher.has_changes():
+                self._note_changes(*await self._worker.call(self._watcher.changes))
+
+    def close(self) -> None:
+        self._claims.update(self.name, {}, (c.stream for c in self._reader.cursors.values()))
+        self._worker.submit(self._handles.close_all)
+        self._worker.submit(self._watcher.close)
+        self._worker.shutdown()
+
+    async def take_turn(self) -> bool:
+        """Read some of one log. Tells whether more is due."""
+        if self._reader.has_work and not await self._reader.take_turn():
+            self._needs_survey = True
+        return self._reader.has_work
+
+    async def survey(self) -> None:
+        """Look at every file, and work out what rotation has done."""
+        table, written, self._needs_survey = await self._worker.call(self._survey)
+        old, self._reader.cursors = self._reader.cursors, table.cursors
+        self._surveyed_at = self._clock.monotonic()
+        self._reader.unread &= table.cursors.keys()
+        self._reader.expect(table.due | written)
+        self._note_moves(old, table.cursors)
+        self.sink.linked(table.links)
+        self.files = table.followed
+        self.paths = [(path, table.lacks.get(path)) for path in map(restored, self._wanted)]
+        table.losses["too_many_files"] = table.refused - self._refused
+        self._refused = table.refused
+        for reason, count in (+table.losses).items():
+            self.sink.drop(reason, count)
+        if (globs := GlobsPosition(self._wanted, table.old_before)) != self._globs:
+            self._globs = globs
+            self.sink.moved(GLOBS, Save.NOW)
+        is_reading = table.followed > table.unreadable
+        if is_reading:  # Several globs need not all match.
+            table.problems.pop("no_match", None)
+        self._report(table.problems, is_reading=is_reading)
+
+    def _note_changes(self, written: set[Key], has_folder_changed: bool) -> None:
+        self._reader.expect(written)
+        self._needs_survey |= has_folder_changed
+
+    def _note_moves(self, old: dict[Key, Cursor], new: dict[Key, Cursor]) -> None:
+        """Tell the sink which logs' files have changed, and which logs have ended."""
+        added = [cursor for key, cursor in new.items() if old.get(key) is not cursor]
+        changed = {cursor.stream for key, cursor in old.items() if new.get(key) is not cursor}
+        changed.update(cursor.stream for cursor in added)
+        for stream in changed:
+            self.sink.moved(stored(stream), Save.NOW if len(changed) > _MANY_LOGS else Save.NEXT)
+        for cursor in added:
+            if cursor.key not in old and self._claims.is_counted_elsewhere(self.name, cursor):
+                self.sink.drop("shared_file")
+        left = [cursor for cursor in new.values() if cursor.stream in changed]
+        for stream in changed - {cursor.stream for cursor in left}:
+            self.sink.close(stored(stream))
+        present = {cursor.stream for cursor in left if cursor.missing_since is None}
+        self._claims.update(self.name, new, changed - present)
+
+    async def _is_survey_worth_it(self) -> bool:
+        if self._needs_survey or self._surveyed_at is None or self._problems.keys() - {"no_match"}:
+            return True
+        if self._clock.monotonic() - self._surveyed_at > _SURVEY_AT_LEAST_EVERY_SECONDS:
+            return True
+        known = self._reader.cursors.values(), self._folder_times
+        return not await self._worker.call(self._glance.is_unchanged, *known)
+
+    async def _wait(self, deadline: float, was_busy: bool) -> None:
+        if was_busy:
+            self._reader.rest()
+            await asyncio.sleep(_PAUSE_SECONDS)
+        descriptor = self._watcher.descriptor
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                await (asyncio.Future() if descriptor is None else readable(descriptor))
+
+    def _survey(self) -> tuple[Table, set[Key], bool]:
+        """The new table, the files written to, and whether another survey should follow soon."""
+        now, cursors, watcher = self._clock.time(), self._reader.cursors, self._watcher
+        is_new = {restored(p): p not in self._globs.patterns for p in self._wanted}
+        history = [p for p in is_new if is_new[p] and self._config.start_at == "end"]
+        listing = list_files([p for p in is_new if p not in history], history)
+        written, has_changed = watcher.changes()
+        has_new_folders = watcher.watch_folders(listing.folders)
+        self._folder_times = folder_times(listing.folders)
+        self._handles.close_idle()
+        before = Before(
+            cursors,
+            self._handles,
+            now,
+            self._config.max_files,
+            self._config.forget_after,
+            self._globs.old_before,
+            is_first=self._surveyed_at is None,
+            is_narrowed=not set(self._globs.patterns) <= set(self._wanted),
+            deleted=watcher.deleted,
+            unread=self._reader.unread,
+        )
+        table = Survey(before).run(listing)
+        # The listing may be from before a deletion that has only now been heard of.
+        if watcher.deleted:
+            unchanged = (c for key, c in table.cursors.items() if cursors.get(key) is c)
+            watcher.deleted &= {cursor.path for cursor in unchanged if not cursor.missing_since}
+        if history and (table.refused or "unreadable" in listing.problems):
+            table.old_before = now
+        for key in (*(cursors.keys() - table.cursors.keys()), *table.resting):
+            watcher.forget(key)
+            self._handles.close(key)
+        if before.is_first:  # Reading a file sets its watch.
+            present = {key for key, cursor in table.cursors.items() if not cursor.missing_since}
+            table.due |= present.difference(table.resting)
+        return table, written, has_changed or has_new_folders or table.is_provisional

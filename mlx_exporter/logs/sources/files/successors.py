@@ -1,0 +1,142 @@
+"""Recognises a new file that carries on one that has gone, so that nothing is read twice.
+
+`rsync` and `sed -i` put a copy in its original's place, logrotate's `renamecopy` puts one beside
+it, and compression leaves an archive. Each has a new inode and the bytes that a cursor has passed.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from enum import Enum, auto
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from mlx_exporter.logs.sources.files.archives import Archive, ArchiveError
+from mlx_exporter.logs.sources.files.content import TAIL_BYTES, Content, OpenFile, signature_of
+from mlx_exporter.logs.sources.files.copies import NewFile
+from mlx_exporter.logs.sources.files.names import family_of, is_archive
+from mlx_exporter.logs.sources.files.table import Before
+from mlx_exporter.logs.sources.positions import UNREAD, Cursor, Key
+
+# A larger archive that has kept its log's last time is taken to hold nothing new.
+_WORTH_CHECKING_BYTES = 16 * 1024 * 1024
+
+
+class Undecided(Enum):
+    """A file that gets no cursor in this survey."""
+
+    UNFINISHED = auto()  # It may be a copy that is still being written.
+    TWIN = auto()  # An archive of a file that is still there.
+
+
+class Succession(NamedTuple):
+    cursor: Cursor
+    # The cursor that it takes over from, if any.
+    original: Cursor | None = None
+
+
+class Successors:
+    """Matches the new files of one survey with originals, each of which is taken once."""
+
+    def __init__(
+        self, originals: Iterable[Cursor], still_open: Collection[Key], before: Before
+    ) -> None:
+        self._still_open = still_open
+        self._before = before
+        self._handles = before.handles
+        self._taken: set[Key] = set()
+        self._by_name: defaultdict[str, list[Cursor]] = defaultdict(list)
+        self._by_family: defaultdict[str, list[Cursor]] = defaultdict(list)
+        # Where several fit, the one that was read furthest is the best witness.
+        for cursor in sorted(originals, key=lambda cursor: -cursor.offset):
+            self._by_family[family_of(cursor.stream)].append(cursor)
+            for name in {cursor.path, cursor.stream}:
+                self._by_name[name].append(cursor)
+
+    def of_file(self, file: NewFile) -> Succession | Undecided | None:
+        """None if it carries on nothing."""
+        verdict = None
+        beside = self._by_name.get(file.entry.rotated_from or "", ())
+        for original in (*self._by_name.get(file.path, ()), *beside):
+            is_in_place = original.path == file.path
+            if original.key in self._taken or not self._may_follow(file, original):
+                continue
+            copy = self._handles.get(file.key, file.path)
+            if self._continues(copy, file, original):
+                return self._succeed(original, file, copy)
+            if self._is_start_of(copy, file, original):
+                if not is_in_place and file.may_be_unfinished(self._before.now):
+                    verdict = Undecided.UNFINISHED
+                elif file.status.st_size and original.key in self._still_open:
+                    # The original has had more written to it, and is read to its end.
+                    return Succession(copy.at_end(file.cursor(original.stream, copy), file.status))
+        return verdict
+
+    def of_archive(
+        self, file: NewFile, log: Cursor | None, read_until: int
+    ) -> Succession | Undecided:
+        """`log` is the intact log beside it. What is older than `read_until` has been read."""
+        opened = self._handles.get(file.key, file.path)
+        archive, mtime = Archive(opened, file.path), file.status.st_mtime_ns
+        fresh = file.cursor(file.entry.rotated_from or file.path, opened)
+        try:
+            head = archive.head()
+            for original in self._by_family.get(family_of(fresh.stream), ()):
+                if original.head not in (None, head) or original.key in self._taken:
+                    continue
+                is_done = original.seen == (original.offset, mtime)
+                if is_done and original.offset > _WORTH_CHECKING_BYTES:
+                    return self._succeed(original, file, opened, is_done=True)
+                if not is_archive(original.path) and self._continues(archive, file, original):
+                    return self._succeed(original, file, opened)
+            start = archive.read(0, TAIL_BYTES)
+            if log and start == self._handles.get(log.key, log.path).read(0, len(start)):
+                return Undecided.TWIN
+        except ArchiveError:  # If it may hold anything unread, reading it will say so.
+            if file.may_be_unfinished(self._before.now):
+                return Undecided.UNFINISHED
+        if mtime < read_until:
+            fresh.seen = signature_of(file.status)
+        return Succession(fresh)
+
+    def _may_follow(self, file: NewFile, original: Cursor) -> bool:
+        """Whether the same bytes would make it a copy, and not a log that was written again."""
+        if original.path != file.path:
+            return original.stream == file.entry.rotated_from
+        if original.missing_since is not None or file.path in self._before.deleted:
+            return False  # A copy takes its original's place in one step.
+        if self._before.is_first or file.key == original.key:
+            # Nobody saw how it came. A copy has grown, or has kept its time.
+            size, mtime = signature_of(file.status)
+            return size != original.offset or mtime == original.seen[1]
+        return True
+
+    def _continues(self, copy: Content, file: NewFile, original: Cursor) -> bool:
+        if original.key in self._still_open and (status := self._handles.status(original.key)):
+            source = self._handles.get(original.key, original.path)
+            return status.st_size > 0 and copy.starts_like(source, status.st_size)
+        if original.offset:
+            return copy.holds(original)
+        # With nothing read there is nothing to compare, and nothing to read twice.
+        is_later = file.status.st_mtime_ns >= original.age
+        return is_later and file.path != original.path and not is_archive(original.path)
+
+    def _is_start_of(self, copy: OpenFile, file: NewFile, original: Cursor) -> bool:
+        if original.key in self._still_open and original.key in self._handles:
+            source = self._handles.get(original.key, original.path)
+            return copy.starts_like(source, file.status.st_size)
+        return file.status.st_size < original.offset and copy.head() in (None, original.head)
+
+    def _succeed(
+        self, original: Cursor, file: NewFile, opened: OpenFile, *, is_done: bool = False
+    ) -> Succession:
+        self._taken.add(original.key)
+        cursor = replace(
+            original,
+            key=file.key,
+            path=file.path,
+            generation=opened.generation,
+            seen=signature_of(file.status) if is_done else UNREAD,
+            missing_since=None,
+        )
+        return Succession(cursor, original)

@@ -1,0 +1,244 @@
+"""Compares the files on disk with the cursors, and decides where each is to be read from.
+
+A cursor belongs to an inode, so it follows a rename by itself. `copies` handles `copytruncate`,
+`successors` the files that take over from one that has gone, and `admission` the rest.
+"""
+
+import os
+import stat
+from collections import defaultdict
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from mlx_exporter.logs.sources.files import room
+from mlx_exporter.logs.sources.files.admission import admit, keep_missing
+from mlx_exporter.logs.sources.files.content import key_of
+from mlx_exporter.logs.sources.files.copies import NewFile, judge_copies, rewound
+from mlx_exporter.logs.sources.files.listing import Entry, Listing, rotated_files
+from mlx_exporter.logs.sources.files.names import family_of, is_archive, uncompressed
+from mlx_exporter.logs.sources.files.successors import Succession, Successors, Undecided
+from mlx_exporter.logs.sources.files.table import Before, Table
+from mlx_exporter.logs.sources.positions import UNREAD, Cursor, Key
+
+
+class Survey:
+    """One look at a source's files.
+
+    It first sorts them into those that are as they were, truncated or new, which leaves the cursors
+    whose files have gone. Each later step explains some of the new files, and takes them out.
+    """
+
+    def __init__(self, before: Before) -> None:
+        self._before = before
+        self._handles = before.handles
+        self._table = Table(old_before=before.old_before)
+        self._cursors = self._table.cursors
+        self._new: dict[Key, NewFile] = {}
+        self._truncated: dict[Key, Cursor] = {}
+        # Those of the truncated whose old content turned up in an archive.
+        self._archived: set[Key] = set()
+        self._gone: dict[Key, Cursor] = {}
+
+    def run(self, listing: Listing) -> Table:
+        before, table = self._before, self._table
+        table.problems.update(listing.problems)
+        table.lacks, table.links = listing.lacks, listing.links
+        for path, entry in listing.files.items():
+            try:
+                self._look_at(path, entry)
+            except OSError as error:
+                table.note(path, error)
+        self._gone = {key: c for key, c in before.cursors.items() if key not in self._cursors}
+        if self._new and self._gone:
+            self._adopt_remounted()
+        if self._new or self._truncated:
+            for cursor in self._truncated.values():
+                self._relist(cursor.path)
+            self._find_successors()
+            self._find_copies()
+            admit(self._new.values(), self._gone, before, table)
+        logs = [cursor for cursor in self._cursors.values() if not is_archive(cursor.path)]
+        table.resting = room.resting(logs, table.due, before.max_files)
+        table.followed = len(logs) - len(table.resting)
+        if self._gone:
+            keep_missing(self._gone.values(), before, table)
+        return table
+
+    def _look_at(self, path: str, entry: Entry) -> None:
+        status = os.stat(path)
+        key = status.st_dev, status.st_ino
+        if not stat.S_ISREG(status.st_mode) or key in self._cursors or key in self._new:
+            return
+        cursor = self._before.cursors.get(key)
+        if cursor is None:
+            self._new[key] = NewFile(path, status, entry)
+            return
+        self._cursors[key] = cursor  # If it cannot be opened now, it loses nothing.
+        is_in_place = cursor.path == path and cursor.missing_since is None
+        if not is_in_place or cursor.seen != (status.st_size, status.st_mtime_ns):
+            self._check(cursor, NewFile(path, status, entry))
+        elif cursor.offset < status.st_size and path != cursor.stream and not is_archive(path):
+            self._table.due.add(key)  # Its last line may never be finished.
+
+    def _check(self, cursor: Cursor, file: NewFile) -> None:
+        """See whether a file that has changed is still the one that a cursor knows."""
+        opened = self._handles.get(cursor.key, file.path)
+        is_same = cursor.generation in (0, opened.generation)
+        if is_archive(cursor.path) or is_archive(file.path):
+            is_unchanged = cursor.seen in (UNREAD, (file.status.st_size, file.status.st_mtime_ns))
+            is_same &= is_unchanged and is_archive(cursor.path) == is_archive(file.path)
+            is_intact = is_same
+        else:
+            is_intact = is_same and opened.holds(cursor)
+        here = replace(cursor, path=file.path, missing_since=None)
+        if is_intact:
+            self._table.put(cursor if here == cursor else here)
+        elif is_same and cursor.path in (file.path, file.entry.rotated_from):
+            self._cursors[cursor.key] = here
+            self._truncated[cursor.key] = cursor
+        else:  # Its inode was given to another file.
+            del self._cursors[cursor.key]
+            self._new[cursor.key] = file
+
+    def _adopt_remounted(self) -> None:
+        """Device numbers can change at a reboot or remount, while inodes and paths stay."""
+        by_path = {(key[1], cursor.path): cursor for key, cursor in self._gone.items()}
+        by_stream = {(key[1], cursor.stream): cursor for key, cursor in self._gone.items()}
+        for key, file in list(self._new.items()):
+            cursor = by_path.get((key[1], file.path))
+            cursor = cursor or by_stream.get((key[1], file.entry.rotated_from or ""))
+            if cursor and cursor.key != key and not file.entry.is_history:
+                del self._new[key]
+                self._gone.pop(cursor.key, None)
+                self._table.put(moved := replace(cursor, key=key))
+                with self._table.trying(file.path):
+                    self._check(moved, file)
+                if key not in self._cursors:
+                    self._gone[key] = moved
+
+    def _relist(self, path: str) -> None:
+        """The copy is complete before the truncation, but may be newer than the listing."""
+        with suppress(OSError):
+            for copy in rotated_files(path):
+                with suppress(OSError):
+                    status = os.lstat(copy)
+                    if (
+                        stat.S_ISREG(status.st_mode)
+                        and (key := key_of(status)) not in self._cursors
+                    ):
+                        listed = self._new.get(key)
+                        entry = listed.entry if listed else Entry(path, False, False)
+                        self._new[key] = NewFile(copy, status, entry)
+
+    def _find_successors(self) -> None:
+        before = self._before
+        files = sorted(self._new.values(), key=lambda file: file.status.st_mtime_ns)
+        archives = [file for file in files if is_archive(file.path)]
+        # `renamecopy` copies from `app.log.tmp`, which a glob may match.
+        parked = [c for c in self._cursors.values() if c.path == f"{c.stream}.tmp"]
+        still_open = {key for key in self._gone if key in self._handles and key not in self._new}
+        originals = [*self._gone.values(), *self._truncated.values()]
+        successors = Successors(originals, still_open, before)
+        if archives:
+            self._judge_archives(archives, successors)
+        # Their copies are for `judge_copies`.
+        left_out = {cursor.path for cursor in self._truncated.values()}
+        logs = {cursor.path: cursor for cursor in self._cursors.values() if cursor.is_live}
+        copying = {cursor.stream for cursor in parked}
+        for file in files:
+            log = file.entry.rotated_from
+            if is_archive(file.path) or file.entry.is_history or log in left_out:
+                continue
+            if log in copying and file.may_be_unfinished(before.now):
+                self._settle(file, Undecided.UNFINISHED)
+            elif self._gone:
+                try:
+                    verdict = successors.of_file(file)
+                    # Asked last, since the copy may be growing.
+                    if verdict and not self._is_copy_of(file, logs.get(log or "")):
+                        self._settle(file, verdict)
+                except OSError as error:
+                    self._table.note(file.path, error)
+
+    def _is_copy_of(self, file: NewFile, log: Cursor | None) -> bool:
+        """A copy of a log that is still there is for `judge_copies`, whatever it resembles."""
+        return bool(log and log.offset and self._handles.get(file.key, file.path).holds(log))
+
+    def _judge_archives(self, archives: list[NewFile], successors: Successors) -> None:
+        before = self._before
+        paths = {c.path: c for c in self._cursors.values()}
+        new_paths = {file.path for file in self._new.values()}
+        read_until: dict[str, int] = defaultdict(int)
+        for cursor in before.cursors.values():
+            family = family_of(cursor.stream)
+            read_until[family] = max(read_until[family], cursor.seen[1])
+        latest = max(read_until.values(), default=0)
+        for file in archives:
+            log_path, twin = file.entry.rotated_from or "", uncompressed(file.path)
+            if twin in paths or twin in new_paths:
+                self._settle(file, Undecided.TWIN)
+            elif not (file.entry.is_history or file.status.st_ctime < before.old_before):
+                log = paths.get(log_path)
+                intact = log if log and log.key not in self._truncated else None
+                # A log that is new has all its rotated files read.
+                until = read_until.get(family_of(log_path), 0 if log_path in new_paths else latest)
+                try:
+                    verdict = successors.of_archive(file, intact, until)
+                except OSError as error:
+                    self._table.note(file.path, error)
+                    verdict = Undecided.TWIN
+                # A log that kept its inode was copied.
+                stayed = log and log.key in before.cursors and log.path == log.stream
+                if isinstance(verdict, Succession) and stayed:
+                    original = verdict.original
+                    verdict.cursor.is_copy |= original is None or original.key not in self._gone
+                self._settle(file, verdict)
+
+    def _settle(self, file: NewFile, verdict: Succession | Undecided | None) -> None:
+        if verdict is None:
+            return
+        del self._new[file.key]
+        if isinstance(verdict, Undecided):
+            self._table.is_provisional |= verdict is Undecided.UNFINISHED
+            return
+        self._table.put(verdict.cursor)
+        original = verdict.original
+        if original and not self._gone.pop(original.key, None):
+            self._archived.add(original.key)
+            self._cursors[original.key] = rewound(self._cursors[original.key])
+
+    def _find_copies(self) -> None:
+        """A file that was not renamed can only have got new rotated files by being copied."""
+        old = self._before.cursors
+        copies = defaultdict(list)
+        for file in sorted(self._new.values(), key=lambda file: file.status.st_mtime_ns):
+            if file.entry.rotated_from and not (file.entry.is_history or is_archive(file.path)):
+                copies[file.entry.rotated_from].append(file)
+        for key, cursor in list(self._cursors.items()):
+            stayed = key not in old or old[key].path == cursor.path
+            if key in self._truncated or (stayed and cursor.path in copies):
+                own = copies[self._truncated.get(key, cursor).path]
+                try:
+                    self._judge_copies(cursor, own)
+                except OSError as error:  # Leave it all as it was, for the next survey.
+                    self._table.note(cursor.path, error)
+                    self._table.due.discard(key)
+                    if key not in self._archived:
+                        self._cursors[key] = old.get(key, cursor)
+                    for file in own:
+                        self._new.pop(file.key, None)
+
+    def _judge_copies(self, log: Cursor, files: list[NewFile]) -> None:
+        is_truncated, now = log.key in self._truncated, self._before.now
+        copies = judge_copies(log, files, self._handles, is_truncated=is_truncated, now=now)
+        for key in copies.waiting:
+            self._new.pop(key, None)
+            self._table.is_provisional = True
+        for cursor in copies.cursors:
+            self._new.pop(cursor.key, None)
+            self._table.put(cursor)
+        if is_truncated or copies.holds_log:
+            is_rotation = copies.holds_log or log.key in self._archived
+            self._table.put(rewound(log, is_restart=not is_rotation))
+            self._table.losses["replaced"] += not is_rotation

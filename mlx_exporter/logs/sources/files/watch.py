@@ -1,0 +1,115 @@
+"""Change notification, so that idle files cost nothing and busy ones are read at once.
+
+Every watch fires once and is set again when its file is read. A flood of writes, to a followed
+file or to its neighbour, therefore costs one event per look and cannot overflow the queue.
+"""
+
+import logging
+import os
+import select
+from contextlib import suppress
+
+from asyncinotify import Inotify, Mask, Watch
+
+from mlx_exporter.logs.sources.positions import Key
+
+log = logging.getLogger(__name__)
+
+# Watches come from a quota that the user's other programs share.
+_MAX_FILE_WATCHES = 4096
+_MAX_FOLDER_WATCHES = 2048
+_FILE = Mask.MODIFY | Mask.ONESHOT
+_FOLDER = Mask.CREATE | Mask.DELETE | Mask.MOVE | Mask.MOVE_SELF | Mask.ONLYDIR | Mask.ONESHOT
+
+
+class Watcher:
+    """Its methods can block on a hung mount. What it cannot watch, the periodic survey finds."""
+
+    def __init__(self) -> None:
+        self._files: dict[Key, Watch] = {}
+        self._folders: dict[str, Watch] = {}
+        self._keys: dict[int, Key] = {}
+        # Paths that were seen to be deleted. Only each folder's first event is, so not all are.
+        self.deleted: set[str] = set()
+        self._inotify: Inotify | None = None
+        self._poll = select.poll()
+        try:
+            self._inotify = Inotify(sync_timeout=0, cache_size=64)
+            self._poll.register(self._inotify.fd, select.POLLIN)
+        except OSError as error:
+            log.warning("no inotify (%s): logs are read every poll_interval", error.strerror)
+
+    @property
+    def descriptor(self) -> int | None:
+        return self._inotify.fd if self._inotify else None
+
+    def watch_folders(self, folders: set[str]) -> bool:
+        """Watch just these folders, and tell whether any was not watched before."""
+        for folder in self._folders.keys() - folders:
+            self._remove(self._folders.pop(folder))
+        added = False
+        for folder in folders - self._folders.keys():
+            if len(self._folders) < _MAX_FOLDER_WATCHES and (watch := self._add(folder, _FOLDER)):
+                self._folders[folder] = watch
+                added = True
+        return added
+
+    def watch_file(self, key: Key, descriptor: int) -> None:
+        """Watch a file, at the cost of the one that has been quiet for longest."""
+        if key in self._files:
+            return
+        if not self._has_room():
+            self.forget(next(iter(self._files)))
+        if watch := self._add(f"/proc/self/fd/{descriptor}", _FILE):
+            self._files[key], self._keys[watch.wd] = watch, key
+
+    def is_watching(self, key: Key) -> bool:
+        return key in self._files
+
+    def forget(self, key: Key) -> None:
+        if watch := self._files.pop(key, None):
+            self._keys.pop(watch.wd, None)
+            self._remove(watch)
+
+    def has_changes(self) -> bool:
+        """Never blocks."""
+        return bool(self._poll.poll(0))
+
+    def changes(self) -> tuple[set[Key], bool]:
+        """The files written to since the last call, and whether any folder has changed."""
+        written: set[Key] = set()
+        fired: set[int] = set()
+        for event in self._inotify or ():
+            if Mask.Q_OVERFLOW in event.mask:
+                written.update(self._files)
+                fired.update(watch.wd for watch in self._folders.values())
+            elif event.watch and (key := self._keys.get(event.watch.wd)):
+                written.add(key)
+            elif event.watch and event.watch.mask == _FOLDER:
+                fired.add(event.watch.wd)
+                if Mask.DELETE in event.mask and event.name:
+                    self.deleted.add(os.path.join(event.watch.path, event.name))
+        for key in written:
+            self._keys.pop(self._files.pop(key).wd, None)
+        changed = [folder for folder, watch in self._folders.items() if watch.wd in fired]
+        for folder in changed:
+            del self._folders[folder]
+        self.watch_folders({*self._folders, *changed})
+        return written, bool(changed)
+
+    def close(self) -> None:
+        if self._inotify:
+            self._inotify.close()
+
+    def _has_room(self) -> bool:
+        return len(self._files) < _MAX_FILE_WATCHES
+
+    def _add(self, path: str, mask: Mask) -> Watch | None:
+        with suppress(OSError):
+            return self._inotify.add_watch(path, mask) if self._inotify else None
+        return None
+
+    def _remove(self, watch: Watch) -> None:
+        if self._inotify:
+            with suppress(OSError):  # It has just fired.
+                self._inotify.rm_watch(watch)

@@ -1,0 +1,92 @@
+"""Which sources run, as the configuration changes."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from mlx_exporter.config.logs import FileLog, JournalLog, Log
+from mlx_exporter.logs.sources.base import Save, Sink, Source
+from mlx_exporter.logs.sources.files.claims import Claims
+from mlx_exporter.logs.sources.files.source import FileSource
+from mlx_exporter.logs.sources.journal import JournalSource
+from mlx_exporter.logs.sources.kernel import KernelLog
+from mlx_exporter.logs.sources.kmsg import KmsgSource
+from mlx_exporter.logs.sources.positions import GLOBS, FilesPosition, GlobsPosition, Position
+from mlx_exporter.runtime.clock import Clock
+from mlx_exporter.runtime.tasks import Tasks
+
+
+class Roster:
+    """The configured sources, and the positions of those that once were.
+
+    A source whose entry is unchanged runs on through a reload, with its files open. One that is
+    taken out keeps its position as it keeps its counts, or its return would count them again.
+    """
+
+    def __init__(
+        self, saved: Mapping[str, dict[str, Position]], kernel: KernelLog, clock: Clock
+    ) -> None:
+        # Replaced whole, as scrapes read it from their own thread.
+        self.sources: tuple[Source, ...] = ()
+        self._entries: dict[str, tuple[Log, Source]] = {}
+        self._stopped = dict(saved)
+        self._kernel = kernel
+        self._clock = clock
+        self._claims = Claims()
+
+    def configure(
+        self, entries: Sequence[Log], sink_for: Callable[[Log], Sink], tasks: Tasks | None
+    ) -> None:
+        """Without `tasks` nothing runs, and the caller steps the sources."""
+        before, self._entries = self._entries, {}
+        for name, (entry, source) in before.items():
+            if entry not in entries:
+                if tasks:
+                    tasks.stop(f"log source {name}")
+                self._stopped[name] = source.positions()
+                source.close()
+        for entry in entries:
+            old_entry, old = before.get(entry.name, (None, None))
+            source = old if old and old_entry == entry else self._build(entry, sink_for(entry))
+            self._entries[entry.name] = entry, source
+            if old and source is not old:
+                source.read_bytes, source.failures = old.read_bytes, old.failures
+            if tasks and source is not old:
+                tasks.start(f"log source {entry.name}", source.run, on_failure=source.note_failure)
+        self.sources = tuple(source for _, source in self._entries.values())
+
+    def positions(self, name: str, streams: Collection[str] | None = None) -> dict[str, Position]:
+        if name in self._entries:
+            return self._entries[name][1].positions(streams)
+        return self._stopped.get(name, {})
+
+    def forget(self, name: str) -> None:
+        self._stopped.pop(name, None)
+
+    def _build(self, entry: Log, sink: Sink) -> Source:
+        saved = self._stopped.pop(entry.name, {})
+        if isinstance(entry, FileLog):
+            for other in self._stopped.values() if saved else ():
+                for stream, position in _read_since(saved, other).items():
+                    saved[stream] = position
+                    sink.moved(stream, Save.NOW)
+            return FileSource(entry, sink, saved, self._claims, self._clock)
+        if isinstance(entry, JournalLog):
+            return JournalSource(entry, sink, saved, self._kernel, self._clock)
+        return KmsgSource(entry, sink, saved, self._kernel, self._clock)
+
+
+def _read_since(own: dict[str, Position], other: dict[str, Position]) -> dict[str, Position]:
+    """Where a source that stood in for this one, as after a rename, got to in the same logs."""
+    if _last_read(other) <= _last_read(own):
+        return {}
+    is_covered = _patterns(other) <= _patterns(own)
+    return {name: at for name, at in other.items() if name != GLOBS and (is_covered or name in own)}
+
+
+def _last_read(positions: dict[str, Position]) -> tuple[int, int]:
+    files = (at for at in positions.values() if isinstance(at, FilesPosition))
+    return max(((c.seen[1], c.offset) for at in files for c in at.cursors), default=(0, 0))
+
+
+def _patterns(positions: dict[str, Position]) -> set[str]:
+    globs = positions.get(GLOBS)
+    return set(globs.patterns if isinstance(globs, GlobsPosition) else ())

@@ -1,0 +1,96 @@
+"""Looks one end of a run up in sysfs, before each run: GID indexes move. These calls block."""
+
+import ipaddress
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from mlx_exporter.catalogue.probe_failures import Reason
+from mlx_exporter.config.probes import Endpoint
+from mlx_exporter.host.facts import read_port_facts
+from mlx_exporter.host.gids import GidSlot, format_gid, parse_gid, read_gids
+from mlx_exporter.host.snapshot import PORT_ACTIVE
+from mlx_exporter.host.sysfs import class_folder, read_text
+from mlx_exporter.host.values import parse_integer, parse_rate, parse_state
+from mlx_exporter.probes.result import End, failed
+
+_CPU_RANGE = re.compile(r"(\d{1,5})(?:-(\d{1,5}))?", re.ASCII)
+
+
+class Prepared(NamedTuple):
+    # With its GID chosen.
+    endpoint: Endpoint
+    end: End
+    # Those on the adapter's NUMA node. Empty if that is unknown.
+    cpus: frozenset[int]
+
+
+def prepare(
+    sysfs: Path, endpoint: Endpoint, *, subnet: str | None = None, towards: str | None = None
+) -> Prepared:
+    """Names the end that is at fault, which perftest's own complaints do not."""
+    name, number = endpoint.device, endpoint.port
+    device = f"{class_folder(sysfs)}/{name}"
+    port = f"{device}/ports/{number}"
+    if not os.path.isdir(port):
+        what = f"port {number} of {name}" if os.path.isdir(device) else f"RDMA device {name}"
+        raise failed(Reason.NO_SUCH_DEVICE, f"there is no {what}")
+    if parse_state(read_text(f"{port}/state")) not in (PORT_ACTIVE, None):
+        raise failed(Reason.PORT_DOWN, f"port {number} of {name} is not active")
+
+    facts, rate = read_port_facts(sysfs, device, number), parse_rate(read_text(f"{port}/rate"))
+    is_ethernet = facts.link_layer == "Ethernet"
+    slots = list(read_gids(Path(port)))
+    slot = next((slot for slot in slots if slot.index == endpoint.gid_index), None)
+    if endpoint.gid_index is None and is_ethernet and any(slot.kind for slot in slots):
+        slot = _choose(slots, endpoint, subnet, parse_gid(towards or ""))
+        endpoint = replace(endpoint, gid_index=slot.index)
+    netdev = (slot and slot.netdev) or facts.netdev
+    end = End(
+        name,
+        number,
+        endpoint.gid_index,
+        format_gid(slot.gid) if slot else None,
+        slot.kind if slot else None,
+        facts.lid,
+        netdev,
+        parse_integer(read_text(f"{sysfs}/class/net/{netdev}/mtu")) if netdev else None,
+        (rate and rate.data_bytes_per_second(is_ethernet=is_ethernet)) or None,
+    )
+    return Prepared(endpoint, end, _local_cpus(sysfs, device))
+
+
+def _choose(
+    slots: list[GidSlot], endpoint: Endpoint, subnet: str | None, towards: bytes | None
+) -> GidSlot:
+    """A routable address before a link-local one, and the one most like the other end's."""
+    network = ipaddress.ip_network(subnet, strict=False) if subnet else None
+    family = GidSlot(0, towards, None, None).is_ipv4 if towards else None
+    usable = [
+        slot
+        for slot in slots
+        if (slot.kind or "").endswith(endpoint.gid_type)
+        and family in (None, slot.is_ipv4)
+        and (not network or ipaddress.ip_address(format_gid(slot.gid)) in network)
+    ]
+    if not usable:
+        where = f" in {subnet}" if subnet else " of the other end's family" if towards else ""
+        what = f"port {endpoint.port} of {endpoint.device} has no RoCE {endpoint.gid_type} GID"
+        raise failed(Reason.NO_USABLE_GID, what + where)
+    if towards:
+        other = int.from_bytes(towards)
+        return min(usable, key=lambda slot: (int.from_bytes(slot.gid) ^ other).bit_length())
+    return min(usable, key=lambda slot: (slot.is_link_local, not slot.is_ipv4))
+
+
+def _local_cpus(sysfs: Path, device: str) -> frozenset[int]:
+    node = parse_integer(read_text(f"{device}/device/numa_node"))
+    if node is None or node < 0:
+        return frozenset()
+    text = read_text(f"{device}/device/local_cpulist")
+    text = text or read_text(f"{sysfs}/devices/system/node/node{node}/cpulist") or ""
+    ranges = (range(int(first), int(last or first) + 1) for first, last in _CPU_RANGE.findall(text))
+    return frozenset(cpu for cpus in ranges for cpu in cpus)

@@ -1,0 +1,201 @@
+"""What one exporter says to another's responder.
+
+The asker fetches a challenge, and signs it together with its request. The secret never crosses
+the wire. A challenge is good once, for a short while, and only at the process that made it, so a
+request cannot be replayed there or anywhere else, and no clocks need to agree. The answer is
+signed in turn, together with that request and a nonce of the asker's.
+"""
+
+import hmac
+import ssl
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from mlx_exporter.catalogue.probe_failures import Reason
+from mlx_exporter.catalogue.status import BY_NAME
+from mlx_exporter.config.probes import Endpoint, PeerAddress, Peers, PeerTls, Probe, Workload
+from mlx_exporter.config.values import ConfigError, Duration
+from mlx_exporter.probes.result import End, Failure, Measurement, Result, Skip
+
+PATH = "/api/v1/perftest"
+CHALLENGE_HEADER = "x-mlx-challenge"
+SIGNATURE_HEADER = "x-mlx-signature"
+NONCE_HEADER = "x-mlx-nonce"
+PROOF_HEADER = "x-mlx-proof"
+# Signatures can be seen, so a short secret could be guessed offline.
+_SHORTEST_SECRET = 16
+
+_Token = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f.]{1,200}\Z")]
+_Address = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f:.]{2,45}\Z")]
+
+
+@dataclass(frozen=True, slots=True)
+class Credentials:
+    secret: bytes = field(repr=False)
+    tls: PeerTls | None = None
+
+    def tls_context(self) -> ssl.SSLContext | None:
+        """Made for each request, so that renewed certificates are taken up."""
+        if self.tls is None:
+            return None
+        context = ssl.create_default_context(cafile=self.tls.ca_file)
+        if self.tls.cert_file:
+            context.load_cert_chain(self.tls.cert_file, self.tls.key_file, password="")
+        return context
+
+
+class Challenge(msgspec.Struct):
+    challenge: _Token
+
+
+class Start(msgspec.Struct, tag="start", forbid_unknown_fields=True, omit_defaults=True):
+    """Asks for a server."""
+
+    workload: Workload
+    endpoint: Endpoint
+    # The asker's GID, so that the responder can choose its own to match.
+    towards: _Address | None = None
+    # Only a sweep names its runs.
+    run: _Token | None = None
+
+    @property
+    def uses_gpu(self) -> bool:
+        return self.endpoint.cuda_device is not None
+
+
+class Describe(msgspec.Struct, tag="describe", forbid_unknown_fields=True):
+    """Asks for the host's ports, if it would take part in a sweep of this kind."""
+
+    workload: Workload
+    uses_gpu: bool = False
+
+
+class Connect(msgspec.Struct, tag="connect", forbid_unknown_fields=True):
+    """Asks the host to probe the same port of a peer."""
+
+    run: _Token
+    peer: PeerAddress
+    workload: Workload
+    endpoint: Endpoint
+    timeout: Annotated[float, msgspec.Meta(ge=1, le=86400)]
+    gid_subnet: str | None = None
+
+    def __post_init__(self) -> None:
+        self.probe(self.timeout)  # It is held to the rules of a configured one.
+
+    @property
+    def uses_gpu(self) -> bool:
+        return self.endpoint.cuda_device is not None
+
+    def probe(self, longest: float) -> Probe:
+        load, end = self.workload, self.endpoint
+        return Probe(
+            "sweep",
+            end.device,
+            load.test,
+            end.port,
+            self.peer,
+            size=load.size,
+            queue_pairs=load.queue_pairs,
+            duration=None if load.is_latency else Duration(load.seconds),
+            iterations=load.iterations if load.is_latency else None,
+            bidirectional=load.bidirectional,
+            gid_type=end.gid_type,
+            gid_subnet=self.gid_subnet,
+            gid_index=end.gid_index,
+            peer_gid_index=end.gid_index,
+            cuda_device=end.cuda_device,
+            peer_cuda_device=end.cuda_device,
+            cuda_dmabuf=end.cuda_dmabuf,
+            timeout=Duration(min(self.timeout, longest)),
+            skip_when_busy=False,
+        )
+
+
+class Finish(msgspec.Struct, tag="finish", forbid_unknown_fields=True):
+    run: _Token
+
+
+Request = Start | Finish | Describe | Connect
+
+
+class Started(msgspec.Struct, omit_defaults=True):
+    run: _Token
+    tcp_port: Annotated[int, msgspec.Meta(ge=1, le=65535)]
+    end: End
+    # In a sweep, where it listens. Being signed, this cannot lead a client to a third party.
+    address: _Address | None = None
+
+
+class Ended(msgspec.Struct, omit_defaults=True):
+    """The result of a `Connect`. The state keeps results in this form too."""
+
+    measurement: Measurement | None = None
+    failure: Failure | None = None
+    skip: Skip | None = None
+    near: End | None = None
+    far: End | None = None
+
+    def __post_init__(self) -> None:
+        if self.failure and self.failure.status not in (None, *BY_NAME):
+            raise ValueError("the status is unknown")
+
+    @classmethod
+    def of(cls, result: Result) -> "Ended":
+        outcome = result.outcome
+        return cls(
+            outcome if isinstance(outcome, Measurement) else None,
+            outcome if isinstance(outcome, Failure) else None,
+            outcome if isinstance(outcome, Skip) else None,
+            result.near,
+            result.far,
+        )
+
+    @property
+    def result(self) -> Result:
+        outcome = self.measurement or self.failure or self.skip or Skip.PEER_BUSY
+        return Result(outcome, self.near, self.far)
+
+
+class Notice(msgspec.Struct, omit_defaults=True):
+    """Any other answer. It has a reason when the responder's end of a run failed."""
+
+    message: Annotated[str, msgspec.Meta(pattern=r"^[ -~]{0,300}\Z")]
+    reason: Reason | None = None
+    status: str | None = None
+
+
+def sign(secret: bytes, challenge: str, body: bytes) -> str:
+    return hmac.digest(
+        secret, b"mlx-exporter 1\n%b\n%b" % (challenge.encode(), body), "sha256"
+    ).hex()
+
+
+def prove(secret: bytes, nonce: str, signature: str, answer: bytes) -> str:
+    """Its first line differs from a request's, so neither can stand for the other."""
+    message = b"mlx-exporter answer 1\n%b\n%b\n%b" % (nonce.encode(), signature.encode(), answer)
+    return hmac.digest(secret, message, "sha256").hex()
+
+
+def read_credentials(peers: Peers) -> Credentials | None:
+    if not peers.secret_file:
+        return None
+    fix = "make one with `openssl rand -hex 32`, and give every peer the same"
+    try:
+        secret = Path(peers.secret_file).read_text("utf-8-sig", "surrogateescape").strip()
+    except OSError as error:
+        raise ConfigError(
+            f"peers.secret_file {peers.secret_file}: {error.strerror}; {fix}"
+        ) from None
+    if len(secret) < _SHORTEST_SECRET:
+        what = f"has fewer than {_SHORTEST_SECRET} characters"
+        raise ConfigError(f"peers.secret_file {peers.secret_file} {what}; {fix}")
+    credentials = Credentials(secret.encode(errors="surrogateescape"), peers.tls)
+    try:
+        credentials.tls_context()
+    except OSError as error:
+        raise ConfigError(f"peers.tls: {error.strerror}; name readable PEM files") from None
+    return credentials

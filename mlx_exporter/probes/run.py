@@ -1,0 +1,118 @@
+"""One run of a probe: a perftest client and its server, here or on a peer, under one deadline."""
+
+import asyncio
+import socket
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from mlx_exporter.catalogue.probe_failures import Reason
+from mlx_exporter.config.probes import Busy, Probe
+from mlx_exporter.probes.busy import require_idle
+from mlx_exporter.probes.command import LOOPBACK
+from mlx_exporter.probes.ends import Prepared, prepare
+from mlx_exporter.probes.output import find_cause, judge, last_words
+from mlx_exporter.probes.peer import Peer
+from mlx_exporter.probes.result import AbandonedError, End, Failure, Outcome, Result
+from mlx_exporter.probes.sides import Sides, require_program
+from mlx_exporter.runtime.processes import Child, Transcript, process_group
+from mlx_exporter.runtime.worker import Worker
+
+# Once one side has ended, the other either follows or hangs for ever.
+_FOLLOW_SECONDS = 3
+# For freeing the peer of a run that is interrupted.
+_PARTING_SECONDS = 4
+
+
+class Run:
+    def __init__(
+        self, probe: Probe, sysfs: Path, worker: Worker, busy: Busy, peer: Peer | None
+    ) -> None:
+        """Blocking calls go to `worker`."""
+        self._probe = probe
+        self._sysfs = sysfs
+        self._worker = worker
+        self._busy = busy
+        self._peer = peer
+        self._near: End | None = None
+        self._far: End | None = None
+        self._children: Mapping[str, Child] = {}
+
+    async def result(self) -> Result:
+        """No process is left, here or on the peer, when this returns or is cancelled."""
+        outcome: Outcome
+        try:
+            outcome = await self._attempt()
+        except AbandonedError as ending:
+            outcome = ending.outcome
+        except OSError as error:
+            outcome = Failure(Reason.PERFTEST_ERROR, f"cannot start a process: {error.strerror}")
+        except asyncio.CancelledError:
+            if self._peer:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._peer.finish(), _PARTING_SECONDS)
+            raise
+        cause = await self._peer.finish() if self._peer else None
+        if cause and isinstance(outcome, Failure) and not find_cause(self._transcript("client")):
+            outcome = cause
+        return Result(outcome, self._near, self._far, self._last_words(outcome))
+
+    async def _attempt(self) -> Outcome:
+        workload = self._probe.workload
+        async with process_group() as group:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._probe.timeout):
+                    program = await require_program(workload, self._worker)
+                    sides = Sides(program, workload, group, self._worker)
+                    self._children = sides.children
+                    near = await self._worker.call(
+                        prepare, self._sysfs, self._probe.near, subnet=self._probe.gid_subnet
+                    )
+                    self._near = near.end
+                    await (
+                        self._with(self._peer, sides, near)
+                        if self._peer
+                        else self._here(sides, near)
+                    )
+            return judge(self._transcript("client"), self._transcript("server"))
+
+    async def _here(self, sides: Sides, near: Prepared) -> None:
+        far = await self._worker.call(prepare, self._sysfs, self._probe.far, towards=near.end.gid)
+        self._far = far.end
+        await self._require_idle(near.end, far.end)
+        port = _free_tcp_port()
+        server = await sides.start_server(far, LOOPBACK, port)
+        client = await sides.start_client(near, LOOPBACK, port)
+        both = [server.ended, client.ended]
+        await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
+        # After a good end of the server, the result is still to come from the client.
+        await asyncio.wait(
+            both, timeout=None if server.transcript.exit_status == 0 else _FOLLOW_SECONDS
+        )
+
+    async def _with(self, peer: Peer, sides: Sides, near: Prepared) -> None:
+        await self._require_idle(near.end)
+        address, started = await peer.start(near.end)
+        self._far = started.end
+        client = await sides.start_client(near, address, started.tcp_port)
+        await asyncio.wait([client.ended])
+
+    async def _require_idle(self, *ends: End) -> None:
+        if self._probe.skip_when_busy:
+            await self._worker.call(require_idle, self._sysfs, ends, self._busy)
+
+    def _transcript(self, role: str) -> Transcript:
+        return self._children[role].transcript if role in self._children else Transcript()
+
+    def _last_words(self, outcome: Outcome) -> dict[str, list[str]]:
+        sides = {role: child.transcript for role, child in self._children.items()}
+        if not isinstance(outcome, Failure) or find_cause(*sides.values()):
+            return {}
+        return {role: words for role, side in sides.items() if (words := last_words(side))}
+
+
+def _free_tcp_port() -> int:
+    """perftest's default port may be taken by someone's own test."""
+    with socket.socket() as placeholder:
+        placeholder.bind((LOOPBACK, 0))
+        return int(placeholder.getsockname()[1])

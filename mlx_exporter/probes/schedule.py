@@ -1,0 +1,188 @@
+"""When probes run, and what is remembered of them."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from mlx_exporter.catalogue.probe_failures import Reason
+from mlx_exporter.config.probes import Probe
+from mlx_exporter.config.schema import Config
+from mlx_exporter.probes.matching import matches
+from mlx_exporter.probes.program import find_program, program_name
+from mlx_exporter.probes.protocol import Credentials
+from mlx_exporter.probes.result import AbandonedError, Failure, Result, Skip
+from mlx_exporter.probes.turn import host_turn
+from mlx_exporter.probes.workers import Workers
+from mlx_exporter.runtime.worker import Worker
+
+log = logging.getLogger(__name__)
+
+_FIRST_RUN_WITHIN_SECONDS = 300
+_MATCH_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class ProbeStatus:
+    probe: Probe
+    # A skip counts as an attempt, and so does the exporter's start.
+    attempted_at: float
+    installed: bool | None = None
+    # Of the last run that was not skipped.
+    result: Result | None = None
+    ran_at: float | None = None
+    succeeded_at: float | None = None
+    # Why and when the last attempt was skipped, if it was.
+    skipped: tuple[Skip, float] | None = None
+    counts: Mapping[Reason | Skip, int] = field(default_factory=dict)
+    # Its entry has a glob, so other probes share its name.
+    is_matched: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"{self.probe.name}/{self.probe.device}" if self.is_matched else self.probe.name
+
+
+def first_delay_seconds(probe: Probe) -> float:
+    """Random, so that a fleet that restarts together does not probe together."""
+    # Half of the window is left for waiting behind other probes.
+    return random.uniform(0, min(probe.interval, _FIRST_RUN_WITHIN_SECONDS) / 2)
+
+
+class Scheduler:
+    """Runs each probe at its interval, one at a time, and keeps its latest status."""
+
+    def __init__(
+        self,
+        config: Config,
+        sysfs: Path,
+        credentials: Credentials | None = None,
+        earlier: "Scheduler | None" = None,
+        on_attempt: Callable[[], object] = lambda: None,
+    ) -> None:
+        """`earlier` is the one before a reload. Probes that are unchanged keep its results."""
+        self.turn: asyncio.Lock = earlier.turn if earlier else asyncio.Lock()
+        self._config = config
+        self._sysfs = sysfs
+        self._credentials = credentials
+        self._on_attempt = on_attempt
+        self._statuses: dict[Probe, ProbeStatus] = {}
+        self._match_devices(earlier._statuses if earlier else {})
+        self._workers = Workers("probe")
+        self._finder = Worker("probe-path")
+
+    @property
+    def statuses(self) -> tuple[ProbeStatus, ...]:
+        """Safe to read from any thread: a status is replaced whole, never changed."""
+        return tuple(self._statuses.values())
+
+    def restore(self, restored: Callable[[ProbeStatus], ProbeStatus]) -> None:
+        """On a slow disk the saved results come late, and a newer one stands."""
+        for probe, status in self._statuses.items():
+            if not status.result:
+                self._statuses[probe] = restored(status)
+
+    async def run(self) -> None:
+        """Run every probe at its interval, until cancelled."""
+        repeating: dict[Probe, asyncio.Task[None]] = {}
+        await self._look_for_programs()
+        async with asyncio.TaskGroup() as tasks:
+            while self._statuses:
+                for probe in self._statuses.keys() - repeating:
+                    repeating[probe] = tasks.create_task(self._repeat(probe))
+                await asyncio.sleep(_MATCH_SECONDS)
+                async with self.turn:
+                    self._match_devices(self._statuses)
+                    for probe in repeating.keys() - self._statuses:
+                        repeating.pop(probe).cancel()
+
+    def close(self) -> None:
+        self._finder.shutdown()
+        self._workers.close()
+
+    async def run_once(self, probe: Probe) -> Result:
+        """Run one of this scheduler's probes as soon as no other runs, and record the result."""
+        # Imported late: most hosts run no probe, and need not hold its code.
+        from mlx_exporter.probes.peer import Peer
+        from mlx_exporter.probes.run import Run
+
+        peer = Peer(probe, self._credentials) if probe.peer and self._credentials else None
+        try:
+            async with self.turn, host_turn(self._sysfs, probe.timeout):
+                await self._look_for_programs()
+                worker = self._workers.for_run_on((probe.device, probe.far.device))
+                result = await Run(probe, self._sysfs, worker, self._config.busy, peer).result()
+        except AbandonedError as ending:
+            result = Result(ending.outcome)
+        self._record(probe, result)
+        return result
+
+    def _match_devices(self, kept: Mapping[Probe, ProbeStatus]) -> None:
+        """A device that has vanished keeps its probe, which then says so."""
+        known = {status.probe.device for status in self.statuses if status.is_matched}
+        self._statuses = {
+            probe: kept.get(probe) or ProbeStatus(probe, time.time(), is_matched=probe != entry)
+            for entry in self._config.probes
+            for probe in matches(entry, self._sysfs, self._config.devices, known)
+        }
+
+    async def _repeat(self, probe: Probe) -> None:
+        await asyncio.sleep(first_delay_seconds(probe))
+        # The first runs of a fleet fall within minutes. This spreads the rest over the interval.
+        due = time.monotonic() + probe.interval * random.uniform(-0.5, 0.5)
+        pause = probe.interval / 2
+        while True:
+            result = await self.run_once(probe)
+            if result.outcome in (Skip.PEER_BUSY, Skip.ANOTHER_PROBE):
+                # Two hosts that probe each other at the same moment would otherwise do so for ever.
+                due += probe.interval * random.uniform(0, 0.25)
+            # Turns that were missed are dropped, or a slow probe would never let the link rest.
+            due += probe.interval * ((time.monotonic() + pause - due) // probe.interval + 1)
+            await asyncio.sleep(due - time.monotonic())
+
+    async def _look_for_programs(self) -> None:
+        """Report in one line the programs that have gone missing."""
+        tests, missing = {probe.test for probe in self._config.probes}, set()
+        found = {test: bool(await self._finder.call(find_program, test)) for test in tests}
+        for probe, status in self._statuses.items():
+            if not found[probe.test] and status.installed is not False:
+                missing.add(program_name(probe.test))
+            self._statuses[probe] = replace(status, installed=found[probe.test])
+        if missing:
+            log.warning(
+                "probes cannot run without %s on PATH; install the perftest package",
+                " and ".join(sorted(missing)),
+            )
+
+    def _record(self, probe: Probe, result: Result) -> None:
+        before, outcome, now = self._statuses[probe], result.outcome, time.time()
+        status = replace(before, attempted_at=now)
+        if isinstance(outcome, Skip):
+            status = replace(status, skipped=(outcome, now))
+        else:
+            status = replace(status, result=result, ran_at=now, skipped=None)
+            _log_change(before, result)
+        if isinstance(outcome, Skip | Failure):
+            key = outcome.reason if isinstance(outcome, Failure) else outcome
+            status = replace(status, counts={**before.counts, key: before.counts.get(key, 0) + 1})
+        else:
+            status = replace(status, succeeded_at=now)
+        self._statuses[probe] = status
+        self._on_attempt()
+
+
+def _log_change(before: ProbeStatus, result: Result) -> None:
+    name, outcome = before.key, result.outcome
+    earlier = before.result.outcome if before.result else None
+    if not isinstance(outcome, Failure):
+        if isinstance(earlier, Failure):
+            log.info("probe %s works again", name)
+    # A missing program of this host's was reported when it was looked for.
+    elif before.installed and not (
+        isinstance(earlier, Failure) and earlier.reason is outcome.reason
+    ):
+        ends = "".join(f"; {end}" for end in (result.near, result.far) if end)
+        log.warning("probe %s failed (%s): %s%s", name, outcome.reason, outcome.explanation, ends)

@@ -1,0 +1,305 @@
+"""Files that take over from others: copies, archives, and logs that begin anew."""
+
+import bz2
+import gzip
+import lzma
+import os
+import shutil
+
+import pytest
+
+from mlx_exporter.logs.sources.files import successors
+from mlx_exporter.logs.sources.files.successors import Successors
+from tests.logs.parse.samples import echo, lines, nccl
+from tests.logs.sources.logs import each_once, logrotate, record
+from tests.support.exporter import append
+from tests.support.tools import run
+
+WHEN = pytest.mark.parametrize("is_stopped", [False, True], ids=["running", "stopped"])
+
+
+def records(*span):
+    return b"".join(map(record, range(*span)))
+
+
+def replace(path, data):
+    (copy := path.with_name(".copy")).write_bytes(data)
+    copy.rename(path)
+
+
+def compress(path, suffix=".gz", pack=gzip.compress):
+    """As the kubelet does, without keeping the time."""
+    path.with_name(path.name + suffix).write_bytes(pack(path.read_bytes()))
+    path.unlink()
+
+
+@pytest.fixture
+def after(follow, log):
+    """`after(change, is_stopped)` gives the rig once it has read 5 records and seen a change."""
+
+    def after(change, is_stopped, glob=log):
+        rig = follow(glob)
+        append(log, records(5))
+        rig.counts()
+        if is_stopped:
+            rig.crash()
+        change()
+        if is_stopped:
+            rig.start()
+        return rig
+
+    return after
+
+
+@WHEN
+@pytest.mark.parametrize("times", [1, 2])
+def test_a_longer_copy_that_replaces_a_log_is_read_on(after, log, is_stopped, times):
+    def change():
+        for number in range(times):
+            run("sed", "-i", f"$a {record(5 + number).decode()}", log)
+
+    rig = after(change, is_stopped)
+
+    assert (rig.counts(), rig.dropped()) == (each_once(5 + times), {})
+
+
+@pytest.mark.parametrize(("is_stopped", "keeps_time"), [(False, False), (True, True)])
+def test_an_equal_copy_that_replaces_a_log_adds_nothing(after, log, is_stopped, keeps_time):
+    def change():
+        status = log.stat()
+        replace(log, log.read_bytes())
+        if keeps_time:
+            os.utime(log, ns=(0, status.st_mtime_ns))
+
+    assert after(change, is_stopped).counts() == each_once(5)
+
+
+def test_a_copy_that_lags_behind_its_original_doubles_nothing(after, log):
+    def change():
+        append(log, records(5, 8))
+        replace(log, records(6))
+
+    assert after(change, False).counts() == each_once(8)
+
+
+def test_a_log_that_is_deleted_and_written_again_with_the_same_is_new(after, log):
+    rig = after(lambda: (log.unlink(), append(log, records(5))), False)
+
+    assert set(rig.counts().values()) == {2}
+
+
+@WHEN
+def test_an_edited_copy_is_read_again_and_that_shows(after, log, is_stopped):
+    rig = after(lambda: replace(log, record(0) + b"edited\n" + records(1, 5)), is_stopped)
+
+    assert (set(rig.counts().values()), rig.dropped()) == ({2}, {"replaced": 1})
+
+
+@WHEN
+@pytest.mark.parametrize("glob", ["app.log", "app.log*"])
+@pytest.mark.parametrize(
+    "directives",
+    [
+        ["renamecopy", "create"],
+        ["renamecopy", "create", "compress"],
+        ["create", "compress"],
+        ["create", "compress", "delaycompress"],
+        ["copytruncate", "compress"],
+        ["copytruncate", "compress", "delaycompress"],
+    ],
+    ids=" ".join,
+)
+def test_three_unseen_rotations(after, log, folder, is_stopped, glob, directives):
+    def change():
+        for number in 5, 6, 7:
+            append(log, record(number))
+            logrotate(log, *directives)
+        append(log, record(8))
+
+    rig = after(change, is_stopped, folder / glob)
+    assert (rig.counts(), rig.dropped()) == (each_once(9), {})
+
+    logrotate(log, *directives)
+    rig.restart()
+    assert (rig.counts(), rig.dropped()) == (each_once(9), {})
+
+
+@pytest.mark.parametrize("glob", ["app.log", "app.log*"])
+def test_renamecopy_seen_at_every_step(follow, folder, log, glob):
+    rig = follow(folder / glob)
+    append(log, records(3))
+    parked, copy = folder / "app.log.tmp", folder / "app.log.1"
+    for step in (
+        lambda: log.rename(parked),
+        lambda: append(log, record(4)),
+        lambda: append(parked, record(3)),
+        copy.touch,
+        lambda: append(copy, records(2)),
+        lambda: append(copy, records(2, 4)),
+        parked.unlink,
+    ):
+        rig.look()
+        step()
+
+    assert rig.counts() == each_once(5)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "pack"), [(".gz", gzip.compress), (".bz2", bz2.compress), (".xz", lzma.compress)]
+)
+def test_the_kubelet_rotates_twice_while_it_is_stopped(after, log, folder, suffix, pack):
+    def change():
+        append(log, b"step done\n" * 300_000 + record(5).rstrip())
+        first = log.rename(folder / "app.log.20260105-100001")
+        append(log, record(6))
+        compress(first, suffix, pack)
+        log.rename(folder / "app.log.20260105-100002")
+        append(log, record(7))
+
+    rig = after(change, True)
+
+    assert (rig.counts(), rig.dropped()) == (each_once(8), {})
+
+
+def test_an_archive_is_taken_up_after_a_crash_in_its_middle(follow, log):
+    rig = follow(log)
+    append(log, b"".join(b"step done\n" * 100_000 + record(number) for number in range(4)))
+    logrotate(log, "create", "compress")
+    rig.survey()
+    while not rig.totals():
+        rig.turn()
+        rig.release()
+        rig.checkpoint()
+    assert len(rig.totals()) < 4
+
+    rig.restart()
+
+    assert rig.counts() == each_once(4)
+
+
+def test_a_large_archive_of_what_was_read_is_not_unpacked(follow, log, monkeypatch):
+    monkeypatch.setattr(successors, "_WORTH_CHECKING_BYTES", 100)
+    rig = follow(log)
+    append(log, records(5))
+    rig.counts()
+    monkeypatch.setattr(successors.Archive, "tail", None)
+
+    logrotate(log, "create", "compress")
+
+    assert (rig.counts(), rig.dropped()) == (each_once(5), {})
+
+
+@WHEN
+@pytest.mark.parametrize("name", ["app.log.gz", "app.log-20260105.gz"])
+def test_a_compressed_backup_adds_nothing(after, log, is_stopped, name):
+    rig = after(lambda: append(log.with_name(name), gzip.compress(records(5))), is_stopped)
+    assert rig.counts() == each_once(5)
+
+    log.unlink()
+    assert rig.counts() == each_once(5)
+
+
+def test_archives_from_before_are_not_read(follow, log):
+    append(log.with_name("app.log.8.gz"), gzip.compress(record(8)))
+    append(log, "started\n")
+    rig = follow(log)
+
+    append(old := log.with_name("app.log.9.gz"), gzip.compress(record(9)))
+    os.utime(old, (0, 1_700_000_000))
+    logrotate(log, "create", "compress")
+
+    assert rig.counts() == {}
+
+
+@pytest.mark.parametrize("name", ["app.log.1.gz", "app.log.1.lz4"])
+def test_an_archive_that_cannot_be_read_shows_once(after, log, name):
+    rig = after(lambda: append(log.with_name(name), gzip.compress(record(9))[:20]), False)
+    rig.clock.step(60)
+    rig.counts()
+    rig.restart()
+
+    assert (rig.counts(), rig.dropped()) == (each_once(5), {"unreadable_archive": 1})
+
+
+@pytest.mark.parametrize("how", [lambda log: os.truncate(log, 0), os.unlink])
+def test_a_requeued_job_fails_in_the_same_words(follow, log, how):
+    rig = follow(log)
+    for attempt in range(3):
+        append(log, lines(f"attempt {attempt}", echo()))
+        rig.counts()
+        how(log)
+
+    assert rig.counts() == {"unknown": 3}
+
+
+@pytest.mark.parametrize("how", ["create", "copytruncate"])
+@pytest.mark.parametrize("compress", ["compress", "nocompress"])
+def test_an_echo_after_a_rotation_is_still_an_echo(follow, log, how, compress):
+    rig = follow(log)
+    append(log, lines(nccl()))
+    rig.counts()
+
+    logrotate(log, how, compress)
+    append(log, lines(echo()))
+
+    assert rig.counts() == {"unknown": 1}
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (os.unlink, "vanished"),
+        (lambda log: os.truncate(log, 0), "replaced"),
+        (lambda log: replace(log, b"another\n"), "replaced"),
+    ],
+)
+def test_what_may_have_been_lost_while_it_was_stopped_shows(after, log, change, reason):
+    assert after(lambda: change(log), True).dropped() == {reason: 1}
+
+
+def test_a_file_that_two_sources_know_by_different_names_shows(follow, folder, log):
+    rig = follow(log, folder / "*.out")
+    append(log, record(0))
+    rig.counts()
+
+    shutil.move(log, folder / "done.out")
+
+    assert (rig.counts(), rig.dropped()) == ({"d0": 2}, {"shared_file": 1})
+
+
+def test_a_copy_that_is_finished_during_a_look_succeeds_no_like_generation(
+    follow, log, monkeypatch
+):
+    rig, copy, text = follow(log), log.with_name("app.log.1"), record(0) * 40
+    append(log, text)
+    rig.look()
+    log.rename(oldest := log.with_name("app.log.2"))
+    append(log, text)
+    rig.look()
+    oldest.unlink()
+    append(copy, text[:100])
+    of_file = Successors.of_file
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            Successors, "of_file", lambda *args: copy.write_bytes(text) and of_file(*args)
+        )
+        rig.look()
+
+    os.utime(copy, (0, copy.stat().st_mtime - 1))
+    log.write_bytes(text)
+
+    assert rig.counts() == {"d0": 120}
+
+
+def test_a_source_that_gets_its_name_back_reads_nothing_again(follow, folder):
+    rig = follow({"name": "a", "paths": [folder / "*.log"]})
+    for number, name in enumerate("aba"):
+        rig.logs[0]["name"] = name
+        rig.reload()
+        rig.look()
+        append(folder / "job.log", record(number))
+        append(folder / f"{number}.log", record(number))
+        rig.counts()
+    rig.restart()
+
+    assert (rig.counts("source"), rig.dropped()) == ({"a": 4, "b": 2}, {})

@@ -1,0 +1,40 @@
+import pytest
+
+from mlx_exporter.config.values import ConfigError
+from mlx_exporter.probes.sweep.hosts import parse_hosts
+
+
+@pytest.mark.parametrize(
+    ("text", "hosts"),
+    [
+        ("gpu[09-11,20]", ["gpu09", "gpu10", "gpu11", "gpu20"]),
+        ("b,a:1, [::1]:2 ,[::1]", ["b", "a:1", "[::1]:2", "[::1]"]),
+        ("\ufeffgpu1\r\n\r\ngpu2\r\n", ["gpu1", "gpu2"]),
+        ("r[1-2]n[1-2].site:9", ["r1n1.site:9", "r1n2.site:9", "r2n1.site:9", "r2n2.site:9"]),
+        ("192.0.2.[9-10]", ["192.0.2.9", "192.0.2.10"]),
+        ("a,A,a:19683,a:1", ["a", "a:1"]),
+    ],
+)
+def test_lists(text, hosts):
+    assert parse_hosts(text) == hosts
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ("", "two hosts"),
+        ("gpu1,gpu1", "two hosts"),
+        ("gpu[01-16", "is no host"),
+        ("gpu[a-c]", "is no host"),
+        ("a,http://b", "is no host"),
+        ("a,-b", "is no host"),
+        ("a,b\x1b", r"'b\\x1b' is no host"),
+        ("gpu[16-01]", "backwards"),
+        ("a,b:99999", "no valid port"),
+        ("gpu[1-5000]", "up to 4,096"),
+        ("g[1-999999]p[1-999999]", "over 4,096"),
+    ],
+)
+def test_bad_lists(text, why):
+    with pytest.raises(ConfigError, match=why):
+        parse_hosts(text)
