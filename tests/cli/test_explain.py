@@ -178,11 +178,5 @@ def test_the_daemon_imports_none_of_it(start_exporter):
     exporter.get("/")
 
     imported = set(re.findall(r"\| +mlx_exporter\.([\w.]+)$", exporter.log, re.MULTILINE))
-    assert "wiring" in imported
-    assert not imported & {
-        "cli.explain",
-        "cli.glossary",
-        "cli.counters",
-        "cli.runbooks",
-        "cqe.nccl",
-    }
+    assert "daemon.wiring" in imported
+    assert not imported & {"cli.explain", "catalogue.nccl"}

@@ -105,7 +105,8 @@ def _show_readings(output: Console, query: str, found: list[Reading]) -> None:
 def _show_event(output: Console, name: str, *, as_json: bool) -> None:
     event = EVENTS[name]
     if as_json:
-        print(json.dumps({"event": name, **asdict(event)}))
+        facts = {"meaning": event.meaning, "owner": event.owner, "check": event.advice}
+        print(json.dumps({"event": name, **facts}))
         return
     rows: list[terminal.Row] = [
         ("NIC event", name),
