@@ -1,17 +1,20 @@
-"""One survey. What cannot be asked now is carried over from the last one."""
+"""Surveys every port once. What a tool cannot report this time is kept from the last survey."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import TypeVar
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from mlx_exporter.cables import lldpctl, mlxlink, smpquery
+from mlx_exporter.cables import mlxlink
 from mlx_exporter.cables.cabling import Link, Neighbor, Refusal, Silence, Survey, Tool
-from mlx_exporter.cables.name_map import key_of
-from mlx_exporter.cables.plugs import Plug
+from mlx_exporter.cables.neighbors import ask_lldpctl, ask_smpquery, key_of
 from mlx_exporter.cables.survey_file import name_now
 from mlx_exporter.cables.tools import LocalToolError, MissingToolError, ToolError, as_line
-from mlx_exporter.host.snapshot import PORT_DOWN, Snapshot
+from mlx_exporter.host.facts import address_of, physical_netdev
+from mlx_exporter.host.snapshot import PORT_DOWN, Device, Port, Snapshot
+from mlx_exporter.host.sysfs import class_folder, list_names
 
 T = TypeVar("T")
 
@@ -19,6 +22,37 @@ _REMEMBER_SECONDS = 30 * 86400
 # A switch that wants an M_Key stays silent, and may report each query to the subnet manager.
 _SILENT_TIMES = 3
 _SILENT_REST_SECONDS = 6 * 3600
+
+
+class PhysicalPort(NamedTuple):
+    device: Device
+    port: Port
+    netdev: str | None = None
+    # That of the netdev, if it is not the device's own function.
+    other_function: str | None = None
+    is_member: bool = False
+
+
+def physical_ports_of(sysfs: Path, snapshot: Snapshot) -> Iterator[PhysicalPort]:
+    for device, port in snapshot.ports():
+        if port.facts.link_layer != "Ethernet":
+            yield PhysicalPort(device, port)
+            continue
+        own = physical_netdev(f"{class_folder(sysfs)}/{device.name}", port.number)
+        others = dict(_bonded_siblings(sysfs, device)) if len(device.ports) == 1 else {}
+        yield PhysicalPort(device, port, own or port.facts.netdev, None, bool(others))
+        yield from (PhysicalPort(device, port, *member, True) for member in others.items())
+
+
+def _bonded_siblings(sysfs: Path, device: Device) -> Iterator[tuple[str, str]]:
+    """When a card bonds its functions, the first one's RDMA device serves them all."""
+    own = device.facts.pci_address or ""
+    for netdev in device.facts.netdevs:
+        function = os.path.realpath(f"{sysfs}/class/net/{netdev}/device")
+        address = address_of(function) or ""
+        is_sibling = address != own and address.rpartition(".")[0] == own.rpartition(".")[0]
+        if is_sibling and not list_names(f"{function}/infiniband"):
+            yield netdev, address
 
 
 class Surveyor:
@@ -30,39 +64,39 @@ class Surveyor:
         self._tools: dict[Tool, None] = {}
         self._refusals: dict[Refusal, None] = {}
 
-    def survey(self, snapshot: Snapshot, plugs: Iterable[Plug], before: Iterable[Link]) -> Survey:
+    def survey(
+        self, snapshot: Snapshot, ports: Iterable[PhysicalPort], before: Iterable[Link]
+    ) -> Survey:
         known = {
             (name, link.port, link.member): replace(link, device=name, signal=None)
             for link in before
             if (name := name_now(link, snapshot))
         }
         links = []
-        for plug in plugs:
-            name, number = as_line(plug.device.name) or "?", plug.port.number
-            member = as_line(plug.netdev) if plug.is_member else None
-            blank = Link(name, number, plug.device.facts.pci_address, member)
+        for physical in ports:
+            name, number = as_line(physical.device.name) or "?", physical.port.number
+            member = as_line(physical.netdev) if physical.is_member else None
+            blank = Link(name, number, physical.device.facts.pci_address, member)
             link = known.pop((name, number, member), blank)
-            links.append(self._with_cable(plug, self._with_neighbor(plug, link)))
+            links.append(self._with_cable(physical, self._with_neighbor(physical, link)))
         # A device that hangs or has gone is the one whose cable is wanted.
         asked = {link.device for link in links}
         lost = (self._aged(link) for link in known.values() if link.device not in asked)
         links = [*map(self._aged, links), *(link for link in lost if link.neighbor or link.cable)]
         return Survey(1, self._now, tuple(links), tuple(self._tools), tuple(self._refusals))
 
-    def _with_neighbor(self, plug: Plug, link: Link) -> Link:
-        if plug.port.state == PORT_DOWN:
+    def _with_neighbor(self, physical: PhysicalPort, link: Link) -> Link:
+        if physical.port.state == PORT_DOWN:
             return replace(link, silence=None)
-        if plug.port.facts.link_layer != "Ethernet":
-            return self._with_switch(plug, link)
-        if not (netdev := plug.netdev):
+        if physical.port.facts.link_layer != "Ethernet":
+            return self._with_switch(physical, link)
+        if not (netdev := physical.netdev):
             return link
-        heard = self._ask(
-            "lldpctl", link, lambda: lldpctl.ask_neighbor(netdev, self._seconds, self._now)
-        )
+        heard = self._ask("lldpctl", link, lambda: ask_lldpctl(netdev, self._seconds, self._now))
         return replace(link, neighbor=heard or link.neighbor)
 
-    def _with_switch(self, plug: Plug, link: Link) -> Link:
-        drops = plug.port.counters.get("link_downed")
+    def _with_switch(self, physical: PhysicalPort, link: Link) -> Link:
+        drops = physical.port.counters.get("link_downed")
         silence = link.silence if link.silence and link.silence.link_downed == drops else None
         times = silence.times if silence else 0
         is_resting = (
@@ -77,7 +111,7 @@ class Surveyor:
                 when = "it is asked every 6 hours, or with --retry"
                 raise ToolError(f"the switch was silent {times} times; {when}")
             try:
-                return smpquery.ask_neighbor(plug.device.name, link.port, self._seconds, self._now)
+                return ask_smpquery(physical.device.name, link.port, self._seconds, self._now)
             except ToolError as error:
                 if not isinstance(error, LocalToolError):
                     link = replace(link, silence=Silence(times + 1, self._now, drops))
@@ -90,8 +124,8 @@ class Surveyor:
             return replace(link, neighbor=found, silence=None)
         return link
 
-    def _with_cable(self, plug: Plug, link: Link) -> Link:
-        target = plug.other_function or plug.device.name
+    def _with_cable(self, physical: PhysicalPort, link: Link) -> Link:
+        target = physical.other_function or physical.device.name
         found = self._ask(
             "mlxlink", link, lambda: mlxlink.ask_link(target, link.port, self._seconds, self._now)
         )

@@ -15,7 +15,7 @@ from mlx_exporter.config.web import web_doubts
 from mlx_exporter.daemon import app
 from mlx_exporter.daemon.wiring import Settings
 from mlx_exporter.probes.protocol import read_credentials
-from mlx_exporter.runtime import footprint
+from mlx_exporter.runtime.resources import prepare_heap
 from mlx_exporter.web.server import listen
 from mlx_exporter.web.tls import Tls
 
@@ -29,7 +29,7 @@ def run(args: Namespace) -> int:
         datefmt="%Y-%m-%dT%H:%M:%S%z",
     )
     settings = _read_settings(args)
-    footprint.prepare()
+    prepare_heap()
     with listen(args.listen_address) as listener:
         asyncio.run(app.serve(settings, listener, args.sysfs, lambda: _read_settings(args)))
     return 0

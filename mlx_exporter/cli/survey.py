@@ -10,11 +10,9 @@ import msgspec
 from msgspec.structs import replace
 
 from mlx_exporter.cables.cabling import Cable, Flaw, Light, Link, Neighbor, Signal, Survey
-from mlx_exporter.cables.name_map import key_of, read_name_map
-from mlx_exporter.cables.plugs import plugs_of
-from mlx_exporter.cables.survey_file import read_survey
-from mlx_exporter.cables.surveyor import Surveyor
-from mlx_exporter.cables.writing import sole_surveyor, write_survey
+from mlx_exporter.cables.neighbors import key_of, read_name_map
+from mlx_exporter.cables.survey_file import read_survey, survey_lock, write_survey
+from mlx_exporter.cables.surveyor import Surveyor, physical_ports_of
 from mlx_exporter.cli import terminal
 from mlx_exporter.cli.settings import read_config, read_host
 from mlx_exporter.config.values import ConfigError
@@ -29,13 +27,13 @@ def run(args: Namespace) -> int:
     path = Path(config.survey_path)
     snapshot = read_host(args.sysfs, config)
     try:
-        with sole_surveyor(path):
+        with survey_lock(path):
             before = read_survey(str(path))
             known = () if isinstance(before, Flaw) else before.links
             names, mistake = _names(map_path, known)
             survey = Surveyor(names, config.survey.timeout, time.time()).survey(
                 snapshot,
-                plugs_of(args.sysfs, snapshot),
+                physical_ports_of(args.sysfs, snapshot),
                 [replace(link, silence=None) for link in known] if args.retry else known,
             )
             write_survey(path, survey)

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.daemon.wiring import Exporter, Settings
-from mlx_exporter.runtime import footprint
 from mlx_exporter.runtime.clock import Clock
-from mlx_exporter.runtime.open_files import allow_descriptors
+from mlx_exporter.runtime.resources import allow_descriptors, trim_heap_periodically
 from mlx_exporter.runtime.tasks import Tasks
 from mlx_exporter.runtime.worker import Worker
 from mlx_exporter.store.folder import folder_for
@@ -43,7 +42,7 @@ async def serve(
     try:
         await exporter.start()
         log.info("mlx-exporter %s listening on %s", __version__, address_of(listener))
-        tasks.start("tidying", footprint.keep_tidy)
+        tasks.start("tidying", trim_heap_periodically)
         if read_settings:
             tasks.start("reloading", lambda: _keep_reloading(exporter, read_settings, hangup))
         await stop.wait()

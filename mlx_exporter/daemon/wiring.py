@@ -17,25 +17,25 @@ from mlx_exporter.counting.attribution import ThisHost
 from mlx_exporter.counting.checkpointer import Checkpointer
 from mlx_exporter.daemon.services import Service, Services
 from mlx_exporter.health.judge import Health, Inputs, Judge
-from mlx_exporter.host.ethtool_poller import EthtoolPoller
+from mlx_exporter.host.ethtool import EthtoolPoller
 from mlx_exporter.host.reader import HostReader
 from mlx_exporter.jobs.poller import JobPoller
 from mlx_exporter.jobs.queue_pairs import QueuePairWatch
 from mlx_exporter.logs.sources.kernel import current_boot_id
 from mlx_exporter.metrics.collectors import Parts, scrape_of
 from mlx_exporter.metrics.ethtool import is_exported
-from mlx_exporter.metrics.profiles import PROFILES
-from mlx_exporter.metrics.reloads import Reloads
-from mlx_exporter.probes.inventory import PortInfo, port_infos_of
-from mlx_exporter.probes.protocol import Credentials
-from mlx_exporter.probes.saved import SavedResults
-from mlx_exporter.probes.schedule import Scheduler
+from mlx_exporter.metrics.process import Reloads
+from mlx_exporter.metrics.scrape import PROFILES
+from mlx_exporter.probes.protocol import Authenticator, Credentials, PortInfo
+from mlx_exporter.probes.responder import Responder, port_infos_of
+from mlx_exporter.probes.schedule import SavedResults, Scheduler
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.tasks import Tasks
 from mlx_exporter.runtime.worker import Worker
 from mlx_exporter.store.folder import StateInUseError, folder_for
 from mlx_exporter.store.state import Changes, State
 from mlx_exporter.store.store import SAVE_SECONDS, Store
+from mlx_exporter.web.responder import ResponderRoute
 from mlx_exporter.web.routes import Routes
 from mlx_exporter.web.server import Guard, Handler, Server, json_response
 from mlx_exporter.web.status import StatusPages
@@ -236,13 +236,8 @@ class Exporter:
     ) -> _Responding | None:
         if not (config.responder.enabled and credentials):
             return None
-        # Imported late: it is off on most hosts.
-        from mlx_exporter.probes.gate import Gate
-        from mlx_exporter.probes.responder import Responder
-        from mlx_exporter.web.responder import ResponderRoute
-
-        runner = Responder(config, self._sysfs, credentials, scheduler.turn, self._offers)
-        route = ResponderRoute(Gate(credentials.secret), runner, self._responses)
+        runner = Responder(config, self._sysfs, credentials, scheduler.run_lock, self._port_infos)
+        route = ResponderRoute(Authenticator(credentials.secret), runner, self._responses)
         return _Responding(runner, route.handle)
 
     def _guard_for(self, password_hashes: Mapping[str, str]) -> Guard | None:
@@ -258,7 +253,7 @@ class Exporter:
         auth.configure(password_hashes)
         return auth.refusal
 
-    async def _offers(self) -> tuple[PortInfo, ...]:
+    async def _port_infos(self) -> tuple[PortInfo, ...]:
         health = await self._scraper.call(self._health)
         return port_infos_of(
             health.snapshot, health.cabling, health.findings, self._settings.config.expect

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from mlx_exporter.cables.cabling import Cable, Link, Neighbor, Survey
-from mlx_exporter.cables.writing import write_survey
+from mlx_exporter.cables.survey_file import write_survey
 from mlx_exporter.host.values import NARROW_COUNTER_BITS
 
 DEVICES = [f"mlx5_{number}" for number in range(4)]

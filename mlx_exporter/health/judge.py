@@ -13,7 +13,7 @@ from mlx_exporter.counting.checkpointer import Checkpointer
 from mlx_exporter.health.checks import check_host, events, links
 from mlx_exporter.health.context import with_context
 from mlx_exporter.health.history import History
-from mlx_exporter.host.ethtool_poller import EthtoolPoller
+from mlx_exporter.host.ethtool import EthtoolPoller
 from mlx_exporter.host.reader import HostReader
 from mlx_exporter.host.snapshot import Snapshot
 from mlx_exporter.jobs.poller import JobPoller

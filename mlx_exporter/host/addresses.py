@@ -1,12 +1,86 @@
-"""The names by which a peer's log can refer to a host, each in one spelling."""
+"""GIDs, and the other addresses by which a peer's log can refer to this host."""
 
-from mlx_exporter.host.gids import format_gid, parse_gid
-from mlx_exporter.host.interfaces import ip_addresses
+import socket
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
 from mlx_exporter.host.snapshot import Snapshot
+from mlx_exporter.host.sysfs import list_numbers, read_text
+
+_IPV4_PREFIX = bytes(10) + b"\xff\xff"
+
+# Tables have up to 1,024 slots and the kernel fills the lowest free one, so a gap this long
+# means the rest is empty.
+_LONGEST_GAP = 64
 
 MAX_ADDRESSES = 128
 # Each container of a host has one of these, and no peer ever names it.
 _CONTAINER_LINKS = ("veth", "cali", "lxc", "docker", "kube-ipvs")
+
+
+@dataclass(frozen=True, slots=True)
+class GidSlot:
+    index: int
+    gid: bytes
+    netdev: str | None
+    kind: str | None  # `RoCE v2` or `IB/RoCE v1`.
+
+    @property
+    def is_ipv4(self) -> bool:
+        return self.gid.startswith(_IPV4_PREFIX)
+
+    @property
+    def is_routable(self) -> bool:
+        return self.kind == "RoCE v2" and not self.is_link_local
+
+    @property
+    def is_link_local(self) -> bool:
+        return self.gid.startswith((b"\xfe\x80", _IPV4_PREFIX + bytes([169, 254])))
+
+
+def format_gid(gid: bytes) -> str:
+    """One spelling for each address, with IPv4 as IPv4."""
+    if gid.startswith(_IPV4_PREFIX):
+        return socket.inet_ntop(socket.AF_INET, gid[12:])
+    return socket.inet_ntop(socket.AF_INET6, gid)
+
+
+def parse_gid(text: str) -> bytes | None:
+    """Read IPv6 or IPv4 notation, 32 hex digits, or 16 bytes joined by colons."""
+    text = text.strip().partition("%")[0]
+    try:
+        match text.count(":"):
+            case 0 if "." in text:
+                gid = _IPV4_PREFIX + socket.inet_pton(socket.AF_INET, text)
+            case 0:
+                gid = bytes.fromhex(text.removeprefix("0x"))
+            case 15:
+                # perftest prints the bytes in decimal, other tools in hex.
+                parts = text.split(":")
+                is_hex = all(len(part) == 2 for part in parts)
+                gid = bytes(int(part, 16 if is_hex else 10) for part in parts)
+            case _:
+                gid = socket.inet_pton(socket.AF_INET6, text)
+    except (OSError, ValueError):
+        return None
+    return gid if len(gid) == 16 else None
+
+
+def read_gids(port: Path) -> Iterator[GidSlot]:
+    """The slots in use. The kernel answers from its cache, without asking the firmware."""
+    gap = 0
+    for index in list_numbers(port / "gids"):
+        gid = parse_gid(read_text(f"{port}/gids/{index}") or "")
+        # An empty InfiniBand slot may still show the subnet prefix.
+        if gid and any(gid[8:]):
+            gap = 0
+            netdev, kind = (read_text(f"{port}/gid_attrs/{a}/{index}") for a in ("ndevs", "types"))
+            yield GidSlot(index, gid, netdev or None, kind or None)
+        elif (gap := gap + 1) == _LONGEST_GAP:
+            return
 
 
 def canonical(address: str) -> str:
@@ -19,11 +93,14 @@ def canonical(address: str) -> str:
 
 def interface_addresses() -> list[str]:
     """NCCL names a peer by its socket address, which need not be on the RDMA network."""
-    return [
-        canonical(address)
-        for name, address in ip_addresses()
-        if not (name.startswith(_CONTAINER_LINKS) or address.startswith("127.") or address == "::1")
-    ]
+    addresses = (
+        canonical(entry.address)
+        for name, entries in psutil.net_if_addrs().items()
+        for entry in entries
+        if entry.family in (socket.AF_INET, socket.AF_INET6)
+        and not name.startswith(_CONTAINER_LINKS)
+    )
+    return [address for address in addresses if not address.startswith("127.") and address != "::1"]
 
 
 def host_addresses(name: str, snapshot: Snapshot, interfaces: list[str]) -> list[str]:

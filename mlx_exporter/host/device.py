@@ -7,9 +7,8 @@ from pathlib import Path
 
 from mlx_exporter.config.host import Collectors
 from mlx_exporter.host.descriptors import DescriptorBudget, OpenFolder
-from mlx_exporter.host.facts import physical_ports, read_device_facts, read_port_facts
+from mlx_exporter.host.facts import Location, physical_ports, read_device_facts, read_port_facts
 from mlx_exporter.host.pci import read_health, read_temperatures
-from mlx_exporter.host.selection import Location
 from mlx_exporter.host.snapshot import PORT_ACTIVE, Carrier, Device, DeviceFacts, Port, PortFacts
 from mlx_exporter.host.sysfs import list_numbers, read_text
 from mlx_exporter.host.values import parse_integer, parse_rate, parse_state

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from mlx_exporter.config.host import Devices
-from mlx_exporter.host.gids import parse_gid, read_gids
+from mlx_exporter.host.addresses import parse_gid, read_gids
 from mlx_exporter.host.inventory import MELLANOX
 from mlx_exporter.host.pci import ADDRESS
 from mlx_exporter.host.sysfs import class_folder, list_devices, list_names, list_numbers, read_text

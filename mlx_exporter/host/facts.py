@@ -1,18 +1,35 @@
-"""What a device and its ports are. These change rarely, so callers cache them."""
+"""Where a device is in sysfs, and the facts about it that change rarely enough to be cached."""
 
 import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
-from mlx_exporter.host.gids import read_gids
-from mlx_exporter.host.pci import ADDRESS
+from mlx_exporter.config.host import Devices
+from mlx_exporter.host.addresses import read_gids
+from mlx_exporter.host.pci import ADDRESS, function_of
 from mlx_exporter.host.snapshot import DeviceFacts, PortFacts
 from mlx_exporter.host.support import has_pcie_switch, is_virtual, model_name
-from mlx_exporter.host.sysfs import link_name, list_names, read_text
+from mlx_exporter.host.sysfs import class_folder, link_name, list_names, read_text
 from mlx_exporter.host.values import parse_integer
 
 _HCA_TYPE = re.compile(r"MT(\d{4,5})", re.ASCII)  # The PCI ID in decimal.
 _REPRESENTOR = re.compile(r"(c\d+)?pf\d+.*")
+
+
+class Location(NamedTuple):
+    folder: str
+    function: str | None
+    is_selected: bool
+
+
+def locate(sysfs: Path, name: str, selection: Devices) -> Location:
+    folder = f"{class_folder(sysfs)}/{name}"
+    function = function_of(folder)
+    is_selected = selection.selects(name, address_of(function)) and (
+        selection.virtual_functions or not has_parent_function(folder)
+    )
+    return Location(folder, function, is_selected)
 
 
 def read_device_facts(sysfs: Path, device: str, function: str | None) -> DeviceFacts:

@@ -19,7 +19,7 @@ _AER_TOTALS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Link:
+class PcieLink:
     pci_address: str
     transfers_per_second: float
     width: int
@@ -36,11 +36,11 @@ class Link:
 
 @dataclass(frozen=True, slots=True)
 class PciHealth:
-    link: Link | None
+    link: PcieLink | None
     # What the card could do, whatever its slot.
-    best_link: Link | None
+    best_link: PcieLink | None
     # On the way from the card to the CPU.
-    slowest_link: Link | None
+    slowest_link: PcieLink | None
     # By severity.
     errors: Mapping[str, int]
 
@@ -92,13 +92,13 @@ def read_temperatures(function: str) -> tuple[Temperature, ...]:
     return tuple(found.values())
 
 
-def _read_link(function: str, which: str) -> Link | None:
+def _read_link(function: str, which: str) -> PcieLink | None:
     speed = _SPEED.match(read_text(f"{function}/{which}_link_speed") or "")
     width = parse_integer(read_text(f"{function}/{which}_link_width"))
     # A function that has left the bus reads as all ones.
     if not speed or not float(speed[1]) or not width or not 0 < width <= 32:
         return None
-    return Link(os.path.basename(function), float(speed[1]) * 1e9, width)
+    return PcieLink(os.path.basename(function), float(speed[1]) * 1e9, width)
 
 
 def _aer_total(text: str | None, total: str) -> int | None:

@@ -11,11 +11,10 @@ from pathlib import Path
 from mlx_exporter.config.host import Collectors, Devices
 from mlx_exporter.host.descriptors import DescriptorBudget
 from mlx_exporter.host.device import DeviceReader
-from mlx_exporter.host.facts import address_of
+from mlx_exporter.host.facts import Location, address_of, locate
 from mlx_exporter.host.inventory import Adapter, Inventory
-from mlx_exporter.host.selection import Location, locate
 from mlx_exporter.host.snapshot import Device, Snapshot
-from mlx_exporter.host.stack import can_lend_devices, read_stack
+from mlx_exporter.host.support import can_lend_devices, read_stack
 from mlx_exporter.host.sysfs import class_folder, device_inodes
 from mlx_exporter.runtime.worker import Worker
 

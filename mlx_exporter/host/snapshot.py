@@ -7,7 +7,7 @@ from mlx_exporter.cables.cabling import Cabling
 from mlx_exporter.config.host import Expectation
 from mlx_exporter.host.inventory import Adapter
 from mlx_exporter.host.pci import PciHealth, Temperature
-from mlx_exporter.host.stack import Stack
+from mlx_exporter.host.support import Stack
 from mlx_exporter.host.values import BYTES_PER_GIGABIT, Rate
 from mlx_exporter.jobs.usage import Stuck, Usage
 

@@ -1,16 +1,70 @@
-"""Mellanox's adapters, and which releases of its own driver stack support them.
+"""Mellanox's adapters, the loaded driver stack, and whether that stack supports each adapter.
 
-PCI IDs are from Linux's mlx4 and mlx5 drivers, and the limits from the release notes of
-MLNX_OFED 5.3 and DOCA 2.9. The distributions' own drivers support every adapter here.
+The stack is the distribution's own (inbox), or MLNX_OFED or DOCA-OFED. PCI IDs are from Linux's
+mlx4 and mlx5 drivers, and the limits from the release notes of MLNX_OFED 5.3 and DOCA 2.9. The
+distributions' own drivers support every adapter here.
 """
 
+import os
+import re
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 
-from mlx_exporter.host.stack import Release, Stack
+from mlx_exporter.host.sysfs import read_text
+
+Release = tuple[int, int]
+
+# On a ConnectX-3 host, OFED's empty `mlx4_ib` may be the only one of its modules that is loaded.
+_MODULES = ("mlx5_core", "mlx5_ib", "mlx4_ib", "mlx4_core", "mlx_compat")
+# OFED has three numbers after the dash. `5.0-0` is the kernel's own driver, not OFED 5.0.
+_OFED = re.compile(r"(\d{1,2})\.(\d{1,2})-\d+\.\d+\.\d+", re.ASCII)
+_INBOX = re.compile(r"\d\.\d-\d", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
-class Limit:
+class Stack:
+    kind: Literal["inbox", "ofed", "unknown", "none"] = "none"
+    version: str | None = None
+    ofed_release: Release | None = None
+
+    def __str__(self) -> str:
+        names = {
+            "inbox": "the distribution's driver",
+            "ofed": "MLNX_OFED or DOCA-OFED",
+            "unknown": "an unknown driver",
+            "none": "no Mellanox driver",
+        }
+        return " ".join(filter(None, (names[self.kind], self.version)))
+
+
+def can_lend_devices(sysfs: Path, *, has_devices: bool) -> bool:
+    """With no device in sight, all may be in containers, or the driver may not be loaded."""
+    return read_text(f"{sysfs}/module/ib_core/parameters/netns_mode") == "N" and (
+        has_devices or any(os.path.isdir(f"{sysfs}/module/mlx{n}_ib") for n in (4, 5))
+    )
+
+
+def read_stack(sysfs: Path) -> Stack:
+    loaded = [name for name in _MODULES if os.path.isdir(f"{sysfs}/module/{name}")]
+    versions = [
+        text[:40] for name in loaded if (text := read_text(f"{sysfs}/module/{name}/version"))
+    ]
+    for version in versions:
+        if ofed := _OFED.match(version):
+            return Stack("ofed", version, (int(ofed[1]), int(ofed[2])))
+    if "mlx_compat" in loaded:
+        return Stack("ofed")
+    if not loaded:
+        return Stack()
+    kind: Literal["inbox", "unknown"] = (
+        "inbox" if all(map(_INBOX.fullmatch, versions)) else "unknown"
+    )
+    return Stack(kind, versions[0] if versions else None)
+
+
+@dataclass(frozen=True, slots=True)
+class SupportLimit:
     reason: str
     remedy: str
     last: Release | None = None
@@ -22,24 +76,24 @@ class Model:
     name: str
     physical_ids: tuple[int, ...]
     virtual_id: int | None = None
-    limit: Limit | None = None
+    limit: SupportLimit | None = None
     # Where a virtual function's ID does not tell the models apart.
     virtual_name: str | None = None
     # A GPU can then reach it without the path to the CPU.
     has_pcie_switch: bool = False
 
 
-_DROPPED_IN_5_1 = Limit(
+_DROPPED_IN_5_1 = SupportLimit(
     "MLNX_OFED dropped it in 5.1",
     "Install MLNX_OFED 4.9 LTS, or remove MLNX_OFED and use the distribution's own driver.",
     last=(5, 0),
 )
-_DROPPED_AFTER_24_10 = Limit(
+_DROPPED_AFTER_24_10 = SupportLimit(
     "DOCA 2.9 LTS (OFED 24.10) is the last release to support it",
     "Install DOCA 2.9 LTS, or use the distribution's own driver.",
     last=(24, 10),
 )
-_NEEDS_25 = Limit(
+_NEEDS_25 = SupportLimit(
     "it needs a DOCA release after 2.9 (OFED 24.10)",
     "Install a newer DOCA-OFED, or use a recent distribution's own driver.",
     first=(25, 1),
@@ -86,7 +140,7 @@ def model_name(device_id: int | None) -> str | None:
     return f"{model.virtual_name or model.name} VF" if is_virtual(device_id) else model.name
 
 
-def broken_limit(device_id: int | None, stack: Stack) -> Limit | None:
+def broken_limit(device_id: int | None, stack: Stack) -> SupportLimit | None:
     """Why the stack does not support the adapter. None if it does, or if either is unknown."""
     model = _BY_ID.get(device_id or 0)
     if not model or not (limit := model.limit) or not (release := stack.ofed_release):

@@ -25,7 +25,7 @@ _TIMEOUT_SECONDS = 10
 Fields = dict[int, bytes]
 
 
-class RefusedError(OSError):
+class NetlinkError(OSError):
     """The kernel answered with an errno. The socket can take another request."""
 
 
@@ -86,7 +86,7 @@ class Netlink:
         key = {_INDEX: index, _PORT: queue_pair.port, _QP_NUMBER: queue_pair.number}
         try:
             (entry,) = map(_fields, self._ask(_QP_GET, _REQUEST, key))
-        except RefusedError:  # It is gone.
+        except NetlinkError:  # It is gone.
             return False
         # Numbers are used again.
         return _has_failed(entry) and _optional(entry, _PID) in (queue_pair.thread, None)
@@ -99,7 +99,7 @@ class Netlink:
             for kind, message in _parts(self._socket.recv(_DATAGRAM_BYTES), _HEADER):
                 if kind in (_ERROR, _DONE):  # A dump's errno arrives inside its end.
                     if code := -int.from_bytes(message[:4], sys.byteorder, signed=True):
-                        raise RefusedError(code, os.strerror(code))
+                        raise NetlinkError(code, os.strerror(code))
                     return
                 yield message
                 if flags == _REQUEST:

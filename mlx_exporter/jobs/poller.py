@@ -1,32 +1,143 @@
-"""Keeps looking at the devices' users, off the scrape, and remembers the jobs that have ended."""
+"""Polls which jobs hold each device open, apart from the scrape, and remembers those that ended."""
 
 import asyncio
 import logging
 import math
-from contextlib import suppress
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mlx_exporter.config.attribution import Jobs
 from mlx_exporter.config.host import Devices
-from mlx_exporter.jobs.census import Census, Count
-from mlx_exporter.jobs.owners import lacks_pod_name
+from mlx_exporter.host.facts import locate
+from mlx_exporter.host.sysfs import class_folder, device_names
+from mlx_exporter.jobs import netlink
+from mlx_exporter.jobs.owners import Owner, Owners, blind_spots, lacks_pod_name
 from mlx_exporter.jobs.usage import BLIND_SPOTS, Job, JobInterval, Usage
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.worker import Worker
 
 log = logging.getLogger(__name__)
 
+# A device's name and index.
+_Registered = tuple[str, int]
+_Held = list[tuple[str, int, list[netlink.Holder]]]
+
+# A process gets its cgroup before it opens a device, so /proc is spared on so many looks in a row.
+_SPARED_LOOKS = 7
+
 # Between the looks that errors ask for. Less than an error waits before it is counted.
 _REST_SECONDS = 0.5
 _STALLED_SECONDS = 30
+
+
+@dataclass(slots=True)
+class DeviceUsers:
+    jobs: dict[str, set[Job]] = field(default_factory=lambda: defaultdict(set))
+    processes: dict[int, Job | None] = field(default_factory=dict)
+    unsure: set[str] = field(default_factory=set)
+    problems: set[str] = field(default_factory=set)
+
+
+class DeviceUserReader:
+    def __init__(self, sysfs: Path, selection: Devices, pod_directory: str) -> None:
+        self._sysfs = sysfs
+        self._selection = selection
+        self._owners = Owners(pod_directory)
+        # Each of these holds only what the last look met.
+        self._shown_as: dict[_Registered, str | None] = {}
+        self._parsed: dict[tuple[bytes, ...], list[netlink.Holder]] = {}
+        self._parsed_before = self._parsed
+        # The kernel forgets who opened a context once that thread has ended.
+        self._by_context: dict[tuple[int, int | None], Owner] = {}
+        self._last: tuple[_Held, DeviceUsers] = [], DeviceUsers()
+        self._spared_looks = 0
+
+    def take(self) -> DeviceUsers:
+        count = DeviceUsers()
+        if not (names := device_names(class_folder(self._sysfs))):
+            return count
+        self._parsed_before, self._parsed = self._parsed, {}
+        try:
+            with closing(netlink.Netlink()) as link:
+                held = [
+                    (device, index, self._holders(link, index))
+                    for device, index in self._devices(link, names, count)
+                ]
+        except OSError:
+            count.problems.add("no_netlink")
+            return count
+        if held == self._last[0] and self._spared_looks and not count.problems:
+            self._spared_looks -= 1
+            return self._last[1]
+        count.problems.update(blind_spots())
+        self._name(held, count)
+        is_steady = (held, count) == self._last and not count.problems
+        self._last, self._spared_looks = (held, count), _SPARED_LOOKS if is_steady else 0
+        return count
+
+    def _devices(
+        self, link: netlink.Netlink, names: list[str], count: DeviceUsers
+    ) -> Iterator[_Registered]:
+        indexes = link.devices()
+        known, self._shown_as = self._shown_as, {}
+        for name in names:
+            key = name, indexes.get(name, -1)
+            self._shown_as[key] = device = known[key] if key in known else self._show_as(name)
+            if device and name in indexes:
+                yield device, indexes[name]
+            elif device:
+                count.problems.add("device_unlisted")
+
+    def _show_as(self, name: str) -> str | None:
+        """A virtual function that is not read still shares its physical one's link."""
+        folder = locate(self._sysfs, name, self._selection).folder
+        candidates = name, *device_names(f"{folder}/device/physfn/infiniband")
+        selected = (n for n in candidates if locate(self._sysfs, n, self._selection).is_selected)
+        return next(selected, None)
+
+    def _holders(self, link: netlink.Netlink, index: int) -> list[netlink.Holder]:
+        """Protection domains stand in on kernels that list no contexts, or not their threads."""
+        try:
+            contexts = self._listed(link.contexts(index))
+        except netlink.NetlinkError:
+            return self._listed(link.domains(index))
+        if all(own.thread or (index, own.context) in self._by_context for own in contexts):
+            return contexts
+        threads = {d.context: d.thread for d in self._listed(link.domains(index)) if d.thread}
+        return [own._replace(thread=own.thread or threads.get(own.context)) for own in contexts]
+
+    def _listed(self, reply: tuple[bytes, ...]) -> list[netlink.Holder]:
+        """The answer is the same for as long as a job runs, and parsing is most of the cost."""
+        self._parsed[reply] = self._parsed_before.get(reply) or netlink.holders(reply)
+        return self._parsed[reply]
+
+    def _name(self, held: _Held, count: DeviceUsers) -> None:
+        owners = self._owners.of({thread for *_, own in held for _, thread in own if thread})
+        known, self._by_context = self._by_context, {}
+        for device, index, holders in held:
+            for context, thread in holders:
+                if owner := owners.get(thread or 0) or known.get((index, context)):
+                    if context is not None:
+                        self._by_context[index, context] = owner
+                    count.processes[owner.pid] = owner.job
+                    if owner.job:
+                        count.jobs[device].add(owner.job)
+                else:
+                    count.unsure.add(device)
+        if count.unsure and not count.problems & {"pid_namespace", "hidden_processes"}:
+            count.problems.add("unknown_owner")
+        if any(map(lacks_pod_name, count.processes.values())):
+            count.problems.add("no_pod_names")
 
 
 class JobPoller:
     def __init__(self, sysfs: Path, selection: Devices, config: Jobs, clock: Clock) -> None:
         self._config = config
         self._clock = clock
-        self._census = Census(sysfs, selection, config.pod_directory)
+        self._census = DeviceUserReader(sysfs, selection, config.pod_directory)
         self._worker = Worker("jobs")
         self._usage = Usage()
         self._polled_at = clock.time() - config.interval
@@ -85,7 +196,7 @@ class JobPoller:
         self._told |= problems
 
     def _intervals(
-        self, device: str, count: Count, renamed: set[Job | None], now: float
+        self, device: str, count: DeviceUsers, renamed: set[Job | None], now: float
     ) -> list[JobInterval]:
         intervals: dict[Job, JobInterval] = {
             interval.job: interval._replace(end=interval.end or now)

@@ -11,8 +11,7 @@ from mlx_exporter.metrics.host import HostCollector
 from mlx_exporter.metrics.jobs import JobCollector, QueuePairCollector
 from mlx_exporter.metrics.logs import LogCollector
 from mlx_exporter.metrics.probes import ProbeCollector
-from mlx_exporter.metrics.process import ProcessCollector
-from mlx_exporter.metrics.reloads import Reloads
+from mlx_exporter.metrics.process import ProcessCollector, Reloads
 from mlx_exporter.metrics.scrape import Collector, Scrape
 from mlx_exporter.runtime.clock import Clock
 

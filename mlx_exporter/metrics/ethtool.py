@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from prometheus_client.core import Metric
 
-from mlx_exporter.host.ethtool_poller import EthtoolPoller
+from mlx_exporter.host.ethtool import EthtoolPoller
 from mlx_exporter.metrics.families import Labels, family, printable
 
 

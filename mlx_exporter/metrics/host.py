@@ -15,7 +15,7 @@ from mlx_exporter.health.judge import Health
 from mlx_exporter.host.addresses import host_addresses, interface_addresses
 from mlx_exporter.host.device import FACTS_SECONDS
 from mlx_exporter.host.snapshot import Snapshot, expected_rate
-from mlx_exporter.metrics import cables, devices, ports
+from mlx_exporter.metrics import cables, devices
 from mlx_exporter.metrics.families import family, info, printable
 
 
@@ -40,7 +40,7 @@ class HostCollector:
         # All samples of a port share one dict of labels, which saves time and memory.
         by_device = [({"device": printable(device.name)}, device) for device in snapshot.devices]
         yield from devices.presence(snapshot)
-        yield from ports.metrics(by_device)
+        yield from devices.ports(by_device)
         yield from devices.health(by_device)
         yield from cables.metrics(snapshot.cabling)
         yield from _adapters(snapshot)

@@ -8,9 +8,9 @@ from prometheus_client.core import Metric
 from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.catalogue.status import hex_code
 from mlx_exporter.metrics.families import Row, families, family, info
+from mlx_exporter.probes.report import ProbeVerdict, verdict_on
 from mlx_exporter.probes.result import Failure, Measurement, Skip
 from mlx_exporter.probes.schedule import ProbeStatus, Scheduler
-from mlx_exporter.probes.verdict import Verdict, verdict_on
 
 _STATUS: tuple[Row[ProbeStatus], ...] = (
     (
@@ -71,7 +71,7 @@ _MEASUREMENT: tuple[Row[Measurement], ...] = (
         lambda measured: measured.latency_p99_seconds,
     ),
 )
-_VERDICT: tuple[Row[Verdict], ...] = (
+_VERDICT: tuple[Row[ProbeVerdict], ...] = (
     (
         "mlx_perftest_line_rate_ratio",
         "Bandwidth over the slower end's data rate, doubled if bidirectional. Absent if it failed.",

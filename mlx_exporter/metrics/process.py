@@ -1,8 +1,4 @@
-"""The exporter's own cost, under the usual names.
-
-prometheus-client's collector always lists the open descriptors, of which there can be thousands,
-and gives nothing once they have run out.
-"""
+"""Metrics of the exporter itself: its use of resources, and its reloads."""
 
 import errno
 import mmap
@@ -15,11 +11,18 @@ from prometheus_client.core import Metric
 
 from mlx_exporter.host.sysfs import read_text
 from mlx_exporter.metrics.families import family
+from mlx_exporter.runtime.clock import Clock
 
 _DESCRIPTORS = "/proc/self/fd"
 
 
 class ProcessCollector:
+    """Exports the standard `process_` metrics.
+
+    prometheus-client's own collector always lists the open descriptors, of which there can be
+    thousands, and exports nothing once they have run out.
+    """
+
     def __init__(self, started_at: float) -> None:
         self._started_at = started_at
 
@@ -43,3 +46,29 @@ def _open_descriptors(limit: int) -> int | None:
         return os.stat(_DESCRIPTORS).st_size or len(os.listdir(_DESCRIPTORS)) - 1
     except OSError as error:
         return limit if error.errno == errno.EMFILE else None
+
+
+class Reloads:
+    """The start counts as a reload that succeeded."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self.note_success()
+
+    def note_success(self) -> None:
+        self._is_current, self._succeeded_at = True, self._clock.time()
+
+    def note_failure(self) -> None:
+        self._is_current = False
+
+    def collect(self) -> Iterator[Metric]:
+        yield family(
+            "mlx_config_last_reload_successful",
+            "Whether the last reload succeeded. At 0, an earlier configuration is still in use.",
+            [({}, self._is_current)],
+        )
+        yield family(
+            "mlx_config_last_reload_success_timestamp_seconds",
+            "When the configuration in use was read.",
+            [({}, self._succeeded_at)],
+        )

@@ -1,18 +1,31 @@
-"""One scrape: every collector in turn, none able to fail the others."""
+"""One scrape: runs each collector so that it cannot fail the others, and applies the profile."""
 
 import logging
 import platform
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Protocol
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple, Protocol
 
-from prometheus_client.core import Metric
+from prometheus_client.core import Metric, Sample
 
+from mlx_exporter.metrics import lean
 from mlx_exporter.metrics.families import family
-from mlx_exporter.metrics.profiles import PROFILES
 from mlx_exporter.version import __version__
 
 log = logging.getLogger(__name__)
+
+
+class Profile(NamedTuple):
+    # Which of a port's counter files are read.
+    needs_file: Callable[[str], bool]
+    # Which of a family's samples are shown.
+    samples_of: Callable[[Metric], list[Sample]]
+
+
+PROFILES = {
+    "full": Profile(lambda _: True, lambda family: family.samples),
+    "lean": Profile(lean.needs_file, lean.samples_of),
+}
 
 
 class Collector(Protocol):

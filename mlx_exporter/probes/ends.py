@@ -1,23 +1,31 @@
-"""Looks one end of a run up in sysfs, before each run: GID indexes move. These calls block."""
+"""Checks one end of a run beforehand: its port, its GID, and whether it is busy.
+
+GID indexes can change, so this is repeated for every run. These calls block.
+"""
 
 import ipaddress
 import os
 import re
+import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
 from msgspec.structs import replace
 
 from mlx_exporter.catalogue.probe_failures import Reason
-from mlx_exporter.config.probes import Endpoint
+from mlx_exporter.config.probes import Busy, Endpoint
+from mlx_exporter.host.addresses import GidSlot, format_gid, parse_gid, read_gids
 from mlx_exporter.host.facts import read_port_facts
-from mlx_exporter.host.gids import GidSlot, format_gid, parse_gid, read_gids
 from mlx_exporter.host.snapshot import PORT_ACTIVE
 from mlx_exporter.host.sysfs import class_folder, read_text
 from mlx_exporter.host.values import parse_integer, parse_rate, parse_state
-from mlx_exporter.probes.result import End, failed
+from mlx_exporter.probes.result import End, RunAbortedError, Skip, failed
 
 _CPU_RANGE = re.compile(r"(\d{1,5})(?:-(\d{1,5}))?", re.ASCII)
+
+_SAMPLE_SECONDS = 1
 
 
 class Prepared(NamedTuple):
@@ -94,3 +102,30 @@ def _local_cpus(sysfs: Path, device: str) -> frozenset[int]:
     text = text or read_text(f"{sysfs}/devices/system/node/node{node}/cpulist") or ""
     ranges = (range(int(first), int(last or first) + 1) for first, last in _CPU_RANGE.findall(text))
     return frozenset(cpu for cpus in ranges for cpu in cpus)
+
+
+def require_idle(sysfs: Path, ends: Sequence[End], limits: Busy) -> None:
+    """Blocks for a second. A GPU job can leave the CPUs idle, so the ports are watched too."""
+    before, started = [_traffic(sysfs, end) for end in ends], time.monotonic()
+    if psutil.cpu_percent(interval=_SAMPLE_SECONDS) / 100 > limits.cpu_ratio:
+        raise RunAbortedError(Skip.CPU_BUSY)
+    for end, earlier in zip(ends, before, strict=True):
+        later = _traffic(sysfs, end)
+        moved = max((later[key] - earlier[key] for key in later.keys() & earlier), default=0)
+        capacity = (end.data_bytes_per_second or 0) * (time.monotonic() - started)
+        if capacity and moved / capacity > limits.port_ratio:
+            raise RunAbortedError(Skip.PORT_BUSY)
+
+
+def _traffic(sysfs: Path, end: End) -> dict[str, int]:
+    """Bytes so far. The port's counters miss TCP, and the netdev's miss RDMA."""
+    port = f"{class_folder(sysfs)}/{end.device}/ports/{end.port}"
+    scales = {
+        path: 4
+        for name in ("port_xmit_data", "port_rcv_data")
+        for path in (f"{port}/counters/{name}", f"{port}/counters_ext/{name}_64")
+    }
+    if end.netdev:
+        scales |= {f"{sysfs}/class/net/{end.netdev}/statistics/{d}_bytes": 1 for d in ("rx", "tx")}
+    values = {path: parse_integer(read_text(path)) for path in scales}
+    return {path: value * scales[path] for path, value in values.items() if value is not None}

@@ -6,9 +6,10 @@ import re
 from mlx_exporter.api import scan
 from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.catalogue.status import BY_NAME, FLUSH
-from mlx_exporter.probes.command import Version
 from mlx_exporter.probes.result import Failure, Measurement
 from mlx_exporter.runtime.processes import Transcript
+
+Version = tuple[int, int]
 
 _VERSION = re.compile(rb"Version: (\d{1,4})\.(\d{1,4})")
 _HEADING = re.compile(rb"#bytes[^\n]{0,200}?(?:BW average\[(Gb|MB|MiB)/sec\]|t_(min|avg)\[usec\])")

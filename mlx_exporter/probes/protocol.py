@@ -7,18 +7,22 @@ signed in turn, together with that request and a nonce of the asker's.
 """
 
 import hmac
+import os
 import ssl
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
+from mlx_exporter.cables.cabling import Link
+from mlx_exporter.catalogue.finding import Finding
 from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.catalogue.status import BY_NAME
 from mlx_exporter.config.probes import Endpoint, PeerAddress, Peers, PeerTls, Probe, Workload
 from mlx_exporter.config.values import ConfigError, Duration
-from mlx_exporter.probes.result import End, Failure, Measurement, Result, Skip
+from mlx_exporter.probes.result import End, Failure, Measurement, ProbeResult, Skip
 
 PATH = "/api/v1/perftest"
 CHALLENGE_HEADER = "x-mlx-challenge"
@@ -30,6 +34,8 @@ _SHORTEST_SECRET = 16
 
 _Token = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f.]{1,200}\Z")]
 _Address = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f:.]{2,45}\Z")]
+
+_CHALLENGE_SECONDS = 30
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,6 +128,25 @@ class Finish(msgspec.Struct, tag="finish", forbid_unknown_fields=True):
 Request = Start | Finish | Describe | Connect
 
 
+class PortInfo(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One port, as the host's judge sees it."""
+
+    end: End
+    # Why no test of it can pass, if the host knows that itself.
+    fault: Failure | None = None
+    links: tuple[Link, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    # The port's data rate, or more if the host's `expect` asks for more.
+    due_bytes_per_second: float = 0
+
+
+class HostPorts(msgspec.Struct, frozen=True):
+    # Tells two names for one exporter from two exporters.
+    exporter: str
+    offers: Annotated[tuple[PortInfo, ...], msgspec.Meta(max_length=1024)]
+    is_rate_limited: bool = False
+
+
 class Started(msgspec.Struct, omit_defaults=True):
     run: _Token
     tcp_port: Annotated[int, msgspec.Meta(ge=1, le=65535)]
@@ -144,7 +169,7 @@ class Ended(msgspec.Struct, omit_defaults=True):
             raise ValueError("the status is unknown")
 
     @classmethod
-    def of(cls, result: Result) -> "Ended":
+    def of(cls, result: ProbeResult) -> "Ended":
         outcome = result.outcome
         return cls(
             outcome if isinstance(outcome, Measurement) else None,
@@ -155,12 +180,12 @@ class Ended(msgspec.Struct, omit_defaults=True):
         )
 
     @property
-    def result(self) -> Result:
+    def result(self) -> ProbeResult:
         outcome = self.measurement or self.failure or self.skip or Skip.PEER_BUSY
-        return Result(outcome, self.near, self.far)
+        return ProbeResult(outcome, self.near, self.far)
 
 
-class Notice(msgspec.Struct, omit_defaults=True):
+class Message(msgspec.Struct, omit_defaults=True):
     """Any other answer. It has a reason when the responder's end of a run failed."""
 
     message: Annotated[str, msgspec.Meta(pattern=r"^[ -~]{0,300}\Z")]
@@ -199,3 +224,44 @@ def read_credentials(peers: Peers) -> Credentials | None:
     except OSError as error:
         raise ConfigError(f"peers.tls: {error.strerror}; name readable PEM files") from None
     return credentials
+
+
+class Authenticator:
+    def __init__(self, secret: bytes) -> None:
+        self._secret = secret
+        self._key = os.urandom(32)
+        self._born = time.monotonic()
+        # Only signed requests get in here, so strangers cannot fill it.
+        self._used: dict[str, int] = {}
+
+    def challenge(self) -> str:
+        """It proves its own origin and age, so handing one out costs no memory."""
+        stamp = f"{self._age():x}.{os.urandom(12).hex()}"
+        return f"{stamp}.{sign(self._key, stamp, b'')}"
+
+    def refusal(self, challenge: str, signature: str, body: bytes) -> str | None:
+        """Why the request is not admitted, if it is not."""
+        if not challenge or not signature:
+            return "the request is not signed"
+        if not _equal(signature, sign(self._secret, challenge, body)):
+            return "the signature is wrong; the two hosts' secrets differ"
+        stamp, _, proof = challenge.rpartition(".")
+        if not _equal(proof, sign(self._key, stamp, b"")):
+            return "the challenge is not this responder's"
+        made, oldest = int(stamp.partition(".")[0], 16), self._age() - _CHALLENGE_SECONDS
+        self._used = {used: at for used, at in self._used.items() if at >= oldest}
+        if made < oldest or challenge in self._used:
+            return "the challenge has expired, or has been used"
+        self._used[challenge] = made
+        return None
+
+    def proof(self, nonce: str, signature: str, answer: bytes) -> str:
+        """For the answer to a request that was admitted."""
+        return prove(self._secret, nonce, signature, answer)
+
+    def _age(self) -> int:
+        return int(time.monotonic() - self._born)
+
+
+def _equal(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(), expected.encode())

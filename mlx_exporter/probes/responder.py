@@ -1,35 +1,157 @@
-"""Decides whether an admitted request may have a run, and owns the one that is under way."""
+"""Serves other hosts' probes and sweeps: checks each request against the limits, and runs it."""
 
 import asyncio
+import logging
 import os
+import socket
 import time
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from http import HTTPStatus
 from pathlib import Path
 
+import msgspec
+
+from mlx_exporter.cables.cabling import Cabling
+from mlx_exporter.catalogue.finding import Finding
+from mlx_exporter.catalogue.probe_failures import Reason
+from mlx_exporter.config.host import Expectation
 from mlx_exporter.config.schema import Config
-from mlx_exporter.probes.duties import Duties, Job, ReadOffers
-from mlx_exporter.probes.inventory import Inventory
+from mlx_exporter.host.facts import locate
+from mlx_exporter.host.snapshot import PORT_ACTIVE, Snapshot, expected_rate
+from mlx_exporter.probes.client import Peer
+from mlx_exporter.probes.ends import prepare, require_idle
+from mlx_exporter.probes.output import find_cause
+from mlx_exporter.probes.perftest import Perftest, require_program
 from mlx_exporter.probes.protocol import (
     Connect,
     Credentials,
     Describe,
     Ended,
     Finish,
-    Notice,
+    HostPorts,
+    Message,
+    PortInfo,
     Request,
     Start,
     Started,
 )
-from mlx_exporter.probes.result import Failure, Skip
+from mlx_exporter.probes.result import End, Failure, RunAbortedError, Skip, failed
+from mlx_exporter.probes.run import Run, RunWorkers
+from mlx_exporter.runtime.processes import process_group
+from mlx_exporter.runtime.worker import Worker
 
-Answer = tuple[HTTPStatus, Started | Ended | Inventory | Notice]
+log = logging.getLogger(__name__)
+
+ReadPorts = Callable[[], Awaitable[tuple[PortInfo, ...]]]
+
+Answer = tuple[HTTPStatus, Started | Ended | HostPorts | Message]
 _Duty = Callable[[], Coroutine[object, object, None]]
 
 # After its client has ended, a server gets this long to end by itself and say why.
 _LAST_WORDS_SECONDS = 1
 _ENDED_RUNS_KEPT = 64
+
+
+@dataclass(slots=True)
+class AcceptedRun:
+    run: str
+    # A server answers once it listens, and a client once it has ended.
+    answer: asyncio.Future[Started | Ended | Failure | Skip] = field(default_factory=asyncio.Future)
+    is_finished: asyncio.Future[None] = field(default_factory=asyncio.Future)
+    is_over: asyncio.Event = field(default_factory=asyncio.Event)
+    # What went wrong with a server that had listened.
+    cause: Failure | None = None
+
+
+class ResponderRuns:
+    def __init__(
+        self,
+        config: Config,
+        sysfs: Path,
+        credentials: Credentials,
+        read_offers: ReadPorts,
+        count_run: Callable[[], None],
+    ) -> None:
+        self._config = config
+        self._limits = config.responder
+        self._sysfs = sysfs
+        self._credentials = credentials
+        self._read_offers = read_offers
+        self._count_run = count_run
+        self._workers = RunWorkers("responder")
+
+    def close(self) -> None:
+        self._workers.close()
+
+    async def do(self, job: AcceptedRun, request: Start | Connect, address: str) -> None:
+        name, ending = request.endpoint.device, None
+        worker = self._workers.for_run_on(name)
+        try:
+            if not locate(self._sysfs, name, self._config.devices).is_selected:
+                raise failed(Reason.REFUSED_BY_PEER, f"the device {name} is excluded")
+            if isinstance(request, Connect):
+                await self._connect(job, request, worker)
+            else:
+                async with asyncio.timeout(self._limits.timeout):
+                    await self._serve(job, request, address, worker)
+        except RunAbortedError as error:
+            ending = error.outcome
+        except TimeoutError:
+            job.cause = Failure(Reason.TIMEOUT, "the responder's timeout ended the run")
+            ending = Failure(Reason.TIMEOUT, "perftest's server did not start in time")
+        except OSError as error:
+            ending = Failure(Reason.PERFTEST_ERROR, f"cannot start a process: {error.strerror}")
+        if ending and not job.answer.done():
+            job.answer.set_result(ending)
+
+    async def _serve(self, job: AcceptedRun, request: Start, address: str, worker: Worker) -> None:
+        workload = request.workload
+        program = await require_program(workload, worker)
+        end = await worker.call(prepare, self._sysfs, request.endpoint, towards=request.towards)
+        await self._require_idle(await self._every_port() if request.run else [end.end], worker)
+        port = self._free_port()
+        self._count_run()
+        async with process_group() as group:
+            server = await Perftest(program, workload, group, worker).start_server(
+                end, address, port
+            )
+            log.info("responder: serving %s on %s", workload.test, end.end.device)
+            job.answer.set_result(Started(job.run, port, end.end, request.run and address))
+            try:
+                await asyncio.wait([server.ended])
+            finally:
+                job.cause = find_cause(server.transcript)
+
+    async def _connect(self, job: AcceptedRun, request: Connect, worker: Worker) -> None:
+        """An ordinary probe, so the peer is asked, and its own limits hold."""
+        probe = request.probe(longest=self._limits.timeout)
+        async with asyncio.timeout(probe.timeout):
+            await self._require_idle(await self._every_port(), worker)
+        self._count_run()
+        log.info("responder: testing %s on %s with %s", probe.test, probe.device, probe.peer)
+        peer = Peer(probe, self._credentials, request.run)
+        result = await Run(probe, self._sysfs, worker, self._config.busy, peer).result()
+        job.answer.set_result(Ended.of(result))
+
+    async def _every_port(self) -> list[End]:
+        """A sweep goes through all of them, so it spares a host that is at work on any."""
+        offers = await self._read_offers() if self._limits.skip_when_busy else ()
+        return [offer.end for offer in offers if not offer.fault]
+
+    async def _require_idle(self, ends: Sequence[End], worker: Worker) -> None:
+        if self._limits.skip_when_busy:
+            await worker.call(require_idle, self._sysfs, ends, self._config.busy)
+
+    def _free_port(self) -> int:
+        for port in range(self._limits.first_port, self._limits.last_port + 1):
+            with suppress(OSError), socket.socket() as trial:
+                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                trial.bind(("", port))  # Never listens. Old servers take every address.
+                return port
+        raise failed(Reason.PERFTEST_ERROR, "every port of the responder's range is taken")
 
 
 class Responder:
@@ -38,18 +160,18 @@ class Responder:
         config: Config,
         sysfs: Path,
         credentials: Credentials,
-        turn: asyncio.Lock,
-        read_offers: ReadOffers,
+        run_lock: asyncio.Lock,
+        read_offers: ReadPorts,
     ) -> None:
         """`turn` is held by this exporter's own probes while they run."""
         self._limits = config.responder
-        self._turn = turn
+        self._run_lock = run_lock
         self._read_offers = read_offers
         self._identity = os.urandom(16).hex()
         self._run_times: deque[float] = deque(maxlen=self._limits.runs_per_hour)
-        self._duties = Duties(config, sysfs, credentials, read_offers, self._count_run)
-        self._jobs: asyncio.Queue[tuple[Job, _Duty]] = asyncio.Queue()
-        self._latest: Job | None = None
+        self._duties = ResponderRuns(config, sysfs, credentials, read_offers, self._count_run)
+        self._jobs: asyncio.Queue[tuple[AcceptedRun, _Duty]] = asyncio.Queue()
+        self._latest: AcceptedRun | None = None
         # An interrupted sweep's request to finish can overtake its request to begin.
         self._ended: deque[str] = deque(maxlen=_ENDED_RUNS_KEPT)
 
@@ -58,7 +180,7 @@ class Responder:
         while True:
             job, duty = await self._jobs.get()
             try:
-                async with self._turn, asyncio.TaskGroup() as tasks:
+                async with self._run_lock, asyncio.TaskGroup() as tasks:
                     work = tasks.create_task(duty())
                     await asyncio.wait([work, job.is_finished], return_when="FIRST_COMPLETED")
                     await asyncio.wait([work], timeout=_LAST_WORDS_SECONDS)
@@ -77,12 +199,12 @@ class Responder:
             return await self._finish(request.run)
         is_of_sweep = not isinstance(request, Start) or request.run is not None
         if is_of_sweep and not self._limits.allow_sweep:
-            return HTTPStatus.FORBIDDEN, Notice("its responder.allow_sweep is off")
+            return HTTPStatus.FORBIDDEN, Message("its responder.allow_sweep is off")
         if excess := self._excess(request, is_of_sweep=is_of_sweep):
-            return HTTPStatus.BAD_REQUEST, Notice(excess)
+            return HTTPStatus.BAD_REQUEST, Message(excess)
         if isinstance(request, Describe):
             offers = await self._read_offers()
-            return HTTPStatus.OK, Inventory(self._identity, offers, self._is_rate_limited)
+            return HTTPStatus.OK, HostPorts(self._identity, offers, self._is_rate_limited)
         return await self._begin(request, address)
 
     def _excess(self, request: Start | Describe | Connect, *, is_of_sweep: bool) -> str | None:
@@ -104,18 +226,18 @@ class Responder:
 
     async def _begin(self, request: Start | Connect, address: str) -> Answer:
         if request.run in self._ended:
-            return HTTPStatus.CONFLICT, Notice("the run is over")
-        if self._turn.locked() or (self._latest and not self._latest.is_over.is_set()):
-            return HTTPStatus.CONFLICT, Notice("busy: a test is running")
+            return HTTPStatus.CONFLICT, Message("the run is over")
+        if self._run_lock.locked() or (self._latest and not self._latest.is_over.is_set()):
+            return HTTPStatus.CONFLICT, Message("busy: a test is running")
         if self._is_rate_limited:
-            return HTTPStatus.TOO_MANY_REQUESTS, Notice("busy: max_runs_per_hour is reached")
-        self._latest = job = Job(request.run or os.urandom(16).hex())
+            return HTTPStatus.TOO_MANY_REQUESTS, Message("busy: max_runs_per_hour is reached")
+        self._latest = job = AcceptedRun(request.run or os.urandom(16).hex())
         self._jobs.put_nowait((job, lambda: self._duties.do(job, request, address)))
         outcome = await asyncio.shield(job.answer)
         if not isinstance(outcome, Started):
             await job.is_over.wait()  # Or the asker's next request would find this one running.
         if isinstance(outcome, Skip):
-            return HTTPStatus.CONFLICT, Notice(f"busy: {outcome}")
+            return HTTPStatus.CONFLICT, Message(f"busy: {outcome}")
         if isinstance(outcome, Failure):
             return HTTPStatus.UNPROCESSABLE_ENTITY, _notice(outcome)
         return HTTPStatus.OK, outcome
@@ -123,12 +245,46 @@ class Responder:
     async def _finish(self, run: str) -> Answer:
         self._ended.append(run)
         if not (job := self._latest) or job.run != run:
-            return HTTPStatus.NOT_FOUND, Notice("there is no such run")
+            return HTTPStatus.NOT_FOUND, Message("there is no such run")
         if not job.is_finished.done():
             job.is_finished.set_result(None)
         await job.is_over.wait()
-        return HTTPStatus.OK, _notice(job.cause) if job.cause else Notice("finished")
+        return HTTPStatus.OK, _notice(job.cause) if job.cause else Message("finished")
 
 
-def _notice(failure: Failure) -> Notice:
-    return Notice(failure.explanation, failure.reason, failure.status)
+def _notice(failure: Failure) -> Message:
+    return Message(failure.explanation, failure.reason, failure.status)
+
+
+def port_infos_of(
+    snapshot: Snapshot, cabling: Cabling, findings: Sequence[Finding], expect: Sequence[Expectation]
+) -> tuple[PortInfo, ...]:
+    return tuple(
+        PortInfo(
+            end,
+            fault,
+            tuple(
+                msgspec.structs.replace(link, signal=None, silence=None)
+                for link in cabling.links.get(end.device, ())
+                if link.port == end.port
+            ),
+            tuple(f for f in findings if f.device == end.device and f.severity != "info"),
+            due,
+        )
+        for end, fault, due in _ends(snapshot, expect)
+    )
+
+
+def _ends(
+    snapshot: Snapshot, expect: Sequence[Expectation]
+) -> Iterator[tuple[End, Failure | None, float]]:
+    for device, port in snapshot.ports():
+        rate = port.data_bytes_per_second or None
+        end = End(device.name, port.number, netdev=port.facts.netdev, data_bytes_per_second=rate)
+        down = Failure(Reason.PORT_DOWN, "its port is not active")
+        due = rate or 0
+        if port.rate and port.rate.bytes_per_second:
+            due *= max((expected_rate(device, expect) or 0) / port.rate.bytes_per_second, 1)
+        yield end, None if port.state in (PORT_ACTIVE, None) else down, due
+    for name in snapshot.unresponsive:
+        yield End(name, 1), Failure(Reason.TIMEOUT, "it does not answer its host"), 0

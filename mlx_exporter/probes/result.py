@@ -71,7 +71,7 @@ Outcome = Measurement | Failure | Skip
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class ProbeResult:
     outcome: Outcome
     near: End | None = None
     far: End | None = None
@@ -80,7 +80,7 @@ class Result:
     last_words: Mapping[str, Sequence[str]] = field(default_factory=dict, compare=False)
 
 
-class AbandonedError(Exception):
+class RunAbortedError(Exception):
     """Ends a run early, with its outcome."""
 
     def __init__(self, outcome: Failure | Skip) -> None:
@@ -88,5 +88,5 @@ class AbandonedError(Exception):
         self.outcome = outcome
 
 
-def failed(reason: Reason, explanation: str) -> AbandonedError:
-    return AbandonedError(Failure(reason, explanation))
+def failed(reason: Reason, explanation: str) -> RunAbortedError:
+    return RunAbortedError(Failure(reason, explanation))

@@ -2,19 +2,17 @@
 
 import asyncio
 import socket
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.config.probes import Busy, Probe
-from mlx_exporter.probes.busy import require_idle
-from mlx_exporter.probes.command import LOOPBACK
-from mlx_exporter.probes.ends import Prepared, prepare
+from mlx_exporter.probes.client import Peer
+from mlx_exporter.probes.ends import Prepared, prepare, require_idle
 from mlx_exporter.probes.output import find_cause, judge, last_words
-from mlx_exporter.probes.peer import Peer
-from mlx_exporter.probes.result import AbandonedError, End, Failure, Outcome, Result
-from mlx_exporter.probes.sides import Sides, require_program
+from mlx_exporter.probes.perftest import LOOPBACK, Perftest, require_program
+from mlx_exporter.probes.result import End, Failure, Outcome, ProbeResult, RunAbortedError
 from mlx_exporter.runtime.processes import Child, Transcript, process_group
 from mlx_exporter.runtime.worker import Worker
 
@@ -38,12 +36,12 @@ class Run:
         self._far: End | None = None
         self._children: Mapping[str, Child] = {}
 
-    async def result(self) -> Result:
+    async def result(self) -> ProbeResult:
         """No process is left, here or on the peer, when this returns or is cancelled."""
         outcome: Outcome
         try:
             outcome = await self._attempt()
-        except AbandonedError as ending:
+        except RunAbortedError as ending:
             outcome = ending.outcome
         except OSError as error:
             outcome = Failure(Reason.PERFTEST_ERROR, f"cannot start a process: {error.strerror}")
@@ -55,7 +53,7 @@ class Run:
         cause = await self._peer.finish() if self._peer else None
         if cause and isinstance(outcome, Failure) and not find_cause(self._transcript("client")):
             outcome = cause
-        return Result(outcome, self._near, self._far, self._last_words(outcome))
+        return ProbeResult(outcome, self._near, self._far, self._last_words(outcome))
 
     async def _attempt(self) -> Outcome:
         workload = self._probe.workload
@@ -63,7 +61,7 @@ class Run:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._probe.timeout):
                     program = await require_program(workload, self._worker)
-                    sides = Sides(program, workload, group, self._worker)
+                    sides = Perftest(program, workload, group, self._worker)
                     self._children = sides.children
                     near = await self._worker.call(
                         prepare, self._sysfs, self._probe.near, subnet=self._probe.gid_subnet
@@ -76,7 +74,7 @@ class Run:
                     )
             return judge(self._transcript("client"), self._transcript("server"))
 
-    async def _here(self, sides: Sides, near: Prepared) -> None:
+    async def _here(self, sides: Perftest, near: Prepared) -> None:
         far = await self._worker.call(prepare, self._sysfs, self._probe.far, towards=near.end.gid)
         self._far = far.end
         await self._require_idle(near.end, far.end)
@@ -90,7 +88,7 @@ class Run:
             both, timeout=None if server.transcript.exit_status == 0 else _FOLLOW_SECONDS
         )
 
-    async def _with(self, peer: Peer, sides: Sides, near: Prepared) -> None:
+    async def _with(self, peer: Peer, sides: Perftest, near: Prepared) -> None:
         await self._require_idle(near.end)
         address, started = await peer.start(near.end)
         self._far = started.end
@@ -116,3 +114,27 @@ def _free_tcp_port() -> int:
     with socket.socket() as placeholder:
         placeholder.bind((LOOPBACK, 0))
         return int(placeholder.getsockname()[1])
+
+
+class RunWorkers:
+    """Runs take turns, so they share one worker. A device that hangs keeps the one it holds."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._shared = Worker(name)
+        self._last_user: Hashable = None
+        self._held: dict[Hashable, Worker] = {}
+
+    def for_run_on(self, devices: Hashable) -> Worker:
+        for key in [key for key, worker in self._held.items() if not worker.busy_seconds]:
+            self._held.pop(key).shutdown()
+        if self._shared.busy_seconds:
+            self._held[self._last_user], self._shared = self._shared, Worker(self._name)
+        if devices in self._held:
+            return self._held[devices]
+        self._last_user = devices
+        return self._shared
+
+    def close(self) -> None:
+        for worker in self._shared, *self._held.values():
+            worker.shutdown()

@@ -1,28 +1,41 @@
-"""When probes run, and what is remembered of them."""
+"""When probes run, and what is remembered of them, also across a restart."""
 
 import asyncio
 import logging
+import os
 import random
+import socket
 import time
-from collections.abc import Callable, Mapping
+import zlib
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Set
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
+import msgspec
+
 from mlx_exporter.catalogue.probe_failures import Reason
+from mlx_exporter.config.host import Devices
 from mlx_exporter.config.probes import Probe
 from mlx_exporter.config.schema import Config
-from mlx_exporter.probes.matching import matches
-from mlx_exporter.probes.program import find_program, program_name
-from mlx_exporter.probes.protocol import Credentials
-from mlx_exporter.probes.result import AbandonedError, Failure, Result, Skip
-from mlx_exporter.probes.turn import host_turn
-from mlx_exporter.probes.workers import Workers
+from mlx_exporter.config.values import is_glob
+from mlx_exporter.host.facts import locate
+from mlx_exporter.host.sysfs import class_folder, device_names
+from mlx_exporter.probes.client import Peer
+from mlx_exporter.probes.perftest import find_program, program_name
+from mlx_exporter.probes.protocol import Credentials, Ended
+from mlx_exporter.probes.result import Failure, ProbeResult, RunAbortedError, Skip
+from mlx_exporter.probes.run import Run, RunWorkers
 from mlx_exporter.runtime.worker import Worker
+from mlx_exporter.store.state import Changes
 
 log = logging.getLogger(__name__)
 
 _FIRST_RUN_WITHIN_SECONDS = 300
 _MATCH_SECONDS = 60
+
+_POLL_SECONDS = 0.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +45,7 @@ class ProbeStatus:
     attempted_at: float
     installed: bool | None = None
     # Of the last run that was not skipped.
-    result: Result | None = None
+    result: ProbeResult | None = None
     ran_at: float | None = None
     succeeded_at: float | None = None
     # Why and when the last attempt was skipped, if it was.
@@ -64,14 +77,14 @@ class Scheduler:
         on_attempt: Callable[[], object] = lambda: None,
     ) -> None:
         """`earlier` is the one before a reload. Probes that are unchanged keep its results."""
-        self.turn: asyncio.Lock = earlier.turn if earlier else asyncio.Lock()
+        self.run_lock: asyncio.Lock = earlier.run_lock if earlier else asyncio.Lock()
         self._config = config
         self._sysfs = sysfs
         self._credentials = credentials
         self._on_attempt = on_attempt
         self._statuses: dict[Probe, ProbeStatus] = {}
         self._match_devices(earlier._statuses if earlier else {})
-        self._workers = Workers("probe")
+        self._workers = RunWorkers("probe")
         self._finder = Worker("probe-path")
 
     @property
@@ -94,7 +107,7 @@ class Scheduler:
                 for probe in self._statuses.keys() - repeating:
                     repeating[probe] = tasks.create_task(self._repeat(probe))
                 await asyncio.sleep(_MATCH_SECONDS)
-                async with self.turn:
+                async with self.run_lock:
                     self._match_devices(self._statuses)
                     for probe in repeating.keys() - self._statuses:
                         repeating.pop(probe).cancel()
@@ -103,20 +116,16 @@ class Scheduler:
         self._finder.shutdown()
         self._workers.close()
 
-    async def run_once(self, probe: Probe) -> Result:
+    async def run_once(self, probe: Probe) -> ProbeResult:
         """Run one of this scheduler's probes as soon as no other runs, and record the result."""
-        # Imported late: most hosts run no probe, and need not hold its code.
-        from mlx_exporter.probes.peer import Peer
-        from mlx_exporter.probes.run import Run
-
         peer = Peer(probe, self._credentials) if probe.peer and self._credentials else None
         try:
-            async with self.turn, host_turn(self._sysfs, probe.timeout):
+            async with self.run_lock, _host_lock(self._sysfs, probe.timeout):
                 await self._look_for_programs()
                 worker = self._workers.for_run_on((probe.device, probe.far.device))
                 result = await Run(probe, self._sysfs, worker, self._config.busy, peer).result()
-        except AbandonedError as ending:
-            result = Result(ending.outcome)
+        except RunAbortedError as ending:
+            result = ProbeResult(ending.outcome)
         self._record(probe, result)
         return result
 
@@ -126,7 +135,7 @@ class Scheduler:
         self._statuses = {
             probe: kept.get(probe) or ProbeStatus(probe, time.time(), is_matched=probe != entry)
             for entry in self._config.probes
-            for probe in matches(entry, self._sysfs, self._config.devices, known)
+            for probe in _expand_glob(entry, self._sysfs, self._config.devices, known)
         }
 
     async def _repeat(self, probe: Probe) -> None:
@@ -157,7 +166,7 @@ class Scheduler:
                 " and ".join(sorted(missing)),
             )
 
-    def _record(self, probe: Probe, result: Result) -> None:
+    def _record(self, probe: Probe, result: ProbeResult) -> None:
         before, outcome, now = self._statuses[probe], result.outcome, time.time()
         status = replace(before, attempted_at=now)
         if isinstance(outcome, Skip):
@@ -174,7 +183,7 @@ class Scheduler:
         self._on_attempt()
 
 
-def _log_change(before: ProbeStatus, result: Result) -> None:
+def _log_change(before: ProbeStatus, result: ProbeResult) -> None:
     name, outcome = before.key, result.outcome
     earlier = before.result.outcome if before.result else None
     if not isinstance(outcome, Failure):
@@ -186,3 +195,83 @@ def _log_change(before: ProbeStatus, result: Result) -> None:
     ):
         ends = "".join(f"; {end}" for end in (result.near, result.far) if end)
         log.warning("probe %s failed (%s): %s%s", name, outcome.reason, outcome.explanation, ends)
+
+
+def _expand_glob(entry: Probe, sysfs: Path, selection: Devices, known: Set[str]) -> list[Probe]:
+    """`known` devices count even if they are gone. No device's own file is read, so none can hang.
+
+    A glob that matches nothing stays as it is, and fails for want of a device.
+    """
+    if not is_glob(entry.device):
+        return [entry]
+    present = (
+        name
+        for name in device_names(class_folder(sysfs))
+        if locate(sysfs, name, selection).is_selected
+    )
+    names = sorted(name for name in {*present, *known} if fnmatchcase(name, entry.device))
+    return [msgspec.structs.replace(entry, device=name) for name in names] or [entry]
+
+
+@asynccontextmanager
+async def _host_lock(sysfs: Path, patience_seconds: float) -> AsyncIterator[None]:
+    """The lock is an abstract socket's name: it needs no file, and dies with its holder."""
+    name = f"\0mlx-exporter-probe-{zlib.crc32(os.fsencode(sysfs)):08x}"
+    deadline = time.monotonic() + patience_seconds
+    with socket.socket(socket.AF_UNIX) as lock:
+        while True:
+            with suppress(OSError):
+                lock.bind(name)
+                break
+            if time.monotonic() > deadline:
+                raise RunAbortedError(Skip.ANOTHER_PROBE)
+            await asyncio.sleep(_POLL_SECONDS)
+        yield
+
+
+class _Packed(Ended, kw_only=True):
+    # Every setting of the probe: under other settings, the result would mean something else.
+    probe: str
+    ran_at: float | None = None
+    succeeded_at: float | None = None
+    skipped: tuple[Skip, float] | None = None
+
+
+class SavedResults:
+    """The `probes` section of the state."""
+
+    def __init__(self, saved: Mapping[str, bytes]) -> None:
+        self._saved = saved
+
+    def restored(self, status: ProbeStatus) -> ProbeStatus:
+        """`attempted_at` stays the start, or a host that was off would have stale probes."""
+        try:
+            old = msgspec.json.decode(self._saved[status.key], type=_Packed)
+        except (KeyError, ValueError, msgspec.DecodeError):
+            return status
+        if old.probe != repr(status.probe):
+            return status
+        return replace(
+            status,
+            result=old.result if old.measurement or old.failure else None,
+            ran_at=old.ran_at,
+            succeeded_at=old.succeeded_at,
+            skipped=status.skipped or old.skipped,
+        )
+
+    def collect(self, statuses: Iterable[ProbeStatus], changes: Changes) -> None:
+        packed = {s.key: _packed(s) for s in statuses if s.result or s.skipped}
+        changes.add_difference("probes", self._saved, packed)
+        self._saved = packed
+
+
+def _packed(status: ProbeStatus) -> bytes:
+    ended = Ended.of(status.result) if status.result else Ended()
+    packed = _Packed(
+        **msgspec.structs.asdict(ended),
+        probe=repr(status.probe),
+        ran_at=status.ran_at,
+        succeeded_at=status.succeeded_at,
+        skipped=status.skipped,
+    )
+    return msgspec.json.encode(packed)

@@ -5,14 +5,14 @@ from http import HTTPStatus
 
 import msgspec
 
-from mlx_exporter.probes.gate import Gate
 from mlx_exporter.probes.protocol import (
     CHALLENGE_HEADER,
     NONCE_HEADER,
     PROOF_HEADER,
     SIGNATURE_HEADER,
+    Authenticator,
     Challenge,
-    Notice,
+    Message,
 )
 from mlx_exporter.probes.protocol import Request as Asked
 from mlx_exporter.probes.responder import Answer, Responder
@@ -22,7 +22,7 @@ _decode = msgspec.json.Decoder(Asked).decode
 
 
 class ResponderRoute:
-    def __init__(self, gate: Gate, responder: Responder, statuses: Counter[int]) -> None:
+    def __init__(self, gate: Authenticator, responder: Responder, statuses: Counter[int]) -> None:
         self._gate = gate
         self._responder = responder
         self._statuses = statuses
@@ -37,7 +37,7 @@ class ResponderRoute:
             body = msgspec.json.encode(Challenge(self._gate.challenge()))
             return Response(HTTPStatus.OK, body, "application/json", headers)
         if refusal := self._gate.refusal(challenge, signature, request.body):
-            status, answer = HTTPStatus.UNAUTHORIZED, Notice(refusal)
+            status, answer = HTTPStatus.UNAUTHORIZED, Message(refusal)
         else:
             status, answer = await self._answer(request)
         self._statuses[status] += 1
@@ -50,5 +50,5 @@ class ResponderRoute:
         try:
             asked = _decode(request.body)
         except (ValueError, RecursionError) as error:
-            return HTTPStatus.BAD_REQUEST, Notice(ascii(str(error))[1:-1][:300])
+            return HTTPStatus.BAD_REQUEST, Message(ascii(str(error))[1:-1][:300])
         return await self._responder.answer(asked, request.local_address)

@@ -7,10 +7,9 @@ from http import HTTPStatus
 import msgspec
 from prometheus_client.exposition import choose_encoder, gzip_accepted
 
-from mlx_exporter.metrics.encoding import Encode, Encoder
 from mlx_exporter.metrics.scrape import Scrape
 from mlx_exporter.probes.protocol import PATH as RESPONDER_PATH
-from mlx_exporter.probes.protocol import Notice
+from mlx_exporter.probes.protocol import Message
 from mlx_exporter.runtime.worker import Worker
 from mlx_exporter.web.server import Handler, Request, Response, text
 from mlx_exporter.web.sharing import Sharing
@@ -19,8 +18,6 @@ from mlx_exporter.web.sharing import Sharing
 Page = Callable[[], Response]
 
 _GZIP = 16 + zlib.MAX_WBITS
-# Each encoder keeps the text of a whole scrape, and clients can ask for any number of versions.
-_MOST_FORMATS = 2
 _NOT_FOUND = text(HTTPStatus.NOT_FOUND, "Not found. The metrics are at /metrics.")
 
 
@@ -33,7 +30,6 @@ class Routes:
         self._worker = worker
         self._sharing = Sharing()
         self._scrape = Scrape({})
-        self._encoders: dict[str, Encoder] = {}
         self._pages: Mapping[str, Page] = {}
         self._responder: Handler | None = None
         self._fixed: dict[str, Handler] = {
@@ -52,7 +48,7 @@ class Routes:
         if request.path == RESPONDER_PATH:
             if self._responder:
                 return await self._responder(request)
-            body = msgspec.json.encode(Notice("its responder is not enabled"))
+            body = msgspec.json.encode(Message("its responder is not enabled"))
             return Response(HTTPStatus.NOT_FOUND, body, "application/json")
         handler = self._page if request.path in self._pages else self._fixed.get(request.path)
         if not handler:
@@ -76,13 +72,11 @@ class Routes:
             lambda: self._worker.call(self._encode, encode, content_type, is_gzip),
         )
 
-    def _encode(self, encode: Encode, content_type: str, is_gzip: bool) -> Response:
+    def _encode(
+        self, encode: Callable[[Scrape], bytes], content_type: str, is_gzip: bool
+    ) -> Response:
         """On the scrape's thread."""
-        if content_type not in self._encoders:
-            if len(self._encoders) == _MOST_FORMATS:
-                del self._encoders[next(iter(self._encoders))]
-            self._encoders[content_type] = Encoder(encode)
-        body = self._encoders[content_type].encode(self._scrape)
+        body = encode(self._scrape)
         if not is_gzip:
             return Response(HTTPStatus.OK, body, content_type)
         # Higher levels cost more than the encoding itself, and save little.

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from mlx_exporter.cables import mlxlink, survey_file
 from mlx_exporter.cables.cabling import Link, Survey
+from mlx_exporter.cables.survey_file import write_survey
 from mlx_exporter.cables.tools import ToolError
-from mlx_exporter.cables.writing import write_survey
 from mlx_exporter.config.schema import Config
 from mlx_exporter.host.snapshot import Snapshot
 from tests.cables.rig import sample

@@ -4,7 +4,7 @@ import runpy
 from itertools import count
 from pathlib import Path
 
-from mlx_exporter.host import ethtool_poller
+from mlx_exporter.host import ethtool
 
 _polls = count()
 
@@ -19,5 +19,5 @@ def read_statistics(netdev):
 
 
 if __name__ == "__main__":
-    ethtool_poller.read_statistics = read_statistics
+    ethtool.read_statistics = read_statistics
     runpy.run_path(str(Path(__file__).parents[1] / "support/netlink.py"), run_name="__main__")

@@ -18,8 +18,7 @@ from mlx_exporter.logs.sources.positions import KMSG
 from mlx_exporter.metrics.ethtool import EthtoolCollector
 from mlx_exporter.metrics.host import HostCollector
 from mlx_exporter.metrics.logs import LogCollector
-from mlx_exporter.metrics.profiles import PROFILES
-from mlx_exporter.metrics.scrape import Scrape
+from mlx_exporter.metrics.scrape import PROFILES, Scrape
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.store.state import Changes, State
 from tests.alerts.rules import read_all

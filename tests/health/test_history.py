@@ -9,7 +9,7 @@ from mlx_exporter.config.schema import Config
 from mlx_exporter.config.thresholds import Limit, Thresholds
 from mlx_exporter.config.values import ConfigError, Duration
 from mlx_exporter.logs.sources.positions import JOURNAL
-from mlx_exporter.probes.result import Failure, Result
+from mlx_exporter.probes.result import Failure, ProbeResult
 from mlx_exporter.probes.schedule import ProbeStatus
 from tests.host.trees import add_device
 
@@ -194,6 +194,6 @@ def test_a_site_can_change_a_threshold(make_host):
     ("reason", "owner"), [(Reason.PORT_DOWN, "fabric"), (Reason.PERFTEST_MISSING, "host")]
 )
 def test_a_probe_that_failed_warns_its_owner(host, reason, owner):
-    host.probes = [ProbeStatus(Probe("self", "mlx5_0"), 0, result=Result(Failure(reason, "")))]
+    host.probes = [ProbeStatus(Probe("self", "mlx5_0"), 0, result=ProbeResult(Failure(reason, "")))]
 
     assert [(f.severity, f.owner) for f in host.health().findings] == [("warning", owner)]

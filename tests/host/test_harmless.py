@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from mlx_exporter.config.host import Collectors, Devices
-from mlx_exporter.host import ethtool_poller
+from mlx_exporter.host import ethtool
 from mlx_exporter.host import reader as reader_module
 from mlx_exporter.host.reader import HostReader
 from tests.host.trees import add_card, hanging, write_files
@@ -99,10 +99,8 @@ def test_ethtool_asks_only_physical_functions_and_their_bonds(tmp_path, monkeypa
     add_card(tmp_path, 2, pci_files={"net/vf0/mtu": 1, "physfn": ""})
     write_files(tmp_path / "class/net", {"bond0/bonding/slaves": "eth0 eth1", "eth0/mtu": 1})
     (tmp_path / "class/net/eth0/master").symlink_to("../bond0")
-    monkeypatch.setattr(ethtool_poller, "read_statistics", lambda netdev: {"kept": 1, "other": 2})
-    poller = ethtool_poller.EthtoolPoller(
-        tmp_path, Devices(virtual_functions=True), 60, "kept".__eq__
-    )
+    monkeypatch.setattr(ethtool, "read_statistics", lambda netdev: {"kept": 1, "other": 2})
+    poller = ethtool.EthtoolPoller(tmp_path, Devices(virtual_functions=True), 60, "kept".__eq__)
 
     poller.poll()
 

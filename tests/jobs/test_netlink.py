@@ -55,7 +55,7 @@ def test_one_queue_pair_by_its_number(replay):
 
 
 def test_an_errno_inside_the_end_of_a_dump_and_a_message_cut_short_are_errors(replay):
-    with pytest.raises(netlink.RefusedError) as refusal:
+    with pytest.raises(netlink.NetlinkError) as refusal:
         replay("bad_device")[0].failed_queue_pairs(99)
     assert refusal.value.errno == errno.EINVAL
     with pytest.raises(OSError, match="cut short"):

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from mlx_exporter.cables.plugs import plugs_of
-from mlx_exporter.cables.surveyor import Surveyor
+from mlx_exporter.cables.surveyor import Surveyor, physical_ports_of
 from mlx_exporter.config.host import Devices
 from mlx_exporter.host.reader import HostReader
 from tests.support.tools import run, tool
@@ -59,7 +58,7 @@ def test_the_neighbour_is_found_outlasts_a_dead_link_and_follows_a_moved_cable()
         nonlocal links
         snapshot = reader.read()
         surveyor = Surveyor({}, 60, time.time())
-        links = surveyor.survey(snapshot, plugs_of(SYSFS, snapshot), links).links
+        links = surveyor.survey(snapshot, physical_ports_of(SYSFS, snapshot), links).links
         return str(links[0]), snapshot.devices[0].ports[0].state
 
     ip("link set loose netns leaf07 name swp17 up")

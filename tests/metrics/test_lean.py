@@ -17,8 +17,12 @@ from mlx_exporter.host.addresses import interface_addresses
 from mlx_exporter.host.reader import HostReader
 from mlx_exporter.host.values import CEILINGS
 from mlx_exporter.metrics import lean
-from mlx_exporter.metrics.counter_help import HELP
-from mlx_exporter.metrics.counter_names import device_hw_counter, port_counter, port_hw_counter
+from mlx_exporter.metrics.counter_names import (
+    HELP,
+    device_hw_counter,
+    port_counter,
+    port_hw_counter,
+)
 from mlx_exporter.metrics.families import family
 from tests.health.machine import timeouts
 from tests.health.simulation import Fleet, Host, SetClock

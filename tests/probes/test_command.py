@@ -2,7 +2,7 @@ import pytest
 
 from mlx_exporter.config.probes import split_address
 from mlx_exporter.config.values import Duration
-from mlx_exporter.probes.command import client_arguments, server_arguments
+from mlx_exporter.probes.perftest import client_arguments, server_arguments
 from tests.probes.rig import probe
 
 

@@ -11,8 +11,7 @@ from http.client import HTTPConnection
 
 import pytest
 
-from mlx_exporter.probes.gate import Gate
-from mlx_exporter.probes.protocol import PATH, sign
+from mlx_exporter.probes.protocol import PATH, Authenticator, sign
 from tests.probes.asking import SECRET, START, post, signed
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.tools import run
@@ -116,7 +115,7 @@ def test_one_run_at_a_time_no_replay_and_a_rate_limit(rig, start_responder, secr
 
 
 def test_a_challenge_expires(monkeypatch):
-    gate = Gate(SECRET)
+    gate = Authenticator(SECRET)
     challenge, later = gate.challenge(), time.monotonic() + 60
     monkeypatch.setattr(time, "monotonic", lambda: later)
 

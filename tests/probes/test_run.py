@@ -7,7 +7,7 @@ import pytest
 
 from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.probes.result import Measurement, Skip
-from mlx_exporter.probes.turn import host_turn
+from mlx_exporter.probes.schedule import _host_lock
 from mlx_exporter.runtime.processes import process_group
 from tests.host.trees import add_device, hanging, write_files
 from tests.probes.rig import probe
@@ -221,7 +221,7 @@ def test_another_process_probing_the_same_host_is_waited_for_and_then_a_skip(rig
     rig.play()
 
     async def while_another_has_the_turn():
-        async with host_turn(rig.sysfs, 0):
+        async with _host_lock(rig.sysfs, 0):
             return await start(rig, timeout=0.3)
 
     assert (asyncio.run(while_another_has_the_turn()), rig.calls) == (Skip.ANOTHER_PROBE, [])

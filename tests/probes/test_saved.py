@@ -7,8 +7,7 @@ import pytest
 
 from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.probes.result import Measurement, Skip
-from mlx_exporter.probes.saved import SavedResults
-from mlx_exporter.probes.schedule import ProbeStatus
+from mlx_exporter.probes.schedule import ProbeStatus, SavedResults
 from mlx_exporter.store.state import Changes
 from tests.probes.rig import probe
 from tests.support.state import edited

@@ -3,7 +3,7 @@
 import time
 
 from mlx_exporter.cables.cabling import Cable, Light, Link, Neighbor, Signal, Survey
-from mlx_exporter.cables.writing import write_survey
+from mlx_exporter.cables.survey_file import write_survey
 
 GOOD_LIGHT = (1.4, 1.1, 0.9, 1.6)
 

@@ -8,7 +8,7 @@ from calendar import timegm
 
 import pytest
 
-from mlx_exporter.probes.turn import host_turn
+from mlx_exporter.probes.schedule import _host_lock
 from tests.host.trees import hanging, write_files
 from tests.support.exporter import following
 from tests.web.incident import change, health, wait_for_probe
@@ -103,7 +103,7 @@ def test_a_probe_that_is_always_skipped_says_why(sysfs, cards, start_exporter, b
     entry = {"name": "rail0", "device": "mlx5_0", "interval": "1s", "timeout": "1s"}
 
     async def while_another_has_the_turn():
-        async with host_turn(sysfs, 0):
+        async with _host_lock(sysfs, 0):
             exporter = start_exporter({"probes": [entry]}, sysfs=sysfs)
             wait_for_probe(exporter, "mlx_perftest_skips_total")
             return [

@@ -6,8 +6,12 @@ from typing import NamedTuple
 
 from mlx_exporter.health.watched import CHECK_OF, DROPS, threshold_of
 from mlx_exporter.host.values import CEILINGS
-from mlx_exporter.metrics.counter_help import HELP
-from mlx_exporter.metrics.counter_names import device_hw_counter, port_counter, port_hw_counter
+from mlx_exporter.metrics.counter_names import (
+    HELP,
+    device_hw_counter,
+    port_counter,
+    port_hw_counter,
+)
 from mlx_exporter.metrics.ethtool import STATISTICS
 
 

@@ -16,7 +16,7 @@ from mlx_exporter.config.schema import Config
 from mlx_exporter.config.values import ConfigError, is_glob
 from mlx_exporter.probes.protocol import read_credentials
 from mlx_exporter.probes.report import grade, path
-from mlx_exporter.probes.result import Result
+from mlx_exporter.probes.result import ProbeResult
 from mlx_exporter.probes.schedule import Scheduler
 
 
@@ -27,7 +27,7 @@ def run(args: Namespace) -> int:
     )
     config = _chosen(read_config(args.config_file), args)
     scheduler = Scheduler(config, args.sysfs, read_credentials(config.peers))
-    results: list[tuple[Probe, Result]] = []
+    results: list[tuple[Probe, ProbeResult]] = []
     if interrupted := run_interruptibly(
         _run_all(scheduler, results, is_json=args.format == "json")
     ):
@@ -64,7 +64,7 @@ def _chosen(config: Config, args: Namespace) -> Config:
 
 
 async def _run_all(
-    scheduler: Scheduler, results: list[tuple[Probe, Result]], *, is_json: bool
+    scheduler: Scheduler, results: list[tuple[Probe, ProbeResult]], *, is_json: bool
 ) -> None:
     progress = terminal.console(stderr=True)
     probes = [status.probe for status in scheduler.statuses]

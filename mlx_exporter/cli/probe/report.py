@@ -11,9 +11,8 @@ from mlx_exporter.catalogue.advice import advise
 from mlx_exporter.catalogue.status import BY_NAME, hex_code
 from mlx_exporter.cli import terminal
 from mlx_exporter.config.probes import Probe
-from mlx_exporter.probes.report import expected, grade, measured, path
-from mlx_exporter.probes.result import Failure, Measurement, Result, Skip
-from mlx_exporter.probes.verdict import verdict_on
+from mlx_exporter.probes.report import expected, grade, measured, path, verdict_on
+from mlx_exporter.probes.result import Failure, Measurement, ProbeResult, Skip
 from mlx_exporter.runtime.wording import printable
 
 _STYLES = {"ok": "green", "slow": "yellow", "failed": "bold red", "skipped": "dim"}
@@ -23,7 +22,7 @@ _OVER_LINE_RATE = (
 )
 
 
-def show(output: Console, results: list[tuple[Probe, Result]]) -> None:
+def show(output: Console, results: list[tuple[Probe, ProbeResult]]) -> None:
     table = terminal.table("Probe", "Test", "Path", "Measured", "Expected", "Result")
     for probe, result in results:
         word, outcome = grade(probe, result), result.outcome
@@ -68,7 +67,7 @@ def status_rows(failure: Failure) -> list[terminal.Row]:
     ]
 
 
-def as_json(probe: Probe, result: Result) -> dict[str, object]:
+def as_json(probe: Probe, result: ProbeResult) -> dict[str, object]:
     outcome, verdict = result.outcome, verdict_on(probe, result)
     failure = outcome if isinstance(outcome, Failure) else None
     return {

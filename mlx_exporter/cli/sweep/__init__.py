@@ -19,7 +19,7 @@ from mlx_exporter.probes.sweep.conductor import Conductor, Plan
 from mlx_exporter.probes.sweep.hosts import parse_hosts, split_list
 from mlx_exporter.probes.sweep.responders import Responders
 from mlx_exporter.probes.sweep.verdicts import conclude
-from mlx_exporter.runtime.open_files import allow_descriptors
+from mlx_exporter.runtime.resources import allow_descriptors
 from mlx_exporter.runtime.wording import printable
 
 # A round lasts as long as its slowest pair, and on a dead link perftest can hang.

@@ -13,13 +13,12 @@ from mlx_exporter.cli.probe import report as probe_report
 from mlx_exporter.config.probes import Probe
 from mlx_exporter.health.context import cabling_of
 from mlx_exporter.host.values import BYTES_PER_GIGABIT, gigabits
-from mlx_exporter.probes.report import expected, measured
-from mlx_exporter.probes.result import Measurement, Result
+from mlx_exporter.probes.report import expected, measured, verdict_on
+from mlx_exporter.probes.result import Measurement, ProbeResult
 from mlx_exporter.probes.sweep.evidence import Mark
 from mlx_exporter.probes.sweep.rails import Rail
 from mlx_exporter.probes.sweep.record import Record, Trial
 from mlx_exporter.probes.sweep.verdicts import Conclusion, Judgement, Outage
-from mlx_exporter.probes.verdict import verdict_on
 from mlx_exporter.runtime.hostlists import fold
 from mlx_exporter.runtime.wording import plural, printable
 
@@ -126,7 +125,9 @@ class _Details:
             *self._test_rows(judgement.example, name),
         ]
         if offer.fault:
-            rows.append(self._advice(verdict_on(self._probe, Result(offer.fault)).checks, name))
+            rows.append(
+                self._advice(verdict_on(self._probe, ProbeResult(offer.fault)).checks, name)
+            )
         self._print(f"{name} is bad: {judgement.explanation}.", rows)
 
     def untested(self, judgements: list[Judgement]) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from mlx_exporter.catalogue.finding import Finding, Severity
 from mlx_exporter.host.inventory import Adapter
 from mlx_exporter.host.snapshot import Snapshot
-from mlx_exporter.host.support import Limit, broken_limit
+from mlx_exporter.host.support import SupportLimit, broken_limit
 
 
-def unsupported_by(adapter: Adapter, snapshot: Snapshot) -> Limit | None:
+def unsupported_by(adapter: Adapter, snapshot: Snapshot) -> SupportLimit | None:
     """A guest brings its own driver."""
     return None if adapter.is_given_to_guest else broken_limit(adapter.device_id, snapshot.stack)
 
@@ -36,7 +36,7 @@ def _no_adapter(snapshot: Snapshot) -> Finding:
     return Finding("no_adapter", "warning", message, advice)
 
 
-def _unsupported(adapter: Adapter, limit: Limit, snapshot: Snapshot) -> Finding:
+def _unsupported(adapter: Adapter, limit: SupportLimit, snapshot: Snapshot) -> Finding:
     effect = "It works for now." if adapter.devices else "It has no RDMA device."
     return Finding(
         "unsupported_adapter",

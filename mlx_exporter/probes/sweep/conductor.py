@@ -11,7 +11,7 @@ from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.config.probes import Probe
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.host.values import BYTES_PER_GIGABIT
-from mlx_exporter.probes.result import Failure, Measurement, Result, Skip
+from mlx_exporter.probes.result import Failure, Measurement, ProbeResult, Skip
 from mlx_exporter.probes.sweep.evidence import Mark
 from mlx_exporter.probes.sweep.pairing import RING_ROUNDS, most_rounds, repeats, retests, ring
 from mlx_exporter.probes.sweep.rails import Pair, Rail
@@ -119,7 +119,7 @@ class Conductor:
         if self._count_refusals(trials):
             await self._responders.pause(self._plan.probe.workload.seconds)
 
-    async def _test(self, pair: Pair) -> tuple[Probe, Result]:
+    async def _test(self, pair: Pair) -> tuple[Probe, ProbeResult]:
         hosts = client, server = pair.client.host, pair.server.host
         probe = replace(self._probes[pair.client.rail], peer=server)
         result = await self._responders.test(client, probe)
@@ -128,7 +128,7 @@ class Conductor:
             await self._call_roll(hosts)
             if gone := [host for host in hosts if host in self.record.dropped]:
                 failure = Failure(Reason.PEER_UNREACHABLE, f"{gone[0]} left the sweep")
-                result = Result(failure, result.near, result.far)
+                result = ProbeResult(failure, result.near, result.far)
         return probe, result
 
     def _count_refusals(self, trials: list[Trial]) -> bool:

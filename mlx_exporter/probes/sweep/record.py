@@ -6,12 +6,11 @@ from functools import cached_property
 
 from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.config.probes import Probe
-from mlx_exporter.probes.inventory import PortInfo
-from mlx_exporter.probes.report import grade
-from mlx_exporter.probes.result import Failure, Result
+from mlx_exporter.probes.protocol import PortInfo
+from mlx_exporter.probes.report import grade, verdict_on
+from mlx_exporter.probes.result import Failure, ProbeResult
 from mlx_exporter.probes.sweep.evidence import Evidence, Mark
 from mlx_exporter.probes.sweep.rails import Adapter, Pair, Rail
-from mlx_exporter.probes.verdict import verdict_on
 
 _NEVER_BEGAN = (Reason.PEER_UNREACHABLE, Reason.REFUSED_BY_PEER, Reason.PERFTEST_MISSING)
 
@@ -21,7 +20,7 @@ class Trial:
     round: int
     pair: Pair
     probe: Probe
-    result: Result
+    result: ProbeResult
     # Of a pair that failed although its ends are good. It tells of the path, and not of them.
     is_repeat: bool = False
 

@@ -5,10 +5,9 @@ import os
 
 from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.config.probes import Probe
-from mlx_exporter.probes.exchange import RefusedError, Remote, UnreachableError
-from mlx_exporter.probes.inventory import Inventory
-from mlx_exporter.probes.protocol import Connect, Credentials, Describe, Ended, Finish
-from mlx_exporter.probes.result import Failure, Measurement, Result, Skip
+from mlx_exporter.probes.client import PeerRefusedError, ResponderClient, UnreachableError
+from mlx_exporter.probes.protocol import Connect, Credentials, Describe, Ended, Finish, HostPorts
+from mlx_exporter.probes.result import Failure, Measurement, ProbeResult, Skip
 
 _DESCRIBE_SECONDS = 15
 _FINISH_SECONDS = 4
@@ -20,19 +19,19 @@ class Responders:
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
 
-    async def describe(self, host: str, probe: Probe) -> Inventory | str:
+    async def describe(self, host: str, probe: Probe) -> HostPorts | str:
         """The host's ports, or why it takes no part."""
         request = Describe(probe.workload, probe.cuda_device is not None)
         try:
-            return (await self._remote(host).ask(request, Inventory, _DESCRIBE_SECONDS))[0]
+            return (await self._remote(host).ask(request, HostPorts, _DESCRIBE_SECONDS))[0]
         except UnreachableError as error:
             return f"it cannot be reached: {error}"
-        except RefusedError as error:
+        except PeerRefusedError as error:
             if "$.type" in str(error):  # Its complaint of a request that it does not know.
                 return "its exporter is an older release, which cannot sweep; upgrade it"
             return f"it refused: {error}"
 
-    async def test(self, host: str, probe: Probe) -> Result:
+    async def test(self, host: str, probe: Probe) -> ProbeResult:
         """Has `host` run `probe`. Both ends are free when this returns or is cancelled."""
         assert probe.peer
         run, result = os.urandom(16).hex(), None
@@ -50,17 +49,17 @@ class Responders:
     async def pause(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
-    async def _connect(self, host: str, request: Connect) -> Result:
+    async def _connect(self, host: str, request: Connect) -> ProbeResult:
         try:
             seconds = request.timeout + _GRACE_SECONDS
             return (await self._remote(host).ask(request, Ended, seconds))[0].result
         except UnreachableError as error:
-            return Result(Failure(Reason.PEER_UNREACHABLE, f"cannot reach {host}: {error}"))
-        except RefusedError as error:
+            return ProbeResult(Failure(Reason.PEER_UNREACHABLE, f"cannot reach {host}: {error}"))
+        except PeerRefusedError as error:
             if error.is_busy:
                 said = (skip for skip in Skip if str(error) == f"busy: {skip}")
-                return Result(next(said, Skip.ANOTHER_PROBE))
-            return Result(Failure(Reason.REFUSED_BY_PEER, f"{host} refused: {error}"))
+                return ProbeResult(next(said, Skip.ANOTHER_PROBE))
+            return ProbeResult(Failure(Reason.REFUSED_BY_PEER, f"{host} refused: {error}"))
 
-    def _remote(self, host: str) -> Remote:
-        return Remote(host, self._credentials, needs_proof=True)
+    def _remote(self, host: str) -> ResponderClient:
+        return ResponderClient(host, self._credentials, needs_proof=True)

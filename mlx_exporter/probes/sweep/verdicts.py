@@ -7,7 +7,7 @@ from typing import Literal
 
 from mlx_exporter.cables.cabling import Neighbor
 from mlx_exporter.catalogue.probe_failures import Reason
-from mlx_exporter.probes.inventory import PortInfo
+from mlx_exporter.probes.protocol import PortInfo
 from mlx_exporter.probes.result import Failure
 from mlx_exporter.probes.sweep.evidence import FAILURES_TO_BLAME, Evidence, Mark
 from mlx_exporter.probes.sweep.rails import ROLE_NAMES, ROLES, Adapter, Pair, Rail

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from mlx_exporter.probes import report
+from mlx_exporter.probes.report import verdict_on
 from mlx_exporter.probes.result import Skip
 from mlx_exporter.probes.schedule import ProbeStatus
-from mlx_exporter.probes.verdict import verdict_on
 from mlx_exporter.web.page.words import when
 
 _SKIPS = {

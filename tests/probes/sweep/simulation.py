@@ -11,8 +11,8 @@ from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.cli.sweep import report as sweep_report
 from mlx_exporter.config.probes import Probe, Responder
 from mlx_exporter.config.values import Duration
-from mlx_exporter.probes.inventory import Inventory, PortInfo
-from mlx_exporter.probes.result import End, Failure, Measurement, Result, Skip
+from mlx_exporter.probes.protocol import HostPorts, PortInfo
+from mlx_exporter.probes.result import End, Failure, Measurement, ProbeResult, Skip
 from mlx_exporter.probes.sweep.conductor import Conductor, Plan
 from mlx_exporter.probes.sweep.verdicts import conclude
 
@@ -78,7 +78,7 @@ class Cluster:
     async def describe(self, host, _probe):
         offers = (self.offers.get((host, device)) for device in self.devices)
         is_gone = host in self.gone
-        return "it cannot be reached" if is_gone else Inventory(host, tuple(filter(None, offers)))
+        return "it cannot be reached" if is_gone else HostPorts(host, tuple(filter(None, offers)))
 
     async def test(self, host, probe):
         hosts = {host, probe.peer}
@@ -89,7 +89,7 @@ class Cluster:
         await asyncio.sleep(0)
         self._running -= hosts
         ends = [self.offers[name, probe.device].end for name in (host, probe.peer)]
-        return Result(self._outcome(host, probe, ends), *ends)
+        return ProbeResult(self._outcome(host, probe, ends), *ends)
 
     async def pause(self, seconds):
         self._paused_seconds += seconds

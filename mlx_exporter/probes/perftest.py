@@ -1,22 +1,29 @@
-"""Starts perftest's server and client."""
+"""Finds and starts perftest's server and client.
+
+Every word of their command lines is a constant, a number or a validated name.
+"""
 
 import asyncio
 import logging
+import os
 import shlex
 
 from mlx_exporter.catalogue.probe_failures import Reason
-from mlx_exporter.config.probes import Workload
-from mlx_exporter.probes.command import client_arguments, server_arguments
+from mlx_exporter.config.probes import Endpoint, Workload
 from mlx_exporter.probes.ends import Prepared
-from mlx_exporter.probes.output import find_cause, parse_version
-from mlx_exporter.probes.program import find_program, program_name
-from mlx_exporter.probes.result import AbandonedError, failed
+from mlx_exporter.probes.output import Version, find_cause, parse_version
+from mlx_exporter.probes.result import RunAbortedError, failed
 from mlx_exporter.runtime.processes import Child, ProcessGroup
 from mlx_exporter.runtime.worker import Worker
 
 log = logging.getLogger(__name__)
 
 _LISTEN_POLL_SECONDS = 0.1
+
+# Between local devices this only carries the handshake. The data follows the devices.
+LOOPBACK = "127.0.0.1"
+
+_CAN_BIND_LISTENER = (6, 16)  # Release 23.07. Older servers listen on every address.
 
 
 async def require_program(workload: Workload, worker: Worker) -> str:
@@ -25,7 +32,7 @@ async def require_program(workload: Workload, worker: Worker) -> str:
     raise failed(Reason.PERFTEST_MISSING, f"{program_name(workload.test)} is not on PATH")
 
 
-class Sides:
+class Perftest:
     def __init__(self, program: str, workload: Workload, group: ProcessGroup, worker: Worker):
         self._program = program
         self._workload = workload
@@ -45,7 +52,7 @@ class Sides:
             await asyncio.wait([server.ended], timeout=_LISTEN_POLL_SECONDS)
             if server.ended.done():
                 if cause := find_cause(server.transcript):
-                    raise AbandonedError(cause)
+                    raise RunAbortedError(cause)
                 status = server.transcript.exit_status
                 raise failed(Reason.PERFTEST_ERROR, f"perftest's server exited with {status}")
         return server
@@ -66,3 +73,57 @@ class Sides:
             ) from None
         child.pin(cpus)
         return child
+
+
+def program_name(test: str) -> str:
+    return f"ib_{test}"
+
+
+def find_program(test: str) -> str | None:
+    """Blocks. Not `shutil.which`: importing shutil loads three compression libraries."""
+    paths = (os.path.join(folder, program_name(test)) for folder in os.get_exec_path())
+    return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
+
+
+def server_arguments(
+    workload: Workload, end: Endpoint, address: str, tcp_port: int, version: Version | None
+) -> list[str]:
+    arguments = _arguments(workload, end, address, tcp_port)
+    if version and version >= _CAN_BIND_LISTENER:
+        arguments.append(f"--bind_source_ip={address}")
+    return arguments
+
+
+def client_arguments(workload: Workload, end: Endpoint, address: str, tcp_port: int) -> list[str]:
+    return [*_arguments(workload, end, address, tcp_port), address]
+
+
+def _arguments(workload: Workload, end: Endpoint, address: str, tcp_port: int) -> list[str]:
+    """Both sides need the same test options: old versions miscount when they differ."""
+    # Without -F, cores at different clock speeds draw a warning.
+    words: list[object] = [
+        "-d",
+        end.device,
+        "-i",
+        end.port,
+        "-p",
+        tcp_port,
+        "-F",
+        "-s",
+        workload.size,
+    ]
+    if workload.is_latency:
+        words += ["-n", workload.iterations]
+    else:
+        words += ["-q", workload.queue_pairs, "-D", workload.seconds, "--report_gbit"]
+    if workload.bidirectional:
+        words.append("-b")
+    if end.gid_index is not None:
+        words += ["-x", end.gid_index]
+    if end.cuda_device is not None:
+        words.append(f"--use_cuda={end.cuda_device}")
+        if end.cuda_dmabuf:
+            words.append("--use_cuda_dmabuf")
+    if ":" in address:
+        words.append("--ipv6-addr")
+    return list(map(str, words))

@@ -1,4 +1,4 @@
-"""One signed request to a responder, and its answer."""
+"""The client of another exporter's responder: signed requests, and a probe's remote server."""
 
 import asyncio
 import hmac
@@ -11,7 +11,9 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from mlx_exporter.config.probes import split_address
+from mlx_exporter.catalogue.probe_failures import Reason
+from mlx_exporter.catalogue.status import BY_NAME
+from mlx_exporter.config.probes import Probe, split_address
 from mlx_exporter.probes.protocol import (
     CHALLENGE_HEADER,
     NONCE_HEADER,
@@ -20,11 +22,15 @@ from mlx_exporter.probes.protocol import (
     SIGNATURE_HEADER,
     Challenge,
     Credentials,
-    Notice,
+    Finish,
+    Message,
     Request,
+    Start,
+    Started,
     prove,
     sign,
 )
+from mlx_exporter.probes.result import End, Failure, RunAbortedError, Skip
 from mlx_exporter.runtime.worker import Worker
 
 T = TypeVar("T")
@@ -34,13 +40,16 @@ _BUSY = (HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
 _STRANGER = "its answer is not a responder's; perhaps only one of the two uses TLS"
 _UNPROVEN = "its answer is not signed with the secret"
 
+_ANSWER_SECONDS = 30
+_FINISH_SECONDS = 10
+
 
 class UnreachableError(Exception):
     """The message says why."""
 
 
-class RefusedError(Exception):
-    def __init__(self, notice: Notice, *, is_busy: bool = False) -> None:
+class PeerRefusedError(Exception):
+    def __init__(self, notice: Message, *, is_busy: bool = False) -> None:
         super().__init__(notice.message)
         self.notice = notice
         self.is_busy = is_busy
@@ -53,7 +62,7 @@ class _Answer(NamedTuple):
     is_proven: bool = False
 
 
-class Remote(NamedTuple):
+class ResponderClient(NamedTuple):
     """A responder at `HOST[:PORT]`."""
 
     peer: str
@@ -70,7 +79,7 @@ class Remote(NamedTuple):
             if answer.status != HTTPStatus.OK:
                 raise _refusal(answer)
             if self.needs_proof and not answer.is_proven:
-                raise RefusedError(Notice(_UNPROVEN))
+                raise PeerRefusedError(Message(_UNPROVEN))
             return msgspec.json.decode(answer.body, type=kind), answer.address
         except OSError as error:
             why = error.strerror or "no answer"
@@ -78,14 +87,14 @@ class Remote(NamedTuple):
                 why += "; if it is running, compare the two hosts' TLS settings"
             raise UnreachableError(why) from None
         except (HTTPException, ValueError, RecursionError):
-            raise RefusedError(Notice(_STRANGER)) from None
+            raise PeerRefusedError(Message(_STRANGER)) from None
         finally:
             worker.shutdown()
 
-    async def tell(self, request: Request, seconds: float) -> Notice | None:
+    async def tell(self, request: Request, seconds: float) -> Message | None:
         """For a request whose failure changes nothing."""
-        with suppress(UnreachableError, RefusedError):
-            return (await self.ask(request, Notice, seconds))[0]
+        with suppress(UnreachableError, PeerRefusedError):
+            return (await self.ask(request, Message, seconds))[0]
         return None
 
     def _exchange(self, body: bytes, seconds: float) -> _Answer:
@@ -114,9 +123,57 @@ class Remote(NamedTuple):
         )
 
 
-def _refusal(answer: _Answer) -> RefusedError:
+def _refusal(answer: _Answer) -> PeerRefusedError:
     try:
-        notice = msgspec.json.decode(answer.body, type=Notice)
+        notice = msgspec.json.decode(answer.body, type=Message)
     except ValueError:
-        return RefusedError(Notice(f"HTTP status {answer.status}"))
-    return RefusedError(notice, is_busy=answer.status in _BUSY)
+        return PeerRefusedError(Message(f"HTTP status {answer.status}"))
+    return PeerRefusedError(notice, is_busy=answer.status in _BUSY)
+
+
+class Peer:
+    def __init__(self, probe: Probe, credentials: Credentials, sweep_run: str | None = None):
+        """A sweep names its runs, so that it can end them at both hosts."""
+        assert probe.peer
+        self._probe = probe
+        self._remote = ResponderClient(probe.peer, credentials, needs_proof=bool(sweep_run))
+        self._sweep_run = sweep_run
+        self._starting: asyncio.Task[tuple[Started, str] | Failure | Skip] | None = None
+
+    async def start(self, near: End) -> tuple[str, Started]:
+        """The address of a server that is listening, and its particulars."""
+        # It outlives an interruption, since only its answer names the run to finish.
+        self._starting = asyncio.create_task(self._ask_to_start(near))
+        answer = await asyncio.shield(self._starting)
+        if isinstance(answer, Failure | Skip):
+            raise RunAbortedError(answer)
+        started, reached = answer
+        # Only in a sweep is the answer known to be a responder's.
+        return (self._sweep_run and started.address) or reached, started
+
+    async def finish(self) -> Failure | None:
+        """Free the peer at once, and learn what went wrong there. Its own deadline backs this."""
+        if not self._starting or isinstance(answer := await self._starting, Failure | Skip):
+            return None
+        notice = await self._remote.tell(Finish(answer[0].run), _FINISH_SECONDS)
+        return self._failure(notice) if notice else None
+
+    async def _ask_to_start(self, near: End) -> tuple[Started, str] | Failure | Skip:
+        probe = self._probe
+        request = Start(probe.workload, probe.far, near.gid, self._sweep_run)
+        try:
+            # Within the probe's timeout, so that silence is not taken for a hung test.
+            return await self._remote.ask(request, Started, min(_ANSWER_SECONDS, probe.timeout / 2))
+        except UnreachableError as error:
+            return Failure(Reason.PEER_UNREACHABLE, f"cannot reach {probe.peer}: {error}")
+        except PeerRefusedError as error:
+            if error.is_busy:
+                return Skip.PEER_BUSY
+            refused = Failure(Reason.REFUSED_BY_PEER, f"{probe.peer} refused: {error}")
+            return self._failure(error.notice) or refused
+
+    def _failure(self, notice: Message) -> Failure | None:
+        if not notice.reason:
+            return None
+        status = notice.status if notice.status in BY_NAME else None
+        return Failure(notice.reason, f"on {self._probe.peer}, {notice.message}", status)

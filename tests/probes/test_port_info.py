@@ -2,9 +2,10 @@ from contextlib import closing
 
 import pytest
 
+from mlx_exporter.cables.cabling import Cabling
 from mlx_exporter.config.host import Collectors, Devices, Expectation
 from mlx_exporter.host.reader import HostReader
-from mlx_exporter.probes.inventory import port_infos_of
+from mlx_exporter.probes.responder import port_infos_of
 from tests.host.trees import add_card
 
 
@@ -14,7 +15,7 @@ def test_the_first_expectation_that_covers_a_device_sets_what_is_due(tmp_path):
     expect = Expectation("mlx5_0", rate_gbps=400), Expectation(rate_gbps=800)
 
     with closing(HostReader(tmp_path, Devices(), Collectors())) as reader:
-        offers = port_infos_of(reader.read(), (), expect)
+        offers = port_infos_of(reader.read(), Cabling(), (), expect)
 
     ratios = [offer.due_bytes_per_second / offer.end.data_bytes_per_second for offer in offers]
     assert ratios == pytest.approx([1, 2])
