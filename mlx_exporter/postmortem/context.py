@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from mlx_exporter.postmortem.sighting import Kind
+from mlx_exporter.postmortem.evidence import Kind
 from mlx_exporter.runtime.hostlists import HOST_LIST, RANGES, numbers, unfold
 
-# Fields of a `Sighting`.
+# Fields of a `Evidence`.
 Fields = dict[str, Any]
 
 # By the action that NVIDIA's catalogue gives: a reset or a restart of the machine, or only one of
@@ -33,7 +33,7 @@ _CUDA: dict[str, tuple[Kind, str]] = {
     "device-side assert": ("exception", "device_assert"),
 }
 # Exceptions that any rank gets when another has gone, and those that have a pattern of their own.
-_SECOND_HAND = re.compile(
+_is_secondary_exception = re.compile(
     r"Dist\w*Error|Timeout|ChildFailed|SignalException|Connection|Broken ?[Pp]ipe|[Tt]imed out"
     r"|NCCL|nccl|RCCL|[Gg]loo|CUDA|CUBLAS|CUDNN|cuDNN|HIP|TCPStore|[Ss]ocket|[Rr]endezvous|signal"
     r"|OutOfMemory"
@@ -106,7 +106,7 @@ def _cuda(match: re.Match[str]) -> list[Fields]:
 
 
 def _exception(match: re.Match[str]) -> list[Fields]:
-    is_own = not _SECOND_HAND(match.string, match.start())
+    is_own = not _is_secondary_exception(match.string, match.start())
     return [{"kind": "exception" if is_own else "abort", "code": match["name"]}]
 
 
@@ -172,11 +172,11 @@ OTHERS = (
     _line("time      : ", r"\btime : (?P<stamp>\d{4}-\d\d-\d\d_\d\d:\d\d:\d\d)", _as("abort")),
     _line(": port active", r"event\s*+: port active", _as("port_active")),
     # Ray and Open MPI print one line for all processes that say the same, whatever their hosts.
-    _line(" / of error event", r"sent help message \S++ / of error event", _as("folded")),
+    _line(" / of error event", r"sent help message \S++ / of error event", _as("deduplicated")),
     _line(
         "x across cluster]",
         r"(?:Got [\w\s-]{0,20}event|async fatal|ECC|(?i:nvlink)).{0,300}?\[repeated \d++x across",
-        _as("folded"),
+        _as("deduplicated"),
     ),
     # Slurm
     _line(

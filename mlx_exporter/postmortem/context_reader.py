@@ -13,7 +13,7 @@ from mlx_exporter.logs.parse.scanner import is_marred, without_marks
 from mlx_exporter.logs.parse.times import Dates, WriteTime
 from mlx_exporter.logs.parse.unwrap import Unwrapper
 from mlx_exporter.postmortem import context
-from mlx_exporter.postmortem.sighting import Sighting
+from mlx_exporter.postmortem.evidence import Evidence
 
 _MAX_REMEMBERED = 50_000
 # After this many lines in a row that say again who is who, a log has nothing to add to that until
@@ -29,10 +29,10 @@ _PATTERNS = dict(enumerate((*context.OTHERS, *context.IDENTITIES), len(ANCHORS))
 _FIRST_IDENTITY = len(ANCHORS) + len(context.OTHERS)
 _PHRASES = [*ANCHORS, *(pattern.anchor for pattern in _PATTERNS.values())]
 _find_all = Finder(_PHRASES).find
-_find_news = Finder(_PHRASES[:_FIRST_IDENTITY]).find
+_find_without_identities = Finder(_PHRASES[:_FIRST_IDENTITY]).find
 
 _NCCL_HOST = re.compile(rb"(?<![\w.-])([\w.-]++):\d++:\d++ \[")
-_WHO = re.compile(
+_RANK_PREFIX = re.compile(
     r"(?:^|[\]-]\s)\s*+(?P<task>\d{1,7}):\s"
     r"|\[default(?P<local_rank>\d{1,3})\]:"
     r"|\[(?:rank|\d{1,9},)(?P<rank>\d{1,7})\](?::|<std)"
@@ -41,27 +41,27 @@ _CLOCK = re.compile(rb":\d\d:\d\d")
 _LAST_CLOCK = re.compile(rb".*" + _CLOCK.pattern, re.DOTALL)
 _is_plain = re.compile(rb'[^\0-\x1f"#\\\x7f-\xff]*+').fullmatch
 _NUMBERS = ("rank", "local_rank", "number")
-_OUTLIVED = ("port_active", "exception", "out_of_memory")
-_NAMING = {above for above, _ in context.HOST_ABOVE.values()}
+_SURVIVABLE = ("port_active", "exception", "out_of_memory")
+_HOST_LINES = {above for above, _ in context.HOST_ABOVE.values()}
 _TEXTS = ("code", "host", "address", "peer")
 
 
 class ContextReader:
-    def __init__(self, file: str, written: WriteTime, add: Callable[[Sighting], None]) -> None:
+    def __init__(self, file: str, written: WriteTime, add: Callable[[Evidence], None]) -> None:
         self._file = file
         self._dates = Dates(written._replace(earliest=None))  # Only the lines' own times are used.
         self._add = add
         self._unwrapper = Unwrapper({})
-        self._said: set[int] = set()
+        self._identities_seen: set[int] = set()
         self._repeats = 0
         # Since an undated line that a job can outlive. Only other lines' times show that it did.
         self._needs_times = False
         # The last line of each pattern and task that may name the host of another.
-        self._above: dict[tuple[context.Pattern, int | None], Sighting] = {}
+        self._above: dict[tuple[context.Pattern, int | None], Evidence] = {}
 
     def search(self, data: bytes, end: int, line: int) -> list[Hit]:
         """Read the context in `data[:end]`, and return the anchors of faults."""
-        find = _find_all if self._repeats < _MAX_REPEATS else _find_news
+        find = _find_all if self._repeats < _MAX_REPEATS else _find_without_identities
         hits = find(data)
         if is_marred(data):
             clean = without_marks(data[:end])
@@ -80,32 +80,32 @@ class ContextReader:
         for start, own in by_start.items():
             stop = data.find(b"\n", start)
             text = data[start:stop]
-            if len(own) == 1 and self._is_said(text, *own[0]):
+            if len(own) == 1 and self._is_repeated_identity(text, *own[0]):
                 self._repeats += 1
                 continue
             if self._needs_times:
                 self._date_gap(data, dated, start, line)
             line += data.count(b"\n", counted, start)
             counted, dated, self._repeats = start, stop, 0
-            for sighting in self._read_line(text, line, own):
-                self._add(sighting)
-                if sighting.kind in _OUTLIVED and not (sighting.is_system or sighting.time):
+            for item in self._read_line(text, line, own):
+                self._add(item)
+                if item.kind in _SURVIVABLE and not (item.is_system or item.time):
                     self._needs_times = True
         if self._needs_times:
             self._date_gap(data, dated, end, line)
 
-    def _is_said(self, text: bytes, anchor: int, at: int) -> bool:
+    def _is_repeated_identity(self, text: bytes, anchor: int, at: int) -> bool:
         if anchor < _FIRST_IDENTITY:
             return False
         host = _PATTERNS[anchor] in context.OF_HOSTS and _NCCL_HOST.search(text, 0, at)
         key = hash((host[1], text[at:]) if host else text)
-        if key in self._said:
+        if key in self._identities_seen:
             return True
-        if len(self._said) < _MAX_REMEMBERED:
-            self._said.add(key)
+        if len(self._identities_seen) < _MAX_REMEMBERED:
+            self._identities_seen.add(key)
         return False
 
-    def _read_line(self, line: bytes, number: int, hits: list[Hit]) -> Iterator[Sighting]:
+    def _read_line(self, line: bytes, number: int, hits: list[Hit]) -> Iterator[Evidence]:
         texts = [(line.decode("latin-1"), hits)]
         if not _is_plain(line):
             inner = self._unwrapper.lines(texts[0][0], 0)
@@ -118,12 +118,12 @@ class ContextReader:
 
     def _read_match(
         self, pattern: context.Pattern, match: re.Match[str], line: int
-    ) -> Iterator[Sighting]:
+    ) -> Iterator[Evidence]:
         prefix, groups = match.string[: min(match.start(), REACH_BEFORE)], match.groupdict()
         stamp = (groups.get("stamp") or "").replace("_", " ")
         origin, time = origin_of(prefix), self._dates.of(stamp or prefix)[0]
         known: context.Fields = {"host": origin.own_host, "wrapper": origin.host}
-        for who in _WHO.finditer(prefix):
+        for who in _RANK_PREFIX.finditer(prefix):
             known.setdefault(who.lastgroup or "", int(who[who.lastgroup or 0]))
         for name in _NUMBERS:
             if text := groups.get(name):
@@ -132,16 +132,16 @@ class ContextReader:
             if text := groups.get(name):
                 known[name] = text
         for fields in pattern.read(match):
-            sighting = Sighting(**known | fields, file=self._file, line=line, time=time)
-            if pattern in _NAMING:
-                self._above[pattern, sighting.task] = sighting
+            item = Evidence(**known | fields, file=self._file, line=line, time=time)
+            if pattern in _HOST_LINES:
+                self._above[pattern, item.task] = item
             elif pattern in context.HOST_ABOVE:
                 above, distance = context.HOST_ABOVE[pattern]
                 # Hosts that report at once can have their lines mixed.
-                before = self._above.pop((above, sighting.task), None)
+                before = self._above.pop((above, item.task), None)
                 if before and before.line == line - distance:
-                    sighting = replace(sighting, host=before.host)
-            yield sighting
+                    item = replace(item, host=before.host)
+            yield item
 
     def _date_gap(self, data: bytes, start: int, stop: int, line: int) -> None:
         """Note the first and last time in `data[start:stop]`, which begins in that `line`."""
@@ -155,4 +155,4 @@ class ContextReader:
             text = data[begins : begins + REACH_BEFORE].partition(b"\n")[0]
             if time := self._dates.of(text.decode("latin-1"))[0]:
                 number = line + data.count(b"\n", start, begins)
-                self._add(Sighting("clock", file=self._file, line=number, time=time))
+                self._add(Evidence("clock", file=self._file, line=number, time=time))

@@ -3,14 +3,13 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from typing import Generic, TypeVar
 
 from msgspec.structs import replace
 
 from mlx_exporter.logs.parse.origin import short_name
-from mlx_exporter.postmortem import file_names
-from mlx_exporter.postmortem.sighting import Sighting
+from mlx_exporter.postmortem.evidence import Evidence
 from mlx_exporter.runtime.hostlists import as_address, is_name
 
 K = TypeVar("K", bound=Hashable)
@@ -24,8 +23,26 @@ _FIRST_EXITS = 3
 _MAX_RANKS_ON_A_HOST = 16
 _INTERFACE = re.compile(r"-(?:ib|hsn|net|eth|rdma|roce|bond|mgmt|data|opa)\d*(?:-\d+)?$")
 # Ranks share a log, so a line can begin where another's last number ends: `loss 1.25gpu03:41:43`.
-_GLUED = re.compile(r"^[\d.]++(?=[A-Za-z])")
+_LEADING_NUMBER = re.compile(r"^[\d.]++(?=[A-Za-z])")
 _NO_NAMES = ("localhost", "localhost6", "unknown")
+
+_SYSTEM = r"(?:dmesg|kern(?:el)?|kmsg|messages|syslog|journal(?:ctl)?|slurm(?:ctl)?d)"
+_SUFFIXES = re.compile(r"(?>(?:\.(?:gz|bz2|xz|zst|tgz|tar|log|txt|out|err|\d{1,3})|-\d{8})+)$")
+_is_system = re.compile(rf"(?:^|[._-]){_SYSTEM}(?:$|[._-])", re.IGNORECASE).search
+_NUMBERED = r"([a-z][a-z0-9-]*\d[a-z0-9-]*)"
+_HOST_IN_NAME = [
+    re.compile(pattern, re.IGNORECASE).fullmatch
+    for pattern in (
+        rf"([a-z][\w-]*)(?:\.[\w.-]+)?\.{_SYSTEM}",
+        rf"{_NUMBERED}[_-]{_SYSTEM}",
+        rf"{_SYSTEM}[._-]{_NUMBERED}",
+        _NUMBERED,
+    )
+]
+_SOSREPORT = re.compile(r"sosreport-([a-z][\w-]*?)(?:-\d{5,})?-\d{4}-\d\d-\d\d-", re.IGNORECASE)
+_JOB = re.compile(r"slurm-(\d{1,9})\.(?:out|err|log)\b")
+_WORD = re.compile(r"[a-z0-9]+")
+_MAX_WORDS = 12
 
 
 class _Owners(Generic[K]):
@@ -43,9 +60,9 @@ class _Owners(Generic[K]):
         return next(iter(hosts)) if len(hosts) == 1 else None
 
 
-class Names:
+class HostNames:
     def __init__(
-        self, sightings: Sequence[Sighting], entries: Iterable[HostsEntry], files: Sequence[str]
+        self, evidence: Sequence[Evidence], entries: Iterable[HostsEntry], files: Sequence[str]
     ) -> None:
         self._spellings: dict[str, str] = {}
         self._aliases: dict[str, str] = {}
@@ -54,44 +71,46 @@ class Names:
         self._by_rank: _Owners[int] = _Owners()
         # How peers reach each host's sockets.
         self.addresses: dict[str, str] = {}
-        written = {sighting.host for sighting in sightings if sighting.host}
-        plain = {name: _GLUED.sub("", name) for name in written}
-        self._unglued = {name: own for name, own in plain.items() if own != name and own in written}
-        sightings = list(map(self._mended, sightings)) if self._unglued else sightings
-        self._learn_names(sightings, list(entries))
-        self._by_file = self._hosts_of_files(sightings, files)
-        self._learn_addresses(sightings)
-        self._learn_ranks([s for s in sightings if not s.is_system])
+        written = {item.host for item in evidence if item.host}
+        plain = {name: _LEADING_NUMBER.sub("", name) for name in written}
+        self._clean_names = {
+            name: own for name, own in plain.items() if own != name and own in written
+        }
+        evidence = list(map(self._with_clean_host, evidence)) if self._clean_names else evidence
+        self._learn_names(evidence, list(entries))
+        self._by_file = self._hosts_of_files(evidence, files)
+        self._learn_addresses(evidence)
+        self._learn_ranks([e for e in evidence if not e.is_system])
 
-    def joined(self, sighting: Sighting) -> Sighting:
+    def joined(self, item: Evidence) -> Evidence:
         """With one name for its host and one for its peer."""
-        sighting = self._mended(sighting)
-        peers = [self._host(peer) for peer in (sighting.peer, sighting.peer_gid) if peer]
+        item = self._with_clean_host(item)
+        peers = [self._host(peer) for peer in (item.peer, item.peer_gid) if peer]
         return replace(
-            sighting,
-            host=self._writer(sighting) or self._by_numbers(sighting),
+            item,
+            host=self._writer(item) or self._by_numbers(item),
             peer=next(
                 (peer for peer in peers if peer and is_name(peer)), peers[0] if peers else None
             ),
         )
 
-    def has_own_file(self, sighting: Sighting) -> bool:
-        return sighting.host is not None and self._by_file.get(sighting.file) == sighting.host
+    def has_own_file(self, item: Evidence) -> bool:
+        return item.host is not None and self._by_file.get(item.file) == item.host
 
-    def _mended(self, sighting: Sighting) -> Sighting:
-        host = self._unglued.get(sighting.host or "")
-        return replace(sighting, host=host) if host else sighting
+    def _with_clean_host(self, item: Evidence) -> Evidence:
+        host = self._clean_names.get(item.host or "")
+        return replace(item, host=host) if host else item
 
-    def _learn_names(self, sightings: Sequence[Sighting], entries: list[HostsEntry]) -> None:
+    def _learn_names(self, evidence: Sequence[Evidence], entries: list[HostsEntry]) -> None:
         full = {
-            s.host.lower() for s in sightings if s.host and s.code != "torchrun" and "." in s.host
+            e.host.lower() for e in evidence if e.host and e.code != "torchrun" and "." in e.host
         }
-        self._namesakes = {n for n, size in Counter(map(short_name, full)).items() if size > 1}
+        self._ambiguous = {n for n, size in Counter(map(short_name, full)).items() if size > 1}
         # torchrun, like reverse DNS, can give the name of another interface.
-        self._know(s.host for s in sightings if s.code != "torchrun")
-        self._know(s.wrapper for s in sightings if s.is_system)
+        self._know(e.host for e in evidence if e.code != "torchrun")
+        self._know(e.wrapper for e in evidence if e.is_system)
         # `word: ` is pdsh's prefix only if several lines have such words, with numbers in them.
-        tags = {s.wrapper for s in sightings if s.wrapper and not s.host and not s.is_system}
+        tags = {e.wrapper for e in evidence if e.wrapper and not e.host and not e.is_system}
         numbered = [tag for tag in tags if re.search(r"\d", tag)]
         self._know(numbered if len(numbered) > 1 else ())
         for address, names in entries:
@@ -104,74 +123,72 @@ class Names:
 
     def _key(self, name: str) -> str:
         """Without its domain, unless that alone tells hosts apart, as in `n1.rack2`."""
-        return name.lower() if (short := short_name(name)) in self._namesakes else short
+        return name.lower() if (short := short_name(name)) in self._ambiguous else short
 
     def _know(self, names: Iterable[str | None]) -> None:
         for name in sorted({name for name in names if name and is_name(name)}):
             if (short := self._key(name)) not in _NO_NAMES:
                 self._spellings.setdefault(short, name[: len(short)])
 
-    def _hosts_of_files(
-        self, sightings: Sequence[Sighting], files: Sequence[str]
-    ) -> dict[str, str]:
-        of_jobs = {s.file for s in sightings if not s.is_system}
-        of_system = {s.file for s in sightings} | set(filter(file_names.is_system_log, files))
-        kernels = file_names.kernel_hosts(of_system - of_jobs, self._spellings)
+    def _hosts_of_files(self, evidence: Sequence[Evidence], files: Sequence[str]) -> dict[str, str]:
+        of_jobs = {e.file for e in evidence if not e.is_system}
+        of_system = {e.file for e in evidence} | set(filter(is_system_log, files))
+        kernels = kernel_hosts(of_system - of_jobs, self._spellings)
         self._know(kernels.values())
-        named = {file: file_names.known_host(file, self._spellings) for file in of_jobs}
+        named = {file: known_host(file, self._spellings) for file in of_jobs}
         # One file with a host in its name may be the batch host's, and hold every rank's lines.
         if len(set(filter(None, named.values()))) < 2:
             named = {}
-        for sighting in sightings:
-            own = named.get(sighting.file)
-            if own and sighting.host and self._host(sighting.host) != self._host(own):
-                del named[sighting.file]
+        for item in evidence:
+            own = named.get(item.file)
+            if own and item.host and self._host(item.host) != self._host(own):
+                del named[item.file]
         return {f: host for f, name in (kernels | named).items() if (host := self._host(name))}
 
-    def _learn_addresses(self, sightings: Sequence[Sighting]) -> None:
+    def _learn_addresses(self, evidence: Sequence[Evidence]) -> None:
         claimed: defaultdict[str, set[str]] = defaultdict(set)
-        for sighting in sightings:
-            if not (host := self._host(sighting.host)):
+        for item in evidence:
+            if not (host := self._host(item.host)):
                 continue
-            address = sighting.address and as_address(sighting.address)
-            if address and sighting.kind == "identity":
+            address = item.address and as_address(item.address)
+            if address and item.kind == "identity":
                 claimed[host].add(address)
             else:
                 self._by_address.add(address, host)
-            self._by_address.add(sighting.wrapper and as_address(sighting.wrapper), host)
-        self.doubtful = {host for host, own in claimed.items() if len(own) > _MAX_ADDRESSES}
-        for host in claimed.keys() - self.doubtful:
+            self._by_address.add(item.wrapper and as_address(item.wrapper), host)
+        self.shared_names = {host for host, own in claimed.items() if len(own) > _MAX_ADDRESSES}
+        for host in claimed.keys() - self.shared_names:
             if len(claimed[host]) == 1:
                 self.addresses[host] = min(claimed[host])
             for address in claimed[host]:
                 self._by_address.add(address, host)
         # A line that has both tells whose socket address goes with a known GID.
-        for sighting in sightings:
-            address = sighting.peer and as_address(sighting.peer)
-            if address and sighting.peer_gid and address not in self._by_address.claims:
-                self._by_address.add(address, self._by_address.get(as_address(sighting.peer_gid)))
+        for item in evidence:
+            address = item.peer and as_address(item.peer)
+            if address and item.peer_gid and address not in self._by_address.claims:
+                self._by_address.add(address, self._by_address.get(as_address(item.peer_gid)))
 
-    def _learn_ranks(self, sightings: Sequence[Sighting]) -> None:
-        self._ranks_are_tasks = any(len(s.tasks) > 1 and s.host for s in sightings) or any(
-            s.task and s.task == s.rank for s in sightings
+    def _learn_ranks(self, evidence: Sequence[Evidence]) -> None:
+        self._ranks_are_tasks = any(len(e.tasks) > 1 and e.host for e in evidence) or any(
+            e.task and e.task == e.rank for e in evidence
         )
         # Only in the communicator of all ranks is a rank's number the job's.
-        world = max((s.number or 0 for s in sightings if s.code == "communicator"), default=0)
-        if any(s.rank is not None and s.rank >= world for s in sightings):
+        world = max((e.number or 0 for e in evidence if e.code == "communicator"), default=0)
+        if any(e.rank is not None and e.rank >= world for e in evidence):
             world = 0
-        for sighting in sightings:
-            for task in (sighting.task, *sighting.tasks):
-                self._by_task.add(task, self._writer(sighting))
-        for sighting in sightings:
-            is_of_job = sighting.code != "communicator" or sighting.number == world
-            if is_of_job and sighting.rank is not None:
-                host = self._writer(sighting) or self._by_task.get(sighting.task)
-                for rank in _ranks_beside(sighting):
+        for item in evidence:
+            for task in (item.task, *item.tasks):
+                self._by_task.add(task, self._writer(item))
+        for item in evidence:
+            is_of_job = item.code != "communicator" or item.number == world
+            if is_of_job and item.rank is not None:
+                host = self._writer(item) or self._by_task.get(item.task)
+                for rank in _ranks_on_its_host(item):
                     self._by_rank.add(rank, host)
         self._has_ranks = {host for hosts in self._by_rank.claims.values() for host in hosts}
         # Every host of the job is known.
         self.is_complete = bool(world) and len(self._by_rank.claims) >= world
-        pairs = [(s.rank, s.local_rank) for s in sightings if s.local_rank is not None]
+        pairs = [(e.rank, e.local_rank) for e in evidence if e.local_rank is not None]
         firsts = math.gcd(*(rank - local for rank, local in pairs if rank is not None))
         self._ranks_on_a_host = [
             size
@@ -180,8 +197,8 @@ class Names:
             )
             if firsts % size == 0
         ]
-        exits = sorted((s for s in sightings if s.kind == "exit" and s.host), key=lambda s: s.order)
-        self._first_ended = {s.tasks[0] for s in exits[:_FIRST_EXITS] if len(s.tasks) == 1}
+        exits = sorted((e for e in evidence if e.kind == "exit" and e.host), key=lambda e: e.order)
+        self._first_ended = {e.tasks[0] for e in exits[:_FIRST_EXITS] if len(e.tasks) == 1}
 
     def _host(self, text: str | None) -> str | None:
         """A name's one spelling, an address's name, or else the address."""
@@ -196,15 +213,15 @@ class Names:
         plain = self._spellings.get(_INTERFACE.sub("", short))
         return self._spellings.get(short) or self._aliases.get(short) or plain or text[: len(short)]
 
-    def _writer(self, sighting: Sighting) -> str | None:
-        wrapper = sighting.wrapper
+    def _writer(self, item: Evidence) -> str | None:
+        wrapper = item.wrapper
         is_host = wrapper and (short_name(wrapper) in self._spellings or as_address(wrapper))
-        by_file = self._by_file.get(sighting.file) if sighting.kind != "cancelled" else None
-        return self._host(sighting.host) or self._host(wrapper if is_host else None) or by_file
+        by_file = self._by_file.get(item.file) if item.kind != "cancelled" else None
+        return self._host(item.host) or self._host(wrapper if is_host else None) or by_file
 
-    def _by_numbers(self, sighting: Sighting) -> str | None:
-        rank, local = sighting.rank, sighting.local_rank
-        if host := self._by_task.get(sighting.task) or self._by_rank.get(rank):
+    def _by_numbers(self, item: Evidence) -> str | None:
+        rank, local = item.rank, item.local_rank
+        if host := self._by_task.get(item.task) or self._by_rank.get(rank):
             return host
         if rank is None or local is None:
             return self._by_task.get(rank) if self._ranks_are_tasks else None
@@ -216,12 +233,12 @@ class Names:
         return hosts.pop() if len(hosts) == 1 else None
 
 
-def _ranks_beside(sighting: Sighting) -> range:
+def _ranks_on_its_host(item: Evidence) -> range:
     """Its rank, and those that come before it on the same host."""
-    if sighting.rank is None:
+    if item.rank is None:
         return range(0)
-    before = min(sighting.local_rank or 0, _MAX_RANKS_ON_A_HOST)
-    return range(sighting.rank - before, sighting.rank + 1)
+    before = min(item.local_rank or 0, _MAX_RANKS_ON_A_HOST)
+    return range(item.rank - before, item.rank + 1)
 
 
 def read_hosts(text: str) -> list[HostsEntry | int]:
@@ -233,3 +250,51 @@ def read_hosts(text: str) -> list[HostsEntry | int]:
             is_entry = address and names and all(map(is_name, names))
             entries.append((address, names) if address and is_entry else number)
     return entries
+
+
+def is_system_log(file: str) -> bool:
+    """A job's own output may be named after its subject, which may be a kernel."""
+    name = file.rpartition("/")[2]
+    return bool(_is_system(name)) and not re.search(r"\.(?:out|err)\b", name)
+
+
+def job_of(file: str) -> int | None:
+    match = _JOB.match(file.rpartition("/")[2])
+    return int(match[1]) if match else None
+
+
+def known_host(file: str, known: Container[str]) -> str | None:
+    """The one known host that the innermost part of the path names."""
+    for part in reversed(file.lower().split("/")):
+        spans = [span for span in _spans(part) if part[slice(*span)] in known]
+        longest = {
+            part[start:end]
+            for start, end in spans
+            if not any(a <= start and end <= b and (a, b) != (start, end) for a, b in spans)
+        }
+        if longest:
+            return longest.pop() if len(longest) == 1 else None
+    return None
+
+
+def kernel_hosts(files: Iterable[str], known: Container[str]) -> dict[str, str]:
+    """The hosts of the logs that hold kernel messages, where their paths tell."""
+    paths = {file: ["", *(_SUFFIXES.sub("", part) for part in file.split("/"))] for file in files}
+    name_counts = Counter(parts[-1] for parts in paths.values())
+    hosts = {}
+    for file, (*_, folder, name) in paths.items():
+        said = next(filter(None, (says(name) for says in _HOST_IN_NAME)), None)
+        said = said or _SOSREPORT.search(file)
+        # A folder may as well be named after the incident, unless its like stands beside it.
+        if not said and name_counts[name] > 1:
+            said = re.fullmatch(_NUMBERED, folder.partition(".")[0], re.IGNORECASE)
+        if host := known_host(name, known) or (said and said[1]) or known_host(file, known):
+            hosts[file] = host
+    return hosts
+
+
+def _spans(part: str) -> Iterator[tuple[int, int]]:
+    words = list(_WORD.finditer(part))
+    for index, first in enumerate(words):
+        for last in words[index : index + _MAX_WORDS]:
+            yield first.start(), last.end()

@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from mlx_exporter.postmortem.sighting import Sighting
+from mlx_exporter.postmortem.evidence import Evidence
 
 # A host whose process has died still answers when a connection is set up.
-_NEVER_SECOND_HAND = ("modify_qp_failed", "address_unresolved", "no_route")
+_SETUP_TIMEOUTS = ("modify_qp_failed", "address_unresolved", "no_route")
 # Where every accused host accuses another, each must be tried.
 _MAX_TRIED = 256
 _AT_ONCE_SECONDS = 3
 
 
-class Path(NamedTuple):
+class FailedPath(NamedTuple):
     """However many lines tell of it."""
 
     reporter: str
@@ -21,31 +21,31 @@ class Path(NamedTuple):
     peer: str
 
 
-class Paths:
-    def __init__(self, sightings: Iterable[Sighting]) -> None:
+class FailedPaths:
+    def __init__(self, evidence: Iterable[Evidence]) -> None:
         # The first line for each.
-        self.lines: dict[Path, Sighting] = {}
-        for sighting in sightings:
-            if sighting.host and sighting.peer:
-                self.lines.setdefault(Path(sighting.host, sighting.device, sighting.peer), sighting)
+        self.lines: dict[FailedPath, Evidence] = {}
+        for item in evidence:
+            if item.host and item.peer:
+                self.lines.setdefault(FailedPath(item.host, item.device, item.peer), item)
         # An echo can lack the device that its original names.
         named = {(path.reporter, path.peer) for path in self.lines if path.device}
         for reporter, peer in named:
-            self.lines.pop(Path(reporter, None, peer), None)
-        self._by_end: defaultdict[str, list[Path]] = defaultdict(list)
+            self.lines.pop(FailedPath(reporter, None, peer), None)
+        self._by_end: defaultdict[str, list[FailedPath]] = defaultdict(list)
         for path in self.lines:
             for end in {path.reporter, path.peer}:
                 self._by_end[end].append(path)
         self.reporters = {path.reporter for path in self.lines}
         self.peers = {path.peer for path in self.lines}
 
-    def touching(self, host: str) -> list[Path]:
+    def touching(self, host: str) -> list[FailedPath]:
         return self._by_end.get(host, [])
 
     def candidates(self) -> list[str]:
         """The hosts whose failure alone would give these paths. The reporter may be one."""
         # A path that leads nowhere further has the culprit at one of its ends.
-        last = next((path for path in self.lines if self._is_first_hand(path)), None)
+        last = next((path for path in self.lines if self._is_primary(path)), None)
         if last:
             ends = {last.reporter, last.peer}
         else:
@@ -63,8 +63,8 @@ class Paths:
             if host not in path and line.time and line.latest <= min(own) + _AT_ONCE_SECONDS
         }
 
-    def _is_first_hand(self, path: Path) -> bool:
-        return path.peer not in self.reporters or self.lines[path].code in _NEVER_SECOND_HAND
+    def _is_primary(self, path: FailedPath) -> bool:
+        return path.peer not in self.reporters or self.lines[path].code in _SETUP_TIMEOUTS
 
     def _explains(self, host: str) -> bool:
         """A process that gets an error ends, and then its own peers get one."""
@@ -73,7 +73,7 @@ class Paths:
         ended = set(waiting)
         while waiting:
             for path in self.touching(victim := waiting.pop()):
-                if path.peer == victim and self.lines[path].code not in _NEVER_SECOND_HAND:
+                if path.peer == victim and self.lines[path].code not in _SETUP_TIMEOUTS:
                     explained.add(path)
                     if path.reporter not in ended:
                         ended.add(path.reporter)

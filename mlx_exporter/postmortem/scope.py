@@ -1,4 +1,4 @@
-"""Decides which sightings belong to the failure that is being judged."""
+"""Decides which evidence belong to the failure that is being judged."""
 
 import math
 from bisect import bisect_right
@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from mlx_exporter.postmortem.file_names import job_of
-from mlx_exporter.postmortem.names import Names
-from mlx_exporter.postmortem.sighting import BACKGROUND, HARDWARE, Kind, Sighting
+from mlx_exporter.postmortem.evidence import BACKGROUND, HARDWARE, Evidence, Kind
+from mlx_exporter.postmortem.names import HostNames, job_of
 
 # A cause precedes the first sign of it by no more than this, plus any wait that the sign states.
 _LEAD_SECONDS = 900
@@ -22,12 +22,15 @@ _SKEW_AFTER_EXCEPTION = 30
 _APART_SECONDS = 3600
 _BOOT_SECONDS = 180
 # With no time to go by, these cannot be told from what every boot prints.
-_AS_AT_BOOT = ("cable_unplugged", "link_down")
+_ALSO_LOGGED_AT_BOOT = ("cable_unplugged", "link_down")
 # Printed after the dated lines of their failure, where other lines come before them.
 _LATE_KINDS = ("exit", "node_failure", "out_of_memory", "peer_left")
 _YEAR = 365 * 86_400
 _LEAST_TASKS = 3
 LONG_BEFORE = "from long before the failure"
+
+# An attempt's last ranks go on to print these while its first ones start again.
+_SHUTDOWN_KINDS = ("exit", "abort", "peer_left", "flush")
 
 
 @dataclass
@@ -35,148 +38,146 @@ class Case:
     """One failure of one job."""
 
     # Earliest first.
-    sightings: list[Sighting]
+    evidence: list[Evidence]
     # The job's hosts, as far as its logs name them.
     members: set[str]
     # Hardware events that were no evidence, each with the reason.
-    set_aside: list[tuple[Sighting, str]] = field(default_factory=list)
+    set_aside: list[tuple[Evidence, str]] = field(default_factory=list)
     # The system's events that have no time, or no failure with a time to be compared with.
-    undated: list[Sighting] = field(default_factory=list)
+    undated: list[Evidence] = field(default_factory=list)
     earlier_failures: int = 0
     # More than one means that nothing can be judged.
     jobs: Sequence[str] = ()
 
-    def of(self, *kinds: Kind) -> list[Sighting]:
-        return [sighting for sighting in self.sightings if sighting.kind in kinds]
+    def of(self, *kinds: Kind) -> list[Evidence]:
+        return [item for item in self.evidence if item.kind in kinds]
 
     @property
     def has_failed(self) -> bool:
-        return any(sighting.is_failure for sighting in self.sightings)
+        return any(item.is_failure for item in self.evidence)
 
     @property
     def silent_task(self) -> int | None:
         """The one task whose end srun does not report, as when its node has died."""
-        ended = {task for sighting in self.sightings for task in sighting.tasks}
+        ended = {task for item in self.evidence for task in item.tasks}
         if len(ended) < _LEAST_TASKS or max(ended) != len(ended):
             return None
         return min(set(range(len(ended))) - ended)
 
 
-def case_of(sightings: Sequence[Sighting], names: Names, *, is_bounded: bool) -> Case:
-    """`is_bounded`: the user has chosen the time, and the sightings are of that time."""
-    sightings = sorted(_in_one_year(_without_boot_messages(sightings)), key=lambda s: s.order)
-    members = {s.host for s in sightings if s.host and not s.is_system} - names.doubtful
-    members |= {s.peer for s in sightings if s.peer and not s.is_system}
-    failures = _failures(sightings)
+def case_of(evidence: Sequence[Evidence], names: HostNames, *, is_bounded: bool) -> Case:
+    """`is_bounded`: the user has chosen the time, and the evidence are of that time."""
+    evidence = sorted(_in_one_year(_without_boot_messages(evidence)), key=lambda e: e.order)
+    members = {e.host for e in evidence if e.host and not e.is_system} - names.shared_names
+    members |= {e.peer for e in evidence if e.peer and not e.is_system}
+    failures = _failures(evidence)
     case = Case([], members, earlier_failures=max(len(failures) - 1, 0))
-    case.jobs = _jobs(sightings, failures)
+    case.jobs = _jobs(evidence, failures)
     members |= {
-        s.host
-        for s in sightings
-        if s.kind == "node_failure" and s.host and str(s.number) in case.jobs
+        e.host
+        for e in evidence
+        if e.kind == "node_failure" and e.host and str(e.number) in case.jobs
     }
-    has_job = not all(s.is_system for s in sightings)
-    restarts = _restarts(sightings)
-    ends = [s for s in sightings if s.kind == "cancelled" and not s.is_system]
-    signs = failures[-1] if failures else [s for s in ends if s.time][-1:]
-    start, end = _window(signs, sightings)
-    for sighting in sightings:
+    has_job = not all(e.is_system for e in evidence)
+    restarts = _restarts(evidence)
+    ends = [e for e in evidence if e.kind == "cancelled" and not e.is_system]
+    signs = failures[-1] if failures else [e for e in ends if e.time][-1:]
+    start, end = _window(signs, evidence)
+    for item in evidence:
         why = None
-        is_late = case.earlier_failures and sighting.kind in _LATE_KINDS
-        if sighting.kind in ("identity", "network", "no_rdma") and not case.earlier_failures:
+        is_late = case.earlier_failures and item.kind in _LATE_KINDS
+        if item.kind in ("identity", "network", "no_rdma") and not case.earlier_failures:
             pass
-        elif sighting.is_failure and not failures:
+        elif item.is_failure and not failures:
             pass  # The job may have hung from then until it was cancelled.
-        elif (sighting.earliest if is_late else sighting.latest) < start:
+        elif (item.earliest if is_late else item.latest) < start:
             why = LONG_BEFORE
-        elif sighting.is_system:
+        elif item.is_system:
             # Slurm takes minutes to give a node up, and the node to come back.
-            grace = _LEAD_SECONDS if sighting.kind in ("node_failure", "boot") else 0
-            if sighting.earliest > end + grace:
+            grace = _LEAD_SECONDS if item.kind in ("node_failure", "boot") else 0
+            if item.earliest > end + grace:
                 why = "from after the failure"
-            elif sighting.time and sighting.latest < restarts.get(sighting.host, -math.inf):
+            elif item.time and item.latest < restarts.get(item.host, -math.inf):
                 why = "from before its host was last started"
-            elif has_job and not _is_of_the_job(sighting, members, names):
+            elif has_job and not _is_of_the_job(item, members, names):
                 why = "on hosts that are not known to be the job's"
-            elif not (sighting.time and (signs or is_bounded)):
-                case.undated += [sighting] if sighting.code not in _AS_AT_BOOT else []
+            elif not (item.time and (signs or is_bounded)):
+                case.undated += [item] if item.code not in _ALSO_LOGGED_AT_BOOT else []
                 continue
         if not why:
-            case.sightings.append(sighting)
-        elif sighting.kind in HARDWARE:
-            case.set_aside.append((sighting, why))
-    case.sightings = _without_aftermath(case.sightings, ends)
+            case.evidence.append(item)
+        elif item.kind in HARDWARE:
+            case.set_aside.append((item, why))
+    case.evidence = _without_effects_of_cancellation(case.evidence, ends)
     return case
 
 
-def _window(signs: Sequence[Sighting], sightings: Sequence[Sighting]) -> tuple[float, float]:
+def _window(signs: Sequence[Evidence], evidence: Sequence[Evidence]) -> tuple[float, float]:
     """Between these times an event may be the cause of the failure that `signs` date."""
     if not signs:
         return -math.inf, math.inf
     first = min(sign.latest for sign in signs)
-    own = [s for s in sightings if s.is_failure and first <= s.latest < math.inf]
+    own = [e for e in evidence if e.is_failure and first <= e.latest < math.inf]
     began = min(map(_began, [*signs, *own]))
-    is_own_doing = bool(own) and own[0].kind == "exception"
-    return began - _LEAD_SECONDS, first + (_SKEW_AFTER_EXCEPTION if is_own_doing else _SKEW_SECONDS)
+    is_exception = bool(own) and own[0].kind == "exception"
+    return began - _LEAD_SECONDS, first + (_SKEW_AFTER_EXCEPTION if is_exception else _SKEW_SECONDS)
 
 
-def _is_of_the_job(sighting: Sighting, members: set[str], names: Names) -> bool:
+def _is_of_the_job(item: Evidence, members: set[str], names: HostNames) -> bool:
     """Whoever fetched a log of this one host thought so. A cluster's log has other jobs' hosts."""
-    if sighting.host is None or sighting.host in members:
+    if item.host is None or item.host in members:
         return True
-    return names.has_own_file(sighting) and not names.is_complete
+    return names.has_own_file(item) and not names.is_complete
 
 
-def _restarts(sightings: Sequence[Sighting]) -> dict[str | None, float]:
-    """When each host last booted and then went on to run the job. `sightings` are in order."""
-    ran = {s.host: s.latest for s in sightings if s.host and s.time and not s.is_system}
+def _restarts(evidence: Sequence[Evidence]) -> dict[str | None, float]:
+    """When each host last booted and then went on to run the job. `evidence` are in order."""
+    ran = {e.host: e.latest for e in evidence if e.host and e.time and not e.is_system}
     return {
-        s.host: s.latest
-        for s in sightings
-        if s.kind == "boot" and s.code == "kernel" and s.latest < ran.get(s.host or "", -math.inf)
+        e.host: e.latest
+        for e in evidence
+        if e.kind == "boot" and e.code == "kernel" and e.latest < ran.get(e.host or "", -math.inf)
     }
 
 
-def _without_boot_messages(sightings: Sequence[Sighting]) -> list[Sighting]:
+def _without_boot_messages(evidence: Sequence[Evidence]) -> list[Evidence]:
     boots: defaultdict[tuple[str, str | None], list[float]] = defaultdict(list)
-    for boot in sorted(
-        (s for s in sightings if s.kind == "boot" and s.time), key=lambda s: s.order
-    ):
+    for boot in sorted((e for e in evidence if e.kind == "boot" and e.time), key=lambda e: e.order):
         boots[boot.file, boot.host].append(boot.latest)
 
-    def is_of_a_boot(sighting: Sighting) -> bool:
-        times = boots.get((sighting.file, sighting.host), [])
-        before = bisect_right(times, sighting.latest)
-        return before > 0 and sighting.latest - times[before - 1] < _BOOT_SECONDS
+    def is_of_a_boot(item: Evidence) -> bool:
+        times = boots.get((item.file, item.host), [])
+        before = bisect_right(times, item.latest)
+        return before > 0 and item.latest - times[before - 1] < _BOOT_SECONDS
 
     return [
-        sighting
-        for sighting in sightings
-        if not (sighting.is_system and sighting.kind == "port_down" and is_of_a_boot(sighting))
+        item
+        for item in evidence
+        if not (item.is_system and item.kind == "port_down" and is_of_a_boot(item))
     ]
 
 
-def _in_one_year(sightings: list[Sighting]) -> list[Sighting]:
+def _in_one_year(evidence: list[Evidence]) -> list[Evidence]:
     """PyTorch and syslog print no year, and that of a copied file can be another."""
-    last = max((s.latest for s in sightings if s.time and not s.is_system), default=None)
-    if last is None or len({s.time.year for s in sightings if s.time}) < 2:
-        return sightings
+    last = max((e.latest for e in evidence if e.time and not e.is_system), default=None)
+    if last is None or len({e.time.year for e in evidence if e.time}) < 2:
+        return evidence
 
     def moved(seconds: float) -> float:
         if math.isinf(seconds) or not (years := round((last - seconds) / _YEAR)):
             return seconds
         return seconds + years * _YEAR
 
-    return [replace(s, earliest=moved(s.earliest), latest=moved(s.latest)) for s in sightings]
+    return [replace(e, earliest=moved(e.earliest), latest=moved(e.latest)) for e in evidence]
 
 
-def _began(sign: Sighting) -> float:
+def _began(sign: Evidence) -> float:
     return sign.latest - sign.waited
 
 
-def _failures(sightings: Iterable[Sighting]) -> list[list[Sighting]]:
+def _failures(evidence: Iterable[Evidence]) -> list[list[Evidence]]:
     """The dated signs of each failure. A job that is restarted can write several to one log."""
-    signs = sorted((s for s in sightings if s.is_failure and s.time), key=_began)
+    signs = sorted((e for e in evidence if e.is_failure and e.time), key=_began)
     failures = [signs[:1]] if signs else []
     for last, sign in pairwise(signs):
         if _began(sign) - last.latest > _APART_SECONDS:
@@ -185,9 +186,9 @@ def _failures(sightings: Iterable[Sighting]) -> list[list[Sighting]]:
     return failures
 
 
-def _jobs(sightings: Sequence[Sighting], failures: list[list[Sighting]]) -> list[str]:
-    files = {s.file for s in sightings if not s.is_system}
-    cancelled = {s.number for s in sightings if s.kind == "cancelled" and not s.is_system}
+def _jobs(evidence: Sequence[Evidence], failures: list[list[Evidence]]) -> list[str]:
+    files = {e.file for e in evidence if not e.is_system}
+    cancelled = {e.number for e in evidence if e.kind == "cancelled" and not e.is_system}
     numbers = sorted(filter(None, {*map(job_of, files), *cancelled}))
     if len(numbers) > 1:
         return [str(number) for number in numbers]
@@ -197,18 +198,75 @@ def _jobs(sightings: Sequence[Sighting], failures: list[list[Sighting]]) -> list
     return [str(number) for number in numbers]
 
 
-def _without_aftermath(sightings: list[Sighting], ends: list[Sighting]) -> list[Sighting]:
+def _without_effects_of_cancellation(
+    evidence: list[Evidence], ends: list[Evidence]
+) -> list[Evidence]:
     """Ranks that are being killed make their peers fail in every way."""
-    kept = set(sightings)
+    kept = set(evidence)
     if not (end := next((end for end in ends if end in kept), None)):
-        return sightings
+        return evidence
 
-    def follows(sighting: Sighting) -> bool:
-        if sighting.kind in (*HARDWARE, *BACKGROUND, "out_of_memory"):
+    def follows(item: Evidence) -> bool:
+        if item.kind in (*HARDWARE, *BACKGROUND, "out_of_memory"):
             return False
-        is_of_a_later_step = end.latest + _LEAD_SECONDS < sighting.latest < math.inf
+        is_of_a_later_step = end.latest + _LEAD_SECONDS < item.latest < math.inf
         # srun can tell of the signal before Slurm says why it was sent.
-        is_signalled = sighting.kind == "exit" and sighting.code == "Terminated"
-        return is_signalled or (sighting.is_after(end) and not is_of_a_later_step)
+        is_signalled = item.kind == "exit" and item.code == "Terminated"
+        return is_signalled or (item.is_after(end) and not is_of_a_later_step)
 
-    return [sighting for sighting in sightings if not follows(sighting)]
+    return [item for item in evidence if not follows(item)]
+
+
+@dataclass
+class _JobAttempt:
+    first_line: int = 0
+    # When the one before it ended.
+    follows: float = -math.inf
+    has_failed: bool = False
+
+
+class OtherAttempts(NamedTuple):
+    """What belongs to other attempts than the last that failed."""
+
+    earlier_failures: int
+    evidence: set[Evidence]
+
+
+def other_attempts(evidence: Sequence[Evidence]) -> OtherAttempts:
+    """Each log's `evidence` are in its order."""
+    spans: dict[str, tuple[int, float]] = {}
+    ended, failures = -math.inf, 0
+    for file, attempts in _attempts(evidence).items():
+        if len(attempts) > 1:
+            last = max((n for n, attempt in enumerate(attempts) if attempt.has_failed), default=0)
+            stop = attempts[last + 1].first_line if attempts[last + 1 :] else math.inf
+            spans[file] = attempts[last].first_line, stop
+            ended = max(ended, attempts[last].follows)
+            # Every host's torchrun tells of the same restart, with no failure between.
+            failures = max(failures, sum(attempt.has_failed for attempt in attempts[:last]))
+
+    def is_of_another(item: Evidence) -> bool:
+        if item.file not in spans:
+            return item.latest <= ended and item.kind not in BACKGROUND
+        first, stop = spans[item.file]
+        places_a_rank = item.kind == "identity" and item.rank is not None
+        return item.line < first or (item.line >= stop and places_a_rank)
+
+    return OtherAttempts(failures, set(filter(is_of_another, evidence)) if spans else set())
+
+
+def _attempts(evidence: Sequence[Evidence]) -> dict[str, list[_JobAttempt]]:
+    """One begins when torchrun says so, or when NCCL starts after Slurm has ended the job."""
+    by_file: defaultdict[str, list[_JobAttempt]] = defaultdict(lambda: [_JobAttempt()])
+    ends: dict[str, Evidence] = {}
+    for item in (e for e in evidence if not e.is_system):
+        file, attempts = item.file, by_file[item.file]
+        is_nccl_start = item.kind == "identity" and item.address
+        if item.kind == "cancelled":
+            ends[file] = item
+        elif item.kind == "restart" or (is_nccl_start and file in ends):
+            end = ends.pop(file, item)
+            attempts.append(_JobAttempt(item.line, end.latest if end.time else -math.inf))
+        elif item.is_failure and item.kind not in _SHUTDOWN_KINDS:
+            attempts[-1].has_failed = True
+    return by_file

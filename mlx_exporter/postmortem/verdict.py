@@ -1,15 +1,16 @@
 """The answer, and how it is put in words and in JSON."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from mlx_exporter.catalogue.status import BY_NAME
-from mlx_exporter.postmortem.sighting import Sighting
+from mlx_exporter.postmortem.evidence import Evidence
 from mlx_exporter.runtime.hostlists import as_address, fold, is_name
 
-Word = Literal["host", "shared", "application", "unsure", "none"]
+VerdictKind = Literal["host", "shared", "application", "unsure", "none"]
 
 _BY_CODE = {
     "node_failure": "Slurm reports a node failure",
@@ -46,6 +47,10 @@ _CONSEQUENCES = {
     "peer_left": ("closed connection", "closed connections"),
 }
 
+NAME_THE_ADDRESSES = "Name the addresses with `--hosts FILE`, in the form of /etc/hosts."
+NODE_STATES = "Ask Slurm whether it lost a node then: `sinfo -R`."
+LOG_MORE = "Run it again with `NCCL_DEBUG=INFO` and `srun --label`, so that each line has a host."
+
 
 @dataclass(frozen=True)
 class Suspect:
@@ -54,15 +59,15 @@ class Suspect:
     device: str | None
     cause: str
     drain: bool
-    evidence: Sequence[Sighting]
+    evidence: Sequence[Evidence]
 
 
 @dataclass(frozen=True)
-class Verdict:
-    word: Word
+class JobVerdict:
+    kind: VerdictKind
     # Completes "Drain HOST: ", "Cannot tell: " and the like.
     reason: str
-    evidence: Sequence[Sighting] = ()
+    evidence: Sequence[Evidence] = ()
     next: Sequence[str] = ()
     suspects: Sequence[Suspect] = ()
     victims: Sequence[str] = ()
@@ -74,7 +79,7 @@ class Verdict:
     @property
     def headline(self) -> str:
         if not self.suspects:
-            start = {"unsure": "Cannot tell", "none": "No failure"}.get(self.word, "Drain nobody")
+            start = {"unsure": "Cannot tell", "none": "No failure"}.get(self.kind, "Drain nobody")
             return f"{start}: {self.reason}"
         first, *others = self.suspects
         who = fold(suspect.host for suspect in self.suspects)
@@ -85,16 +90,16 @@ class Verdict:
         return f"{'Drain' if first.drain else 'Suspect'} {who}: {self.reason}"
 
     @property
-    def timeline(self) -> list[list[Sighting]]:
+    def timeline(self) -> list[list[Evidence]]:
         """The evidence, earliest first, with the lines that say the same as one step."""
-        steps: dict[str, list[Sighting]] = {}
-        for sighting in sorted(set(self.evidence), key=lambda s: (s.order, s.host or "", s.kind)):
-            steps.setdefault(told(sighting), []).append(sighting)
+        steps: dict[str, list[Evidence]] = {}
+        for item in sorted(set(self.evidence), key=lambda e: (e.order, e.host or "", e.kind)):
+            steps.setdefault(description(item), []).append(item)
         return list(steps.values())
 
     def as_json(self) -> dict[str, object]:
         return {
-            "verdict": self.word,
+            "verdict": self.kind,
             "summary": self.headline,
             "suspects": [
                 {
@@ -120,22 +125,22 @@ class Verdict:
         return ", ".join(f"{count:,} {nouns[count > 1]}" for count, nouns in counts if count)
 
 
-def hosts_of(sightings: Iterable[Sighting]) -> list[str]:
-    return sorted({sighting.host for sighting in sightings if sighting.host})
+def hosts_of(evidence: Iterable[Evidence]) -> list[str]:
+    return sorted({item.host for item in evidence if item.host})
 
 
-def who(sightings: Sequence[Sighting], width: int = 70) -> str:
+def who(evidence: Sequence[Evidence], width: int = 70) -> str:
     """Their hosts, or failing that a rank."""
-    if hosts := hosts_of(sightings):
+    if hosts := hosts_of(evidence):
         return fold(hosts, width)
-    ranks = sorted({s.rank for s in sightings if s.rank is not None})
+    ranks = sorted({e.rank for e in evidence if e.rank is not None})
     if not ranks:
         return ""
     return f"rank {ranks[0]}" if len(ranks) == 1 else f"{len(ranks):,} ranks"
 
 
-def what(sighting: Sighting) -> str:
-    kind, code = sighting.kind, sighting.code
+def what(item: Evidence) -> str:
+    kind, code = item.kind, item.code
     if kind == "cancelled":
         return f"Slurm ends the job: {code}" if code else "the job is cancelled"
     if kind == "exit":
@@ -143,27 +148,55 @@ def what(sighting: Sighting) -> str:
     if kind == "network":
         return "uses sockets" if code == "Socket" else "uses RDMA"
     if kind == "progress":
-        return f"last began collective {sighting.number}"
+        return f"last began collective {item.number}"
     if code.startswith("xid_"):
         return f"GPU error, Xid {code[4:]}"
     words = _BY_CODE.get(code) or _BY_KIND.get(kind)
     words = words or (BY_NAME[code].text if code in BY_NAME else code.replace("_", " "))
-    return f"{words} ({sighting.errno})" if sighting.errno else words
+    return f"{words} ({item.errno})" if item.errno else words
 
 
-def told(sighting: Sighting) -> str:
+def description(item: Evidence) -> str:
     """What happened and where, without who says so."""
-    is_directed = sighting.peer and sighting.kind == "unreachable"
-    device = sighting.device if sighting.device != "socket" else None
+    is_directed = item.peer and item.kind == "unreachable"
+    device = item.device if item.device != "socket" else None
     return " ".join(
         [
-            what(sighting),
+            what(item),
             *([f"on {device}"] if device else []),
-            *([f"towards {sighting.peer}"] if is_directed else []),
+            *([f"towards {item.peer}"] if is_directed else []),
         ]
     )
 
 
-def _cited(sighting: Sighting) -> dict[str, object]:
-    time = sighting.time and sighting.time.isoformat()
-    return {"time": time, "what": told(sighting), "file": sighting.file, "line": sighting.line}
+def _cited(item: Evidence) -> dict[str, object]:
+    time = item.time and item.time.isoformat()
+    return {"time": time, "what": description(item), "file": item.file, "line": item.line}
+
+
+def drain(hosts: Sequence[str], cause: str) -> list[str]:
+    if not all(map(is_name, hosts)):
+        return [NAME_THE_ADDRESSES]
+    names, reason = ",".join(hosts), re.sub(r"\W", "", cause)
+    return [f"Drain it: `scontrol update nodename={names} state=drain reason={reason}`."]
+
+
+def on_host(hosts: Sequence[str], check: str) -> str:
+    return f"On {fold(hosts)}: {check[0].lower()}{check[1:]}"
+
+
+def kernel_log(hosts: Sequence[str]) -> str:
+    where = fold(hosts, 40) if hosts else "the job's hosts"
+    return f"Add the kernel log of {where}, as HOST.dmesg, and run this again: `sudo dmesg -T`."
+
+
+def name_the_ranks(evidence: Sequence[Evidence]) -> str:
+    if all(item.is_system for item in evidence):
+        return "Name the kernel log after its host, as HOST.dmesg, and run this again."
+    return f"Add the job's other output, which may name that host. {LOG_MORE}"
+
+
+def probe(host: str) -> str:
+    command = "mlx-exporter probe --device DEVICE --peer HOST:19683 --secret-file FILE"
+    named = command.replace("HOST", host) if is_name(host) else command
+    return f"Test the path to it from a host that is known to be good: `{named}`."

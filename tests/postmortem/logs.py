@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 
 from mlx_exporter.logs.parse.times import WriteTime
-from mlx_exporter.postmortem.gather import Gathering
+from mlx_exporter.postmortem.gather import JobLogs
 from mlx_exporter.postmortem.judge import judge
 
 FAULT = datetime(2026, 12, 24, 3, 2, 11)
@@ -77,7 +77,7 @@ LINK_DOWN = "mlx5_core 0000:5e:00.0 mlx5_3: Port: 1 Link DOWN"
 def verdict_on(job=None, /, hosts=(), bounds=(), **kernel_logs):
     """`job` is a list of lines, or several by file name. Each keyword is a host's kernel log."""
     files = job if isinstance(job, dict) else {"job.out": job} if job else {}
-    logs = Gathering()
+    logs = JobLogs()
     for name, lines in (files | {f"{h}.dmesg": own for h, own in kernel_logs.items()}).items():
         data = "".join(f"{line}\n" for line in lines).encode()
         logs.read(name, [data], WriteTime(at(3600).timestamp()))
@@ -87,5 +87,5 @@ def verdict_on(job=None, /, hosts=(), bounds=(), **kernel_logs):
 def gist(verdict):
     """Such as `drain n2`, `suspect n2` or `unsure`."""
     if not verdict.suspects:
-        return verdict.word
+        return verdict.kind
     return ", ".join(f"{'drain' if s.drain else 'suspect'} {s.host}" for s in verdict.suspects)

@@ -115,7 +115,7 @@ def test_past_the_limit_there_is_no_verdict(monkeypatch):
     job = [port_event(2), timed_out(1, 2), *map(watchdog, range(100))]
     assert gist(verdict_on(job)) == "drain n2"
 
-    monkeypatch.setattr(gather, "MAX_SIGHTINGS", 50)
+    monkeypatch.setattr(gather, "MAX_EVIDENCE", 50)
 
     assert gist(verdict_on(job)) == "unsure"
 

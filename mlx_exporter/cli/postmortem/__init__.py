@@ -12,7 +12,7 @@ from mlx_exporter.cli.postmortem.report import print_report
 from mlx_exporter.cli.progress import progress
 from mlx_exporter.cli.terminal import console
 from mlx_exporter.config.values import ConfigError
-from mlx_exporter.postmortem.gather import Gathering
+from mlx_exporter.postmortem.gather import JobLogs
 from mlx_exporter.postmortem.judge import judge
 from mlx_exporter.postmortem.names import HostsEntry, read_hosts
 
@@ -25,7 +25,7 @@ def run(args: Namespace) -> int:
     if since > until:
         raise ConfigError("--since is later than --until")
     hosts = _given_hosts(args.hosts) if args.hosts else []
-    names, logs, omissions = args.files or [STDIN], Gathering(), Omissions()
+    names, logs, omissions = args.files or [STDIN], JobLogs(), Omissions()
     with progress(names, is_wanted=True) as advance:
         inputs = Inputs(omissions.add_problem, advance)
         for log in (log for name in names for log in inputs.logs(name)):

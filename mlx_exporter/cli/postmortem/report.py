@@ -7,8 +7,8 @@ from rich.console import Console
 
 from mlx_exporter.cli.inputs import shown
 from mlx_exporter.cli.terminal import prose
-from mlx_exporter.postmortem.sighting import Sighting
-from mlx_exporter.postmortem.verdict import Verdict, told, who
+from mlx_exporter.postmortem.evidence import Evidence
+from mlx_exporter.postmortem.verdict import JobVerdict, description, who
 from mlx_exporter.runtime.hostlists import fold
 from mlx_exporter.runtime.wording import printable
 
@@ -18,7 +18,7 @@ _HOSTS_WIDTH = 24
 _STYLES = {"host": "bold red", "none": "bold green"}
 
 
-def print_report(output: Console, verdict: Verdict, paths: Sequence[str]) -> None:
+def print_report(output: Console, verdict: JobVerdict, paths: Sequence[str]) -> None:
     """Lines are never wrapped, so that a place or a command can be copied."""
     # Places are given from the folder that was named, which the reader knows.
     folder = os.path.join(paths[0], "") if len(paths) == 1 and os.path.isdir(paths[0]) else ""
@@ -26,10 +26,10 @@ def print_report(output: Console, verdict: Verdict, paths: Sequence[str]) -> Non
     def say(text: str, style: str = "") -> None:
         output.print(prose(printable(text)), style=style, soft_wrap=True)
 
-    say(verdict.headline, _STYLES.get(verdict.word, "bold yellow"))
+    say(verdict.headline, _STYLES.get(verdict.kind, "bold yellow"))
     steps = verdict.timeline
     # The cause can be logged after many of its effects, and must not be what is cut.
-    cause = {sighting for suspect in verdict.suspects for sighting in suspect.evidence}
+    cause = {item for suspect in verdict.suspects for item in suspect.evidence}
     kept = sorted(steps, key=cause.isdisjoint)[:_STEPS_SHOWN]
     rows = [_row(step, folder) for step in sorted(kept, key=steps.index)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -49,11 +49,11 @@ def print_report(output: Console, verdict: Verdict, paths: Sequence[str]) -> Non
         output.print(_INDENT if number else "Next: ", text, sep="", soft_wrap=True)
 
 
-def _row(step: list[Sighting], folder: str) -> tuple[str, ...]:
+def _row(step: list[Evidence], folder: str) -> tuple[str, ...]:
     first = step[0]
     return (
         f"{first.time:%H:%M:%S}" if first.time else "",
         who(step, _HOSTS_WIDTH),
-        told(first),
+        description(first),
         f"{shown(first.file.removeprefix(folder))}:{first.line}",
     )

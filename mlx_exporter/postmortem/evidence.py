@@ -11,7 +11,7 @@ Kind = Literal[
     "identity",
     "boot",
     "clock",
-    "folded",
+    "deduplicated",
     "network",
     "port_active",
     "progress",
@@ -40,13 +40,15 @@ Kind = Literal[
     "exit",
     "cancelled",
 ]
-BACKGROUND = frozenset("identity boot clock folded network port_active progress restart".split())
+BACKGROUND = frozenset(
+    "identity boot clock deduplicated network port_active progress restart".split()
+)
 HARDWARE: tuple[Kind, ...] = ("node_failure", "gpu_fault", "adapter_fault", "port_down")
 # A job can outlive these, and Slurm also cancels healthy jobs.
 _SURVIVABLE = frozenset({"port_down", "no_rdma", "cancelled"})
 
 
-class Sighting(msgspec.Struct, frozen=True, gc=False):
+class Evidence(msgspec.Struct, frozen=True, gc=False):
     """None means unknown."""
 
     kind: Kind
@@ -101,7 +103,7 @@ class Sighting(msgspec.Struct, frozen=True, gc=False):
         is_last = self.latest == math.inf and self.earliest > -math.inf
         return self.earliest if is_last else self.latest, self.file, self.line
 
-    def is_after(self, other: "Sighting") -> bool:
+    def is_after(self, other: "Evidence") -> bool:
         """False where the logs do not tell."""
         if self.file == other.file:
             return self.line > other.line
