@@ -11,8 +11,9 @@ class Event(NamedTuple):
     advice: str
     # The row of `CHECKS` that reports it, and so names its alert. None if it is only counted.
     check: str | None
-    # The kind of evidence that it is in a post-mortem. None if it is no evidence.
-    weight: Literal["adapter_fault", "port_down", "bad_request"] | None
+    # The kind of evidence that it is in a post-mortem. A "warning" is mentioned but never decides
+    # the verdict, because jobs often survive it or cause it. None if it is not even mentioned.
+    weight: Literal["adapter_fault", "port_down", "bad_request", "warning"] | None
 
 
 _KERNEL_LOG = "Read the driver's messages around it: `sudo dmesg -T | grep -E 'mlx[45]'`."
@@ -68,27 +69,35 @@ EVENTS = {
         "host",
         _KERNEL_LOG,
         check="firmware_event",
-        weight=None,
+        weight="warning",
     ),
     "tx_timeout": Event(
-        "A netdev's transmit queue stopped.", "host", _KERNEL_LOG, check="nic_event", weight=None
+        "A netdev's transmit queue stopped.",
+        "host",
+        _KERNEL_LOG,
+        check="nic_event",
+        weight="warning",
     ),
     "rx_timeout": Event(
-        "A netdev's receive queue stopped.", "host", _KERNEL_LOG, check="nic_event", weight=None
+        "A netdev's receive queue stopped.",
+        "host",
+        _KERNEL_LOG,
+        check="nic_event",
+        weight="warning",
     ),
     "high_temperature": Event(
         "The adapter is too hot.",
         "host",
         "Check the fans and airflow: `mlx-exporter doctor`.",
         check="nic_event",
-        weight=None,
+        weight="warning",
     ),
     "pcie_power": Event(
         "The PCIe slot gives the adapter too little power.",
         "host",
         _PCIE,
         check="nic_event",
-        weight=None,
+        weight="warning",
     ),
     "pcie_bandwidth": Event(
         "The PCIe link is slower than the adapter can use.", "host", _PCIE, check=None, weight=None
@@ -108,7 +117,7 @@ EVENTS = {
         "host",
         "See the address, and what failed just after: `sudo dmesg -T | grep -A3 -E 'DMAR|AMD-Vi'`.",
         check="nic_event",
-        weight=None,
+        weight="warning",
     ),
     "gid_change": Event(
         "A port's GID table changed, as it does with each address. A fixed index may now be wrong.",
@@ -152,7 +161,11 @@ EVENTS = {
         weight="port_down",
     ),
     "path_migration_error": Event(
-        "A move to the alternate path failed.", "fabric", _DOCTOR, check="link_event", weight=None
+        "A move to the alternate path failed.",
+        "fabric",
+        _DOCTOR,
+        check="link_event",
+        weight="warning",
     ),
     "cq_error": Event(
         "A completion queue overran or could not be written.",
@@ -166,7 +179,7 @@ EVENTS = {
         "application",
         _JOB,
         check="queue_event",
-        weight=None,
+        weight="warning",
     ),
     "qp_access_error": Event(
         "A peer's request broke local access rights.",
@@ -183,9 +196,9 @@ EVENTS = {
         weight="bad_request",
     ),
     "srq_error": Event(
-        "A shared receive queue failed.", "application", _JOB, check="queue_event", weight=None
+        "A shared receive queue failed.", "application", _JOB, check="queue_event", weight="warning"
     ),
     "wq_error": Event(
-        "A work queue failed.", "application", _JOB, check="queue_event", weight=None
+        "A work queue failed.", "application", _JOB, check="queue_event", weight="warning"
     ),
 }

@@ -1,7 +1,10 @@
 """How RDMA devices and switches are named. The patterns work in Python and in PromQL."""
 
-# How the names of RDMA devices begin, as drivers and udev give them. A site can choose others.
-RDMA_DEVICE = r"(?:mlx[45]_|ib[pso]\d|ibP\d|roce|rxe|siw|bnxt_re|irdma|erdma|hfi1_)"
+# How the names begin that drivers and udev give to RDMA devices. No host is likely to have one.
+STANDARD_DEVICE = r"(?:mlx[45]_|(?:ib|roce)[psoP]\d|(?:rxe|siw|irdma)\d|bnxt_re|erdma_|hfi1_)"
+# How a word begins that is probably an RDMA device, where the text around it suggests a device. A
+# site can choose any name, so use this only where a log's format does not say what the word is.
+RDMA_DEVICE = rf"(?:{STANDARD_DEVICE}|roce|rxe|siw|irdma|erdma)"
 
 # A managed switch describes itself as "MF0;leaf12:MQM9700/U1", and people call it leaf12. The two
 # groups, joined, give that name. The second is a director's slot, as in "core1/L05".

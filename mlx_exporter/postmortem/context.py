@@ -1,4 +1,4 @@
-"""The lines that are no RDMA faults, and tell whether one was a cause or a consequence.
+"""Patterns for the lines that show whether an RDMA fault was a cause or a consequence.
 
 Only the post-mortem looks for them. Patterns are from each program's source, or from public logs.
 """
@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from mlx_exporter.postmortem.evidence import Kind
+from mlx_exporter.postmortem.evidence import SOCKET, Kind
 from mlx_exporter.runtime.hostlists import HOST_LIST, RANGES, numbers, unfold
 
-# Fields of a `Evidence`.
+# Keyword arguments for `Evidence`.
 Fields = dict[str, Any]
 
-# By the action that NVIDIA's catalogue gives: a reset or a restart of the machine, or only one of
-# the application. The other Xids are no cause, or follow one of these.
+# NVIDIA's catalogue prescribes a GPU reset or a reboot for the hardware Xids, and a restart of the
+# program for the application's. Xids that are not listed here are harmless, or follow one that is.
 _HARDWARE_XIDS = {48, 62, 64, 74, 79, 95, 109, 110, 119, 120, 140, 143, 144, 145, 149}
 _APPLICATION_XIDS = {13, 31, 32, 69}
 _UNCLEAR_XIDS = {8, 94}
@@ -26,7 +26,7 @@ _CUDA: dict[str, tuple[Kind, str]] = {
     "unspecified launch failure": ("gpu_unclear", "cuda_error"),
     "unknown error": ("gpu_unclear", "cuda_error"),
     "an illegal memory access": ("gpu_unclear", "cuda_error"),
-    # At start-up this has been a wedged GPU. PyTorch's own allocator words it otherwise.
+    # At start-up, a stuck GPU can cause this. PyTorch's allocator says "CUDA out of memory".
     "out of memory": ("gpu_unclear", "cuda_error"),
     "CUDA-capable device": ("gpu_unclear", "cuda_error"),
     "all CUDA-capable devices": ("gpu_unclear", "cuda_error"),
@@ -48,7 +48,7 @@ _JOB_ID = rf"(?:(?:JobId=|job_id |job )(?P<number>{_N})\S*+)?"
 class Pattern:
     anchor: str
     regex: re.Pattern[str]
-    # What the line tells. The regex's groups fill the fields that they are named for.
+    # Gives the fields of each item of evidence. Named groups also fill the fields of those names.
     read: Callable[[re.Match[str]], Iterable[Fields]]
 
 
@@ -57,8 +57,8 @@ def _line(anchor: str, regex: str, read: Callable[[re.Match[str]], Iterable[Fiel
 
 
 def _as(kind: Kind, code: str = "", **fields: object) -> Callable[[re.Match[str]], list[Fields]]:
-    told = [{"kind": kind, **({"code": code} if code else {}), **fields}]
-    return lambda _match: told
+    result = [{"kind": kind, **({"code": code} if code else {}), **fields}]
+    return lambda _match: result
 
 
 def _failed_nodes(match: re.Match[str]) -> list[Fields]:
@@ -70,7 +70,7 @@ def _failed_nodes(match: re.Match[str]) -> list[Fields]:
 def _ended_tasks(match: re.Match[str]) -> list[Fields]:
     hosts, how = unfold(match["hosts"]), " ".join(match["how"].split())
     kind = "out_of_memory" if how == "Out Of Memory" else "exit"
-    # With several hosts, nothing says which had which task.
+    # A line that lists several hosts does not say which of them ran which task.
     if len(hosts) > 1:
         every = {"kind": "identity", "code": "ended", "tasks": numbers(match["list"])}
         return [every, *({"kind": kind, "code": how, "host": host} for host in hosts)]
@@ -78,13 +78,13 @@ def _ended_tasks(match: re.Match[str]) -> list[Fields]:
 
 
 def _worker_ended(match: re.Match[str]) -> list[Fields]:
-    """torchrun's first failure on a host. In srun's words, unless the worker chose to end."""
+    """torchrun reports a host's first failed worker. A fatal signal gets srun's name for it."""
     how = {"-9": "Killed", "-11": "Segmentation fault"}.get(match["status"])
     return [{"kind": "exit", "code": how} if how else {"kind": "abort"}]
 
 
 def _cancelled(match: re.Match[str]) -> list[Fields]:
-    """The host in this line only carried the message."""
+    """The host in this line is only the one that printed it, so it is left out."""
     return [{"kind": "cancelled", "code": (match["why"] or "").strip().lower(), "wrapper": None}]
 
 
@@ -111,7 +111,7 @@ def _exception(match: re.Match[str]) -> list[Fields]:
 
 
 def _timeout(match: re.Match[str]) -> list[Fields]:
-    """The exception that ends the process quotes the same words."""
+    """The exception that ends the process quotes the watchdog's message, and is no new timeout."""
     if re.search(r"exception|what\(\)|Error", match.string[: match.start()]):
         return [{"kind": "abort"}]
     return [{"kind": "timeout", "number": int(match["ms"] or 0) // 1000}]
@@ -130,8 +130,9 @@ _CUDA_TEXT = rf"(?P<text>{'|'.join(_CUDA)})"
 _SYSTEM_OOM = _as("out_of_memory", "oom_kill", is_system=True)
 _PORT_IS_BACK = _as("port_active", is_system=True)
 
-# Lines that say only who is who. Healthy logs are full of them. Every rank of a host says the same
-# in the first two. So it does in the third, which is read all the same for its task's label.
+# Lines that only identify hosts and ranks, of which healthy logs are full. Those in `OF_HOSTS` are
+# the same for every rank of a host, so one for each host is enough. The Bootstrap line is the same
+# too, but each copy is read, because srun's label on it connects a task with the host.
 OF_HOSTS = (
     _line("; OOB ", r"; OOB \S+?:(?P<address>[\w.:%]++)<", _as("identity")),
     _line("Using network ", r"Using network (?P<code>\w{1,20})", _as("network")),
@@ -156,7 +157,8 @@ _HELP_HOST = _line("Local host: ", rf"Local host: {_NAME}", _as("identity", "hel
 _HELP_PORT = _line(
     "(IBV_EVENT_PORT_ERR)", r"number: 10 \(IBV_EVENT_PORT_ERR\)", _as("port_down", "port_error")
 )
-# torchrun's report and Open MPI's help texts name the host this many lines above.
+# In torchrun's report and Open MPI's help texts, another line names the host. For each pattern:
+# the pattern of that line, and how many lines above it is.
 HOST_ABOVE = {_TORCHRUN_RANK: (_TORCHRUN_HOST, 1), _HELP_PORT: (_HELP_HOST, 2)}
 
 OTHERS = (
@@ -168,10 +170,10 @@ OTHERS = (
     _line(
         "failed (exitcode: ", r"failed \(exitcode: (?P<status>-?\d{1,3})\) local_", _worker_ended
     ),
-    # Often the only time in a log.
+    # torchrun's report often has the only timestamp in a log.
     _line("time      : ", r"\btime : (?P<stamp>\d{4}-\d\d-\d\d_\d\d:\d\d:\d\d)", _as("abort")),
     _line(": port active", r"event\s*+: port active", _as("port_active")),
-    # Ray and Open MPI print one line for all processes that say the same, whatever their hosts.
+    # Ray and Open MPI print only one copy of a line that many processes wrote, on any hosts.
     _line(" / of error event", r"sent help message \S++ / of error event", _as("deduplicated")),
     _line(
         "x across cluster]",
@@ -246,12 +248,12 @@ OTHERS = (
     _line(
         "No route to host",
         rf"[cC]onnect to {_PEER}.{{0,40}}No route to host",
-        _as("unreachable", "no_route", device="socket"),
+        _as("unreachable", "no_route", device=SOCKET),
     ),
     _line(
         "RAS declaring peer",
         rf"RAS declaring peer {_PEER}\d*+> as DEAD",
-        _as("unreachable", "ras_dead", device="socket"),
+        _as("unreachable", "ras_dead", device=SOCKET),
     ),
     _line(
         "noticed that process", rf"rank (?P<rank>{_N}) with PID \d++ on node {_NAME}", _as("exit")

@@ -16,15 +16,15 @@ from mlx_exporter.postmortem import context
 from mlx_exporter.postmortem.evidence import Evidence
 
 _MAX_REMEMBERED = 50_000
-# After this many lines in a row that say again who is who, a log has nothing to add to that until
-# something else happens in it.
+# After this many repeated identity lines in a row, stop searching for identity lines until some
+# other pattern matches.
 _MAX_REPEATS = 20_000
 _MAX_TRIED = 8
 # A list of hosts or tasks can be long.
 _REACH = 8 * REACH_AFTER
 _CLOCK_REACH = 64 * 1024
 
-# By anchor. The faults' anchors come first.
+# Patterns by the index of their anchor in `_PHRASES`, where the fault parser's anchors come first.
 _PATTERNS = dict(enumerate((*context.OTHERS, *context.IDENTITIES), len(ANCHORS)))
 _FIRST_IDENTITY = len(ANCHORS) + len(context.OTHERS)
 _PHRASES = [*ANCHORS, *(pattern.anchor for pattern in _PATTERNS.values())]
@@ -54,9 +54,10 @@ class ContextReader:
         self._unwrapper = Unwrapper({})
         self._identities_seen: set[int] = set()
         self._repeats = 0
-        # Since an undated line that a job can outlive. Only other lines' times show that it did.
+        # Set by an undated error that a job can survive. From then on the times of ordinary lines
+        # are noted too, since only they can show that the job kept running.
         self._needs_times = False
-        # The last line of each pattern and task that may name the host of another.
+        # For each pattern and task, the last line that names the host for a line below it.
         self._above: dict[tuple[context.Pattern, int | None], Evidence] = {}
 
     def search(self, data: bytes, end: int, line: int) -> list[Hit]:
@@ -137,7 +138,7 @@ class ContextReader:
                 self._above[pattern, item.task] = item
             elif pattern in context.HOST_ABOVE:
                 above, distance = context.HOST_ABOVE[pattern]
-                # Hosts that report at once can have their lines mixed.
+                # The distance must be exact, since reports from several hosts can be interleaved.
                 before = self._above.pop((above, item.task), None)
                 if before and before.line == line - distance:
                     item = replace(item, host=before.host)

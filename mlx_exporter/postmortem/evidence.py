@@ -1,4 +1,4 @@
-"""What one line tells a post-mortem."""
+"""What one log line contributes to a post-mortem."""
 
 import math
 from datetime import datetime
@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 Kind = Literal[
-    # Who is who, and when. These are no evidence.
+    # Background, which identifies hosts and dates other lines, and shows no fault.
     "identity",
     "boot",
     "clock",
@@ -16,7 +16,7 @@ Kind = Literal[
     "port_active",
     "progress",
     "restart",
-    # A host's own evidence.
+    # What a host, or the program that manages it, reports about that host.
     "node_failure",
     "gpu_fault",
     "adapter_fault",
@@ -26,13 +26,14 @@ Kind = Literal[
     "daemon_lost",
     "no_rdma",
     "local_failure",
-    # The job's own doing.
+    "warning",
+    # The application's own errors.
     "out_of_memory",
     "exception",
     "bad_request",
-    # One host's word against another.
+    # A host's report that a peer does not answer.
     "unreachable",
-    # What follows any failure.
+    # Consequences, which follow any kind of failure.
     "flush",
     "timeout",
     "abort",
@@ -44,8 +45,12 @@ BACKGROUND = frozenset(
     "identity boot clock deduplicated network port_active progress restart".split()
 )
 HARDWARE: tuple[Kind, ...] = ("node_failure", "gpu_fault", "adapter_fault", "port_down")
-# A job can outlive these, and Slurm also cancels healthy jobs.
-_SURVIVABLE = frozenset({"port_down", "no_rdma", "cancelled"})
+# The kinds that show a possible fault of a host. Those in `HARDWARE` can get it drained.
+HOST_FAULTS: tuple[Kind, ...] = (*HARDWARE, "gpu_peer_fault", "gpu_unclear", "warning")
+# These kinds do not show that the job failed: it can survive them, and Slurm cancels healthy jobs.
+_SURVIVABLE = frozenset({"port_down", "no_rdma", "warning", "cancelled"})
+# The `device` of a TCP connection. No RDMA device that a log names can be spelled this way.
+SOCKET = "(socket)"
 
 
 class Evidence(msgspec.Struct, frozen=True, gc=False):
@@ -54,39 +59,52 @@ class Evidence(msgspec.Struct, frozen=True, gc=False):
     kind: Kind
     # A fault's code, or a word of the same sort, such as `xid_79`.
     code: str = ""
-    # The host that it is about. Once names are joined: its one name, or else its address.
+    # The host that the line is about. After `HostNames.joined`, its one name or else its address.
     host: str | None = None
-    # What a wrapper calls the writer, which can also be a progress bar's title.
+    # The host in the prefix that syslog, pdsh or Ray added. A progress bar's title looks the same.
     wrapper: str | None = None
     # Slurm's task, the job's rank, and that rank's place on its host.
     task: int | None = None
     rank: int | None = None
     local_rank: int | None = None
+    # The log's format says which of these a word is, so its spelling never matters.
     device: str | None = None
+    netdev: str | None = None
+    pci_address: str | None = None
     # The host's own address, and the name or address of the other end.
     address: str | None = None
     peer: str | None = None
     peer_gid: str | None = None
     errno: str | None = None
-    # Of a communicator that has just been made: its size. Of `progress`: the last collective
-    # begun. Of a `timeout`: the seconds waited. Of `cancelled` or `node_failure`: the job.
+    # For a new communicator, its size. For `progress`, the last collective that began. For a
+    # `timeout`, the seconds waited. For `cancelled` and `node_failure`, the job's id.
     number: int | None = None
-    # Of an `exit`.
+    # The tasks whose end srun reports in this line.
     tasks: tuple[int, ...] = ()
-    # Written by the kernel or a daemon, and so perhaps about another job or another week.
+    # The kernel or a daemon wrote the line, so it may be unrelated to this job.
     is_system: bool = False
     file: str = ""
     line: int = 0
     count: int = 1
     time: datetime | None = None
-    # Its time in Unix seconds, or else those of the dated lines around it.
+    # In Unix seconds: the line's time, or else the times of the dated lines before and after it.
     earliest: float = -math.inf
     latest: float = math.inf
 
     @property
     def is_failure(self) -> bool:
-        """It shows that the job itself failed."""
+        """Whether the line shows that the job itself failed."""
         return not (self.is_system or self.kind in BACKGROUND or self.kind in _SURVIVABLE)
+
+    @property
+    def is_host_fault(self) -> bool:
+        """A bad request is the program's fault, but the kernel logs it as an adapter's event."""
+        return self.kind in HOST_FAULTS or (self.kind == "bad_request" and self.is_system)
+
+    @property
+    def place(self) -> str | None:
+        """The best name that the line gives for the adapter."""
+        return None if self.device == SOCKET else self.device or self.netdev or self.pci_address
 
     @property
     def is_sudden_end(self) -> bool:
@@ -94,17 +112,17 @@ class Evidence(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def waited(self) -> int:
-        """The seconds for which it says that the job had already been stuck."""
+        """For how many seconds the job had already been stuck, according to this line."""
         return (self.number or 0) if self.kind == "timeout" else 0
 
     @property
     def order(self) -> tuple[float, str, int]:
-        """A best guess, for showing. Reasoning uses `is_after`."""
+        """A key for sorting by time, which guesses for undated lines. `is_after` never guesses."""
         is_last = self.latest == math.inf and self.earliest > -math.inf
         return self.earliest if is_last else self.latest, self.file, self.line
 
     def is_after(self, other: "Evidence") -> bool:
-        """False where the logs do not tell."""
+        """False if the logs do not show which line came first."""
         if self.file == other.file:
             return self.line > other.line
         return self.earliest > other.latest

@@ -1,4 +1,4 @@
-"""Reads logs into a bounded list of evidence."""
+"""Reads logs into a bounded list of evidence, and decides what each RDMA fault counts as."""
 
 import math
 from collections.abc import Iterable
@@ -9,7 +9,8 @@ from itertools import accumulate
 
 from msgspec.structs import astuple, replace
 
-from mlx_exporter.catalogue.status import FLUSH
+from mlx_exporter.catalogue.events import EVENTS
+from mlx_exporter.catalogue.status import FLUSH, UNANSWERED
 from mlx_exporter.logs.parse.fault import Fault
 from mlx_exporter.logs.parse.stream import scan_of_any_vendor
 from mlx_exporter.logs.parse.times import WriteTime
@@ -18,23 +19,15 @@ from mlx_exporter.postmortem.context_reader import ContextReader
 from mlx_exporter.postmortem.evidence import Evidence, Kind
 from mlx_exporter.postmortem.names import is_system_log
 
-# About five for each rank.
+# A failed job gives about five items of evidence for each rank.
 MAX_EVIDENCE = 500_000
-# Lines that say the same within this time are one item.
+# Lines with the same content within this time are repeats.
 _REPEAT_SECONDS = 600
 
 _CONTENT_FIELDS = slice(Evidence.__struct_fields__.index("file"))
 
-_PORT_EVENTS = "port_error port_down link_down cable_unplugged cable_error"
-_ADAPTER_EVENTS = (
-    "device_fatal device_reset recovery_failed firmware_error firmware_stalled pcie_error"
-)
-_EVENTS: dict[str, Kind] = {
-    **dict.fromkeys(_PORT_EVENTS.split(), "port_down"),
-    **dict.fromkeys(_ADAPTER_EVENTS.split(), "adapter_fault"),
-    **dict.fromkeys(("qp_access_error", "qp_request_error", "cq_error"), "bad_request"),
-}
-# The kernel's own connections are not the job's.
+
+# Errors on the kernel's own connections, such as to storage, are not the job's.
 _KERNEL_PRODUCERS = frozenset(
     "beegfs ipoib iser ksmbd lustre mlx4_eth mlx5_eth mlx5_ib nfs nvme rds rxe srp".split()
 )
@@ -46,7 +39,7 @@ class JobLogs:
     def __init__(self) -> None:
         self.evidence: list[Evidence] = []
         self.files: list[str] = []
-        # Something was dropped, which could have been the cause.
+        # Evidence was dropped at the limit, and the cause may have been among it.
         self.is_partial = False
 
     def read(self, file: str, chunks: Iterable[bytes], written: WriteTime) -> None:
@@ -61,7 +54,7 @@ class JobLogs:
 
 
 class _LogEvidence:
-    """Of lines that say the same, keeps the first and the last: a restart may lie between."""
+    """Keeps the first and the last of repeated lines, since the job may restart between them."""
 
     def __init__(self, limit: int) -> None:
         self.is_partial = False
@@ -89,7 +82,7 @@ class _LogEvidence:
 
 
 def _dated(evidence: list[Evidence], is_system: bool) -> list[Evidence]:
-    """Bound each undated line's time by its neighbours'."""
+    """Give each undated line the times of the dated lines before and after it, as bounds."""
     own = [_seconds(item.time) for item in evidence]
 
     def carried(times: Iterable[float | None], initial: float) -> list[float]:
@@ -107,13 +100,13 @@ def _seconds(time: datetime | None) -> float | None:
     """A time with no zone is taken to be in this machine's."""
     if time is None:
         return None
-    with suppress(ValueError, OverflowError):  # The year 1, in a zone to the east.
+    with suppress(ValueError, OverflowError):  # The year 1 can be out of range in UTC.
         return time.timestamp()
     return None
 
 
 def evidence_of(fault: Fault, file: str) -> Evidence | None:
-    if fault.any_vendor or fault.producer in _KERNEL_PRODUCERS or not (kind := _kind(fault)):
+    if fault.producer in _KERNEL_PRODUCERS or not (kind := _kind(fault)):
         return None
     origin = fault.origin
     return Evidence(
@@ -121,7 +114,9 @@ def evidence_of(fault: Fault, file: str) -> Evidence | None:
         fault.code,
         host=origin.own_host,
         wrapper=origin.host,
-        device=fault.device or fault.netdev or fault.pci_address,
+        device=fault.device,
+        netdev=fault.netdev,
+        pci_address=fault.pci_address,
         address=fault.local_gid,
         peer=fault.peer,
         peer_gid=fault.peer_gid,
@@ -135,17 +130,20 @@ def evidence_of(fault: Fault, file: str) -> Evidence | None:
 
 
 def _kind(fault: Fault) -> Kind | None:
+    if fault.any_vendor:
+        # The device at that PCI address need not be an adapter, so the event is only mentioned.
+        return "warning" if fault.pci_address and EVENTS[fault.code].weight else None
     if fault.kind == "event":
-        return _EVENTS.get(fault.code)
+        return EVENTS[fault.code].weight
     if fault.kind == "setup":
         return _kind_of_setup(fault)
     if fault.code == FLUSH.name:
         return "flush"
-    if fault.code == "retry_exc_err":
+    if fault.code == UNANSWERED.name:
         return "unreachable"
     if owner_of(fault) == "application":
         return "bad_request"
-    # These tell of an error at the other end, whose own log has it.
+    # A remote error only reflects a fault at the peer, whose own log has the cause.
     return "peer_left" if fault.code.startswith("rem_") else "local_failure"
 
 
@@ -158,5 +156,5 @@ def _kind_of_setup(fault: Fault) -> Kind | None:
         return "unreachable"
     if fault.code == "connect_rejected":
         return "peer_left"
-    # A warning with no call that failed leaves the job running.
+    # If no call failed, the line is only a warning, and the job keeps running.
     return "local_failure" if fault.operation else None

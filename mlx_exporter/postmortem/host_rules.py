@@ -2,6 +2,11 @@
 
 from collections.abc import Sequence
 
+from mlx_exporter.catalogue.blame import (
+    OUTAGE_HOSTS,
+    OUTAGE_HOSTS_WITH_SEVERAL_LINKS,
+    TOGETHER_SECONDS_IN_LOGS,
+)
 from mlx_exporter.postmortem.evidence import Evidence
 from mlx_exporter.postmortem.paths import FailedPaths
 from mlx_exporter.postmortem.scope import Case
@@ -18,17 +23,13 @@ from mlx_exporter.postmortem.verdict import (
 )
 from mlx_exporter.runtime.hostlists import fold, is_name
 
-# More hosts than this do not fail at once by chance.
-MAX_CULPRITS = 2
 _NO_DEDUPLICATION = (
     "Run it again with `RAY_DEDUP_LOGS=0`, or `mpirun --mca orte_base_help_aggregate 0`."
 )
 _LAST_BOOT = (
     "Read why it stopped in its BMC's event log, and in its last boot's: `journalctl -k -b -1`."
 )
-
-_TOGETHER_SECONDS = 60
-# Enough for `NCCL_IB_TIMEOUT=23`.
+# How long an adapter may retry a request. This is enough for `NCCL_IB_TIMEOUT=23`.
 _RETRY_SECONDS = 300
 _CABLE = "Check its cable and switch port, and look at the port's counters: `mlx-exporter doctor`."
 _SWITCH = "Find the switch that these ports lead to, and read its log and the subnet manager's."
@@ -50,7 +51,7 @@ def adapter_fault(case: Case, _paths: FailedPaths) -> JobVerdict | None:
 
 
 def gpu_peer_fault(case: Case, paths: FailedPaths) -> JobVerdict | None:
-    """It also follows the death of a process on the same host, so it ranks below those."""
+    """CUDA also reports NVLink errors when a local process dies, so the job's errors rank first."""
     first = next(iter(paths.lines.values()), None)
     found = [
         item
@@ -74,7 +75,7 @@ def daemon_lost(case: Case, _paths: FailedPaths) -> JobVerdict | None:
 
 
 def rebooted(case: Case, paths: FailedPaths) -> JobVerdict | None:
-    """Someone may also have restarted it because of the failure."""
+    """The host is only a suspect, since someone may have rebooted it because of the failure."""
     candidates, lines = paths.candidates(), list(paths.lines.values())
     found = [
         boot
@@ -109,13 +110,14 @@ def undated_fault(case: Case, paths: FailedPaths) -> JobVerdict | None:
 def own_fault(
     case: Case, found: Sequence[Evidence], reason: str, check: str, *, is_sure: bool = True
 ) -> JobVerdict | None:
+    """The verdict on hosts with these faults. It advises draining them only if `is_sure`."""
     if not found:
         return None
     hosts = hosts_of(found)
     if not hosts:
         where = who(found) or "a host that the log does not name"
         return JobVerdict("unsure", f"{what(found[0])}, on {where}", found, [name_the_ranks(found)])
-    if len(hosts) > MAX_CULPRITS:
+    if len(hosts) >= OUTAGE_HOSTS:
         reason = (
             f"{what(found[0])} on {len(hosts):,} hosts at once, which points to what they share"
         )
@@ -133,48 +135,81 @@ def own_fault(
 
 
 def _suspect(host: str, own: list[Evidence], is_sure: bool) -> Suspect:
-    # A program names the RDMA device, where the kernel may give a netdev or an address.
-    lead = min(own, key=lambda e: (not is_rdma(e.device), e.is_system, e.order))
-    return Suspect(host, lead.device, lead.code, is_sure, own)
-
-
-def is_rdma(device: str | None) -> bool:
-    return bool(device and device.startswith(("mlx4_", "mlx5_", "roce", "ibp", "rxe")))
+    # Prefer a line that names the RDMA device to one that gives only a netdev or a PCI address.
+    lead = min(own, key=lambda e: (not e.device, e.is_system, e.order))
+    return Suspect(host, lead.place, lead.code, is_sure, own)
 
 
 def port_down(case: Case, paths: FailedPaths) -> JobVerdict | None:
-    downs = [down for down in case.of("port_down") if _may_have_mattered(down, case, paths)]
-    # A switch takes its ports down together, and the job may have failed on only one of them.
-    firsts, mattered = {down.device: down for down in reversed(downs)}, set(downs)
-    downs = [
-        down
-        for down in case.of("port_down")
-        if down in mattered or (down.device in firsts and _fell_together(down, firsts[down.device]))
-    ]
-    hosts, rails = hosts_of(downs), {down.device for down in downs if is_rdma(down.device)}
-    if len(hosts) == 1 and (rivals := _other_candidates(downs, case, paths)):
-        reason = f"a port of {hosts[0]} went down, but the failed paths meet at {fold(rivals)}"
-        return JobVerdict("unsure", reason, downs, [kernel_log([*rivals, *hosts])])
-    if len(hosts) == 1 and len(others := paths.beside(hosts[0])) > MAX_CULPRITS:
-        reason = f"a port of {hosts[0]} went down as paths failed between other hosts too"
-        return JobVerdict("shared", reason, downs, [_SWITCH, kernel_log(sorted(others))])
-    if len(hosts) > 1:
-        if len(hosts) == MAX_CULPRITS and len(rails) > 1:
-            return JobVerdict(
-                "unsure", f"different ports went down on {fold(hosts)}", downs, [kernel_log(hosts)]
-            )
-        rail = next(iter(rails)) if len(rails) == 1 else "ports"
+    """Ports often go down without harming the job, so each is compared with the failed paths."""
+    if not (downs := _relevant_downs(case, paths)):
+        return None
+    hosts = hosts_of(downs)
+    if len(hosts) >= OUTAGE_HOSTS or _have_lost_several_links(downs, case):
+        rails = {down.device for down in downs if down.device}
+        rail = rails.pop() if len(rails) == 1 and len(hosts) >= OUTAGE_HOSTS else "ports"
         reason = (
             f"{rail} went down on {len(hosts):,} hosts, which points to a switch that they share"
         )
         return JobVerdict("shared", reason, downs, [_SWITCH])
-    if downs and not case.of("unreachable", "flush"):
+    ports = f"{'ports' if hosts[1:] else 'a port'} of {fold(hosts)}"
+    if rivals := _other_candidates(downs, case, paths):
+        reason = f"{ports} went down, but the failed paths meet at {fold(rivals)}"
+        return JobVerdict("unsure", reason, downs, [kernel_log([*rivals, *hosts])])
+    if len(others := paths.reporters_elsewhere(hosts)) >= OUTAGE_HOSTS:
+        reason = f"{ports} went down as paths failed between other hosts too"
+        return JobVerdict("shared", reason, downs, [_SWITCH, kernel_log(sorted(others))])
+    if len(hosts) > 1 and not _is_each_at_fault(downs, case, paths):
+        reason = f"{ports} went down, and these logs do not show which of them mattered"
+        return JobVerdict("unsure", reason, downs, [kernel_log(hosts)])
+    if not case.of("unreachable", "flush"):
         return _port_down_without_errors(case, downs)
     return own_fault(case, downs, "its port went down first", _CABLE)
 
 
+def _relevant_downs(case: Case, paths: FailedPaths) -> list[Evidence]:
+    """The ports that may have mattered to the job, and those of the same name that fell with them.
+
+    A switch takes its ports down together, and the job may have failed on only one of them.
+    """
+    downs = case.of("port_down")
+    mattered = {down for down in downs if _may_have_mattered(down, case, paths)}
+    firsts = {down.place: down for down in reversed(downs) if down in mattered}
+    return [
+        down
+        for down in downs
+        if down in mattered or (down.place in firsts and _fell_together(down, firsts[down.place]))
+    ]
+
+
+def _have_lost_several_links(downs: list[Evidence], case: Case) -> bool:
+    """Whether enough of these hosts lost several links at once, used or not, to be an outage."""
+
+    def links_lost(host: str) -> int:
+        own = [e for e in case.of("port_down") if e.host == host and _fell_together(e, downs[0])]
+        # One link can be logged under each of its three names, so each sort is counted apart.
+        names = {e.device for e in own}, {e.netdev for e in own}, {e.pci_address for e in own}
+        return max(len(of_one_sort - {None}) for of_one_sort in names)
+
+    return sum(links_lost(host) > 1 for host in hosts_of(downs)) >= OUTAGE_HOSTS_WITH_SEVERAL_LINKS
+
+
+def _is_each_at_fault(downs: list[Evidence], case: Case, paths: FailedPaths) -> bool:
+    """Whether these hosts' ports fell together, either on one rail or each on a rail that failed.
+
+    Otherwise one host may be a victim of the other, with an unrelated port that went down.
+    """
+    # An undated port that came back may have done so hours before the others fell.
+    recent = [e for e in downs if e.time or not _recovery_of(e, case)]
+    together = [e for e in recent if _fell_together(e, recent[-1])]
+    lost = {h: {e.place for e in together if e.host == h and e.place} for h in hosts_of(downs)}
+    return bool(set.intersection(*lost.values())) or all(
+        any(path.device in places for path in paths.touching(host)) for host, places in lost.items()
+    )
+
+
 def _port_down_without_errors(case: Case, downs: list[Evidence]) -> JobVerdict | None:
-    """A port can go down beside a failure that has another cause: unused, or long before."""
+    """No request failed, so the port may have been unused, or the job may have survived it."""
     is_back = all(_recovery_of(down, case) for down in downs)
     by_job = [down for down in downs if not down.is_system]
     if case.of("out_of_memory", "exception") and (is_back or not by_job):
@@ -193,17 +228,18 @@ def _port_down_without_errors(case: Case, downs: list[Evidence]) -> JobVerdict |
 
 
 def _fell_together(one: Evidence, other: Evidence) -> bool:
-    return max(one.earliest - other.latest, other.earliest - one.latest) <= _TOGETHER_SECONDS
+    seconds_apart = max(one.earliest - other.latest, other.earliest - one.latest)
+    return seconds_apart <= TOGETHER_SECONDS_IN_LOGS
 
 
 def _other_candidates(downs: list[Evidence], case: Case, paths: FailedPaths) -> list[str]:
-    """Silent hosts that explain every failed path, where the host of these ports does not.
+    """The hosts that logged no error and explain every failed path, if these ports' hosts do not.
 
-    They may be its victims, with their logs missing. That is unlikely if nobody names it, and its
-    ports came back.
+    Such a host could be a victim whose log is missing. It is more likely the culprit if these ports
+    came back and no request towards their hosts failed, so only then is it returned.
     """
-    host, candidates = downs[0].host, paths.candidates()
-    if not host or host in candidates or host in paths.peers:
+    hosts, candidates = hosts_of(downs), paths.candidates()
+    if not hosts or {*hosts} & {*candidates, *paths.peers}:
         return []
     if not all(_recovery_of(down, case) for down in downs):
         return []
@@ -216,7 +252,7 @@ def _recovery_of(down: Evidence, case: Case) -> Evidence | None:
 
 
 def _was_survived(back: Evidence, case: Case) -> bool:
-    """Requests that a port has lost fail within their retries, or never."""
+    """Whether the job failed only after any request that the port lost had run out of retries."""
     return all(
         sign.earliest - sign.waited > back.latest + _RETRY_SECONDS
         for sign in case.of("unreachable", "flush", "timeout", "abort")
@@ -235,5 +271,8 @@ def _may_have_mattered(down: Evidence, case: Case, paths: FailedPaths) -> bool:
     unnamed = (peer for peer in paths.peers if not is_name(peer))
     touched = [path for end in (down.host, *unnamed) for path in paths.touching(end)]
     own = {path.device for path in touched if path.reporter == down.host}
-    is_another_port = is_rdma(down.device) and own and not own & {None, down.device}
-    return bool(touched) and not (is_another_port and down.host not in paths.peers)
+    # The host's own requests failed only on other devices, and no request towards it failed.
+    is_unused = (
+        down.device and own and not own & {None, down.device} and down.host not in paths.peers
+    )
+    return bool(touched) and not is_unused

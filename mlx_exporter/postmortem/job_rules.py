@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from mlx_exporter.postmortem.evidence import Evidence
+from mlx_exporter.catalogue.blame import ACCUSERS, OUTAGE_HOSTS
+from mlx_exporter.postmortem.evidence import SOCKET, Evidence
 from mlx_exporter.postmortem.paths import FailedPaths
 from mlx_exporter.postmortem.scope import Case
 from mlx_exporter.postmortem.verdict import (
@@ -24,15 +25,19 @@ from mlx_exporter.postmortem.verdict import (
 )
 from mlx_exporter.runtime.hostlists import is_name
 
-# The victims of one host and their own victims can reach three on a side.
-_MANY_HOSTS = 4
+# Timeouts show an outage only on more hosts than lost links do, because one host's victims and
+# their own victims can be as many as that.
+_MANY_HOSTS = OUTAGE_HOSTS + 1
 _LEAST_WAITERS = 3
 _RANKS_ON_A_HOST = 8
 _SETTINGS = "Check what the job sets, such as `NCCL_IB_GID_INDEX` and `NCCL_IB_HCA`."
 
 
 def application_error(case: Case, paths: FailedPaths) -> JobVerdict | None:
-    """A process that dies leaves its peers with the same errors as a dead port does."""
+    """The job's own error, if it came before any path failed.
+
+    A process that dies leaves its peers with the same timeouts as a dead port does.
+    """
     first_path = next(iter(paths.lines.values()), None)
     is_named = all(map(is_name, paths.peers))
 
@@ -49,7 +54,8 @@ def application_error(case: Case, paths: FailedPaths) -> JobVerdict | None:
             "application", reason, found, ["Give it more memory, or make it use less."]
         )
     found = list(filter(may_be_the_cause, case.of("exception", "bad_request")))
-    # A GPU that fails can show as any error, unless an Xid says that it was the program's.
+    # A failing GPU can cause any exception. So an unclear CUDA error leaves the cause in doubt,
+    # unless an Xid on the same host blames the program.
     by_xid = {e.host for e in found if e.code.startswith("xid_")}
     doubts = [
         *(e for e in case.of("gpu_unclear") if e.host not in by_xid),
@@ -71,7 +77,7 @@ def local_failure(case: Case, _paths: FailedPaths) -> JobVerdict | None:
     if len(hosts) > 1:
         reason = f"{len(hosts):,} hosts fail alike, so look at the job or what all hosts share"
         return JobVerdict("application", f"{reason}: {failure}", found, [_explain(found[0])])
-    # A host that only a peer's line names may have the same failure, in a log that is not here.
+    # Compare only with hosts whose own output is here. Any other may have failed in the same way.
     others = {e.host for e in case.evidence if e.host and not e.is_system} - {*hosts}
     if not (hosts and others & case.members):
         gap = "no log shows whether other hosts do too" if hosts else "the lines name no host"
@@ -102,8 +108,9 @@ def lone_sockets(case: Case, _paths: FailedPaths) -> JobVerdict | None:
 
 
 def accused(case: Case, paths: FailedPaths) -> JobVerdict | None:
+    """One host explains every failed path. Each adapter that fails counts as an accuser."""
     candidates = paths.candidates()
-    if len(candidates) != 1 or len(touching := paths.touching(host := candidates[0])) < 2:
+    if len(candidates) != 1 or len(touching := paths.touching(host := candidates[0])) < ACCUSERS:
         return None
     if host.startswith("lid:"):
         step = f"Find the host that has this LID: `smpquery nodedesc {host[4:]}`."
@@ -115,15 +122,15 @@ def accused(case: Case, paths: FailedPaths) -> JobVerdict | None:
     if ended := [e for e in exits if lines[0].is_after(e)][:1]:
         reason = f"a task ended before peers timed out on {host}, and these logs do not say why"
         return JobVerdict("unsure", reason, ended, settle)
-    # Output is buffered, so a dying process's last words can follow its peers'.
+    # Output is buffered, so the exception that ended a process can appear after its peers' errors.
     if raised := [e for e in case.of("exception") if e.host == host and host in paths.peers][:1]:
         reason = f"peers timed out on {host}, where the job also raised {what(raised[0])}"
         return JobVerdict("unsure", reason, raised, settle)
     inward = [path for path in touching if path.peer == host]
     if inward:
-        reason = (
-            f"{len(touching):,} failed paths meet at it, and it has no fault of its own on record"
-        )
+        reason = f"{len(touching):,} failed paths meet at it"
+        if not case.faults_of(host):
+            reason += ", and it has no fault of its own on record"
     else:
         reason = f"it fails towards {len({p.peer for p in touching}):,} peers, and nobody names it"
     left = [e for e in case.of("gpu_unclear", "exit") if e.host == host][:1]
@@ -137,7 +144,7 @@ def accused(case: Case, paths: FailedPaths) -> JobVerdict | None:
 
 
 def vanished(case: Case, _paths: FailedPaths) -> JobVerdict | None:
-    """One accuser is enough for a host that srun no longer hears from."""
+    """One host's timeouts make its peer a suspect if srun has also lost touch with one task."""
     found = case.of("unreachable")
     silent = {e.peer for e in found if e.peer} - {*hosts_of([*found, *case.of("exit")])}
     if case.silent_task is None or len(silent) != 1 or not is_name(host := silent.pop()):
@@ -151,12 +158,12 @@ def vanished(case: Case, _paths: FailedPaths) -> JobVerdict | None:
 
 def many_paths(case: Case, paths: FailedPaths) -> JobVerdict | None:
     found = case.of("unreachable")
-    # Around a ring, any host explains it all.
+    # If paths fail all around a ring, every host is a candidate, which is as good as none.
     has_candidates = 0 < len(paths.candidates()) < _MANY_HOSTS
     if has_candidates or min(len(paths.reporters), len(paths.peers)) < _MANY_HOSTS:
         return None
     rails = {path.device for path in paths.lines}
-    if len(rails) == 1 and not rails & {None, "socket"}:
+    if len(rails) == 1 and not rails & {None, SOCKET}:
         reason = (
             f"{rails.pop()} fails between {len(paths.reporters):,} hosts, which points to its rail"
         )
@@ -169,7 +176,7 @@ def many_paths(case: Case, paths: FailedPaths) -> JobVerdict | None:
 
 
 def straggler(case: Case, paths: FailedPaths) -> JobVerdict | None:
-    """All wait in one collective, except a rank that never began it."""
+    """Most ranks wait in one collective, which the ranks of one host never began."""
     groups: defaultdict[str, list[Evidence]] = defaultdict(list)
     for item in case.of("progress"):
         groups[item.code].append(item)
@@ -186,7 +193,7 @@ def straggler(case: Case, paths: FailedPaths) -> JobVerdict | None:
     step = "See what it was doing: its own output, its data loader, and its kernel log."
     numbers = [e.rank or 0 for e in late]
     is_one_host = all(e.host for e in late) or max(numbers) - min(numbers) < _RANKS_ON_A_HOST
-    # Rank 0 often works alone, as on a checkpoint.
+    # Rank 0 is often late for a good reason, such as writing a checkpoint.
     if len(hosts := hosts_of(late)) != 1 or not is_one_host or {e.rank for e in late} == {0}:
         subject = who([replace(e, host=None) for e in late]) or "a rank"
         return JobVerdict("unsure", f"{subject} {reason}", late, [step, LOG_MORE])
@@ -196,7 +203,7 @@ def straggler(case: Case, paths: FailedPaths) -> JobVerdict | None:
 
 
 def all_sockets(case: Case, _paths: FailedPaths) -> JobVerdict | None:
-    """Sockets alone are no fault: many clusters have nothing else."""
+    """The job looked for RDMA and found none. Using sockets is not enough: many clusters must."""
     found = case.of("no_rdma")
     if not found or case.has_failed:
         return None
@@ -206,7 +213,7 @@ def all_sockets(case: Case, _paths: FailedPaths) -> JobVerdict | None:
 
 
 def _without_rdma(case: Case) -> list[Evidence]:
-    """A host that some process reaches RDMA from has it, whatever another process found."""
+    """The evidence that hosts lack RDMA, except for hosts on which any process does use it."""
     has_it = {e.host for e in case.of("network") if e.code != "Socket"}
     found = [e for e in case.of("no_rdma", "network") if e.kind == "no_rdma" or e.code == "Socket"]
     return [item for item in found if item.host not in has_it]
@@ -215,9 +222,9 @@ def _without_rdma(case: Case) -> list[Evidence]:
 def _suspecting(
     host: str, found: Sequence[Evidence], reason: str, next_steps: list[str]
 ) -> JobVerdict:
-    """What a job prints about RDMA is never enough to drain on."""
-    devices = {e.device for e in found if e.host == host and e.kind != "exit"}
-    device = devices.pop() if len(devices) == 1 and "socket" not in devices else None
+    """Name the host as a suspect only: a job's RDMA errors are never enough to drain it."""
+    places = {e.place for e in found if e.host == host and e.kind != "exit"}
+    device = places.pop() if len(places) == 1 else None
     return JobVerdict(
         "host", reason, found, next_steps, [Suspect(host, device, found[0].code, False, found)]
     )

@@ -1,16 +1,23 @@
-"""The ranked table of evidence. docs/postmortem.md lists the same rows, in the same order."""
+"""Tries the rules in order, and adds the victims and notes to the verdict that they give."""
 
 import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
+from mlx_exporter.catalogue.events import EVENTS
 from mlx_exporter.postmortem import host_rules, job_rules
-from mlx_exporter.postmortem.evidence import HARDWARE, Evidence
+from mlx_exporter.postmortem.evidence import HARDWARE, HOST_FAULTS, Evidence
 from mlx_exporter.postmortem.gather import MAX_EVIDENCE, JobLogs
 from mlx_exporter.postmortem.names import HostNames, HostsEntry
 from mlx_exporter.postmortem.paths import FailedPaths
-from mlx_exporter.postmortem.scope import LONG_BEFORE, Case, case_of, other_attempts
+from mlx_exporter.postmortem.scope import (
+    LONG_BEFORE,
+    Case,
+    case_of,
+    other_attempts,
+    recorded_faults,
+)
 from mlx_exporter.postmortem.verdict import (
     LOG_MORE,
     NAME_THE_ADDRESSES,
@@ -24,7 +31,7 @@ from mlx_exporter.postmortem.verdict import (
 )
 from mlx_exporter.runtime.hostlists import fold, is_name
 
-# The first that has something to say decides.
+# The first rule that returns a verdict decides. docs/postmortem.md lists them in the same order.
 RULES = (
     host_rules.node_failure,
     host_rules.gpu_fault,
@@ -43,8 +50,9 @@ RULES = (
     job_rules.straggler,
     job_rules.all_sockets,
 )
+_APPLICATION_EVENTS = {name for name, event in EVENTS.items() if event.owner == "application"}
 _JOBS_NAMED = 5
-
+_AT_THE_FAILURE = "at the time of the failure"
 _FLIGHT_RECORDER = (
     "To learn which rank never arrived, set `TORCH_NCCL_TRACE_BUFFER_SIZE=2000` and "
     "`TORCH_NCCL_DUMP_ON_TIMEOUT=1`."
@@ -66,10 +74,12 @@ def judge(
         return JobVerdict("unsure", reason, next=["Give the logs of one job."])
     chosen = [e for e in logs.evidence if e.latest >= since and e.earliest <= until]
     earlier_failures, others = other_attempts(chosen)
-    # Who is who is said once, at the start, which may be days before the time that is asked for.
+    # Names come from all the evidence: a job logs its addresses and ranks only when it starts,
+    # which may be days before `since`.
     names = HostNames(_without(others, logs.evidence), hosts, logs.files)
-    chosen = [names.joined(item) for item in _without(others, chosen)]
-    case = case_of(chosen, names, is_bounded=since > -math.inf)
+    joined = [names.joined(item) for item in _without(others, chosen)]
+    case = case_of(joined, names, is_bounded=since > -math.inf)
+    case.recorded_faults = recorded_faults(chosen, names)
     case.earlier_failures += earlier_failures
     if len(case.jobs) > 1:
         jobs = ", ".join(case.jobs[:_JOBS_NAMED]) + (", ..." if case.jobs[_JOBS_NAMED:] else "")
@@ -87,15 +97,15 @@ def _without(unwanted: set[Evidence], evidence: list[Evidence]) -> list[Evidence
 
 
 def _completed(verdict: JobVerdict, case: Case, paths: FailedPaths, names: HostNames) -> JobVerdict:
-    """With what followed from the cause."""
+    """Add the victims, the errors that followed from the cause, and the notes."""
     suspects = {suspect.host for suspect in verdict.suspects}
     of_suspects = [paths.lines[path] for host in suspects for path in paths.touching(host)]
     followed = of_suspects or case.of("unreachable")
     for kind in "timeout", "cancelled":
         followed += case.of(kind)[:1]
     hit = {*hosts_of(case.of("unreachable", "flush", "peer_left"))}
-    # A host with a fault of its own is not cleared, even if another's came first.
-    faulty = {*hosts_of(case.of(*HARDWARE, "gpu_peer_fault", "gpu_unclear"))}
+    # A host with a fault of its own is no victim, even if another host's fault came first.
+    faulty = {e.host for e in case.of(*HOST_FAULTS) if e.code not in _APPLICATION_EVENTS}
     is_cleared = verdict.kind in ("host", "shared", "application")
     victims = hit - suspects - (set() if verdict.kind == "shared" else faulty)
     consequences: Counter[str] = Counter()
@@ -112,7 +122,7 @@ def _completed(verdict: JobVerdict, case: Case, paths: FailedPaths, names: HostN
 
 
 def _unexplained(suspects: set[str], paths: FailedPaths) -> list[str]:
-    """Whoever is accused and silent may have failed as well."""
+    """A note on other hosts that did not answer and logged no timeout: they may have failed too."""
     silent = paths.peers - paths.reporters - suspects
     accusers = {path.reporter for path in paths.lines if path.peer in silent}
     if not suspects or accusers <= suspects or not all(map(is_name, silent)):
@@ -127,25 +137,54 @@ def _notes(verdict: JobVerdict, case: Case) -> list[str]:
         notes.append(
             f"This is the last of {failures:,} failures. `--until` chooses an earlier one."
         )
-    unused = [
-        *case.set_aside,
-        *((e, "with no time to compare") for e in case.undated if e.kind in HARDWARE),
-        *((e, "beside the failure") for e in case.of(*HARDWARE)),
-    ]
     cited = set(verdict.evidence)
-    by_reason = {why: e for e, why in unused if e not in cited}
-    counts = Counter(why for e, why in unused if e not in cited)
-    for why, last in by_reason.items():
-        # Back then, the rank may have been on another host.
+    # The faults that the verdict does not cite, each with a phrase that says when it happened.
+    uncited = {
+        fault: when
+        for fault, when in (
+            *case.set_aside,
+            *((e, "with no time to compare") for e in case.undated),
+            *((e, _AT_THE_FAILURE) for e in case.evidence if e.is_host_fault),
+        )
+        if fault not in cited
+    }
+    times = {(e.file, e.line): when for e, when in uncited.items()}
+    mentioned: set[tuple[str | None, str]] = set()
+    for host in (suspect.host for suspect in verdict.suspects):
+        cited_codes = {e.code for e in cited if e.host == host}
+        latest = {e.code: e for e in case.faults_of(host) if e.code not in cited_codes}
+        mentioned |= {(host, code) for code in latest}
+        if mentions := [_mention(e, times.get((e.file, e.line))) for e in latest.values()]:
+            notes.append(f"{host} also logged: {'; '.join(mentions)}.")
+    rest = {e: when for e, when in uncited.items() if (e.host, e.code) not in mentioned}
+    return [*notes, *_not_counted(rest)]
+
+
+def _mention(fault: Evidence, when: str | None) -> str:
+    when = when or "not known to be part of this failure"
+    return f"{description(fault)} ({when}, {fault.file}:{fault.line})"
+
+
+def _not_counted(reasons: dict[Evidence, str]) -> list[str]:
+    """For each reason to leave hardware events out: how many there were, and the last of them."""
+    events = [
+        (e, why)
+        for e, why in reasons.items()
+        if e.kind in HARDWARE or (e.kind == "warning" and why == _AT_THE_FAILURE)
+    ]
+    counts, notes = Counter(why for _, why in events), []
+    for why, last in {why: e for e, why in events}.items():
+        # Long before the failure, the rank may have run on another host than it does now.
         has_moved = why == LONG_BEFORE and last.rank is not None
         subject = f"rank {last.rank}" if has_moved else last.host
         where = f"{subject + ': ' if subject else ''}{description(last)}, {last.file}:{last.line}"
-        events = "1 hardware event" if counts[why] == 1 else f"{counts[why]:,} hardware events"
-        notes.append(f"Not counted: {events} {why} ({where}).")
+        number = "1 hardware event" if counts[why] == 1 else f"{counts[why]:,} hardware events"
+        notes.append(f"Not counted: {number} {why} ({where}).")
     return notes
 
 
 def undecided(case: Case, paths: FailedPaths) -> JobVerdict:
+    """The verdict when no rule names a cause: what is known, and what would settle it."""
     if not case.has_failed:
         return _no_failure(case)
     if found := case.of("gpu_unclear"):
@@ -168,7 +207,7 @@ def undecided(case: Case, paths: FailedPaths) -> JobVerdict:
     if flushes := case.of("flush"):
         reason = "there are only flushes, which follow an error that is not in these logs"
         return JobVerdict("unsure", reason, flushes, ["Add the other ranks' output.", LOG_MORE])
-    reason = "the job failed, with no RDMA error and no fault of a host in these logs"
+    reason = "the job failed, and these logs show no RDMA error or fault of a host that explains it"
     step = "Read the output of the first task that ended."
     return JobVerdict("unsure", reason, exits or case.of("abort"), [step, LOG_MORE])
 
@@ -197,6 +236,7 @@ def _no_failure(case: Case) -> JobVerdict:
 
 
 def _faults_before(end: Evidence, case: Case) -> list[Evidence]:
+    """The faults that could have made the job hang until Slurm ended it."""
     return [
         fault
         for fault, _ in case.set_aside

@@ -1,4 +1,4 @@
-"""Joins the names, addresses, ranks and tasks of each host. What is ambiguous stays unknown."""
+"""Finds the host of each name, address, rank, task and file. What is ambiguous stays unknown."""
 
 import math
 import re
@@ -16,9 +16,10 @@ K = TypeVar("K", bound=Hashable)
 # An address and the names of its host, as in /etc/hosts.
 HostsEntry = tuple[str, Sequence[str]]
 
-# A process has one address for its sockets. A name with more stands for several hosts.
+# A process has one address for its sockets, so a name with more than this is shared by several
+# hosts, as the name of a container can be.
 _MAX_ADDRESSES = 4
-# srun goes on to name every host, as the job comes down.
+# Only srun's first reports of ended tasks point to the cause. Later it reports every task.
 _FIRST_EXITS = 3
 _MAX_RANKS_ON_A_HOST = 16
 _INTERFACE = re.compile(r"-(?:ib|hsn|net|eth|rdma|roce|bond|mgmt|data|opa)\d*(?:-\d+)?$")
@@ -46,7 +47,7 @@ _MAX_WORDS = 12
 
 
 class _Owners(Generic[K]):
-    """Whose each key is, as long as only one host claims it."""
+    """Maps each key to its host, as long as only one host claims it."""
 
     def __init__(self) -> None:
         self.claims: defaultdict[K, set[str]] = defaultdict(set)
@@ -69,7 +70,7 @@ class HostNames:
         self._by_address: _Owners[str] = _Owners()
         self._by_task: _Owners[int] = _Owners()
         self._by_rank: _Owners[int] = _Owners()
-        # How peers reach each host's sockets.
+        # The address of each host's sockets, by which NCCL names it in its peers' errors.
         self.addresses: dict[str, str] = {}
         written = {item.host for item in evidence if item.host}
         plain = {name: _LEADING_NUMBER.sub("", name) for name in written}
@@ -83,7 +84,7 @@ class HostNames:
         self._learn_ranks([e for e in evidence if not e.is_system])
 
     def joined(self, item: Evidence) -> Evidence:
-        """With one name for its host and one for its peer."""
+        """The same evidence, with its host and its peer under their canonical names."""
         item = self._with_clean_host(item)
         peers = [self._host(peer) for peer in (item.peer, item.peer_gid) if peer]
         return replace(
@@ -106,10 +107,10 @@ class HostNames:
             e.host.lower() for e in evidence if e.host and e.code != "torchrun" and "." in e.host
         }
         self._ambiguous = {n for n, size in Counter(map(short_name, full)).items() if size > 1}
-        # torchrun, like reverse DNS, can give the name of another interface.
+        # torchrun's names are left out: like reverse DNS, it can give the name of an interface.
         self._know(e.host for e in evidence if e.code != "torchrun")
         self._know(e.wrapper for e in evidence if e.is_system)
-        # `word: ` is pdsh's prefix only if several lines have such words, with numbers in them.
+        # Take `word: ` for pdsh's prefix only if there are several such words that contain digits.
         tags = {e.wrapper for e in evidence if e.wrapper and not e.host and not e.is_system}
         numbered = [tag for tag in tags if re.search(r"\d", tag)]
         self._know(numbered if len(numbered) > 1 else ())
@@ -122,7 +123,7 @@ class HostNames:
                 self._aliases |= {self._key(n): host for n in names if n not in known}
 
     def _key(self, name: str) -> str:
-        """Without its domain, unless that alone tells hosts apart, as in `n1.rack2`."""
+        """The name without its domain, unless only domains tell hosts apart, as in `n1.rack2`."""
         return name.lower() if (short := short_name(name)) in self._ambiguous else short
 
     def _know(self, names: Iterable[str | None]) -> None:
@@ -136,7 +137,7 @@ class HostNames:
         kernels = kernel_hosts(of_system - of_jobs, self._spellings)
         self._know(kernels.values())
         named = {file: known_host(file, self._spellings) for file in of_jobs}
-        # One file with a host in its name may be the batch host's, and hold every rank's lines.
+        # A lone file that is named after a host may be the batch host's, with every rank's lines.
         if len(set(filter(None, named.values()))) < 2:
             named = {}
         for item in evidence:
@@ -162,7 +163,7 @@ class HostNames:
                 self.addresses[host] = min(claimed[host])
             for address in claimed[host]:
                 self._by_address.add(address, host)
-        # A line that has both tells whose socket address goes with a known GID.
+        # If a line gives a peer's socket address and its GID, a known GID identifies the address.
         for item in evidence:
             address = item.peer and as_address(item.peer)
             if address and item.peer_gid and address not in self._by_address.claims:
@@ -172,7 +173,7 @@ class HostNames:
         self._ranks_are_tasks = any(len(e.tasks) > 1 and e.host for e in evidence) or any(
             e.task and e.task == e.rank for e in evidence
         )
-        # Only in the communicator of all ranks is a rank's number the job's.
+        # Each communicator numbers its ranks anew. Only the largest uses the job's numbers.
         world = max((e.number or 0 for e in evidence if e.code == "communicator"), default=0)
         if any(e.rank is not None and e.rank >= world for e in evidence):
             world = 0
@@ -186,7 +187,7 @@ class HostNames:
                 for rank in _ranks_on_its_host(item):
                     self._by_rank.add(rank, host)
         self._has_ranks = {host for hosts in self._by_rank.claims.values() for host in hosts}
-        # Every host of the job is known.
+        # Whether the host of every rank is known.
         self.is_complete = bool(world) and len(self._by_rank.claims) >= world
         pairs = [(e.rank, e.local_rank) for e in evidence if e.local_rank is not None]
         firsts = math.gcd(*(rank - local for rank, local in pairs if rank is not None))
@@ -201,7 +202,7 @@ class HostNames:
         self._first_ended = {e.tasks[0] for e in exits[:_FIRST_EXITS] if len(e.tasks) == 1}
 
     def _host(self, text: str | None) -> str | None:
-        """A name's one spelling, an address's name, or else the address."""
+        """The canonical name for a name or address. An unknown address stays as it is."""
         if not text or text in self._spellings:
             return self._spellings.get(text or "")
         if address := as_address(text):
@@ -226,15 +227,16 @@ class HostNames:
         if rank is None or local is None:
             return self._by_task.get(rank) if self._ranks_are_tasks else None
         siblings = {self._by_rank.get(other) for other in range(rank - local, rank)} - {None}
-        # Under torchrun a task is a host. They need not be in the order of the ranks, so the sum
-        # counts only if srun saw that very task end among the first, and it has no other ranks.
+        # Under torchrun each host runs one task, so a rank's number suggests its task's. Tasks need
+        # not be in the order of the ranks, so trust that guess only if the task was among the first
+        # to end, and its host is not known to have other ranks.
         tasks = {(rank - local) // size for size in self._ranks_on_a_host} & self._first_ended
         hosts = siblings or {self._by_task.get(task) for task in tasks} - self._has_ranks
         return hosts.pop() if len(hosts) == 1 else None
 
 
 def _ranks_on_its_host(item: Evidence) -> range:
-    """Its rank, and those that come before it on the same host."""
+    """The line's rank, and the lower ranks that its local rank shows to be on the same host."""
     if item.rank is None:
         return range(0)
     before = min(item.local_rank or 0, _MAX_RANKS_ON_A_HOST)
@@ -242,7 +244,7 @@ def _ranks_on_its_host(item: Evidence) -> range:
 
 
 def read_hosts(text: str) -> list[HostsEntry | int]:
-    """The entries of a file like /etc/hosts, and the number of each line that is none."""
+    """The entries of a file like /etc/hosts, with a line number in place of each bad line."""
     entries: list[HostsEntry | int] = []
     for number, line in enumerate(text.splitlines(), 1):
         if words := line.partition("#")[0].split():
@@ -253,7 +255,7 @@ def read_hosts(text: str) -> list[HostsEntry | int]:
 
 
 def is_system_log(file: str) -> bool:
-    """A job's own output may be named after its subject, which may be a kernel."""
+    """Files that end in .out or .err are a job's, even with a name such as `kernel-test.out`."""
     name = file.rpartition("/")[2]
     return bool(_is_system(name)) and not re.search(r"\.(?:out|err)\b", name)
 
@@ -278,14 +280,15 @@ def known_host(file: str, known: Container[str]) -> str | None:
 
 
 def kernel_hosts(files: Iterable[str], known: Container[str]) -> dict[str, str]:
-    """The hosts of the logs that hold kernel messages, where their paths tell."""
+    """The host of each kernel log whose path names one."""
     paths = {file: ["", *(_SUFFIXES.sub("", part) for part in file.split("/"))] for file in files}
     name_counts = Counter(parts[-1] for parts in paths.values())
     hosts = {}
     for file, (*_, folder, name) in paths.items():
         said = next(filter(None, (says(name) for says in _HOST_IN_NAME)), None)
         said = said or _SOSREPORT.search(file)
-        # A folder may as well be named after the incident, unless its like stands beside it.
+        # A folder such as `incident42` is no host. Trust a folder's name only if another folder has
+        # a file of the same name.
         if not said and name_counts[name] > 1:
             said = re.fullmatch(_NUMBERED, folder.partition(".")[0], re.IGNORECASE)
         if host := known_host(name, known) or (said and said[1]) or known_host(file, known):

@@ -1,20 +1,20 @@
 """Finds the host that explains every path on which requests got no answer."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from mlx_exporter.postmortem.evidence import Evidence
 
-# A host whose process has died still answers when a connection is set up.
+# These failures never follow from a process's exit, because its host would still answer.
 _SETUP_TIMEOUTS = ("modify_qp_failed", "address_unresolved", "no_route")
-# Where every accused host accuses another, each must be tried.
+# If every accused host accuses another, each is tried as the culprit, up to this many.
 _MAX_TRIED = 256
 _AT_ONCE_SECONDS = 3
 
 
 class FailedPath(NamedTuple):
-    """However many lines tell of it."""
+    """A host, its device, and a peer that did not answer. Many lines can report one path."""
 
     reporter: str
     device: str | None
@@ -23,12 +23,12 @@ class FailedPath(NamedTuple):
 
 class FailedPaths:
     def __init__(self, evidence: Iterable[Evidence]) -> None:
-        # The first line for each.
+        # The first line that reports each path.
         self.lines: dict[FailedPath, Evidence] = {}
         for item in evidence:
             if item.host and item.peer:
                 self.lines.setdefault(FailedPath(item.host, item.device, item.peer), item)
-        # An echo can lack the device that its original names.
+        # PyTorch repeats NCCL's error, sometimes without the device. That is not a second path.
         named = {(path.reporter, path.peer) for path in self.lines if path.device}
         for reporter, peer in named:
             self.lines.pop(FailedPath(reporter, None, peer), None)
@@ -44,7 +44,7 @@ class FailedPaths:
 
     def candidates(self) -> list[str]:
         """The hosts whose failure alone would give these paths. The reporter may be one."""
-        # A path that leads nowhere further has the culprit at one of its ends.
+        # A path that cannot be the consequence of another has the culprit at one of its ends.
         last = next((path for path in self.lines if self._is_primary(path)), None)
         if last:
             ends = {last.reporter, last.peer}
@@ -52,23 +52,29 @@ class FailedPaths:
             ends = set(self._by_end) if len(self._by_end) <= _MAX_TRIED else set()
         return sorted(end for end in ends if self._explains(end) and not self._is_cleared(end))
 
-    def beside(self, host: str) -> set[str]:
-        """Who reports paths that this host does not explain, and too early to be its victims."""
-        own = [self.lines[path].latest for path in self.touching(host) if self.lines[path].time]
-        if not own or self._explains(host):
+    def reporters_elsewhere(self, hosts: Sequence[str]) -> set[str]:
+        """The reporters of paths between other hosts that failed too early to be a consequence."""
+        own = {path for host in hosts for path in self.touching(host)}
+        times = [self.lines[path].latest for path in own if self.lines[path].time]
+        if not times or self._explains(*hosts):
             return set()
+        too_early = min(times) + _AT_ONCE_SECONDS
         return {
             path.reporter
             for path, line in self.lines.items()
-            if host not in path and line.time and line.latest <= min(own) + _AT_ONCE_SECONDS
+            if path not in own and line.time and line.latest <= too_early
         }
 
     def _is_primary(self, path: FailedPath) -> bool:
+        """Whether the path cannot have failed just because its peer got an error and exited."""
         return path.peer not in self.reporters or self.lines[path].code in _SETUP_TIMEOUTS
 
-    def _explains(self, host: str) -> bool:
-        """A process that gets an error ends, and then its own peers get one."""
-        explained = set(self.touching(host))
+    def _explains(self, *hosts: str) -> bool:
+        """Whether every path touches these hosts, or leads to one of their victims.
+
+        A process that gets an error exits, so its own peers then time out on it, and so on.
+        """
+        explained = {path for host in hosts for path in self.touching(host)}
         waiting = list({path.reporter for path in explained})
         ended = set(waiting)
         while waiting:
@@ -81,7 +87,7 @@ class FailedPaths:
         return len(explained) == len(self.lines)
 
     def _is_cleared(self, host: str) -> bool:
-        """It fails through several adapters, and yet only towards one peer, which is silent."""
+        """A host is cleared if several of its adapters fail towards only one, silent, peer."""
         own = [path for path in self.touching(host) if path.reporter == host]
         peers = {path.peer for path in own}
         return len(own) > 1 and len(peers) == 1 and not peers & self.reporters

@@ -1,4 +1,4 @@
-"""Decides which evidence belong to the failure that is being judged."""
+"""Decides which evidence belongs to the failure that is being judged, and to its attempt."""
 
 import math
 from bisect import bisect_right
@@ -10,26 +10,29 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from mlx_exporter.postmortem.evidence import BACKGROUND, HARDWARE, Evidence, Kind
+from mlx_exporter.postmortem.evidence import BACKGROUND, HARDWARE, HOST_FAULTS, Evidence, Kind
 from mlx_exporter.postmortem.names import HostNames, job_of
 
-# A cause precedes the first sign of it by no more than this, plus any wait that the sign states.
+# A "sign" is a line with a time that shows that the job failed. A cause comes at most this long
+# before the first sign, or before the start of the wait that a watchdog's timeout reports.
 _LEAD_SECONDS = 900
+# A cause can be logged this long after the first sign, since clocks differ and drivers poll.
 _SKEW_SECONDS = 120
-# The kernel can be late in logging a fault, but not one that shows as the program's own exception.
+# Less is allowed if the first sign is the program's own exception, which hardware rarely causes.
 _SKEW_AFTER_EXCEPTION = 30
 # Signs further apart than this belong to different failures.
 _APART_SECONDS = 3600
 _BOOT_SECONDS = 180
-# With no time to go by, these cannot be told from what every boot prints.
+# Every boot logs these events, so they are no evidence unless they have a time.
 _ALSO_LOGGED_AT_BOOT = ("cable_unplugged", "link_down")
-# Printed after the dated lines of their failure, where other lines come before them.
+# Undated lines of these kinds belong to the failure above them in the log. Others belong to the
+# failure below them.
 _LATE_KINDS = ("exit", "node_failure", "out_of_memory", "peer_left")
 _YEAR = 365 * 86_400
 _LEAST_TASKS = 3
 LONG_BEFORE = "from long before the failure"
 
-# An attempt's last ranks go on to print these while its first ones start again.
+# The last ranks of one attempt still print these after the first ranks of the next have started.
 _SHUTDOWN_KINDS = ("exit", "abort", "peer_left", "flush")
 
 
@@ -41,16 +44,22 @@ class Case:
     evidence: list[Evidence]
     # The job's hosts, as far as its logs name them.
     members: set[str]
-    # Hardware events that were no evidence, each with the reason.
+    # Hosts' faults that do not belong to this failure, each with the reason.
     set_aside: list[tuple[Evidence, str]] = field(default_factory=list)
-    # The system's events that have no time, or no failure with a time to be compared with.
+    # Events from system logs that cannot be placed, because they or the failure have no time.
     undated: list[Evidence] = field(default_factory=list)
+    # Faults from any time or attempt whose host is certain. Earliest first.
+    recorded_faults: list[Evidence] = field(default_factory=list)
     earlier_failures: int = 0
-    # More than one means that nothing can be judged.
+    # The jobs that the logs are from. If there is more than one, there is no verdict.
     jobs: Sequence[str] = ()
 
     def of(self, *kinds: Kind) -> list[Evidence]:
         return [item for item in self.evidence if item.kind in kinds]
+
+    def faults_of(self, host: str) -> list[Evidence]:
+        """Every fault that the host has on record, whether or not it belongs to this failure."""
+        return [e for e in (*self.recorded_faults, *self.of(*HOST_FAULTS)) if e.host == host]
 
     @property
     def has_failed(self) -> bool:
@@ -66,7 +75,7 @@ class Case:
 
 
 def case_of(evidence: Sequence[Evidence], names: HostNames, *, is_bounded: bool) -> Case:
-    """`is_bounded`: the user has chosen the time, and the evidence are of that time."""
+    """The job's last failure. `is_bounded` says that the user has limited `evidence` by time."""
     evidence = sorted(_in_one_year(_without_boot_messages(evidence)), key=lambda e: e.order)
     members = {e.host for e in evidence if e.host and not e.is_system} - names.shared_names
     members |= {e.peer for e in evidence if e.peer and not e.is_system}
@@ -93,7 +102,7 @@ def case_of(evidence: Sequence[Evidence], names: HostNames, *, is_bounded: bool)
         elif (item.earliest if is_late else item.latest) < start:
             why = LONG_BEFORE
         elif item.is_system:
-            # Slurm takes minutes to give a node up, and the node to come back.
+            # Slurm takes minutes to declare a node failed, and a node takes minutes to boot.
             grace = _LEAD_SECONDS if item.kind in ("node_failure", "boot") else 0
             if item.earliest > end + grace:
                 why = "from after the failure"
@@ -106,10 +115,21 @@ def case_of(evidence: Sequence[Evidence], names: HostNames, *, is_bounded: bool)
                 continue
         if not why:
             case.evidence.append(item)
-        elif item.kind in HARDWARE:
+        elif item.is_host_fault:
             case.set_aside.append((item, why))
     case.evidence = _without_effects_of_cancellation(case.evidence, ends)
     return case
+
+
+def recorded_faults(evidence: Iterable[Evidence], names: HostNames) -> list[Evidence]:
+    """The hosts' faults at any time, except for what ports log at every boot.
+
+    A line that gives only a rank is left out, because the rank may have run on another host then.
+    """
+    placed = (e for e in evidence if e.is_system or e.host)
+    joined = [names.joined(e) for e in placed if e.is_host_fault or e.kind == "boot"]
+    faults = (e for e in _without_boot_messages(joined) if e.is_host_fault)
+    return sorted(faults, key=lambda e: e.order)
 
 
 def _window(signs: Sequence[Evidence], evidence: Sequence[Evidence]) -> tuple[float, float]:
@@ -124,14 +144,18 @@ def _window(signs: Sequence[Evidence], evidence: Sequence[Evidence]) -> tuple[fl
 
 
 def _is_of_the_job(item: Evidence, members: set[str], names: HostNames) -> bool:
-    """Whoever fetched a log of this one host thought so. A cluster's log has other jobs' hosts."""
+    """A whole cluster's log has other jobs' hosts too, so only those that the job names count.
+
+    A host with a log file of its own counts as well, since someone fetched that for this job,
+    unless the job's output lists all its hosts.
+    """
     if item.host is None or item.host in members:
         return True
     return names.has_own_file(item) and not names.is_complete
 
 
 def _restarts(evidence: Sequence[Evidence]) -> dict[str | None, float]:
-    """When each host last booted and then went on to run the job. `evidence` are in order."""
+    """When each host last booted and then went on to run the job. `evidence` is in order."""
     ran = {e.host: e.latest for e in evidence if e.host and e.time and not e.is_system}
     return {
         e.host: e.latest
@@ -158,7 +182,10 @@ def _without_boot_messages(evidence: Sequence[Evidence]) -> list[Evidence]:
 
 
 def _in_one_year(evidence: list[Evidence]) -> list[Evidence]:
-    """PyTorch and syslog print no year, and that of a copied file can be another."""
+    """Move each time to the year that puts it nearest to the job's last line.
+
+    PyTorch and syslog print no year. It is guessed from the file's date, which copying changes.
+    """
     last = max((e.latest for e in evidence if e.time and not e.is_system), default=None)
     if last is None or len({e.time.year for e in evidence if e.time}) < 2:
         return evidence
@@ -201,16 +228,16 @@ def _jobs(evidence: Sequence[Evidence], failures: list[list[Evidence]]) -> list[
 def _without_effects_of_cancellation(
     evidence: list[Evidence], ends: list[Evidence]
 ) -> list[Evidence]:
-    """Ranks that are being killed make their peers fail in every way."""
+    """Drop the errors after Slurm's cancellation: killing ranks makes their peers fail."""
     kept = set(evidence)
     if not (end := next((end for end in ends if end in kept), None)):
         return evidence
 
     def follows(item: Evidence) -> bool:
-        if item.kind in (*HARDWARE, *BACKGROUND, "out_of_memory"):
+        if item.kind in (*HARDWARE, *BACKGROUND, "out_of_memory", "warning"):
             return False
         is_of_a_later_step = end.latest + _LEAD_SECONDS < item.latest < math.inf
-        # srun can tell of the signal before Slurm says why it was sent.
+        # srun can report the signal before Slurm logs the cancellation that sent it.
         is_signalled = item.kind == "exit" and item.code == "Terminated"
         return is_signalled or (item.is_after(end) and not is_of_a_later_step)
 
@@ -220,20 +247,22 @@ def _without_effects_of_cancellation(
 @dataclass
 class _JobAttempt:
     first_line: int = 0
-    # When the one before it ended.
-    follows: float = -math.inf
+    previous_end: float = -math.inf
     has_failed: bool = False
 
 
 class OtherAttempts(NamedTuple):
-    """What belongs to other attempts than the last that failed."""
+    """The evidence from every attempt except the last one that failed."""
 
     earlier_failures: int
     evidence: set[Evidence]
 
 
 def other_attempts(evidence: Sequence[Evidence]) -> OtherAttempts:
-    """Each log's `evidence` are in its order."""
+    """A restarted job appends to the same log, and its ranks may move to other hosts.
+
+    The evidence from each log must be in the order of its lines.
+    """
     spans: dict[str, tuple[int, float]] = {}
     ended, failures = -math.inf, 0
     for file, attempts in _attempts(evidence).items():
@@ -241,8 +270,8 @@ def other_attempts(evidence: Sequence[Evidence]) -> OtherAttempts:
             last = max((n for n, attempt in enumerate(attempts) if attempt.has_failed), default=0)
             stop = attempts[last + 1].first_line if attempts[last + 1 :] else math.inf
             spans[file] = attempts[last].first_line, stop
-            ended = max(ended, attempts[last].follows)
-            # Every host's torchrun tells of the same restart, with no failure between.
+            ended = max(ended, attempts[last].previous_end)
+            # Every host's torchrun logs the same restart, so count only the attempts that failed.
             failures = max(failures, sum(attempt.has_failed for attempt in attempts[:last]))
 
     def is_of_another(item: Evidence) -> bool:
@@ -256,7 +285,7 @@ def other_attempts(evidence: Sequence[Evidence]) -> OtherAttempts:
 
 
 def _attempts(evidence: Sequence[Evidence]) -> dict[str, list[_JobAttempt]]:
-    """One begins when torchrun says so, or when NCCL starts after Slurm has ended the job."""
+    """An attempt begins at torchrun's restart line, or when NCCL starts after a cancellation."""
     by_file: defaultdict[str, list[_JobAttempt]] = defaultdict(lambda: [_JobAttempt()])
     ends: dict[str, Evidence] = {}
     for item in (e for e in evidence if not e.is_system):

@@ -1,4 +1,4 @@
-"""The answer, and how it is put in words and in JSON."""
+"""The verdict, its words and JSON, and the next steps that several rules give."""
 
 import re
 from collections import Counter
@@ -54,7 +54,7 @@ LOG_MORE = "Run it again with `NCCL_DEBUG=INFO` and `srun --label`, so that each
 
 @dataclass(frozen=True)
 class Suspect:
-    # Its name, or else its address.
+    # The host's name, or else its address.
     host: str
     device: str | None
     cause: str
@@ -73,7 +73,7 @@ class JobVerdict:
     victims: Sequence[str] = ()
     consequences: Counter[str] = field(default_factory=Counter)
     notes: Sequence[str] = ()
-    # Of the suspects that have both a name and an address.
+    # The address of each suspect whose name and address are both known.
     addresses: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -91,7 +91,7 @@ class JobVerdict:
 
     @property
     def timeline(self) -> list[list[Evidence]]:
-        """The evidence, earliest first, with the lines that say the same as one step."""
+        """The evidence, earliest first, grouped into one step for each description."""
         steps: dict[str, list[Evidence]] = {}
         for item in sorted(set(self.evidence), key=lambda e: (e.order, e.host or "", e.kind)):
             steps.setdefault(description(item), []).append(item)
@@ -130,7 +130,7 @@ def hosts_of(evidence: Iterable[Evidence]) -> list[str]:
 
 
 def who(evidence: Sequence[Evidence], width: int = 70) -> str:
-    """Their hosts, or failing that a rank."""
+    """The hosts of this evidence in words, or its ranks if no host is known."""
     if hosts := hosts_of(evidence):
         return fold(hosts, width)
     ranks = sorted({e.rank for e in evidence if e.rank is not None})
@@ -157,13 +157,12 @@ def what(item: Evidence) -> str:
 
 
 def description(item: Evidence) -> str:
-    """What happened and where, without who says so."""
+    """What happened, on which device and towards which peer. It does not name the reporter."""
     is_directed = item.peer and item.kind == "unreachable"
-    device = item.device if item.device != "socket" else None
     return " ".join(
         [
             what(item),
-            *([f"on {device}"] if device else []),
+            *([f"on {item.place}"] if item.place else []),
             *([f"towards {item.peer}"] if is_directed else []),
         ]
     )
@@ -175,6 +174,7 @@ def _cited(item: Evidence) -> dict[str, object]:
 
 
 def drain(hosts: Sequence[str], cause: str) -> list[str]:
+    """Logs are untrusted, so only plain host names go into the command."""
     if not all(map(is_name, hosts)):
         return [NAME_THE_ADDRESSES]
     names, reason = ",".join(hosts), re.sub(r"\W", "", cause)

@@ -3,6 +3,7 @@
 import gzip
 import json
 import lzma
+import random
 import re
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 
 from benchmarks import make_postmortem
 from mlx_exporter.cli import main
+from tests.postmortem.logs import kernel, port_event, started, timed_out, watchdog
 from tests.support.paths import FIXTURES
 
 INCIDENTS = sorted(path for path in (FIXTURES / "incidents").iterdir() if path.is_dir())
@@ -163,3 +165,43 @@ def test_noise_does_not_matter(decide, job, rng, end):
     changed = {name: noisy(data) for name, data in files.items()}
 
     assert decide({**changed, "other.log": noisy(b"")}) == decide(files)
+
+
+DEVICE_FORMS = (
+    "mlx5_{} mlx4_{} ibp{}s0 ibs{} rocep{}s0f1 roce{}s0 rxe{} rail{} fab-{}.a N{}".split()
+)
+# Two hosts' ports, and a netdev beside an RDMA device, which no whole job above has.
+PORT_CASES = [
+    [port_event(1), port_event(2, device="mlx5_0"), watchdog(0)],
+    [port_event(1), port_event(2), timed_out(3, 1), timed_out(4, 2)],
+    [port_event(1, device="mlx5_0"), timed_out(1, 2), timed_out(3, 2)],
+    [f"n2: {kernel('mlx5_core 0000:5e:00.0 eth3: Link down', -1)}", port_event(2), timed_out(1, 2)],
+]
+
+
+@pytest.mark.parametrize(
+    "job",
+    [*SCENARIOS, *INCIDENTS, *PORT_CASES],
+    ids=lambda job: job.name if isinstance(job, Path) else None,
+)
+def test_device_names_do_not_matter(capsys, tmp_path, job):
+    """Once for each form of name, and once with the forms mixed. The numbers are shuffled."""
+    is_lines = isinstance(job, list)
+    files = (
+        {"job.out": "\n".join([*started(1, 2, 3), *job]).encode()} if is_lines else files_of(job)
+    )
+    rng = random.Random(1)
+
+    def renamed(text, names):
+        return re.sub(r"\b(?:mlx5_|ibs)(\d)\b", lambda match: names[int(match[1])], text)
+
+    def answer(names):
+        for name, data in files.items():
+            (tmp_path / name).write_text(renamed(data.decode(), names))
+        return json.dumps(result_of(capsys, tmp_path))
+
+    expected = answer([f"mlx5_{number}" for number in range(10)])
+    for forms in (*([form] for form in DEVICE_FORMS), DEVICE_FORMS):
+        names = [rng.choice(forms).format(number) for number in rng.sample(range(10), 10)]
+
+        assert answer(names) == renamed(expected, names)

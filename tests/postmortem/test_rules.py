@@ -50,7 +50,10 @@ CASES = {
     "Slurm's word outranks the peers'": ([*ACCUSED, "srun: error: Node failure on n5"], "drain n5"),
     "two lost nodes": (["srun: error: Node failure on n[2,5]"], "drain n2, drain n5"),
     "a lost rack": (["srun: error: Node failure on n[1-4]"], "shared"),
-    "the messenger of a node failure": ([cancelled("NODE FAILURE, SEE SLURMCTLD LOG")], "unsure"),
+    "the host that only printed a node failure": (
+        [cancelled("NODE FAILURE, SEE SLURMCTLD LOG")],
+        "unsure",
+    ),
     "an ECC error": (
         of_task(2, "RuntimeError: CUDA error: uncorrectable ECC error encountered"),
         "drain n2",
@@ -243,7 +246,7 @@ def test_the_manual_ranks_the_rules_as_the_code_does():
     assert rows == [rule.__name__ for rule in RULES]
 
 
-def test_a_flap_that_nobody_felt_does_not_outrank_the_host_at_which_all_paths_meet():
+def test_a_flap_that_failed_no_request_does_not_outrank_the_host_at_which_all_paths_meet():
     down, back = port_event(1, time=-60), port_event(1, "port active", time=-57)
 
     assert gist(verdict_on([*JOB, down, back, *ACCUSED])) == "unsure"
@@ -251,7 +254,7 @@ def test_a_flap_that_nobody_felt_does_not_outrank_the_host_at_which_all_paths_me
     assert gist(verdict_on([*JOB, down, back, timed_out(2, 1), *ACCUSED])) == "drain n1"
 
 
-def test_a_port_that_no_request_missed_does_not_hide_the_jobs_own_error():
+def test_a_port_that_failed_no_request_does_not_hide_the_jobs_own_error():
     job = [*JOB, torch(1, "CUDA out of memory. Tried to allocate 2.00 GiB", 0)]
 
     assert gist(verdict_on(job, n4=[kernel(LINK_DOWN, -30)])) == "application"
@@ -265,7 +268,7 @@ def test_an_nvlink_error_that_follows_an_exception_is_its_consequence():
     assert gist(verdict_on([*JOB, nvlink, raised])) == "drain n1"
 
 
-def test_a_fault_that_ray_has_folded_may_be_many_hosts():
+def test_a_fault_that_ray_has_deduplicated_may_be_on_many_hosts():
     line = f"(Worker pid=41, ip={address(2)}) {port_event(2)}"
     folded = f"{line} [repeated 31x across cluster]"
 
@@ -333,7 +336,7 @@ def test_a_port_that_came_back_at_no_known_time_with_no_failed_request_names_nob
     assert gist(verdict_on({"job.out": [*JOB, flap[0]], "job.err": [watchdog(0)]})) == "drain n2"
 
 
-def test_open_mpis_help_text_tells_of_a_port_error():
+def test_open_mpis_help_text_reports_a_port_error():
     block = [
         "  Local host:        n2",
         "  MPI process PID:   8812",

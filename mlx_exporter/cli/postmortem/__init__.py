@@ -43,12 +43,12 @@ def run(args: Namespace) -> int:
 
 
 def _found_hosts(chunks: Iterable[bytes]) -> list[HostsEntry]:
-    """It was only come across, so whatever is no entry is passed over."""
+    """Read a file named `hosts` among the logs. It may be something else, so skip bad lines."""
     data = bytearray()
     for chunk in chunks:
         data += chunk
         if len(data) > _MAX_HOSTS_BYTES:
-            del data[data.rfind(b"\n") + 1 :]  # Half a name may be another host's.
+            del data[data.rfind(b"\n") + 1 :]  # A truncated name may be another host's.
             break
     return [entry for entry in _entries(bytes(data)) if not isinstance(entry, int)]
 

@@ -19,8 +19,8 @@ _STYLES = {"host": "bold red", "none": "bold green"}
 
 
 def print_report(output: Console, verdict: JobVerdict, paths: Sequence[str]) -> None:
-    """Lines are never wrapped, so that a place or a command can be copied."""
-    # Places are given from the folder that was named, which the reader knows.
+    """Lines are never wrapped, so that a file name or a command can be copied."""
+    # If the user named one folder, file names are shown relative to it.
     folder = os.path.join(paths[0], "") if len(paths) == 1 and os.path.isdir(paths[0]) else ""
 
     def say(text: str, style: str = "") -> None:
@@ -28,7 +28,7 @@ def print_report(output: Console, verdict: JobVerdict, paths: Sequence[str]) -> 
 
     say(verdict.headline, _STYLES.get(verdict.kind, "bold yellow"))
     steps = verdict.timeline
-    # The cause can be logged after many of its effects, and must not be what is cut.
+    # The cause can be logged after many of its effects, and must be among the steps shown.
     cause = {item for suspect in verdict.suspects for item in suspect.evidence}
     kept = sorted(steps, key=cause.isdisjoint)[:_STEPS_SHOWN]
     rows = [_row(step, folder) for step in sorted(kept, key=steps.index)]

@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from mlx_exporter.catalogue.naming import STANDARD_DEVICE
+
 _HOST = r"[A-Za-z0-9][\w.-]{0,252}+"
 _CLOCK = r"\d\d:\d\d:\d\d(?:\.\d{1,9})?"
 _SYSLOG_TIME = (
@@ -41,7 +43,7 @@ _is_code = re.compile(_CODE).fullmatch
 _is_tag = re.compile(
     rf"{_CODE}|trace|debug|info|notice|warn(ing)?|fatal|critical|err|mlx[45]|infiniband|rdma_rxe"
     r"|nvme(t_rdma)?|scsi|iser|isert|(svc|rpc)rdma|beegfs"
-    r"|ib\d+(\.\w+)?|ib[ps]\d\w*|rxe\d*|l(net|ustre)|libfabric|pcieport|kernel|srun"
+    rf"|ib\d+(\.\w+)?|{STANDARD_DEVICE}\w*|rxe|l(net|ustre)|libfabric|pcieport|kernel|srun"
     r"|libibverbs|librdmacm|modprobe|ksmbd|dmar|amd-vi|(?-i:Worker)"
     r"|slurm(d|ctld|stepd(-.*)?)?|std(out|err)|[\w.]*(exception|error)|python[\d.]*",
     re.IGNORECASE,
