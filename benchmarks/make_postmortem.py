@@ -10,11 +10,11 @@ OUT.json            what an operator should conclude
 
 Scenarios
   flap      one port drops for 40 s; its rail's peers log status 12, and so does the culprit
-  dead      the node dies without a word; peers log status 12 on every rail
+  dead      the node dies and logs nothing; peers log status 12 on every rail
   xid       a GPU falls off the bus and its rank exits; peers log status 12; the fabric is sound
   regmr     start-up: ibv_reg_mr fails with ENOMEM on the culprit (memlock)
   modifyqp  start-up: ibv_modify_qp times out towards the culprit
-  sockets   no failure: the culprit finds no IB device and the job crawls over TCP
+  sockets   no failure: the culprit finds no IB device and the job runs slowly over TCP
   leaf      one rail drops on eight nodes at once; no node is to blame
 
 Every dmesg has harmless boot messages, and one innocent node has a three-day-old cable event.
@@ -429,7 +429,7 @@ class Job:
             "drain": drain,
             "verdict": "host" if suspects else "shared",
         }
-        if self.args.scenario == "sockets" and self.args.nccl_debug == "WARN":  # it leaves no trace
+        if self.args.scenario == "sockets" and self.args.nccl_debug == "WARN":  # NCCL logs nothing
             answer = {"suspects": [], "drain": False}
         root.with_suffix(".json").write_text(json.dumps(answer, indent=2) + "\n")
 

@@ -19,7 +19,7 @@ _SEARCH = "Got completion|async event|Node failure|Xid|Bootstrap|OOB|oom.kill"
 
 def run(folder: Path, targets: Targets) -> None:
     logs = folder / "job"
-    # In a process of its own: a child's peak memory starts at its parent's.
+    # Generate the logs in another process, because a child's peak memory starts at its parent's.
     subprocess.run([sys.executable, make_postmortem.__file__, logs, "--nodes", "1024"], check=True)
     with (logs / "quiet.log").open("wb") as file:
         write_log(file, 1e9, 0, seed=1)

@@ -28,6 +28,7 @@ _STUDY = "one independent fault-injection study"
 
 
 def _unused(meaning: str) -> Advice:
+    """The advice for a status that verbs defines, but that mlx4 and mlx5 never report."""
     return Advice(
         f"{meaning} mlx4 and mlx5 have no syndrome for this status.",
         "unknown",
@@ -205,11 +206,12 @@ BY_STATUS: dict[str, Advice] = {
 
 
 def _seen_with(status: str, confidence: Confidence, evidence: str) -> Advice:
-    """A vendor syndrome that adds nothing known to its status."""
+    """The status's advice, with this vendor syndrome's own confidence and evidence."""
     return replace(BY_STATUS[status], confidence=confidence, evidence=evidence)
 
 
 def _pairing(status: str, where: str) -> Advice:
+    """The status's advice, for a vendor syndrome that was seen with it but is not understood."""
     general = BY_STATUS[status]
     evidence = f"{general.evidence}; this vendor syndrome was seen {where}, meaning unknown"
     return replace(general, evidence=evidence)

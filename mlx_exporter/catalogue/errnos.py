@@ -36,9 +36,9 @@ _TEXTS = {
     "EKEYREJECTED": ("Key was rejected by service",),
 }
 
-# In lower case, the names too.
+# Maps each text, and each name itself, in lower case to the name.
 BY_TEXT = {text.lower(): name for name, texts in _TEXTS.items() for text in (name, *texts)}
-# Where a number has two names, the table's wins.
+# If a number has two names, the one in `_TEXTS` is used.
 BY_NUMBER: dict[int, str] = {**errno.errorcode, **{getattr(errno, name): name for name in _TEXTS}}
 
 

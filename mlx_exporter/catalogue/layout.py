@@ -86,7 +86,7 @@ def decode_cqe(raw: bytes) -> ErrorCqe:
 
 
 def mlx5_operation(cqe_opcode: int, wqe_opcode: int) -> str | None:
-    # The WQE opcode byte is left at zero, which reads as NOP, for a receive.
+    # For a receive the adapter leaves the WQE opcode at zero, which would be read as NOP.
     return "recv" if cqe_opcode == MLX5_RESPONDER_ERROR else _WQE_OPCODES.get(wqe_opcode)
 
 

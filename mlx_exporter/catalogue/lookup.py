@@ -14,9 +14,9 @@ _NUMBER = re.compile(r"\b(?:0x[0-9a-f]{1,8}|[0-9][0-9a-f]{0,7}|[a-f][0-9a-f])\b"
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    # What the words were taken for, and who prints them that way.
+    # How the query was interpreted, and which programs print it that way.
     taken_as: str
-    # None: a vendor syndrome that no report pairs with a status.
+    # None for a vendor syndrome that no public report pairs with a status.
     status: Status | None
     vendor_syndrome: int | None = None
 
@@ -24,7 +24,7 @@ class Reading:
 def readings(query: str) -> list[Reading]:
     """Read a status's name or text, a number, or one of those followed by a vendor syndrome."""
     text = " ".join(query.lower().split())
-    if re.search(r"(?<!\w)-\d|\d\.\d", text):  # An errno or a version, never one of ours.
+    if re.search(r"(?<!\w)-\d|\d\.\d", text):  # A negative errno or a version is no status.
         return []
     numbers = _NUMBER.findall(text)
     if status := _named(text):
@@ -43,13 +43,16 @@ def readings(query: str) -> list[Reading]:
 
 
 def setup_readings(query: str) -> list[tuple[str, str | None]]:
-    """Read a set-up failure or a verb, an errno, or both. One alone gives all its known pairs."""
+    """The (failure, errno) pairs that a query means. A verb may stand for its failure.
+
+    A query with only a failure or only an errno gives every known pair that has it.
+    """
     text = " ".join(query.lower().split())
     names = {**FAILURE_BY_VERB, **{failure: failure for failure in BY_FAILURE}}
     failure = next((failure for name, failure in names.items() if name in text), None)
     texts = (known for known in errnos.BY_TEXT if re.search(rf"\b{known}\b", text))
     errno = errnos.BY_TEXT.get(max(texts, key=len, default=""))
-    # The number of a rejection is its reason.
+    # A number is an errno, except after a rejected connection, where it is the reason's code.
     if (
         failure not in (None, "connect_rejected")
         and not errno
@@ -106,7 +109,7 @@ def _as_vendor(number: str) -> Iterator[Reading]:
 
 
 def _with_vendor(statuses: list[Reading], number: str) -> list[Reading]:
-    """Pairs that reports know, or if there are none, all."""
+    """Pair each status with the vendor syndrome. If some pairs are known, return only those."""
     pairs = [
         Reading(f"{first.taken_as}; vendor syndrome {value:#04x}, {how}", first.status, value)
         for first in statuses

@@ -12,7 +12,7 @@ class Result(NamedTuple):
     meaning: str
     owner: Owner
     checks: tuple[str, ...] = ()
-    # The start of what `ncclGetErrorString` says, where no other program says the same.
+    # The start of the text from `ncclGetErrorString`, if no other program prints the same words.
     text: str | None = None
 
 
@@ -77,7 +77,7 @@ RESULTS = (
 
 
 def results(query: str) -> list[Result]:
-    """By name or text. A number alone stays a completion's status."""
+    """Find results by name or text. Numbers are not looked up: they mean a completion's status."""
     text = " ".join(query.lower().split())
     words = re.findall(r"\w+", text)
     return [r for r in RESULTS if r.name.lower() in words or (r.text and r.text in text)]

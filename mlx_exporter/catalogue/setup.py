@@ -1,7 +1,7 @@
-"""Set-up failures: what keeps a program from getting as far as a request.
+"""Set-up failures: the errors that stop a program before it can post its first request.
 
-The same call fails for unrelated reasons, which its errno tells apart. `evidence` counts the public
-reports that state a cause; some are their author's diagnosis, with no rerun shown.
+One call can fail for unrelated reasons, and its errno distinguishes them. `evidence` counts the
+public reports that state a cause. In some of those the cause is only the author's diagnosis.
 """
 
 from dataclasses import replace
@@ -9,7 +9,7 @@ from dataclasses import replace
 from mlx_exporter.catalogue.advice import PEER_LOG, PEERMEM, VERSIONS
 from mlx_exporter.catalogue.terms import Advice
 
-# The calls that set a connection up, and what it is called when each fails.
+# The calls that set a connection up, and the name of each one's failure.
 FAILURE_BY_VERB = {
     "reg_mr": "reg_mr_failed",
     "reg_dmabuf_mr": "reg_mr_failed",

@@ -75,7 +75,7 @@ BY_SPELLING = {
 }
 
 FLUSH = BY_NAME["wr_flush_err"]
-# The one failure that blames its peer.
+# The peer did not answer. This is the only status that counts as an accusation of the peer.
 UNANSWERED = BY_NAME["retry_exc_err"]
 GENERAL = BY_NAME["general_err"]
 

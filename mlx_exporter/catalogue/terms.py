@@ -1,4 +1,4 @@
-"""What advice on any kind of fault is made of."""
+"""The fields that all advice has, whatever the kind of fault."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -26,7 +26,7 @@ class Advice:
     checks: tuple[str, ...] = ()
 
     def fitted(self, *producers: str | None) -> "Advice":
-        """Without the sentences for other programs, which begin with their names."""
+        """The advice for these programs: drop sentences for others, such as "NCCL: ..."."""
         others = tuple(f"{name}: " for name in _PROGRAMS if name.lower() not in producers)
 
         def fitting(sentences: tuple[str, ...]) -> tuple[str, ...]:

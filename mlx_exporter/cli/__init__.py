@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except (ConfigError, OSError) as error:
-        # Whatever cannot be written would fail once more at exit.
+        # Discard buffered output, or Python would try to write it again at exit, and fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         if not isinstance(error, BrokenPipeError):  # As in `mlx-exporter decode log | head`.
             print(f"mlx-exporter: {error}", file=sys.stderr)

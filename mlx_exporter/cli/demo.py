@@ -19,8 +19,7 @@ from mlx_exporter.config.schema import Config, Web
 from mlx_exporter.daemon import app
 from mlx_exporter.daemon.wiring import Settings
 from mlx_exporter.demo.failed_job import write_failed_job
-from mlx_exporter.demo.host import DEVICES, SimulatedSysfs
-from mlx_exporter.demo.story import HOST, Story
+from mlx_exporter.demo.host import DEVICES, HOST, SimulatedIncidents, SimulatedSysfs
 from mlx_exporter.web.server import address_of, listen
 
 _NOTICE = "This host is simulated. Its sysfs and logs are made up; the exporter is the real one."
@@ -30,12 +29,12 @@ _say = partial(print, flush=True)
 
 def run(args: Namespace) -> int:
     logging.basicConfig(level="WARNING")
-    # So that the folder goes with the terminal.
+    # Closing the terminal sends SIGHUP. Treat it as SIGTERM, so that the folder is removed.
     signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     with listen(args.listen_address) as listener, TemporaryDirectory(prefix="mlx-demo-") as folder:
         root, address = Path(folder), address_of(listener)
         sysfs = SimulatedSysfs(root / "sys")
-        story, stop = Story(sysfs, root, _say), threading.Event()
+        incidents, stop = SimulatedIncidents(sysfs, root, _say), threading.Event()
         write_failed_job(root / "failed-job", datetime.fromtimestamp(time.time() - 3600))
         config = Config(
             state_dir=f"{root}/state",
@@ -57,7 +56,7 @@ def run(args: Namespace) -> int:
             f"  A dead job   {sys.argv[0]} postmortem {root}/failed-job\n\n"
             "Three incidents follow within ten seconds. The status page explains each.\n"
         )
-        player = threading.Thread(target=story.play, args=[stop])
+        player = threading.Thread(target=incidents.play, args=[stop])
         player.start()
         try:
             asyncio.run(app.serve(Settings(config), listener, sysfs.root))

@@ -8,10 +8,13 @@ _SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 
 def run_interruptibly(work: Coroutine[object, object, None]) -> int | None:
-    """The exit status if a signal cancelled `work`. A second one does not wait for it."""
+    """Run `work`, and return an exit status if a signal cancelled it.
+
+    A second signal cancels its clean-up too.
+    """
     received: list[int] = []
-    # One that is ignored, as under nohup, stays so.
-    heeded = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+    # A signal that is already ignored, as under nohup, stays ignored.
+    handled = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
 
     async def main() -> None:
         loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
@@ -20,7 +23,7 @@ def run_interruptibly(work: Coroutine[object, object, None]) -> int | None:
             received.append(number)
             task.cancel()
 
-        for number in heeded:
+        for number in handled:
             loop.add_signal_handler(number, interrupt, number)
         await asyncio.wait([task])
         if not received:

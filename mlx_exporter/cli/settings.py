@@ -49,8 +49,8 @@ def read_host(sysfs: Path, config: Config) -> Snapshot:
         raise ConfigError(
             f"--path.sysfs {sysfs}: no such folder can be read; name where sysfs is mounted"
         )
-    logging.disable(logging.WARNING)  # The commands say it better.
-    # Collectors are switched off for having a twin, not for doing harm.
+    logging.disable(logging.WARNING)  # The commands report these problems themselves.
+    # Use the default collectors: a site turns one off only to avoid duplicate metrics.
     return HostReader(
         sysfs, config.devices, Collectors(), deadline_seconds=_DEADLINE_SECONDS
     ).read()

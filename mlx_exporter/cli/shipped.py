@@ -1,4 +1,4 @@
-"""The files that come with the package. In a checkout, files/ holds links to the only copies."""
+"""The files that come with the package. In a checkout, files/ holds symlinks to them."""
 
 from pathlib import Path
 
@@ -6,13 +6,13 @@ FOLDER = Path(__file__).with_name("files")
 
 
 def contents() -> dict[str, bytes]:
-    """By the path under which each is written out."""
+    """Each file's content, by the path that `write-files` gives it."""
     paths = [
         *sorted(FOLDER.glob("rules/*.yml")),
         *sorted(FOLDER.glob("dashboards/*.json")),
         *(FOLDER / name for name in ("runbooks.md", "prometheus.yml", "alertmanager.yml")),
     ]
     files = {str(path.relative_to(FOLDER)): path.read_bytes() for path in paths}
-    # The example finds the rules relative to itself, and here they are beside it.
+    # The example names the rules by a relative path, which differs in the folder that is written.
     files["prometheus.yml"] = files["prometheus.yml"].replace(b"../alerts/rules/", b"rules/")
     return files

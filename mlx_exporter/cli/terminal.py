@@ -18,7 +18,7 @@ _FILE_WIDTH = 120
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        raise BrokenPipeError  # rich would exit with 1, which here is a verdict.
+        raise BrokenPipeError  # rich would exit with 1, which our commands use for a bad verdict.
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -29,8 +29,8 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def prose(text: str, indent: str = "") -> Text:
-    """Our own sentences, in which `backticks` hold commands."""
-    # A closing command gets a line of its own, to be copied whole.
+    """Style one of our own sentences, in which `backticks` enclose commands."""
+    # A command that ends the sentence gets a line of its own, so that it is easy to copy.
     styled = Text(re.sub(r": `([^`]+)`\.$", rf":\n{indent}$ \1", text))
     styled.highlight_regex(r"`[^`]+`|(?<=\n) *\$ .*", "cyan")
     return styled

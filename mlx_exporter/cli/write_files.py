@@ -12,7 +12,7 @@ from mlx_exporter.config.values import ConfigError
 from mlx_exporter.runtime.wording import printable
 from mlx_exporter.version import __version__
 
-# The checksum of each file as it was last shipped, which tells an edit from an older release.
+# Holds each file's checksum as last shipped, to distinguish a user's edit from an older release.
 _RECORD = ".mlx-exporter-checksums"
 
 
@@ -79,5 +79,5 @@ def _retire(path: Path, earlier: str) -> str:
 
 
 def _checksum(content: bytes) -> str:
-    """Other line ends or a byte order mark are an editor's doing, and no edit."""
+    """Ignores line endings and a byte order mark, which an editor may change by itself."""
     return sha256(content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")).hexdigest()

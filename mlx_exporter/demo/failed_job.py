@@ -6,7 +6,7 @@ from pathlib import Path
 
 _HOSTS = range(1, 65)
 _CULPRIT = 37
-# Who timed out towards whom. The culprit is the first to complain, and blames a neighbour.
+# (Seconds after the fault, reporter, peer). The culprit times out first, and names a neighbour.
 _TIMEOUTS = (30, 37, 36), (31, 36, 37), (33, 38, 37), (80, 51, 36)
 
 

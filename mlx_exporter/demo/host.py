@@ -1,9 +1,11 @@
-"""The simulated host's sysfs: four healthy ConnectX-7, and room for trouble."""
+"""The simulated host: a sysfs with four ConnectX-7, and three incidents among healthy traffic."""
 
+import itertools
 import random
+import threading
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from mlx_exporter.cables.cabling import Cable, Link, Neighbor, Survey
@@ -17,6 +19,28 @@ _HW_COUNTERS = """
     req_cqe_error resp_cqe_error req_cqe_flush_error resp_cqe_flush_error req_remote_access_errors
     req_transport_retries_exceeded local_ack_timeout_err packet_seq_err out_of_buffer
 """.split()
+
+HOST = "simulated-node"
+_SECONDS_BETWEEN_INCIDENTS = 3
+# The first two incidents repeat, so that they are still recent for someone who looks later.
+_REPEAT_SECONDS = 600
+
+_DUMP = f"""\
+ERROR: daos_engine:1 mlx5: {HOST}: got completion with error:
+00000000 00000000 00000000 00000000
+00000000 00000000 00000000 00000000
+00000289 00000000 00000000 00000000
+00000000 00008813 10002a9b 00589bd2
+"""
+_BANNER = """\
+                    RDMA_Write Bidirectional BW Test
+ Dual-port       : OFF		Device         : mlx5_3
+"""
+_FAILURE = """\
+ Completion with error at client
+ Failed status 12: wr_id 1 syndrom 0x81
+scnt=256, ccnt=0
+"""
 
 
 def _address(number: int) -> str:
@@ -63,7 +87,7 @@ class SimulatedSysfs:
         )
 
     def add_connectx3_pro(self) -> None:
-        """Bound to the distribution's Ethernet driver, and with no RDMA device under this OFED."""
+        """This OFED does not support the card, so it has a driver but no RDMA device."""
         self._add_function("0000:d8:00.0", "0x1007", "mlx4_core")
 
     def _add_card(self, number: int, name: str) -> None:
@@ -102,3 +126,50 @@ class SimulatedSysfs:
             path.parent.mkdir(parents=True, exist_ok=True)
             staged.write_text(f"{value}\n")
             staged.replace(path)  # A scrape must never see half a value.
+
+
+class SimulatedIncidents:
+    def __init__(self, sysfs: SimulatedSysfs, logs: Path, announce: Callable[[str], None]) -> None:
+        self._sysfs = sysfs
+        self._logs = logs
+        self._announce = announce
+        self._append("training.log", "starting\n")
+
+    def play(self, stop: threading.Event) -> None:
+        for second in itertools.count(1):
+            if stop.wait(1):
+                return
+            self._sysfs.carry_traffic(1)
+            self._append("training.log", f"step {second} | loss {2 + 1 / second:.4f}\n")
+            if second % _REPEAT_SECONDS == 0:
+                self._sysfs.survey()
+            elif second % _REPEAT_SECONDS == _SECONDS_BETWEEN_INCIDENTS:
+                self._remote_access_error()
+            elif second % _REPEAT_SECONDS == 2 * _SECONDS_BETWEEN_INCIDENTS:
+                self._retries_exceeded()
+            elif second == 3 * _SECONDS_BETWEEN_INCIDENTS:
+                self._sysfs.add_connectx3_pro()
+                self._announce("3. A ConnectX-3 Pro is on the PCI bus, and has no RDMA device.")
+
+    def _remote_access_error(self) -> None:
+        self._append("storage.log", _DUMP)
+        for counter in "req_cqe_error", "req_remote_access_errors":
+            self._sysfs.count("mlx5_1", f"hw_counters/{counter}", 1)
+        self._announce("1. A storage server logs `got completion with error` and four rows of hex.")
+
+    def _retries_exceeded(self) -> None:
+        self._sysfs.count("mlx5_3", "counters/link_downed", 1)
+        self._append("acceptance.log", _BANNER + _FAILURE * 2)
+        for counter, amount in (
+            ("req_cqe_error", 2),
+            ("req_transport_retries_exceeded", 2),
+            ("local_ack_timeout_err", 14),
+        ):
+            self._sysfs.count("mlx5_3", f"hw_counters/{counter}", amount)
+        self._announce(
+            "2. A link drops, and ib_write_bw prints `Failed status 12 ... syndrom 0x81`."
+        )
+
+    def _append(self, name: str, text: str) -> None:
+        with (self._logs / name).open("a") as file:
+            file.write(text)

@@ -103,7 +103,7 @@ def files_of(job):
 
 @pytest.fixture
 def decide(capsys):
-    """The verdict on files that are named in this order, without where each line stands."""
+    """The verdict on files that are given in this order, without file names and line numbers."""
 
     def decide(files):
         with TemporaryDirectory() as folder:

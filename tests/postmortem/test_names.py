@@ -1,4 +1,4 @@
-"""Who is who, and what stays unknown."""
+"""Which host an address, rank or file belongs to, and what stays unknown."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""What is no evidence: other times, other hosts and other jobs."""
+"""What does not count as evidence: other times, other hosts and other jobs."""
 
 import pytest
 
