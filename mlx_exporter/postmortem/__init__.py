@@ -25,7 +25,7 @@ What must always hold:
   more than a suspect.
 - A host with a fault of its own is not listed as a victim, unless the fault is a shared outage.
 - Whatever is ambiguous stays unknown: an address or rank that two hosts claim belongs to neither.
-- The verdict does not depend on the order of the files, or on what hosts and devices are called.
+- No rule depends on the order of the files, or on what hosts and devices are called.
 - The report mentions every kind of fault that a suspect logged, even those that did not count.
 - The weight of each event, and the number of hosts that make an outage, come from the catalogue.
 """
