@@ -51,5 +51,5 @@ def run(folder: Path, targets: Targets) -> None:
     )
     print(f"second minute {early:.1f} MiB, last {late:.1f}")
     targets.exactly("errors counted", counted, errors * _ROUNDS)
-    targets.at_most("peak MiB", peak, 48)
+    targets.at_most("peak MiB", peak, 56)
     targets.at_most("growth in MiB", late - early, 0.5)

@@ -8,6 +8,9 @@ The alert rules, `postmortem` and `sweep` all read these numbers, so they give o
 OUTAGE_HOSTS = 3
 # Fewer hosts are enough if each of them lost several links to the same switch.
 OUTAGE_HOSTS_WITH_SEVERAL_LINKS = 2
+# A sweep tests every adapter of a rail, and reports the rail only if no test passes. With that
+# evidence two hosts are enough, and a sweep may have no more.
+RAIL_OUTAGE_HOSTS_IN_SWEEP = 2
 # This many links of one device name are an outage even if they lead to different switches.
 OUTAGE_LINKS_ACROSS_SWITCHES = 6
 # Links fall together if they fall within this time. The rules see a drop only at the next scrape
@@ -17,3 +20,8 @@ TOGETHER_SECONDS_IN_RULES, TOGETHER_SECONDS_IN_LOGS = 120, 60
 # A host is a suspect once the requests of this many other hosts to it time out. In a ring, a host
 # has only two neighbours.
 ACCUSERS = 2
+# A sweep blames an adapter or a path after this many failed tests. For an adapter, each must have
+# had another partner, or there must be ACCUSERS partners if the rail has no more. A sweep runs
+# hundreds of tests: if 1% of sound pairs fail, two failures would blame a sound adapter in one
+# sweep of ten.
+FAILURES_IN_SWEEP = 3

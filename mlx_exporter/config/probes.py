@@ -201,7 +201,7 @@ class Peers(Section, frozen=True):
     tls: PeerTls | None = None
 
 
-class Responder(Section, frozen=True):
+class ResponderConfig(Section, frozen=True):
     enabled: bool = False
     first_port: _TcpPort = 18515
     last_port: _TcpPort = 18524

@@ -7,7 +7,7 @@ import msgspec
 from mlx_exporter.config.attribution import SURVEY_FILE, Jobs, QueuePairs, Surveying
 from mlx_exporter.config.host import Collectors, Devices, Expectation
 from mlx_exporter.config.logs import KmsgLog, Log
-from mlx_exporter.config.probes import Busy, Peers, Probe, Responder
+from mlx_exporter.config.probes import Busy, Peers, Probe, ResponderConfig
 from mlx_exporter.config.thresholds import Thresholds
 from mlx_exporter.config.values import Section, Text, require_unique
 
@@ -34,7 +34,7 @@ class Config(Section, frozen=True):
     probes: tuple[Probe, ...] = ()
     busy: Busy = Busy()
     peers: Peers = Peers()
-    responder: Responder = Responder()
+    responder: ResponderConfig = ResponderConfig()
     web: Web = Web()
 
     def __post_init__(self) -> None:

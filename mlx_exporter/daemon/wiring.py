@@ -35,8 +35,7 @@ from mlx_exporter.runtime.worker import Worker
 from mlx_exporter.store.folder import StateInUseError, folder_for
 from mlx_exporter.store.state import Changes, State
 from mlx_exporter.store.store import SAVE_SECONDS, Store
-from mlx_exporter.web.responder import ResponderRoute
-from mlx_exporter.web.routes import Routes
+from mlx_exporter.web.routes import ResponderRoute, Routes
 from mlx_exporter.web.server import Guard, Handler, Server, json_response
 from mlx_exporter.web.status import StatusPages
 from mlx_exporter.web.tls import Tls

@@ -24,7 +24,7 @@ from mlx_exporter.probes.protocol import (
     Credentials,
     Finish,
     Message,
-    Request,
+    ResponderRequest,
     Start,
     Started,
     prove,
@@ -37,8 +37,10 @@ T = TypeVar("T")
 
 _ANSWER_BYTES = 2**20
 _BUSY = (HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
-_STRANGER = "its answer is not a responder's; perhaps only one of the two uses TLS"
-_UNPROVEN = "its answer is not signed with the secret"
+# A responder signs every answer, unless it is switched off (404) or rejects our signature (401).
+_NEVER_SIGNED = (HTTPStatus.NOT_FOUND, HTTPStatus.UNAUTHORIZED)
+_NOT_A_RESPONDER = "its answer is not a responder's; perhaps only one of the two uses TLS"
+_UNSIGNED = "its answer is not signed with the secret; if its exporter is too old, upgrade it"
 
 _ANSWER_SECONDS = 30
 _FINISH_SECONDS = 10
@@ -49,17 +51,17 @@ class UnreachableError(Exception):
 
 
 class PeerRefusedError(Exception):
-    def __init__(self, notice: Message, *, is_busy: bool = False) -> None:
-        super().__init__(notice.message)
-        self.notice = notice
+    def __init__(self, answer: Message, *, is_busy: bool = False) -> None:
+        super().__init__(answer.message)
+        self.answer = answer
         self.is_busy = is_busy
 
 
-class _Answer(NamedTuple):
+class _HttpAnswer(NamedTuple):
     status: int
     body: bytes
     address: str
-    is_proven: bool = False
+    is_signed: bool = False
 
 
 class ResponderClient(NamedTuple):
@@ -67,10 +69,8 @@ class ResponderClient(NamedTuple):
 
     peer: str
     credentials: Credentials
-    # Older releases do not sign their answers, and may still serve probes.
-    needs_proof: bool = False
 
-    async def ask(self, request: Request, kind: type[T], seconds: float) -> tuple[T, str]:
+    async def ask(self, request: ResponderRequest, kind: type[T], seconds: float) -> tuple[T, str]:
         """Its answer, and the one that was reached of all the addresses that its name has."""
         worker = Worker("peer")
         try:
@@ -78,8 +78,8 @@ class ResponderClient(NamedTuple):
                 answer = await worker.call(self._exchange, msgspec.json.encode(request), seconds)
             if answer.status != HTTPStatus.OK:
                 raise _refusal(answer)
-            if self.needs_proof and not answer.is_proven:
-                raise PeerRefusedError(Message(_UNPROVEN))
+            if not answer.is_signed:
+                raise PeerRefusedError(Message(_UNSIGNED))
             return msgspec.json.decode(answer.body, type=kind), answer.address
         except OSError as error:
             why = error.strerror or "no answer"
@@ -87,17 +87,17 @@ class ResponderClient(NamedTuple):
                 why += "; if it is running, compare the two hosts' TLS settings"
             raise UnreachableError(why) from None
         except (HTTPException, ValueError, RecursionError):
-            raise PeerRefusedError(Message(_STRANGER)) from None
+            raise PeerRefusedError(Message(_NOT_A_RESPONDER)) from None
         finally:
             worker.shutdown()
 
-    async def tell(self, request: Request, seconds: float) -> Message | None:
+    async def tell(self, request: ResponderRequest, seconds: float) -> Message | None:
         """For a request whose failure changes nothing."""
         with suppress(UnreachableError, PeerRefusedError):
             return (await self.ask(request, Message, seconds))[0]
         return None
 
-    def _exchange(self, body: bytes, seconds: float) -> _Answer:
+    def _exchange(self, body: bytes, seconds: float) -> _HttpAnswer:
         """http.client follows no redirect and uses no proxy, so only the peer is ever asked."""
         host, port = split_address(self.peer)
         secret, nonce = self.credentials.secret, os.urandom(16).hex()
@@ -110,7 +110,7 @@ class ResponderClient(NamedTuple):
             response = connection.getresponse()
             text = response.read(_ANSWER_BYTES)
             if response.status != HTTPStatus.OK:
-                return _Answer(response.status, text, address)
+                return _HttpAnswer(response.status, text, address)
             challenge = msgspec.json.decode(text, type=Challenge).challenge
             signature = sign(secret, challenge, body)
             headers = {CHALLENGE_HEADER: challenge, SIGNATURE_HEADER: signature}
@@ -118,17 +118,22 @@ class ResponderClient(NamedTuple):
             response = connection.getresponse()
             text, proof = response.read(_ANSWER_BYTES), response.getheader(PROOF_HEADER, "")
         expected = prove(secret, nonce, signature, text)
-        return _Answer(
+        return _HttpAnswer(
             response.status, text, address, hmac.compare_digest(proof.encode(), expected.encode())
         )
 
 
-def _refusal(answer: _Answer) -> PeerRefusedError:
+def _refusal(answer: _HttpAnswer) -> PeerRefusedError:
     try:
-        notice = msgspec.json.decode(answer.body, type=Message)
+        refusal = msgspec.json.decode(answer.body, type=Message)
     except ValueError:
         return PeerRefusedError(Message(f"HTTP status {answer.status}"))
-    return PeerRefusedError(notice, is_busy=answer.status in _BUSY)
+    if answer.is_signed:
+        return PeerRefusedError(refusal, is_busy=answer.status in _BUSY)
+    # Anyone can have written an unsigned answer, so it never sets a probe's failure reason.
+    return PeerRefusedError(
+        Message(refusal.message if answer.status in _NEVER_SIGNED else _UNSIGNED)
+    )
 
 
 class Peer:
@@ -136,7 +141,7 @@ class Peer:
         """A sweep names its runs, so that it can end them at both hosts."""
         assert probe.peer
         self._probe = probe
-        self._remote = ResponderClient(probe.peer, credentials, needs_proof=bool(sweep_run))
+        self._responder = ResponderClient(probe.peer, credentials)
         self._sweep_run = sweep_run
         self._starting: asyncio.Task[tuple[Started, str] | Failure | Skip] | None = None
 
@@ -148,32 +153,33 @@ class Peer:
         if isinstance(answer, Failure | Skip):
             raise RunAbortedError(answer)
         started, reached = answer
-        # Only in a sweep is the answer known to be a responder's.
-        return (self._sweep_run and started.address) or reached, started
+        return started.address or reached, started
 
     async def finish(self) -> Failure | None:
         """Free the peer at once, and learn what went wrong there. Its own deadline backs this."""
         if not self._starting or isinstance(answer := await self._starting, Failure | Skip):
             return None
-        notice = await self._remote.tell(Finish(answer[0].run), _FINISH_SECONDS)
-        return self._failure(notice) if notice else None
+        message = await self._responder.tell(Finish(answer[0].run), _FINISH_SECONDS)
+        return self._failure(message) if message else None
 
     async def _ask_to_start(self, near: End) -> tuple[Started, str] | Failure | Skip:
         probe = self._probe
         request = Start(probe.workload, probe.far, near.gid, self._sweep_run)
         try:
             # Within the probe's timeout, so that silence is not taken for a hung test.
-            return await self._remote.ask(request, Started, min(_ANSWER_SECONDS, probe.timeout / 2))
+            return await self._responder.ask(
+                request, Started, min(_ANSWER_SECONDS, probe.timeout / 2)
+            )
         except UnreachableError as error:
             return Failure(Reason.PEER_UNREACHABLE, f"cannot reach {probe.peer}: {error}")
         except PeerRefusedError as error:
             if error.is_busy:
                 return Skip.PEER_BUSY
             refused = Failure(Reason.REFUSED_BY_PEER, f"{probe.peer} refused: {error}")
-            return self._failure(error.notice) or refused
+            return self._failure(error.answer) or refused
 
-    def _failure(self, notice: Message) -> Failure | None:
-        if not notice.reason:
+    def _failure(self, answer: Message) -> Failure | None:
+        if not answer.reason:
             return None
-        status = notice.status if notice.status in BY_NAME else None
-        return Failure(notice.reason, f"on {self._probe.peer}, {notice.message}", status)
+        status = answer.status if answer.status in BY_NAME else None
+        return Failure(answer.reason, f"on {self._probe.peer}, {answer.message}", status)

@@ -28,7 +28,7 @@ _CPU_RANGE = re.compile(r"(\d{1,5})(?:-(\d{1,5}))?", re.ASCII)
 _SAMPLE_SECONDS = 1
 
 
-class Prepared(NamedTuple):
+class PreparedEnd(NamedTuple):
     # With its GID chosen.
     endpoint: Endpoint
     end: End
@@ -38,7 +38,7 @@ class Prepared(NamedTuple):
 
 def prepare(
     sysfs: Path, endpoint: Endpoint, *, subnet: str | None = None, towards: str | None = None
-) -> Prepared:
+) -> PreparedEnd:
     """Names the end that is at fault, which perftest's own complaints do not."""
     name, number = endpoint.device, endpoint.port
     device = f"{class_folder(sysfs)}/{name}"
@@ -54,7 +54,7 @@ def prepare(
     slots = list(read_gids(Path(port)))
     slot = next((slot for slot in slots if slot.index == endpoint.gid_index), None)
     if endpoint.gid_index is None and is_ethernet and any(slot.kind for slot in slots):
-        slot = _choose(slots, endpoint, subnet, parse_gid(towards or ""))
+        slot = _choose_gid(slots, endpoint, subnet, parse_gid(towards or ""))
         endpoint = replace(endpoint, gid_index=slot.index)
     netdev = (slot and slot.netdev) or facts.netdev
     end = End(
@@ -68,10 +68,10 @@ def prepare(
         parse_integer(read_text(f"{sysfs}/class/net/{netdev}/mtu")) if netdev else None,
         (rate and rate.data_bytes_per_second(is_ethernet=is_ethernet)) or None,
     )
-    return Prepared(endpoint, end, _local_cpus(sysfs, device))
+    return PreparedEnd(endpoint, end, _local_cpus(sysfs, device))
 
 
-def _choose(
+def _choose_gid(
     slots: list[GidSlot], endpoint: Endpoint, subnet: str | None, towards: bytes | None
 ) -> GidSlot:
     """A routable address before a link-local one, and the one most like the other end's."""

@@ -25,7 +25,7 @@ _NO_TRAFFIC = Failure(
 )
 
 # Causes come before their effects, such as the other side finding nobody to talk to.
-_COMPLAINTS = (
+_KNOWN_ERRORS = (
     (rb"Port number \d+ state is", Reason.PORT_DOWN, "the port is not active"),
     (
         rb"IB device \S+ not found|Unable to find the Infiniband|Couldn't get context for",
@@ -94,7 +94,9 @@ def find_cause(*sides: Transcript) -> Failure | None:
     if failure := _completion_error(sides):
         return failure
     printed = b"\n".join(stream for side in sides for stream in (side.stderr, side.stdout))
-    return next((Failure(r, why) for text, r, why in _COMPLAINTS if re.search(text, printed)), None)
+    return next(
+        (Failure(r, why) for text, r, why in _KNOWN_ERRORS if re.search(text, printed)), None
+    )
 
 
 def last_words(side: Transcript) -> list[str]:

@@ -10,7 +10,7 @@ import shlex
 
 from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.config.probes import Endpoint, Workload
-from mlx_exporter.probes.ends import Prepared
+from mlx_exporter.probes.ends import PreparedEnd
 from mlx_exporter.probes.output import Version, find_cause, parse_version
 from mlx_exporter.probes.result import RunAbortedError, failed
 from mlx_exporter.runtime.processes import Child, ProcessGroup
@@ -41,7 +41,7 @@ class Perftest:
         # By role, those that have been started.
         self.children: dict[str, Child] = {}
 
-    async def start_server(self, end: Prepared, address: str, tcp_port: int) -> Child:
+    async def start_server(self, end: PreparedEnd, address: str, tcp_port: int) -> Child:
         """Returns once it listens."""
         query = await self._start(["--version"])
         await asyncio.wait([query.ended])
@@ -57,7 +57,7 @@ class Perftest:
                 raise failed(Reason.PERFTEST_ERROR, f"perftest's server exited with {status}")
         return server
 
-    async def start_client(self, end: Prepared, address: str, tcp_port: int) -> Child:
+    async def start_client(self, end: PreparedEnd, address: str, tcp_port: int) -> Child:
         arguments = client_arguments(self._workload, end.endpoint, address, tcp_port)
         self.children["client"] = client = await self._start(arguments, end.cpus)
         return client

@@ -125,7 +125,7 @@ class Finish(msgspec.Struct, tag="finish", forbid_unknown_fields=True):
     run: _Token
 
 
-Request = Start | Finish | Describe | Connect
+ResponderRequest = Start | Finish | Describe | Connect
 
 
 class PortInfo(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -230,7 +230,7 @@ class Authenticator:
     def __init__(self, secret: bytes) -> None:
         self._secret = secret
         self._key = os.urandom(32)
-        self._born = time.monotonic()
+        self._created_at = time.monotonic()
         # Only signed requests get in here, so strangers cannot fill it.
         self._used: dict[str, int] = {}
 
@@ -260,7 +260,7 @@ class Authenticator:
         return prove(self._secret, nonce, signature, answer)
 
     def _age(self) -> int:
-        return int(time.monotonic() - self._born)
+        return int(time.monotonic() - self._created_at)
 
 
 def _equal(given: str, expected: str) -> bool:

@@ -105,8 +105,8 @@ def measured(probe: Probe, result: ProbeResult) -> str:
         return str(outcome)
     if outcome.bandwidth_bytes_per_second is not None:
         verdict = verdict_on(probe, result)
-        ratio, doubt = verdict.line_rate_ratio, ", which is impossible" * verdict.is_over_line_rate
-        share = "" if ratio is None or probe.is_loopback else f" ({ratio:.0%} of line rate{doubt})"
+        ratio, remark = verdict.line_rate_ratio, ", which is impossible" * verdict.is_over_line_rate
+        share = "" if ratio is None or probe.is_loopback else f" ({ratio:.0%} of line rate{remark})"
         return gigabits(outcome.bandwidth_bytes_per_second) + share
     times = (
         ("mean", outcome.latency_mean_seconds),

@@ -34,7 +34,7 @@ from mlx_exporter.probes.protocol import (
     HostPorts,
     Message,
     PortInfo,
-    Request,
+    ResponderRequest,
     Start,
     Started,
 )
@@ -47,11 +47,11 @@ log = logging.getLogger(__name__)
 
 ReadPorts = Callable[[], Awaitable[tuple[PortInfo, ...]]]
 
-Answer = tuple[HTTPStatus, Started | Ended | HostPorts | Message]
-_Duty = Callable[[], Coroutine[object, object, None]]
+ResponderAnswer = tuple[HTTPStatus, Started | Ended | HostPorts | Message]
+_Work = Callable[[], Coroutine[object, object, None]]
 
 # After its client has ended, a server gets this long to end by itself and say why.
-_LAST_WORDS_SECONDS = 1
+_SERVER_EXIT_SECONDS = 1
 _ENDED_RUNS_KEPT = 64
 
 
@@ -60,7 +60,7 @@ class AcceptedRun:
     run: str
     # A server answers once it listens, and a client once it has ended.
     answer: asyncio.Future[Started | Ended | Failure | Skip] = field(default_factory=asyncio.Future)
-    is_finished: asyncio.Future[None] = field(default_factory=asyncio.Future)
+    finish_requested: asyncio.Future[None] = field(default_factory=asyncio.Future)
     is_over: asyncio.Event = field(default_factory=asyncio.Event)
     # What went wrong with a server that had listened.
     cause: Failure | None = None
@@ -72,42 +72,44 @@ class ResponderRuns:
         config: Config,
         sysfs: Path,
         credentials: Credentials,
-        read_offers: ReadPorts,
+        read_ports: ReadPorts,
         count_run: Callable[[], None],
     ) -> None:
         self._config = config
         self._limits = config.responder
         self._sysfs = sysfs
         self._credentials = credentials
-        self._read_offers = read_offers
+        self._read_ports = read_ports
         self._count_run = count_run
         self._workers = RunWorkers("responder")
 
     def close(self) -> None:
         self._workers.close()
 
-    async def do(self, job: AcceptedRun, request: Start | Connect, address: str) -> None:
+    async def perform(self, accepted: AcceptedRun, request: Start | Connect, address: str) -> None:
         name, ending = request.endpoint.device, None
         worker = self._workers.for_run_on(name)
         try:
             if not locate(self._sysfs, name, self._config.devices).is_selected:
                 raise failed(Reason.REFUSED_BY_PEER, f"the device {name} is excluded")
             if isinstance(request, Connect):
-                await self._connect(job, request, worker)
+                await self._connect(accepted, request, worker)
             else:
                 async with asyncio.timeout(self._limits.timeout):
-                    await self._serve(job, request, address, worker)
+                    await self._serve(accepted, request, address, worker)
         except RunAbortedError as error:
             ending = error.outcome
         except TimeoutError:
-            job.cause = Failure(Reason.TIMEOUT, "the responder's timeout ended the run")
+            accepted.cause = Failure(Reason.TIMEOUT, "the responder's timeout ended the run")
             ending = Failure(Reason.TIMEOUT, "perftest's server did not start in time")
         except OSError as error:
             ending = Failure(Reason.PERFTEST_ERROR, f"cannot start a process: {error.strerror}")
-        if ending and not job.answer.done():
-            job.answer.set_result(ending)
+        if ending and not accepted.answer.done():
+            accepted.answer.set_result(ending)
 
-    async def _serve(self, job: AcceptedRun, request: Start, address: str, worker: Worker) -> None:
+    async def _serve(
+        self, accepted: AcceptedRun, request: Start, address: str, worker: Worker
+    ) -> None:
         workload = request.workload
         program = await require_program(workload, worker)
         end = await worker.call(prepare, self._sysfs, request.endpoint, towards=request.towards)
@@ -119,13 +121,14 @@ class ResponderRuns:
                 end, address, port
             )
             log.info("responder: serving %s on %s", workload.test, end.end.device)
-            job.answer.set_result(Started(job.run, port, end.end, request.run and address))
+            started = Started(accepted.run, port, end.end, request.run and address)
+            accepted.answer.set_result(started)
             try:
                 await asyncio.wait([server.ended])
             finally:
-                job.cause = find_cause(server.transcript)
+                accepted.cause = find_cause(server.transcript)
 
-    async def _connect(self, job: AcceptedRun, request: Connect, worker: Worker) -> None:
+    async def _connect(self, accepted: AcceptedRun, request: Connect, worker: Worker) -> None:
         """An ordinary probe, so the peer is asked, and its own limits hold."""
         probe = request.probe(longest=self._limits.timeout)
         async with asyncio.timeout(probe.timeout):
@@ -134,12 +137,12 @@ class ResponderRuns:
         log.info("responder: testing %s on %s with %s", probe.test, probe.device, probe.peer)
         peer = Peer(probe, self._credentials, request.run)
         result = await Run(probe, self._sysfs, worker, self._config.busy, peer).result()
-        job.answer.set_result(Ended.of(result))
+        accepted.answer.set_result(Ended.of(result))
 
     async def _every_port(self) -> list[End]:
         """A sweep goes through all of them, so it spares a host that is at work on any."""
-        offers = await self._read_offers() if self._limits.skip_when_busy else ()
-        return [offer.end for offer in offers if not offer.fault]
+        ports = await self._read_ports() if self._limits.skip_when_busy else ()
+        return [port.end for port in ports if not port.fault]
 
     async def _require_idle(self, ends: Sequence[End], worker: Worker) -> None:
         if self._limits.skip_when_busy:
@@ -147,9 +150,9 @@ class ResponderRuns:
 
     def _free_port(self) -> int:
         for port in range(self._limits.first_port, self._limits.last_port + 1):
-            with suppress(OSError), socket.socket() as trial:
-                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                trial.bind(("", port))  # Never listens. Old servers take every address.
+            with suppress(OSError), socket.socket() as placeholder:
+                placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                placeholder.bind(("", port))  # Never listens. Old servers take every address.
                 return port
         raise failed(Reason.PERFTEST_ERROR, "every port of the responder's range is taken")
 
@@ -161,16 +164,16 @@ class Responder:
         sysfs: Path,
         credentials: Credentials,
         run_lock: asyncio.Lock,
-        read_offers: ReadPorts,
+        read_ports: ReadPorts,
     ) -> None:
         """`turn` is held by this exporter's own probes while they run."""
         self._limits = config.responder
         self._run_lock = run_lock
-        self._read_offers = read_offers
+        self._read_ports = read_ports
         self._identity = os.urandom(16).hex()
         self._run_times: deque[float] = deque(maxlen=self._limits.runs_per_hour)
-        self._duties = ResponderRuns(config, sysfs, credentials, read_offers, self._count_run)
-        self._jobs: asyncio.Queue[tuple[AcceptedRun, _Duty]] = asyncio.Queue()
+        self._runs = ResponderRuns(config, sysfs, credentials, read_ports, self._count_run)
+        self._queue: asyncio.Queue[tuple[AcceptedRun, _Work]] = asyncio.Queue()
         self._latest: AcceptedRun | None = None
         # An interrupted sweep's request to finish can overtake its request to begin.
         self._ended: deque[str] = deque(maxlen=_ENDED_RUNS_KEPT)
@@ -178,36 +181,40 @@ class Responder:
     async def run(self) -> None:
         """Owns perftest, so that it ends with the exporter and not with a request."""
         while True:
-            job, duty = await self._jobs.get()
+            accepted, perform = await self._queue.get()
             try:
                 async with self._run_lock, asyncio.TaskGroup() as tasks:
-                    work = tasks.create_task(duty())
-                    await asyncio.wait([work, job.is_finished], return_when="FIRST_COMPLETED")
-                    await asyncio.wait([work], timeout=_LAST_WORDS_SECONDS)
+                    work = tasks.create_task(perform())
+                    await asyncio.wait(
+                        [work, accepted.finish_requested], return_when="FIRST_COMPLETED"
+                    )
+                    await asyncio.wait([work], timeout=_SERVER_EXIT_SECONDS)
                     work.cancel()
             finally:
-                job.is_over.set()
-                if not job.answer.done():  # It was finished early, or a reload ended it.
-                    job.answer.set_result(Skip.PEER_BUSY)
+                accepted.is_over.set()
+                if not accepted.answer.done():  # It was finished early, or a reload ended it.
+                    accepted.answer.set_result(Skip.PEER_BUSY)
 
     def close(self) -> None:
-        self._duties.close()
+        self._runs.close()
 
-    async def answer(self, request: Request, address: str) -> Answer:
+    async def answer(self, request: ResponderRequest, address: str) -> ResponderAnswer:
         """`address` is the one of this host's at which the request arrived."""
         if isinstance(request, Finish):
             return await self._finish(request.run)
         is_of_sweep = not isinstance(request, Start) or request.run is not None
         if is_of_sweep and not self._limits.allow_sweep:
             return HTTPStatus.FORBIDDEN, Message("its responder.allow_sweep is off")
-        if excess := self._excess(request, is_of_sweep=is_of_sweep):
-            return HTTPStatus.BAD_REQUEST, Message(excess)
+        if why := self._limit_exceeded(request, is_of_sweep=is_of_sweep):
+            return HTTPStatus.BAD_REQUEST, Message(why)
         if isinstance(request, Describe):
-            offers = await self._read_offers()
-            return HTTPStatus.OK, HostPorts(self._identity, offers, self._is_rate_limited)
+            ports = await self._read_ports()
+            return HTTPStatus.OK, HostPorts(self._identity, ports, self._is_rate_limited)
         return await self._begin(request, address)
 
-    def _excess(self, request: Start | Describe | Connect, *, is_of_sweep: bool) -> str | None:
+    def _limit_exceeded(
+        self, request: Start | Describe | Connect, *, is_of_sweep: bool
+    ) -> str | None:
         limits, workload = self._limits, request.workload
         if not workload.is_latency and workload.seconds > limits.max_duration:
             return f"its max_duration is {limits.max_duration:g}s"
@@ -224,35 +231,36 @@ class Responder:
     def _count_run(self) -> None:
         self._run_times.append(time.monotonic())
 
-    async def _begin(self, request: Start | Connect, address: str) -> Answer:
+    async def _begin(self, request: Start | Connect, address: str) -> ResponderAnswer:
         if request.run in self._ended:
             return HTTPStatus.CONFLICT, Message("the run is over")
         if self._run_lock.locked() or (self._latest and not self._latest.is_over.is_set()):
             return HTTPStatus.CONFLICT, Message("busy: a test is running")
         if self._is_rate_limited:
             return HTTPStatus.TOO_MANY_REQUESTS, Message("busy: max_runs_per_hour is reached")
-        self._latest = job = AcceptedRun(request.run or os.urandom(16).hex())
-        self._jobs.put_nowait((job, lambda: self._duties.do(job, request, address)))
-        outcome = await asyncio.shield(job.answer)
+        self._latest = accepted = AcceptedRun(request.run or os.urandom(16).hex())
+        self._queue.put_nowait((accepted, lambda: self._runs.perform(accepted, request, address)))
+        outcome = await asyncio.shield(accepted.answer)
         if not isinstance(outcome, Started):
-            await job.is_over.wait()  # Or the asker's next request would find this one running.
+            # Otherwise the client's next request could find this run still under way.
+            await accepted.is_over.wait()
         if isinstance(outcome, Skip):
             return HTTPStatus.CONFLICT, Message(f"busy: {outcome}")
         if isinstance(outcome, Failure):
-            return HTTPStatus.UNPROCESSABLE_ENTITY, _notice(outcome)
+            return HTTPStatus.UNPROCESSABLE_ENTITY, _as_message(outcome)
         return HTTPStatus.OK, outcome
 
-    async def _finish(self, run: str) -> Answer:
+    async def _finish(self, run: str) -> ResponderAnswer:
         self._ended.append(run)
-        if not (job := self._latest) or job.run != run:
+        if not (accepted := self._latest) or accepted.run != run:
             return HTTPStatus.NOT_FOUND, Message("there is no such run")
-        if not job.is_finished.done():
-            job.is_finished.set_result(None)
-        await job.is_over.wait()
-        return HTTPStatus.OK, _notice(job.cause) if job.cause else Message("finished")
+        if not accepted.finish_requested.done():
+            accepted.finish_requested.set_result(None)
+        await accepted.is_over.wait()
+        return HTTPStatus.OK, _as_message(accepted.cause) if accepted.cause else Message("finished")
 
 
-def _notice(failure: Failure) -> Message:
+def _as_message(failure: Failure) -> Message:
     return Message(failure.explanation, failure.reason, failure.status)
 
 
@@ -271,11 +279,11 @@ def port_infos_of(
             tuple(f for f in findings if f.device == end.device and f.severity != "info"),
             due,
         )
-        for end, fault, due in _ends(snapshot, expect)
+        for end, fault, due in _port_ends(snapshot, expect)
     )
 
 
-def _ends(
+def _port_ends(
     snapshot: Snapshot, expect: Sequence[Expectation]
 ) -> Iterator[tuple[End, Failure | None, float]]:
     for device, port in snapshot.ports():

@@ -9,7 +9,7 @@ from pathlib import Path
 from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.config.probes import Busy, Probe
 from mlx_exporter.probes.client import Peer
-from mlx_exporter.probes.ends import Prepared, prepare, require_idle
+from mlx_exporter.probes.ends import PreparedEnd, prepare, require_idle
 from mlx_exporter.probes.output import find_cause, judge, last_words
 from mlx_exporter.probes.perftest import LOOPBACK, Perftest, require_program
 from mlx_exporter.probes.result import End, Failure, Outcome, ProbeResult, RunAbortedError
@@ -17,9 +17,9 @@ from mlx_exporter.runtime.processes import Child, Transcript, process_group
 from mlx_exporter.runtime.worker import Worker
 
 # Once one side has ended, the other either follows or hangs for ever.
-_FOLLOW_SECONDS = 3
+_OTHER_SIDE_SECONDS = 3
 # For freeing the peer of a run that is interrupted.
-_PARTING_SECONDS = 4
+_FINISH_PEER_SECONDS = 4
 
 
 class Run:
@@ -48,7 +48,7 @@ class Run:
         except asyncio.CancelledError:
             if self._peer:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._peer.finish(), _PARTING_SECONDS)
+                    await asyncio.wait_for(self._peer.finish(), _FINISH_PEER_SECONDS)
             raise
         cause = await self._peer.finish() if self._peer else None
         if cause and isinstance(outcome, Failure) and not find_cause(self._transcript("client")):
@@ -61,38 +61,38 @@ class Run:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._probe.timeout):
                     program = await require_program(workload, self._worker)
-                    sides = Perftest(program, workload, group, self._worker)
-                    self._children = sides.children
+                    perftest = Perftest(program, workload, group, self._worker)
+                    self._children = perftest.children
                     near = await self._worker.call(
                         prepare, self._sysfs, self._probe.near, subnet=self._probe.gid_subnet
                     )
                     self._near = near.end
                     await (
-                        self._with(self._peer, sides, near)
+                        self._run_with_peer(self._peer, perftest, near)
                         if self._peer
-                        else self._here(sides, near)
+                        else self._run_locally(perftest, near)
                     )
             return judge(self._transcript("client"), self._transcript("server"))
 
-    async def _here(self, sides: Perftest, near: Prepared) -> None:
+    async def _run_locally(self, perftest: Perftest, near: PreparedEnd) -> None:
         far = await self._worker.call(prepare, self._sysfs, self._probe.far, towards=near.end.gid)
         self._far = far.end
         await self._require_idle(near.end, far.end)
         port = _free_tcp_port()
-        server = await sides.start_server(far, LOOPBACK, port)
-        client = await sides.start_client(near, LOOPBACK, port)
+        server = await perftest.start_server(far, LOOPBACK, port)
+        client = await perftest.start_client(near, LOOPBACK, port)
         both = [server.ended, client.ended]
         await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
         # After a good end of the server, the result is still to come from the client.
         await asyncio.wait(
-            both, timeout=None if server.transcript.exit_status == 0 else _FOLLOW_SECONDS
+            both, timeout=None if server.transcript.exit_status == 0 else _OTHER_SIDE_SECONDS
         )
 
-    async def _with(self, peer: Peer, sides: Perftest, near: Prepared) -> None:
+    async def _run_with_peer(self, peer: Peer, perftest: Perftest, near: PreparedEnd) -> None:
         await self._require_idle(near.end)
         address, started = await peer.start(near.end)
         self._far = started.end
-        client = await sides.start_client(near, address, started.tcp_port)
+        client = await perftest.start_client(near, address, started.tcp_port)
         await asyncio.wait([client.ended])
 
     async def _require_idle(self, *ends: End) -> None:
@@ -122,19 +122,19 @@ class RunWorkers:
     def __init__(self, name: str) -> None:
         self._name = name
         self._shared = Worker(name)
-        self._last_user: Hashable = None
-        self._held: dict[Hashable, Worker] = {}
+        self._last_devices: Hashable = None
+        self._stuck: dict[Hashable, Worker] = {}
 
     def for_run_on(self, devices: Hashable) -> Worker:
-        for key in [key for key, worker in self._held.items() if not worker.busy_seconds]:
-            self._held.pop(key).shutdown()
+        for key in [key for key, worker in self._stuck.items() if not worker.busy_seconds]:
+            self._stuck.pop(key).shutdown()
         if self._shared.busy_seconds:
-            self._held[self._last_user], self._shared = self._shared, Worker(self._name)
-        if devices in self._held:
-            return self._held[devices]
-        self._last_user = devices
+            self._stuck[self._last_devices], self._shared = self._shared, Worker(self._name)
+        if devices in self._stuck:
+            return self._stuck[devices]
+        self._last_devices = devices
         return self._shared
 
     def close(self) -> None:
-        for worker in self._shared, *self._held.values():
+        for worker in self._shared, *self._stuck.values():
             worker.shutdown()

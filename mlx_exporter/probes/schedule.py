@@ -214,10 +214,10 @@ def _expand_glob(entry: Probe, sysfs: Path, selection: Devices, known: Set[str])
 
 
 @asynccontextmanager
-async def _host_lock(sysfs: Path, patience_seconds: float) -> AsyncIterator[None]:
+async def _host_lock(sysfs: Path, wait_seconds: float) -> AsyncIterator[None]:
     """The lock is an abstract socket's name: it needs no file, and dies with its holder."""
     name = f"\0mlx-exporter-probe-{zlib.crc32(os.fsencode(sysfs)):08x}"
-    deadline = time.monotonic() + patience_seconds
+    deadline = time.monotonic() + wait_seconds
     with socket.socket(socket.AF_UNIX) as lock:
         while True:
             with suppress(OSError):
@@ -229,7 +229,7 @@ async def _host_lock(sysfs: Path, patience_seconds: float) -> AsyncIterator[None
         yield
 
 
-class _Packed(Ended, kw_only=True):
+class _SavedResult(Ended, kw_only=True):
     # Every setting of the probe: under other settings, the result would mean something else.
     probe: str
     ran_at: float | None = None
@@ -246,7 +246,7 @@ class SavedResults:
     def restored(self, status: ProbeStatus) -> ProbeStatus:
         """`attempted_at` stays the start, or a host that was off would have stale probes."""
         try:
-            old = msgspec.json.decode(self._saved[status.key], type=_Packed)
+            old = msgspec.json.decode(self._saved[status.key], type=_SavedResult)
         except (KeyError, ValueError, msgspec.DecodeError):
             return status
         if old.probe != repr(status.probe):
@@ -260,18 +260,18 @@ class SavedResults:
         )
 
     def collect(self, statuses: Iterable[ProbeStatus], changes: Changes) -> None:
-        packed = {s.key: _packed(s) for s in statuses if s.result or s.skipped}
-        changes.add_difference("probes", self._saved, packed)
-        self._saved = packed
+        saved = {s.key: _encoded(s) for s in statuses if s.result or s.skipped}
+        changes.add_difference("probes", self._saved, saved)
+        self._saved = saved
 
 
-def _packed(status: ProbeStatus) -> bytes:
+def _encoded(status: ProbeStatus) -> bytes:
     ended = Ended.of(status.result) if status.result else Ended()
-    packed = _Packed(
+    saved = _SavedResult(
         **msgspec.structs.asdict(ended),
         probe=repr(status.probe),
         ran_at=status.ran_at,
         succeeded_at=status.succeeded_at,
         skipped=status.skipped,
     )
-    return msgspec.json.encode(packed)
+    return msgspec.json.encode(saved)

@@ -1,4 +1,4 @@
-"""Basic authentication. bcrypt is slow on purpose, so few requests may wait for it."""
+"""Basic authentication. bcrypt is slow on purpose, so its checks wait in a short, fair queue."""
 
 import asyncio
 import hmac
@@ -9,11 +9,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
+from typing import Generic, TypeVar
 
 from mlx_exporter.probes.protocol import PATH as RESPONDER_PATH
 from mlx_exporter.runtime.worker import Worker
-from mlx_exporter.web.fair_queue import FairQueue
 from mlx_exporter.web.server import Request, Response
+
+T = TypeVar("T")
 
 MAX_QUEUED = 64
 # Of one core, for wrong passwords. The rest of the host belongs to its jobs.
@@ -37,8 +39,44 @@ _BUSY = Response(
 )
 
 
+class FairQueue(Generic[T]):
+    """However much one client puts, another's first item waits for only one of them."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        # In the order of their turns. No list is empty.
+        self._by_client: dict[str, list[T]] = {}
+        self._has_grown = asyncio.Event()
+
+    def put(self, client: str, item: T) -> T:
+        """Returns the item, or its equal if the client has queued one already.
+
+        Beyond the size, the client with the most items loses its newest, which may be this one.
+        """
+        own = self._by_client.setdefault(client, [])
+        if item in own:
+            return own[own.index(item)]
+        own.append(item)
+        if sum(map(len, self._by_client.values())) > self._size:
+            max(own, *self._by_client.values(), key=len).pop()
+            if not own:
+                del self._by_client[client]
+        self._has_grown.set()
+        return item
+
+    async def get(self) -> T:
+        while not self._by_client:
+            self._has_grown.clear()
+            await self._has_grown.wait()
+        client = next(iter(self._by_client))
+        item, *rest = self._by_client.pop(client)
+        if rest:
+            self._by_client[client] = rest
+        return item
+
+
 @dataclass(frozen=True, slots=True)
-class _Attempt:
+class _PasswordAttempt:
     user: bytes
     password: bytes = field(repr=False)
     password_hash: bytes = field(repr=False)
@@ -53,7 +91,7 @@ class BasicAuth:
         # One fingerprint for each user, which only the right password can replace.
         self._verified: dict[bytes, bytes] = {}
         self._key = os.urandom(32)
-        self._queue = FairQueue[_Attempt](MAX_QUEUED)
+        self._queue = FairQueue[_PasswordAttempt](MAX_QUEUED)
         self._worker = Worker("passwords")
 
     def configure(self, users: Mapping[str, str]) -> None:
@@ -72,7 +110,7 @@ class BasicAuth:
         if not (given := _credentials(request.headers.get("authorization", ""))):
             return _UNAUTHORIZED
         user, password = given
-        attempt = _Attempt(user, password, self._hashes.get(user) or self._decoy(user))
+        attempt = _PasswordAttempt(user, password, self._hashes.get(user) or self._decoy(user))
         if self._is_verified(attempt):
             return None
         attempt = self._queue.put(request.client_address, attempt)
@@ -104,11 +142,11 @@ class BasicAuth:
         """An unknown name always takes as long as one real user, whatever the hashes' costs."""
         return min(self._hashes.values(), key=lambda real: hmac.digest(real, user, "sha256"))
 
-    def _is_verified(self, attempt: _Attempt) -> bool:
+    def _is_verified(self, attempt: _PasswordAttempt) -> bool:
         known = self._verified.get(attempt.user, b"")
         return hmac.compare_digest(known, self._fingerprint(attempt))
 
-    def _fingerprint(self, attempt: _Attempt) -> bytes:
+    def _fingerprint(self, attempt: _PasswordAttempt) -> bytes:
         return hmac.digest(self._key, attempt.password, "sha256")
 
 
@@ -121,7 +159,7 @@ def _credentials(authorization: str) -> tuple[bytes, bytes] | None:
     return (user, password[:_PASSWORD_BYTES]) if colon and scheme.lower() == "basic" else None
 
 
-def _check(attempt: _Attempt) -> tuple[bool, float]:
+def _check(attempt: _PasswordAttempt) -> tuple[bool, float]:
     """Blocks. Whether the password matches, and the CPU seconds that it took to find out."""
     import bcrypt
 

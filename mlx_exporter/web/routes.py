@@ -1,24 +1,37 @@
 """What each path serves."""
 
+import asyncio
 import zlib
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from http import HTTPStatus
 
 import msgspec
 from prometheus_client.exposition import choose_encoder, gzip_accepted
 
 from mlx_exporter.metrics.scrape import Scrape
+from mlx_exporter.probes.protocol import (
+    CHALLENGE_HEADER,
+    NONCE_HEADER,
+    PROOF_HEADER,
+    SIGNATURE_HEADER,
+    Authenticator,
+    Challenge,
+    Message,
+    ResponderRequest,
+)
 from mlx_exporter.probes.protocol import PATH as RESPONDER_PATH
-from mlx_exporter.probes.protocol import Message
+from mlx_exporter.probes.responder import Responder, ResponderAnswer
 from mlx_exporter.runtime.worker import Worker
 from mlx_exporter.web.server import Handler, Request, Response, text
-from mlx_exporter.web.sharing import Sharing
 
 # Made on the scrape's thread.
 Page = Callable[[], Response]
 
 _GZIP = 16 + zlib.MAX_WBITS
 _NOT_FOUND = text(HTTPStatus.NOT_FOUND, "Not found. The metrics are at /metrics.")
+
+_decode = msgspec.json.Decoder(ResponderRequest).decode
 
 
 class Routes:
@@ -28,7 +41,7 @@ class Routes:
         self._is_ready = is_ready
         # One thread, however many clients ask: reading a device can take firmware commands.
         self._worker = worker
-        self._sharing = Sharing()
+        self._shared = SharedResponses()
         self._scrape = Scrape({})
         self._pages: Mapping[str, Page] = {}
         self._responder: Handler | None = None
@@ -62,12 +75,12 @@ class Routes:
             page = self._pages.get(request.path)
             return await self._worker.call(page) if page else _NOT_FOUND
 
-        return await self._sharing.answer(request.path, make)
+        return await self._shared.answer(request.path, make)
 
     async def _metrics(self, request: Request) -> Response:
         encode, content_type = choose_encoder(request.headers.get("accept", ""))
         is_gzip = gzip_accepted(request.headers.get("accept-encoding", ""))
-        return await self._sharing.answer(
+        return await self._shared.answer(
             (content_type, is_gzip),
             lambda: self._worker.call(self._encode, encode, content_type, is_gzip),
         )
@@ -93,3 +106,69 @@ class Routes:
         if self._is_ready():
             return text(HTTPStatus.OK, "Ready.")
         return text(HTTPStatus.SERVICE_UNAVAILABLE, "Not ready: log sources are starting.")
+
+
+class ResponderRoute:
+    def __init__(
+        self, authenticator: Authenticator, responder: Responder, statuses: Counter[int]
+    ) -> None:
+        self._authenticator = authenticator
+        self._responder = responder
+        self._statuses = statuses
+
+    async def handle(self, request: Request) -> Response:
+        answer: msgspec.Struct
+        headers = {"Cache-Control": "no-store"}
+        challenge, signature, nonce = (
+            request.headers.get(h, "") for h in (CHALLENGE_HEADER, SIGNATURE_HEADER, NONCE_HEADER)
+        )
+        if request.method != "POST":
+            body = msgspec.json.encode(Challenge(self._authenticator.challenge()))
+            return Response(HTTPStatus.OK, body, "application/json", headers)
+        if refusal := self._authenticator.refusal(challenge, signature, request.body):
+            status, answer = HTTPStatus.UNAUTHORIZED, Message(refusal)
+        else:
+            status, answer = await self._answer(request)
+        self._statuses[status] += 1
+        body = msgspec.json.encode(answer)
+        if not refusal:
+            headers[PROOF_HEADER] = self._authenticator.proof(nonce, signature, body)
+        return Response(status, body, "application/json", headers)
+
+    async def _answer(self, request: Request) -> ResponderAnswer:
+        try:
+            asked = _decode(request.body)
+        except (ValueError, RecursionError) as error:
+            return HTTPStatus.BAD_REQUEST, Message(ascii(str(error))[1:-1][:300])
+        return await self._responder.answer(asked, request.local_address)
+
+
+class SharedResponses:
+    """Pages are made one at a time, so a crowd of clients delays a scrape by only a few of them.
+
+    A request joins only an answer that has not been begun, so it never gets an older reading.
+    """
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+        self._queued: dict[Hashable, asyncio.Task[Response]] = {}
+        self._waiters: Counter[asyncio.Task[Response]] = Counter()
+
+    async def answer(self, key: Hashable, make: Callable[[], Awaitable[Response]]) -> Response:
+        if key not in self._queued:
+            self._queued[key] = asyncio.create_task(self._make(key, make))
+        task = self._queued[key]
+        self._waiters[task] += 1
+        try:
+            return await asyncio.shield(task)
+        finally:
+            self._waiters[task] -= 1
+            if not self._waiters[task]:
+                del self._waiters[task]
+                if self._queued.get(key) is task:  # All have gone before it was begun.
+                    self._queued.pop(key).cancel()
+
+    async def _make(self, key: Hashable, make: Callable[[], Awaitable[Response]]) -> Response:
+        async with self._lock:
+            del self._queued[key]
+            return await make()

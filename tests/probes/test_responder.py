@@ -12,7 +12,7 @@ from http.client import HTTPConnection
 import pytest
 
 from mlx_exporter.probes.protocol import PATH, Authenticator, sign
-from tests.probes.asking import SECRET, START, post, signed
+from tests.probes.asking import SECRET, START, post, signed, stranger
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.tools import run
 from tests.support.waiting import wait_for
@@ -115,11 +115,11 @@ def test_one_run_at_a_time_no_replay_and_a_rate_limit(rig, start_responder, secr
 
 
 def test_a_challenge_expires(monkeypatch):
-    gate = Authenticator(SECRET)
-    challenge, later = gate.challenge(), time.monotonic() + 60
+    authenticator = Authenticator(SECRET)
+    challenge, later = authenticator.challenge(), time.monotonic() + 60
     monkeypatch.setattr(time, "monotonic", lambda: later)
 
-    assert "expired" in gate.refusal(challenge, sign(SECRET, challenge, b"{}"), b"{}")
+    assert "expired" in authenticator.refusal(challenge, sign(SECRET, challenge, b"{}"), b"{}")
 
 
 @pytest.mark.parametrize("ending", ["deadline", "stop", "kill"])
@@ -160,7 +160,7 @@ def test_a_busy_host_says_so(rig, start_responder):
         assert (response.status, b"cpu_busy" in response.read(), rig.calls) == (409, True, [])
 
 
-def test_the_askers_failures_name_their_cause(rig, start_responder, start_exporter, secret_file):
+def test_the_clients_failures_name_their_cause(rig, start_responder, start_exporter, secret_file):
     responder, plain = start_responder(), start_exporter()
     rig.play("4.5-0.17/fail-write_bw-bad-gid-index", server={"listen": False, "exit": 1})
 
@@ -175,6 +175,24 @@ def test_the_askers_failures_name_their_cause(rig, start_responder, start_export
     assert "secrets differ" in diagnosis(responder)[1]
     plain.stop()
     assert diagnosis(plain) == ("peer_unreachable", "cannot reach PEER: Connection refused")
+
+
+@pytest.mark.parametrize(
+    ("status", "answer"),
+    [
+        (200, {"run": "01", "tcp_port": 1, "end": {"device": "mlx5_1", "port": 1}}),
+        (409, {"message": "busy: a test is running"}),
+        (422, {"message": "its port is not active", "reason": "port_down"}),
+    ],
+)
+def test_an_unsigned_answer_is_not_believed(rig, secret_file, status, answer):
+    rig.play()
+
+    with stranger(status, answer) as address:
+        result = probe_of(rig, address, secret_file, 1)
+
+    assert (result["reason"], rig.calls) == ("refused_by_peer", [])
+    assert result["explanation"].endswith("if its exporter is too old, upgrade it")
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,7 @@ import bcrypt
 import pytest
 
 from mlx_exporter.web import basic_auth
-from mlx_exporter.web.basic_auth import MAX_QUEUED, BasicAuth
-from mlx_exporter.web.fair_queue import FairQueue
+from mlx_exporter.web.basic_auth import MAX_QUEUED, BasicAuth, FairQueue
 from mlx_exporter.web.server import MAX_CONNECTIONS, Request, Response, Server
 from tests.support.waiting import PATIENCE_SECONDS, wait_for
 from tests.web.passwords import basic, hashed

@@ -7,8 +7,8 @@ from http import HTTPStatus
 
 import pytest
 
+from mlx_exporter.web.routes import SharedResponses
 from mlx_exporter.web.server import MAX_CONNECTIONS, Response, Server
-from mlx_exporter.web.sharing import Sharing
 from tests.logs.sources.logs import ERRORS, record
 from tests.support.exporter import append, following
 
@@ -55,7 +55,7 @@ def test_only_a_few_large_answers_are_kept_for_them():
 
 def test_those_who_wait_share_an_answer_but_never_one_that_was_begun():
     async def main():
-        sharing, made, may_end = Sharing(), [], asyncio.Event()
+        sharing, made, may_end = SharedResponses(), [], asyncio.Event()
 
         async def make():
             made.append(len(made))

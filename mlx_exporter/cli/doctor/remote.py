@@ -24,8 +24,8 @@ _GIVE_CREDENTIALS = (
 
 class Answer(msgspec.Struct):
     findings: list[Finding]
-    host: str = ""
-    job_problems: list[str] = []
+    host: str
+    job_problems: list[str]
 
 
 def ask(address: str, credentials_file: Path | None) -> Answer:
@@ -40,7 +40,7 @@ def ask(address: str, credentials_file: Path | None) -> Answer:
     except HTTPError as error:
         why = f"it answered {error.code}{_hint(error.code, credentials_file)}"
     except msgspec.MsgspecError:
-        why = "its answer is not an mlx-exporter's"
+        why = "its answer is not an mlx-exporter's; if the exporter is too old, upgrade it"
     except (OSError, HTTPException, ValueError) as error:
         why = f"{getattr(error, 'reason', error)}; is the exporter running there?"
     raise ConfigError(printable(f"no verdict from {url}: {why}"))
@@ -73,6 +73,6 @@ def _hint(status: int, credentials_file: Path | None) -> str:
         return f", refusing the user and password in {credentials_file}"
     return {
         401: f", asking for a password; {_GIVE_CREDENTIALS}",
-        404: "; is it an older release?",
+        404: "; if the exporter is too old, upgrade it",
         429: ", having too many passwords to check; try again",
     }.get(status, "")

@@ -1,6 +1,7 @@
 """`mlx-exporter sweep`"""
 
 import json
+import re
 import sys
 from argparse import Namespace
 
@@ -9,22 +10,25 @@ from msgspec.structs import replace
 from mlx_exporter.cli import terminal
 from mlx_exporter.cli.interruption import run_interruptibly
 from mlx_exporter.cli.settings import probe_keys, read_config
-from mlx_exporter.cli.sweep import json_report as sweep_json
 from mlx_exporter.cli.sweep import report as sweep_report
 from mlx_exporter.config.load import from_flags
-from mlx_exporter.config.probes import Probe
+from mlx_exporter.config.probes import DEFAULT_PORT, Probe, split_address
 from mlx_exporter.config.values import ConfigError, Duration, require_plain_ranges
 from mlx_exporter.probes.protocol import read_credentials
-from mlx_exporter.probes.sweep.conductor import Conductor, Plan
-from mlx_exporter.probes.sweep.hosts import parse_hosts, split_list
-from mlx_exporter.probes.sweep.responders import Responders
+from mlx_exporter.probes.sweep.runner import SweepClient, SweepPlan, SweepRunner
 from mlx_exporter.probes.sweep.verdicts import conclude
+from mlx_exporter.runtime.hostlists import HOST_LIST, unfold
 from mlx_exporter.runtime.resources import allow_descriptors
 from mlx_exporter.runtime.wording import printable
 
 # A round lasts as long as its slowest pair, and on a dead link perftest can hang.
 _SECONDS_TO_START = 25
 _FEWEST_SECONDS_TO_START = 5
+
+MAX_HOSTS = 4096
+
+_ENTRY = re.compile(rf"(?:({HOST_LIST})|(\[[0-9a-fA-F]*:[0-9a-fA-F:]*\]))(:\d{{1,5}})?", re.ASCII)
+_EXAMPLE = f"write one such as 'gpu[01-16]', or gpu01:{DEFAULT_PORT},gpu02:{DEFAULT_PORT}"
 
 
 def run(args: Namespace) -> int:
@@ -37,13 +41,13 @@ def run(args: Namespace) -> int:
             "peers.secret_file"
         )
     allow_descriptors()
-    conductor = Conductor(plan, Responders(credentials), _say)
-    interrupted = run_interruptibly(conductor.run())
-    conclusion = conclude(conductor.record)
+    runner = SweepRunner(plan, SweepClient(credentials), _say)
+    interrupted = run_interruptibly(runner.run())
+    conclusion = conclude(runner.results)
     if args.format == "json":
-        print(json.dumps(sweep_json.as_json(conductor.record, conclusion)))
+        print(json.dumps(sweep_report.as_json(runner.results, conclusion)))
     else:
-        sweep_report.show(terminal.console(), plan.probe, conductor.record, conclusion)
+        sweep_report.show(terminal.console(), plan.probe, runner.results, conclusion)
     return interrupted or int(not conclusion.is_all_good)
 
 
@@ -51,7 +55,7 @@ def _say(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
-def _plan(args: Namespace) -> Plan:
+def _plan(args: Namespace) -> SweepPlan:
     hosts = parse_hosts(",".join(args.hosts))
     globs = split_list(",".join(args.devices or "*")) or [""]
     try:
@@ -71,4 +75,35 @@ def _plan(args: Namespace) -> Plan:
         raise ConfigError(f"--timeout leaves the test no time to start; give at least {least}s")
     if "timeout" not in given:
         probe = replace(probe, timeout=Duration(probe.workload.seconds + _SECONDS_TO_START))
-    return Plan(hosts, globs, probe, [int(gpu) for gpu in gpus])
+    return SweepPlan(hosts, globs, probe, [int(gpu) for gpu in gpus])
+
+
+def split_list(text: str) -> list[str]:
+    """At commas and blanks, except those between brackets."""
+    return re.findall(r"(?:\[[^][]*\]|[^\s,\ufeff])+", text)
+
+
+def parse_hosts(text: str) -> list[str]:
+    """Each host once, as it was given."""
+    hosts: dict[tuple[str, int], str] = {}
+    for entry in split_list(text):
+        for host in _unfolded(entry):
+            name, port = split_address(host)
+            if not 0 < port < 65536:
+                raise ConfigError(f"--hosts: {host} has no valid port; {_EXAMPLE}")
+            hosts.setdefault((name.lower(), port), host)
+        if len(hosts) > MAX_HOSTS:
+            raise ConfigError(f"--hosts: a sweep takes up to {MAX_HOSTS:,} hosts; split the list")
+    if len(hosts) < 2:
+        raise ConfigError(f"--hosts: a sweep needs two hosts or more; {_EXAMPLE}")
+    return list(hosts.values())
+
+
+def _unfolded(entry: str) -> list[str]:
+    if not (match := _ENTRY.fullmatch(entry)):
+        raise ConfigError(f"--hosts: {entry!r:.80} is no host or range of hosts; {_EXAMPLE}")
+    names, address, port = match.groups("")
+    if not (hosts := unfold(names) if names else [address]):
+        why = f"runs backwards, is unevenly padded, or has over {MAX_HOSTS:,} hosts"
+        raise ConfigError(f"--hosts: the range {entry!r:.80} {why}; {_EXAMPLE}")
+    return [host + port for host in hosts]

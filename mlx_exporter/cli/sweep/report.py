@@ -1,4 +1,4 @@
-"""What `sweep` prints: the matrix, what is wrong, and last of all the verdict."""
+"""What `sweep` prints: as text, a matrix, the faults and the verdict; or all of it as JSON."""
 
 import time
 from collections import Counter, defaultdict
@@ -8,16 +8,14 @@ from statistics import median
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from mlx_exporter.cli import probe as probe_command
 from mlx_exporter.cli import terminal
-from mlx_exporter.cli.probe import report as probe_report
 from mlx_exporter.config.probes import Probe
 from mlx_exporter.health.context import cabling_of
 from mlx_exporter.host.values import BYTES_PER_GIGABIT, gigabits
 from mlx_exporter.probes.report import expected, measured, verdict_on
 from mlx_exporter.probes.result import Measurement, ProbeResult
-from mlx_exporter.probes.sweep.evidence import Mark
-from mlx_exporter.probes.sweep.rails import Rail
-from mlx_exporter.probes.sweep.record import Record, Trial
+from mlx_exporter.probes.sweep.evidence import PairOutcome, PairTest, Rail, SweepResults
 from mlx_exporter.probes.sweep.verdicts import Conclusion, Judgement, Outage
 from mlx_exporter.runtime.hostlists import fold
 from mlx_exporter.runtime.wording import plural, printable
@@ -35,35 +33,35 @@ _OUTAGE_ADVICE = {
 _TWO_HOSTS = "With two hosts it can also be either adapter. A third host would tell."
 
 
-def show(output: Console, probe: Probe, record: Record, conclusion: Conclusion) -> None:
+def show(output: Console, probe: Probe, results: SweepResults, conclusion: Conclusion) -> None:
     judgements = conclusion.judgements
-    if record.rails():
+    if results.rails():
         unit = "mean latency in us" if probe.workload.is_latency else "bandwidth in Gb/s"
         memory = "" if probe.cuda_device is None else " from GPU memory"
         output.print(f"{probe.test}{memory}: each good adapter's {unit}")
-        for line in _matrix(record, judgements):
+        for line in _matrix(results, judgements):
             output.print(line, soft_wrap=True)
-    details = _Details(output, record, probe)
+    details = _Details(output, results, probe)
     for outage in conclusion.outages:
         details.outage(outage)
     for judgement in judgements:
         if judgement.verdict == "bad":
             details.bad(judgement)
-    excused = {(m.host, m.rail) for outage in conclusion.outages for m in outage.members}
+    in_outages = {(m.host, m.rail) for outage in conclusion.outages for m in outage.members}
     details.untested(
-        [j for j in judgements if j.verdict == "untested" and (j.host, j.rail) not in excused]
+        [j for j in judgements if j.verdict == "untested" and (j.host, j.rail) not in in_outages]
     )
-    for note in _notes(record, judgements):
+    for note in _notes(results, judgements):
         output.print(f"\nNote: {printable(note)}")
-    output.print(f"\n{_summary(record, conclusion)}", style="bold")
+    output.print(f"\n{_summary(results, conclusion)}", style="bold")
 
 
-def _matrix(record: Record, judgements: list[Judgement]) -> Iterator[Text]:
+def _matrix(results: SweepResults, judgements: list[Judgement]) -> Iterator[Text]:
     """Not a table, which would fold or cut columns that do not fit."""
     cells = {(j.host, j.rail): Text(_cell(j), _STYLES[j.verdict]) for j in judgements}
-    rails = record.rails()
+    rails = results.rails()
     rows = [[Text(str(heading), "bold") for heading in ("Host", *rails)]]
-    for host in record.hosts:
+    for host in results.hosts:
         rows.append([Text(host), *(cells.get((host, rail), Text("-")) for rail in rails)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
@@ -75,7 +73,7 @@ def _matrix(record: Record, judgements: list[Judgement]) -> Iterator[Text]:
 def _cell(judgement: Judgement) -> str:
     if judgement.verdict != "good":
         return "BAD" if judgement.verdict == "bad" else "untested"
-    passed = (trial.result.outcome for trial in judgement.trials if trial.mark is Mark.PASSED)
+    passed = (test.result.outcome for test in judgement.tests if test.outcome is PairOutcome.PASSED)
     figures = [
         (m.bandwidth_bytes_per_second or 0) / BYTES_PER_GIGABIT
         or (m.latency_mean_seconds or 0) * 1e6
@@ -88,9 +86,9 @@ def _cell(judgement: Judgement) -> str:
 class _Details:
     """One paragraph for each thing that is wrong. The same advice is given once."""
 
-    def __init__(self, output: Console, record: Record, probe: Probe) -> None:
+    def __init__(self, output: Console, results: SweepResults, probe: Probe) -> None:
         self._output = output
-        self._due = {rail: record.due_bytes_per_second(rail) for rail in record.rails()}
+        self._due = {rail: results.due_bytes_per_second(rail) for rail in results.rails()}
         self._probe = probe
         self._advised: dict[tuple[str, ...], str] = {}
 
@@ -110,23 +108,24 @@ class _Details:
             ("One host says", _findings(next(iter(down), members[0]))),
             ("What to do", terminal.prose(" ".join(advice))),
         ]
-        title = f"{outage.told[0].upper()}{outage.told[1:]}, so none of its adapters is blamed."
+        what = outage.description
+        title = f"{what[0].upper()}{what[1:]}, so none of its adapters is blamed."
         example = next((member.example for member in members if member.example), None)
         self._print(title, rows + self._test_rows(example, f"{outage.kind} {outage.name}"))
 
     def bad(self, judgement: Judgement) -> None:
-        name, offer = f"{judgement.host} {judgement.rail}", judgement.offer
-        assert offer
-        cabling = cabling_of(offer.links, time.time())
+        name, port_info = f"{judgement.host} {judgement.rail}", judgement.port_info
+        assert port_info
+        cabling = cabling_of(port_info.links, time.time())
         rows: list[terminal.Row] = [
             ("Plugged into", cabling and printable(cabling)),
             ("Low rate", self._low_rates([judgement])),
             ("Its host says", _findings(judgement)),
             *self._test_rows(judgement.example, name),
         ]
-        if offer.fault:
+        if port_info.fault:
             rows.append(
-                self._advice(verdict_on(self._probe, ProbeResult(offer.fault)).checks, name)
+                self._advice(verdict_on(self._probe, ProbeResult(port_info.fault)).checks, name)
             )
         self._print(f"{name} is bad: {judgement.explanation}.", rows)
 
@@ -141,22 +140,22 @@ class _Details:
     def _low_rates(self, judgements: Sequence[Judgement]) -> str | None:
         low: dict[tuple[float, float], list[Judgement]] = defaultdict(list)
         for j in judgements:
-            if j.rail and j.offer and (own := j.offer.end.data_bytes_per_second):
+            if j.rail and j.port_info and (own := j.port_info.end.data_bytes_per_second):
                 low[own, self._due[j.rail]].append(j)
-        told = (
+        description = (
             f"{_places(members)}: {gigabits(own)}, where {gigabits(due)} is due"
             for (own, due), members in low.items()
             if own < due
         )
-        return "; ".join(told) or None
+        return "; ".join(description) or None
 
-    def _test_rows(self, trial: Trial | None, name: str) -> list[terminal.Row]:
-        if not trial:
+    def _test_rows(self, test: PairTest | None, name: str) -> list[terminal.Row]:
+        if not test:
             return []
         return [
-            ("For example", _told(trial)),
-            *(probe_report.status_rows(trial.failure) if trial.failure else ()),
-            self._advice(verdict_on(trial.probe, trial.result).checks, name),
+            ("For example", _describe_test(test)),
+            *(probe_command.status_rows(test.failure) if test.failure else ()),
+            self._advice(verdict_on(test.probe, test.result).checks, name),
         ]
 
     def _advice(self, checks: tuple[str, ...], name: str) -> terminal.Row:
@@ -171,16 +170,16 @@ class _Details:
 
 
 def _findings(judgement: Judgement) -> RenderableType | None:
-    findings = judgement.offer.findings if judgement.offer else ()
+    findings = judgement.port_info.findings if judgement.port_info else ()
     return terminal.items([printable(finding.message) for finding in findings])
 
 
-def _told(trial: Trial) -> str:
-    probe, result = trial.probe, trial.result
-    what = trial.failure.explanation if trial.failure else measured(probe, result)
+def _describe_test(test: PairTest) -> str:
+    probe, result = test.probe, test.result
+    what = test.failure.explanation if test.failure else measured(probe, result)
     if isinstance(result.outcome, Measurement):
         what += f"; expected {expected(probe, result)}"
-    client, server = trial.pair
+    client, server = test.pair
     return printable(f"{client.host} to {server.host} on {client.rail}: {what}")
 
 
@@ -198,32 +197,82 @@ def _places(judgements: Sequence[Judgement]) -> str:
     )
 
 
-def _notes(record: Record, judgements: list[Judgement]) -> Iterator[str]:
+def _notes(results: SweepResults, judgements: list[Judgement]) -> Iterator[str]:
     good = {(j.host, j.rail): j for j in judgements if j.verdict == "good"}
-    failed = (trial for trial in record.trials if trial.mark is Mark.FAILED)
-    if stray := [trial for trial in failed if all(end in good for end in trial.pair)]:
-        examples = ". ".join(map(_told, stray[:_PAIRS_SHOWN]))
-        tests = plural(len(stray), "test")
+    failed = (test for test in results.tests if test.outcome is PairOutcome.FAILED)
+    if isolated := [test for test in failed if all(end in good for end in test.pair)]:
+        examples = ". ".join(map(_describe_test, isolated[:_PAIRS_SHOWN]))
+        tests = plural(len(isolated), "test")
         yield f"{tests} failed between adapters that passed their others. {examples}."
     partners: Counter[tuple[str, Rail | None]] = Counter(
-        end for ends in {frozenset(trial.pair) for trial in stray} for end in ends
+        end for ends in {frozenset(test.pair) for test in isolated} for end in ends
     )
     if suspects := [j for adapter, j in good.items() if partners[adapter] > 1]:
         yield f"{_places(suspects)} failed with more than one partner, and may fail now and then."
     warned: dict[str, list[Judgement]] = defaultdict(list)
     for judgement in good.values():
-        for finding in judgement.offer.findings if judgement.offer else ():
+        for finding in judgement.port_info.findings if judgement.port_info else ():
             warned[finding.message].append(judgement)
     for message, members in warned.items():
         yield f"{_places(members)} passed, but `doctor` there says: {message}"
 
 
-def _summary(record: Record, conclusion: Conclusion) -> str:
+def _summary(results: SweepResults, conclusion: Conclusion) -> str:
     counts = Counter(judgement.verdict for judgement in conclusion.judgements)
-    effort = f"{plural(len(record.trials), 'test')} in {plural(record.rounds, 'round')}"
-    if conclusion.is_all_good and record.is_complete:
+    effort = f"{plural(len(results.tests), 'test')} in {plural(results.rounds, 'round')}"
+    if conclusion.is_all_good and results.is_complete:
         return f"All {counts['good']:,} adapters are good, after {effort}."
     figures = ", ".join(f"{counts[word]:,} {word}" for word in ("good", "bad", "untested"))
     bad = [judgement for judgement in conclusion.judgements if judgement.verdict == "bad"]
-    state = "Not accepted" if record.is_complete else "Interrupted"
+    state = "Not accepted" if results.is_complete else "Interrupted"
     return f"{state}: {figures}, after {effort}." + (f" Bad: {_places(bad)}." if bad else "")
+
+
+def as_json(results: SweepResults, conclusion: Conclusion) -> dict[str, object]:
+    return {
+        "complete": results.is_complete,
+        "rounds": results.rounds,
+        "adapters": [_adapter_json(judgement) for judgement in conclusion.judgements],
+        "outages": [
+            {
+                "kind": outage.kind,
+                "name": outage.name,
+                "adapters": [*map(_place_json, outage.members)],
+            }
+            for outage in conclusion.outages
+        ],
+        "pairs": [_pair_json(test) for test in results.tests],
+    }
+
+
+def _place_json(judgement: Judgement) -> dict[str, object]:
+    device, port = judgement.rail or (None, None)
+    return {"host": judgement.host, "device": device, "port": port}
+
+
+def _adapter_json(judgement: Judgement) -> dict[str, object]:
+    port_info = judgement.port_info
+    return {
+        **_place_json(judgement),
+        "verdict": judgement.verdict,
+        "explanation": judgement.explanation,
+        "example": judgement.example and _pair_json(judgement.example),
+        "links": [
+            {
+                "switch": link.neighbor and link.neighbor.switch,
+                "switch_id": link.neighbor and link.neighbor.switch_id,
+                "switch_port": link.neighbor and link.neighbor.switch_port,
+                "serial_number": link.cable and link.cable.serial_number,
+            }
+            for link in (port_info.links if port_info else ())
+        ],
+        "findings": [finding.as_json() for finding in (port_info.findings if port_info else ())],
+    }
+
+
+def _pair_json(test: PairTest) -> dict[str, object]:
+    fields = probe_command.as_json(test.probe, test.result)
+    del fields["probe"], fields["peer"], fields["last_words"]
+    client, server = test.pair
+    place = {"client": client.host, "server": server.host, "port": client.rail.port}
+    return {"round": test.round, **place, **fields}

@@ -1,86 +1,221 @@
-"""What the tests so far say of each adapter. A failed pair alone says nothing of either end."""
+"""The results of a sweep's tests, and what they show about each adapter.
 
+A test has two ends, so one failure does not show which end is at fault. The sweep has to find the
+bad adapter without blaming its partners, although sound pairs also fail now and then.
+
+For example, gpu03 fails as the server of gpu02. Both are tested again. gpu02 passes as the client
+of gpu01, so its failure with gpu03 counts against gpu03. When gpu03 has also failed with gpu01 and
+gpu04, which pass with others, it is blamed.
+
+Client and server are judged apart, because a fault can be in one direction only. A failure counts
+against an adapter if the partner has passed a test in the role that it had, and is no suspect.
+An adapter is in one of these states:
+
+- Undecided: it needs more tests in at least one role.
+- Good: in both roles, it has more passes than failures that count.
+- Suspect: in the roles in which it is not cleared, FAILURES_IN_SWEEP failures count against it,
+  from at least ACCUSERS partners.
+- Blamed: a suspect whose failures are with FAILURES_IN_SWEEP different partners, or with as many
+  as its rail has sound adapters.
+
+These always hold:
+
+- The states are worked out afresh from all the tests, so the order of the tests does not matter.
+- A test that did not run counts neither for nor against an adapter.
+- Nobody is blamed on a rail on which no test has passed.
+"""
+
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from enum import Enum
+from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import NamedTuple
 
-from mlx_exporter.probes.sweep.rails import ROLES, Adapter, Pair, Rail
+from mlx_exporter.catalogue.blame import ACCUSERS, FAILURES_IN_SWEEP
+from mlx_exporter.catalogue.probe_failures import Reason
+from mlx_exporter.config.probes import Probe
+from mlx_exporter.probes.protocol import PortInfo
+from mlx_exporter.probes.report import grade, verdict_on
+from mlx_exporter.probes.result import Failure, ProbeResult
 
-# With 1% of sound pairs failing, two failures would blame an innocent in one sweep of ten.
-FAILURES_TO_BLAME = 3
-# A small rail may have no third.
-_FEWEST_PARTNERS = 2
+_NEVER_BEGAN = (Reason.PEER_UNREACHABLE, Reason.REFUSED_BY_PEER, Reason.PERFTEST_MISSING)
 
 
-class Mark(Enum):
+class Rail(NamedTuple):
+    """The ports that have one name on all hosts."""
+
+    device: str
+    port: int = 1
+
+    def __str__(self) -> str:
+        return self.device if self.port == 1 else f"{self.device}/{self.port}"
+
+    @property
+    def order(self) -> tuple[str, int]:
+        """mlx5_10 comes after mlx5_9."""
+        return re.sub(r"\d+", lambda number: number[0].zfill(9), self.device), self.port
+
+    def matches(self, globs: Sequence[str]) -> bool:
+        names = self.device, f"{self.device}/{self.port}"
+        return any(fnmatchcase(name, glob) for name in names for glob in globs)
+
+
+class SweptAdapter(NamedTuple):
+    host: str
+    rail: Rail
+
+
+class Pair(NamedTuple):
+    """Its places are the two roles. Data mostly flows one way, and a fault can be in one only."""
+
+    client: SweptAdapter
+    server: SweptAdapter
+
+
+ROLES = CLIENT, SERVER = 0, 1
+ROLE_NAMES = Pair._fields
+
+
+class PairOutcome(Enum):
     PASSED = "passed"
     FAILED = "failed"
     # The test did not take place, so it counts for nothing.
-    VOID = "void"
+    NOT_RUN = "not_run"
 
 
-class Meeting(NamedTuple):
-    partner: Adapter
-    mark: Mark
+class PartnerOutcome(NamedTuple):
+    partner: SweptAdapter
+    outcome: PairOutcome
 
 
-class Evidence:
+class SweepEvidence:
     """A failure counts against an adapter only if its partner has passed in the role it had."""
 
-    def __init__(self, marked: Iterable[tuple[Pair, Mark]]) -> None:
-        self._meetings: dict[tuple[Adapter, int], list[Meeting]] = defaultdict(list)
-        self._passed: set[tuple[Adapter, int]] = set()
-        self._troubled: set[Adapter] = set()
-        for pair, mark in marked:
+    def __init__(self, outcomes: Iterable[tuple[Pair, PairOutcome]]) -> None:
+        self._outcomes: dict[tuple[SweptAdapter, int], list[PartnerOutcome]] = defaultdict(list)
+        self._passed: set[tuple[SweptAdapter, int]] = set()
+        self._failed: set[SweptAdapter] = set()
+        for pair, outcome in outcomes:
             for role in ROLES:
-                self._meetings[pair[role], role].append(Meeting(pair[1 - role], mark))
-                if mark is Mark.PASSED:
+                self._outcomes[pair[role], role].append(PartnerOutcome(pair[1 - role], outcome))
+                if outcome is PairOutcome.PASSED:
                     self._passed.add((pair[role], role))
-                elif mark is Mark.FAILED:
-                    self._troubled.add(pair[role])
+                elif outcome is PairOutcome.FAILED:
+                    self._failed.add(pair[role])
         self.working_rails: set[Rail] = {adapter.rail for adapter, _ in self._passed}
         # One that fails now and then has passed too, and must not count against others.
-        self.doubted: set[Adapter] = set()
-        self.doubted = {a for a in self._troubled if self._is_followed(a, _FEWEST_PARTNERS)}
-        sound = Counter(a.rail for a in {a for a, _ in self._passed} - self.doubted)
+        self.suspects: set[SweptAdapter] = set()
+        self.suspects = {a for a in self._failed if self._fails_with_several(a, ACCUSERS)}
+        sound = Counter(a.rail for a in {a for a, _ in self._passed} - self.suspects)
         self.blamed = {
             adapter
-            for adapter in self.doubted
-            if self._is_followed(adapter, min(sound[adapter.rail], FAILURES_TO_BLAME))
+            for adapter in self.suspects
+            if self._fails_with_several(adapter, min(sound[adapter.rail], FAILURES_IN_SWEEP))
         }
 
-    def meetings(self, adapter: Adapter, role: int) -> list[Meeting]:
-        return self._meetings.get((adapter, role), [])
+    def outcomes(self, adapter: SweptAdapter, role: int) -> list[PartnerOutcome]:
+        return self._outcomes.get((adapter, role), [])
 
-    def count(self, adapter: Adapter, role: int, mark: Mark) -> int:
-        return sum(meeting.mark is mark for meeting in self.meetings(adapter, role))
+    def count(self, adapter: SweptAdapter, role: int, outcome: PairOutcome) -> int:
+        return sum(past.outcome is outcome for past in self.outcomes(adapter, role))
 
-    def has_failed(self, adapter: Adapter) -> bool:
-        return adapter in self._troubled
+    def has_failed(self, adapter: SweptAdapter) -> bool:
+        return adapter in self._failed
 
-    def accusers(self, adapter: Adapter, role: int) -> list[Adapter]:
+    def accusers(self, adapter: SweptAdapter, role: int) -> list[SweptAdapter]:
         """One for each failure that counts."""
         return [
             partner
-            for partner, mark in self.meetings(adapter, role)
-            if mark is Mark.FAILED
+            for partner, outcome in self.outcomes(adapter, role)
+            if outcome is PairOutcome.FAILED
             and (partner, 1 - role) in self._passed
-            and partner not in self.doubted
+            and partner not in self.suspects
         ]
 
-    def is_cleared(self, adapter: Adapter, role: int) -> bool:
+    def is_cleared(self, adapter: SweptAdapter, role: int) -> bool:
         """Each failure that counts takes one more pass to outweigh."""
-        if adapter not in self._troubled:
+        if adapter not in self._failed:
             return (adapter, role) in self._passed
-        return self.count(adapter, role, Mark.PASSED) > len(self.accusers(adapter, role))
+        return self.count(adapter, role, PairOutcome.PASSED) > len(self.accusers(adapter, role))
 
-    def is_good(self, adapter: Adapter) -> bool:
+    def is_good(self, adapter: SweptAdapter) -> bool:
         return all(self.is_cleared(adapter, role) for role in ROLES)
 
-    def _is_followed(self, adapter: Adapter, partners: int) -> bool:
+    def _fails_with_several(self, adapter: SweptAdapter, partners: int) -> bool:
         """By its fault, from partner to partner."""
         open_roles = (role for role in ROLES if not self.is_cleared(adapter, role))
         accusers = [partner for role in open_roles for partner in self.accusers(adapter, role)]
-        is_spread = len(set(accusers)) >= max(partners, _FEWEST_PARTNERS)
-        return is_spread and len(accusers) >= FAILURES_TO_BLAME
+        is_spread = len(set(accusers)) >= max(partners, ACCUSERS)
+        return is_spread and len(accusers) >= FAILURES_IN_SWEEP
+
+
+@dataclass(frozen=True)
+class PairTest:
+    round: int
+    pair: Pair
+    probe: Probe
+    result: ProbeResult
+    # Of a pair that failed although its ends are good. It tells of the path, and not of them.
+    is_repeat: bool = False
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.result.outcome if isinstance(self.result.outcome, Failure) else None
+
+    @cached_property
+    def outcome(self) -> PairOutcome:
+        word = grade(self.probe, self.result)
+        never_began = word == "skipped" or (self.failure and self.failure.reason in _NEVER_BEGAN)
+        if never_began or verdict_on(self.probe, self.result).is_over_line_rate:
+            return PairOutcome.NOT_RUN
+        return PairOutcome.PASSED if word == "ok" else PairOutcome.FAILED
+
+
+@dataclass(slots=True)
+class SweepResults:
+    hosts: list[str]
+    # Of each host that ever answered, as it last did.
+    ports: dict[str, dict[Rail, PortInfo]] = field(default_factory=dict)
+    # Why a host takes no further part.
+    dropped: dict[str, str] = field(default_factory=dict)
+    tests: list[PairTest] = field(default_factory=list)
+    rounds: int = 0
+    is_complete: bool = False
+
+    def rails(self) -> list[Rail]:
+        found = {rail for ports in self.ports.values() for rail in ports}
+        return sorted(found, key=lambda rail: rail.order)
+
+    def due_bytes_per_second(self, rail: Rail) -> float:
+        """Not the commonest rate, since a wrong batch of cables can be in most of a new rack."""
+        ports = (own[rail] for own in self.ports.values() if rail in own)
+        return max((port_info.due_bytes_per_second for port_info in ports), default=0)
+
+    def testable(self) -> list[SweptAdapter]:
+        """In the order of the hosts."""
+        return [
+            SweptAdapter(host, rail)
+            for host in self.hosts
+            if host not in self.dropped
+            for rail, port_info in self.ports.get(host, {}).items()
+            if not port_info.fault
+        ]
+
+    def evidence(self) -> SweepEvidence:
+        return SweepEvidence((test.pair, test.outcome) for test in self.tests if not test.is_repeat)
+
+    def unexplained(self, evidence: SweepEvidence) -> dict[Pair, list[PairTest]]:
+        """The pairs that have failed and never passed, although both ends are good."""
+        tests: dict[Pair, list[PairTest]] = defaultdict(list)
+        for test in self.tests:
+            tests[test.pair].append(test)
+        return {
+            pair: failed
+            for pair, own in tests.items()
+            if (failed := [test for test in own if test.outcome is PairOutcome.FAILED])
+            and not any(test.outcome is PairOutcome.PASSED for test in own)
+            and all(map(evidence.is_good, pair))
+        }

@@ -8,15 +8,24 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence, Sized
 
-from mlx_exporter.probes.sweep.evidence import FAILURES_TO_BLAME, Evidence, Mark, Meeting
-from mlx_exporter.probes.sweep.rails import CLIENT, ROLES, Adapter, Pair, Rail
+from mlx_exporter.catalogue.blame import FAILURES_IN_SWEEP
+from mlx_exporter.probes.sweep.evidence import (
+    CLIENT,
+    ROLES,
+    Pair,
+    PairOutcome,
+    PartnerOutcome,
+    Rail,
+    SweepEvidence,
+    SweptAdapter,
+)
 
 RING_ROUNDS = 2
 
 # In one role, before an adapter is given up as undecided.
 _MOST_FAILURES = 8
 _MOST_FAILURES_ON_A_DEAD_RAIL = 2
-_MOST_VOIDS = 4
+_MOST_NOT_RUN = 4
 # Failures with one partner.
 _MOST_REPEATS = 2
 # On each side.
@@ -28,19 +37,21 @@ def most_rounds(rails: int) -> int:
     return 6 * rails + 8
 
 
-def ring(adapters: Sequence[Adapter], shift: int) -> list[list[Pair]]:
+def ring(adapters: Sequence[SweptAdapter], shift: int) -> list[list[Pair]]:
     """Two rounds, in which each adapter of a rail is client of the next and server of the last.
 
     An odd ring leaves one pair to the retests. With a `shift` for each rail, those fit together.
     """
     start = 2 * shift % max(len(adapters), 1)
-    turned = [*adapters[start:], *adapters[:start]]
-    pairs = [Pair(*ends) for ends in zip(turned, [*turned[1:], *turned[:1]], strict=True)]
+    rotated = [*adapters[start:], *adapters[:start]]
+    pairs = [Pair(*ends) for ends in zip(rotated, [*rotated[1:], *rotated[:1]], strict=True)]
     del pairs[len(pairs) - len(pairs) % 2 :]
     return [pairs[first::RING_ROUNDS] for first in range(RING_ROUNDS)]
 
 
-def retests(hosts: Sequence[str], adapters: Sequence[Adapter], evidence: Evidence) -> list[Pair]:
+def retests(
+    hosts: Sequence[str], adapters: Sequence[SweptAdapter], evidence: SweepEvidence
+) -> list[Pair]:
     """One round for those that are undecided, across all rails. `adapters` are in hosts' order."""
     unblamed = [adapter for adapter in adapters if adapter not in evidence.blamed]
     needs = [(a, role) for a in unblamed for role in ROLES if _needs_test(a, role, evidence)]
@@ -48,36 +59,36 @@ def retests(hosts: Sequence[str], adapters: Sequence[Adapter], evidence: Evidenc
     # Those that failed least go first, since they are the likeliest to become partners. Then the
     # host that has most to do, which decides how many rounds remain.
     needs.sort(
-        key=lambda need: (evidence.count(need[0], need[1], Mark.FAILED), -load[need[0].host])
+        key=lambda need: (evidence.count(need[0], need[1], PairOutcome.FAILED), -load[need[0].host])
     )
-    undoubted = [adapter for adapter in adapters if adapter not in evidence.doubted]
-    partners, pairs = _Partners(hosts, undoubted, evidence), []
+    unsuspected = [adapter for adapter in adapters if adapter not in evidence.suspects]
+    partners, pairs = _Partners(hosts, unsuspected, evidence), []
     for adapter, role in needs:
         if partner := partners.take(adapter, role):
             pairs.append(Pair(adapter, partner) if role == CLIENT else Pair(partner, adapter))
     return pairs
 
 
-def repeats(failures: Mapping[Pair, Sized], adapters: Sequence[Adapter]) -> list[Pair]:
+def repeats(failures: Mapping[Pair, Sized], adapters: Sequence[SweptAdapter]) -> list[Pair]:
     """One round of pairs that failed between good adapters, to tell a blip from a bad path."""
     taken: set[str] = set()
     testable, chosen = set(adapters), []
     # Those that are nearest to an answer go first, in case the rounds run out.
     for pair in sorted(failures, key=lambda pair: -len(failures[pair])):
-        is_open = len(failures[pair]) < FAILURES_TO_BLAME and testable.issuperset(pair)
+        is_open = len(failures[pair]) < FAILURES_IN_SWEEP and testable.issuperset(pair)
         if is_open and taken.isdisjoint(hosts := {end.host for end in pair}):
             taken |= hosts
             chosen.append(pair)
     return chosen
 
 
-def _needs_test(adapter: Adapter, role: int, evidence: Evidence) -> bool:
+def _needs_test(adapter: SweptAdapter, role: int, evidence: SweepEvidence) -> bool:
     is_working = adapter.rail in evidence.working_rails
     most = _MOST_FAILURES if is_working else _MOST_FAILURES_ON_A_DEAD_RAIL
     return (
         not evidence.is_cleared(adapter, role)
-        and evidence.count(adapter, role, Mark.FAILED) < most
-        and evidence.count(adapter, role, Mark.VOID) < _MOST_VOIDS
+        and evidence.count(adapter, role, PairOutcome.FAILED) < most
+        and evidence.count(adapter, role, PairOutcome.NOT_RUN) < _MOST_NOT_RUN
     )
 
 
@@ -85,47 +96,49 @@ class _Partners:
     """Deals out the partners of one round."""
 
     def __init__(
-        self, hosts: Sequence[str], adapters: Sequence[Adapter], evidence: Evidence
+        self, hosts: Sequence[str], adapters: Sequence[SweptAdapter], evidence: SweepEvidence
     ) -> None:
         self._hosts = hosts
         self._places = {host: place for place, host in enumerate(hosts)}
         self._adapters = set(adapters)
         self._evidence = evidence
         self._taken: set[str] = set()
-        everyone: dict[Rail, list[Adapter]] = defaultdict(list)
+        everyone: dict[Rail, list[SweptAdapter]] = defaultdict(list)
         for adapter in adapters:
             everyone[adapter.rail].append(adapter)
-        self._pools: dict[tuple[Rail, int], list[Adapter]] = {}
+        self._pools: dict[tuple[Rail, int], list[SweptAdapter]] = {}
         for rail, members in everyone.items():
             for role in ROLES:
                 cleared = [member for member in members if evidence.is_cleared(member, role)]
                 # It takes two to bear a fault out. With fewer, the undecided try each other.
                 self._pools[rail, role] = cleared if len(cleared) >= 2 else list(members)
 
-    def take(self, adapter: Adapter, role: int) -> Adapter | None:
+    def take(self, adapter: SweptAdapter, role: int) -> SweptAdapter | None:
         if adapter.host in self._taken:
             return None
         evidence, place = self._evidence, self._places[adapter.host]
-        met = [meeting for own in ROLES for meeting in evidence.meetings(adapter, own)]
-        unpassed = Counter(partner for partner, mark in met if mark is not Mark.PASSED)
+        history = [past for own in ROLES for past in evidence.outcomes(adapter, own)]
+        unpassed = Counter(
+            partner for partner, outcome in history if outcome is not PairOutcome.PASSED
+        )
         # A fault between two switches must not follow an adapter that is next to them in the list.
         # So it waits for one that it has passed with, or for its other neighbour.
         beside = (
-            Adapter(host, adapter.rail) for host in self._hosts[max(place - 1, 0) : place + 2]
+            SweptAdapter(host, adapter.rail) for host in self._hosts[max(place - 1, 0) : place + 2]
         )
-        passed = (partner for partner, mark in met if mark is Mark.PASSED)
+        passed = (partner for partner, outcome in history if outcome is PairOutcome.PASSED)
         closest = [
             *(other for other in passed if unpassed[other] < _MOST_REPEATS),
             *(other for other in beside if other != adapter and not unpassed[other]),
         ]
         others = [o for o in closest if o in self._adapters] or self._near(adapter, 1 - role)
-        again = evidence.meetings(adapter, role).count
+        again = evidence.outcomes(adapter, role).count
         partner = min(
             (
                 other
                 for other in others
                 if other.host not in self._taken
-                and again(Meeting(other, Mark.FAILED)) < _MOST_REPEATS
+                and again(PartnerOutcome(other, PairOutcome.FAILED)) < _MOST_REPEATS
             ),
             key=lambda other: (unpassed[other], abs(self._places[other.host] - place)),
             default=None,
@@ -134,7 +147,7 @@ class _Partners:
             self._taken |= {adapter.host, partner.host}
         return partner
 
-    def _near(self, adapter: Adapter, role: int) -> list[Adapter]:
+    def _near(self, adapter: SweptAdapter, role: int) -> list[SweptAdapter]:
         """The nearest free partners for `role`."""
         pool = self._pools.get((adapter.rail, role), [])
         while True:

@@ -6,24 +6,24 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from mlx_exporter.cables.cabling import Neighbor
-from mlx_exporter.catalogue.probe_failures import Reason
+from mlx_exporter.catalogue.blame import FAILURES_IN_SWEEP, OUTAGE_HOSTS, RAIL_OUTAGE_HOSTS_IN_SWEEP
+from mlx_exporter.catalogue.probe_failures import AT_FAULT
 from mlx_exporter.probes.protocol import PortInfo
 from mlx_exporter.probes.result import Failure
-from mlx_exporter.probes.sweep.evidence import FAILURES_TO_BLAME, Evidence, Mark
-from mlx_exporter.probes.sweep.rails import ROLE_NAMES, ROLES, Adapter, Pair, Rail
-from mlx_exporter.probes.sweep.record import Record, Trial
+from mlx_exporter.probes.sweep.evidence import (
+    ROLE_NAMES,
+    ROLES,
+    Pair,
+    PairOutcome,
+    PairTest,
+    Rail,
+    SweepEvidence,
+    SweepResults,
+    SweptAdapter,
+)
 from mlx_exporter.runtime.hostlists import fold
 
-Verdict = Literal["good", "bad", "untested"]
-
-# These can be the host's set-up. They tell of an adapter only if another of that host's passes.
-_OF_SETUP = (
-    Reason.MEMLOCK,
-    Reason.NO_SUCH_DEVICE,
-    Reason.PERFTEST_ERROR,
-    Reason.UNREADABLE_OUTPUT,
-)
-_HOSTS_FOR_A_SWITCH = 3
+AdapterVerdict = Literal["good", "bad", "untested"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,20 +31,24 @@ class Judgement:
     host: str
     # None for a host of which no adapter is known.
     rail: Rail | None
-    verdict: Verdict
+    verdict: AdapterVerdict
     explanation: str | None = None
-    offer: PortInfo | None = None
-    trials: Sequence[Trial] = ()
+    port_info: PortInfo | None = None
+    tests: Sequence[PairTest] = ()
     # The test that shows best what is wrong.
-    example: Trial | None = None
+    example: PairTest | None = None
 
     @property
     def fault(self) -> Failure | None:
-        return self.offer.fault if self.offer else None
+        return self.port_info.fault if self.port_info else None
 
     @property
     def neighbors(self) -> list[Neighbor]:
-        return [link.neighbor for link in self.offer.links if link.neighbor] if self.offer else []
+        return (
+            [link.neighbor for link in self.port_info.links if link.neighbor]
+            if self.port_info
+            else []
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +60,7 @@ class Outage:
     members: Sequence[Judgement]
 
     @property
-    def told(self) -> str:
+    def description(self) -> str:
         return f"{'the' if self.kind == 'path' else 'all of'} {self.kind} {self.name} fails"
 
 
@@ -70,66 +74,70 @@ class Conclusion:
         return all(judgement.verdict == "good" for judgement in self.judgements)
 
 
-def conclude(record: Record) -> Conclusion:
-    evidence = record.evidence()
-    judged = list(_Judge(record, evidence).judgements())
+def conclude(results: SweepResults) -> Conclusion:
+    evidence = results.evidence()
+    judged = list(_AdapterJudge(results, evidence).judgements())
     outages = list(_dead_rails(judged, evidence))
-    judged = _excused(judged, outages)
-    outages += [*_dead_switches(judged), *_dead_paths(judged, record.unexplained(evidence))]
-    return Conclusion(_excused(judged, outages), outages)
+    judged = _without_blame(judged, outages)
+    outages += [*_dead_switches(judged), *_dead_paths(judged, results.unexplained(evidence))]
+    return Conclusion(_without_blame(judged, outages), outages)
 
 
-class _Judge:
-    def __init__(self, record: Record, evidence: Evidence) -> None:
-        self._record = record
+class _AdapterJudge:
+    def __init__(self, results: SweepResults, evidence: SweepEvidence) -> None:
+        self._results = results
         self._evidence = evidence
-        self._trials: dict[Adapter, list[Trial]] = defaultdict(list)
-        for trial in record.trials:
-            for adapter in trial.pair:
-                self._trials[adapter].append(trial)
+        self._tests: dict[SweptAdapter, list[PairTest]] = defaultdict(list)
+        for test in results.tests:
+            for adapter in test.pair:
+                self._tests[adapter].append(test)
 
     def judgements(self) -> Iterator[Judgement]:
-        record = self._record
-        rails = record.rails()
-        for host in record.hosts:
-            offers = record.offers.get(host, {})
-            yield from (self._judge(Adapter(host, rail), offers) for rail in rails)
+        results = self._results
+        rails = results.rails()
+        for host in results.hosts:
+            ports = results.ports.get(host, {})
+            yield from (self._judge(SweptAdapter(host, rail), ports) for rail in rails)
             if not rails:
-                nothing = "it has no RDMA device" if host in record.offers else "it was not asked"
-                yield Judgement(host, None, "untested", record.dropped.get(host, nothing))
+                nothing = "it has no RDMA device" if host in results.ports else "it was not asked"
+                yield Judgement(host, None, "untested", results.dropped.get(host, nothing))
 
-    def _judge(self, adapter: Adapter, offers: Mapping[Rail, PortInfo]) -> Judgement:
-        record, evidence = self._record, self._evidence
-        offer, trials = offers.get(adapter.rail), self._trials.get(adapter, [])
+    def _judge(self, adapter: SweptAdapter, ports: Mapping[Rail, PortInfo]) -> Judgement:
+        results, evidence = self._results, self._evidence
+        port_info, tests = ports.get(adapter.rail), self._tests.get(adapter, [])
         accusers = {partner for role in ROLES for partner in evidence.accusers(adapter, role)}
-        failed = [trial for trial in trials if trial.mark is Mark.FAILED]
-        counted = [trial for trial in failed if accusers.intersection(trial.pair)]
-        unpassed = counted or failed or [trial for trial in trials if trial.mark is Mark.VOID]
+        failed = [test for test in tests if test.outcome is PairOutcome.FAILED]
+        counted = [test for test in failed if accusers.intersection(test.pair)]
+        unpassed = (
+            counted or failed or [test for test in tests if test.outcome is PairOutcome.NOT_RUN]
+        )
 
-        def found(verdict: Verdict, why: str, *, shows_test: bool = False) -> Judgement:
+        def found(verdict: AdapterVerdict, why: str, *, shows_test: bool = False) -> Judgement:
             example = unpassed[-1] if unpassed and shows_test else None
-            return Judgement(adapter.host, adapter.rail, verdict, why, offer, trials, example)
+            return Judgement(adapter.host, adapter.rail, verdict, why, port_info, tests, example)
 
-        if offer and offer.fault:
-            return found("bad", offer.fault.explanation)
+        if port_info and port_info.fault:
+            return found("bad", port_info.fault.explanation)
         if adapter in evidence.blamed:
-            is_setup = all(trial.failure and trial.failure.reason in _OF_SETUP for trial in counted)
-            if is_setup and not any(evidence.is_good(Adapter(adapter.host, r)) for r in offers):
+            # A failure that may be the host's set-up counts against an adapter only if another
+            # adapter of that host passes.
+            is_setup = all(t.failure and AT_FAULT[t.failure.reason] != "fabric" for t in counted)
+            if is_setup and not any(evidence.is_good(SweptAdapter(adapter.host, r)) for r in ports):
                 return found("untested", "the host cannot run the test", shows_test=True)
-            what = "failed" if any(trial.failure for trial in counted) else "was slow"
+            what = "failed" if any(test.failure for test in counted) else "was slow"
             partners = fold(partner.host for partner in accusers)
             sound = [
                 f"; as {ROLE_NAMES[r]} it passed" for r in ROLES if evidence.is_cleared(adapter, r)
             ]
             why = f"it {what} with {partners}, which pass with others{''.join(sound)}"
             return found("bad", why, shows_test=True)
-        if adapter.host in record.dropped:
-            return found("untested", record.dropped[adapter.host])
-        if not offer and adapter.host in record.offers:
+        if adapter.host in results.dropped:
+            return found("untested", results.dropped[adapter.host])
+        if not port_info and adapter.host in results.ports:
             return found("untested", "it is missing, or left out by the host's `devices`")
         if evidence.is_good(adapter):
-            return Judgement(adapter.host, adapter.rail, "good", None, offer, trials)
-        if not record.is_complete:
+            return Judgement(adapter.host, adapter.rail, "good", None, port_info, tests)
+        if not results.is_complete:
             why = "the sweep was interrupted" + " before its failure was retested" * bool(failed)
             return found("untested", why, shows_test=bool(failed))
         if failed:
@@ -140,14 +148,17 @@ class _Judge:
         return found("untested", "it had no partner, or came up too late")
 
 
-def _dead_rails(judged: list[Judgement], evidence: Evidence) -> Iterator[Outage]:
+def _dead_rails(judged: list[Judgement], evidence: SweepEvidence) -> Iterator[Outage]:
     rails: dict[Rail, list[Judgement]] = defaultdict(list)
     for judgement in judged:
-        if judgement.rail and judgement.offer and judgement.rail not in evidence.working_rails:
+        if judgement.rail and judgement.port_info and judgement.rail not in evidence.working_rails:
             rails[judgement.rail].append(judgement)
     for rail, members in rails.items():
-        failed = [m for m in members if m.example and evidence.has_failed(Adapter(m.host, rail))]
-        if len(failed) >= 2 or (len(members) >= 2 and all(m.fault for m in members)):
+        failed = [
+            m for m in members if m.example and evidence.has_failed(SweptAdapter(m.host, rail))
+        ]
+        down = members if all(m.fault for m in members) else []
+        if max(len(failed), len(down)) >= RAIL_OUTAGE_HOSTS_IN_SWEEP:
             yield Outage("rail", str(rail), [m for m in members if m.fault or m.example])
 
 
@@ -159,25 +170,29 @@ def _dead_switches(judged: list[Judgement]) -> Iterator[Outage]:
     for links in switches.values():
         bad = [judgement for _, judgement in links if judgement.verdict == "bad"]
         is_alive = any(judgement.verdict == "good" for _, judgement in links)
-        if not is_alive and len({judgement.host for judgement in bad}) >= _HOSTS_FOR_A_SWITCH:
+        if not is_alive and len({judgement.host for judgement in bad}) >= OUTAGE_HOSTS:
             yield Outage("switch", links[0][0].name, bad)
 
 
-def _dead_paths(judged: list[Judgement], failures: Mapping[Pair, list[Trial]]) -> Iterator[Outage]:
+def _dead_paths(
+    judged: list[Judgement], failures: Mapping[Pair, list[PairTest]]
+) -> Iterator[Outage]:
     good = {(j.host, j.rail): j for j in judged if j.verdict == "good"}
-    for pair, trials in failures.items():
-        if len(trials) >= FAILURES_TO_BLAME and all(end in good for end in pair):
+    for pair, tests in failures.items():
+        if len(tests) >= FAILURES_IN_SWEEP and all(end in good for end in pair):
             name = f"{pair.client.host} to {pair.server.host} on {pair.client.rail}"
-            yield Outage("path", name, [replace(good[end], example=trials[-1]) for end in pair])
+            yield Outage("path", name, [replace(good[end], example=tests[-1]) for end in pair])
 
 
-def _excused(judged: list[Judgement], outages: list[Outage]) -> list[Judgement]:
-    excuses = {
-        (member.host, member.rail): outage.told for outage in outages for member in outage.members
+def _without_blame(judged: list[Judgement], outages: list[Outage]) -> list[Judgement]:
+    outage_of = {
+        (member.host, member.rail): outage.description
+        for outage in outages
+        for member in outage.members
     }
     return [
-        replace(j, verdict="untested", explanation=excuse)
-        if (excuse := excuses.get((j.host, j.rail)))
+        replace(j, verdict="untested", explanation=outage)
+        if (outage := outage_of.get((j.host, j.rail)))
         else j
         for j in judged
     ]

@@ -1,4 +1,4 @@
-"""The real conductor and judge, over simulated responders and a simulated clock."""
+"""The real sweep runner and verdicts, over simulated responders and a simulated clock."""
 
 import asyncio
 import io
@@ -9,11 +9,11 @@ from rich.console import Console
 
 from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.cli.sweep import report as sweep_report
-from mlx_exporter.config.probes import Probe, Responder
+from mlx_exporter.config.probes import Probe, ResponderConfig
 from mlx_exporter.config.values import Duration
 from mlx_exporter.probes.protocol import HostPorts, PortInfo
 from mlx_exporter.probes.result import End, Failure, Measurement, ProbeResult, Skip
-from mlx_exporter.probes.sweep.conductor import Conductor, Plan
+from mlx_exporter.probes.sweep.runner import SweepPlan, SweepRunner
 from mlx_exporter.probes.sweep.verdicts import conclude
 
 RATE = 50e9
@@ -24,7 +24,7 @@ DEAD = Failure(Reason.COMPLETION_ERROR, "no write was acknowledged", "retry_exc_
 SLOW = Measurement(RATE / 2, 1)
 
 
-def offer(device, rate=RATE):
+def port_info(device, rate=RATE):
     return PortInfo(End(device, 1, data_bytes_per_second=rate), due_bytes_per_second=rate)
 
 
@@ -35,7 +35,7 @@ class Cluster:
         self.hosts = [f"gpu{number:02}" for number in range(hosts)]
         self.devices = [f"mlx5_{number}" for number in range(rails)]
         self.adapters = [(host, device) for host in self.hosts for device in self.devices]
-        self.offers = {(host, device): offer(device) for host, device in self.adapters}
+        self.ports = {(host, device): port_info(device) for host, device in self.adapters}
         self.faults = {}
         self.broken_paths = lambda _client, _server: False
         # By host: how many more times it says so.
@@ -55,16 +55,19 @@ class Cluster:
         self.faults |= dict.fromkeys(adapters, fault)
 
     def sweep(self, globs=("*",), gpus=()):
-        conductor = Conductor(Plan(self.hosts, globs, PROBE, gpus), self, lambda _text: None)
-        asyncio.run(conductor.run())
-        self.record, self.conclusion = conductor.record, conclude(conductor.record)
-        assert max(self.runs.values(), default=0) < Responder(True, allow_sweep=True).runs_per_hour
+        runner = SweepRunner(SweepPlan(self.hosts, globs, PROBE, gpus), self, lambda _text: None)
+        asyncio.run(runner.run())
+        self.results, self.conclusion = runner.results, conclude(runner.results)
+        assert (
+            max(self.runs.values(), default=0)
+            < ResponderConfig(True, allow_sweep=True).runs_per_hour
+        )
         return self
 
     @property
     def seconds(self):
         each = PROBE.workload.seconds + SECONDS_AROUND_A_TEST
-        return self.record.rounds * each + self._paused_seconds
+        return self.results.rounds * each + self._paused_seconds
 
     def judged(self, verdict):
         found = (j for j in self.conclusion.judgements if j.verdict == verdict)
@@ -72,13 +75,13 @@ class Cluster:
 
     def report(self):
         output = Console(file=io.StringIO(), markup=False, width=120)
-        sweep_report.show(output, PROBE, self.record, self.conclusion)
+        sweep_report.show(output, PROBE, self.results, self.conclusion)
         return " ".join(output.file.getvalue().split())
 
     async def describe(self, host, _probe):
-        offers = (self.offers.get((host, device)) for device in self.devices)
+        ports = (self.ports.get((host, device)) for device in self.devices)
         is_gone = host in self.gone
-        return "it cannot be reached" if is_gone else HostPorts(host, tuple(filter(None, offers)))
+        return "it cannot be reached" if is_gone else HostPorts(host, tuple(filter(None, ports)))
 
     async def test(self, host, probe):
         hosts = {host, probe.peer}
@@ -88,7 +91,7 @@ class Cluster:
         self._running |= hosts
         await asyncio.sleep(0)
         self._running -= hosts
-        ends = [self.offers[name, probe.device].end for name in (host, probe.peer)]
+        ends = [self.ports[name, probe.device].end for name in (host, probe.peer)]
         return ProbeResult(self._outcome(host, probe, ends), *ends)
 
     async def pause(self, seconds):

@@ -1,11 +1,8 @@
 """What a sweep's requests cannot make a responder do."""
 
 import json
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from tests.probes.asking import START, post, signed
+from tests.probes.asking import START, post, signed, stranger
 from tests.probes.sweep.rack import not_good
 
 WORKLOAD = {"test": "write_bw", "size": 8}
@@ -18,31 +15,6 @@ def connect(peer, **keys):
 
 def ask(host, request):
     return post(host.exporter, *signed(host.exporter, request))
-
-
-@contextmanager
-def stranger(status, answer):
-    """It has no secret, gives out a challenge, and has one answer to every request."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.reply(200, {"challenge": "00"})
-
-        def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            self.reply(status, answer)
-
-        def reply(self, code, content):
-            self.send_response(code)
-            self.end_headers()
-            self.wfile.write(json.dumps(content).encode())
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever).start()
-        try:
-            yield f"127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
 
 
 def test_no_client_starts_but_within_bounds_and_towards_a_responder_that_agreed(rack):
@@ -87,7 +59,8 @@ def test_an_older_responder_and_an_impostor_are_untested(rack):
     with stranger(400, complaint) as older, stranger(200, inventory) as impostor:
         reasons = not_good(rack.sweep("--hosts", f"{older},{impostor}"), "explanation")
 
-    assert reasons == {
-        (older, "mlx5_0"): "its exporter is an older release, which cannot sweep; upgrade it",
-        (impostor, "mlx5_0"): "it refused: its answer is not signed with the secret",
-    }
+    why = (
+        "it refused: its answer is not signed with the secret; "
+        "if its exporter is too old, upgrade it"
+    )
+    assert reasons == {(older, "mlx5_0"): why, (impostor, "mlx5_0"): why}

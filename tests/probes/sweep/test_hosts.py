@@ -1,7 +1,7 @@
 import pytest
 
+from mlx_exporter.cli.sweep import parse_hosts
 from mlx_exporter.config.values import ConfigError
-from mlx_exporter.probes.sweep.hosts import parse_hosts
 
 
 @pytest.mark.parametrize(

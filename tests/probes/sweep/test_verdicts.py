@@ -9,7 +9,7 @@ from mlx_exporter.catalogue.finding import Finding
 from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.probes.result import Failure, Measurement
-from tests.probes.sweep.simulation import DEAD, RATE, SLOW, Cluster, offer
+from tests.probes.sweep.simulation import DEAD, RATE, SLOW, Cluster, port_info
 from tests.support.surveys import link
 
 DOWN = Failure(Reason.PORT_DOWN, "its port is not active")
@@ -18,7 +18,7 @@ BOTH = "client", "server"
 
 def change(cluster, adapters, **fields):
     for adapter in adapters:
-        cluster.offers[adapter] = replace(cluster.offers[adapter], **fields)
+        cluster.ports[adapter] = replace(cluster.ports[adapter], **fields)
 
 
 def test_among_256_noisy_adapters_every_constant_fault_is_found_and_no_innocent_blamed():
@@ -64,14 +64,14 @@ def test_adapters_that_fail_now_and_then_get_no_partner_blamed():
 def test_a_sound_cluster_takes_two_rounds_a_rail(hosts):
     cluster = Cluster(hosts, 8).sweep()
 
-    assert (cluster.conclusion.is_all_good, cluster.record.rounds) == (True, 16)
+    assert (cluster.conclusion.is_all_good, cluster.results.rounds) == (True, 16)
 
 
 def test_the_odd_hosts_of_all_rails_share_their_rounds():
     cluster = Cluster(17, 8).sweep()
 
     assert cluster.conclusion.is_all_good
-    assert cluster.record.rounds <= 20
+    assert cluster.results.rounds <= 20
 
 
 @pytest.mark.parametrize("hosts", [16, 512])
@@ -174,7 +174,7 @@ def test_a_port_that_is_down_is_bad_on_its_hosts_word():
 @pytest.mark.parametrize(("count", "verdict"), [(1, "bad"), (3, "untested")])
 def test_links_that_trained_low_are_held_to_the_best_rate_of_their_rail(count, verdict):
     cluster = Cluster(4, 1)
-    cluster.offers |= dict.fromkeys(low := cluster.adapters[:count], offer("mlx5_0", RATE / 4))
+    cluster.ports |= dict.fromkeys(low := cluster.adapters[:count], port_info("mlx5_0", RATE / 4))
 
     assert list(cluster.sweep().judged(verdict))[:count] == low
     assert "mlx5_0: 100 Gb/s, where 400 Gb/s is due" in cluster.report()
@@ -183,7 +183,7 @@ def test_links_that_trained_low_are_held_to_the_best_rate_of_their_rail(count, v
 def test_a_device_that_hosts_lack_is_not_passed_over():
     cluster = Cluster(5, 2)
     for adapter in (lacking := cluster.adapters[5::2]):
-        del cluster.offers[adapter]
+        del cluster.ports[adapter]
 
     assert list(cluster.sweep().judged("untested")) == lacking
     assert "Untested, gpu[02-04] mlx5_1: it is missing" in cluster.report()

@@ -1,0 +1,236 @@
+"""Runs a sweep.
+
+It asks every host for its ports, tests each rail in a ring, retests the adapters and paths that are
+still undecided, and finally asks every host for its ports again.
+"""
+
+import asyncio
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from mlx_exporter.catalogue.probe_failures import Reason
+from mlx_exporter.config.probes import Probe
+from mlx_exporter.config.values import ConfigError
+from mlx_exporter.host.values import BYTES_PER_GIGABIT
+from mlx_exporter.probes.client import PeerRefusedError, ResponderClient, UnreachableError
+from mlx_exporter.probes.protocol import Connect, Credentials, Describe, Ended, Finish, HostPorts
+from mlx_exporter.probes.result import Failure, Measurement, ProbeResult, Skip
+from mlx_exporter.probes.sweep.evidence import Pair, PairOutcome, PairTest, Rail, SweepResults
+from mlx_exporter.probes.sweep.pairing import RING_ROUNDS, most_rounds, repeats, retests, ring
+from mlx_exporter.runtime.hostlists import fold
+
+# In a row. A host's own probe can account for two.
+_MOST_REFUSALS = 3
+_RATE_LIMITED = "its responder.max_runs_per_hour is reached"
+
+_DESCRIBE_SECONDS = 15
+_FINISH_SECONDS = 4
+# Beyond a test's timeout: for the check that the host is idle, and for hearing the server out.
+_GRACE_SECONDS = 15
+
+
+@dataclass(frozen=True, slots=True)
+class SweepPlan:
+    hosts: list[str]
+    globs: Sequence[str]
+    # What each pair runs, but for its hosts and device.
+    probe: Probe
+    # None, one for all rails, or one for each.
+    gpus: Sequence[int] = ()
+
+
+class SweepClient:
+    def __init__(self, credentials: Credentials) -> None:
+        self._credentials = credentials
+
+    async def describe(self, host: str, probe: Probe) -> HostPorts | str:
+        """The host's ports, or why it takes no part."""
+        request = Describe(probe.workload, probe.cuda_device is not None)
+        try:
+            return (await self._responder(host).ask(request, HostPorts, _DESCRIBE_SECONDS))[0]
+        except UnreachableError as error:
+            return f"it cannot be reached: {error}"
+        except PeerRefusedError as error:
+            return f"it refused: {error}"
+
+    async def test(self, host: str, probe: Probe) -> ProbeResult:
+        """Has `host` run `probe`. Both ends are free when this returns or is cancelled."""
+        assert probe.peer
+        run, result = os.urandom(16).hex(), None
+        timeout = float(probe.timeout)
+        request = Connect(run, probe.peer, probe.workload, probe.near, timeout, probe.gid_subnet)
+        try:
+            result = await self._connect(host, request)
+            return result
+        finally:
+            # A client that has died cannot free its server.
+            if not (result and isinstance(result.outcome, Measurement)):
+                ends = map(self._responder, (host, probe.peer))
+                await asyncio.gather(*(end.tell(Finish(run), _FINISH_SECONDS) for end in ends))
+
+    async def pause(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def _connect(self, host: str, request: Connect) -> ProbeResult:
+        try:
+            seconds = request.timeout + _GRACE_SECONDS
+            return (await self._responder(host).ask(request, Ended, seconds))[0].result
+        except UnreachableError as error:
+            return ProbeResult(Failure(Reason.PEER_UNREACHABLE, f"cannot reach {host}: {error}"))
+        except PeerRefusedError as error:
+            if error.is_busy:
+                said = (skip for skip in Skip if str(error) == f"busy: {skip}")
+                return ProbeResult(next(said, Skip.ANOTHER_PROBE))
+            return ProbeResult(Failure(Reason.REFUSED_BY_PEER, f"{host} refused: {error}"))
+
+    def _responder(self, host: str) -> ResponderClient:
+        return ResponderClient(host, self._credentials)
+
+
+class SweepRunner:
+    def __init__(self, plan: SweepPlan, client: SweepClient, say: Callable[[str], None]) -> None:
+        # It holds what is known so far, if the sweep is interrupted.
+        self.results = SweepResults(plan.hosts)
+        self._plan = plan
+        self._client = client
+        self._say = say
+        self._probes: dict[Rail, Probe] = {}
+        self._names: dict[str, str] = {}
+        self._seen: set[Rail] = set()
+        self._rate_limited: set[str] = set()
+        self._refusals: Counter[str] = Counter()
+
+    async def run(self) -> None:
+        results = self.results
+        self._say(f"Asking {len(results.hosts):,} hosts for their devices.")
+        await self._ask_for_ports(results.hosts)
+        self._require_matches()
+        rails = results.rails()
+        self._probes = {rail: self._probe_for(rail, rails) for rail in rails}
+        for index, rail in enumerate(rails):
+            adapters = [adapter for adapter in results.testable() if adapter.rail == rail]
+            for step, pairs in enumerate(ring(adapters, index), RING_ROUNDS * index + 1):
+                await self._run_round(f"[{step}/{RING_ROUNDS * len(rails)}] {rail}", pairs)
+        for step in range(1, most_rounds(len(rails)) - results.rounds + 1):
+            adapters = [adapter for adapter in results.testable() if adapter.rail in self._probes]
+            evidence = results.evidence()
+            if pairs := retests(results.hosts, adapters, evidence):
+                await self._run_round(f"[retest {step}]", pairs)
+            elif pairs := repeats(results.unexplained(evidence), adapters):
+                await self._run_round(f"[retest {step}]", pairs, is_repeat=True)
+            else:
+                break
+        # A host or link that has failed since its last test is not accepted.
+        await self._ask_for_ports(results.hosts)
+        results.is_complete = True
+
+    def _require_matches(self) -> None:
+        """A slip in one glob would have a rack accepted with a rail untested."""
+        for glob in self._plan.globs if self._seen else ():
+            if not any(rail.matches([glob]) for rail in self._seen):
+                names = fold(map(str, self._seen))
+                raise ConfigError(
+                    f"--devices: no host has a device like {glob!r}; they have {names}"
+                )
+
+    def _probe_for(self, rail: Rail, rails: list[Rail]) -> Probe:
+        probe, gpus = self._plan.probe, self._plan.gpus
+        if len(gpus) not in (0, 1, len(rails)):
+            names = ", ".join(map(str, rails))
+            raise ConfigError(f"--cuda-device: give one GPU, or one for each of {names}")
+        gpu = gpus[rails.index(rail) % len(gpus)] if gpus else None
+        # A probe is held to its slower end, which would pass a link that has trained too low.
+        due = self.results.due_bytes_per_second(rail) * (2 if probe.bidirectional else 1)
+        least = max(
+            due / BYTES_PER_GIGABIT * probe.min_line_rate_ratio, probe.min_bandwidth_gbps or 0
+        )
+        return replace(
+            probe,
+            device=rail.device,
+            port=rail.port,
+            cuda_device=gpu,
+            min_bandwidth_gbps=None if probe.workload.is_latency else least or None,
+        )
+
+    async def _run_round(self, title: str, pairs: list[Pair], *, is_repeat: bool = False) -> None:
+        results = self.results
+        pairs = [p for p in pairs if results.dropped.keys().isdisjoint(end.host for end in p)]
+        if not pairs:
+            return
+        results.rounds += 1
+        async with asyncio.TaskGroup() as tasks:
+            running = [tasks.create_task(self._test(pair)) for pair in pairs]
+        tests = [
+            PairTest(results.rounds, pair, *task.result(), is_repeat)
+            for pair, task in zip(pairs, running, strict=True)
+        ]
+        results.tests += tests
+        counts = Counter(test.outcome for test in tests)
+        words = {
+            PairOutcome.PASSED: "passed",
+            PairOutcome.FAILED: "failed or slow",
+            PairOutcome.NOT_RUN: "not run",
+        }
+        description = ", ".join(
+            f"{counts[outcome]:,} {word}" for outcome, word in words.items() if counts[outcome]
+        )
+        self._say(f"{title} pairs: {description}")
+        if self._count_refusals(tests):
+            await self._client.pause(self._plan.probe.workload.seconds)
+
+    async def _test(self, pair: Pair) -> tuple[Probe, ProbeResult]:
+        hosts = client, server = pair.client.host, pair.server.host
+        probe = replace(self._probes[pair.client.rail], peer=server)
+        result = await self._client.test(client, probe)
+        if not isinstance(result.outcome, Measurement):
+            # A host that dies fails its partner's test, which is no adapter's fault.
+            await self._ask_for_ports(hosts)
+            if gone := [host for host in hosts if host in self.results.dropped]:
+                failure = Failure(Reason.PEER_UNREACHABLE, f"{gone[0]} left the sweep")
+                result = ProbeResult(failure, result.near, result.far)
+        return probe, result
+
+    def _count_refusals(self, tests: list[PairTest]) -> bool:
+        """Drops the hosts that stay busy, and tells whether another may soon be free."""
+        is_worth_waiting = False
+        for test in tests:
+            client, server = (end.host for end in test.pair)
+            if not isinstance(skip := test.result.outcome, Skip):
+                self._refusals[client] = self._refusals[server] = 0
+                continue
+            busy = server if skip is Skip.PEER_BUSY else client
+            self._refusals[busy] += 1
+            if busy in self._rate_limited:
+                self._drop(busy, _RATE_LIMITED)
+            elif self._refusals[busy] >= _MOST_REFUSALS:
+                self._drop(busy, "it is busy, with work on its CPUs or ports or with another test")
+            else:
+                is_worth_waiting = True
+        return is_worth_waiting
+
+    async def _ask_for_ports(self, hosts: Iterable[str]) -> None:
+        results, plan = self.results, self._plan
+        asked = [host for host in hosts if host not in results.dropped]
+        answers = await asyncio.gather(*(self._client.describe(h, plan.probe) for h in asked))
+        for host, answer in zip(asked, answers, strict=True):
+            if isinstance(answer, str):
+                self._drop(host, f"during the sweep, {answer}" if host in results.ports else answer)
+            elif (name := self._names.setdefault(answer.exporter, host)) != host:
+                self._drop(host, f"it is the same exporter as {name}")
+            else:
+                rails = {
+                    Rail(port_info.end.device, port_info.end.port): port_info
+                    for port_info in answer.offers
+                }
+                self._seen.update(rails)
+                results.ports[host] = {r: o for r, o in rails.items() if r.matches(plan.globs)}
+                if answer.is_rate_limited:
+                    self._rate_limited.add(host)
+
+    def _drop(self, host: str, why: str) -> None:
+        self.results.dropped[host] = why
+        self._say(f"{host} is left out: {why}.")
