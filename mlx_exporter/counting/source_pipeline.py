@@ -62,7 +62,7 @@ class SourcePipeline:
         clock = self._clock
         when = WriteTime(written, since, clock.zone())
         try:
-            end = self.scanners.feed(stream, data, when, offset, may_fold=self.scope == "local")
+            end = self.scanners.feed(stream, data, when, offset)
         except Exception:
             # Were this to fail the source, the same bytes would do so again at every retry.
             if not self._has_failed:

@@ -6,7 +6,7 @@ its shape: an error opcode in its last byte, and a syndrome.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from mlx_exporter.catalogue.layout import mlx5_operation
 from mlx_exporter.catalogue.status import BY_SYNDROME, status_of
@@ -38,18 +38,6 @@ _ERROR_OPCODES = "deDE"
 _WORD_KINDS = frozenset({"libmlx5", "mlx5_ib"})
 _BYTE_KINDS = frozenset({"mlx5_ib", "mlx5_eth", "dpdk"})
 
-
-def _block(*ends: str) -> Callable[[str, int, int], re.Match[str] | None]:
-    """Four lines with these ends, of which only the last has an error opcode in its last byte."""
-    opcodes = "[^deDE]", "[^deDE]", "[^deDE]", "[de]"
-    rows = (rf".*+(?<={end}{opcode}.))\n" for end, opcode in zip(ends, opcodes, strict=True))
-    return re.compile("".join(rows)).match
-
-
-# Each with the bytes in a word. The digits are checked afterwards, which is quicker.
-_WORD_BLOCK = _block(*["(.{33}"] * 4), 4
-_BYTE_BLOCK = _block(*(f"000000{row}0: (.{{45}}" for row in range(4))), 1
-_BLOCKS = {"libmlx5": [_WORD_BLOCK], "mlx5_ib": [_BYTE_BLOCK, _WORD_BLOCK]}
 _ROLES: dict[DumpKind, int] = {
     "libmlx5": roles.PROVIDER,
     "dpdk": roles.PROVIDER,
@@ -106,23 +94,6 @@ class Dumps:
             self.stop_waiting_for_detail()
         return reports
 
-    def read_block(self, text: str, offset: int) -> tuple[Report, int, int] | None:
-        """Take the only open dump's rows at once, if some text begins with them.
-
-        Returns what `read` would have, the offset of the last row's line, and the rows' length.
-        """
-        dump = self.open[0]
-        if (
-            len(self.open) == 1
-            and not dump.rows
-            and (block := whole_block(dump.kind, dump.prefix, text, 0, len(text)))
-        ):
-            cqe, rows = block
-            if (last := offset + rows.end(3) + 1) - dump.offset <= WINDOW_BYTES:
-                self.open.clear()
-                return report_of(dump, cqe), last, rows.end()
-        return None
-
     def finish(self) -> None:
         while self.open:
             self._give_up(0)
@@ -161,7 +132,7 @@ class Dumps:
         is_whole = len(dump.rows) == 4 and not dump.shared_rows
         cqe = bytes.fromhex("".join(dump.rows)) if is_whole else row
         if dump.kind != "mlx5_eth":
-            return report_of(dump, cqe)
+            return _completion_of(dump, cqe)
         if dump.report and dump.report.syndrome == row[7]:
             dump.report.cqe, dump.report.operation = cqe, mlx5_operation(row[15] >> 4, row[8])
         return None
@@ -185,28 +156,7 @@ class Dumps:
         self.open[:] = [other for other in self.open if other is not dump]
 
 
-def whole_block(
-    kind: DumpKind, header: str, text: str, start: int, end: int
-) -> tuple[bytes, re.Match[str]] | None:
-    """The CQE and its rows, if they lie undisturbed at `start`. `header` is its header's prefix."""
-    for match, word_bytes in _BLOCKS.get(kind, ()):
-        if rows := match(text, start, end):
-            digits = " ".join(rows.groups())
-            try:
-                cqe = bytes.fromhex(digits)
-            except ValueError:
-                return None
-            prefix = text[rows.end(3) + 1 : rows.start(4)].removesuffix("00000030: ")
-            if (
-                cqe.hex(" ", word_bytes) == digits
-                and cqe[-9] in BY_SYNDROME
-                and _same_writer(header, prefix[:REACH_BEFORE])
-            ):
-                return cqe, rows
-    return None
-
-
-def report_of(dump: Dump, cqe: bytes) -> Report:
+def _completion_of(dump: Dump, cqe: bytes) -> Report:
     """`cqe` is the dump's last row, or all of it."""
     row, role = cqe[-16:], _ROLES[dump.kind]
     report = Report(

@@ -13,8 +13,6 @@ REACH_BEFORE = 300
 REACH_AFTER = 700
 MAX_OPEN_DUMPS = 256
 MAX_MERGE_CANDIDATES = 1024
-# A flood with more kinds of completion is counted in smaller batches.
-MAX_FLOOD_KINDS = 1024
 # NCCL may complain of each device that it passes over, in thousands of ranks, before one says that
 # it has found another.
 DOUBT_WINDOW_BYTES = 16 * 1024 * 1024

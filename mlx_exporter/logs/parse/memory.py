@@ -49,8 +49,7 @@ _decode = msgspec.json.Decoder(ScannerState).decode
 
 
 def pack(memory: ScannerState) -> bytes:
-    records = (*memory.reports, *memory.notices)
-    is_holding = bool(memory.held) or any(not record.released for record in records)
+    is_holding = any(not record.released for record in (*memory.reports, *memory.notices))
     return bytes([_VERSION, is_holding]) + zlib.compress(msgspec.json.encode(memory), 1)
 
 

@@ -65,13 +65,11 @@ class Merger:
         released = (report for queue in self._queues() for report in queue if report.released)
         return [*sorted(released, key=_offset), *self.pending]
 
-    def awaits(self, status: int, role: int) -> bool:
-        return bool(reduce(or_, self._waiting[status], 0) & role)
-
     def add(self, report: Report, now: int) -> Report:
         """Take a report that was completed at offset `now`, and return the error it is part of."""
         queues = self._waiting[report.status]
-        if self.awaits(report.status, report.role) and (earlier := _partner(report, queues, now)):
+        is_awaited = reduce(or_, queues, 0) & report.role
+        if is_awaited and (earlier := _partner(report, queues, now)):
             self._absorb(earlier, report)
             return earlier
         if report.partners:

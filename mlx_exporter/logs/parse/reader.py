@@ -110,7 +110,7 @@ class LineReader:
                 report.place_at(record)
                 self._take_report(report)
         elif type(record) is Notice:
-            if not self.is_echo(record):
+            if not self._is_echo(record):
                 record.count = self.repeats
                 self.notices.add(record)
         elif type(record) is Detail:
@@ -119,7 +119,7 @@ class LineReader:
             self._take_mark(record)
 
     def _take_report(self, report: Report) -> None:
-        if self.is_echo(report):
+        if self._is_echo(report):
             return
         if self.repeats > 1:
             report.count, report.role, report.partners = self.repeats, roles.ALONE, 0
@@ -127,7 +127,7 @@ class LineReader:
         if report.awaits_banner:
             self.banners.failure(error, report.prefix, self.offset)
 
-    def is_echo(self, record: Record) -> bool:
+    def _is_echo(self, record: Record) -> bool:
         """Note a message, and tell whether its fault has been reported before."""
         if record.digest is None:
             return False

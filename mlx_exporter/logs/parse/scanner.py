@@ -19,7 +19,6 @@ from mlx_exporter.logs.parse.memory import ScannerState
 from mlx_exporter.logs.parse.notices import SETTLING_WORD
 from mlx_exporter.logs.parse.prefilter import WRAPPER_TEST_BY_ANCHOR, find_anchors
 from mlx_exporter.logs.parse.reader import LineReader
-from mlx_exporter.logs.parse.records import Report
 from mlx_exporter.logs.parse.times import Dates, WriteTime
 from mlx_exporter.logs.parse.unwrap import COLOUR, Unwrapper, is_plain
 
@@ -29,7 +28,6 @@ _NO_BREAK_SPACE = "\xa0".encode()
 # Bounds the list of anchors that hostile text can cause.
 PIECE_BYTES = 256 * 1024
 _REPEAT = re.compile(r"(?:last )?message repeated (\d{1,10}) times?(: \[)?")
-_BLOCK_BYTES = 4 * REACH_BEFORE
 
 # Stands in for `find_anchors`, and so can look for more in the same pass. It also gets the end of
 # the last whole line, and the number of the first.
@@ -64,8 +62,8 @@ class Scanner:
         # The data being scanned, its offset, and how far its lines have been counted.
         self._data = b""
         self._base = self._counted = 0
-        # How many anchors the last piece had.
-        self.hits = 0
+        for text in memory.held:
+            self._read(text.data, text.written, self.offset + text.shift)
 
     @property
     def is_holding_errors(self) -> bool:
@@ -83,25 +81,6 @@ class Scanner:
         """Roughly how much memory this scanner's knowledge takes. At 0 a new one would do."""
         partials = sum(len(partial.text) + 1 for partial in self._unwrapper.partials.values())
         return self._reader.size_bytes + len(self._unfinished) + len(self._last_line) + partials
-
-    @property
-    def is_expecting(self) -> bool:
-        """Whether the next line could matter for more than its own message."""
-        reader = self._reader
-        is_watching = reader.dumps.open or reader.banners.watch_until or reader.notices.doubted
-        return bool(self._unfinished or self._unwrapper.partials or is_watching)
-
-    def awaits(self, status: int, role: int) -> bool:
-        """Whether such a report could be the partner of one that it holds."""
-        return self._reader.merger.awaits(status, role)
-
-    def is_echo(self, report: Report) -> bool:
-        return self._reader.is_echo(report)
-
-    def pass_over(self, size: int) -> list[Found]:
-        """These bytes are accounted for, and no other line has anything to do with them."""
-        self.offset += size
-        return self.feed(b"")
 
     def memory(self) -> ScannerState:
         """Shares objects with the scanner: pack it before the next `feed`."""
@@ -126,22 +105,7 @@ class Scanner:
         self, chunk: bytes | memoryview, written: WriteTime | None = None, offset: int | None = None
     ) -> list[Found]:
         """Scan more bytes. `offset` is their place in their file."""
-        if written:
-            self._reader.dates = Dates(written)
-        if offset is not None:
-            self._shift = offset - self.offset
-        for start in range(0, len(chunk), PIECE_BYTES):
-            piece = chunk[start : start + PIECE_BYTES]
-            data = self._unfinished + piece
-            self._base = self.offset - len(self._unfinished)
-            self.offset += len(piece)
-            end = data.rfind(b"\n") + 1
-            self._unfinished = data[end:]
-            if end:
-                self._is_cutting = False
-                self._scan(data, end)
-            if len(self._unfinished) > MAX_LINE_BYTES:
-                self._cut_long_line()
+        self._read(chunk, written, offset)
         position = self.offset - len(self._unfinished)
         if position != self._last_line_end:
             self._last_line = ""
@@ -175,12 +139,31 @@ class Scanner:
         self._reader.dumps.finish()
         return self.release(0)
 
+    def _read(
+        self, chunk: bytes | memoryview, written: WriteTime | None, offset: int | None
+    ) -> None:
+        if written:
+            self._reader.dates = Dates(written)
+        if offset is not None:
+            self._shift = offset - self.offset
+        for start in range(0, len(chunk), PIECE_BYTES):
+            piece = chunk[start : start + PIECE_BYTES]
+            data = self._unfinished + piece
+            self._base = self.offset - len(self._unfinished)
+            self.offset += len(piece)
+            end = data.rfind(b"\n") + 1
+            self._unfinished = data[end:]
+            if end:
+                self._is_cutting = False
+                self._scan(data, end)
+            if len(self._unfinished) > MAX_LINE_BYTES:
+                self._cut_long_line()
+
     def _scan(self, data: bytes, end: int) -> None:
         """Read the lines of `data[:end]` that need it."""
         self._data, self._counted = data, 0
         search = self._search
         hits = search(data, end, self._reader.line or 0) if search else find_anchors(data)
-        self.hits = len(hits)
         if is_marred(data) and (hits or find_anchors(without_marks(data))):
             self._scan_each(0, end, every=True)
         else:
@@ -215,8 +198,6 @@ class Scanner:
     def _scan_each(self, start: int, end: int, *, every: bool = False) -> None:
         """Read lines without anchors for as long as something is expected of them."""
         reader, partials = self._reader, self._unwrapper.partials
-        if reader.dumps.open and not (every or partials):
-            start += self._read_plain_dump(start, end)
         while start < end:
             if not (every or reader.dumps.open or reader.banners.watch_until or partials):
                 if (
@@ -228,15 +209,6 @@ class Scanner:
             stop = self._data.find(b"\n", start) + 1
             self._read_line(start, stop, None if every else [])
             start = stop
-
-    def _read_plain_dump(self, start: int, end: int) -> int:
-        """A short cut for four rows in a row, as most dumps come. Returns how much it has read."""
-        text = self._data[start : min(end, start + _BLOCK_BYTES)].decode("latin-1")
-        if not (block := self._reader.dumps.read_block(text, self._base + start)):
-            return 0
-        report, last_row, size = block
-        self._reader.merger.add(report, last_row)
-        return size
 
     def _read_line(self, start: int, stop: int, hits: list[Hit] | None) -> None:
         """Read one line. Without `hits` it must be unwrapped and searched first."""

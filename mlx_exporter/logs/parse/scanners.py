@@ -4,9 +4,9 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 
 from mlx_exporter.logs.parse.fault import Found, Gap
-from mlx_exporter.logs.parse.flood import FloodScanner
 from mlx_exporter.logs.parse.limits import MAX_PACKED_BYTES, MAX_UNPACKED_BYTES
 from mlx_exporter.logs.parse.memory import ScannerState, holds_errors, pack, unpack
+from mlx_exporter.logs.parse.scanner import Scanner
 from mlx_exporter.logs.parse.times import WriteTime
 
 # Beside what it remembers.
@@ -26,7 +26,7 @@ class Scanners:
         """`take` gets what is found, with its log: making room can end any log's wait."""
         self._take = take
         # Both with the longest idle first.
-        self._unpacked: OrderedDict[str, tuple[FloodScanner, int]] = OrderedDict()
+        self._unpacked: OrderedDict[str, tuple[Scanner, int]] = OrderedDict()
         self._packed = OrderedDict(packed)
         self._unpacked_bytes = 0
         self._packed_bytes = sum(len(data) + _PACKED_ENTRY_BYTES for data in packed.values())
@@ -44,19 +44,11 @@ class Scanners:
         entry = self._unpacked.get(log)
         return pack(entry[0].memory()) if entry else self._packed.get(log)
 
-    def feed(
-        self,
-        log: str,
-        data: bytes,
-        written: WriteTime,
-        offset: int | None = None,
-        *,
-        may_fold: bool = False,
-    ) -> int:
+    def feed(self, log: str, data: bytes, written: WriteTime, offset: int | None = None) -> int:
         """Scan bytes that lie at `offset` in their file. Returns a place to `release` up to."""
         scanner = self._open(log)
         try:
-            found = scanner.feed(data, written, offset, may_fold=may_fold)
+            found = scanner.feed(data, written, offset)
         except Exception:
             # Its state is not to be trusted, but the errors that it held were read whole.
             held = scanner.release(scanner.offset, doubted_too=True)
@@ -81,7 +73,7 @@ class Scanners:
         if log in self._unpacked or log in self._packed:
             self._take(log, self._open(log).finish())
 
-    def _open(self, log: str) -> FloodScanner:
+    def _open(self, log: str) -> Scanner:
         """Take a log's scanner out of the pool."""
         if entry := self._unpacked.pop(log, None):
             self._unpacked_bytes -= entry[1]
@@ -91,9 +83,9 @@ class Scanners:
             self._packed_bytes -= len(data) + _PACKED_ENTRY_BYTES
             if not (memory := unpack(data)):
                 self._take(log, [Gap("forgotten")])
-        return FloodScanner(memory)
+        return Scanner(memory)
 
-    def _keep(self, log: str, scanner: FloodScanner, found: list[Found]) -> None:
+    def _keep(self, log: str, scanner: Scanner, found: list[Found]) -> None:
         if found:
             self._take(log, found)
         if size := scanner.size_bytes:

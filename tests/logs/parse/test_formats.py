@@ -7,7 +7,7 @@ import pytest
 
 from mlx_exporter.catalogue.events import EVENTS
 from mlx_exporter.catalogue.setup import BY_FAILURE
-from mlx_exporter.logs.parse.formats import FALLBACKS, FORMATS
+from mlx_exporter.logs.parse.formats import FALLBACKS, FORMATS, KERNEL_PRODUCERS
 from mlx_exporter.logs.parse.scanner import Scanner
 from tests.logs.parse.samples import CASE_NAMES, answer, case, decoded, errors, faults
 from tests.support.paths import CASES, FIXTURES, ROOT
@@ -91,6 +91,14 @@ def test_every_format_has_a_sample(monkeypatch):
         Scanner().feed(path.read_bytes())
 
     assert [entry.pattern for entry in (*FORMATS, *FALLBACKS) if id(entry) not in used] == []
+
+
+def test_the_formats_of_one_producer_agree_on_whether_it_is_the_kernel():
+    in_user_space = {row.producer for row in (*FORMATS, *FALLBACKS) if not row.is_kernel}
+
+    assert KERNEL_PRODUCERS & in_user_space == set()
+    assert {"mlx5_ib", "mlx5_eth", "nvme", "lustre"} <= KERNEL_PRODUCERS
+    assert in_user_space >= {"nccl", "ucx", "mlx4", "other"}
 
 
 def test_the_events_found_are_those_that_have_a_meaning():

@@ -32,3 +32,6 @@ FORMATS = (
 )
 # For lines that none of those has read.
 FALLBACKS = (*training.FALLBACKS, *unknown_completions.FORMATS, *unknown_setup.FORMATS)
+
+# A completion or set-up failure from one of these producers is on the kernel's own connection.
+KERNEL_PRODUCERS = frozenset(row.producer for row in FORMATS if row.is_kernel and row.producer)

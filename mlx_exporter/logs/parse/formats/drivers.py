@@ -10,13 +10,14 @@ from mlx_exporter.logs.parse.records import Dump
 MLX5_IB = r"%device:\s*+\w++:\d++:\(pid \d++\):\s*+$"
 _MLX4_EN = r"mlx4_en:? (?:\S++ )?%netdev: $"
 _LOCAL_QP_OPERATION = 2
+_kernel_completion = partial(completion, is_kernel=True)
 
 FORMATS = (
     # The name after `mlx5:` is the host's, not a device's.
     Format("got completion with error:", r"got completion with error:", partial(Dump, "libmlx5")),
-    Format("dump error cqe", r"dump error cqe", partial(Dump, "mlx5_ib"), before=MLX5_IB),
+    Format("dump error cqe", r"dump error cqe", partial(Dump, "mlx5_ib"), MLX5_IB, is_kernel=True),
     Format("Error CQE", r"Error CQE: at", partial(Dump, "dpdk")),
-    completion(
+    _kernel_completion(
         "mlx5_ib",
         roles.KERNEL_STATUS,
         "WC error",
@@ -24,21 +25,21 @@ FORMATS = (
         before=MLX5_IB,
         rows="mlx5_ib",
     ),
-    completion(
+    _kernel_completion(
         "mlx5_ib",
         roles.KERNEL_DEBUG,
         "vendor syndrome",
         r"syndrome %syndrome_hex, vendor syndrome %vendor_hex",
         before=MLX5_IB,
     ),
-    completion(
+    _kernel_completion(
         "mlx5_ib",
         roles.KERNEL_CONSUMER,
         "reg umr failed",
         r"reg umr failed \(%status\)",
         before=MLX5_IB,
     ),
-    completion(
+    _kernel_completion(
         "mlx5_eth",
         roles.ALONE,
         "Error cqe on cqn",
@@ -48,14 +49,14 @@ FORMATS = (
         rows="mlx5_eth",
     ),
     # mlx4_en puts the vendor syndrome first, and prints a receive's in decimal.
-    completion(
+    _kernel_completion(
         "mlx4_eth",
         roles.ALONE,
         "vendor syndrome",
         r"CQE error - (?:cqn \w++, ci \w++, )?vendor syndrome: %vendor_hex syndrome: %syndrome_hex",
         before=_MLX4_EN,
     ),
-    completion(
+    _kernel_completion(
         "mlx4_eth",
         roles.ALONE,
         "vendor syndrome",
@@ -78,7 +79,7 @@ FORMATS = (
         rows="mthca",
         status=_LOCAL_QP_OPERATION,
     ),
-    completion(
+    _kernel_completion(
         "rxe",
         roles.ANY_DRIVER,
         "non-flush error",

@@ -36,66 +36,71 @@ def _at_short_address(fault: Notice, match: re.Match[str], before: str) -> Notic
     return _of_any_driver(fault, match, before)
 
 
-_pcie = partial(event, before=_PCI, needs_before=True, refine=_of_any_driver)
+_kernel = partial(event, is_kernel=True)
+_pcie = partial(_kernel, before=_PCI, needs_before=True, refine=_of_any_driver)
 # One error is told by the firmware, the PCI core and the driver, or by some of them.
 _aer = partial(_pcie, topic="aer")
-_ghes = partial(event, topic="aer", any_vendor=True)
+_ghes = partial(_kernel, topic="aer", any_vendor=True)
 _ADDRESS = r"(?:%pci|(?P<short>[0-9a-fA-F]{2}:[0-9a-fA-F]{2}\.[0-7]))"
 
 FORMATS = (
     # One line of the health block, and not its `ext_synd`.
-    event("high_temperature", "synd 0x", r"synd(?<!\wsynd) 0x10: ", before=_PCI),
-    event("firmware_error", "synd 0x", r"synd(?<!\wsynd) 0x[0-9a-f]{1,2}: \w", before=_PCI),
-    event("firmware_stalled", "health compromised", r"device's health compromised", before=_PCI),
-    event(
+    _kernel("high_temperature", "synd 0x", r"synd(?<!\wsynd) 0x10: ", before=_PCI),
+    _kernel("firmware_error", "synd 0x", r"synd(?<!\wsynd) 0x[0-9a-f]{1,2}: \w", before=_PCI),
+    _kernel("firmware_stalled", "health compromised", r"device's health compromised", before=_PCI),
+    _kernel(
         "device_fatal", "Fatal error ", r"Fatal error \d detected", before=_MLX5, needs_before=True
     ),
-    event(
+    _kernel(
         "device_fatal",
         "PCI slot is unavailable",
         r"PCI slot is unavailable",
         before=_MLX5,
         needs_before=True,
     ),
-    event(
+    _kernel(
         "recovery_failed",
         "health recovery",
         r"health recovery (?:failed|flow aborted)",
         before=_PCI,
     ),
-    event("command_failed", "op_mod(", r"op_mod\(\w++\) failed, status", before=_PCI),
-    event(
+    _kernel("command_failed", "op_mod(", r"op_mod\(\w++\) failed, status", before=_PCI),
+    _kernel(
         "command_timeout",
         ("Will cause a leak", "out of queue timeout", "waiting for command semaphore"),
         r"timeout\. Will cause a leak|out of queue timeout\.|timeout while waiting for command",
         before=_PCI,
     ),
-    event("tx_timeout", "TX timeout", r"TX timeout detected", before=_NETDEV, needs_before=True),
-    event(
+    _kernel("tx_timeout", "TX timeout", r"TX timeout detected", before=_NETDEV, needs_before=True),
+    _kernel(
         "tx_timeout",
         "TX timeout",
         r"TX timeout on queue: \d++, QP",
         before=_NETDEV,
         needs_before=True,
     ),
-    event("rx_timeout", "RX timeout", r"RX timeout on channel", before=_NETDEV, needs_before=True),
-    event("link_down", "Link down", r"Link down", before=_NETDEV, needs_before=True),
-    event("link_down", "Link Down", r"Link Down", before=_NETDEV, needs_before=True),
-    event("port_down", "Link DOWN", r"Port: \d++ Link DOWN", before=r"%device: $"),
-    event(
+    _kernel(
+        "rx_timeout", "RX timeout", r"RX timeout on channel", before=_NETDEV, needs_before=True
+    ),
+    _kernel("link_down", "Link down", r"Link down", before=_NETDEV, needs_before=True),
+    _kernel("link_down", "Link Down", r"Link Down", before=_NETDEV, needs_before=True),
+    _kernel("port_down", "Link DOWN", r"Port: \d++ Link DOWN", before=r"%device: $"),
+    _kernel(
         "cable_unplugged",
         "Cable unplugged",
         r"module event: module \d++, Cable unplugged",
         before=_PCI,
     ),
-    event("cable_error", "module event[error]", r"module event\[error\]", before=_PCI),
-    event(
+    _kernel("cable_error", "module event[error]", r"module event\[error\]", before=_PCI),
+    _kernel(
         "high_temperature",
         "High temperature on sensors",
         r"High temperature on sensors with bit set",
         before=_PCI,
     ),
-    event("pcie_power", "insufficient power", r"insufficient power on the PCIe slot", before=_PCI),
+    _kernel(
+        "pcie_power", "insufficient power", r"insufficient power on the PCIe slot", before=_PCI
+    ),
     _pcie("pcie_bandwidth", "PCIe bandwidth, limited", r"available PCIe bandwidth, limited by"),
     _pcie("pcie_corrected_error", "PCIe Bus Error", r"PCIe Bus Error: severity=Correct"),
     _aer("pcie_error", "PCIe Bus Error", r"PCIe Bus Error: severity=Uncorrect"),
@@ -118,28 +123,30 @@ FORMATS = (
     _ghes(
         "pcie_corrected_error", "vendor_id: 0x15b3", _GHES + r"vendor_id: 0x15b3", any_vendor=False
     ),
-    event(
+    _kernel(
         "iommu_fault",
         "IO_PAGE_FAULT",
         rf"Event logged \[IO_PAGE_FAULT (?:device={_ADDRESS})?",
         before=_PCI,
         refine=_at_short_address,
     ),
-    event(
+    _kernel(
         "iommu_fault",
         "Request device [",
         rf"\[DMA [^\]]{{1,30}}\] Request device \[{_ADDRESS}\]",
         refine=_at_short_address,
     ),
-    event("cq_error", "CQ error on CQN", r"CQ error on CQN", before=_PCI),
+    _kernel("cq_error", "CQ error on CQN", r"CQ error on CQN", before=_PCI),
     # Its text is looked up in the wrong table, and its numbers are not counted as a completion.
-    event("qp_error", ": QP ", r"%device/\d++: QP \d++ error: [^()]{0,60}+\(0x"),
-    event("device_fatal", "Internal error detected", _MLX4 + r"(?:\w++: )?Internal error detected"),
-    event("device_reset", "device is going to be reset", _MLX4 + r"device is going to be reset"),
-    event("cq_error", "on CQN", _MLX4 + r"CQ (?:overrun|access violation) on CQN"),
-    event(
+    _kernel("qp_error", ": QP ", r"%device/\d++: QP \d++ error: [^()]{0,60}+\(0x"),
+    _kernel(
+        "device_fatal", "Internal error detected", _MLX4 + r"(?:\w++: )?Internal error detected"
+    ),
+    _kernel("device_reset", "device is going to be reset", _MLX4 + r"device is going to be reset"),
+    _kernel("cq_error", "on CQN", _MLX4 + r"CQ (?:overrun|access violation) on CQN"),
+    _kernel(
         "high_temperature", "Temperature Threshold", _MLX4 + r"Temperature Threshold was reached"
     ),
-    event("cable_error", "cable detected", _MLX4 + r"(?:Bad|Unsupported) cable detected"),
-    event("peer_timeout", "Timed out RDMA with", r"Timed out RDMA with %peer_address@o2ib"),
+    _kernel("cable_error", "cable detected", _MLX4 + r"(?:Bad|Unsupported) cable detected"),
+    _kernel("peer_timeout", "Timed out RDMA with", r"Timed out RDMA with %peer_address@o2ib"),
 )

@@ -9,10 +9,9 @@ with a literal, which `re` finds quickly.
 
 import re
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
-from operator import itemgetter
 from typing import Any
 
 from mlx_exporter.catalogue import errnos
@@ -124,11 +123,6 @@ class _Pattern:
             for number, name in enumerate(placeholders)
         ]
 
-    def text_of(self, attributes: Collection[str]) -> Callable[[re.Match[str]], object]:
-        """Gets something from a match that is equal where these attributes will be."""
-        groups = [group for group, attribute, _ in self._fields if attribute in attributes]
-        return itemgetter(*groups) if groups else bool
-
     def fill(self, record: Record, match: re.Match[str]) -> None:
         for group, attribute, convert in self._fields:
             if text := match[group]:
@@ -147,6 +141,10 @@ class Format:
     refine: Callable[[Any, re.Match[str], str], Record | None] | None = None
     # For a completion that may be followed by the rows of such a dump.
     rows: DumpKind | None = None
+    # The `producer` label of its faults. Events and context lines have none.
+    producer: str | None = None
+    # Only the kernel prints this message.
+    is_kernel: bool = False
 
     @property
     def anchors(self) -> tuple[str, ...]:
@@ -207,11 +205,12 @@ def completion(
     needs_before: bool = False,
     refine: Callable[[Report, re.Match[str], str], Record | None] | None = None,
     rows: DumpKind | None = None,
+    is_kernel: bool = False,
     **known: Any,
 ) -> Format:
     """A message that reports a failed completion. `known` holds what its wording implies."""
     make = partial(Report, producer, role, roles.partners(role), **known)
-    return Format(anchor, pattern, make, before, needs_before, refine, rows)
+    return Format(anchor, pattern, make, before, needs_before, refine, rows, producer, is_kernel)
 
 
 def event(
@@ -222,11 +221,12 @@ def event(
     before: str | None = None,
     needs_before: bool = False,
     refine: Callable[[Notice, re.Match[str], str], Record | None] | None = None,
+    is_kernel: bool = False,
     **known: Any,
 ) -> Format:
     """A message that reports a NIC event. Those with one `topic` can be lines of one event."""
     make = partial(Notice, "event", name, wordings=(wording(pattern),), **known)
-    return Format(anchor, pattern, make, before, needs_before, refine)
+    return Format(anchor, pattern, make, before, needs_before, refine, is_kernel=is_kernel)
 
 
 def setup(
@@ -238,13 +238,14 @@ def setup(
     before: str | None = None,
     needs_before: bool = False,
     refine: Callable[[Notice, re.Match[str], str], Record | None] | None = None,
+    is_kernel: bool = False,
     **known: Any,
 ) -> Format:
     """A message that reports a set-up failure. If `failure` is empty, the operation decides it."""
     make = partial(
         Notice, "setup", failure, producer, topic=failure, wordings=(wording(pattern),), **known
     )
-    return Format(anchor, pattern, make, before, needs_before, refine)
+    return Format(anchor, pattern, make, before, needs_before, refine, None, producer, is_kernel)
 
 
 def wording(text: str) -> int:

@@ -69,6 +69,7 @@ FORMATS = (
         "Connect rejected: status",
         r"Connect rejected: status \d++ \(",
         operation="connect",
+        is_kernel=True,
     ),
     setup(
         "mlx5_ib",
@@ -78,6 +79,7 @@ FORMATS = (
         before=MLX5_IB,
         needs_before=True,
         operation="reg_mr",
+        is_kernel=True,
     ),
     setup(
         "modprobe",

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from mlx_exporter.config.logs import FileLog
 from mlx_exporter.logs.sources.base import Problem, Save, Sink, Source
 from mlx_exporter.logs.sources.files.claims import Claims
-from mlx_exporter.logs.sources.files.glance import Glance, folder_times
+from mlx_exporter.logs.sources.files.glance import ChangeCheck
 from mlx_exporter.logs.sources.files.handles import Handles
 from mlx_exporter.logs.sources.files.listing import Lack, list_files
 from mlx_exporter.logs.sources.files.names import restored, stored
@@ -65,7 +65,7 @@ class FileSource(Source):
         self._worker = Worker(f"logs-{config.name}")
         self._handles = Handles(clock)
         self._watcher = Watcher()
-        self._glance = Glance(self._handles, self._watcher.is_watching)
+        self._change_check = ChangeCheck(self._handles)
         self._reader = LogReader(self, claims, self._worker, self._handles, self._watcher, clock)
         for position in saved.values():
             for cursor in position.cursors if isinstance(position, FilesPosition) else ():
@@ -74,7 +74,6 @@ class FileSource(Source):
                 if not cursor.is_muted and cursor.missing_since is None:
                     claims.take(self.name, cursor.stream)
         self._needs_survey = True
-        self._folder_times: dict[str, int | None] = {}
         self._surveyed_at: float | None = None
         self._refused = 0
         self.files = 0
@@ -183,8 +182,8 @@ class FileSource(Source):
             return True
         if self._clock.monotonic() - self._surveyed_at > _SURVEY_AT_LEAST_EVERY_SECONDS:
             return True
-        known = self._reader.cursors.values(), self._folder_times
-        return not await self._worker.call(self._glance.is_unchanged, *known)
+        cursors = self._reader.cursors.values()
+        return not await self._worker.call(self._change_check.is_unchanged, cursors)
 
     async def _wait(self, deadline: float, was_busy: bool) -> None:
         if was_busy:
@@ -203,7 +202,7 @@ class FileSource(Source):
         listing = list_files([p for p in is_new if p not in history], history)
         written, has_changed = watcher.changes()
         has_new_folders = watcher.watch_folders(listing.folders)
-        self._folder_times = folder_times(listing.folders)
+        self._change_check.remember(listing.folders)
         self._handles.close_idle()
         before = Before(
             cursors,

@@ -58,13 +58,10 @@ class Watcher:
         """Watch a file, at the cost of the one that has been quiet for longest."""
         if key in self._files:
             return
-        if not self._has_room():
+        if len(self._files) >= _MAX_FILE_WATCHES:
             self.forget(next(iter(self._files)))
         if watch := self._add(f"/proc/self/fd/{descriptor}", _FILE):
             self._files[key], self._keys[watch.wd] = watch, key
-
-    def is_watching(self, key: Key) -> bool:
-        return key in self._files
 
     def forget(self, key: Key) -> None:
         if watch := self._files.pop(key, None):
@@ -100,9 +97,6 @@ class Watcher:
     def close(self) -> None:
         if self._inotify:
             self._inotify.close()
-
-    def _has_room(self) -> bool:
-        return len(self._files) < _MAX_FILE_WATCHES
 
     def _add(self, path: str, mask: Mask) -> Watch | None:
         with suppress(OSError):
