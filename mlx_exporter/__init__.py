@@ -2,7 +2,7 @@
 
 from mlx_exporter.api import scan, scan_all
 from mlx_exporter.catalogue.layout import DecodeError, ErrorCqe, decode_cqe
-from mlx_exporter.logs.parse.views import CompletionError, LoggedFault
+from mlx_exporter.logs.parse.fault import CompletionError, LoggedFault
 from mlx_exporter.version import __version__
 
 __all__ = [

@@ -4,10 +4,15 @@ import time
 from collections.abc import Iterable, Iterator
 from itertools import repeat
 
-from mlx_exporter.logs.parse.fault import Fault
+from mlx_exporter.logs.parse.fault import (
+    CompletionError,
+    Fault,
+    LoggedFault,
+    describe,
+    describe_any,
+)
 from mlx_exporter.logs.parse.stream import scan_stream
 from mlx_exporter.logs.parse.times import WriteTime
-from mlx_exporter.logs.parse.views import CompletionError, LoggedFault, describe, describe_any
 
 
 def scan(chunks: Iterable[bytes]) -> Iterator[CompletionError]:

@@ -8,7 +8,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from mlx_exporter.cli.settings import read_config, read_web_config
-from mlx_exporter.config.logs import FileLog, doubts
+from mlx_exporter.config.logs import FileLog, log_warnings
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.config.web import web_doubts
@@ -38,7 +38,7 @@ def run(args: Namespace) -> int:
 def _read_settings(args: Namespace) -> Settings:
     config = _following(read_config(args.config_file), args.follow)
     web = read_web_config(args.web_config_file)
-    for doubt in (*doubts(config.logs), *web_doubts(web, args.web_config_file)):
+    for doubt in (*log_warnings(config.logs), *web_doubts(web, args.web_config_file)):
         logging.warning("%s", doubt)
     keys = web.tls_server_config
     tls = None if keys is UNSET else Tls(keys, args.web_config_file)

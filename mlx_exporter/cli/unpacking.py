@@ -28,7 +28,7 @@ _UNREADABLE = {
 _CONTROLS = re.compile(rb"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 
 
-class Log(NamedTuple):
+class InputLog(NamedTuple):
     name: str
     # To be read before the next log is asked for. It ends early where the file is damaged.
     chunks: Iterator[bytes]
@@ -36,7 +36,7 @@ class Log(NamedTuple):
     modified: float
 
 
-class Problem(NamedTuple):
+class InputProblem(NamedTuple):
     name: str
     why: str
     # False for what was only come across, and is no log.
@@ -50,7 +50,9 @@ class _TooLargeError(Exception):
 class Unpacker:
     """Reads one file. Its problems go to `report`, and what can still be read is."""
 
-    def __init__(self, report: Callable[[Problem], None], advance: Callable[[int], None]) -> None:
+    def __init__(
+        self, report: Callable[[InputProblem], None], advance: Callable[[int], None]
+    ) -> None:
         """`advance` gets each amount that is read from the file itself."""
         self._report = report
         self._advance = advance
@@ -58,20 +60,24 @@ class Unpacker:
         self._is_refused = False
         self._modified = 0.0
 
-    def logs(self, name: str, file: IO[bytes], modified: float, *, is_named: bool) -> Iterator[Log]:
+    def logs(
+        self, name: str, file: IO[bytes], modified: float, *, is_named: bool
+    ) -> Iterator[InputLog]:
         """A file that the user has named is read whatever it looks like."""
         self._modified = modified
         yield from self._layer(name, file, 0, is_named)
         if self._is_refused:
             limit = f"{MAX_EXPANDED_BYTES >> 20} MiB and {MAX_RATIO} times its size"
             way = "if that is right, decompress it into a pipe"
-            self._report(Problem(name, f"expands past {limit}, and the rest was not read; {way}"))
+            self._report(
+                InputProblem(name, f"expands past {limit}, and the rest was not read; {way}")
+            )
 
     def _layer(
         self, name: str, file: IO[bytes] | io.BufferedIOBase, depth: int, is_named: bool
-    ) -> Iterator[Log]:
+    ) -> Iterator[InputLog]:
         if depth > MAX_LAYERS:
-            self._report(Problem(name, f"is nested in more than {MAX_LAYERS} layers"))
+            self._report(InputProblem(name, f"is nested in more than {MAX_LAYERS} layers"))
             return
         stream = _Stream(file, lambda size: self._count(depth, size))
         try:
@@ -82,15 +88,15 @@ class Unpacker:
             elif packing:
                 yield from self._layer(name, packing.open(stream), depth + 1, is_named)
             elif why := next((w for m, w in _UNREADABLE.items() if head.startswith(m)), None):
-                self._report(Problem(name, why, is_named))
+                self._report(InputProblem(name, why, is_named))
             elif not is_named and _is_binary(name, head):
-                self._report(Problem(name, "is not text", is_failure=False))
+                self._report(InputProblem(name, "is not text", is_failure=False))
             else:
-                yield Log(name, self._chunks(name, stream), self._modified)
+                yield InputLog(name, self._chunks(name, stream), self._modified)
         except Exception as error:  # Each decompressor has errors of its own.
             self._fail(name, error)
 
-    def _members(self, name: str, stream: "_Stream", depth: int) -> Iterator[Log]:
+    def _members(self, name: str, stream: "_Stream", depth: int) -> Iterator[InputLog]:
         damage: list[int] = []
 
         class Header(tarfile.TarInfo):
@@ -112,10 +118,12 @@ class Unpacker:
                     self._modified = member.mtime
                     yield from self._layer(inner, file, depth + 1, is_named=False)
                 elif not member.isdir():
-                    self._report(Problem(inner, "is a link or a special file", is_failure=False))
+                    self._report(
+                        InputProblem(inner, "is a link or a special file", is_failure=False)
+                    )
         if damage:
             why = f"has a damaged header at byte {damage[0]:,}, so a member is lost"
-            self._report(Problem(name, why))
+            self._report(InputProblem(name, why))
 
     def _chunks(self, name: str, stream: "_Stream") -> Iterator[bytes]:
         try:
@@ -136,7 +144,7 @@ class Unpacker:
     def _fail(self, name: str, error: Exception) -> None:
         if not self._is_refused:
             why = getattr(error, "strerror", None) or error
-            self._report(Problem(name, f"cannot be read to its end: {why}"))
+            self._report(InputProblem(name, f"cannot be read to its end: {why}"))
 
 
 def _is_binary(name: str, head: bytes) -> bool:

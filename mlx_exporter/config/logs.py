@@ -50,7 +50,7 @@ class JournalLog(Section, frozen=True, tag="journal"):
 Log = KmsgLog | FileLog | JournalLog
 
 
-def doubts(logs: Sequence[Log]) -> Iterator[str]:
+def log_warnings(logs: Sequence[Log]) -> Iterator[str]:
     """Warnings about globs that look like a second copy of the kernel log."""
     readers = [log.name for log in logs if not isinstance(log, FileLog)]
     for log in logs:

@@ -10,9 +10,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from mlx_exporter.config.schema import Config
-from mlx_exporter.counting.attribution import ThisHost
-from mlx_exporter.counting.log_pipelines import LogPipelines
-from mlx_exporter.counting.recorder import FaultRecorder
+from mlx_exporter.counting.pipelines import LogPipelines
+from mlx_exporter.counting.recorder import FaultRecorder, ThisHost
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.tasks import Tasks
 from mlx_exporter.store.state import Changes, Labels, Logged, Series, State

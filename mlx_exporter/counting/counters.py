@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from mlx_exporter.catalogue.advice import advise
 from mlx_exporter.catalogue.status import BY_NAME, hex_code
-from mlx_exporter.logs.parse.fault import Fault
-from mlx_exporter.logs.parse.views import owner_of
+from mlx_exporter.logs.parse.fault import Fault, owner_of
 from mlx_exporter.store.state import (
     Changes,
     ErrorLabels,

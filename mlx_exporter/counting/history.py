@@ -15,15 +15,15 @@ from mlx_exporter.logs.sources.positions import JOURNAL, KMSG
 from mlx_exporter.store.state import Changes, Logged, State
 
 # Each kind has a shelf, and so have flushes, which would bury the error that they follow.
-SHELVES = {**dict.fromkeys(get_args(Kind), 100), FLUSH.name: 10}
+BUCKETS = {**dict.fromkeys(get_args(Kind), 100), FLUSH.name: 10}
 MAX_PEERS = 32
 # A central source speaks for many hosts.
-MAX_BLAMES = 1024
+MAX_PEER_TIMEOUTS = 1024
 PEER_SECONDS = 3600
 _MAX_KERNEL_EVENTS = 256
 
 
-class History:
+class FaultHistory:
     """A storm only passes through `add`. What is left of it at `collect` is made fit to keep."""
 
     def __init__(
@@ -37,9 +37,9 @@ class History:
         self.kernel_events = saved.kernel_events
         self._kernel_events = dict(saved.kernel_events)
         self._new: dict[str, deque[tuple[Fault, str, str, str]]]
-        self._new = {shelf: deque(maxlen=size) for shelf, size in SHELVES.items()}
+        self._new = {bucket: deque(maxlen=size) for bucket, size in BUCKETS.items()}
         # By origin host and peer, oldest first.
-        self._blames = OrderedDict(sorted(saved.peers.items(), key=lambda blame: blame[1]))
+        self._peer_timeouts = OrderedDict(sorted(saved.peers.items(), key=lambda blame: blame[1]))
 
     def add(self, fault: Fault, source: str, host: str, stream: str, now: float) -> None:
         self._new[fault.code if fault.code == FLUSH.name else fault.kind].append(
@@ -52,23 +52,25 @@ class History:
                 del self._kernel_events[next(iter(self._kernel_events))]
         if fault.code == UNANSWERED.name and fault.timestamp > now - PEER_SECONDS:
             for peer in filter(None, (fault.peer, fault.peer_gid)):
-                self._blames[host, peer] = max(self._blames.pop((host, peer), 0), fault.timestamp)
-                if len(self._blames) > MAX_BLAMES:
-                    self._blames.popitem(last=False)
+                self._peer_timeouts[host, peer] = max(
+                    self._peer_timeouts.pop((host, peer), 0), fault.timestamp
+                )
+                if len(self._peer_timeouts) > MAX_PEER_TIMEOUTS:
+                    self._peer_timeouts.popitem(last=False)
 
     def collect(self, changes: Changes) -> None:
         faults = dict(self.faults)
-        for shelf, new in self._new.items():
-            last = max((kept.number for key, kept in faults.items() if key[0] == shelf), default=0)
+        for bucket, new in self._new.items():
+            last = max((kept.number for key, kept in faults.items() if key[0] == bucket), default=0)
             for number, (fault, source, host, stream) in enumerate(new, last + 1):
                 jobs = self._involved_in(fault, source, host, stream)
                 # With its origin parsed, it holds none of the log's own text.
                 logged = Logged(replace(fault, writer=fault.origin), source, stream, number, jobs)
-                faults[shelf, number % SHELVES[shelf]] = logged
+                faults[bucket, number % BUCKETS[bucket]] = logged
             new.clear()
         peers: dict[tuple[str, str], float] = {}
         per_host: Counter[str] = Counter()
-        for (host, peer), last_failed in reversed(self._blames.items()):
+        for (host, peer), last_failed in reversed(self._peer_timeouts.items()):
             if per_host[host] < MAX_PEERS:
                 key = host, canonical(peer)
                 per_host[host] += key not in peers

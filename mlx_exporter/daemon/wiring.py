@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING
 from mlx_exporter.cables.survey_file import SurveyFile
 from mlx_exporter.catalogue.finding import HEALTH_PATH
 from mlx_exporter.config.schema import Config
-from mlx_exporter.counting.attribution import ThisHost
 from mlx_exporter.counting.checkpointer import Checkpointer
+from mlx_exporter.counting.recorder import ThisHost
 from mlx_exporter.daemon.services import Service, Services
 from mlx_exporter.health.judge import Health, Inputs, Judge
 from mlx_exporter.host.ethtool import EthtoolPoller
 from mlx_exporter.host.reader import HostReader
 from mlx_exporter.jobs.poller import JobPoller
 from mlx_exporter.jobs.queue_pairs import QueuePairWatch
-from mlx_exporter.logs.sources.kernel import current_boot_id
+from mlx_exporter.logs.sources.claims import current_boot_id
 from mlx_exporter.metrics.collectors import Parts, scrape_of
 from mlx_exporter.metrics.ethtool import is_exported
 from mlx_exporter.metrics.process import Reloads

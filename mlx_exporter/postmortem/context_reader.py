@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from mlx_exporter.logs.parse.finder import Finder, Hit
 from mlx_exporter.logs.parse.limits import REACH_AFTER, REACH_BEFORE
 from mlx_exporter.logs.parse.origin import origin_of
-from mlx_exporter.logs.parse.prefilter import ANCHORS
-from mlx_exporter.logs.parse.scanner import is_marred, without_marks
+from mlx_exporter.logs.parse.prefilter import ANCHORS, Finder, Hit
+from mlx_exporter.logs.parse.scanner import has_control_bytes, without_control_bytes
 from mlx_exporter.logs.parse.times import Dates, WriteTime
 from mlx_exporter.logs.parse.unwrap import Unwrapper
 from mlx_exporter.postmortem import context
@@ -64,8 +63,8 @@ class ContextReader:
         """Read the context in `data[:end]`, and return the anchors of faults."""
         find = _find_all if self._repeats < _MAX_REPEATS else _find_without_identities
         hits = find(data)
-        if is_marred(data):
-            clean = without_marks(data[:end])
+        if has_control_bytes(data):
+            clean = without_control_bytes(data[:end])
             self._read(clean, len(clean), line, find(clean))
         else:
             self._read(data, end, line, hits)

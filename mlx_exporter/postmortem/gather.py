@@ -11,10 +11,9 @@ from msgspec.structs import astuple, replace
 
 from mlx_exporter.catalogue.events import EVENTS
 from mlx_exporter.catalogue.status import FLUSH, UNANSWERED
-from mlx_exporter.logs.parse.fault import Fault
+from mlx_exporter.logs.parse.fault import Fault, owner_of
 from mlx_exporter.logs.parse.stream import scan_of_any_vendor
 from mlx_exporter.logs.parse.times import WriteTime
-from mlx_exporter.logs.parse.views import owner_of
 from mlx_exporter.postmortem.context_reader import ContextReader
 from mlx_exporter.postmortem.evidence import Evidence, Kind
 from mlx_exporter.postmortem.names import is_system_log

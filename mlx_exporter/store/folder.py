@@ -40,7 +40,7 @@ class Folder:
         self._lock: int | None = None
         self._database: Database | None = None
         self._migrated: dict[str, int] = {}
-        self._is_in_the_way = False
+        self._must_move_file = False
 
     def load(self, now: float) -> tuple[State, bool]:
         """Lock the folder. Returns its state, and whether the database holds just that."""
@@ -52,7 +52,7 @@ class Folder:
         except (UnusableError, OSError, sqlite3.Error) as error:
             self._close_database()
             if os.path.lexists(self.file):  # If not, the first save shows what is wrong.
-                self._is_in_the_way = not self._set_aside(self.file, error)
+                self._must_move_file = not self._set_aside(self.file, error)
         self._migrated = state.migrated if state else {}
         if newer := self._load_format_1(now):
             newer.history = state.history if state else {}
@@ -104,9 +104,9 @@ class Folder:
 
     def _open_for_writing(self) -> Database:
         """The file as it is, unless it has gone, or has been damaged since it was loaded."""
-        if self._is_in_the_way:
+        if self._must_move_file:
             _move_away(self.file)
-            self._is_in_the_way = False
+            self._must_move_file = False
         try:
             self._database = Database(self.file)
             self._database.read()

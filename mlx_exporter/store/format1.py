@@ -7,9 +7,9 @@ import msgspec
 from mlx_exporter.catalogue.events import EVENTS
 from mlx_exporter.catalogue.status import BY_NAME
 from mlx_exporter.catalogue.terms import OWNERS
-from mlx_exporter.logs.parse.echoes import Echoes, sighting_key
-from mlx_exporter.logs.parse.memory import ScannerState, pack
-from mlx_exporter.logs.sources.kernel import KernelMark
+from mlx_exporter.logs.parse.context import Echoes, message_key
+from mlx_exporter.logs.parse.state import ScannerState, pack
+from mlx_exporter.logs.sources.claims import KernelMark
 from mlx_exporter.logs.sources.positions import (
     GLOBS,
     JOURNAL,
@@ -124,8 +124,8 @@ def _state(old: _File, now: float) -> State:
                 by_stream.setdefault(cursor.stream, []).append(cursor)
             for stream, cursors in by_stream.items():
                 state.positions[name, stream] = FilesPosition(tuple(cursors))
-        for stream, memory in source.streams.items():
-            state.memories[name, stream] = pack(_memory(memory))
+        for stream, scanner in source.streams.items():
+            state.memories[name, stream] = pack(_scanner_state(scanner))
     return state
 
 
@@ -150,7 +150,7 @@ def _add_counts(state: State, old: _Counts, now: float) -> None:
         counts[OverflowLabels()] = Series(old.overflowed, counted=now)
 
 
-def _memory(old: _Json) -> ScannerState:
+def _scanner_state(old: _Json) -> ScannerState:
     context = old.pop("context", {})
     old_echoes = msgspec.convert(context.pop("echoes", {}), _Echoes, str_keys=True)
     context["banners"] = context.pop("runs", {})
@@ -164,11 +164,11 @@ def _memory(old: _Json) -> ScannerState:
         record["written"] = record["timestamp"] = record.pop("time", 0)
         if "wants" in record:
             record["partners"] = record.pop("wants")
-    memory = msgspec.convert(old | context, ScannerState)
-    memory.echoes = echoes = Echoes(announced_at=old_echoes.announced_at)
+    scanner = msgspec.convert(old | context, ScannerState)
+    scanner.echoes = echoes = Echoes(announced_at=old_echoes.announced_at)
     for digest, sightings in old_echoes.seen.items():
         for host, has_original in sightings:
-            echoes.has_original[sighting_key(digest, host)] = has_original
+            echoes.has_original[message_key(digest, host)] = has_original
             if host:
-                echoes.first_named.setdefault(digest, sighting_key(digest, host))
-    return memory
+                echoes.first_named.setdefault(digest, message_key(digest, host))
+    return scanner

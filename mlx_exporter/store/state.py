@@ -8,7 +8,7 @@ import msgspec
 
 from mlx_exporter.jobs.usage import Involved
 from mlx_exporter.logs.parse.fault import Fault
-from mlx_exporter.logs.sources.kernel import KernelMark
+from mlx_exporter.logs.sources.claims import KernelMark
 from mlx_exporter.logs.sources.positions import Position
 from mlx_exporter.store.health import DeviceHistory, Watch
 

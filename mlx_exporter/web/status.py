@@ -7,9 +7,8 @@ from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.checkpointer import Checkpointer
 from mlx_exporter.health.judge import Health
 from mlx_exporter.jobs.usage import Involved, Job
-from mlx_exporter.logs.parse.fault import Kind
-from mlx_exporter.logs.parse.views import as_json, meaning_of
-from mlx_exporter.logs.sources.files.names import restored
+from mlx_exporter.logs.parse.fault import Kind, as_json, meaning_of
+from mlx_exporter.logs.sources.positions import restored
 from mlx_exporter.probes.schedule import Scheduler
 from mlx_exporter.store.state import Logged
 from mlx_exporter.web.routes import Page

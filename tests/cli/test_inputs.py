@@ -9,7 +9,7 @@ from importlib import import_module
 import pytest
 
 from mlx_exporter.cli import unpacking
-from mlx_exporter.cli.inputs import Inputs
+from mlx_exporter.cli.inputs import InputFiles
 from mlx_exporter.runtime.compression import BY_SUFFIX
 
 LOG = b"a line of a log\n" * 100
@@ -37,7 +37,7 @@ def read(tmp_path, monkeypatch):
         if data is not None:
             (tmp_path / name).write_bytes(data)
         problems = []
-        inputs = Inputs(problems.append, lambda _size: None)
+        inputs = InputFiles(problems.append, lambda _size: None)
         logs = {log.name: b"".join(log.chunks) for log in inputs.logs(name)}
         return logs, {p.name: (p.why, p.is_failure) for p in problems}
 

@@ -3,7 +3,7 @@
 import io
 
 from benchmarks.make_logs import write_log
-from mlx_exporter.logs.parse import echoes, scanners
+from mlx_exporter.logs.parse import context, scanners
 from mlx_exporter.logs.parse.scanners import Scanners
 from mlx_exporter.logs.parse.times import WriteTime
 from tests.logs.parse.samples import dump, echo, errors, gaps, lines, nccl
@@ -32,7 +32,7 @@ def test_thousands_of_ranks_echo_into_one_log():
 
 
 def test_an_echo_that_may_have_been_forgotten_shows(monkeypatch):
-    monkeypatch.setattr(echoes, "MAX_ECHO_DIGESTS", 16)
+    monkeypatch.setattr(context, "MAX_ECHO_DIGESTS", 16)
     text = lines([nccl(port=rank) for rank in range(20)], echo(port=19), echo(port=0))
 
     assert (len(errors(text)), len(gaps(text, "forgotten"))) == (21, 1)

@@ -2,7 +2,7 @@
 
 import json
 
-from mlx_exporter.counting.source_pipeline import DOUBT_SECONDS, WAIT_SECONDS
+from mlx_exporter.counting.pipelines import PROVISIONAL_SECONDS, WAIT_SECONDS
 from mlx_exporter.store.state import OverflowLabels, SetupLabels
 from tests.logs.parse.samples import case, lines, says
 from tests.support.exporter import append, following
@@ -27,10 +27,10 @@ def test_nccl_has_some_seconds_to_find_another_device(follow, folder):
     append(folder / "sockets.log", lines(says("INFO Using network Socket")))
 
     assert after(rig, WAIT_SECONDS) == {"no_device": 1}
-    assert after(rig, WAIT_SECONDS + DOUBT_SECONDS) == {"no_device": 2}
+    assert after(rig, WAIT_SECONDS + PROVISIONAL_SECONDS) == {"no_device": 2}
 
 
-def test_a_doubt_outlasts_a_restart(follow, folder):
+def test_a_provisional_failure_outlasts_a_restart(follow, folder):
     rig = follow(folder / "*.log")
     append(folder / "job.log", NO_DEVICE)
     rig.look()

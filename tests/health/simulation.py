@@ -7,9 +7,8 @@ from types import SimpleNamespace
 import yaml
 
 from mlx_exporter.config.schema import Config
-from mlx_exporter.counting.attribution import ThisHost
 from mlx_exporter.counting.checkpointer import Published
-from mlx_exporter.counting.recorder import FaultRecorder
+from mlx_exporter.counting.recorder import FaultRecorder, ThisHost
 from mlx_exporter.health.judge import Inputs, Judge
 from mlx_exporter.host.device_index import read_device_index
 from mlx_exporter.host.reader import HostReader
@@ -93,7 +92,7 @@ class Host(Machine):
 
     def log(self, text, stream="/job.log"):
         recorder = self._recorder
-        recorder.enter(found(text, WriteTime(self.clock.now, None)), "logs", "local", stream)
+        recorder.record(found(text, WriteTime(self.clock.now, None)), "logs", "local", stream)
         recorder.counters.collect(Changes())
         recorder.history.collect(Changes())
         kept = recorder.history

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mlx_exporter.logs.sources.kernel import current_boot_id
+from mlx_exporter.logs.sources.claims import current_boot_id
 from mlx_exporter.logs.sources.kmsg import parse_record
 from mlx_exporter.logs.sources.positions import KmsgPosition
 from tests.lab.link import restore_link

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from mlx_exporter.logs.parse.memory import unpack
 from mlx_exporter.logs.parse.scanner import Scanner
+from mlx_exporter.logs.parse.state import unpack
 from mlx_exporter.logs.parse.times import WriteTime
+from mlx_exporter.logs.sources.claims import KernelMark
 from mlx_exporter.logs.sources.files.content import OpenFile
-from mlx_exporter.logs.sources.kernel import KernelMark
 from mlx_exporter.logs.sources.positions import KmsgPosition
 from mlx_exporter.store.folder import Folder
 from mlx_exporter.store.format1 import migrate
@@ -125,7 +125,7 @@ def test_every_kind_of_source_keeps_its_position():
     assert state.positions["services", "journal"].cursor.startswith("s=832bd46b")
     # It was saved in the middle of one dump, and after another whose partner had not come.
     scanner = Scanner(memory := unpack(state.memories["jobs", "/var/log/app.log"]))
-    scanner.feed(b"", WriteTime(memory.reports[0].written))
+    scanner.feed(b"", WriteTime(memory.completions[0].written))
     found = scanner.feed(lines(nccl(), kernel_dump()[3:]).encode()) + scanner.finish()
     assert [(fault.producer, fault.device) for fault in found] == [("mlx5_ib", "mlx5_0")]
 

@@ -190,7 +190,7 @@ def test_a_state_that_cannot_be_written_is_still_read(follow, log):
         assert not rig.store.folder.was_set_aside
 
 
-def test_a_scanners_memory_from_another_release_costs_no_count(follow, log):
+def test_a_scanners_state_from_another_release_costs_no_count(follow, log):
     rig = follow(log)
     append(log, record(0))
     rig.counts()

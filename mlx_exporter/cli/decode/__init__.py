@@ -6,39 +6,36 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from mlx_exporter.cli.decode.summary import Summary
-from mlx_exporter.cli.decode.timeline import Placed, placed
-from mlx_exporter.cli.inputs import STDIN, Inputs, shown, written
-from mlx_exporter.cli.omissions import Omissions
-from mlx_exporter.cli.progress import progress
+from mlx_exporter.cli.decode.timeline import SortKey, with_sort_keys
+from mlx_exporter.cli.inputs import STDIN, InputFiles, Omissions, progress, shown, written
 from mlx_exporter.cli.terminal import console
-from mlx_exporter.cli.unpacking import Log
-from mlx_exporter.logs.parse.bare import read_bare_dumps
-from mlx_exporter.logs.parse.fault import Fault, Gap
+from mlx_exporter.cli.unpacking import InputLog
+from mlx_exporter.logs.parse.fault import Fault, Gap, as_json
 from mlx_exporter.logs.parse.limits import MAX_PASTE_BYTES
+from mlx_exporter.logs.parse.pasted import read_bare_dumps
 from mlx_exporter.logs.parse.stream import scan_stream
-from mlx_exporter.logs.parse.views import as_json
 
 
 def run(args: Namespace) -> int:
     names = args.files or [STDIN]
     is_json = args.format == "json"
     summary, omissions = Summary(), Omissions()
-    every: list[tuple[Placed, Fault]] = []
+    every: list[tuple[SortKey, Fault]] = []
     with progress(names, is_wanted=not (is_json and sys.stdout.isatty())) as advance:
-        inputs = Inputs(omissions.add_problem, advance)
+        inputs = InputFiles(omissions.add_problem, advance)
         for log in (log for name in names for log in inputs.logs(name)):
             faults = _faults(log, summary, omissions)
             if not is_json:
-                for place, fault in placed(faults, shown(log.name)):
-                    summary.add(place, fault)
+                for key, fault in with_sort_keys(faults, shown(log.name)):
+                    summary.add(key, fault)
             elif args.all:
-                every += placed(faults, log.name)
+                every += with_sort_keys(faults, log.name)
             else:  # As they are read, so that a pipe can follow a log.
                 for fault in faults:
                     if fault.kind == "completion":
                         _print_json(fault, log.name)
-    for place, fault in sorted(every, key=lambda pair: pair[0]):
-        _print_json(fault, place.file)
+    for key, fault in sorted(every, key=lambda pair: pair[0]):
+        _print_json(fault, key.file)
     # In JSON, standard output holds faults and nothing else.
     output = console(stderr=is_json)
     if not is_json and (summary.size or not omissions.has_failures):
@@ -47,7 +44,7 @@ def run(args: Namespace) -> int:
     return 2 if omissions.has_failures else 0
 
 
-def _faults(log: Log, summary: Summary, omissions: Omissions) -> Iterator[Fault]:
+def _faults(log: InputLog, summary: Summary, omissions: Omissions) -> Iterator[Fault]:
     head, is_empty = bytearray(), True
 
     def chunks() -> Iterator[bytes]:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from rich.console import Console
 
 from mlx_exporter.catalogue.events import EVENTS
-from mlx_exporter.catalogue.status import FLUSH
+from mlx_exporter.catalogue.layout import ErrorCqe
+from mlx_exporter.catalogue.status import BY_NAME, FLUSH, hex_code
 from mlx_exporter.cli import terminal
-from mlx_exporter.cli.decode.details import cause_of, print_in_full, time_of
-from mlx_exporter.cli.decode.timeline import Placed
-from mlx_exporter.logs.parse.fault import Fault, Kind
-from mlx_exporter.logs.parse.views import meaning_of, owner_of
+from mlx_exporter.cli.decode.timeline import SortKey
+from mlx_exporter.cli.terminal import Row
+from mlx_exporter.logs.parse.fault import Fault, Kind, advice_on, describe_any, meaning_of, owner_of
 from mlx_exporter.runtime.wording import plural
 
 _MAX_GROUPS = 20_000
@@ -40,17 +40,17 @@ _WHY_SILENT = (
 class _Group:
     """The faults of one host, device and cause."""
 
-    placed: Placed
+    sort_key: SortKey
     first: Fault
     count: int = 0
 
     @property
-    def order(self) -> tuple[bool, Placed]:
-        return self.first.code == FLUSH.name, self.placed
+    def order(self) -> tuple[bool, SortKey]:
+        return self.first.code == FLUSH.name, self.sort_key
 
     @property
     def place(self) -> str:
-        file, line = self.placed.file, self.first.line
+        file, line = self.sort_key.file, self.first.line
         return f"{file}, line {line}" if line else file
 
 
@@ -72,18 +72,18 @@ class Summary:
         self.size += len(chunk)
         self._has_nccl = self._has_nccl or b"NCCL WARN" in chunk or b"NCCL INFO" in chunk
 
-    def add(self, placed: Placed, fault: Fault) -> None:
+    def add(self, sort_key: SortKey, fault: Fault) -> None:
         self._totals[fault.kind] += fault.count
         cause = fault.code, fault.vendor_syndrome, fault.errno
         key: tuple[object, ...] = fault.origin.name, _where(fault), *cause
         if key in self._groups or len(self._groups) < _MAX_GROUPS:
-            group = self._groups.setdefault(key, _Group(placed, fault))
+            group = self._groups.setdefault(key, _Group(sort_key, fault))
             group.count += fault.count
-            if placed < group.placed:
-                group.placed, group.first = placed, fault
+            if sort_key < group.sort_key:
+                group.sort_key, group.first = sort_key, fault
         # Past the limit, the earliest of each code is still not hidden.
-        elif not (kept := self._groups.get((fault.code,))) or placed < kept.placed:
-            self._groups[(fault.code,)] = _Group(placed, fault, fault.count)
+        elif not (kept := self._groups.get((fault.code,))) or sort_key < kept.sort_key:
+            self._groups[(fault.code,)] = _Group(sort_key, fault, fault.count)
         peer = fault.kind == "completion" and (fault.peer or fault.peer_gid)
         if peer and fault.code != FLUSH.name and len(self._peers) < _MAX_GROUPS:
             self._peers[peer] += fault.count
@@ -121,7 +121,7 @@ class Summary:
             which = "The first that is not a flush" if kind == "completion" else "The first"
             which = "All are flushes" if first.code == FLUSH.name else which
             output.print(f"{plural(total, _NOUNS[kind])}. {which}:\n")
-        print_in_full(output, first, groups[0].place)
+        _print_in_full(output, first, groups[0].place)
         if total == 1:
             return
         output.print("\nBy host, device and cause", style="bold red")
@@ -129,7 +129,7 @@ class Summary:
         peers = [f"{p} ({n:,} times)" for p, n in self._peers.most_common(_PEERS_SHOWN) if n > 1]
         if peers and kind == "completion":
             output.print(f"Peers named most often: {', '.join(peers)}.")
-        causes = {meaning_of(group.first): cause_of(group.first) for group in groups}
+        causes = {meaning_of(group.first): _cause_of(group.first) for group in groups}
         for meaning, cause in list(causes.items())[1 : 1 + _CAUSES_SHOWN]:
             output.print(f"\n{cause}", style="bold")
             output.print(terminal.prose(f"{meaning} More: `mlx-exporter explain {cause}`."))
@@ -147,11 +147,11 @@ def _print_table(output: Console, groups: list[_Group], total: int) -> None:
     for group in shown:
         fault, owner = group.first, owner_of(group.first)
         table.add_row(
-            *[time_of(fault) or "?"] * has_times,
+            *[_time_of(fault) or "?"] * has_times,
             f"{group.count:,}",
             fault.origin.name or "?",
             _where(fault),
-            cause_of(fault),
+            _cause_of(fault),
             meaning_of(fault) if is_event else owner,
             group.place,
             style="dim" if owner == "none" else "",
@@ -163,3 +163,62 @@ def _print_table(output: Console, groups: list[_Group], total: int) -> None:
 
 def _where(fault: Fault) -> str:
     return fault.device or fault.netdev or fault.pci_address or "?"
+
+
+def _print_in_full(output: Console, fault: Fault, place: str) -> None:
+    is_completion = fault.kind == "completion"
+    title = BY_NAME[fault.code].text if is_completion else f"set-up failure: {_cause_of(fault)}"
+    output.print(f"{title[0].upper()}{title[1:]}", style="bold red")
+    producer = "a program that has no format here" if fault.producer == "other" else fault.producer
+    rows = [
+        *terminal.advice_rows(advice_on(fault).fitted(fault.producer)),
+        ("", ""),
+        ("Found at", f"{place} (printed by {producer})" if fault.line else place),
+        ("Time", _time_of(fault)),
+        ("Host", fault.origin.name),
+        ("Device", fault.device or "not named in the log"),
+        ("Netdev", fault.netdev),
+        ("PCI address", fault.pci_address),
+        ("Local GID", ":: (empty)" if fault.local_gid == "::" else fault.local_gid),
+        ("Peer", fault.peer or fault.peer_gid),
+        ("Peer GID", fault.peer and fault.peer_gid),
+        *(_status_rows(fault) if is_completion else [("Errno", terminal.errno(fault.errno))]),
+        ("Operation", fault.operation),
+        ("QP number", None if (qp := fault.qp_number) is None else f"{qp:#x} ({qp})"),
+        *(_cqe_rows(cqe) if (cqe := describe_any(fault).cqe) else ()),
+    ]
+    output.print(terminal.facts(rows))
+
+
+def _cause_of(fault: Fault) -> str:
+    """As `explain` takes it."""
+    return " ".join(filter(None, (fault.code, hex_code(fault.vendor_syndrome), fault.errno)))
+
+
+def _time_of(fault: Fault) -> str | None:
+    return fault.time.isoformat(" ", "seconds") if fault.time else None
+
+
+def _status_rows(fault: Fault) -> list[Row]:
+    return [
+        ("Status", f"{BY_NAME[fault.code].code} {fault.code}"),
+        ("Syndrome", hex_code(fault.syndrome)),
+        ("Vendor syndrome", terminal.vendor_syndrome(fault.code, fault.vendor_syndrome)),
+    ]
+
+
+def _cqe_rows(cqe: ErrorCqe) -> list[Row]:
+    rows: list[Row] = [
+        ("Queue", cqe.queue),
+        ("WQE index", str(cqe.wqe_index)),
+        ("WQE opcode", hex_code(cqe.wqe_opcode)),
+        ("SRQ or user index", None if cqe.user_index is None else str(cqe.user_index)),
+    ]
+    if (flags := cqe.op_own) is not None:
+        bits = f"format {flags >> 2 & 3}, solicited {flags >> 1 & 1}, owner {flags & 1}"
+        rows += [
+            ("HW syndrome", f"{hex_code(cqe.hw_syndrome)}, type {cqe.hw_syndrome_type}"),
+            ("CQE opcode", f"{flags >> 4:#x} ({bits})"),
+            ("Signature", hex_code(cqe.signature)),
+        ]
+    return rows

@@ -12,7 +12,7 @@ _ROUNDING_SECONDS = 2
 _MAX_WAITING = 10_000
 
 
-class Placed(NamedTuple):
+class SortKey(NamedTuple):
     """Sorts by time, with logs that have none last, and never by the order of the arguments."""
 
     seconds: float
@@ -20,7 +20,7 @@ class Placed(NamedTuple):
     number: int
 
 
-def placed(faults: Iterable[Fault], file: str) -> Iterator[tuple[Placed, Fault]]:
+def with_sort_keys(faults: Iterable[Fault], file: str) -> Iterator[tuple[SortKey, Fault]]:
     """One log's faults. One with no time takes that of the one before it, or else after it."""
     waiting: list[tuple[int, Fault]] = []
     seconds, has_zone = None, False
@@ -42,9 +42,9 @@ def placed(faults: Iterable[Fault], file: str) -> Iterator[tuple[Placed, Fault]]
 
 def _at(
     seconds: float | None, file: str, faults: list[tuple[int, Fault]]
-) -> Iterator[tuple[Placed, Fault]]:
+) -> Iterator[tuple[SortKey, Fault]]:
     at = math.inf if seconds is None else seconds
-    return ((Placed(at, file, number), fault) for number, fault in faults)
+    return ((SortKey(at, file, number), fault) for number, fault in faults)
 
 
 def _seconds(fault: Fault) -> float | None:

@@ -6,10 +6,8 @@ from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 
-from mlx_exporter.cli.inputs import STDIN, Inputs, written
-from mlx_exporter.cli.omissions import Omissions
+from mlx_exporter.cli.inputs import STDIN, InputFiles, Omissions, progress, written
 from mlx_exporter.cli.postmortem.report import print_report
-from mlx_exporter.cli.progress import progress
 from mlx_exporter.cli.terminal import console
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.postmortem.gather import JobLogs
@@ -27,7 +25,7 @@ def run(args: Namespace) -> int:
     hosts = _given_hosts(args.hosts) if args.hosts else []
     names, logs, omissions = args.files or [STDIN], JobLogs(), Omissions()
     with progress(names, is_wanted=True) as advance:
-        inputs = Inputs(omissions.add_problem, advance)
+        inputs = InputFiles(omissions.add_problem, advance)
         for log in (log for name in names for log in inputs.logs(name)):
             if Path(log.name).name.partition(".")[0] == "hosts":
                 hosts += _found_hosts(log.chunks)

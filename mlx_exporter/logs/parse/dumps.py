@@ -17,8 +17,8 @@ from mlx_exporter.logs.parse.limits import (
     REACH_BEFORE,
     WINDOW_BYTES,
 )
+from mlx_exporter.logs.parse.messages import Dump, DumpKind, PendingCompletion, PendingEvent
 from mlx_exporter.logs.parse.origin import origin_of
-from mlx_exporter.logs.parse.records import Dump, DumpKind, Notice, Report
 
 _X = "[0-9a-fA-F]"
 _WORDS = rf"{_X}{{8}}(?:\s++{_X}{{8}}){{3,}}"
@@ -53,7 +53,7 @@ _Row = tuple[int, str, str | None, frozenset[str]]
 class Dumps:
     """The dumps of one log that lack their last row, oldest first."""
 
-    def __init__(self, open_dumps: list[Dump], found: list[Notice | Gap]) -> None:
+    def __init__(self, open_dumps: list[Dump], found: list[PendingEvent | Gap]) -> None:
         """Each dump that is given up leaves a gap in `found`."""
         self.open = open_dumps
         self._found = found
@@ -64,7 +64,7 @@ class Dumps:
             self.stop_waiting_for_detail()
             # Linux 6.1 prints two headers for one dump.
             if (
-                last.report
+                last.completion
                 and not last.rows
                 and (last.kind, last.device) == ("mlx5_ib", dump.device)
             ):
@@ -73,7 +73,7 @@ class Dumps:
                 self._give_up(0)
         self.open.append(dump)
 
-    def read(self, text: str, offset: int) -> list[Report]:
+    def read(self, text: str, offset: int) -> list[PendingCompletion]:
         """Look for rows in a line, and return the errors that they complete."""
         while self.open and offset - self.open[0].offset > WINDOW_BYTES:
             self._give_up(0)
@@ -85,14 +85,14 @@ class Dumps:
             rows = [(start, text[start + 10 :], row[1], _BYTE_KINDS)]
         else:
             rows = list(search_rows(text))
-        reports = []
+        completions = []
         for start, digits, index, kinds in rows:
             prefix = text[:start][:REACH_BEFORE]
-            if report := self._take(digits, index, kinds, prefix):
-                reports.append(report)
+            if completion := self._take(digits, index, kinds, prefix):
+                completions.append(completion)
         if not rows and self.open and self.open[-1].offset != offset and text.strip():
             self.stop_waiting_for_detail()
-        return reports
+        return completions
 
     def finish(self) -> None:
         while self.open:
@@ -100,7 +100,7 @@ class Dumps:
 
     def _take(
         self, digits: str, index: str | None, kinds: frozenset[str], prefix: str
-    ) -> Report | None:
+    ) -> PendingCompletion | None:
         dumps = self.open
         is_last = digits[-2] in _ERROR_OPCODES and index in (None, "3")
         if len(dumps) == 1 and not is_last and "mthca" not in kinds:
@@ -127,20 +127,23 @@ class Dumps:
                 dump.rows.append(digits)
         return self._complete(owner, row) if is_last else None
 
-    def _complete(self, dump: Dump, row: bytes) -> Report | None:
+    def _complete(self, dump: Dump, row: bytes) -> PendingCompletion | None:
         self._close(dump)
         is_whole = len(dump.rows) == 4 and not dump.shared_rows
         cqe = bytes.fromhex("".join(dump.rows)) if is_whole else row
         if dump.kind != "mlx5_eth":
             return _completion_of(dump, cqe)
-        if dump.report and dump.report.syndrome == row[7]:
-            dump.report.cqe, dump.report.operation = cqe, mlx5_operation(row[15] >> 4, row[8])
+        if dump.completion and dump.completion.syndrome == row[7]:
+            dump.completion.cqe, dump.completion.operation = (
+                cqe,
+                mlx5_operation(row[15] >> 4, row[8]),
+            )
         return None
 
     def _complete_mthca(self, dump: Dump, word: bytes) -> None:
         self._close(dump)
-        if dump.report and dump.report.syndrome == word[0]:
-            dump.report.vendor_syndrome = word[1]
+        if dump.completion and dump.completion.syndrome == word[0]:
+            dump.completion.vendor_syndrome = word[1]
 
     def stop_waiting_for_detail(self) -> None:
         """Rows that would only add detail are not worth reading a storm line by line."""
@@ -149,17 +152,17 @@ class Dumps:
 
     def _give_up(self, index: int) -> None:
         dump = self.open.pop(index)
-        if not dump.report:
+        if not dump.completion:
             self._found.append(Gap("incomplete_dump", dump.line))
 
     def _close(self, dump: Dump) -> None:
         self.open[:] = [other for other in self.open if other is not dump]
 
 
-def _completion_of(dump: Dump, cqe: bytes) -> Report:
+def _completion_of(dump: Dump, cqe: bytes) -> PendingCompletion:
     """`cqe` is the dump's last row, or all of it."""
     row, role = cqe[-16:], _ROLES[dump.kind]
-    report = Report(
+    completion = PendingCompletion(
         dump.kind,
         role,
         _PARTNERS[role],
@@ -171,8 +174,8 @@ def _completion_of(dump: Dump, cqe: bytes) -> Report:
         cqe=cqe,
         device=dump.device,
     )
-    report.place_at(dump)
-    return report
+    completion.place_at(dump)
+    return completion
 
 
 def search_rows(text: str) -> Iterator[_Row]:
@@ -196,5 +199,5 @@ def _same_writer(header: str, row: str) -> bool:
 def _owner_of(row: bytes, likeliest: Dump, owners: list[Dump]) -> Dump:
     """A header that gave the status owns only a row that has it."""
     status = status_of(row[7]).code
-    fitting = (d for d in (likeliest, *owners) if not d.report or d.report.status == status)
+    fitting = (d for d in (likeliest, *owners) if not d.completion or d.completion.status == status)
     return next(fitting, likeliest)

@@ -1,10 +1,17 @@
 """What leaves the parser: faults, and the gaps in which a fault may have been missed."""
 
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
+from mlx_exporter.catalogue.advice import advise
+from mlx_exporter.catalogue.events import EVENTS
+from mlx_exporter.catalogue.layout import ErrorCqe, decode_cqe
+from mlx_exporter.catalogue.setup import advise_setup
+from mlx_exporter.catalogue.status import hex_code
+from mlx_exporter.catalogue.terms import Advice, Owner
 from mlx_exporter.logs.parse.origin import Origin, origin_of
 
 Kind = Literal["completion", "event", "setup"]
@@ -63,3 +70,123 @@ class Gap(msgspec.Struct, frozen=True, gc=False):
 
 
 Found = Fault | Gap
+
+
+_ROW_BYTES = 16
+
+
+@dataclass(frozen=True, slots=True)
+class CompletionError:
+    """One failed completion, however many lines printed it. None means unknown."""
+
+    status: str
+    syndrome: int | None
+    vendor_syndrome: int | None
+    owner: Owner
+    producer: str
+    device: str | None
+    host: str | None
+    peer: str | None
+    qp_number: int | None
+    operation: str | None
+    pci_address: str | None
+    netdev: str | None
+    local_gid: str | None
+    peer_gid: str | None
+    cqe: ErrorCqe | None
+    offset: int
+    line: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class LoggedFault:
+    """A failed completion, a set-up failure or a NIC event. None: unknown, or not of its kind."""
+
+    kind: Kind
+    code: str
+    time: datetime | None
+    errno: str | None
+    status: str | None
+    syndrome: int | None
+    vendor_syndrome: int | None
+    owner: Owner
+    producer: str | None
+    device: str | None
+    host: str | None
+    peer: str | None
+    qp_number: int | None
+    operation: str | None
+    pci_address: str | None
+    netdev: str | None
+    local_gid: str | None
+    peer_gid: str | None
+    cqe: ErrorCqe | None
+    offset: int
+    line: int | None
+
+
+def describe(fault: Fault) -> CompletionError:
+    fields: dict[str, Any] = {**_fields(fault), "producer": fault.producer or "unknown"}
+    return CompletionError(**fields, offset=fault.offset, line=fault.line)
+
+
+def describe_any(fault: Fault) -> LoggedFault:
+    own = fault.kind, fault.code, fault.time, fault.errno
+    return LoggedFault(*own, **_fields(fault), offset=fault.offset, line=fault.line)
+
+
+def _fields(fault: Fault) -> dict[str, Any]:
+    return {
+        "status": fault.code if fault.kind == "completion" else None,
+        "syndrome": fault.syndrome,
+        "vendor_syndrome": fault.vendor_syndrome,
+        "device": fault.device,
+        "host": fault.origin.name,
+        "peer": fault.peer or fault.peer_gid,
+        "qp_number": fault.qp_number,
+        "operation": fault.operation,
+        "producer": fault.producer,
+        "owner": owner_of(fault),
+        "pci_address": fault.pci_address,
+        "netdev": fault.netdev,
+        "local_gid": fault.local_gid,
+        "peer_gid": fault.peer_gid,
+        "cqe": _decode(fault.cqe) if fault.cqe else None,
+    }
+
+
+def _decode(rows: bytes) -> ErrorCqe:
+    if len(rows) > _ROW_BYTES:
+        return decode_cqe(rows)
+    # The user index is the one field outside the last row.
+    return replace(decode_cqe(bytes(3 * _ROW_BYTES) + rows), user_index=None)
+
+
+def advice_on(fault: Fault) -> Advice:
+    """For a completion or a set-up failure. An event has a line in `EVENTS` instead."""
+    if fault.kind == "setup":
+        return advise_setup(fault.code, fault.errno)
+    return advise(fault.code, fault.vendor_syndrome)
+
+
+def owner_of(fault: Fault) -> Owner:
+    return (EVENTS[fault.code] if fault.kind == "event" else advice_on(fault)).owner
+
+
+def meaning_of(fault: Fault) -> str:
+    return (EVENTS[fault.code] if fault.kind == "event" else advice_on(fault)).meaning
+
+
+def as_json(fault: Fault) -> dict[str, object]:
+    """What happened, in the same fields for every kind. Callers add where it was found."""
+    fields = _fields(fault)
+    return {
+        "kind": fault.kind,
+        "code": fault.code,
+        "time": fault.time and fault.time.isoformat(),
+        **fields,
+        "syndrome": hex_code(fault.syndrome),
+        "vendor_syndrome": hex_code(fault.vendor_syndrome),
+        "cqe": fields["cqe"] and asdict(fields["cqe"]),
+        "errno": fault.errno,
+    }

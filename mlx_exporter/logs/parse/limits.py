@@ -15,8 +15,8 @@ MAX_OPEN_DUMPS = 256
 MAX_MERGE_CANDIDATES = 1024
 # NCCL may complain of each device that it passes over, in thousands of ranks, before one says that
 # it has found another.
-DOUBT_WINDOW_BYTES = 16 * 1024 * 1024
-MAX_NOTICES = 8192
+PROVISIONAL_WINDOW_BYTES = 16 * 1024 * 1024
+MAX_PENDING_EVENTS = 8192
 # Up to this size, a whole input may be a paste, whose lines were wrapped.
 MAX_PASTE_BYTES = 64 * 1024
 MAX_ECHO_DIGESTS = 20_000

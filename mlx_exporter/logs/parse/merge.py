@@ -14,7 +14,7 @@ from mlx_exporter.logs.parse.limits import (
     WINDOW_BYTES,
     WINDOW_SECONDS,
 )
-from mlx_exporter.logs.parse.records import Detail, Report
+from mlx_exporter.logs.parse.messages import Detail, PendingCompletion
 
 _FACTS = (
     "syndrome",
@@ -34,24 +34,24 @@ _DETAIL_REACH = 64
 _offset = attrgetter("offset")
 
 
-class Merger:
+class CompletionMerger:
     """The errors of one log that another line may still tell of.
 
     An error is pending until it is released to be counted. After that it can gain no facts, but it
     still absorbs its partners until the window has passed, or a late line would count again.
     """
 
-    def __init__(self, reports: Iterable[Report]) -> None:
+    def __init__(self, completions: Iterable[PendingCompletion]) -> None:
         # Not yet released, in order of first appearance.
-        self.pending: deque[Report] = deque()
+        self.pending: deque[PendingCompletion] = deque()
         # By status, then by the roles that they wait for: a storm looks at no report in vain.
-        self._waiting: defaultdict[int, defaultdict[int, deque[Report]]]
+        self._waiting: defaultdict[int, defaultdict[int, deque[PendingCompletion]]]
         self._waiting = defaultdict(lambda: defaultdict(deque))
-        for report in reports:
-            if not report.released:
-                self.pending.append(report)
-            if report.partners:
-                self._waiting[report.status][report.partners].append(report)
+        for completion in completions:
+            if not completion.released:
+                self.pending.append(completion)
+            if completion.partners:
+                self._waiting[completion.status][completion.partners].append(completion)
 
     def __len__(self) -> int:
         return sum(len(queue) for queue in self._queues())
@@ -60,45 +60,47 @@ class Merger:
     def is_in_use(self) -> bool:
         return bool(self.pending or self._waiting)
 
-    def reports(self) -> list[Report]:
+    def completions(self) -> list[PendingCompletion]:
         """All that a new `Merger` needs to carry on."""
-        released = (report for queue in self._queues() for report in queue if report.released)
+        released = (
+            completion for queue in self._queues() for completion in queue if completion.released
+        )
         return [*sorted(released, key=_offset), *self.pending]
 
-    def add(self, report: Report, now: int) -> Report:
+    def add(self, completion: PendingCompletion, now: int) -> PendingCompletion:
         """Take a report that was completed at offset `now`, and return the error it is part of."""
-        queues = self._waiting[report.status]
-        is_awaited = reduce(or_, queues, 0) & report.role
-        if is_awaited and (earlier := _partner(report, queues, now)):
-            self._absorb(earlier, report)
+        queues = self._waiting[completion.status]
+        is_awaited = reduce(or_, queues, 0) & completion.role
+        if is_awaited and (earlier := _partner(completion, queues, now)):
+            self._absorb(earlier, completion)
             return earlier
-        if report.partners:
-            queues[report.partners].append(report)
+        if completion.partners:
+            queues[completion.partners].append(completion)
         pending = self.pending
-        if pending and pending[-1].offset > report.offset:  # A dump that others interrupted.
-            insort(pending, report, key=_offset)
+        if pending and pending[-1].offset > completion.offset:  # A dump that others interrupted.
+            insort(pending, completion, key=_offset)
         else:
-            pending.append(report)
-        return report
+            pending.append(completion)
+        return completion
 
     def amend(self, detail: Detail) -> None:
         origin = detail.origin
-        for report in islice(reversed(self.pending), _DETAIL_REACH):
-            if report.producer == detail.producer and origin.agrees(report.origin):
-                if report.qp_number is None:
-                    report.qp_number = detail.qp_number
-                    report.operation = report.operation or detail.operation
-                    report.peer = report.peer or detail.peer
+        for completion in islice(reversed(self.pending), _DETAIL_REACH):
+            if completion.producer == detail.producer and origin.agrees(completion.origin):
+                if completion.qp_number is None:
+                    completion.qp_number = detail.qp_number
+                    completion.operation = completion.operation or detail.operation
+                    completion.peer = completion.peer or detail.peer
                 return
 
-    def release(self, before: int) -> list[Report]:
+    def release(self, before: int) -> list[PendingCompletion]:
         """Hand over the errors that began before an offset. They still absorb partners."""
         pending = self.pending
         released = []
         while pending and pending[0].offset < before:
-            report = pending.popleft()
-            report.released = True
-            released.append(report)
+            completion = pending.popleft()
+            completion.released = True
+            released.append(completion)
         return released
 
     def forget(self, before: int) -> None:
@@ -112,37 +114,39 @@ class Merger:
             if not queues:
                 del self._waiting[status]
 
-    def _queues(self) -> Iterator[deque[Report]]:
+    def _queues(self) -> Iterator[deque[PendingCompletion]]:
         return (queue for queues in self._waiting.values() for queue in queues.values())
 
-    def _absorb(self, error: Report, report: Report) -> None:
+    def _absorb(self, error: PendingCompletion, completion: PendingCompletion) -> None:
         queues = self._waiting[error.status]
         queue = queues[error.partners]
         del queue[next(index for index, other in enumerate(queue) if other is error)]
-        error.partners &= report.partners
+        error.partners &= completion.partners
         if error.partners:
             queues[error.partners].append(error)
-        error.wordings += report.wordings
-        if report.role % roles.UNKNOWN > error.role % roles.UNKNOWN:
-            error.role, error.producer = report.role, report.producer
-        if report.cqe:  # The CQE knows the operation better than its consumer does.
-            error.operation = report.operation
-        error.learn(_FACTS, report)
-        if report.time and not error.time:
-            error.time, error.timestamp = report.time, report.timestamp
+        error.wordings += completion.wordings
+        if completion.role % roles.UNKNOWN > error.role % roles.UNKNOWN:
+            error.role, error.producer = completion.role, completion.producer
+        if completion.cqe:  # The CQE knows the operation better than its consumer does.
+            error.operation = completion.operation
+        error.fill_from(_FACTS, completion)
+        if completion.time and not error.time:
+            error.time, error.timestamp = completion.time, completion.timestamp
         if not error.origin.name:
-            error.prefix, error.parsed_prefix = report.prefix, report.origin
+            error.prefix, error.parsed_prefix = completion.prefix, completion.origin
 
 
-def _partner(report: Report, queues: dict[int, deque[Report]], now: int) -> Report | None:
+def _partner(
+    completion: PendingCompletion, queues: dict[int, deque[PendingCompletion]], now: int
+) -> PendingCompletion | None:
     oldest = now - WINDOW_BYTES
-    vendor, qp_number, device = report.vendor_syndrome, report.qp_number, report.device
-    wording = report.wordings[0] if report.wordings else None
+    vendor, qp_number, device = completion.vendor_syndrome, completion.qp_number, completion.device
+    wording = completion.wordings[0] if completion.wordings else None
     candidates = [
         other
         for partners, queue in queues.items()
-        if partners & report.role
-        for other in islice(reversed(queue), _reach(partners, report.role))
+        if partners & completion.role
+        for other in islice(reversed(queue), _reach(partners, completion.role))
         if other.offset >= oldest
         and (qp_number is None or other.qp_number is None or qp_number == other.qp_number)
         and (vendor is None or other.vendor_syndrome is None or vendor == other.vendor_syndrome)
@@ -152,13 +156,13 @@ def _partner(report: Report, queues: dict[int, deque[Report]], now: int) -> Repo
     if not candidates:
         return None
     # The nearest says which host is meant. Of that host's errors, partners come in order.
-    origin = report.origin
+    origin = completion.origin
     candidates.sort(key=_offset)
-    best: Report | None = None
+    best: PendingCompletion | None = None
     name = None
     for other in reversed(candidates):
         other_origin = other.origin
-        if not origin.agrees(other_origin) or _is_too_late(report, other):
+        if not origin.agrees(other_origin) or _is_too_late(completion, other):
             continue
         if best is None:
             best, name = other, other_origin.name
@@ -173,6 +177,6 @@ def _reach(partners: int, role: int) -> int:
     return _DETAIL_REACH if is_among_unknown else MAX_MERGE_CANDIDATES
 
 
-def _is_too_late(report: Report, earlier: Report) -> bool:
-    limit = KERNEL_WINDOW_SECONDS if report.role & roles.KERNEL else WINDOW_SECONDS
-    return report.seconds_from(earlier) > limit
+def _is_too_late(completion: PendingCompletion, earlier: PendingCompletion) -> bool:
+    limit = KERNEL_WINDOW_SECONDS if completion.role & roles.KERNEL else WINDOW_SECONDS
+    return completion.seconds_from(earlier) > limit

@@ -7,12 +7,17 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
+from mlx_exporter.catalogue.layout import DecodeError, decode_cqe
+from mlx_exporter.catalogue.status import BY_SYNDROME
+from mlx_exporter.logs.parse.dumps import search_rows
+from mlx_exporter.logs.parse.fault import Fault
 from mlx_exporter.logs.parse.prefilter import FALLBACKS_BY_ANCHOR, FORMATS_BY_ANCHOR, find_anchors
 from mlx_exporter.logs.parse.times import find_stamp
-from mlx_exporter.logs.parse.unwrap import without_noise
+from mlx_exporter.logs.parse.unwrap import Unwrapper, without_noise
 
 _WIDTHS = range(40, 251)
 _USUAL_WIDTHS = (72, 80, 100, 120, 132)
@@ -114,3 +119,41 @@ def _spans(text: str) -> Iterator[tuple[int, int]]:
 
 def _begins_a_record(text: str) -> bool:
     return bool(find_stamp(text) or _UPTIME(text))
+
+
+_UNSPACED = re.compile(r"\s*+(?:[0-9a-fA-F]{2}\s?){16,}\s*", re.ASCII)
+_ROW_BYTES = 16
+
+
+def read_bare_dumps(data: bytes) -> list[Fault]:
+    """Whole dumps, or one last row."""
+    raw = b""
+    unwrapper = Unwrapper({})
+    for line in data.decode("latin-1").split("\n"):
+        for text in filter(str.strip, unwrapper.lines(line, 0)):
+            rows = [digits for _, digits, _, _ in search_rows(text)]
+            if not rows and not _UNSPACED.fullmatch(text):
+                return []
+            raw += bytes.fromhex("".join(rows) or text)
+    size = 4 * _ROW_BYTES
+    if len(raw) > size and len(raw) % size:
+        return []
+    faults = (_fault(raw[start : start + size]) for start in range(0, len(raw), size))
+    return [fault for fault in faults if fault]
+
+
+def _fault(raw: bytes) -> Fault | None:
+    with suppress(DecodeError):
+        cqe = decode_cqe(raw.rjust(64, b"\0") if len(raw) == _ROW_BYTES else raw)
+        if status := BY_SYNDROME.get(cqe.syndrome):
+            return Fault(
+                "completion",
+                status.name,
+                "unknown",
+                syndrome=cqe.syndrome,
+                vendor_syndrome=cqe.vendor_syndrome,
+                qp_number=cqe.qp_number,
+                operation=cqe.operation,
+                cqe=raw,
+            )
+    return None

@@ -3,14 +3,20 @@
 from mlx_exporter.logs.parse import roles
 from mlx_exporter.logs.parse.dumps import SHORTEST_ROW, Dumps
 from mlx_exporter.logs.parse.fault import Gap
-from mlx_exporter.logs.parse.finder import Hit
 from mlx_exporter.logs.parse.formats.syntax import Format
 from mlx_exporter.logs.parse.limits import REACH_AFTER, REACH_BEFORE
-from mlx_exporter.logs.parse.memory import ScannerState
-from mlx_exporter.logs.parse.merge import Merger
-from mlx_exporter.logs.parse.notices import Notices
-from mlx_exporter.logs.parse.prefilter import FALLBACKS_BY_ANCHOR, FORMATS_BY_ANCHOR
-from mlx_exporter.logs.parse.records import Detail, Dump, Mark, Notice, Record, Report
+from mlx_exporter.logs.parse.merge import CompletionMerger
+from mlx_exporter.logs.parse.merge_events import EventMerger
+from mlx_exporter.logs.parse.messages import (
+    ContextLine,
+    Detail,
+    Dump,
+    Message,
+    PendingCompletion,
+    PendingEvent,
+)
+from mlx_exporter.logs.parse.prefilter import FALLBACKS_BY_ANCHOR, FORMATS_BY_ANCHOR, Hit
+from mlx_exporter.logs.parse.state import ScannerState
 from mlx_exporter.logs.parse.times import Dates, WriteTime
 
 _WRAPPER_REACH = 160
@@ -27,13 +33,13 @@ class LineReader:
     `merger` and `notices`, and what never waits for another line is left in `found`.
     """
 
-    def __init__(self, memory: ScannerState) -> None:
-        self.found: list[Notice | Gap] = []
-        self.merger = Merger(memory.reports)
-        self.notices = Notices(memory.notices, memory.rdma_off, self.found)
-        self.dumps = Dumps(memory.dumps, self.found)
-        self.banners = memory.banners
-        self.echoes = memory.echoes
+    def __init__(self, state: ScannerState) -> None:
+        self.found: list[PendingEvent | Gap] = []
+        self.merger = CompletionMerger(state.completions)
+        self.events = EventMerger(state.events, state.rdma_off, self.found)
+        self.dumps = Dumps(state.dumps, self.found)
+        self.banners = state.banners
+        self.echoes = state.echoes
         self.offset = 0
         self.line: int | None = None
         self.dates = Dates(WriteTime())
@@ -43,16 +49,16 @@ class LineReader:
     @property
     def has_faults(self) -> bool:
         """Whether there is anything to release or to forget."""
-        notices = self.notices
-        return bool(self.merger.is_in_use or self.found or notices or notices.rdma_off)
+        events = self.events
+        return bool(self.merger.is_in_use or self.found or events or events.rdma_off)
 
     @property
     def size_bytes(self) -> int:
         echoes = self.echoes
-        records = len(self.merger) + len(self.merger.pending) + len(self.dumps.open)
-        records += len(self.notices) + len(self.notices.rdma_off)
+        messages = len(self.merger) + len(self.merger.pending) + len(self.dumps.open)
+        messages += len(self.events) + len(self.events.rdma_off)
         notes = len(echoes.has_original) + len(echoes.first_named) + len(self.banners.by_host)
-        return records * _RECORD_BYTES + (notes + (echoes.announced_at is not None)) * _NOTE_BYTES
+        return messages * _RECORD_BYTES + (notes + (echoes.announced_at is not None)) * _NOTE_BYTES
 
     def read(self, text: str, hits: list[Hit], shift: int = 0) -> None:
         """`hits` are the line's anchors, at positions that are `shift` too high."""
@@ -69,11 +75,11 @@ class LineReader:
             for anchor, at in hits[:_FALLBACK_TRIES]:
                 if self._read_message(text, FALLBACKS_BY_ANCHOR[anchor], at - shift, 0):
                     break
-        if self.notices.doubted:
-            self.notices.watch(text)
+        if self.events.provisional:
+            self.events.watch(text)
         if open_dumps and (had_open_dumps or len(text) - consumed > SHORTEST_ROW):
-            for report in self.dumps.read(text, self.offset):
-                self.merger.add(report, self.offset)
+            for completion in self.dumps.read(text, self.offset):
+                self.merger.add(completion, self.offset)
         if self.banners.watch_until:
             self.banners.watch(text, self.offset)
 
@@ -89,60 +95,60 @@ class LineReader:
                 continue
             earliest = begins - REACH_BEFORE if begins - REACH_BEFORE > consumed else consumed
             prefix = text[earliest:begins]
-            if not (record := entry.read(match, prefix)):
+            if not (message := entry.read(match, prefix)):
                 continue
             if earliest:
                 prefix = f"{text[: min(earliest, _WRAPPER_REACH)]} {prefix}"
-            record.prefix, record.offset = prefix, self.offset
-            record.line, record.written = self.line, self.dates.latest
-            record.time, record.timestamp = self.dates.of(prefix)
-            if type(record) is Report:
-                self._take_report(record)
+            message.prefix, message.offset = prefix, self.offset
+            message.line, message.written = self.line, self.dates.latest
+            message.time, message.timestamp = self.dates.of(prefix)
+            if type(message) is PendingCompletion:
+                self._take_completion(message)
             else:
-                self._take_other(record)
+                self._take_other(message)
             return end
         return consumed
 
-    def _take_other(self, record: Record) -> None:
-        if type(record) is Dump:
-            self.dumps.start(record)
-            if report := record.report:
-                report.place_at(record)
-                self._take_report(report)
-        elif type(record) is Notice:
-            if not self._is_echo(record):
-                record.count = self.repeats
-                self.notices.add(record)
-        elif type(record) is Detail:
-            self.merger.amend(record)
-        elif type(record) is Mark:
-            self._take_mark(record)
+    def _take_other(self, message: Message) -> None:
+        if type(message) is Dump:
+            self.dumps.start(message)
+            if completion := message.completion:
+                completion.place_at(message)
+                self._take_completion(completion)
+        elif type(message) is PendingEvent:
+            if not self._is_echo(message):
+                message.count = self.repeats
+                self.events.add(message)
+        elif type(message) is Detail:
+            self.merger.amend(message)
+        elif type(message) is ContextLine:
+            self._take_context_line(message)
 
-    def _take_report(self, report: Report) -> None:
-        if self._is_echo(report):
+    def _take_completion(self, completion: PendingCompletion) -> None:
+        if self._is_echo(completion):
             return
         if self.repeats > 1:
-            report.count, report.role, report.partners = self.repeats, roles.ALONE, 0
-        error = self.merger.add(report, self.offset)
-        if report.awaits_banner:
-            self.banners.failure(error, report.prefix, self.offset)
+            completion.count, completion.role, completion.partners = self.repeats, roles.ALONE, 0
+        error = self.merger.add(completion, self.offset)
+        if completion.awaits_banner:
+            self.banners.failure(error, completion.prefix, self.offset)
 
-    def _is_echo(self, record: Record) -> bool:
+    def _is_echo(self, message: Message) -> bool:
         """Note a message, and tell whether its fault has been reported before."""
-        if record.digest is None:
+        if message.digest is None:
             return False
-        if self.echoes.absorbs(record, record.digest):
+        if self.echoes.absorbs(message, message.digest):
             return True
-        if self.echoes.has_forgotten and not record.is_original:
+        if self.echoes.has_forgotten and not message.is_original:
             self.found.append(Gap("forgotten", self.line))
         return False
 
-    def _take_mark(self, mark: Mark) -> None:
-        if mark.kind == "banner":
-            self.banners.banner(mark, self.merger.pending)
-        elif mark.kind == "heading":
-            self.banners.heading(mark)
-        elif mark.kind == "rdma_off":
-            self.notices.switch_off(mark)
+    def _take_context_line(self, context_line: ContextLine) -> None:
+        if context_line.kind == "banner":
+            self.banners.banner(context_line, self.merger.pending)
+        elif context_line.kind == "heading":
+            self.banners.heading(context_line)
+        elif context_line.kind == "rdma_off":
+            self.events.switch_off(context_line)
         else:
-            self.echoes.announced_at = mark.offset
+            self.echoes.announced_at = context_line.offset

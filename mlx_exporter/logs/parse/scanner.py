@@ -4,21 +4,20 @@ import re
 from collections.abc import Callable
 
 from mlx_exporter.logs.parse.fault import Found, Gap
-from mlx_exporter.logs.parse.finder import Hit
 from mlx_exporter.logs.parse.limits import (
-    DOUBT_WINDOW_BYTES,
     MAX_LINE_BYTES,
     MAX_REPEATS,
     MAX_REPLAY_BYTES,
     MAX_SINGLE_REPEATS,
+    PROVISIONAL_WINDOW_BYTES,
     REACH_AFTER,
     REACH_BEFORE,
     WINDOW_BYTES,
 )
-from mlx_exporter.logs.parse.memory import ScannerState
-from mlx_exporter.logs.parse.notices import SETTLING_WORD
-from mlx_exporter.logs.parse.prefilter import WRAPPER_TEST_BY_ANCHOR, find_anchors
+from mlx_exporter.logs.parse.merge_events import NETWORK_CHOICE_WORD
+from mlx_exporter.logs.parse.prefilter import WRAPPER_TEST_BY_ANCHOR, Hit, find_anchors
 from mlx_exporter.logs.parse.reader import LineReader
+from mlx_exporter.logs.parse.state import ScannerState
 from mlx_exporter.logs.parse.times import Dates, WriteTime
 from mlx_exporter.logs.parse.unwrap import COLOUR, Unwrapper, is_plain
 
@@ -43,36 +42,36 @@ class Scanner:
 
     def __init__(
         self,
-        memory: ScannerState | None = None,
+        state: ScannerState | None = None,
         *,
         count_lines: bool = False,
         search: Search | None = None,
     ) -> None:
         self._search = search
-        memory = memory or ScannerState()
-        self.offset = memory.offset
-        self._shift = memory.shift
-        self._unfinished = memory.unfinished
-        self._is_cutting = memory.is_cutting
-        self._last_line = memory.last_line
-        self._last_line_end = memory.last_line_end
-        self._unwrapper = Unwrapper(memory.partials)
-        self._reader = LineReader(memory)
+        state = state or ScannerState()
+        self.offset = state.offset
+        self._shift = state.shift
+        self._unfinished = state.unfinished
+        self._is_cutting = state.is_cutting
+        self._last_line = state.last_line
+        self._last_line_end = state.last_line_end
+        self._unwrapper = Unwrapper(state.partials)
+        self._reader = LineReader(state)
         self._reader.line = 1 if count_lines else None
         # The data being scanned, its offset, and how far its lines have been counted.
         self._data = b""
         self._base = self._counted = 0
-        for text in memory.held:
+        for text in state.held:
             self._read(text.data, text.written, self.offset + text.shift)
 
     @property
     def is_holding_errors(self) -> bool:
-        return bool(self._reader.merger.pending) or self._reader.notices.held_from is not None
+        return bool(self._reader.merger.pending) or self._reader.events.held_from is not None
 
     @property
     def settled_before(self) -> int:
         """Every fault that begins before this offset has been handed over."""
-        held_from = self._reader.notices.held_from
+        held_from = self._reader.events.held_from
         horizon = self.offset - len(self._unfinished) - WINDOW_BYTES
         return horizon if held_from is None else min(horizon, held_from)
 
@@ -82,7 +81,7 @@ class Scanner:
         partials = sum(len(partial.text) + 1 for partial in self._unwrapper.partials.values())
         return self._reader.size_bytes + len(self._unfinished) + len(self._last_line) + partials
 
-    def memory(self) -> ScannerState:
+    def state(self) -> ScannerState:
         """Shares objects with the scanner: pack it before the next `feed`."""
         reader = self._reader
         return ScannerState(
@@ -93,9 +92,9 @@ class Scanner:
             self._unwrapper.partials,
             self._last_line,
             self._last_line_end,
-            reader.merger.reports(),
-            reader.notices.kept,
-            reader.notices.rdma_off,
+            reader.merger.completions(),
+            reader.events.kept,
+            reader.events.rdma_off,
             reader.dumps.open,
             reader.echoes,
             reader.banners,
@@ -112,27 +111,27 @@ class Scanner:
         if not self._reader.has_faults:  # As in nearly all of a healthy log.
             return []
         horizon = position - WINDOW_BYTES
-        self._reader.notices.stop_doubting(position - DOUBT_WINDOW_BYTES)
+        self._reader.events.confirm_provisional(position - PROVISIONAL_WINDOW_BYTES)
         found = self.release(horizon)
         self._reader.merger.forget(horizon)
-        self._reader.notices.forget(horizon)
+        self._reader.events.forget(horizon)
         return found
 
-    def release(self, before: int, *, doubted_too: bool = False) -> list[Found]:
+    def release(self, before: int, *, include_provisional: bool = False) -> list[Found]:
         """Stop holding back the faults that began before an offset."""
-        if doubted_too:
-            self._reader.notices.stop_doubting(before)
-        self._reader.notices.release(before)
+        if include_provisional:
+            self._reader.events.confirm_provisional(before)
+        self._reader.events.release(before)
         shift, others = self._shift, self._reader.found.copy()
         self._reader.found.clear()
-        faults = [report.as_fault(shift) for report in self._reader.merger.release(before)]
+        faults = [completion.as_fault(shift) for completion in self._reader.merger.release(before)]
         return [*faults, *(r if isinstance(r, Gap) else r.as_fault(shift) for r in others)]
 
     def finish(self) -> list[Found]:
         """The stream has ended: read what is left, and hand over everything."""
         found = self.feed(b"\n") if self._unfinished else []
         self._read_plain(self._unwrapper.expire(None))
-        return found + self.skip() + self.release(self.offset + 1, doubted_too=True)
+        return found + self.skip() + self.release(self.offset + 1, include_provisional=True)
 
     def skip(self) -> list[Found]:
         """Part of the stream was lost, so no open dump can be completed."""
@@ -164,7 +163,7 @@ class Scanner:
         self._data, self._counted = data, 0
         search = self._search
         hits = search(data, end, self._reader.line or 0) if search else find_anchors(data)
-        if is_marred(data) and (hits or find_anchors(without_marks(data))):
+        if has_control_bytes(data) and (hits or find_anchors(without_control_bytes(data))):
             self._scan_each(0, end, every=True)
         else:
             self._scan_each(self._scan_hits(hits, end), end)
@@ -174,7 +173,11 @@ class Scanner:
     def _scan_hits(self, hits: list[Hit], end: int) -> int:
         """Read the lines with anchors, and return where the last one ended."""
         data, reader, partials = self._data, self._reader, self._unwrapper.partials
-        open_dumps, banners, doubted = reader.dumps.open, reader.banners, reader.notices.doubted
+        open_dumps, banners, provisional = (
+            reader.dumps.open,
+            reader.banners,
+            reader.events.provisional,
+        )
         position = index = 0
         total = len(hits)
         while index < total:
@@ -187,7 +190,7 @@ class Scanner:
             if is_wrapper and not is_wrapper(data, at):
                 continue
             start = data.rfind(b"\n", 0, at) + 1
-            if position < start and (open_dumps or banners.watch_until or partials or doubted):
+            if position < start and (open_dumps or banners.watch_until or partials or provisional):
                 self._scan_each(position, start)
             position = data.find(b"\n", at) + 1
             while index < total and hits[index][1] < position:
@@ -201,8 +204,8 @@ class Scanner:
         while start < end:
             if not (every or reader.dumps.open or reader.banners.watch_until or partials):
                 if (
-                    not reader.notices.doubted
-                    or (at := self._data.find(SETTLING_WORD, start, end)) < 0
+                    not reader.events.provisional
+                    or (at := self._data.find(NETWORK_CHOICE_WORD, start, end)) < 0
                 ):
                     return
                 start = self._data.rfind(b"\n", 0, at) + 1
@@ -288,10 +291,10 @@ class Scanner:
                 self._reader.line -= 1
 
 
-def is_marred(data: bytes) -> bool:
+def has_control_bytes(data: bytes) -> bool:
     """A colour code, a hole left by truncation or a web page's space can fall inside an anchor."""
     return _ESC in data or 0 in data or (_NO_BREAK_SPACE[1] in data and _NO_BREAK_SPACE in data)
 
 
-def without_marks(data: bytes) -> bytes:
+def without_control_bytes(data: bytes) -> bytes:
     return _COLOUR.sub(b"", data.translate(None, b"\0").replace(_NO_BREAK_SPACE, b" "))

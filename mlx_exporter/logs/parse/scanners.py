@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 
 from mlx_exporter.logs.parse.fault import Found, Gap
 from mlx_exporter.logs.parse.limits import MAX_PACKED_BYTES, MAX_UNPACKED_BYTES
-from mlx_exporter.logs.parse.memory import ScannerState, holds_errors, pack, unpack
 from mlx_exporter.logs.parse.scanner import Scanner
+from mlx_exporter.logs.parse.state import ScannerState, holds_errors, pack, unpack
 from mlx_exporter.logs.parse.times import WriteTime
 
 # Beside what it remembers.
@@ -42,7 +42,7 @@ class Scanners:
 
     def packed(self, log: str) -> bytes | None:
         entry = self._unpacked.get(log)
-        return pack(entry[0].memory()) if entry else self._packed.get(log)
+        return pack(entry[0].state()) if entry else self._packed.get(log)
 
     def feed(self, log: str, data: bytes, written: WriteTime, offset: int | None = None) -> int:
         """Scan bytes that lie at `offset` in their file. Returns a place to `release` up to."""
@@ -51,17 +51,19 @@ class Scanners:
             found = scanner.feed(data, written, offset)
         except Exception:
             # Its state is not to be trusted, but the errors that it held were read whole.
-            held = scanner.release(scanner.offset, doubted_too=True)
+            held = scanner.release(scanner.offset, include_provisional=True)
             self._take(log, [*held, Gap("parser_error")])
             raise
         self._keep(log, scanner, found)
         return scanner.offset
 
-    def release(self, log: str, before: int, *, doubted_too: bool) -> None:
+    def release(self, log: str, before: int, *, include_provisional: bool) -> None:
         """Stop holding back the faults that began before a place."""
         if self.is_holding(log):
             scanner = self._open(log)
-            self._keep(log, scanner, scanner.release(before, doubted_too=doubted_too))
+            self._keep(
+                log, scanner, scanner.release(before, include_provisional=include_provisional)
+            )
 
     def skip(self, log: str) -> None:
         """Part of the log was lost."""
@@ -78,12 +80,12 @@ class Scanners:
         if entry := self._unpacked.pop(log, None):
             self._unpacked_bytes -= entry[1]
             return entry[0]
-        memory: ScannerState | None = None
+        state: ScannerState | None = None
         if (data := self._packed.pop(log, None)) is not None:
             self._packed_bytes -= len(data) + _PACKED_ENTRY_BYTES
-            if not (memory := unpack(data)):
+            if not (state := unpack(data)):
                 self._take(log, [Gap("forgotten")])
-        return Scanner(memory)
+        return Scanner(state)
 
     def _keep(self, log: str, scanner: Scanner, found: list[Found]) -> None:
         if found:
@@ -93,7 +95,7 @@ class Scanners:
             self._unpacked_bytes += size + _SCANNER_BYTES
         while self._unpacked_bytes > MAX_UNPACKED_BYTES and len(self._unpacked) > 1:
             idlest = next(iter(self._unpacked))
-            self._packed[idlest] = data = pack(self._open(idlest).memory())
+            self._packed[idlest] = data = pack(self._open(idlest).state())
             self._packed_bytes += len(data) + _PACKED_ENTRY_BYTES
         while self._packed_bytes > MAX_PACKED_BYTES:
             idlest = next(iter(self._packed))

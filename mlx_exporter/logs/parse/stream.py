@@ -8,10 +8,9 @@ from itertools import chain, count
 from msgspec.structs import replace
 
 from mlx_exporter.logs.parse.fault import Fault, Found, Gap
-from mlx_exporter.logs.parse.finder import Hit
 from mlx_exporter.logs.parse.limits import MAX_PASTE_BYTES
 from mlx_exporter.logs.parse.pasted import rejoined
-from mlx_exporter.logs.parse.prefilter import find_anchors
+from mlx_exporter.logs.parse.prefilter import Hit, find_anchors
 from mlx_exporter.logs.parse.scanner import PIECE_BYTES, Scanner, Search
 from mlx_exporter.logs.parse.times import WriteTime
 
@@ -69,11 +68,11 @@ def _in_order(
     early: list[tuple[int, int, Fault]] = []
 
     def ordered(found: list[Found], before: int) -> Iterator[Found]:
-        for record in found:
-            if isinstance(record, Gap):
-                yield record
+        for item in found:
+            if isinstance(item, Gap):
+                yield item
             else:
-                heappush(early, (record.offset, next(numbers), record))
+                heappush(early, (item.offset, next(numbers), item))
         while early and early[0][0] < before:
             yield heappop(early)[2]
 

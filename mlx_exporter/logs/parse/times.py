@@ -147,17 +147,17 @@ def _read(stamp: str, latest: float) -> datetime | None:
     return None
 
 
-def _in_its_zone(face: float, written: WriteTime) -> float:
+def _in_its_zone(naive: float, written: WriteTime) -> float:
     """Date a clock's face, given as if in UTC. Doubt is settled towards a live error.
 
     A container's zone is often not its host's, so a line that looks hours old may be new.
     """
     latest, earliest = written.latest, written.earliest or 0
-    ahead = face - latest - _EARLY_SECONDS
+    ahead = naive - latest - _EARLY_SECONDS
     if ahead > _ZONES[-1]:
         return latest
-    nearest = face - _ZONES[bisect_left(_ZONES, ahead)]
-    usual = max((at for at in (face, face - written.zone) if at <= nearest), default=nearest)
+    nearest = naive - _ZONES[bisect_left(_ZONES, ahead)]
+    usual = max((at for at in (naive, naive - written.zone) if at <= nearest), default=nearest)
     is_live = nearest >= latest - _LATE_SECONDS
     # The usual zones put it before these bytes can have been written, and another does not.
     is_backlog = usual < earliest - _LATE_SECONDS <= nearest

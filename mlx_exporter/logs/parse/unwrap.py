@@ -25,7 +25,7 @@ _MAX_DEPTH = 4
 _PLAIN = bytes(byte for byte in b"\t\n" + bytes(range(32, 127)) if byte not in b'"#\\')
 
 
-class _Entry(msgspec.Struct):
+class _JsonLine(msgspec.Struct):
     """A line of Docker's json-file or of `journalctl -o json`."""
 
     log: str | None = None
@@ -38,7 +38,7 @@ class _Entry(msgspec.Struct):
     pid: str | int | None = msgspec.field(name="_PID", default=None)
 
 
-_decode_entry = msgspec.json.Decoder(_Entry).decode
+_decode_entry = msgspec.json.Decoder(_JsonLine).decode
 
 
 class Partial(msgspec.Struct, forbid_unknown_fields=True):

@@ -24,7 +24,7 @@ Loss = Literal[
 
 # How long one log may hold the event loop.
 TURN_SECONDS = 0.01
-_REST_SHARE = 0.25
+_PAUSE_SHARE = 0.25
 
 
 class Save(Enum):
@@ -115,6 +115,16 @@ class Source(ABC):
         self._problems, self._is_reading, self._has_started = problems, is_reading, True
 
 
-async def rest_after(seconds: float) -> None:
+async def pause_after(seconds: float) -> None:
     """End a turn. After a full one, idle a little: a busy event loop starves every thread."""
-    await asyncio.sleep(seconds * _REST_SHARE if seconds >= TURN_SECONDS else 0)
+    await asyncio.sleep(seconds * _PAUSE_SHARE if seconds >= TURN_SECONDS else 0)
+
+
+async def readable(descriptor: int) -> None:
+    loop = asyncio.get_running_loop()
+    ready = asyncio.Event()
+    loop.add_reader(descriptor, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(descriptor)

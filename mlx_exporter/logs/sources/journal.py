@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 from mlx_exporter.config.logs import JournalLog
-from mlx_exporter.logs.sources.base import TURN_SECONDS, Problem, Save, Sink, Source, rest_after
-from mlx_exporter.logs.sources.kernel import KernelLog, current_boot_id
+from mlx_exporter.logs.sources.base import TURN_SECONDS, Problem, Save, Sink, Source, pause_after
+from mlx_exporter.logs.sources.claims import KernelLog, current_boot_id
 from mlx_exporter.logs.sources.positions import JOURNAL, JournalPosition, Position
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.tasks import Backoff
@@ -18,7 +18,7 @@ from mlx_exporter.runtime.tasks import Backoff
 _READ_BYTES = 64 * 1024
 MAX_ENTRY_BYTES = 1024 * 1024
 # What journalctl says when it runs but will show little or nothing.
-_COMPLAINTS: dict[str, Problem] = {
+_WARNINGS: dict[str, Problem] = {
     "insufficient permissions": "unreadable",
     "not seeing messages": "unreadable",
     "No journal files": "missing",
@@ -28,7 +28,7 @@ _COMPLAINTS: dict[str, Problem] = {
 _Field = str | list[int | str | list[int] | None] | None
 
 
-class _Entry(msgspec.Struct):
+class _JournalEntry(msgspec.Struct):
     cursor: str = msgspec.field(name="__CURSOR")
     microseconds: int = msgspec.field(name="__REALTIME_TIMESTAMP")
     message: _Field = msgspec.field(name="MESSAGE", default=None)
@@ -40,8 +40,8 @@ class _Entry(msgspec.Struct):
     kernel_time: _Field = msgspec.field(name="_SOURCE_MONOTONIC_TIMESTAMP", default=None)
 
 
-_decode = msgspec.json.Decoder(_Entry, strict=False).decode
-_FIELDS = ",".join(f.encode_name for f in msgspec.structs.fields(_Entry) if not f.required)
+_decode = msgspec.json.Decoder(_JournalEntry, strict=False).decode
+_FIELDS = ",".join(f.encode_name for f in msgspec.structs.fields(_JournalEntry) if not f.required)
 
 
 class JournalSource(Source):
@@ -91,9 +91,9 @@ class JournalSource(Source):
         cursor = ""
         if self._config.start_at == "end":
             async with self._journalctl("--lines=1") as process:
-                output, complaint = await process.communicate()
+                output, warning = await process.communicate()
             if process.returncode:
-                raise OSError(_last_line(complaint))
+                raise OSError(_last_line(warning))
             with suppress(ValueError):  # The journal is empty.
                 cursor = _decode(output).cursor
         self._cursor = cursor
@@ -111,11 +111,11 @@ class JournalSource(Source):
             listening = asyncio.create_task(self._listen(process.stderr))
             try:
                 await self._read(process.stdout)
-                words = await listening
+                last_message = await listening
             finally:
                 listening.cancel()
                 await asyncio.wait([listening])
-        return words or f"exit status {process.returncode}"
+        return last_message or f"exit status {process.returncode}"
 
     @asynccontextmanager
     async def _journalctl(self, *options: str) -> AsyncIterator[Process]:
@@ -138,21 +138,21 @@ class JournalSource(Source):
             await process.communicate()
 
     async def _listen(self, stderr: asyncio.StreamReader) -> str:
-        words = ""
+        last_message = ""
         while True:
             try:
-                async with asyncio.timeout(1 if self._problems and not words else None):
+                async with asyncio.timeout(1 if self._problems and not last_message else None):
                     text = await stderr.read(_READ_BYTES)
             except TimeoutError:  # Restarted, and it neither complains nor ends.
                 self._report({}, is_reading=True)
                 continue
             if not text:
-                return words
-            words = _last_line(text)
-            for complaint, problem in _COMPLAINTS.items():
-                if complaint.encode() in text:
+                return last_message
+            last_message = _last_line(text)
+            for warning, problem in _WARNINGS.items():
+                if warning.encode() in text:
                     hint = "is there a journal, and is this user in the group systemd-journal?"
-                    self._report({problem: f"journalctl: {complaint}; {hint}"}, is_reading=False)
+                    self._report({problem: f"journalctl: {warning}; {hint}"}, is_reading=False)
 
     async def _read(self, stdout: asyncio.StreamReader) -> None:
         resumed_at = self._cursor
@@ -168,7 +168,7 @@ class JournalSource(Source):
             started = self._clock.monotonic()
             for entry in filter(None, map(_parse, lines)):
                 if (seconds := self._clock.monotonic() - started) > TURN_SECONDS:
-                    await rest_after(seconds)
+                    await pause_after(seconds)
                     started = self._clock.monotonic()
                 if resumed_at and entry.cursor != resumed_at:
                     self.sink.drop("overwritten")  # At least, it may be: how many is not known.
@@ -177,7 +177,7 @@ class JournalSource(Source):
                 resumed_at = None
             await asyncio.sleep(0)
 
-    def _take(self, entry: _Entry) -> None:
+    def _take(self, entry: _JournalEntry) -> None:
         self._cursor = entry.cursor
         self.sink.moved(JOURNAL, Save.NEXT)
         if "missing" in self._problems:
@@ -192,7 +192,7 @@ class JournalSource(Source):
         self.read_bytes += len(text)
         self.sink.feed(JOURNAL, text, min(entry.microseconds / 1e6, self._clock.time()))
 
-    def _counts_kernel(self, entry: _Entry) -> bool:
+    def _counts_kernel(self, entry: _JournalEntry) -> bool:
         boot_id, kernel = _word(entry.boot_id).decode(), self._kernel
         since_boot = _word(entry.kernel_time)
         if boot_id != self._boot_id:  # Another host's, or what the last boot left unread.
@@ -209,7 +209,7 @@ def _read_machine_id() -> str | None:
     return None
 
 
-def _parse(line: bytes) -> _Entry | None:
+def _parse(line: bytes) -> _JournalEntry | None:
     try:
         return _decode(line)
     except ValueError:  # A remark, such as "-- No entries --".

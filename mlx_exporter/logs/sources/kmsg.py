@@ -7,10 +7,17 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from mlx_exporter.config.logs import KmsgLog
-from mlx_exporter.logs.sources.base import TURN_SECONDS, Problem, Save, Sink, Source, rest_after
-from mlx_exporter.logs.sources.kernel import KernelLog, current_boot_id
+from mlx_exporter.logs.sources.base import (
+    TURN_SECONDS,
+    Problem,
+    Save,
+    Sink,
+    Source,
+    pause_after,
+    readable,
+)
+from mlx_exporter.logs.sources.claims import KernelLog, current_boot_id
 from mlx_exporter.logs.sources.positions import KMSG, KmsgPosition, Position
-from mlx_exporter.logs.sources.waiting import readable
 from mlx_exporter.runtime.clock import Clock
 
 _RECORD = re.compile(rb"\d+,(\d+),(\d+),([^;\n]*);([^\n]*)")
@@ -82,7 +89,7 @@ class KmsgSource(Source):
             while True:
                 started = self._clock.monotonic()
                 if self._read_some(descriptor, is_backlog, started + TURN_SECONDS):
-                    await rest_after(self._clock.monotonic() - started)
+                    await pause_after(self._clock.monotonic() - started)
                 else:
                     is_backlog = False
                     await readable(descriptor)

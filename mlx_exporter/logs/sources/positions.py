@@ -1,6 +1,8 @@
 """How far each kind of source has read a stream. These are saved as they are."""
 
+import os
 from typing import Annotated
+from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 import msgspec
 
@@ -72,3 +74,12 @@ class JournalPosition(_Position, frozen=True, tag="journal"):
 Position = FilesPosition | GlobsPosition | KmsgPosition | JournalPosition
 # The streams that are not named after a file.
 GLOBS, KMSG, JOURNAL = "globs", "kmsg", "journal"
+
+
+def stored(path: str) -> str:
+    """A path as JSON can hold it: a file's name need not be UTF-8."""
+    return path if path.isascii() else "?" + quote_from_bytes(os.fsencode(path))
+
+
+def restored(text: str) -> str:
+    return os.fsdecode(unquote_to_bytes(text[1:])) if text.startswith("?") else text

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from mlx_exporter.logs.sources.base import Problem, Source
-from mlx_exporter.logs.sources.files.listing import Lack
+from mlx_exporter.logs.sources.files.listing import NoFileReason
 from mlx_exporter.logs.sources.files.source import FileSource
 from mlx_exporter.logs.sources.kmsg import KmsgSource
 from mlx_exporter.store.state import DropLabels, Labels, Series
 
-_LACKS: dict[Lack, str] = {
+_LACKS: dict[NoFileReason, str] = {
     "absent": "does not exist",
     "folder": "is a folder; name its files, as in *.log",
     "no_match": "matches no file yet",

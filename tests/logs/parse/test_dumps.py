@@ -1,7 +1,7 @@
 import pytest
 
-from mlx_exporter.logs.parse.bare import read_bare_dumps
 from mlx_exporter.logs.parse.limits import MAX_OPEN_DUMPS
+from mlx_exporter.logs.parse.pasted import read_bare_dumps
 from tests.logs.parse.samples import (
     ZEROS,
     answer,

@@ -8,13 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mlx_exporter import scan
-from mlx_exporter.logs.parse.bare import read_bare_dumps
-from mlx_exporter.logs.parse.fault import Fault
-from mlx_exporter.logs.parse.memory import pack, unpack
+from mlx_exporter.logs.parse.fault import Fault, describe
+from mlx_exporter.logs.parse.pasted import read_bare_dumps
 from mlx_exporter.logs.parse.prefilter import ANCHORS
 from mlx_exporter.logs.parse.scanner import Scanner
+from mlx_exporter.logs.parse.state import pack, unpack
 from mlx_exporter.logs.parse.stream import scan_stream
-from mlx_exporter.logs.parse.views import describe
 from tests.logs.parse.samples import UNWRAPPED_NAMES, answer, case, decoded, errors, lines
 from tests.logs.parse.wrappers import NAMING_A_HOST, WRAPPERS
 
@@ -59,11 +58,11 @@ def test_one_byte_at_a_time():
 
 @settings(max_examples=200)
 @given(st.data(), logs())
-def test_a_scanner_carries_on_from_anothers_memory(data, log):
+def test_a_scanner_carries_on_from_anothers_state(data, log):
     scanner, found = Scanner(), []
     for chunk in data.draw(cut(log)):
         found += scanner.feed(chunk)
-        scanner = Scanner(unpack(pack(scanner.memory())))
+        scanner = Scanner(unpack(pack(scanner.state())))
     found += scanner.finish()
 
     resumed = [describe(f) for f in found if isinstance(f, Fault) and f.kind == "completion"]

@@ -6,8 +6,8 @@ from collections import Counter
 
 from mlx_exporter.config.load import from_flags
 from mlx_exporter.config.schema import Config
-from mlx_exporter.counting.attribution import ThisHost
 from mlx_exporter.counting.checkpointer import Checkpointer
+from mlx_exporter.counting.recorder import ThisHost
 from mlx_exporter.store.state import DropLabels, ErrorLabels
 from mlx_exporter.store.store import Store
 from tests.support.clock import SteppedClock
@@ -67,9 +67,9 @@ class Rig:
         self.crash()
         self._runner.close()
 
-    def survey(self):
+    def rescan(self):
         for source in self.sources:
-            self.run(source.survey())
+            self.run(source.rescan())
 
     def turn(self):
         return self.run(self.source.take_turn())
@@ -83,7 +83,7 @@ class Rig:
         self.run(read())
 
     def look(self):
-        self.survey()
+        self.rescan()
         self.read()
 
     def release(self, until=math.inf):

@@ -9,8 +9,8 @@ from prometheus_client import generate_latest
 
 from mlx_exporter.config.logs import FileLog
 from mlx_exporter.config.schema import Config
-from mlx_exporter.counting.attribution import ThisHost
 from mlx_exporter.counting.checkpointer import Checkpointer
+from mlx_exporter.counting.recorder import ThisHost
 from mlx_exporter.logs.sources.files import source
 from mlx_exporter.metrics.logs import LogCollector
 from mlx_exporter.runtime.tasks import Tasks

@@ -5,8 +5,7 @@ import shutil
 
 import pytest
 
-from mlx_exporter.logs.sources.files.content import key_of
-from mlx_exporter.logs.sources.files.handles import Handles
+from mlx_exporter.logs.sources.files.content import Handles, key_of
 from mlx_exporter.runtime.clock import Clock
 from tests.logs.parse.samples import dump, lines, nccl
 from tests.logs.sources.logs import each_once, logrotate, record

@@ -3,8 +3,8 @@ import time
 import psutil
 import pytest
 
+from mlx_exporter.logs.sources.claims import KernelMark
 from mlx_exporter.logs.sources.journal import MAX_ENTRY_BYTES
-from mlx_exporter.logs.sources.kernel import KernelMark
 from tests.logs.parse.samples import dump, kernel_dump, lines, nccl, nvme
 from tests.logs.sources.journal_files import Journal
 from tests.logs.sources.logs import ERRORS, each_once, record

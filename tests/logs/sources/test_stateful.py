@@ -106,7 +106,7 @@ class Tailing(RuleBasedStateMachine):
             path.unlink()
 
     @precondition(lambda self: self.is_up)
-    @rule(step=st.sampled_from(["survey", "read", "look", "checkpoint", "counts"]))
+    @rule(step=st.sampled_from(["rescan", "read", "look", "checkpoint", "counts"]))
     def step(self, step):
         getattr(self.rig, step)()
 

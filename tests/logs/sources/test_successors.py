@@ -165,7 +165,7 @@ def test_an_archive_is_taken_up_after_a_crash_in_its_middle(follow, log):
     rig = follow(log)
     append(log, b"".join(b"step done\n" * 100_000 + record(number) for number in range(4)))
     logrotate(log, "create", "compress")
-    rig.survey()
+    rig.rescan()
     while not rig.totals():
         rig.turn()
         rig.release()

@@ -16,12 +16,12 @@ def test_an_error_passes_eight_floods_of_slow_text(follow, folder, monkeypatch):
     monkeypatch.setattr(Scanners, "feed", feed_slowly)
     for number in range(8):
         append(folder / f"flood{number}.log", (b"z" * 63 + b"\n") * 2**14)
-    rig.survey()
+    rig.rescan()
     for _ in range(20):
         rig.turn()
 
     append(folder / "quiet.log", record(0))
-    rig.survey()
+    rig.rescan()
     started = rig.clock.monotonic()
     while not rig.totals():
         rig.turn()

@@ -1,28 +1,29 @@
 """The adapters' own drivers and providers, in the kernel, rdma-core and DPDK."""
 
+import re
 from functools import partial
 
 from mlx_exporter.logs.parse import roles
-from mlx_exporter.logs.parse.formats.syntax import Format, completion
-from mlx_exporter.logs.parse.records import Dump
+from mlx_exporter.logs.parse.formats.syntax import Format, completion, setup
+from mlx_exporter.logs.parse.messages import Dump, PendingEvent
 
 # `infiniband mlx5_0: dump_cqe:272:(pid 0): `, which older kernels write without the first word.
-MLX5_IB = r"%device:\s*+\w++:\d++:\(pid \d++\):\s*+$"
+_MLX5_IB = r"%device:\s*+\w++:\d++:\(pid \d++\):\s*+$"
 _MLX4_EN = r"mlx4_en:? (?:\S++ )?%netdev: $"
 _LOCAL_QP_OPERATION = 2
 _kernel_completion = partial(completion, is_kernel=True)
 
-FORMATS = (
+_COMPLETIONS = (
     # The name after `mlx5:` is the host's, not a device's.
     Format("got completion with error:", r"got completion with error:", partial(Dump, "libmlx5")),
-    Format("dump error cqe", r"dump error cqe", partial(Dump, "mlx5_ib"), MLX5_IB, is_kernel=True),
+    Format("dump error cqe", r"dump error cqe", partial(Dump, "mlx5_ib"), _MLX5_IB, is_kernel=True),
     Format("Error CQE", r"Error CQE: at", partial(Dump, "dpdk")),
     _kernel_completion(
         "mlx5_ib",
         roles.KERNEL_STATUS,
         "WC error",
         r"WC error: %status,",
-        before=MLX5_IB,
+        before=_MLX5_IB,
         rows="mlx5_ib",
     ),
     _kernel_completion(
@@ -30,14 +31,14 @@ FORMATS = (
         roles.KERNEL_DEBUG,
         "vendor syndrome",
         r"syndrome %syndrome_hex, vendor syndrome %vendor_hex",
-        before=MLX5_IB,
+        before=_MLX5_IB,
     ),
     _kernel_completion(
         "mlx5_ib",
         roles.KERNEL_CONSUMER,
         "reg umr failed",
         r"reg umr failed \(%status\)",
-        before=MLX5_IB,
+        before=_MLX5_IB,
     ),
     _kernel_completion(
         "mlx5_eth",
@@ -93,3 +94,89 @@ FORMATS = (
         r"CQE error syndrome %syndrome_hex(?: CQN = \d++ [SR]QN = %qp_dec)?",
     ),
 )
+
+
+CM_EVENT = r"RDMA_CM_EVENT_(?P<event>REJECTED|ADDR_ERROR|ROUTE_ERROR)\b"
+CM_ANCHORS = ("RDMA_CM_EVENT_REJECTED", "RDMA_CM_EVENT_ADDR_ERROR", "RDMA_CM_EVENT_ROUTE_ERROR")
+_BY_EVENT = {
+    "REJECTED": ("connect_rejected", "connect"),
+    "ADDR_ERROR": ("address_unresolved", "resolve_addr"),
+    "ROUTE_ERROR": ("address_unresolved", "resolve_route"),
+}
+
+
+def by_cm_event(failure: PendingEvent, match: re.Match[str], _before: str) -> PendingEvent:
+    failure.code, failure.operation = _BY_EVENT[match["event"]]
+    failure.topic = failure.code
+    return failure
+
+
+_SETUP_FAILURES = (
+    setup(
+        "libibverbs", "memlock_limit", "RLIMIT_MEMLOCK is", r"Warning: RLIMIT_MEMLOCK is \d++ bytes"
+    ),
+    setup(
+        "libibverbs",
+        "verbs_library_missing",
+        "no userspace device-specific driver",
+        r"Warning: no userspace device-specific driver found for",
+    ),
+    # Images often list providers that they lack, for adapters that the host lacks too.
+    setup(
+        "libibverbs",
+        "verbs_library_missing",
+        "couldn't load driver",
+        r"Warning: couldn't load driver '[^']{0,200}?mlx[45]",
+    ),
+    # A status is an errno only where it is negative. Otherwise it is the reason for a rejection.
+    setup(
+        "spdk",
+        "",
+        CM_ANCHORS,
+        rf"but received {CM_EVENT}(?: \(\d++\) from CM event channel \(status = -%errno)?",
+        refine=by_cm_event,
+    ),
+    setup(
+        "spdk",
+        "",
+        "RDMA address resolution error",
+        r"RDMA address resolution error",
+        operation="resolve_addr",
+    ),
+    setup(
+        "spdk",
+        "",
+        "RDMA route resolution error",
+        r"RDMA route resolution error",
+        operation="resolve_route",
+    ),
+    setup(
+        "rping", "", CM_ANCHORS, rf"cma event {CM_EVENT}(?:, error -%errno)?", refine=by_cm_event
+    ),
+    setup(
+        "nvme",
+        "connect_rejected",
+        "Connect rejected: status",
+        r"Connect rejected: status \d++ \(",
+        operation="connect",
+        is_kernel=True,
+    ),
+    setup(
+        "mlx5_ib",
+        "",
+        "umem get failed",
+        r"umem get failed \((?:-%errno\))?",
+        before=_MLX5_IB,
+        needs_before=True,
+        operation="reg_mr",
+        is_kernel=True,
+    ),
+    setup(
+        "modprobe",
+        "gpudirect_unavailable",
+        ("insert 'nvidia_peermem'", "insert 'nv_peer_mem'"),
+        r"could not insert '\w++'(?:: %errno_text)?",
+    ),
+)
+
+FORMATS = (*_COMPLETIONS, *_SETUP_FAILURES)

@@ -1,9 +1,104 @@
 """MPI libraries, GASNet, and DAPL, which Intel MPI used."""
 
-from mlx_exporter.logs.parse import roles
-from mlx_exporter.logs.parse.formats.syntax import VERBS, completion, setup
+import re
+from functools import partial
 
-FORMATS = (
+from mlx_exporter.catalogue.naming import RDMA_DEVICE
+from mlx_exporter.logs.parse import roles
+from mlx_exporter.logs.parse.formats.syntax import VERBS, Format, after, completion, event, setup
+from mlx_exporter.logs.parse.messages import Detail, PendingEvent
+
+_PEER_GID = re.compile(r"\bdgid[= ]([0-9a-f:.]{3,45})")
+_PEER_LID = re.compile(r"\b[rd]lid[= ]([1-9]\d{0,4})\b")
+_FIRST_MULTICAST_LID = 0xC000  # On RoCE the field holds a UDP port from here up.
+
+
+def _with_peer(detail: Detail, match: re.Match[str], _before: str) -> Detail:
+    rest = after(match).partition("(synd")[0]
+    if (gid := _PEER_GID.search(rest)) and gid[1].strip(":"):
+        detail.peer = gid[1]
+    elif (lid := _PEER_LID.search(rest)) and int(lid[1]) < _FIRST_MULTICAST_LID:
+        detail.peer = f"lid:{lid[1]}"
+    return detail
+
+
+def _naming_the_limit(failure: PendingEvent, match: re.Match[str], _before: str) -> PendingEvent:
+    """Its advice on the limit follows on the same line."""
+    if "ulimit -l" in after(match):
+        failure.code = "memlock_limit"
+    return failure
+
+
+# At lower levels it logs what it tries, and expects some of that to fail.
+_ERROR = r"UCX (?:ERROR|WARN|FATAL) (?:%device: )?(?:iface=\w++: )?$"
+_failed = partial(setup, "ucx", "", before=_ERROR, needs_before=True, refine=_naming_the_limit)
+
+_UCX = (
+    # The mlx5 transports. Up to 1.5 the QP comes first, and later on a line of its own.
+    completion(
+        "ucx",
+        roles.APPLICATION,
+        "synd 0x",
+        r"\(synd %syndrome_hex(?: vend %vendor_hex)?[^()%]{0,24}+\)(?: opcode %operation)?",
+        before=r"on (?:%device:\d++/\w++ $|(?:%device:\d++ )?QP %qp_hex wqe\[)",
+    ),
+    Format(
+        "wqe[",
+        r"QP %qp_hex wqe\[\d++\](?:: %operation)?",
+        partial(Detail, "ucx"),
+        before=r"\b(?:RC|DCI|UD|SRQ) $",
+        needs_before=True,
+        refine=_with_peer,
+    ),
+    # The verbs transports. Their `syndrome` is the vendor's, and 1.11 to 1.15 omit a space.
+    completion(
+        "ucx",
+        roles.APPLICATION,
+        "send completion",
+        r"[Ss]end completion(?:\[\d++\]| \(wr_id=\w++\)?)? with error(?: on qp %qp_hex)?: "
+        r"%status_text(?:,? \[?qpn %qp_hex wrid 0x[0-9a-f]++\s*+vendor_err %vendor_hex"
+        r"| syndrome %vendor_hex)?",
+    ),
+    completion(
+        "ucx",
+        roles.APPLICATION,
+        "receive completion",
+        r"[Rr]eceive completion(?:\[\d++\])? with error(?: on %device/\w++)?: %status_text"
+        r"(?:, vendor_err %vendor_hex)?",
+        operation="recv",
+    ),
+    _failed(
+        VERBS,
+        r"%verb(?:\((?:[^()]{0,200}?dgid=%peer_gid)?[^()]{0,300}+\))?(?: for .{1,60}?)?"
+        r"(?: on %device)? failed(?: on %device)?(?:: %errno_text)?",
+    ),
+    _failed(
+        "QP TX wr:",
+        r"failed to create \w++ QP TX wr:.{0,120}?: %errno_text",
+        operation="create_qp",
+    ),
+    # It follows the verb's line, and names the device. Its own text is no errno's.
+    _failed(
+        "failed to register address",
+        rf"failed to register address .{{0,120}}? on md\[\d++\]=(?={RDMA_DEVICE})%device",
+        operation="reg_mr",
+    ),
+    setup(
+        "ucx",
+        "no_device",
+        "network device '",
+        rf"network device '(?={RDMA_DEVICE})%device:\d++' is not available",
+    ),
+    event(
+        "command_failed",
+        "mlx5dv_devx",
+        r"mlx5dv_devx\w++\(.{0,40}?\) failed(?: on %device)?, syndrome (?>(?:0x)?)"
+        r"(?:0*+[1-9a-f]|0++: (?:Connection timed out|Operation canceled))",
+    ),
+)
+
+
+_MPI = (
     # The vendor syndrome is decimal.
     completion(
         "openmpi",
@@ -46,3 +141,5 @@ FORMATS = (
     setup("openmpi", "", VERBS, r"Function:\s{2,}+%verb\(\)"),
     setup("openmpi", "memlock_limit", "Memlock limit:", r"Memlock limit: \d"),
 )
+
+FORMATS = (*_UCX, *_MPI)

@@ -6,7 +6,7 @@ from functools import partial
 
 from mlx_exporter.logs.parse import roles
 from mlx_exporter.logs.parse.formats.syntax import VERBS, Format, after, completion, setup
-from mlx_exporter.logs.parse.records import Mark, Notice, Record, Report
+from mlx_exporter.logs.parse.messages import ContextLine, Message, PendingCompletion, PendingEvent
 
 # What people leave in place of the fields that they delete.
 _CUT = r"(?>(?:\s*+(?:\.{2,}+|\*++|[\[<(][^\s\]>)]{1,12}+[\]>)]))*)"
@@ -15,29 +15,29 @@ _LOCAL_GID = r"(?: (?!remote|hca\b)(?:%local_gid)?[^\s,]*+)?"
 _PEER_GID = r"(?:\s*+(?!hca\b)(?:%peer_gid)?[^\s,]*+)?"
 
 
-def _for_echoes(record: Record, text: str, before: str) -> Record:
-    record.digest = zlib.crc32("".join(text.split()).encode())
-    record.is_original = "NCCL WARN" in before
-    return record
+def _for_echoes(message: Message, text: str, before: str) -> Message:
+    message.digest = zlib.crc32("".join(text.split()).encode())
+    message.is_original = "NCCL WARN" in before
+    return message
 
 
-def _completion(report: Report, match: re.Match[str], before: str) -> Record | None:
+def _completion(error: PendingCompletion, match: re.Match[str], before: str) -> Message | None:
     # Cut that short, it could be any program's.
-    if report.vendor_syndrome is None and "peer" not in match[0] and "NET/IB" not in before:
+    if error.vendor_syndrome is None and "peer" not in match[0] and "NET/IB" not in before:
         return None
-    return _for_echoes(report, match["echoed"], before)
+    return _for_echoes(error, match["echoed"], before)
 
 
-def _failure(failure: Notice, match: re.Match[str], before: str) -> Record | None:
+def _failure(failure: PendingEvent, match: re.Match[str], before: str) -> Message | None:
     """An attempt that is made again prints the same, at a lower level."""
     if "NCCL INFO" in before or "NCCL TRACE" in before or ", retrying" in after(match):
         return None
-    failure.is_doubted = failure.code == "open_device_failed"
+    failure.is_provisional = failure.code == "open_device_failed"
     return _for_echoes(failure, match[0], before)
 
 
 # NCCL tries each device and each plugin in turn, and may have been told to use none.
-_doubted = partial(setup, "nccl", is_doubted=True)
+_provisional = partial(setup, "nccl", is_provisional=True)
 
 FORMATS = (
     # `opcode` and `len` are stale memory in a failed completion, and `(Send)` is NCCL's own
@@ -64,7 +64,7 @@ FORMATS = (
         "Got completion",
         r"Got completion with error \(devIndex=\d++, wc->status=\(\w++\)%status",
     ),
-    Format("Last error:", r"Last error:", partial(Mark, "echo")),
+    Format("Last error:", r"Last error:", partial(ContextLine, "echo")),
     setup(
         "nccl",
         "",
@@ -76,21 +76,21 @@ FORMATS = (
         rf"(?:, local GID{_LOCAL_GID})?(?:, remote GID{_PEER_GID})?)?",
         refine=_failure,
     ),
-    _doubted(
+    _provisional(
         "open_device_failed",
         "Unable to open device",
         r"NET/IB\s*+: Unable to open device %device",
         refine=_failure,
         operation="open_device",
     ),
-    _doubted("no_device", "No device found", r"NET/IB\s*+: No device found"),
-    _doubted(
+    _provisional("no_device", "No device found", r"NET/IB\s*+: No device found"),
+    _provisional(
         "verbs_library_missing",
         "Failed to open libibverbs",
         r"Failed to open libibverbs\.so\[\.1\]",
     ),
     # Printed for each name that it tries, of which this is the last. The typo is NCCL's.
-    _doubted(
+    _provisional(
         "verbs_library_missing",
         "not open libibverbs",
         r"Cou(?:nt|ld) not open libibverbs\.so\.1\b",
@@ -106,6 +106,6 @@ FORMATS = (
     Format(
         ("NCCL_IB_DISABLE set", "NCCL_NET set"),
         r"NCCL_(?:IB_DISABLE|NET) set by environment to (?:[1-9]|(?i:socket))",
-        partial(Mark, "rdma_off"),
+        partial(ContextLine, "rdma_off"),
     ),
 )

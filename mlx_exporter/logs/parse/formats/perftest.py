@@ -4,7 +4,7 @@ from functools import partial
 
 from mlx_exporter.logs.parse import roles
 from mlx_exporter.logs.parse.formats.syntax import Format, completion, setup
-from mlx_exporter.logs.parse.records import Mark
+from mlx_exporter.logs.parse.messages import ContextLine
 
 _failure = partial(completion, "perftest", roles.APPLICATION, awaits_banner=True)
 _setup = partial(setup, "perftest")
@@ -24,8 +24,8 @@ FORMATS = (
     ),
     _failure("CQ error status=", r"CQ error status=%status qp %qp_dec"),
     _failure("Bad wc status", r"Bad wc status %status"),
-    Format("Dual-port", r"Dual-port\s*+: \w++ Device\s*+: %device", partial(Mark, "banner")),
-    Format("#bytes", r"#bytes #iterations", partial(Mark, "heading")),
+    Format("Dual-port", r"Dual-port\s*+: \w++ Device\s*+: %device", partial(ContextLine, "banner")),
+    Format("#bytes", r"#bytes #iterations", partial(ContextLine, "heading")),
     completion(
         "rping", roles.APPLICATION, "cq completion failed", r"cq completion failed status %status"
     ),

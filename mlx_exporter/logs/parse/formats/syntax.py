@@ -20,7 +20,13 @@ from mlx_exporter.catalogue.setup import FAILURE_BY_VERB
 from mlx_exporter.catalogue.status import BY_CODE, BY_SPELLING, BY_SYNDROME, GENERAL
 from mlx_exporter.logs.parse import roles
 from mlx_exporter.logs.parse.limits import REACH_AFTER, REACH_BEFORE
-from mlx_exporter.logs.parse.records import Dump, DumpKind, Notice, Record, Report
+from mlx_exporter.logs.parse.messages import (
+    Dump,
+    DumpKind,
+    Message,
+    PendingCompletion,
+    PendingEvent,
+)
 
 Converter = Callable[[str], object]
 Anchors = str | tuple[str, ...]
@@ -123,22 +129,22 @@ class _Pattern:
             for number, name in enumerate(placeholders)
         ]
 
-    def fill(self, record: Record, match: re.Match[str]) -> None:
+    def fill(self, message: Message, match: re.Match[str]) -> None:
         for group, attribute, convert in self._fields:
             if text := match[group]:
-                setattr(record, attribute, convert(text))
+                setattr(message, attribute, convert(text))
 
 
 @dataclass(eq=False)
 class Format:
     anchor: Anchors
     pattern: str
-    make: Callable[[], Record]
+    make: Callable[[], Message]
     before: str | None = None
     # For a message that other programs print too.
     needs_before: bool = False
     # For what a pattern cannot say. Gets the record, the match and the text before it.
-    refine: Callable[[Any, re.Match[str], str], Record | None] | None = None
+    refine: Callable[[Any, re.Match[str], str], Message | None] | None = None
     # For a completion that may be followed by the rows of such a dump.
     rows: DumpKind | None = None
     # The `producer` label of its faults. Events and context lines have none.
@@ -173,26 +179,26 @@ class Format:
         context = self._adjoining and self._adjoining.regex.match(text, earliest, start)
         return context.start(1) if context and context.end() == start else start, match.end()
 
-    def read(self, match: re.Match[str], before: str) -> Record | None:
-        record = self.make()
-        self.main.fill(record, match)
+    def read(self, match: re.Match[str], before: str) -> Message | None:
+        message = self.make()
+        self.main.fill(message, match)
         if self.lead:
             if context := self.lead.regex.match(before):
-                self.lead.fill(record, context)
+                self.lead.fill(message, context)
             elif self.needs_before:
                 return None
-        if type(record) is Report:
-            if record.syndrome:
-                record.status = BY_SYNDROME.get(record.syndrome, GENERAL).code
-            elif status := BY_CODE.get(record.status):
-                record.syndrome = status.syndrome
+        if type(message) is PendingCompletion:
+            if message.syndrome:
+                message.status = BY_SYNDROME.get(message.syndrome, GENERAL).code
+            elif status := BY_CODE.get(message.status):
+                message.syndrome = status.syndrome
             else:
                 return None  # Success, or a number that is no status.
             if self.rows:
-                return Dump(self.rows, record, device=record.device)
-        elif type(record) is Notice and not record.code and record.operation:
-            record.code = record.topic = FAILURE_BY_VERB[record.operation]
-        return self.refine(record, match, before) if self.refine else record
+                return Dump(self.rows, message, device=message.device)
+        elif type(message) is PendingEvent and not message.code and message.operation:
+            message.code = message.topic = FAILURE_BY_VERB[message.operation]
+        return self.refine(message, match, before) if self.refine else message
 
 
 def completion(
@@ -203,13 +209,13 @@ def completion(
     *,
     before: str | None = None,
     needs_before: bool = False,
-    refine: Callable[[Report, re.Match[str], str], Record | None] | None = None,
+    refine: Callable[[PendingCompletion, re.Match[str], str], Message | None] | None = None,
     rows: DumpKind | None = None,
     is_kernel: bool = False,
     **known: Any,
 ) -> Format:
     """A message that reports a failed completion. `known` holds what its wording implies."""
-    make = partial(Report, producer, role, roles.partners(role), **known)
+    make = partial(PendingCompletion, producer, role, roles.partners(role), **known)
     return Format(anchor, pattern, make, before, needs_before, refine, rows, producer, is_kernel)
 
 
@@ -220,12 +226,12 @@ def event(
     *,
     before: str | None = None,
     needs_before: bool = False,
-    refine: Callable[[Notice, re.Match[str], str], Record | None] | None = None,
+    refine: Callable[[PendingEvent, re.Match[str], str], Message | None] | None = None,
     is_kernel: bool = False,
     **known: Any,
 ) -> Format:
     """A message that reports a NIC event. Those with one `topic` can be lines of one event."""
-    make = partial(Notice, "event", name, wordings=(wording(pattern),), **known)
+    make = partial(PendingEvent, "event", name, wordings=(wording(pattern),), **known)
     return Format(anchor, pattern, make, before, needs_before, refine, is_kernel=is_kernel)
 
 
@@ -237,13 +243,19 @@ def setup(
     *,
     before: str | None = None,
     needs_before: bool = False,
-    refine: Callable[[Notice, re.Match[str], str], Record | None] | None = None,
+    refine: Callable[[PendingEvent, re.Match[str], str], Message | None] | None = None,
     is_kernel: bool = False,
     **known: Any,
 ) -> Format:
     """A message that reports a set-up failure. If `failure` is empty, the operation decides it."""
     make = partial(
-        Notice, "setup", failure, producer, topic=failure, wordings=(wording(pattern),), **known
+        PendingEvent,
+        "setup",
+        failure,
+        producer,
+        topic=failure,
+        wordings=(wording(pattern),),
+        **known,
     )
     return Format(anchor, pattern, make, before, needs_before, refine, None, producer, is_kernel)
 

@@ -5,18 +5,20 @@ import re
 from mlx_exporter.catalogue.naming import RDMA_DEVICE
 from mlx_exporter.catalogue.status import STATUSES
 from mlx_exporter.logs.parse.formats.syntax import completion, event, setup
-from mlx_exporter.logs.parse.records import Notice, Report
+from mlx_exporter.logs.parse.messages import PendingCompletion, PendingEvent
 from mlx_exporter.logs.parse.roles import APPLICATION
 
 
-def _by_layout(report: Report, _match: re.Match[str], before: str) -> Report:
+def _by_layout(error: PendingCompletion, _match: re.Match[str], before: str) -> PendingCompletion:
     """NCCL's GPU-side code prints NVSHMEM's two lines as one."""
     if "completion with err" in before:
-        report.producer = "nccl"
-    return report
+        error.producer = "nccl"
+    return error
 
 
-def _without_its_own_code(failure: Notice, _match: re.Match[str], _before: str) -> Notice:
+def _without_its_own_code(
+    failure: PendingEvent, _match: re.Match[str], _before: str
+) -> PendingEvent:
     """Only `ibv_modify_qp` returns an errno. NVSHMEM's own 7 would read as E2BIG."""
     if failure.operation != "modify_qp" or failure.errno == "E2BIG":
         failure.errno = None

@@ -1,6 +1,7 @@
 """Tells files apart, and recognises their copies, by a few checksums."""
 
 import fcntl
+import io
 import os
 import zlib
 from abc import ABC, abstractmethod
@@ -8,6 +9,8 @@ from abc import ABC, abstractmethod
 from msgspec.structs import replace
 
 from mlx_exporter.logs.sources.positions import Cursor, Key, Signature
+from mlx_exporter.runtime.clock import Clock
+from mlx_exporter.runtime.compression import BY_SUFFIX
 
 TAIL_BYTES = 1024
 _HEAD_BYTES = 256
@@ -75,3 +78,112 @@ def _generation_of(descriptor: int) -> int:
         return int.from_bytes(fcntl.ioctl(descriptor, _FS_IOC_GETVERSION, bytes(8)), "little")
     except OSError:
         return 0
+
+
+class ArchiveError(Exception):
+    """It is cut short, damaged, or of a kind that cannot be read."""
+
+
+class Archive(Content):
+    """Going back means starting over, so the last read is kept for the next one to overlap."""
+
+    def __init__(self, file: OpenFile, path: str) -> None:
+        self._raw = _Bytes(file)
+        self._suffix = os.path.splitext(path)[1]
+        self._stream: io.BufferedIOBase | None = None
+        self._start, self._kept = 0, b""
+
+    def read(self, offset: int, length: int) -> bytes:
+        try:
+            if self._stream is None:
+                self._stream = BY_SUFFIX[self._suffix].open(self._raw)
+            if self._start <= offset <= self._start + len(self._kept):
+                kept = self._kept[offset - self._start :]
+            else:
+                kept = b""
+            self._stream.seek(offset + len(kept))
+            self._start, self._kept = offset, kept + self._stream.read(max(length - len(kept), 0))
+        except Exception as error:  # Each module has errors of its own.
+            if isinstance(error, OSError) and error.errno:  # The disk's, and not the archive's.
+                raise
+            raise ArchiveError(error) from None
+        return self._kept[:length]
+
+
+class _Bytes(io.RawIOBase):
+    """A view of a descriptor that others share, with a position of its own."""
+
+    def __init__(self, file: OpenFile) -> None:
+        self._file = file
+        self._offset = 0
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._file.read(self._offset, size)
+        self._offset += len(data)
+        return data
+
+    def seek(self, offset: int, _whence: int = 0) -> int:
+        self._offset = offset
+        return offset
+
+    def seekable(self) -> bool:
+        return True
+
+
+MAX_OPEN_FILES = 128
+# An open file keeps its disk space and its mount busy.
+_IDLE_SECONDS = 120
+
+
+class Handles:
+    """By inode, the longest unused first. Only the source's thread uses them."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._open: dict[Key, tuple[OpenFile, float]] = {}
+
+    def __contains__(self, key: Key) -> bool:
+        return key in self._open
+
+    def get(self, key: Key, path: str) -> OpenFile:
+        """The file with that key. FileNotFoundError if it is neither open nor at the path."""
+        if held := self._open.pop(key, None):
+            file = held[0]
+        else:
+            file = _open(key, path)
+            if len(self._open) >= MAX_OPEN_FILES:
+                self.close(next(iter(self._open)))
+        self._open[key] = file, self._clock.monotonic()
+        return file
+
+    def status(self, key: Key) -> os.stat_result | None:
+        """The state of a file that is open, without counting as a use."""
+        try:
+            return os.fstat(self._open[key][0].descriptor)
+        except (KeyError, OSError):
+            return None
+
+    def close(self, key: Key) -> None:
+        if held := self._open.pop(key, None):
+            os.close(held[0].descriptor)
+
+    def close_idle(self) -> None:
+        limit = self._clock.monotonic() - _IDLE_SECONDS
+        for key in [key for key, (_, used) in self._open.items() if used < limit]:
+            self.close(key)
+
+    def close_all(self) -> None:
+        for key in list(self._open):
+            self.close(key)
+
+
+def _open(key: Key, path: str) -> OpenFile:
+    # The path was a regular file a moment ago, but its owner may have made it a FIFO or a link.
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | os.O_NOCTTY)
+    try:
+        if key_of(os.fstat(descriptor)) != key:
+            raise FileNotFoundError(path)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return OpenFile(descriptor)

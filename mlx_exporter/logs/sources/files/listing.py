@@ -13,20 +13,49 @@ from functools import lru_cache, partial
 from typing import Literal, NamedTuple
 
 from mlx_exporter.logs.sources.base import Problem
-from mlx_exporter.logs.sources.files.names import is_archive, live_name, uncompressed
+
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
+# app.log.3, app.log-20260105, app.log_2026-01-05, app.log.old
+_ROTATED = re.compile(r"(.+?)(?:[._-]\d[\d._T:-]*|\.old)")
+# app.3.log, app-20260105.log, app.log-20260105.log. Not rank-3.log, which is a log of its own.
+_ROTATED_INSIDE = re.compile(r"(.+?)(?:\.\d{1,3}|[._-]\d{4}-?\d\d-?\d\d[\d_T:-]*)(\.[A-Za-z]+)")
+
+
+def live_name(name: str) -> str | None:
+    """The name of the log, if this looks like that of one of its rotated files."""
+    if rotated := _ROTATED.fullmatch(name):
+        return rotated[1]
+    if rotated := _ROTATED_INSIDE.fullmatch(name):
+        return rotated[1].removesuffix(rotated[2]) + rotated[2]
+    return None
+
+
+def is_archive(name: str) -> bool:
+    return name.endswith(_COMPRESSED)
+
+
+def uncompressed(name: str) -> str:
+    return name.rpartition(".")[0] if is_archive(name) else name
+
+
+def family_of(path: str) -> str:
+    """The same for a log and for all its rotated files, compressed or not."""
+    folder, name = os.path.split(uncompressed(path))
+    return os.path.join(folder, live_name(name) or name)
+
 
 _WILDCARD = re.compile(r"[*?[]")
 
 # Why a glob gives no file.
-Lack = Literal["absent", "folder", "no_match", "unreadable"]
-_PROBLEMS: dict[Lack, tuple[Problem, str]] = {
+NoFileReason = Literal["absent", "folder", "no_match", "unreadable"]
+_PROBLEMS: dict[NoFileReason, tuple[Problem, str]] = {
     "absent": ("missing", "{!r} does not exist; waiting for it"),
     "folder": ("missing", "{!r} is a folder; name its files, as in '*.log'"),
     "no_match": ("no_match", "no file matches {!r} yet"),
 }
 
 
-class Entry(NamedTuple):
+class ListedFile(NamedTuple):
     # The log that this would be a rotated file of, going by its name.
     rotated_from: str | None
     is_match: bool
@@ -37,11 +66,11 @@ class Entry(NamedTuple):
 @dataclass(slots=True)
 class Listing:
     # By path, with links resolved.
-    files: dict[str, Entry] = field(default_factory=dict)
+    files: dict[str, ListedFile] = field(default_factory=dict)
     folders: set[str] = field(default_factory=set)
     problems: dict[Problem, str] = field(default_factory=dict)
     # By glob.
-    lacks: dict[str, Lack] = field(default_factory=dict)
+    empty_globs: dict[str, NoFileReason] = field(default_factory=dict)
     # By the file that they lead to.
     links: dict[str, set[str]] = field(default_factory=dict)
 
@@ -62,7 +91,7 @@ def rotated_files(path: str) -> list[str]:
     return [os.path.join(folder, name) for name in names]
 
 
-def _link_old_folders(files: dict[str, Entry]) -> None:
+def _link_old_folders(files: dict[str, ListedFile]) -> None:
     """logrotate's `olddir` puts rotated files in a folder below their log's."""
     for path, entry in files.items():
         if entry.rotated_from and entry.rotated_from not in files:
@@ -100,12 +129,12 @@ class _Walk:
             self._add_files(folder, names.__contains__)
         if self._has_match:
             return
-        lack = self._listing.lacks[self._pattern] = self._lack()
+        reason = self._listing.empty_globs[self._pattern] = self._no_file_reason()
         if "unreadable" not in self._listing.problems:
-            problem, message = _PROBLEMS[lack]
+            problem, message = _PROBLEMS[reason]
             self._listing.problems.setdefault(problem, message.format(self._pattern))
 
-    def _lack(self) -> Lack:
+    def _no_file_reason(self) -> NoFileReason:
         if self._was_refused:
             return "unreadable"
         if os.path.isdir(self._pattern):
@@ -137,7 +166,7 @@ class _Walk:
         return [
             entry.path
             for entry in self._entries(folder)
-            if matches(entry.name) and _holds(partial(entry.is_dir, follow_symlinks=follow_links))
+            if matches(entry.name) and _passes(partial(entry.is_dir, follow_symlinks=follow_links))
         ]
 
     def _entries(self, folder: str) -> Iterator[os.DirEntry[str]]:
@@ -156,10 +185,10 @@ class _Walk:
     def _add_files(self, folder: str, matches: Callable[[str], object]) -> list[str]:
         """Add a folder's files, and return the targets of its matching links."""
         files, targets = self._listing.files, []
-        plain = Entry(None, True, self._is_history)
+        plain = ListedFile(None, True, self._is_history)
         for entry in self._entries(folder):
             name = entry.name
-            if _holds(entry.is_symlink):
+            if _passes(entry.is_symlink):
                 if matches(name) and (target := _resolved(entry.path)):
                     targets.append(target)
                     self._listing.links.setdefault(target, set()).add(entry.path)
@@ -168,20 +197,20 @@ class _Walk:
                 name = uncompressed(name)
                 live = live_name(name) or name
                 if matches(live) or matches(name):
-                    found = Entry(os.path.join(folder, live), False, self._is_history)
+                    found = ListedFile(os.path.join(folder, live), False, self._is_history)
                     files.setdefault(entry.path, found)
                 continue
             is_match = bool(matches(name))
-            self._has_match = self._has_match or (is_match and _holds(entry.is_file))
+            self._has_match = self._has_match or (is_match and _passes(entry.is_file))
             if (rotated := live_name(name)) and (is_match or matches(rotated)):
-                found = Entry(os.path.join(folder, rotated), is_match, self._is_history)
+                found = ListedFile(os.path.join(folder, rotated), is_match, self._is_history)
                 files.setdefault(entry.path, found)
             elif is_match:
                 files.setdefault(entry.path, plain)
         return targets
 
 
-def _holds(test: Callable[[], bool]) -> bool:
+def _passes(test: Callable[[], bool]) -> bool:
     """An entry's tests call `stat` on some file systems, which can fail like any other call."""
     try:
         return test()

@@ -1,22 +1,170 @@
 """Feeds a source's files to its sink, a turn at a time, and moves their cursors."""
 
+import heapq
+import itertools
 import logging
+import mmap
 import os
 import zlib
 from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import BinaryIO, NamedTuple, cast
 
-from mlx_exporter.logs.sources.base import TURN_SECONDS, Save, Source, rest_after
-from mlx_exporter.logs.sources.files.archives import ArchiveError
-from mlx_exporter.logs.sources.files.chunks import Chunk, ChunkReader
-from mlx_exporter.logs.sources.files.claims import Claims
-from mlx_exporter.logs.sources.files.content import TAIL_BYTES, head_checksum, signature_of
-from mlx_exporter.logs.sources.files.handles import Handles
-from mlx_exporter.logs.sources.files.names import is_archive, stored
-from mlx_exporter.logs.sources.files.turns import Backlog, Turns
+from aiofiles.threadpool.binary import AsyncFileIO
+
+from mlx_exporter.logs.sources.base import TURN_SECONDS, Save, Source, pause_after
+from mlx_exporter.logs.sources.claims import Claims
+from mlx_exporter.logs.sources.files.content import (
+    TAIL_BYTES,
+    Archive,
+    ArchiveError,
+    Handles,
+    OpenFile,
+    head_checksum,
+    signature_of,
+)
+from mlx_exporter.logs.sources.files.listing import is_archive
 from mlx_exporter.logs.sources.files.watch import Watcher
-from mlx_exporter.logs.sources.positions import UNREAD, Cursor, Key
+from mlx_exporter.logs.sources.positions import UNREAD, Cursor, Key, stored
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.worker import Worker
+
+# The largest stays in the CPU's cache. The smallest is quick, whatever it holds.
+_LARGEST_PIECE_BYTES = 256 * 1024
+_SMALLEST_PIECE_BYTES = 2 * 1024
+# A large read spreads the cost of the hop to the thread, but what a turn leaves is read again.
+_LARGEST_CHUNK_BYTES = 2 * 1024 * 1024
+_SMALLEST_CHUNK_BYTES = 256 * 1024
+
+
+@dataclass(slots=True)
+class Backlog:
+    """A log that has something to read."""
+
+    stream: str
+    # The time that it has had, counted from where the others stood when it joined.
+    seconds: float
+    files: set[Key] = field(default_factory=set)
+    piece_bytes: int = 4 * _SMALLEST_PIECE_BYTES
+    chunk_bytes: int = _SMALLEST_CHUNK_BYTES
+
+    def size_next_chunk(self, bytes_used: int) -> None:
+        self.chunk_bytes = min(max(2 * bytes_used, _SMALLEST_CHUNK_BYTES), _LARGEST_CHUNK_BYTES)
+
+    def charge(self, seconds: float) -> None:
+        """Note what a piece took, and size the next so that it fits in a turn."""
+        self.seconds += seconds
+        size = self.piece_bytes
+        if seconds > TURN_SECONDS:
+            size //= 4
+        elif seconds < TURN_SECONDS / 4:
+            size *= 2
+        self.piece_bytes = min(max(size, _SMALLEST_PIECE_BYTES), _LARGEST_PIECE_BYTES)
+
+
+class Turns:
+    """The log that has had the least time goes next, so one that has just spoken passes a flood."""
+
+    def __init__(self) -> None:
+        self._backlogs: dict[str, Backlog] = {}
+        self._queue: list[tuple[float, int, Backlog]] = []
+        self._arrivals = itertools.count()
+        self._seconds = 0.0
+
+    def __bool__(self) -> bool:
+        return bool(self._queue)
+
+    def add(self, stream: str, file: Key) -> None:
+        if stream not in self._backlogs:
+            self._backlogs[stream] = Backlog(stream, self._seconds)
+            self._enqueue(self._backlogs[stream])
+        self._backlogs[stream].files.add(file)
+
+    def begin(self) -> Backlog:
+        self._seconds, _, backlog = heapq.heappop(self._queue)
+        return backlog
+
+    def end(self, backlog: Backlog) -> None:
+        if backlog.files:
+            self._enqueue(backlog)
+        else:
+            del self._backlogs[backlog.stream]
+
+    def _enqueue(self, backlog: Backlog) -> None:
+        heapq.heappush(self._queue, (backlog.seconds, next(self._arrivals), backlog))
+
+
+class Chunk(NamedTuple):
+    """`buffer[start:end]` is new. Before it lie the bytes that the cursor has just passed."""
+
+    start: int
+    end: int
+    status: os.stat_result
+
+
+class ChunkReader:
+    """One buffer for all files of a source, and the state of the one archive that is being read."""
+
+    def __init__(self, worker: Worker, handles: Handles, watcher: Watcher) -> None:
+        # Anonymous pages, which can be given back while nothing is being read.
+        self.buffer = mmap.mmap(-1, _LARGEST_CHUNK_BYTES, mmap.MAP_PRIVATE)
+        self._worker = worker
+        self._handles = handles
+        self._watcher = watcher
+        self._archive: tuple[OpenFile, Archive] | None = None
+
+    async def read(self, cursor: Cursor, length: int) -> Chunk | None:
+        """None if the file no longer holds what the cursor has passed."""
+        raw = _AtCursor(self, cursor, length)
+        await AsyncFileIO(cast(BinaryIO, raw), None, self._worker).readinto(self.buffer)
+        return raw.chunk
+
+    def release_buffer(self) -> None:
+        self.buffer.madvise(mmap.MADV_DONTNEED)
+        self._archive = None
+
+    def fill(self, cursor: Cursor, length: int) -> Chunk | None:
+        """Blocks."""
+        file, buffer = self._handles.get(cursor.key, cursor.path), self.buffer
+        if cursor.generation not in (0, file.generation):
+            return None
+        # From before the cursor: no truncation can come between this check and this data.
+        passed = min(cursor.offset, TAIL_BYTES)
+        if is_archive(cursor.path):
+            if not self._archive or self._archive[0] is not file:
+                self._archive = file, Archive(file, cursor.path)
+            data = self._archive[1].read(cursor.offset - passed, length)
+            buffer[: len(data)] = data
+            return Chunk(min(passed, len(data)), len(data), os.fstat(file.descriptor))
+        self._watcher.watch_file(cursor.key, file.descriptor)  # First, or a write could slip by.
+        status = os.fstat(file.descriptor)
+        # A file of /proc has size 0, and reading it might take something away.
+        start = cursor.offset - passed
+        size = status.st_size and os.preadv(file.descriptor, [memoryview(buffer)[:length]], start)
+        # What was written since `status` is left for the next read, which knows its time.
+        size = min(size, max(status.st_size - start, 0))
+        if (
+            size >= passed
+            and cursor.tail in (None, zlib.crc32(buffer[:passed]))
+            and (cursor.head is None or cursor.head == file.head())
+        ):
+            return Chunk(passed, size, status)
+        return None
+
+
+class _AtCursor:
+    """A file whose read also opens and checks it, so that all three take one hop."""
+
+    def __init__(self, reader: ChunkReader, cursor: Cursor, length: int) -> None:
+        self._reader = reader
+        self._cursor = cursor
+        self._length = length
+        self.chunk: Chunk | None = None
+
+    def readinto(self, _buffer: mmap.mmap) -> int:
+        self.chunk = self._reader.fill(self._cursor, self._length)
+        return self.chunk.end if self.chunk else 0
+
 
 log = logging.getLogger(__name__)
 
@@ -60,8 +208,8 @@ class LogReader:
             if cursor := self.cursors.get(key):
                 self._turns.add(cursor.stream, key)
 
-    def rest(self) -> None:
-        self._chunks.rest()
+    def release_buffer(self) -> None:
+        self._chunks.release_buffer()
 
     async def take_turn(self) -> bool:
         """False if a file is not as its cursor remembers it, which takes a survey to explain."""
@@ -115,7 +263,7 @@ class LogReader:
         if not self._deliver(cursor, chunk, backlog, started + TURN_SECONDS):
             self._turns.add(cursor.stream, cursor.key)
         backlog.size_next_chunk(cursor.offset - offset)
-        await rest_after(self._clock.monotonic() - started)
+        await pause_after(self._clock.monotonic() - started)
         return True
 
     def _deliver(self, cursor: Cursor, chunk: Chunk, backlog: Backlog, deadline: float) -> bool:

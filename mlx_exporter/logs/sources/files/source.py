@@ -9,16 +9,14 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from mlx_exporter.config.logs import FileLog
-from mlx_exporter.logs.sources.base import Problem, Save, Sink, Source
-from mlx_exporter.logs.sources.files.claims import Claims
-from mlx_exporter.logs.sources.files.glance import ChangeCheck
-from mlx_exporter.logs.sources.files.handles import Handles
-from mlx_exporter.logs.sources.files.listing import Lack, list_files
-from mlx_exporter.logs.sources.files.names import restored, stored
+from mlx_exporter.logs.sources.base import Problem, Save, Sink, Source, readable
+from mlx_exporter.logs.sources.claims import Claims
+from mlx_exporter.logs.sources.files.content import Handles
+from mlx_exporter.logs.sources.files.listing import NoFileReason, list_files
 from mlx_exporter.logs.sources.files.reader import LogReader
-from mlx_exporter.logs.sources.files.survey import Survey
-from mlx_exporter.logs.sources.files.table import Before, Table
-from mlx_exporter.logs.sources.files.watch import Watcher
+from mlx_exporter.logs.sources.files.rescan import Rescan
+from mlx_exporter.logs.sources.files.table import CursorTable, RescanInput
+from mlx_exporter.logs.sources.files.watch import ChangeCheck, Watcher
 from mlx_exporter.logs.sources.positions import (
     GLOBS,
     Cursor,
@@ -26,16 +24,17 @@ from mlx_exporter.logs.sources.positions import (
     GlobsPosition,
     Key,
     Position,
+    restored,
+    stored,
 )
-from mlx_exporter.logs.sources.waiting import readable
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.worker import Worker
 
 # A busy log is read this often, however many writes it takes.
 _PAUSE_SECONDS = 0.1
 # Surveys that folders ask for take at most about this share of a core.
-_SURVEY_SHARE = 1 / 30
-_SURVEY_AT_LEAST_EVERY_SECONDS = 120
+_RESCAN_SHARE = 1 / 30
+_RESCAN_AT_LEAST_EVERY_SECONDS = 120
 _STALLED_SECONDS = 10
 # Changes to so many are saved by themselves, or they would hold up the next error.
 _MANY_LOGS = 20
@@ -73,12 +72,12 @@ class FileSource(Source):
                 self._reader.cursors[cursor.key] = cursor
                 if not cursor.is_muted and cursor.missing_since is None:
                     claims.take(self.name, cursor.stream)
-        self._needs_survey = True
-        self._surveyed_at: float | None = None
+        self._needs_rescan = True
+        self._rescanned_at: float | None = None
         self._refused = 0
         self.files = 0
         # Each configured path in turn, and why it gives no file, if it gives none.
-        self.paths: list[tuple[str, Lack | None]] = []
+        self.paths: list[tuple[str, NoFileReason | None]] = []
 
     def positions(self, streams: Collection[str] | None = None) -> dict[str, Position]:
         by_stream = defaultdict(list)
@@ -109,16 +108,16 @@ class FileSource(Source):
         loop = asyncio.get_running_loop()
         earliest = latest = loop.time()
         while True:
-            if loop.time() >= (earliest if self._needs_survey else latest):
+            if loop.time() >= (earliest if self._needs_rescan else latest):
                 started = loop.time()
-                if await self._is_survey_worth_it():
-                    await self.survey()
-                rest = max((loop.time() - started) / _SURVEY_SHARE, _PAUSE_SECONDS / 2)
-                earliest = loop.time() + min(rest, self._config.poll_interval)
+                if await self._is_rescan_needed():
+                    await self.rescan()
+                pause = max((loop.time() - started) / _RESCAN_SHARE, _PAUSE_SECONDS / 2)
+                earliest = loop.time() + min(pause, self._config.poll_interval)
                 latest = loop.time() + self._config.poll_interval
             was_busy = self._reader.has_work
             if not await self.take_turn():
-                await self._wait(earliest if self._needs_survey else latest, was_busy)
+                await self._wait(earliest if self._needs_rescan else latest, was_busy)
             if self._watcher.has_changes():
                 self._note_changes(*await self._worker.call(self._watcher.changes))
 
@@ -131,20 +130,20 @@ class FileSource(Source):
     async def take_turn(self) -> bool:
         """Read some of one log. Tells whether more is due."""
         if self._reader.has_work and not await self._reader.take_turn():
-            self._needs_survey = True
+            self._needs_rescan = True
         return self._reader.has_work
 
-    async def survey(self) -> None:
+    async def rescan(self) -> None:
         """Look at every file, and work out what rotation has done."""
-        table, written, self._needs_survey = await self._worker.call(self._survey)
+        table, written, self._needs_rescan = await self._worker.call(self._rescan)
         old, self._reader.cursors = self._reader.cursors, table.cursors
-        self._surveyed_at = self._clock.monotonic()
+        self._rescanned_at = self._clock.monotonic()
         self._reader.unread &= table.cursors.keys()
         self._reader.expect(table.due | written)
         self._note_moves(old, table.cursors)
         self.sink.linked(table.links)
         self.files = table.followed
-        self.paths = [(path, table.lacks.get(path)) for path in map(restored, self._wanted)]
+        self.paths = [(path, table.empty_globs.get(path)) for path in map(restored, self._wanted)]
         table.losses["too_many_files"] = table.refused - self._refused
         self._refused = table.refused
         for reason, count in (+table.losses).items():
@@ -159,7 +158,7 @@ class FileSource(Source):
 
     def _note_changes(self, written: set[Key], has_folder_changed: bool) -> None:
         self._reader.expect(written)
-        self._needs_survey |= has_folder_changed
+        self._needs_rescan |= has_folder_changed
 
     def _note_moves(self, old: dict[Key, Cursor], new: dict[Key, Cursor]) -> None:
         """Tell the sink which logs' files have changed, and which logs have ended."""
@@ -177,24 +176,24 @@ class FileSource(Source):
         present = {cursor.stream for cursor in left if cursor.missing_since is None}
         self._claims.update(self.name, new, changed - present)
 
-    async def _is_survey_worth_it(self) -> bool:
-        if self._needs_survey or self._surveyed_at is None or self._problems.keys() - {"no_match"}:
+    async def _is_rescan_needed(self) -> bool:
+        if self._needs_rescan or self._rescanned_at is None or self._problems.keys() - {"no_match"}:
             return True
-        if self._clock.monotonic() - self._surveyed_at > _SURVEY_AT_LEAST_EVERY_SECONDS:
+        if self._clock.monotonic() - self._rescanned_at > _RESCAN_AT_LEAST_EVERY_SECONDS:
             return True
         cursors = self._reader.cursors.values()
         return not await self._worker.call(self._change_check.is_unchanged, cursors)
 
     async def _wait(self, deadline: float, was_busy: bool) -> None:
         if was_busy:
-            self._reader.rest()
+            self._reader.release_buffer()
             await asyncio.sleep(_PAUSE_SECONDS)
         descriptor = self._watcher.descriptor
         with suppress(TimeoutError):
             async with asyncio.timeout_at(deadline):
                 await (asyncio.Future() if descriptor is None else readable(descriptor))
 
-    def _survey(self) -> tuple[Table, set[Key], bool]:
+    def _rescan(self) -> tuple[CursorTable, set[Key], bool]:
         """The new table, the files written to, and whether another survey should follow soon."""
         now, cursors, watcher = self._clock.time(), self._reader.cursors, self._watcher
         is_new = {restored(p): p not in self._globs.patterns for p in self._wanted}
@@ -204,29 +203,29 @@ class FileSource(Source):
         has_new_folders = watcher.watch_folders(listing.folders)
         self._change_check.remember(listing.folders)
         self._handles.close_idle()
-        before = Before(
+        before = RescanInput(
             cursors,
             self._handles,
             now,
             self._config.max_files,
             self._config.forget_after,
             self._globs.old_before,
-            is_first=self._surveyed_at is None,
+            is_first=self._rescanned_at is None,
             is_narrowed=not set(self._globs.patterns) <= set(self._wanted),
             deleted=watcher.deleted,
             unread=self._reader.unread,
         )
-        table = Survey(before).run(listing)
+        table = Rescan(before).run(listing)
         # The listing may be from before a deletion that has only now been heard of.
         if watcher.deleted:
             unchanged = (c for key, c in table.cursors.items() if cursors.get(key) is c)
             watcher.deleted &= {cursor.path for cursor in unchanged if not cursor.missing_since}
         if history and (table.refused or "unreadable" in listing.problems):
             table.old_before = now
-        for key in (*(cursors.keys() - table.cursors.keys()), *table.resting):
+        for key in (*(cursors.keys() - table.cursors.keys()), *table.polled_only):
             watcher.forget(key)
             self._handles.close(key)
         if before.is_first:  # Reading a file sets its watch.
             present = {key for key, cursor in table.cursors.items() if not cursor.missing_since}
-            table.due |= present.difference(table.resting)
-        return table, written, has_changed or has_new_folders or table.is_provisional
+            table.due |= present.difference(table.polled_only)
+        return table, written, has_changed or has_new_folders or table.has_undecided_files

@@ -4,18 +4,26 @@
 it, and compression leaves an archive. Each has a new inode and the bytes that a cursor has passed.
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from mlx_exporter.logs.sources.files.archives import Archive, ArchiveError
-from mlx_exporter.logs.sources.files.content import TAIL_BYTES, Content, OpenFile, signature_of
-from mlx_exporter.logs.sources.files.copies import NewFile
-from mlx_exporter.logs.sources.files.names import family_of, is_archive
-from mlx_exporter.logs.sources.files.table import Before
+from mlx_exporter.logs.sources.files.content import (
+    TAIL_BYTES,
+    Archive,
+    ArchiveError,
+    Content,
+    Handles,
+    OpenFile,
+    signature_of,
+)
+from mlx_exporter.logs.sources.files.listing import family_of, is_archive
+from mlx_exporter.logs.sources.files.table import NewFile, RescanInput
 from mlx_exporter.logs.sources.positions import UNREAD, Cursor, Key
 
 # A larger archive that has kept its log's last time is taken to hold nothing new.
@@ -26,7 +34,7 @@ class Undecided(Enum):
     """A file that gets no cursor in this survey."""
 
     UNFINISHED = auto()  # It may be a copy that is still being written.
-    TWIN = auto()  # An archive of a file that is still there.
+    DUPLICATE = auto()  # An archive of a file that is still there.
 
 
 class Succession(NamedTuple):
@@ -39,7 +47,7 @@ class Successors:
     """Matches the new files of one survey with originals, each of which is taken once."""
 
     def __init__(
-        self, originals: Iterable[Cursor], still_open: Collection[Key], before: Before
+        self, originals: Iterable[Cursor], still_open: Collection[Key], before: RescanInput
     ) -> None:
         self._still_open = still_open
         self._before = before
@@ -55,7 +63,7 @@ class Successors:
 
     def of_file(self, file: NewFile) -> Succession | Undecided | None:
         """None if it carries on nothing."""
-        verdict = None
+        outcome = None
         beside = self._by_name.get(file.entry.rotated_from or "", ())
         for original in (*self._by_name.get(file.path, ()), *beside):
             is_in_place = original.path == file.path
@@ -66,11 +74,11 @@ class Successors:
                 return self._succeed(original, file, copy)
             if self._is_start_of(copy, file, original):
                 if not is_in_place and file.may_be_unfinished(self._before.now):
-                    verdict = Undecided.UNFINISHED
+                    outcome = Undecided.UNFINISHED
                 elif file.status.st_size and original.key in self._still_open:
                     # The original has had more written to it, and is read to its end.
                     return Succession(copy.at_end(file.cursor(original.stream, copy), file.status))
-        return verdict
+        return outcome
 
     def of_archive(
         self, file: NewFile, log: Cursor | None, read_until: int
@@ -91,7 +99,7 @@ class Successors:
                     return self._succeed(original, file, opened)
             start = archive.read(0, TAIL_BYTES)
             if log and start == self._handles.get(log.key, log.path).read(0, len(start)):
-                return Undecided.TWIN
+                return Undecided.DUPLICATE
         except ArchiveError:  # If it may hold anything unread, reading it will say so.
             if file.may_be_unfinished(self._before.now):
                 return Undecided.UNFINISHED
@@ -140,3 +148,59 @@ class Successors:
             missing_since=None,
         )
         return Succession(cursor, original)
+
+
+# Older than its log by this much, a new file is an archive that someone unpacked.
+_ARCHIVE_NANOSECONDS = 60 * 10**9
+
+
+@dataclass(slots=True)
+class Copies:
+    cursors: list[Cursor] = field(default_factory=list)
+    # Copies whose truncation may still come.
+    waiting: list[Key] = field(default_factory=list)
+    # One of them has what was read from the log, which therefore starts anew.
+    holds_log: bool = False
+
+
+def judge_copies(
+    log: Cursor, files: list[NewFile], handles: Handles, *, is_truncated: bool, now: float
+) -> Copies:
+    """Judge a log's new rotated files, oldest first. Those left out are logs of their own."""
+    copies = Copies()
+    was_read_past_copy = False
+    for file in files:
+        size, age = file.status.st_size, file.status.st_mtime_ns
+        copy, live = handles.get(file.key, file.path), handles.get(log.key, log.path)
+        fresh = replace(file.cursor(log.stream, copy), is_copy=True)
+        is_refilled = is_truncated or _was_rewritten(os.fstat(live.descriptor), file.status)
+        if copy.starts_like(live, size) and (copies.holds_log or not is_refilled or not size):
+            if file.may_be_unfinished(now):
+                copies.waiting.append(file.key)
+            elif not file.entry.is_match:  # A backup.
+                copies.cursors.append(copy.at_end(fresh, file.status))
+        elif not copies.holds_log and copy.holds(log):
+            # Even if the log seems to hold what was read: it was rewritten with the same.
+            copies.holds_log = True
+            copies.cursors.append(replace(fresh, offset=log.offset, head=log.head, tail=log.tail))
+        elif (
+            is_truncated and not copies.holds_log and size < log.offset and copy.head() == log.head
+        ):
+            # More was written, and read, between the copy and the truncation.
+            was_read_past_copy = True
+            copies.cursors.append(copy.at_end(fresh, file.status))
+        elif is_truncated or copies.holds_log:
+            copies.cursors.append(fresh)
+        elif not file.entry.is_match and age < log.seen[1] - _ARCHIVE_NANOSECONDS:
+            copies.cursors.append(copy.at_end(fresh, file.status))
+    copies.holds_log |= was_read_past_copy
+    return copies
+
+
+def _was_rewritten(log: os.stat_result, copy: os.stat_result) -> bool:
+    """Written to since the copy and yet no longer, it was truncated, whatever it now holds."""
+    return log.st_size == copy.st_size and log.st_mtime_ns > copy.st_mtime_ns
+
+
+def rewound(log: Cursor, *, is_restart: bool = False) -> Cursor:
+    return replace(log, offset=0, head=None, tail=None, seen=UNREAD, is_restart=is_restart)

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from mlx_exporter.logs.sources.files import room
-from mlx_exporter.logs.sources.files.handles import MAX_OPEN_FILES
+from mlx_exporter.logs.sources.files import admission
+from mlx_exporter.logs.sources.files.content import MAX_OPEN_FILES
 from tests.logs.sources.logs import each_once, record
 from tests.support.exporter import append
 
@@ -69,7 +69,7 @@ def test_idle_files_give_up_their_place_and_can_take_it_back(follow, folder, log
 
 
 def test_too_many_idle_files_show_and_still_keep_out_no_new_one(follow, folder, log, monkeypatch):
-    monkeypatch.setattr(room, "MAX_RESTING_FILES", 2)
+    monkeypatch.setattr(admission, "MAX_POLLED_FILES", 2)
     make_idle(folder, 5)
     rig = follow({"paths": [folder / "*.log"], "max_files": 3})
 

@@ -11,28 +11,38 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from mlx_exporter.logs.sources.files import room
-from mlx_exporter.logs.sources.files.admission import admit, keep_missing
+from mlx_exporter.logs.sources.files.admission import admit, keep_missing, polled_only
 from mlx_exporter.logs.sources.files.content import key_of
-from mlx_exporter.logs.sources.files.copies import NewFile, judge_copies, rewound
-from mlx_exporter.logs.sources.files.listing import Entry, Listing, rotated_files
-from mlx_exporter.logs.sources.files.names import family_of, is_archive, uncompressed
-from mlx_exporter.logs.sources.files.successors import Succession, Successors, Undecided
-from mlx_exporter.logs.sources.files.table import Before, Table
+from mlx_exporter.logs.sources.files.listing import (
+    ListedFile,
+    Listing,
+    family_of,
+    is_archive,
+    rotated_files,
+    uncompressed,
+)
+from mlx_exporter.logs.sources.files.successors import (
+    Succession,
+    Successors,
+    Undecided,
+    judge_copies,
+    rewound,
+)
+from mlx_exporter.logs.sources.files.table import CursorTable, NewFile, RescanInput
 from mlx_exporter.logs.sources.positions import UNREAD, Cursor, Key
 
 
-class Survey:
+class Rescan:
     """One look at a source's files.
 
     It first sorts them into those that are as they were, truncated or new, which leaves the cursors
     whose files have gone. Each later step explains some of the new files, and takes them out.
     """
 
-    def __init__(self, before: Before) -> None:
+    def __init__(self, before: RescanInput) -> None:
         self._before = before
         self._handles = before.handles
-        self._table = Table(old_before=before.old_before)
+        self._table = CursorTable(old_before=before.old_before)
         self._cursors = self._table.cursors
         self._new: dict[Key, NewFile] = {}
         self._truncated: dict[Key, Cursor] = {}
@@ -40,10 +50,10 @@ class Survey:
         self._archived: set[Key] = set()
         self._gone: dict[Key, Cursor] = {}
 
-    def run(self, listing: Listing) -> Table:
+    def run(self, listing: Listing) -> CursorTable:
         before, table = self._before, self._table
         table.problems.update(listing.problems)
-        table.lacks, table.links = listing.lacks, listing.links
+        table.empty_globs, table.links = listing.empty_globs, listing.links
         for path, entry in listing.files.items():
             try:
                 self._look_at(path, entry)
@@ -59,13 +69,13 @@ class Survey:
             self._find_copies()
             admit(self._new.values(), self._gone, before, table)
         logs = [cursor for cursor in self._cursors.values() if not is_archive(cursor.path)]
-        table.resting = room.resting(logs, table.due, before.max_files)
-        table.followed = len(logs) - len(table.resting)
+        table.polled_only = polled_only(logs, table.due, before.max_files)
+        table.followed = len(logs) - len(table.polled_only)
         if self._gone:
             keep_missing(self._gone.values(), before, table)
         return table
 
-    def _look_at(self, path: str, entry: Entry) -> None:
+    def _look_at(self, path: str, entry: ListedFile) -> None:
         status = os.stat(path)
         key = status.st_dev, status.st_ino
         if not stat.S_ISREG(status.st_mode) or key in self._cursors or key in self._new:
@@ -128,7 +138,7 @@ class Survey:
                         and (key := key_of(status)) not in self._cursors
                     ):
                         listed = self._new.get(key)
-                        entry = listed.entry if listed else Entry(path, False, False)
+                        entry = listed.entry if listed else ListedFile(path, False, False)
                         self._new[key] = NewFile(copy, status, entry)
 
     def _find_successors(self) -> None:
@@ -136,7 +146,7 @@ class Survey:
         files = sorted(self._new.values(), key=lambda file: file.status.st_mtime_ns)
         archives = [file for file in files if is_archive(file.path)]
         # `renamecopy` copies from `app.log.tmp`, which a glob may match.
-        parked = [c for c in self._cursors.values() if c.path == f"{c.stream}.tmp"]
+        renamed = [c for c in self._cursors.values() if c.path == f"{c.stream}.tmp"]
         still_open = {key for key in self._gone if key in self._handles and key not in self._new}
         originals = [*self._gone.values(), *self._truncated.values()]
         successors = Successors(originals, still_open, before)
@@ -145,19 +155,19 @@ class Survey:
         # Their copies are for `judge_copies`.
         left_out = {cursor.path for cursor in self._truncated.values()}
         logs = {cursor.path: cursor for cursor in self._cursors.values() if cursor.is_live}
-        copying = {cursor.stream for cursor in parked}
+        copying = {cursor.stream for cursor in renamed}
         for file in files:
             log = file.entry.rotated_from
             if is_archive(file.path) or file.entry.is_history or log in left_out:
                 continue
             if log in copying and file.may_be_unfinished(before.now):
-                self._settle(file, Undecided.UNFINISHED)
+                self._apply(file, Undecided.UNFINISHED)
             elif self._gone:
                 try:
-                    verdict = successors.of_file(file)
+                    outcome = successors.of_file(file)
                     # Asked last, since the copy may be growing.
-                    if verdict and not self._is_copy_of(file, logs.get(log or "")):
-                        self._settle(file, verdict)
+                    if outcome and not self._is_copy_of(file, logs.get(log or "")):
+                        self._apply(file, outcome)
                 except OSError as error:
                     self._table.note(file.path, error)
 
@@ -175,35 +185,35 @@ class Survey:
             read_until[family] = max(read_until[family], cursor.seen[1])
         latest = max(read_until.values(), default=0)
         for file in archives:
-            log_path, twin = file.entry.rotated_from or "", uncompressed(file.path)
-            if twin in paths or twin in new_paths:
-                self._settle(file, Undecided.TWIN)
+            log_path, unpacked = file.entry.rotated_from or "", uncompressed(file.path)
+            if unpacked in paths or unpacked in new_paths:
+                self._apply(file, Undecided.DUPLICATE)
             elif not (file.entry.is_history or file.status.st_ctime < before.old_before):
                 log = paths.get(log_path)
                 intact = log if log and log.key not in self._truncated else None
                 # A log that is new has all its rotated files read.
                 until = read_until.get(family_of(log_path), 0 if log_path in new_paths else latest)
                 try:
-                    verdict = successors.of_archive(file, intact, until)
+                    outcome = successors.of_archive(file, intact, until)
                 except OSError as error:
                     self._table.note(file.path, error)
-                    verdict = Undecided.TWIN
+                    outcome = Undecided.DUPLICATE
                 # A log that kept its inode was copied.
                 stayed = log and log.key in before.cursors and log.path == log.stream
-                if isinstance(verdict, Succession) and stayed:
-                    original = verdict.original
-                    verdict.cursor.is_copy |= original is None or original.key not in self._gone
-                self._settle(file, verdict)
+                if isinstance(outcome, Succession) and stayed:
+                    original = outcome.original
+                    outcome.cursor.is_copy |= original is None or original.key not in self._gone
+                self._apply(file, outcome)
 
-    def _settle(self, file: NewFile, verdict: Succession | Undecided | None) -> None:
-        if verdict is None:
+    def _apply(self, file: NewFile, outcome: Succession | Undecided | None) -> None:
+        if outcome is None:
             return
         del self._new[file.key]
-        if isinstance(verdict, Undecided):
-            self._table.is_provisional |= verdict is Undecided.UNFINISHED
+        if isinstance(outcome, Undecided):
+            self._table.has_undecided_files |= outcome is Undecided.UNFINISHED
             return
-        self._table.put(verdict.cursor)
-        original = verdict.original
+        self._table.put(outcome.cursor)
+        original = outcome.original
         if original and not self._gone.pop(original.key, None):
             self._archived.add(original.key)
             self._cursors[original.key] = rewound(self._cursors[original.key])
@@ -234,7 +244,7 @@ class Survey:
         copies = judge_copies(log, files, self._handles, is_truncated=is_truncated, now=now)
         for key in copies.waiting:
             self._new.pop(key, None)
-            self._table.is_provisional = True
+            self._table.has_undecided_files = True
         for cursor in copies.cursors:
             self._new.pop(cursor.key, None)
             self._table.put(cursor)

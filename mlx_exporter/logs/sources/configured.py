@@ -4,17 +4,16 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from mlx_exporter.config.logs import FileLog, JournalLog, Log
 from mlx_exporter.logs.sources.base import Save, Sink, Source
-from mlx_exporter.logs.sources.files.claims import Claims
+from mlx_exporter.logs.sources.claims import Claims, KernelLog
 from mlx_exporter.logs.sources.files.source import FileSource
 from mlx_exporter.logs.sources.journal import JournalSource
-from mlx_exporter.logs.sources.kernel import KernelLog
 from mlx_exporter.logs.sources.kmsg import KmsgSource
 from mlx_exporter.logs.sources.positions import GLOBS, FilesPosition, GlobsPosition, Position
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.tasks import Tasks
 
 
-class Roster:
+class Sources:
     """The configured sources, and the positions of those that once were.
 
     A source whose entry is unchanged runs on through a reload, with its files open. One that is

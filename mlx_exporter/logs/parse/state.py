@@ -4,9 +4,8 @@ import zlib
 
 import msgspec
 
-from mlx_exporter.logs.parse.banners import Banners
-from mlx_exporter.logs.parse.echoes import Echoes
-from mlx_exporter.logs.parse.records import Dump, Notice, Report
+from mlx_exporter.logs.parse.context import Banners, Echoes
+from mlx_exporter.logs.parse.messages import Dump, PendingCompletion, PendingEvent
 from mlx_exporter.logs.parse.times import WriteTime
 from mlx_exporter.logs.parse.unwrap import Partial
 
@@ -14,7 +13,7 @@ from mlx_exporter.logs.parse.unwrap import Partial
 _VERSION = 1
 
 
-class Held(msgspec.Struct, forbid_unknown_fields=True):
+class UnreadText(msgspec.Struct, forbid_unknown_fields=True):
     """Text that the scanner has yet to read."""
 
     data: bytes
@@ -35,22 +34,22 @@ class ScannerState(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=Tru
     # The last line looked at, and where it ended, in case syslog says that it was repeated.
     last_line: str = ""
     last_line_end: int = 0
-    reports: list[Report] = []
-    notices: list[Notice] = []
+    completions: list[PendingCompletion] = msgspec.field(name="reports", default_factory=list)
+    events: list[PendingEvent] = msgspec.field(name="notices", default_factory=list)
     # By process, where it said that it was told not to use RDMA.
     rdma_off: dict[str, int] = {}
     dumps: list[Dump] = []
     echoes: Echoes = msgspec.field(default_factory=Echoes)
     banners: Banners = msgspec.field(default_factory=Banners)
-    held: list[Held] = []
+    held: list[UnreadText] = []
 
 
 _decode = msgspec.json.Decoder(ScannerState).decode
 
 
-def pack(memory: ScannerState) -> bytes:
-    is_holding = any(not record.released for record in (*memory.reports, *memory.notices))
-    return bytes([_VERSION, is_holding]) + zlib.compress(msgspec.json.encode(memory), 1)
+def pack(state: ScannerState) -> bytes:
+    is_holding = any(not message.released for message in (*state.completions, *state.events))
+    return bytes([_VERSION, is_holding]) + zlib.compress(msgspec.json.encode(state), 1)
 
 
 def holds_errors(packed: bytes) -> bool:

@@ -15,7 +15,7 @@ from mlx_exporter.logs.parse.origin import Origin, origin_of
 DumpKind = Literal["libmlx5", "mlx5_ib", "mlx5_eth", "dpdk", "mthca"]
 
 
-class Record(
+class Message(
     msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False
 ):
     # The text before the message. Most records never need their host, so it is parsed on demand.
@@ -48,25 +48,25 @@ class Record(
             self.parsed_prefix = origin_of(self.prefix)
         return self.parsed_prefix
 
-    def seconds_from(self, other: "Record") -> float:
+    def seconds_from(self, other: "Message") -> float:
         """By the lines' own times where those can be compared."""
         if self.time and other.time and bool(self.time.tzinfo) == bool(other.time.tzinfo):
             return abs((self.time - other.time).total_seconds())
         return abs(self.written - other.written)
 
-    def learn(self, facts: tuple[str, ...], other: "Record") -> None:
+    def fill_from(self, facts: tuple[str, ...], other: "Message") -> None:
         """Take the facts that it lacks from another record, which tells of the same thing."""
         for fact in facts:
             if getattr(self, fact) is None:
                 setattr(self, fact, getattr(other, fact))
 
-    def place_at(self, other: "Record") -> None:
+    def place_at(self, other: "Message") -> None:
         """Take the place and time of another record, which tells of the same thing."""
         self.prefix, self.offset, self.line = other.prefix, other.offset, other.line
         self.written, self.time, self.timestamp = other.written, other.time, other.timestamp
 
 
-class Report(Record):
+class PendingCompletion(Message):
     """One failed completion, as far as the lines seen so far describe it."""
 
     producer: str
@@ -107,7 +107,7 @@ class Report(Record):
         )
 
 
-class Notice(Record):
+class PendingEvent(Message):
     """A NIC event or a set-up failure. Never a completion."""
 
     kind: Literal["event", "setup"]
@@ -118,7 +118,7 @@ class Notice(Record):
     topic: str | None = None
     any_vendor: bool = False
     # Its process may yet show that it was harmless.
-    is_doubted: bool = False
+    is_provisional: bool = msgspec.field(name="is_doubted", default=False)
 
     def as_fault(self, shift: int = 0) -> Fault:
         return Fault(
@@ -143,24 +143,24 @@ class Notice(Record):
         )
 
 
-class Dump(Record):
+class Dump(Message):
     """A hex dump whose header has been seen, and whose last row has not."""
 
     kind: DumpKind
     # The error is known from the header alone; rows would only add to it.
-    report: Report | None = None
+    completion: PendingCompletion | None = msgspec.field(name="report", default=None)
     rows: list[str] = []
     shared_rows: bool = False
 
 
-class Detail(Record):
+class Detail(Message):
     """A later line that describes a completion further, and is no error by itself."""
 
     producer: str
     qp_number: int | None = None
 
 
-class Mark(Record):
+class ContextLine(Message):
     """A line that changes the meaning of those around it."""
 
     kind: Literal["banner", "heading", "echo", "rdma_off"]

@@ -3,8 +3,8 @@
 import re
 from functools import partial
 
-from mlx_exporter.logs.parse.formats.syntax import event
-from mlx_exporter.logs.parse.records import Notice
+from mlx_exporter.logs.parse.formats.syntax import any_of, event
+from mlx_exporter.logs.parse.messages import PendingEvent
 
 _PCI = r"%pci"
 # `mlx5_core 0000:3b:00.0 eth2: `, or `mlx4_en: eth2: `.
@@ -18,18 +18,18 @@ _CORRECTED_BITS = 0xF1C1
 _GHES = r"\[Hardware Error\]: "
 
 
-def _of_any_driver(fault: Notice, _match: re.Match[str], before: str) -> Notice:
+def _of_any_driver(fault: PendingEvent, _match: re.Match[str], before: str) -> PendingEvent:
     fault.any_vendor = "mlx5_core" not in before and "mlx4_core" not in before
     return fault
 
 
-def _by_status_bits(fault: Notice, match: re.Match[str], before: str) -> Notice:
+def _by_status_bits(fault: PendingEvent, match: re.Match[str], before: str) -> PendingEvent:
     if int(match["bits"], 16) & ~_CORRECTED_BITS:
         fault.code = "pcie_error"
     return _of_any_driver(fault, match, before)
 
 
-def _at_short_address(fault: Notice, match: re.Match[str], before: str) -> Notice:
+def _at_short_address(fault: PendingEvent, match: re.Match[str], before: str) -> PendingEvent:
     """An IOMMU leaves out the domain where it is the first."""
     if match["short"]:
         fault.pci_address = f"0000:{match['short'].lower()}"
@@ -43,7 +43,7 @@ _aer = partial(_pcie, topic="aer")
 _ghes = partial(_kernel, topic="aer", any_vendor=True)
 _ADDRESS = r"(?:%pci|(?P<short>[0-9a-fA-F]{2}:[0-9a-fA-F]{2}\.[0-7]))"
 
-FORMATS = (
+_KERNEL_EVENTS = (
     # One line of the health block, and not its `ext_synd`.
     _kernel("high_temperature", "synd 0x", r"synd(?<!\wsynd) 0x10: ", before=_PCI),
     _kernel("firmware_error", "synd 0x", r"synd(?<!\wsynd) 0x[0-9a-f]{1,2}: \w", before=_PCI),
@@ -150,3 +150,62 @@ FORMATS = (
     _kernel("cable_error", "cable detected", _MLX4 + r"(?:Bad|Unsupported) cable detected"),
     _kernel("peer_timeout", "Timed out RDMA with", r"Timed out RDMA with %peer_address@o2ib"),
 )
+
+
+# event: its name in `enum ibv_event_type`, then its text in libibverbs and in the kernel
+_ASYNC_EVENTS = {
+    "cq_error": ("CQ_ERR", "CQ error"),
+    "qp_error": ("QP_FATAL", "local work queue catastrophic error", "QP fatal error"),
+    "qp_request_error": (
+        "QP_REQ_ERR",
+        "invalid request local work queue error",
+        "QP request error",
+    ),
+    "qp_access_error": (
+        "QP_ACCESS_ERR",
+        "local access violation work queue error",
+        "QP access error",
+    ),
+    "path_migration_error": (
+        "PATH_MIG_ERR",
+        "path migration request error",
+        "path migration error",
+    ),
+    "device_fatal": ("DEVICE_FATAL", "local catastrophic error", "device fatal error"),
+    "port_error": ("PORT_ERR", "port error"),
+    "srq_error": ("SRQ_ERR", "SRQ catastrophic error", "SRQ error"),
+    "wq_error": ("WQ_FATAL", "WQ fatal"),
+    "gid_change": ("GID_CHANGE", "GID table change", "GID table changed", "GID changed"),
+}
+_BY_TEXT = {text.lower(): name for name, texts in _ASYNC_EVENTS.items() for text in texts}
+_TEXT = rf"(?:IBV_EVENT_)?(?P<text>{any_of(list(_BY_TEXT))})\b"
+
+
+def _named(fault: PendingEvent, match: re.Match[str], _before: str) -> PendingEvent:
+    fault.code = _BY_TEXT[" ".join(match["text"].lower().split())]
+    return fault
+
+
+_verbs_event = partial(event, "", refine=_named)
+_NCCL = r"NET/IB\w*+\s*+: %device:\d++ "
+
+_VERBS_EVENTS = (
+    _verbs_event("async event", rf"Async event on %device: {_TEXT}"),
+    _verbs_event("async event", rf"async event {_TEXT} (?:on|for context) %device"),
+    _verbs_event("async event", rf"[aA]sync event\s*+: {_TEXT}", before=_NCCL),
+    _verbs_event("async error event", rf"async error event\s*+: {_TEXT}", before=_NCCL),
+    _verbs_event(
+        "async fatal event",
+        rf"async fatal event(?: on (?>(?:[^:]++|:(?!\s))+))?: {_TEXT}",
+        before=_NCCL,
+    ),
+    event(
+        "gid_change",
+        "GID table changed",
+        r"GID table changed",
+        before=f"{_NCCL}$",
+        needs_before=True,
+    ),
+)
+
+FORMATS = (*_KERNEL_EVENTS, *_VERBS_EVENTS)

@@ -2,7 +2,7 @@
 
 import os
 
-from mlx_exporter.counting.source_pipeline import WAIT_SECONDS
+from mlx_exporter.counting.pipelines import WAIT_SECONDS
 from mlx_exporter.store.state import EventLabels, ExpiredLabels
 from tests.logs.parse.samples import dump, lines, nccl, nvme
 from tests.logs.sources.logs import each_once, record

@@ -4,10 +4,10 @@ import gc
 
 import pytest
 
-from mlx_exporter.logs.parse import notices
-from mlx_exporter.logs.parse.memory import pack, unpack
+from mlx_exporter.logs.parse import merge_events
 from mlx_exporter.logs.parse.origin import Origin
 from mlx_exporter.logs.parse.scanner import Scanner
+from mlx_exporter.logs.parse.state import pack, unpack
 from tests.logs.parse.samples import case, errors, faults, gaps, lines, nccl, says
 from tests.logs.parse.wrappers import WRAPPERS
 
@@ -80,17 +80,17 @@ def test_any_wrapper(name, wrapper):
 
 
 @pytest.mark.parametrize(("name", "count"), [("device-01", 2), ("negative-23", 0), ("regmr-07", 1)])
-def test_a_scanner_carries_on_from_anothers_memory(name, count):
+def test_a_scanner_carries_on_from_anothers_state(name, count):
     scanner, found = Scanner(), []
     for line in case(name).splitlines(keepends=True):
         found += scanner.feed(line.encode()) + scanner.release(scanner.offset)
-        scanner = Scanner(unpack(pack(scanner.memory())))
+        scanner = Scanner(unpack(pack(scanner.state())))
 
     assert len(found + scanner.finish()) == count
 
 
 def test_past_the_limit_failures_are_counted_and_it_shows(monkeypatch):
-    monkeypatch.setattr(notices, "MAX_NOTICES", 64)
+    monkeypatch.setattr(merge_events, "MAX_PENDING_EVENTS", 64)
     text = in_step(UNABLE)
 
     assert len(faults(text)) == len(RANKS)

@@ -1,0 +1,138 @@
+"""Gives perftest's failures the device from their run's banner.
+
+A run opens at its banner, or without one at its heading, and ends at a result row or the next
+banner. When perftest is redirected its buffered banner comes *after* the failure, so a banner
+that follows a failure outside any run belongs to that failure and opens nothing.
+"""
+
+import re
+import zlib
+from collections.abc import Reversible
+from itertools import islice
+from typing import Literal
+
+import msgspec
+
+from mlx_exporter.logs.parse.limits import MAX_ECHO_DIGESTS, MAX_PERFTEST_HOSTS, WINDOW_BYTES
+from mlx_exporter.logs.parse.messages import ContextLine, Message, PendingCompletion
+from mlx_exporter.logs.parse.origin import origin_of, wrapper_host
+
+# Size, iterations and at least two decimals; `inf` comes from a run that completed nothing.
+_RESULT_ROW = re.compile(r"(?<!\S)\d{1,12}\s++\d{1,12}(?:\s++(?:\d++\.\d++|inf|-?nan)){2}")
+_ROW_REACH = 500
+
+
+class PerftestRun(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """How far one host's run has got."""
+
+    # "failed": failures outside any run. "late": their banner has come, and its heading has not.
+    phase: Literal["open", "failed", "late"]
+    offset: int
+    device: str | None = None
+
+
+class Banners(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """The latest run of each host in a log."""
+
+    by_host: dict[str, PerftestRun] = {}
+    # Up to this offset result rows, which have no anchor, must be looked for. 0 with no open run.
+    watch_until: int = 0
+
+    def failure(self, error: PendingCompletion, prefix: str, offset: int) -> None:
+        host, run = self._current(prefix, offset)
+        error.awaits_banner = not (run and run.phase == "open")
+        if run and run.phase == "open":
+            error.device = error.device or run.device
+            return
+        if run and run.phase == "failed":
+            run.offset = offset
+        else:
+            self._start(host, PerftestRun("failed", offset))
+
+    def banner(self, context_line: ContextLine, pending: Reversible[PendingCompletion]) -> None:
+        host, run = self._current(context_line.prefix, context_line.offset)
+        if not run or run.phase != "failed":
+            self._start(host, PerftestRun("open", context_line.offset, context_line.device))
+            return
+        run.phase = "late"
+        for error in reversed(pending):
+            if error.awaits_banner and (error.origin.short_host or "") == host:
+                error.awaits_banner = False
+                if context_line.offset - error.offset <= WINDOW_BYTES:
+                    error.device = error.device or context_line.device
+
+    def heading(self, context_line: ContextLine) -> None:
+        host, run = self._current(context_line.prefix, context_line.offset)
+        if run and run.phase == "late":
+            del self.by_host[host]
+        elif not run or run.phase == "failed":
+            self._start(host, PerftestRun("open", context_line.offset))
+
+    def watch(self, text: str, offset: int) -> None:
+        if offset > self.watch_until:
+            self.watch_until = 0
+        elif row := _RESULT_ROW.search(text, 0, _ROW_REACH):
+            host = origin_of(text[: row.start()]).short_host or ""
+            if (run := self.by_host.get(host)) and run.phase == "open":
+                del self.by_host[host]
+            if all(run.phase != "open" for run in self.by_host.values()):
+                self.watch_until = 0
+
+    def _current(self, prefix: str, offset: int) -> tuple[str, PerftestRun | None]:
+        host = origin_of(prefix).short_host or ""
+        run = self.by_host.get(host)
+        return host, run if run and offset - run.offset <= WINDOW_BYTES else None
+
+    def _start(self, host: str, run: PerftestRun) -> None:
+        self.by_host.pop(host, None)
+        self.by_host[host] = run
+        if len(self.by_host) > MAX_PERFTEST_HOSTS:
+            del self.by_host[next(iter(self.by_host))]
+        if run.phase == "open":
+            self.watch_until = run.offset + WINDOW_BYTES
+
+
+class Echoes(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """The messages that a log has shown, as digests: an echo can come at any distance.
+
+    A message whose host is not known is the same as that message from any host.
+    """
+
+    # By `sighting_key`. False after an echo alone: stdout is buffered, so the original may follow.
+    has_original: dict[int, bool] = {}
+    # By digest, the key of its first sighting on a known host.
+    first_named: dict[int, int] = {}
+    announced_at: int | None = None
+    has_forgotten: bool = False
+
+    def absorbs(self, completion: Message, digest: int) -> bool:
+        """Note a message, and tell whether its fault has been reported before."""
+        host = wrapper_host(completion.prefix)
+        own = message_key(digest, host)
+        for key in own, digest if host else self.first_named.get(digest, own):
+            if key in self.has_original:
+                if not completion.is_original:
+                    return True
+                was_echoed, self.has_original[key] = not self.has_original[key], True
+                return was_echoed
+        announced = (
+            self.announced_at is not None and completion.offset - self.announced_at <= WINDOW_BYTES
+        )
+        # A message with neither mark had its prefix cut away; each of those is an error.
+        if completion.is_original or announced:
+            self.has_original[own] = completion.is_original
+            if host:
+                self.first_named.setdefault(digest, own)
+            if len(self.has_original) > MAX_ECHO_DIGESTS:
+                self._forget_oldest()
+        return False
+
+    def _forget_oldest(self) -> None:
+        """Many at once: a dict gets slow when it loses its first key again and again."""
+        kept = dict(islice(self.has_original.items(), MAX_ECHO_DIGESTS // 8, None))
+        self.first_named = {digest: key for digest, key in self.first_named.items() if key in kept}
+        self.has_original, self.has_forgotten = kept, True
+
+
+def message_key(digest: int, host: str | None) -> int:
+    return zlib.crc32(host.encode(), digest) if host else digest

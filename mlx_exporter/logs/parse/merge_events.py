@@ -1,0 +1,170 @@
+"""Joins the lines that tell of one set-up failure or event, and drops those that prove harmless."""
+
+import re
+from collections import defaultdict
+
+from mlx_exporter.logs.parse.fault import Gap
+from mlx_exporter.logs.parse.limits import (
+    MAX_PENDING_EVENTS,
+    REACH_BEFORE,
+    WINDOW_BYTES,
+    WINDOW_SECONDS,
+)
+from mlx_exporter.logs.parse.messages import ContextLine, PendingEvent
+from mlx_exporter.logs.parse.origin import Origin, origin_of
+
+# NCCL names what it has settled on. Healthy logs are full of these lines, so they have no anchor,
+# and are looked for only while something is doubted.
+NETWORK_CHOICE_WORD = b"Using"
+_NETWORK_CHOICE = re.compile(
+    r"NET/IB\s*+:\s++Using\s++\[0\]|\bUsing\s++network\s++(?P<network>\w++)"
+)
+_FACTS = ("errno", "device", "pci_address", "operation", "local_gid", "peer", "peer_gid")
+# These say more than the other codes of their topics.
+_MORE_EXACT = ("memlock_limit", "pcie_error")
+# How many of its own process's notices, and of the log's, a line may be the sequel to.
+_REACH = 8
+_EVENT_SECONDS = 5
+
+
+class EventMerger:
+    """The recent set-up failures and events of one log that another line may still change.
+
+    Lines on one topic from one process are one fault, unless they are worded alike. As with
+    completions, a notice that has been released gains no facts, and still absorbs its sequels.
+    """
+
+    def __init__(
+        self, kept: list[PendingEvent], rdma_off: dict[str, int], found: list[PendingEvent | Gap]
+    ) -> None:
+        """What is released goes to `found`."""
+        self.rdma_off = rdma_off
+        self.provisional: dict[Origin, list[PendingEvent]] = {}
+        self._found = found
+        self._keep(kept)
+
+    def __len__(self) -> int:
+        return len(self._kept)
+
+    @property
+    def kept(self) -> list[PendingEvent]:
+        return list(self._kept.values())
+
+    @property
+    def held_from(self) -> int | None:
+        """The offset of the first that has not been released."""
+        return next((n.offset for n in self._kept.values() if not n.released), None)
+
+    def add(self, event: PendingEvent) -> None:
+        if event.is_provisional and _name(event.origin) in self.rdma_off:
+            return
+        if not event.topic or (event.count > 1 and not event.is_provisional):
+            self._found.append(event)
+            return
+        own = self._by_process.get(event.origin, [])
+        for earlier in (*own[: -_REACH - 1 : -1], *reversed(self._latest)):
+            if id(earlier) in self._kept and _is_follow_up(event, earlier):
+                _absorb(earlier, event)
+                return
+        self._index(event)
+        if len(self._kept) > MAX_PENDING_EVENTS:
+            self._make_room()
+
+    def watch(self, text: str) -> None:
+        """Look for the line that ends a process's doubts."""
+        if match := _NETWORK_CHOICE.search(text):
+            origin = origin_of(text[: match.start()][-REACH_BEFORE:])
+            self._resolve(origin, is_harmless=match["network"] != "Socket")
+
+    def switch_off(self, context_line: ContextLine) -> None:
+        self.rdma_off[_name(context_line.origin)] = context_line.offset
+        if len(self.rdma_off) > MAX_PENDING_EVENTS:
+            del self.rdma_off[next(iter(self.rdma_off))]
+        self._resolve(context_line.origin, is_harmless=True)
+
+    def confirm_provisional(self, before: int) -> None:
+        for origin, events in list(self.provisional.items()):
+            if events[0].offset < before:
+                self._resolve(origin, is_harmless=False)
+
+    def release(self, before: int) -> None:
+        for event in self._kept.values():
+            if event.offset < before and not (event.released or event.is_provisional):
+                event.released = True
+                self._found.append(event)
+
+    def forget(self, before: int) -> None:
+        if any(n.released and n.offset < before for n in self._kept.values()):
+            self._keep([n for n in self._kept.values() if not n.released or n.offset >= before])
+        for name in [name for name, offset in self.rdma_off.items() if offset < before]:
+            del self.rdma_off[name]
+
+    def _resolve(self, origin: Origin, *, is_harmless: bool) -> None:
+        # In a paste, only some lines may have kept their prefix.
+        latest = (n.origin for n in self._latest if n.origin.agrees(origin))
+        for process in [origin] if origin in self.provisional else self.provisional.keys() & latest:
+            for event in self.provisional.pop(process):
+                event.is_provisional = False
+                if is_harmless:
+                    del self._kept[id(event)]
+            if rest := [n for n in self._by_process.pop(process, ()) if id(n) in self._kept]:
+                self._by_process[process] = rest
+
+    def _make_room(self) -> None:
+        """Many at once, since the indexes are made anew."""
+        kept, oldest = self.kept, MAX_PENDING_EVENTS // 8
+        for event in kept[:oldest]:
+            if not event.released:
+                self._found.append(event)
+        if any(event.is_provisional for event in kept[:oldest]):
+            self._found.append(Gap("forgotten", kept[0].line))
+        self._keep(kept[oldest:])
+
+    def _keep(self, events: list[PendingEvent]) -> None:
+        # In order of appearance.
+        self._kept: dict[int, PendingEvent] = {}
+        self._by_process: defaultdict[Origin, list[PendingEvent]] = defaultdict(list)
+        self._latest: list[PendingEvent] = []
+        self.provisional.clear()
+        for event in events:
+            self._index(event)
+
+    def _index(self, event: PendingEvent) -> None:
+        self._kept[id(event)] = event
+        self._by_process[event.origin].append(event)
+        self._latest = [*self._latest[-_REACH:], event]
+        if event.is_provisional:
+            self.provisional.setdefault(event.origin, []).append(event)
+
+
+def _name(origin: Origin) -> str:
+    return " ".join(filter(None, origin))
+
+
+def _is_follow_up(event: PendingEvent, earlier: PendingEvent) -> bool:
+    producers = {event.producer, earlier.producer} - {"other"}
+    seconds = WINDOW_SECONDS if event.kind == "setup" else _EVENT_SECONDS
+    return (
+        event.topic == earlier.topic
+        and event.wordings[0] not in earlier.wordings
+        and len(producers) <= 1
+        and all(
+            len({getattr(event, fact), getattr(earlier, fact)} - {None}) <= 1
+            for fact in ("errno", "device", "pci_address", "operation")
+        )
+        and event.origin.agrees(earlier.origin)
+        and (earlier.is_provisional or event.offset - earlier.offset <= WINDOW_BYTES)
+        and event.seconds_from(earlier) <= seconds
+        # That one was dropped as another vendor's, and would take this one with it.
+        and not (earlier.released and earlier.any_vendor and not earlier.pci_address)
+    )
+
+
+def _absorb(fault: PendingEvent, follow_up: PendingEvent) -> None:
+    fault.wordings += follow_up.wordings
+    fault.any_vendor &= follow_up.any_vendor
+    if follow_up.code in _MORE_EXACT:
+        fault.code = follow_up.code
+    if fault.producer == "other":
+        fault.producer = follow_up.producer
+    fault.fill_from(_FACTS, follow_up)
