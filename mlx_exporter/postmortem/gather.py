@@ -12,6 +12,7 @@ from msgspec.structs import astuple, replace
 from mlx_exporter.catalogue.events import EVENTS
 from mlx_exporter.catalogue.status import FLUSH, UNANSWERED
 from mlx_exporter.logs.parse.fault import Fault, owner_of
+from mlx_exporter.logs.parse.formats import KERNEL_PRODUCERS
 from mlx_exporter.logs.parse.stream import scan_of_any_vendor
 from mlx_exporter.logs.parse.times import WriteTime
 from mlx_exporter.postmortem.context_reader import ContextReader
@@ -26,10 +27,6 @@ _REPEAT_SECONDS = 600
 _CONTENT_FIELDS = slice(Evidence.__struct_fields__.index("file"))
 
 
-# Errors on the kernel's own connections, such as to storage, are not the job's.
-_KERNEL_PRODUCERS = frozenset(
-    "beegfs ipoib iser ksmbd lustre mlx4_eth mlx5_eth mlx5_ib nfs nvme rds rxe srp".split()
-)
 _NO_RDMA = ("no_device", "verbs_library_missing", "open_device_failed")
 _NO_PATH = ("ETIMEDOUT", "EHOSTUNREACH", "ENETUNREACH")
 
@@ -105,7 +102,8 @@ def _seconds(time: datetime | None) -> float | None:
 
 
 def evidence_of(fault: Fault, file: str) -> Evidence | None:
-    if fault.producer in _KERNEL_PRODUCERS or not (kind := _kind(fault)):
+    # Errors on the kernel's own connections, such as to storage, are not the job's.
+    if fault.producer in KERNEL_PRODUCERS or not (kind := _kind(fault)):
         return None
     origin = fault.origin
     return Evidence(
