@@ -31,7 +31,7 @@ class Neighbor(_Record, frozen=True):
     switch_id: Line
     switch_port: Line
     seen_at: _Time
-    # What the switch calls itself, and what the node name map calls it.
+    # The switch's own description, and its name in the node name map.
     description: Line | None = None
     alias: Line | None = None
 
@@ -41,7 +41,7 @@ class Neighbor(_Record, frozen=True):
 
     @property
     def name(self) -> str:
-        """As people would say it."""
+        """The short name by which people know the switch."""
         name = (
             self.switch if self.switch and UNMANAGED_SWITCH not in self.switch else self.switch_id
         )
@@ -60,7 +60,7 @@ class Cable(_Record, frozen=True):
 
 
 class Light(_Record, frozen=True):
-    """In dBm, by lane, with the module's own limits."""
+    """Optical power in dBm for each lane, with the module's own limits."""
 
     lanes: Annotated[tuple[float | None, ...], Meta(max_length=MAX_LANES)]
     low: float | None = None
@@ -75,7 +75,7 @@ class Light(_Record, frozen=True):
 
 
 class Signal(_Record, frozen=True):
-    """As mlxlink read it at the survey's time."""
+    """The state of the link, as mlxlink read it during the survey."""
 
     is_up: bool
     width: _Count | None = None
@@ -86,7 +86,7 @@ class Signal(_Record, frozen=True):
     raw_ber: float | None = None
     rx: Light | None = None
     tx: Light | None = None
-    # The firmware's own words, when it has seen a problem.
+    # The firmware's recommendation, if it has found a problem.
     diagnosis: Line | None = None
 
     def lights(self) -> dict[str, Light]:
@@ -94,7 +94,7 @@ class Signal(_Record, frozen=True):
 
 
 class Silence(_Record, frozen=True):
-    """How often in a row a switch has not answered over a link that stayed up."""
+    """How many surveys in a row a switch has not answered, while the link stayed up."""
 
     times: _Count
     asked_at: _Time
@@ -128,13 +128,13 @@ class Survey(_Record, frozen=True):
     format: Literal[1]
     time: _Time
     links: Annotated[tuple[Link, ...], Meta(max_length=1024)] = ()
-    # The tools that had something to ask about.
+    # The tools that this host's ports needed.
     tools: tuple[Tool, ...] = ()
     refusals: tuple[Refusal, ...] = ()
 
 
 class Flaw(NamedTuple):
-    """Why the survey file is of no use, or of less."""
+    """Why the survey file cannot be used, or can be used only in part."""
 
     problem: Literal["missing", "unreadable", "damaged", "stale"]
     message: str
@@ -142,9 +142,9 @@ class Flaw(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Cabling:
-    """A survey, as it applies to the devices of now."""
+    """A survey, matched to the devices that the host has at present."""
 
     survey: Survey | None = None
     flaw: Flaw | None = None
-    # By device. Those of a stale survey have no signal.
+    # Keyed by device name. The links of a stale survey have no signal.
     links: Mapping[str, Sequence[Link]] = field(default_factory=dict)

@@ -13,7 +13,7 @@ _NO_ERRORS = 15e-255
 
 
 def ask_link(target: str, port: int, seconds: float, now: float) -> tuple[Cable | None, Signal]:
-    """Other flags of the same program reset ports and clear counters."""
+    """Take care when changing these flags: others of mlxlink's reset ports and clear counters."""
     which = ["-p", str(port)] if port > 1 else []
     return parse(ask("mlxlink", ["-d", target, *which, "-m", "-c", "--json"], seconds), now)
 
@@ -50,7 +50,7 @@ def parse(text: str, now: float) -> tuple[Cable | None, Signal]:
 
 
 def _lanes(value: object) -> list[str]:
-    """From `1.4,1.1 [-8.9..6.5]`, or from a list under `values`."""
+    """The value of each lane, from text such as `1.4,1.1 [-8.9..6.5]` or a list under `values`."""
     lanes = _joined(value).partition("[")[0].split(",")
     return [as_line(lane) or "" for lane in lanes[:MAX_LANES]] if any(lanes) else []
 

@@ -15,12 +15,13 @@ _DESCRIPTION = re.compile(r"Node Description:\.*(.*)", re.DOTALL)
 _CANNOT_OPEN = re.compile(r"(?:Failed to|can't) open")
 _NO_ACCESS = "it cannot open the port; run this as root, after `modprobe ib_umad`"
 
-# A chassis's MAC address does for a GUID.
+# A switch's id is its GUID, or the MAC address of its chassis.
 _ID = r"0x[0-9a-f]{1,16}|[0-9a-f]{2}(?::[0-9a-f]{2}){5}"
 _ENTRY = re.compile(rf'({_ID})\s+(?:"([^"]+)"|([^\s"#]+))\s*(?:#.*)?', re.IGNORECASE)
 
 
 def ask_lldpctl(netdev: str, seconds: float, now: float) -> Neighbor | None:
+    """An Ethernet port's neighbour, as lldpd last heard it."""
     # Unlike `json`, this format keeps its shape whatever the number of neighbours.
     text = ask("lldpctl", ["-f", "json0", netdev], seconds)
     try:
@@ -30,7 +31,8 @@ def ask_lldpctl(netdev: str, seconds: float, now: float) -> Neighbor | None:
     if not isinstance(heard, dict):
         raise ToolError("its output is not lldpctl's json0")
     own = [entry for entry in _listed(heard.get("interface")) if dig(entry, "name") == netdev]
-    # A management controller may speak LLDP too, and a moved cable's old switch takes time to go.
+    # Prefer a switch, since a management controller may speak LLDP too. Then prefer the newest
+    # entry, since the old switch of a moved cable takes time to expire.
     own.sort(key=lambda entry: (not _is_switch(entry), _age(entry)))
     return next(filter(None, (_neighbor(entry, now) for entry in own)), None)
 
@@ -40,7 +42,7 @@ def _neighbor(entry: object, now: float) -> Neighbor | None:
     switch_id, port_id = (as_line(dig(part, "id", 0, "value")) for part in (chassis, port))
     if not switch_id or not port_id:
         return None
-    # An address or an index is not what the switch's front panel says.
+    # A MAC address or an index is not printed on the front panel, so use the port's description.
     kind = dig(port, "id", 0, "type")
     if kind == "mac" or (kind == "local" and port_id.isdecimal()):
         port_id = as_line(dig(port, "descr", 0, "value")) or port_id
@@ -55,7 +57,7 @@ def _is_switch(entry: object) -> bool:
 
 
 def _age(entry: object) -> list[int]:
-    """From `0 day, 00:00:04`."""
+    """The numbers in an age such as `0 day, 00:00:04`, for sorting."""
     return list(map(int, re.findall("[0-9]{1,9}", as_line(dig(entry, "age")) or "")))
 
 
@@ -64,6 +66,8 @@ def _listed(value: object) -> list[object]:
 
 
 def ask_smpquery(device: str, port: int, seconds: float, now: float) -> Neighbor:
+    """An InfiniBand port's neighbour. A query over one directed hop needs no subnet manager."""
+
     def query(attribute: str) -> str:
         arguments = ["-C", device, "-P", str(port), "-D", attribute, f"0,{port}"]
         try:
@@ -77,12 +81,13 @@ def ask_smpquery(device: str, port: int, seconds: float, now: float) -> Neighbor
     guid, switch_port = _GUID.search(info), _PORT.search(info)
     if not guid or not switch_port:
         raise ToolError("it printed no GUID and port")
-    with suppress(ToolError):  # The GUID alone finds the switch.
+    with suppress(ToolError):  # The description is optional: the GUID identifies the switch.
         description = _DESCRIPTION.search(query("nodedesc"))
     return Neighbor(guid[1].lower(), switch_port[1], now, as_line(description and description[1]))
 
 
 def read_name_map(path: str) -> dict[int | None, str]:
+    """Read a node name map of infiniband-diags, which gives unmanaged switches their names."""
     try:
         text = Path(path).read_text("utf-8-sig", "backslashreplace")
     except OSError as error:

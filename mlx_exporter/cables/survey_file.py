@@ -39,7 +39,7 @@ def read_survey(path: str) -> Survey | Flaw:
 
 
 class SurveyFile:
-    """Reads on a thread of its own, since the file's disk may hang."""
+    """Reads the file on a thread of its own, since its disk may hang. No flaw in it raises."""
 
     def __init__(self, config: Config) -> None:
         self._path = config.survey_path
@@ -75,7 +75,11 @@ class SurveyFile:
 
 
 def name_now(link: Link, snapshot: Snapshot) -> str | None:
-    """A cable stays with its PCI function when names are dealt out anew, or its device is lost."""
+    """The present name of the link's device, or None if the link belongs to no selected device.
+
+    Links are matched by PCI address, because names can change at a reboot. A device that has
+    vanished keeps its old name, unless another device has taken it.
+    """
     addresses = {device.name: device.facts.pci_address for device in snapshot.devices}
     if link.pci_address and addresses.get(link.device) != link.pci_address:
         renamed = (name for name, address in addresses.items() if address == link.pci_address)
@@ -87,13 +91,13 @@ def name_now(link: Link, snapshot: Snapshot) -> str | None:
 
 @contextmanager
 def survey_lock(path: Path) -> Iterator[None]:
-    """A survey by hand waits for the timer's, or one would lose what the other has learnt."""
+    """Let one survey run at a time, or one would overwrite what the other has found."""
     mask = os.umask(0o022)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     finally:
         os.umask(mask)
-    # Whoever can open a file can hold its lock, so nobody else may.
+    # Any user who can open a file can hold its lock, so only the owner may open this one.
     flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW
     with open(os.open(f"{path}.lock", flags, 0o600), "wb") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -101,6 +105,7 @@ def survey_lock(path: Path) -> Iterator[None]:
 
 
 def write_survey(path: Path, survey: Survey) -> None:
+    """Replace the file atomically, and make it readable by the unprivileged exporter."""
     with NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as file:
         try:
             file.write(msgspec.json.format(msgspec.json.encode(survey)) + b"\n")

@@ -21,14 +21,16 @@ T = TypeVar("T")
 _REMEMBER_SECONDS = 30 * 86400
 # A switch that wants an M_Key stays silent, and may report each query to the subnet manager.
 _SILENT_TIMES = 3
-_SILENT_REST_SECONDS = 6 * 3600
+_SILENT_RETRY_SECONDS = 6 * 3600
 
 
 class PhysicalPort(NamedTuple):
+    """A place where a cable plugs in: an RDMA port, or one member of the port's bond."""
+
     device: Device
     port: Port
     netdev: str | None = None
-    # That of the netdev, if it is not the device's own function.
+    # The PCI address of the netdev, if that is not the RDMA device's own function.
     other_function: str | None = None
     is_member: bool = False
 
@@ -45,7 +47,10 @@ def physical_ports_of(sysfs: Path, snapshot: Snapshot) -> Iterator[PhysicalPort]
 
 
 def _bonded_siblings(sysfs: Path, device: Device) -> Iterator[tuple[str, str]]:
-    """When a card bonds its functions, the first one's RDMA device serves them all."""
+    """The netdev and PCI address of the card's other functions that this device serves.
+
+    When a card bonds its functions, only the first keeps an RDMA device.
+    """
     own = device.facts.pci_address or ""
     for netdev in device.facts.netdevs:
         function = os.path.realpath(f"{sysfs}/class/net/{netdev}/device")
@@ -79,10 +84,14 @@ class Surveyor:
             blank = Link(name, number, physical.device.facts.pci_address, member)
             link = known.pop((name, number, member), blank)
             links.append(self._with_cable(physical, self._with_neighbor(physical, link)))
-        # A device that hangs or has gone is the one whose cable is wanted.
+        # Keep the links of devices that hang or have vanished. Those are the cables that someone
+        # will look for.
         asked = {link.device for link in links}
-        lost = (self._aged(link) for link in known.values() if link.device not in asked)
-        links = [*map(self._aged, links), *(link for link in lost if link.neighbor or link.cable)]
+        lost = (self._refreshed(link) for link in known.values() if link.device not in asked)
+        links = [
+            *map(self._refreshed, links),
+            *(link for link in lost if link.neighbor or link.cable),
+        ]
         return Survey(1, self._now, tuple(links), tuple(self._tools), tuple(self._refusals))
 
     def _with_neighbor(self, physical: PhysicalPort, link: Link) -> Link:
@@ -99,15 +108,15 @@ class Surveyor:
         drops = physical.port.counters.get("link_downed")
         silence = link.silence if link.silence and link.silence.link_downed == drops else None
         times = silence.times if silence else 0
-        is_resting = (
+        is_backing_off = (
             silence
             and times >= _SILENT_TIMES
-            and 0 <= self._now - silence.asked_at < _SILENT_REST_SECONDS
+            and 0 <= self._now - silence.asked_at < _SILENT_RETRY_SECONDS
         )
 
         def ask() -> Neighbor:
             nonlocal link
-            if is_resting:
+            if is_backing_off:
                 when = "it is asked every 6 hours, or with --retry"
                 raise ToolError(f"the switch was silent {times} times; {when}")
             try:
@@ -133,13 +142,13 @@ class Surveyor:
             return link
         cable, signal = found
         is_new = cable and link.cable and cable.serial_number != link.cable.serial_number
-        # Where the old cable led says nothing of the new one.
+        # The cable was replaced, so the remembered neighbour may be wrong.
         if is_new and link.neighbor and link.neighbor.seen_at < self._now:
             link = replace(link, neighbor=None)
         return replace(link, cable=cable or link.cable, signal=signal)
 
-    def _aged(self, link: Link) -> Link:
-        """With the map's names of today, and without what has not been seen for long."""
+    def _refreshed(self, link: Link) -> Link:
+        """Apply the current name map, and forget a neighbour or cable last seen long ago."""
         oldest = self._now - _REMEMBER_SECONDS
         cable = link.cable if link.cable and link.cable.seen_at > oldest else None
         if not link.neighbor or link.neighbor.seen_at <= oldest:

@@ -12,10 +12,11 @@ from mlx_exporter.runtime.wording import printable
 # mstlink is mlxlink as distributions package it.
 _PROGRAMS: dict[Tool, tuple[str, ...]] = {"mlxlink": ("mlxlink", "mstlink")}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-# mlxlink complains on its standard output, in plain or in its JSON.
-_COMPLAINT = re.compile(r'(-E- .+)|"message" ?: ?"([^"]+)"')
-# A tool that is killed outright may leave a lock in the adapter.
-_LAST_WORDS_SECONDS = 2
+# mlxlink prints its errors on standard output, as plain text or inside its JSON.
+_ERROR_MESSAGE = re.compile(r'(-E- .+)|"message" ?: ?"([^"]+)"')
+# The time between SIGTERM and SIGKILL. A tool that is killed outright may leave a lock held in the
+# adapter.
+_TERMINATE_SECONDS = 2
 
 
 class ToolError(Exception):
@@ -23,7 +24,7 @@ class ToolError(Exception):
 
 
 class LocalToolError(ToolError):
-    """It failed on this host, and asked no switch."""
+    """The tool failed on this host, before it could ask a switch."""
 
 
 class MissingToolError(LocalToolError):
@@ -31,24 +32,24 @@ class MissingToolError(LocalToolError):
 
 
 def ask(tool: Tool, arguments: list[str], seconds: float) -> str:
-    """What it printed, without colours."""
+    """Run a tool, and return its standard output without colour codes."""
     program = next(filter(None, map(shutil.which, _PROGRAMS.get(tool, (tool,)))), None)
     if not program:
         raise MissingToolError("it is not on PATH")
     try:
-        said = asyncio.run(_run([program, *arguments], seconds))
+        transcript = asyncio.run(_run([program, *arguments], seconds))
     except OSError as error:
         raise LocalToolError(f"it cannot be started: {error.strerror}") from None
-    if said.exit_status:
-        complaint = _text(said.stderr).strip().rpartition("\n")[2]
-        if not complaint and (printed := _COMPLAINT.search(_text(said.stdout))):
-            complaint = printed[1] or printed[2]
-        raise ToolError(complaint or f"it exited with {said.exit_status}")
-    return _text(said.stdout)
+    if transcript.exit_status:
+        message = _text(transcript.stderr).strip().rpartition("\n")[2]
+        if not message and (printed := _ERROR_MESSAGE.search(_text(transcript.stdout))):
+            message = printed[1] or printed[2]
+        raise ToolError(message or f"it exited with {transcript.exit_status}")
+    return _text(transcript.stdout)
 
 
 def as_line(value: object) -> str | None:
-    """Text from a tool, fit for the survey file. None for anything else, and for `N/A`."""
+    """A tool's text, escaped and cut to fit the survey file. None for `N/A` and for other types."""
     if not isinstance(value, str):
         return None
     text = printable(_COLOUR.sub("", value).strip(" \t\r\n\0")[:MAX_CHARACTERS])
@@ -56,7 +57,7 @@ def as_line(value: object) -> str | None:
 
 
 def dig(value: object, *steps: str | int) -> object:
-    """What JSON has at that place, or None."""
+    """The value at that path of keys and indexes in parsed JSON, or None."""
     for step in steps:
         if isinstance(value, list):
             value = dict(enumerate(value))
@@ -70,7 +71,7 @@ async def _run(command: list[str], seconds: float) -> Transcript:
         if not (await asyncio.wait([child.ended], timeout=seconds))[0]:
             with suppress(ProcessLookupError):
                 child.transport.terminate()
-            await asyncio.wait([child.ended], timeout=_LAST_WORDS_SECONDS)
+            await asyncio.wait([child.ended], timeout=_TERMINATE_SECONDS)
             raise ToolError(f"it did not end within {seconds:g}s")
         return child.transcript
 

@@ -34,7 +34,7 @@ _OVER_LINE_RATE = (
 
 
 def run(args: Namespace) -> int:
-    # The report says all that the warnings would.
+    # Warnings are off, because the report says the same.
     logging.basicConfig(
         level="DEBUG" if args.log_level == "debug" else "ERROR", format="%(message)s"
     )
@@ -67,7 +67,7 @@ def _chosen(config: Config, args: Namespace) -> Config:
     peers = replace(config.peers, secret_file=args.secret_file or config.peers.secret_file)
     if any(probe.peer for probe in probes) and not peers.secret_file:
         raise ConfigError("--peer needs the secret that the peer has; give --secret-file")
-    # Someone has asked for a run now.
+    # A run by hand ignores the configured `skip_when_busy`, and follows the flag.
     chosen = tuple(
         replace(probe, skip_when_busy=args.skip_when_busy)
         for probe in probes

@@ -64,7 +64,10 @@ def run(args: Namespace) -> int:
 
 
 def _names(path: str | None, known: Sequence[Link]) -> tuple[dict[int | None, str], str | None]:
-    """A fleet shares its map, so a slip in it must not stop every survey."""
+    """The switches' names, and any error in the map. With an error, the last survey's names stay.
+
+    A fleet shares one map, so a typo in it must not stop every host's survey.
+    """
     try:
         return read_name_map(path) if path else {}, None
     except ConfigError as error:

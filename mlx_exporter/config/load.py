@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TypeVar
 
@@ -45,7 +46,7 @@ def load(path: Path, schema: type[S]) -> S:
         fix = "quote what only looks like a date or number, and remove any !! tag"
         raise ConfigError(f"{path}: a value cannot be read ({error}); {fix}") from None
     try:
-        data = _without_blanks(_in_our_case(data, inspect.type_info(schema)), schema)
+        data = _without_blanks(_in_schema_case(data, inspect.type_info(schema)), schema)
         return msgspec.convert(data, schema, dec_hook=_convert)
     except msgspec.ValidationError as error:
         steps, problem = _explain(str(error), data, inspect.type_info(schema))
@@ -60,7 +61,10 @@ def from_flags(values: dict[str, object], schema: type[S]) -> S:
     """Flags are named after their keys, and checked as those would be."""
     try:
         return msgspec.convert(
-            _in_our_case(values, inspect.type_info(schema)), schema, strict=False, dec_hook=_convert
+            _in_schema_case(values, inspect.type_info(schema)),
+            schema,
+            strict=False,
+            dec_hook=_convert,
         )
     except msgspec.ValidationError as error:
         steps, problem = _explain(str(error), values, inspect.type_info(schema))
@@ -68,28 +72,30 @@ def from_flags(values: dict[str, object], schema: type[S]) -> S:
         raise ConfigError(flag + problem) from None
 
 
-def _in_our_case(data: object, kind: inspect.Type) -> object:
-    """Keys and choices mean the same in any letter case."""
+def _in_schema_case(data: object, kind: inspect.Type) -> object:
+    """Respell keys and choices as the schema has them, since their letter case does not matter."""
     kinds = list(_alternatives(kind))
     if isinstance(data, str):
         return next((choice for choice in _choices(kind) if choice.lower() == data.lower()), data)
     if isinstance(data, list) and any(isinstance(k, inspect.VarTupleType) for k in kinds):
-        return [_in_our_case(item, _inside(kind, data, 0)) for item in data]
+        return [_in_schema_case(item, _inside(kind, data, 0)) for item in data]
     if not isinstance(data, dict) or not any(isinstance(k, inspect.StructType) for k in kinds):
         return data
     lowered = {str(key).lower(): value for key, value in data.items()}
-    if len(lowered) < len(data):  # Two spellings of one key: leave the odd one to be refused.
+    # One key is there in two spellings. Leave them, so that one is refused as unknown.
+    if len(lowered) < len(data):
         return data
     if "type" in lowered:
         lowered["type"] = str(lowered["type"]).lower()
     fields = {field.name: field.type for field in _struct_for(kind, lowered).fields}
-    return {k: _in_our_case(v, fields[k]) if k in fields else v for k, v in lowered.items()}
+    return {k: _in_schema_case(v, fields[k]) if k in fields else v for k, v in lowered.items()}
 
 
 def _without_blanks(data: object, schema: type[Section]) -> object:
-    """A file, or a section, with all its entries commented out takes the defaults.
+    """Give the defaults to a file or section whose entries are all commented out.
 
-    A section that is unset by default is there, and empty.
+    A section that is UNSET by default becomes an empty one instead, so that its required keys are
+    reported as missing.
     """
     if isinstance(data, dict):
         unset = {f.name for f in msgspec.structs.fields(schema) if f.default is msgspec.UNSET}
@@ -122,7 +128,7 @@ def _reject_repeated_keys(path: Path, node: yaml.Node | None, visited: set[int])
 
 
 def _explain(message: str, data: object, kind: inspect.Type) -> tuple[list[Step], str]:
-    """Turn msgspec's complaint into the key that it is about, and a fix."""
+    """Turn msgspec's error text into the path of the faulty key, and a message with a fix."""
     problem, _, place = message.partition(" - at `")
     steps: list[Step] = [name or int(n) for name, n in re.findall(r"\.(\w+)|\[(\d+)\]", place)]
     for step in steps:
@@ -146,7 +152,7 @@ def _explain(message: str, data: object, kind: inspect.Type) -> tuple[list[Step]
 
 
 def _place_of(steps: list[Step], schema: type[Section]) -> str | None:
-    """Where a key that is spelt right should have been, if only one other section has it."""
+    """Where a misplaced key belongs, if exactly one other section has a key of that name."""
     *here, key = (step for step in steps if isinstance(step, str))
     if schema is not WebConfig and key in WebConfig.__struct_fields__:
         return "in the file of --web.config.file"
@@ -218,8 +224,6 @@ def _describe(kind: inspect.Type) -> str:
 
 
 def _suggest(word: str, choices: list[str]) -> str:
-    from difflib import get_close_matches  # A good file needs none of its memory.
-
     close = get_close_matches(word.lower(), choices, n=1)
     return f"did you mean {close[0]!r}?" if close else f"use one of {', '.join(choices)}"
 

@@ -17,7 +17,7 @@ from mlx_exporter.config.values import (
 )
 
 Test = Literal["write_bw", "read_bw", "send_bw", "write_lat", "read_lat", "send_lat"]
-# The bounds hold for a peer's request too.
+# These bounds also apply to the requests that a responder gets.
 Size = Annotated[int, Meta(ge=1, le=8 * 2**20)]
 QueuePairs = Annotated[int, Meta(ge=1, le=64)]
 Iterations = Annotated[int, Meta(ge=5, le=100_000)]
@@ -47,7 +47,8 @@ class Workload(Section, frozen=True):
     test: Test
     size: Size
     queue_pairs: QueuePairs = 1
-    # Bandwidth runs for a time. Latency runs a number of times, as only that gives percentiles.
+    # A bandwidth test runs for a time. A latency test runs a number of iterations, because perftest
+    # gives percentiles only then.
     seconds: Annotated[int, Meta(ge=1, le=MAX_SECONDS)] = _USUAL_SECONDS
     iterations: Iterations = 1000
     bidirectional: bool = False
@@ -64,7 +65,7 @@ class Workload(Section, frozen=True):
 
 
 class Endpoint(Section, frozen=True):
-    """Where one end of a run should be."""
+    """The configured device, port, GID and GPU of one end of a run."""
 
     device: Name
     port: PortNumber = 1
@@ -135,7 +136,7 @@ class Probe(Section, frozen=True):
             self.test,
             self.size or (2 if is_latency else 65536),
             self.queue_pairs or (1 if is_latency else 4),
-            # Left unset, it shrinks to fit a short timeout.
+            # The default duration shrinks to fit a short timeout.
             math.ceil(self.duration or min(_USUAL_SECONDS, self.timeout / 4)),
             self.iterations or 1000,
             self.bidirectional,
@@ -220,5 +221,5 @@ class ResponderConfig(Section, frozen=True):
 
     @property
     def runs_per_hour(self) -> int:
-        """A sweep of eight rails takes 16 runs of a sound host, and never more than 56."""
+        """The default allows several sweeps: one of eight rails takes 16 to 56 runs per host."""
         return self.max_runs_per_hour or (300 if self.allow_sweep else 60)

@@ -56,7 +56,7 @@ def is_glob(text: str) -> bool:
 
 
 def require_plain_ranges(glob: str) -> None:
-    """`mlx5_[0-11]` reads like twelve devices, and would quietly match two."""
+    """Refuse a glob such as `mlx5_[0-11]`, which looks like twelve devices but matches two."""
     if re.search(r"\[[^]]*(\d\d-\d|\d-\d\d)", glob):
         raise ValueError(
             f"in the glob {glob!r}, brackets stand for one character; "

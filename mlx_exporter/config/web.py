@@ -26,7 +26,7 @@ class TlsServer(Section, frozen=True):
     max_version: TlsVersion = "TLS13"
 
     def __post_init__(self) -> None:
-        # Either way round, the file would seem to protect more than it does.
+        # With only one of the two, the file would seem to protect more than it does.
         if (self.client_auth_type == "NoClientCert") != (self.client_ca_file is None):
             raise ValueError(
                 "client_ca_file and a client_auth_type that verifies go together; set both"
@@ -40,9 +40,11 @@ class TlsServer(Section, frozen=True):
 
 
 class WebConfig(Section, frozen=True):
-    # Not None: a section with its keys commented out must not mean plain HTTP.
+    # The default is UNSET and not None, so that a section whose keys are commented out is an error,
+    # and does not mean plain HTTP.
     tls_server_config: TlsServer | UnsetType = UNSET
-    # Checked below, since the loader's own complaints quote the value, which may be a password.
+    # Checked in `__post_init__`, because the loader's errors quote the value, which may be a
+    # password.
     basic_auth_users: Any = UNSET
 
     def __post_init__(self) -> None:
@@ -66,7 +68,7 @@ class WebConfig(Section, frozen=True):
 
 
 def web_doubts(web: WebConfig, path: Path | None) -> Iterator[str]:
-    """A file that was cut short is valid, and lets everyone in."""
+    """Warnings about a file that is valid but lets everyone in, as a truncated one does."""
     if web.basic_auth_users == {}:
         yield f"{path}: basic_auth_users is empty, so no password is asked for"
     elif path and web == WebConfig():
@@ -74,6 +76,6 @@ def web_doubts(web: WebConfig, path: Path | None) -> Iterator[str]:
 
 
 def without_secrets(message: str) -> str:
-    """Errors quote a misplaced hash, and a password that YAML takes for an alias or tag."""
+    """Hide secrets in an error: a misplaced hash, or a password taken for a YAML alias or tag."""
     message = re.sub(r"(alias|tag) (['\"]).*\2", r"\1", message)
     return re.sub(r"\$2\w?\$[\w$./]+", "<hash>", message)

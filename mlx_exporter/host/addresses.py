@@ -12,12 +12,13 @@ from mlx_exporter.host.sysfs import list_numbers, read_text
 
 _IPV4_PREFIX = bytes(10) + b"\xff\xff"
 
-# Tables have up to 1,024 slots and the kernel fills the lowest free one, so a gap this long
-# means the rest is empty.
+# A GID table has up to 1,024 slots, and the kernel fills the lowest free one. After this many empty
+# slots in a row, we assume that the rest are empty too.
 _LONGEST_GAP = 64
 
 MAX_ADDRESSES = 128
-# Each container of a host has one of these, and no peer ever names it.
+# Prefixes of the interfaces that a host has for its containers. No peer's log names their
+# addresses.
 _CONTAINER_LINKS = ("veth", "cali", "lxc", "docker", "kube-ipvs")
 
 
@@ -42,7 +43,7 @@ class GidSlot:
 
 
 def format_gid(gid: bytes) -> str:
-    """One spelling for each address, with IPv4 as IPv4."""
+    """The one spelling that we use for a GID. An IPv4-mapped GID is written as IPv4."""
     if gid.startswith(_IPV4_PREFIX):
         return socket.inet_ntop(socket.AF_INET, gid[12:])
     return socket.inet_ntop(socket.AF_INET6, gid)
@@ -70,7 +71,7 @@ def parse_gid(text: str) -> bytes | None:
 
 
 def read_gids(port: Path) -> Iterator[GidSlot]:
-    """The slots in use. The kernel answers from its cache, without asking the firmware."""
+    """The GID slots in use. The kernel answers from its cache, without asking the firmware."""
     gap = 0
     for index in list_numbers(port / "gids"):
         gid = parse_gid(read_text(f"{port}/gids/{index}") or "")
@@ -84,7 +85,10 @@ def read_gids(port: Path) -> Iterator[GidSlot]:
 
 
 def canonical(address: str) -> str:
-    """An IP address or GID as `format_gid` gives it, a LID as `lid:N`, or a short host name."""
+    """Normalise an IP address or GID as `format_gid` does, and shorten a host name.
+
+    A LID, written as `lid:N`, is returned unchanged.
+    """
     is_numeric = ":" in address or address.replace(".", "").isdigit()
     if is_numeric and (gid := parse_gid(address)):
         return format_gid(gid)
@@ -92,7 +96,7 @@ def canonical(address: str) -> str:
 
 
 def interface_addresses() -> list[str]:
-    """NCCL names a peer by its socket address, which need not be on the RDMA network."""
+    """This host's IP addresses. NCCL names a peer by one, which may be off the RDMA network."""
     addresses = (
         canonical(entry.address)
         for name, entries in psutil.net_if_addrs().items()
@@ -111,5 +115,5 @@ def host_addresses(name: str, snapshot: Snapshot, interfaces: list[str]) -> list
         *(format_gid(gid) for port in ports for gid in port.gids),
         *interfaces,
     ]
-    # Link-local addresses are the least likely to be named, so they make way first.
+    # Logs rarely name link-local addresses, so those are the first to be cut off.
     return sorted(dict.fromkeys(addresses), key=lambda a: a.startswith("fe80:"))[:MAX_ADDRESSES]

@@ -11,23 +11,24 @@ from typing import NamedTuple
 from mlx_exporter.host.values import parse_counter
 
 _COUNTER_BYTES = 64
-# sysfs does not always date a change to a folder.
+# A folder is listed again after this time, because sysfs does not always update its mtime.
 _LISTING_SECONDS = 60
 
 # Enough for about 40 mlx5 ports. Each open sysfs file pins 4.4 KiB of kernel memory.
 _MOST_DESCRIPTORS = 2048
 
-# EINVAL is any failed firmware query. Some functions, such as those that manage NVSwitches, fail
-# every one and write to the kernel log each time.
+# A read gives EINVAL when its firmware query fails. On some PCI functions, such as those that
+# manage NVSwitches, every query fails and writes to the kernel log. So a file that gives EINVAL is
+# read less and less often.
 _FIRST_BACKOFF_SECONDS = 60
 _LONGEST_BACKOFF_SECONDS = 6 * 3600
 
 
 class DescriptorBudget:
-    """How many files may stay open, over all devices.
+    """How many counter files may stay open, over all devices.
 
-    Places go to the first comers. Every scrape reads every file once, so evicting the least
-    recently used would never produce a hit.
+    The first files to be read stay open, and none is evicted. Every scrape reads every file once,
+    so a least-recently-used cache would never have a hit.
     """
 
     def __init__(self, size: int | None = None) -> None:
@@ -58,7 +59,7 @@ class _Kept(NamedTuple):
 
 
 class OpenFolder:
-    """Reads the files of one folder, again and again, from one thread at a time."""
+    """Reads the counter files of one folder at each scrape. One thread at a time may use it."""
 
     def __init__(
         self, path: str, budget: DescriptorBudget, *, first: str, reads: Callable[[str], bool]
@@ -127,7 +128,8 @@ class OpenFolder:
                 return
             with os.scandir(self._path) as entries:
                 inodes = {entry.name: entry.inode() for entry in entries if self._reads(entry.name)}
-            # A change in the same tick of the clock would not show in the folder's time.
+            # A second change within the same clock tick would leave the mtime as it is, so a very
+            # recent mtime is not trusted.
             is_settled = time.time() - status.st_mtime > 1
             self._listed = (status.st_ino, status.st_mtime_ns) if is_settled else None
             self._listing_expires = now + _LISTING_SECONDS
@@ -143,7 +145,7 @@ class OpenFolder:
         try:
             content = os.pread(descriptor, _COUNTER_BYTES, 0)
             if self._budget.has_room:
-                # Not the listing's inode: the file may be a link, or replaced since.
+                # The listing's inode may be that of a link, or of a file since replaced.
                 kept = _Kept(descriptor, os.fstat(descriptor).st_ino)
                 if self._budget.take():
                     self._kept[name] = kept

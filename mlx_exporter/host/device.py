@@ -13,11 +13,12 @@ from mlx_exporter.host.snapshot import PORT_ACTIVE, Carrier, Device, DeviceFacts
 from mlx_exporter.host.sysfs import list_numbers, read_text
 from mlx_exporter.host.values import parse_integer, parse_rate, parse_state
 
-# On mlx5 only this file renews the kernel's cache. Read first, it saves the others a query each.
+# On mlx5, only a read of this file renews the kernel's cache of counters. Reading it first saves
+# one firmware query for each of the other files.
 _RENEWS_CACHE = "rx_write_requests"
 _CACHE_SETTING = "lifespan"
 FACTS_SECONDS = 60
-# What mlx5 gives without a link, or for an Ethernet mode that the kernel does not know.
+# mlx5 reports this rate when there is no link, or when the kernel does not know the Ethernet mode.
 _DEFAULT_RATE = parse_rate("40 Gb/sec (4X QDR)")
 
 
@@ -42,7 +43,7 @@ class DeviceReader:
         self._physical_ports: list[int] = []
         self._facts: DeviceFacts | None = None
         self._facts_expire = 0.0
-        # By number and state, since a port that comes up gets its addresses.
+        # Keyed by port number and state, because a port gets its addresses when it comes up.
         self._port_facts: dict[tuple[int, int | None], PortFacts] = {}
 
     def read(self) -> Device:
@@ -60,7 +61,7 @@ class DeviceReader:
         )
 
     def read_ports(self) -> Device:
-        """Only states and counters. The facts are those last read, however old."""
+        """Read only the ports' states and counters. The device's facts are reused, however old."""
         numbers = list_numbers(f"{self._path}/ports")
         if numbers != self._port_numbers:
             self.close()
@@ -97,7 +98,8 @@ class DeviceReader:
         counters = self._read_counters(f"{path}/counters", wanted.counters)
         for name, value in self._read_counters(f"{path}/counters_ext", wanted.counters).items():
             plain = _plain_name(name)
-            counters[plain] = value or counters.get(plain, 0)  # A copy at 0 hides no real count.
+            # A 64-bit copy that stays at 0 must not hide a real count in the narrow counter.
+            counters[plain] = value or counters.get(plain, 0)
         hw_counters = self._read_counters(f"{path}/hw_counters", wanted.hw_counters)
         return Port(number, state, physical_state, rate, counters, hw_counters, facts)
 
@@ -107,14 +109,16 @@ class DeviceReader:
         speed = port.netdev and parse_integer(
             read_text(f"{self._sysfs}/class/net/{port.netdev}/speed")
         )
-        # With no netdev to ask, go by the adapters that are newer than most kernels.
+        # Without the netdev's speed, distrust the rate only on the adapters that are newer than
+        # most kernels. Those are the ones with a PCIe switch.
         return speed != 40_000 if speed else device.has_pcie_switch
 
     def _read_counters(self, path: str, is_wanted: bool) -> dict[str, int]:
         if not is_wanted:
             return {}
         if path not in self._folders:
-            # A check asks whether the device itself has any counters, so it keeps them all.
+            # A health check asks whether the device has any counters of its own, so all of those
+            # are read, whatever the profile.
             reads = _is_counter if path == f"{self._path}/hw_counters" else self._is_needed
             self._folders[path] = OpenFolder(path, self._budget, first=_RENEWS_CACHE, reads=reads)
         return self._folders[path].read()
@@ -124,7 +128,8 @@ class DeviceReader:
 
     def _read_carrier(self, netdev: str) -> Carrier:
         folder = f"{self._sysfs}/class/net/{netdev}"
-        state = read_text(f"{folder}/operstate")  # Unlike `carrier`, readable while switched off.
+        # Unlike `carrier`, `operstate` can be read while the netdev is administratively down.
+        state = read_text(f"{folder}/operstate")
         is_up = None if state in (None, "unknown") else state == "up"
         return Carrier(netdev, is_up, parse_integer(read_text(f"{folder}/carrier_changes")))
 

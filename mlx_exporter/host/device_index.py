@@ -31,7 +31,7 @@ class DeviceIndex:
     def find(
         self, *, pci_address: str | None = None, netdev: str | None = None, gid: str | None = None
     ) -> str | None:
-        """The one device that fits every clue this host knows; None if none or several do."""
+        """The device that matches every argument known to this host. None if none or several do."""
         matches = (
             self.by_pci_address.get(_full_address(pci_address)) if pci_address else None,
             self.by_netdev.get(netdev) if netdev else None,
@@ -46,7 +46,7 @@ class DeviceIndex:
 
 
 def read_device_index(sysfs: Path, selection: Devices | None = None) -> DeviceIndex:
-    """Blocks, but reads only what the kernel holds in memory: no port or counter query."""
+    """Blocks, but reads only what the kernel holds in memory, and never queries the firmware."""
     devices = list_devices(sysfs)
     addresses: list[tuple[str, str]] = []
     netdevs: list[tuple[str, str]] = []

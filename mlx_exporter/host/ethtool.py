@@ -30,8 +30,9 @@ _SIOCETHTOOL = 0x8946
 _GET_COUNT, _GET_NAMES, _GET_VALUES = 0x37, 0x1B, 0x1D
 _STATISTICS_SET = 1
 _NAME_BYTES = 32
-# Older kernels ignore the count that they are given and write as many as there now are. Pages
-# that stay untouched cost nothing, so the room can be far beyond any driver's list.
+# Older kernels ignore the count in the request, and write as many entries as the driver has at that
+# moment. The buffer therefore has far more room than any driver needs. Pages that are never touched
+# cost no memory.
 _SPARE_ENTRIES = 1 << 18
 _ATTEMPTS = 3
 
@@ -48,7 +49,7 @@ class EthtoolPoller:
     def __init__(
         self, sysfs: Path, selection: Devices, interval: float, keeps: Callable[[str], object]
     ) -> None:
-        """`keeps` picks the statistics worth the memory: mlx5 has thousands."""
+        """`keeps` selects by name the statistics to keep, since mlx5 has thousands."""
         self._sysfs = sysfs
         self._selection = selection
         self._interval = interval
@@ -60,7 +61,7 @@ class EthtoolPoller:
 
     @property
     def readings(self) -> list[NetdevStatistics]:
-        """Without their values while a poll hangs, since frozen counters would look calm."""
+        """The last readings. While a poll hangs they have no values, since stale ones look idle."""
         if time.monotonic() - self._polled_at > _STALE_AFTER_POLLS * self._interval:
             return [reading._replace(statistics=None) for reading in self._readings]
         return self._readings
@@ -77,7 +78,7 @@ class EthtoolPoller:
         owners: dict[str, str] = {}
         for name in list_devices(self._sysfs):
             folder, function, is_selected = locate(self._sysfs, name, self._selection)
-            # On a busy virtual function the call has been seen to block for good.
+            # Virtual functions are skipped: on a busy one, the ioctl can block for ever.
             if is_selected and not is_virtual_function(folder, function):
                 for netdev in netdevs_of(self._sysfs, folder):
                     owners.setdefault(netdev, name)
@@ -100,7 +101,7 @@ class EthtoolPoller:
 
 
 def read_statistics(netdev: str) -> dict[str, int]:
-    """Holds the kernel's global network lock while the driver asks its firmware."""
+    """This holds the kernel's global network lock while the driver asks its firmware."""
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as channel:
         for _ in range(_ATTEMPTS):
             if (statistics := _read_once(channel, netdev)) is not None:
@@ -109,12 +110,13 @@ def read_statistics(netdev: str) -> dict[str, int]:
 
 
 def _read_once(channel: socket.socket, netdev: str) -> dict[str, int] | None:
-    """None if the list changed meanwhile, as it does with the channel and PFC settings."""
+    """None if the list of statistics changed during the read, as channel or PFC settings can do."""
     request = struct.pack("=IIQI", _GET_COUNT, 0, 1 << _STATISTICS_SET, 0)
     *_, has_set, count = struct.unpack("=IIQI", _call(channel, netdev, request, 0, 0))
     if not has_set:
         return {}
-    # Names are read every time: moving PFC to another priority keeps their number.
+    # The names are read every time: moving PFC to another priority changes them, but not their
+    # count.
     request = struct.pack("=III", _GET_NAMES, _STATISTICS_SET, count)
     names = _call(channel, netdev, request, count, _NAME_BYTES)
     values = _call(channel, netdev, struct.pack("=II", _GET_VALUES, count), count, 8)

@@ -24,6 +24,10 @@ class Location(NamedTuple):
 
 
 def locate(sysfs: Path, name: str, selection: Devices) -> Location:
+    """Find a device, and decide whether the configuration selects it.
+
+    This reads only links and names, so it cannot hang on the device.
+    """
     folder = f"{class_folder(sysfs)}/{name}"
     function = function_of(folder)
     is_selected = selection.selects(name, address_of(function)) and (
@@ -71,7 +75,7 @@ def read_port_facts(sysfs: Path, device: str, number: int) -> PortFacts:
 
 
 def physical_netdev(device: str, number: int) -> str | None:
-    """That of a port itself, and not a VLAN or bond above it."""
+    """The port's own netdev, and not a VLAN or bond on top of it."""
     # `dev_port` counts from 0.
     own = (
         name
@@ -82,7 +86,7 @@ def physical_netdev(device: str, number: int) -> str | None:
 
 
 def physical_ports(device: str, numbers: list[int], facts: DeviceFacts) -> list[int]:
-    """In switchdev mode the uplink is followed by a port for each vport, with the same counters."""
+    """Leave out switchdev's ports for vports, which repeat the counters of the uplink."""
     if len(numbers) < 2 or not (facts.driver or "").startswith("mlx5"):
         return numbers
     # Two ports can also be a RoCE device that spans a card's two functions.
@@ -101,7 +105,7 @@ def address_of(function: str | None) -> str | None:
 
 
 def has_parent_function(device: str) -> bool:
-    """A virtual function or subfunction on a host that also has the physical one."""
+    """Whether the device is a virtual function or subfunction whose parent is on this host."""
     return os.path.lexists(f"{device}/device/physfn") or os.path.lexists(f"{device}/device/sfnum")
 
 
@@ -112,7 +116,10 @@ def is_virtual_function(device: str, function: str | None) -> bool:
 
 
 def netdevs_of(sysfs: Path, device: str) -> tuple[str, ...]:
-    """With bonds and their members: a bond stays active after it has lost one."""
+    """The device's netdevs, their bonds, and all members of those bonds.
+
+    The members are needed because a bond stays active after it has lost one.
+    """
     names = _physical_netdevs(device)
     for name in list(names):
         master = link_name(f"{sysfs}/class/net/{name}/master") or name

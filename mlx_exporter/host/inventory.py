@@ -1,4 +1,4 @@
-"""The adapters on the PCI bus. One that its driver has dropped shows nowhere else."""
+"""The adapters on the PCI bus. An adapter that its driver has dropped is visible only there."""
 
 import os
 from collections.abc import Mapping
@@ -25,7 +25,7 @@ class Adapter:
     driver: str | None
     devices: tuple[str, ...]
     is_ethernet: bool
-    # A virtual function of this host, and not one that a hypervisor gave it.
+    # Whether it is a virtual function whose physical function is on this host too.
     has_parent: bool
     is_bonded: bool
 
@@ -43,12 +43,13 @@ class Adapter:
 
 
 class Inventory:
-    """Reads only what the kernel holds in memory."""
+    """Lists the adapters. It reads only what the kernel holds in memory."""
 
     def __init__(self, sysfs: Path, selection: Devices) -> None:
         self._bus = f"{sysfs}/bus/pci/devices"
         self._selection = selection
-        # A large host has hundreds of other functions, and a function keeps its vendor.
+        # Other vendors' functions, by address and inode. A large host has hundreds, so each one's
+        # vendor is read only once.
         self._foreign: set[tuple[str, int]] = set()
 
     def sees_bus(self) -> bool:

@@ -37,11 +37,11 @@ class PcieLink:
 @dataclass(frozen=True, slots=True)
 class PciHealth:
     link: PcieLink | None
-    # What the card could do, whatever its slot.
+    # The fastest link that the card supports, whatever its slot.
     best_link: PcieLink | None
-    # On the way from the card to the CPU.
+    # The slowest link between the card and the CPU.
     slowest_link: PcieLink | None
-    # By severity.
+    # AER error counts, by severity.
     errors: Mapping[str, int]
 
 
@@ -53,7 +53,7 @@ class Temperature:
 
 
 def function_of(device: str) -> str | None:
-    """The folder of an RDMA device's PCI function. A subfunction hangs below its own."""
+    """The folder of an RDMA device's PCI function. For a subfunction, that of its parent."""
     if not os.path.lexists(link := f"{device}/device"):
         return None
     path = os.path.realpath(link)
@@ -67,7 +67,7 @@ def read_health(function: str, *, is_virtual: bool) -> PciHealth:
         for severity, total in _AER_TOTALS.items()
         if (count := _aer_total(read_text(f"{function}/aer_dev_{severity}"), total)) is not None
     }
-    if is_virtual:  # Its link values are absent or made up.
+    if is_virtual:  # A virtual function's link values are absent or made up.
         return PciHealth(None, None, None, errors)
     links = [link := _read_link(function, "current")]
     bridge = function

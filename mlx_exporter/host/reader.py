@@ -27,10 +27,11 @@ _EVERYTHING = Collectors()
 
 
 class HostReader:
-    """Reads the devices in turn on one worker: a thread for each would triple the CPU time.
+    """Reads the devices one after another on one worker thread.
 
-    A device that misses its deadline keeps that worker, and is left alone until its read
-    returns. A new worker takes its place.
+    A thread for each device would triple the CPU time. When a device misses its deadline, its
+    worker stays blocked and a new one takes over. That device is not read again until the blocked
+    read returns.
     """
 
     def __init__(
@@ -49,7 +50,7 @@ class HostReader:
         self._selection = selection
         self._wanted = wanted
         self._inventory = Inventory(sysfs, selection)
-        # By name, with the inode that tells a device from the next one of that name.
+        # Keyed by device name. The inode shows when a new device has taken over that name.
         self._locations: dict[str, tuple[int, Location]] = {}
         self._deadline_seconds = deadline_seconds
         self._budget = DescriptorBudget(max_descriptors)
@@ -77,7 +78,7 @@ class HostReader:
             )
 
     def read_ports(self) -> Snapshot:
-        """The same, but only the states and counters: enough for the history, not for checks."""
+        """Like `read`, but only states and counters: enough for the history, and not for checks."""
         with self._lock:
             return self._read_devices(DeviceReader.read_ports)
 
@@ -91,12 +92,17 @@ class HostReader:
     def _read_devices(self, read: _Read) -> Snapshot:
         self._overdue = {name: job for name, job in self._overdue.items() if not job.done()}
         inodes = device_inodes(self._sysfs)
-        if not inodes:  # Raises if descriptors have run out, which is no sign of lost devices.
+        # An empty listing can also mean that we have run out of descriptors. This raises in that
+        # case, so that the devices are not reported as lost.
+        if not inodes:
             os.close(os.open("/", os.O_PATH))
         names = self._track(inodes)
-        devices = self._read_in_turn(read, [name for name in names if name not in self._overdue])
-        # One fault can hang several. The rest go side by side, or their deadlines would add up.
-        devices |= self._read_at_once(
+        devices = self._read_in_sequence(
+            read, [name for name in names if name not in self._overdue]
+        )
+        # One fault can hang several devices. After the first that hangs, the rest are read in
+        # parallel, or their deadlines would add up.
+        devices |= self._read_in_parallel(
             read, [name for name in names if name not in devices and name not in self._overdue]
         )
         snapshot = Snapshot(
@@ -125,7 +131,7 @@ class HostReader:
         return [name for name in inodes if name in self._readers]
 
     def _read_adapters(self) -> tuple[Adapter, ...]:
-        """Those last read, if the bus does not answer."""
+        """The adapters on the PCI bus, or the last known ones if the bus does not answer."""
         if self._wanted.adapters and self._bus_job.done():
             addresses = {name: address_of(at.function) for name, (_, at) in self._locations.items()}
             self._bus_job = self._bus_worker.submit(self._inventory.read, addresses)
@@ -135,7 +141,7 @@ class HostReader:
                 log.warning("the PCI bus did not answer; the list of adapters stands until it does")
         return self._adapters
 
-    def _read_at_once(self, read: _Read, names: list[str]) -> dict[str, Device]:
+    def _read_in_parallel(self, read: _Read, names: list[str]) -> dict[str, Device]:
         jobs = {}
         for name in names:
             worker = Worker("sysfs")
@@ -145,8 +151,8 @@ class HostReader:
         self._overdue |= {name: job for name, job in jobs.items() if job not in done}
         return {name: job.result() for name, job in jobs.items() if job in done}
 
-    def _read_in_turn(self, read: _Read, names: list[str]) -> dict[str, Device]:
-        """Up to the first that hangs."""
+    def _read_in_sequence(self, read: _Read, names: list[str]) -> dict[str, Device]:
+        """Read the devices one after another, and stop at the first that hangs."""
         if not names:
             return {}
         jobs = {name: self._worker.submit(read, self._readers[name]) for name in names}

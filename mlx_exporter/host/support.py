@@ -39,7 +39,11 @@ class Stack:
 
 
 def can_lend_devices(sysfs: Path, *, has_devices: bool) -> bool:
-    """With no device in sight, all may be in containers, or the driver may not be loaded."""
+    """Whether containers can take RDMA devices out of this host's view.
+
+    That needs exclusive RDMA namespaces and a loaded driver. If no device is visible, only the
+    driver's module tells a host that has lent them all from one without a driver.
+    """
     return read_text(f"{sysfs}/module/ib_core/parameters/netns_mode") == "N" and (
         has_devices or any(os.path.isdir(f"{sysfs}/module/mlx{n}_ib") for n in (4, 5))
     )
@@ -77,9 +81,9 @@ class Model:
     physical_ids: tuple[int, ...]
     virtual_id: int | None = None
     limit: SupportLimit | None = None
-    # Where a virtual function's ID does not tell the models apart.
+    # The name for its virtual function, if several models share that PCI ID.
     virtual_name: str | None = None
-    # A GPU can then reach it without the path to the CPU.
+    # With a PCIe switch in the adapter, a GPU's traffic does not take the path to the CPU.
     has_pcie_switch: bool = False
 
 
@@ -126,7 +130,7 @@ _BY_ID = {id_: m for m in MODELS for id_ in (*m.physical_ids, m.virtual_id) if i
 
 
 def is_virtual(device_id: int | None) -> bool:
-    """Inside a guest, only its ID marks a virtual function."""
+    """Whether the PCI ID is that of a virtual function. Inside a guest, nothing else shows it."""
     return any(model.virtual_id == device_id for model in MODELS if model.virtual_id)
 
 

@@ -46,12 +46,15 @@ def class_folder(sysfs: Path) -> Path:
 
 
 def device_names(folder: Path | str) -> list[str]:
-    """In order. An XDR adapter's `smiN` only manages its planes, and repeats its traffic."""
+    """The device names in a folder, sorted.
+
+    An XDR adapter's `smiN` is left out: it only manages the planes, and repeats their traffic.
+    """
     return sorted(name for name in list_names(folder) if not _is_plane_manager(name))
 
 
 def device_inodes(sysfs: Path) -> dict[str, int]:
-    """By name, in order."""
+    """The inode of each RDMA device's folder, sorted by device name."""
     folder, inodes = class_folder(sysfs), {}
     for name in device_names(folder):
         with suppress(OSError):

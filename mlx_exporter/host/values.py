@@ -12,7 +12,7 @@ _INTEGER = re.compile(r"-?\d{1,20}|0x[0-9a-fA-F]{1,16}", re.ASCII)
 # The share of the nominal rate that carries data. Later speeds are named by their data rate.
 _DATA_SHARE = {"": 0.8, "SDR": 0.8, "DDR": 0.8, "QDR": 0.8, "FDR": 64 / 66}
 
-# These stop at all ones and stay there.
+# These counters stop at their maximum value, and do not wrap.
 NARROW_COUNTER_BITS = {
     "symbol_error": 16,
     "link_error_recovery": 8,
@@ -29,7 +29,7 @@ NARROW_COUNTER_BITS = {
     "port_xmit_wait": 32,
 }
 CEILINGS = {name: 2**bits - 1 for name, bits in NARROW_COUNTER_BITS.items()}
-# 32 bits wide on devices without extended counters, which no file announces.
+# These are 32 bits wide on devices without extended counters. No file says which devices those are.
 TRAFFIC_COUNTERS = ("port_xmit_data", "port_rcv_data", "port_xmit_packets", "port_rcv_packets")
 
 
@@ -39,7 +39,7 @@ class Rate(NamedTuple):
     speed: str | None = None
 
     def data_bytes_per_second(self, *, is_ethernet: bool) -> float:
-        """RoCE only borrows InfiniBand's speed names; its rate is all data."""
+        """The rate after line coding. RoCE has InfiniBand's speed names, but gives a data rate."""
         share = 1.0 if is_ethernet or self.speed is None else _DATA_SHARE.get(self.speed, 1.0)
         return self.bytes_per_second * share
 
@@ -63,7 +63,7 @@ def parse_state(text: str | None) -> int | None:
 
 
 def parse_rate(text: str | None) -> Rate | None:
-    """From `400 Gb/sec (4X NDR)`."""
+    """Parse a rate such as `400 Gb/sec (4X NDR)`."""
     if not (match := _RATE.match(text or "")):
         return None
     return Rate(float(match[1]) * BYTES_PER_GIGABIT, parse_integer(match[2]), match[3])

@@ -1,4 +1,4 @@
-"""Which job a logged fault hit. Where that would be a guess, which jobs were exposed to it."""
+"""Which job a logged fault hit or, if that cannot be known, which jobs were exposed to it."""
 
 import math
 from collections.abc import Iterable
@@ -8,16 +8,18 @@ from mlx_exporter.jobs.usage import Involved, Job, Usage
 from mlx_exporter.logs.parse.fault import Fault
 
 _MOST_EXPOSED = 16
-# A log gives whole seconds.
+# Logs give times in whole seconds, so a fault can seem to precede its job by this much.
 _EARLY_SECONDS = 1
-# A line with no time of its own is dated by its file, which a launcher may write for a while yet.
+# A fault can seem to follow its job's end by this much: a line without a time is dated by its
+# file's mtime, and a launcher may keep writing to the file.
 _LATE_SECONDS = 60
 
 
 def involved_in(fault: Fault, paths: Iterable[str], usage: Usage) -> Involved:
-    """`paths` are the log's own and those of the links to it."""
+    """`paths` has the path of the log, and those of any links to it."""
     named = set(filter(None, map(of_log, paths)))
-    # An array task's file has `7000_3`, and its cgroup a raw id. That one joins with the metrics.
+    # An array task's file is named like `7000_3`, but its cgroup has the raw job id. The raw id is
+    # preferred, because the metrics have it too.
     tasks = {job for job in named if job.manager == "slurm" and "_" in job.hpc_job}
     if len(others := named - tasks) == 1:
         return Involved(others.pop(), "path")
@@ -26,7 +28,8 @@ def involved_in(fault: Fault, paths: Iterable[str], usage: Usage) -> Involved:
     devices = [fault.device] if fault.device else list(usage.intervals)
     present = _present(usage, devices, fault.timestamp, 0)
     lately = _present(usage, devices, fault.timestamp, _LATE_SECONDS)
-    # An old line's pid may be someone else's by now.
+    # The pid in an old line may have been reused, so its job must have been on the device at the
+    # time.
     if pid and (job := usage.processes[pid]) in lately:
         return Involved(job, "process")
     if len(named) == 1:

@@ -1,4 +1,4 @@
-"""The job that a cgroup's or a log's path names. Only text of a narrow form comes out."""
+"""Finds the job in the path of a cgroup or a log. Only names that match narrow patterns pass."""
 
 import re
 from typing import NamedTuple
@@ -16,7 +16,8 @@ def _pattern(text: str) -> re.Pattern[str]:
     return re.compile(text, re.ASCII | re.MULTILINE)
 
 
-# None is anchored at the root: a reader in a cgroup namespace of its own sees `/../..`.
+# No pattern is anchored at the root, because a reader in its own cgroup namespace sees paths that
+# begin with `/../..`.
 _CGROUPS: dict[Manager, re.Pattern[str]] = {
     "slurm": _pattern(
         r"(?:/slurm[^/\n]*/uid_\d+|slurmstepd\.scope)/"
@@ -26,7 +27,7 @@ _CGROUPS: dict[Manager, re.Pattern[str]] = {
     "lsf": _pattern(r"/lsf/[^/\n]+/job\.(\d{1,12}(?:\[\d{1,9}\])?)\."),
 }
 _POD_CGROUP = _pattern(rf"[/-]pod({_UID})(?:\.slice)?{_END}")
-# Below this, any user can make cgroups of any name.
+# Below this cgroup, a user can create cgroups of any name, so that part of a path is ignored.
 _DELEGATED = _pattern(r"/user@\d+\.service/.*")
 
 POD_FOLDER = _pattern(rf"{_NAMESPACE}_{_POD}_(?P<uid>{_UID})")
@@ -45,7 +46,7 @@ class Cgroup(NamedTuple):
 
 
 def of_cgroup(text: str) -> Cgroup:
-    """From /proc/PID/cgroup, which with cgroup v1 has a line for each controller."""
+    """Parse /proc/PID/cgroup, which with cgroup v1 has a line for each controller."""
     text = _DELEGATED.sub("", text)
     matches = ((manager, pattern.search(text)) for manager, pattern in _CGROUPS.items())
     jobs = (Job(manager, match[match.lastindex or 1]) for manager, match in matches if match)

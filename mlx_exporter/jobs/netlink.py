@@ -18,7 +18,7 @@ _PDS, _CONTEXT_NUMBER, _CONTEXTS = 46, 64, 86
 _STATE_ERR = 6
 
 _HEADER, _ATTRIBUTE = struct.Struct("=IHHII"), struct.Struct("=HH")
-# The kernel's largest.
+# The largest datagram that the kernel sends.
 _DATAGRAM_BYTES = 32768
 _TIMEOUT_SECONDS = 10
 
@@ -26,14 +26,14 @@ Fields = dict[int, bytes]
 
 
 class NetlinkError(OSError):
-    """The kernel answered with an errno. The socket can take another request."""
+    """The kernel answered with an errno. The socket can still take another request."""
 
 
 class Holder(NamedTuple):
-    """An open context, or a protection domain in one."""
+    """What holds a device open: a verbs context, or a protection domain within one."""
 
     context: int | None
-    # The thread that made it. None once that has ended, or outside our pid namespace.
+    # The thread that created it. None if that thread has ended, or is outside our pid namespace.
     thread: int | None
 
 
@@ -44,14 +44,14 @@ class QueuePair(NamedTuple):
 
 
 def open_socket() -> socket.socket:
-    """This loads ib_core where it is not loaded, so ask sysfs for a device first."""
+    """Opening this socket loads ib_core, so check first that sysfs lists an RDMA device."""
     link = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_RDMA)
     link.settimeout(_TIMEOUT_SECONDS)
     return link
 
 
 class Netlink:
-    """One conversation with the kernel. A device's index holds only until it is registered anew."""
+    """One netlink socket. A device's index is valid only until the device is registered again."""
 
     def __init__(self) -> None:
         self._socket = open_socket()
@@ -64,10 +64,11 @@ class Netlink:
         return {os.fsdecode(own[_NAME].rstrip(b"\0")): _number(own[_INDEX]) for own in listed}
 
     def contexts(self, index: int) -> tuple[bytes, ...]:
-        """For `holders`. Like the next, it takes no firmware command."""
+        """The raw list of contexts, for `holders` to parse. It takes no firmware command."""
         return tuple(self._ask(_CTX_GET, _DUMP, {_INDEX: index}))
 
     def domains(self, index: int) -> tuple[bytes, ...]:
+        """The same for protection domains."""
         return tuple(self._ask(_PD_GET, _DUMP, {_INDEX: index}))
 
     def count_queue_pairs(self, index: int) -> int:
@@ -75,7 +76,7 @@ class Netlink:
         return sum(_number(entry[_AMOUNT]) for entry in entries if entry[_KIND] == b"qp\0")
 
     def failed_queue_pairs(self, index: int) -> set[QueuePair]:
-        """Those of programs. On mlx5 this is a firmware command for every one that there is."""
+        """User programs' queue pairs in ERR. On mlx5, every queue pair costs a firmware command."""
         return {
             QueuePair(_number(entry[_PORT]), _number(entry[_QP_NUMBER]), _optional(entry, _PID))
             for entry in _entries(self._ask(_QP_GET, _DUMP, {_INDEX: index}), _QPS)
@@ -86,9 +87,9 @@ class Netlink:
         key = {_INDEX: index, _PORT: queue_pair.port, _QP_NUMBER: queue_pair.number}
         try:
             (entry,) = map(_fields, self._ask(_QP_GET, _REQUEST, key))
-        except NetlinkError:  # It is gone.
+        except NetlinkError:  # The queue pair has been destroyed.
             return False
-        # Numbers are used again.
+        # Queue pair numbers are reused, so the owner must match too.
         return _has_failed(entry) and _optional(entry, _PID) in (queue_pair.thread, None)
 
     def _ask(self, command: int, flags: int, numbers: dict[int, int]) -> Iterator[bytes]:
@@ -97,7 +98,7 @@ class Netlink:
         self._socket.send(header + body)
         while True:
             for kind, message in _parts(self._socket.recv(_DATAGRAM_BYTES), _HEADER):
-                if kind in (_ERROR, _DONE):  # A dump's errno arrives inside its end.
+                if kind in (_ERROR, _DONE):  # A dump reports its errno in its DONE message.
                     if code := -int.from_bytes(message[:4], sys.byteorder, signed=True):
                         raise NetlinkError(code, os.strerror(code))
                     return
@@ -107,7 +108,7 @@ class Netlink:
 
 
 def holders(reply: Iterable[bytes]) -> list[Holder]:
-    """From a list of contexts or of protection domains, without the kernel's own."""
+    """Parse a list of contexts or protection domains, and leave out those of the kernel itself."""
     return [
         Holder(_optional(entry, _CONTEXT_NUMBER), _optional(entry, _PID) or None)
         for entry in _entries(reply, _CONTEXTS, _PDS)

@@ -1,4 +1,4 @@
-"""From a thread to its process and its job, by what /proc shows any user. These calls block."""
+"""Finds a thread's process and job from the files in /proc that any user can read. Calls block."""
 
 import os
 import re
@@ -34,7 +34,7 @@ class Owners:
         self._known: dict[int, Owner] = {}
 
     def of(self, threads: Iterable[int]) -> dict[int, Owner]:
-        """Without those that have ended or are hidden."""
+        """The owner of each thread, except for threads that have ended or that /proc hides."""
         owners: dict[int, Owner] = {}
         jobs: dict[names.Cgroup, Job | None] = {}
         for thread in threads:
@@ -43,7 +43,8 @@ class Owners:
             owner = self._known.get(thread)
             if not owner or owner.cgroup != text or lacks_pod_name(owner.job):
                 cgroup = names.of_cgroup(text)
-                # Without a job in the cgroup, each process has its own ancestors to go by.
+                # If the cgroup names no job, the job comes from each process's own ancestors, and
+                # cannot be shared between processes.
                 if not cgroup.batch_job or cgroup not in jobs:
                     jobs[cgroup] = self._job(thread, cgroup)
                 owner = Owner(text, _status(thread, "Tgid") or thread, jobs[cgroup])
@@ -71,7 +72,7 @@ def lacks_pod_name(job: Job | None) -> bool:
 
 
 def blind_spots() -> Iterator[str]:
-    """These show before any job has been missed."""
+    """The keys of BLIND_SPOTS that can be detected before any job has been missed."""
     try:
         if os.readlink(f"{PROC}/self/ns/pid") != _HOSTS_PID_NAMESPACE:
             yield "pid_namespace"
@@ -82,7 +83,7 @@ def blind_spots() -> Iterator[str]:
 
 
 def _of_step_daemon(pids: Iterable[int]) -> Job | None:
-    """Any process can give itself that title, so only root's count."""
+    """The job in a slurmstepd's title. Any process can take that title, so only root's count."""
     for pid in pids:
         title = _STEP_DAEMON.match(read_text(f"{PROC}/{pid}/cmdline") or "")
         if title and _status(pid, "Uid") == 0:
@@ -98,7 +99,7 @@ def _ancestors(pid: int) -> Iterator[int]:
 
 
 def _members(sluid: str) -> Iterator[int]:
-    """For a process that has left its parent, as a daemon does."""
+    """The processes in a job's cgroup, for finding the slurmstepd of a process that daemonised."""
     pids = (int(name) for name in list_names(PROC) if name.isdecimal())
     return (pid for pid in pids if f"/{sluid}/" in (_cgroup(pid) or ""))
 

@@ -25,11 +25,13 @@ log = logging.getLogger(__name__)
 _Registered = tuple[str, int]
 _Held = list[tuple[str, int, list[netlink.Holder]]]
 
-# A process gets its cgroup before it opens a device, so /proc is spared on so many looks in a row.
-_SPARED_LOOKS = 7
+# While the kernel's list of holders is unchanged, up to this many polls in a row skip /proc. That
+# is safe because a process gets its cgroup before it opens a device.
+_POLLS_WITHOUT_PROC = 7
 
-# Between the looks that errors ask for. Less than an error waits before it is counted.
-_REST_SECONDS = 0.5
+# The least time between polls that logged errors ask for. It is shorter than the time that an error
+# waits before it is counted.
+_MIN_POLL_SECONDS = 0.5
 _STALLED_SECONDS = 30
 
 
@@ -42,44 +44,46 @@ class DeviceUsers:
 
 
 class DeviceUserReader:
+    """Finds who holds each device open. It blocks, but takes no firmware command."""
+
     def __init__(self, sysfs: Path, selection: Devices, pod_directory: str) -> None:
         self._sysfs = sysfs
         self._selection = selection
         self._owners = Owners(pod_directory)
-        # Each of these holds only what the last look met.
+        # These caches keep only the entries that the last poll used.
         self._shown_as: dict[_Registered, str | None] = {}
         self._parsed: dict[tuple[bytes, ...], list[netlink.Holder]] = {}
         self._parsed_before = self._parsed
         # The kernel forgets who opened a context once that thread has ended.
         self._by_context: dict[tuple[int, int | None], Owner] = {}
         self._last: tuple[_Held, DeviceUsers] = [], DeviceUsers()
-        self._spared_looks = 0
+        self._polls_to_skip = 0
 
-    def take(self) -> DeviceUsers:
-        count = DeviceUsers()
+    def read(self) -> DeviceUsers:
+        users = DeviceUsers()
         if not (names := device_names(class_folder(self._sysfs))):
-            return count
+            return users
         self._parsed_before, self._parsed = self._parsed, {}
         try:
             with closing(netlink.Netlink()) as link:
                 held = [
                     (device, index, self._holders(link, index))
-                    for device, index in self._devices(link, names, count)
+                    for device, index in self._devices(link, names, users)
                 ]
         except OSError:
-            count.problems.add("no_netlink")
-            return count
-        if held == self._last[0] and self._spared_looks and not count.problems:
-            self._spared_looks -= 1
+            users.problems.add("no_netlink")
+            return users
+        if held == self._last[0] and self._polls_to_skip and not users.problems:
+            self._polls_to_skip -= 1
             return self._last[1]
-        count.problems.update(blind_spots())
-        self._name(held, count)
-        is_steady = (held, count) == self._last and not count.problems
-        self._last, self._spared_looks = (held, count), _SPARED_LOOKS if is_steady else 0
-        return count
+        users.problems.update(blind_spots())
+        self._add_owners(held, users)
+        is_steady = (held, users) == self._last and not users.problems
+        self._last, self._polls_to_skip = (held, users), _POLLS_WITHOUT_PROC if is_steady else 0
+        return users
 
     def _devices(
-        self, link: netlink.Netlink, names: list[str], count: DeviceUsers
+        self, link: netlink.Netlink, names: list[str], users: DeviceUsers
     ) -> Iterator[_Registered]:
         indexes = link.devices()
         known, self._shown_as = self._shown_as, {}
@@ -89,32 +93,36 @@ class DeviceUserReader:
             if device and name in indexes:
                 yield device, indexes[name]
             elif device:
-                count.problems.add("device_unlisted")
+                users.problems.add("device_unlisted")
 
     def _show_as(self, name: str) -> str | None:
-        """A virtual function that is not read still shares its physical one's link."""
+        """The device on which to report this one's users.
+
+        A virtual function that is not selected is reported as its physical function, since they
+        share a link.
+        """
         folder = locate(self._sysfs, name, self._selection).folder
         candidates = name, *device_names(f"{folder}/device/physfn/infiniband")
         selected = (n for n in candidates if locate(self._sysfs, n, self._selection).is_selected)
         return next(selected, None)
 
     def _holders(self, link: netlink.Netlink, index: int) -> list[netlink.Holder]:
-        """Protection domains stand in on kernels that list no contexts, or not their threads."""
+        """The device's contexts, or its protection domains if contexts show no threads."""
         try:
-            contexts = self._listed(link.contexts(index))
+            contexts = self._parse(link.contexts(index))
         except netlink.NetlinkError:
-            return self._listed(link.domains(index))
+            return self._parse(link.domains(index))
         if all(own.thread or (index, own.context) in self._by_context for own in contexts):
             return contexts
-        threads = {d.context: d.thread for d in self._listed(link.domains(index)) if d.thread}
+        threads = {d.context: d.thread for d in self._parse(link.domains(index)) if d.thread}
         return [own._replace(thread=own.thread or threads.get(own.context)) for own in contexts]
 
-    def _listed(self, reply: tuple[bytes, ...]) -> list[netlink.Holder]:
-        """The answer is the same for as long as a job runs, and parsing is most of the cost."""
+    def _parse(self, reply: tuple[bytes, ...]) -> list[netlink.Holder]:
+        """Parsing is costly and a reply stays the same while a job runs, so it is cached."""
         self._parsed[reply] = self._parsed_before.get(reply) or netlink.holders(reply)
         return self._parsed[reply]
 
-    def _name(self, held: _Held, count: DeviceUsers) -> None:
+    def _add_owners(self, held: _Held, users: DeviceUsers) -> None:
         owners = self._owners.of({thread for *_, own in held for _, thread in own if thread})
         known, self._by_context = self._by_context, {}
         for device, index, holders in held:
@@ -122,27 +130,27 @@ class DeviceUserReader:
                 if owner := owners.get(thread or 0) or known.get((index, context)):
                     if context is not None:
                         self._by_context[index, context] = owner
-                    count.processes[owner.pid] = owner.job
+                    users.processes[owner.pid] = owner.job
                     if owner.job:
-                        count.jobs[device].add(owner.job)
+                        users.jobs[device].add(owner.job)
                 else:
-                    count.unsure.add(device)
-        if count.unsure and not count.problems & {"pid_namespace", "hidden_processes"}:
-            count.problems.add("unknown_owner")
-        if any(map(lacks_pod_name, count.processes.values())):
-            count.problems.add("no_pod_names")
+                    users.unsure.add(device)
+        if users.unsure and not users.problems & {"pid_namespace", "hidden_processes"}:
+            users.problems.add("unknown_owner")
+        if any(map(lacks_pod_name, users.processes.values())):
+            users.problems.add("no_pod_names")
 
 
 class JobPoller:
     def __init__(self, sysfs: Path, selection: Devices, config: Jobs, clock: Clock) -> None:
         self._config = config
         self._clock = clock
-        self._census = DeviceUserReader(sysfs, selection, config.pod_directory)
+        self._reader = DeviceUserReader(sysfs, selection, config.pod_directory)
         self._worker = Worker("jobs")
         self._usage = Usage()
         self._polled_at = clock.time() - config.interval
         self._seen_at: dict[int, float] = {}
-        self._told: set[str] = set()
+        self._logged: set[str] = set()
         self._is_wanted = asyncio.Event()
 
     @property
@@ -153,7 +161,7 @@ class JobPoller:
         return self._usage
 
     def look_soon(self) -> None:
-        """A job that has just logged an error may be new, and about to exit."""
+        """Poll early, since a job that has just logged an error may be new and about to exit."""
         self._is_wanted.set()
 
     async def run(self) -> None:
@@ -165,45 +173,46 @@ class JobPoller:
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(started + self._config.interval):
                     await self._is_wanted.wait()
-                    await asyncio.sleep(started + _REST_SECONDS - loop.time())
+                    await asyncio.sleep(started + _MIN_POLL_SECONDS - loop.time())
 
     def close(self) -> None:
         self._worker.shutdown()
 
     def poll(self) -> None:
         """Blocks."""
-        count, now, before = self._census.take(), self._clock.time(), self._usage
+        users, now, before = self._reader.read(), self._clock.time(), self._usage
         oldest = now - self._config.keep_for
-        # A pod that went by its UID would otherwise linger beside its own name.
-        earlier = ((before.processes.get(pid), job) for pid, job in count.processes.items())
+        # Once a pod's name is known, drop the entry that had only its UID, or the pod would be
+        # listed twice.
+        earlier = ((before.processes.get(pid), job) for pid, job in users.processes.items())
         renamed = {old for old, job in earlier if lacks_pod_name(old) and job != old}
         intervals = {
             device: own
-            for device in sorted({*before.intervals, *count.jobs})
-            if (own := self._intervals(device, count, renamed, now))
+            for device in sorted({*before.intervals, *users.jobs})
+            if (own := self._intervals(device, users, renamed, now))
         }
-        problems = frozenset(count.problems)
+        problems = frozenset(users.problems)
         if sum(map(len, intervals.values())) > self._config.max_series:
             problems |= {"too_many_jobs"}
-        seen_at = self._seen_at | dict.fromkeys(count.processes, now)
+        seen_at = self._seen_at | dict.fromkeys(users.processes, now)
         self._seen_at = {pid: at for pid, at in seen_at.items() if at > oldest}
-        jobs = {**before.processes, **count.processes}
+        jobs = {**before.processes, **users.processes}
         processes = {pid: jobs[pid] for pid in self._seen_at}
-        self._usage = Usage(intervals, processes, frozenset(count.unsure), problems)
+        self._usage = Usage(intervals, processes, frozenset(users.unsure), problems)
         self._polled_at = now
-        for problem in sorted(problems - self._told):
+        for problem in sorted(problems - self._logged):
             log.warning("jobs may go unnamed: %s", BLIND_SPOTS[problem])
-        self._told |= problems
+        self._logged |= problems
 
     def _intervals(
-        self, device: str, count: DeviceUsers, renamed: set[Job | None], now: float
+        self, device: str, users: DeviceUsers, renamed: set[Job | None], now: float
     ) -> list[JobInterval]:
         intervals: dict[Job, JobInterval] = {
             interval.job: interval._replace(end=interval.end or now)
             for interval in self._usage.intervals.get(device, ())
             if (interval.end or now) > now - self._config.keep_for and interval.job not in renamed
         }
-        for job in count.jobs.get(device, ()):
+        for job in users.jobs.get(device, ()):
             intervals[job] = JobInterval(
                 job, intervals[job].start if job in intervals else self._polled_at
             )

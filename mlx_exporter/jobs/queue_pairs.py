@@ -1,7 +1,7 @@
-"""Finds queue pairs that stay in ERR, which is all that shows of a hung job that logs nothing.
+"""Finds queue pairs that stay in ERR, the only sign of a job that hangs and logs nothing.
 
-On mlx5 each one that is asked about costs a firmware command. So a device's are listed only after
-one of its error counters has moved, and from then on only those in ERR are asked about.
+On mlx5, querying a queue pair costs a firmware command. So a device's queue pairs are listed only
+after one of its error counters has grown, and from then on only those in ERR are queried.
 """
 
 import asyncio
@@ -21,8 +21,9 @@ from mlx_exporter.runtime.worker import Worker
 
 log = logging.getLogger(__name__)
 
-_REST_SECONDS = 60
-# What ends a queue pair: mlx5's, then Soft-RoCE's. Retransmissions do not.
+_MIN_QUERY_SECONDS = 60
+# Counters of the errors that put a queue pair in ERR: mlx5's, then Soft-RoCE's. Retransmissions do
+# not.
 FATAL_COUNTERS = """req_cqe_error resp_cqe_error req_transport_retries_exceeded
     req_rnr_retries_exceeded req_remote_access_errors req_remote_invalid_request
     resp_remote_access_errors resp_local_length_error retry_exceeded_err
@@ -31,12 +32,13 @@ FATAL_COUNTERS = """req_cqe_error resp_cqe_error req_transport_retries_exceeded
 
 @dataclass(slots=True)
 class _Watched:
-    # The sum of its fatal errors when it was last listed, or first seen.
+    # The sum of the device's FATAL_COUNTERS at the last listing, or when the device was first seen.
     errors: int | None = None
     listed_at: float = -math.inf
     checked_at: float = -math.inf
     failed: set[QueuePair] = field(default_factory=set)
-    # A tidy shutdown also passes through ERR, so it takes two looks in a row.
+    # Those that were in ERR at two polls in a row. A clean shutdown also passes through ERR, but
+    # briefly.
     stuck: set[QueuePair] = field(default_factory=set)
 
 
@@ -51,11 +53,11 @@ class QueuePairWatch:
         self._errors: dict[str, int] = {}
         self._first_errors: dict[str, int] = {}
         self.stuck: list[Stuck] = []
-        # By device: `ok`, `too_many` or `failed`, for each time that a listing was due.
+        # How many listings were due, by device and outcome: `ok`, `too_many` or `failed`.
         self.listings: Counter[tuple[str, str]] = Counter()
 
     def note(self, snapshot: Snapshot) -> None:
-        """Takes the counters from a reading that was made anyway."""
+        """Take the error counters from a snapshot, so that this class never reads sysfs."""
         errors = {device.name: _fatal_errors(device) for device in snapshot.devices}
         self._first_errors = errors | self._first_errors
         self._errors = errors
@@ -69,17 +71,17 @@ class QueuePairWatch:
         self._worker.shutdown()
 
     def poll(self) -> None:
-        """Blocks. A device that hangs or has gone is asked nothing."""
-        errors, rested = self._errors, self._clock.monotonic() - _REST_SECONDS
+        """Blocks. A device that hangs or has gone is skipped."""
+        errors, due_before = self._errors, self._clock.monotonic() - _MIN_QUERY_SECONDS
         for name, amount in errors.items():
             own = self._watched[name]
             if own.errors is None:
                 own.errors = self._first_errors[name]
-            if amount > own.errors and own.listed_at <= rested:
-                self._look(name, own, is_listing=True)
+            if amount > own.errors and own.listed_at <= due_before:
+                self._query(name, own, is_listing=True)
                 own.errors = amount
-            elif own.failed != own.stuck or (own.failed and own.checked_at <= rested):
-                self._look(name, own, is_listing=False)
+            elif own.failed != own.stuck or (own.failed and own.checked_at <= due_before):
+                self._query(name, own, is_listing=False)
             own.errors = min(own.errors, amount)  # The counters were reset.
         found = [(name, pair.thread) for name in errors for pair in self._watched[name].stuck]
         threads = {thread for _, thread in found if thread and self._config.jobs.enabled}
@@ -87,7 +89,7 @@ class QueuePairWatch:
         counts = Counter((name, jobs.get(thread or 0)) for name, thread in found)
         self.stuck = [Stuck(*key, amount) for key, amount in counts.items()]
 
-    def _look(self, name: str, own: _Watched, *, is_listing: bool) -> None:
+    def _query(self, name: str, own: _Watched, *, is_listing: bool) -> None:
         own.checked_at, outcome = self._clock.monotonic(), "ok"
         try:
             with closing(Netlink()) as link:

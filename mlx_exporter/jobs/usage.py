@@ -17,13 +17,13 @@ BLIND_SPOTS = {
     "unknown_owner": "The kernel does not say which process holds a device open.",
     "no_pod_names": "A pod is not in jobs.pod_directory, so it goes by its UID.",
     "too_many_jobs": "There are more than jobs.max_series, so the metrics leave some out.",
-    "stalled": "The last look at the devices' users has not returned.",
+    "stalled": "The last poll of the devices' users has not returned.",
 }
 _MOST_NAMED = 4
 
 
 class Job(msgspec.Struct, frozen=True, order=True, omit_defaults=True, gc=False):
-    """The names are those of DCGM exporter's labels. Slurm in a pod has them all."""
+    """The fields are named like DCGM exporter's labels. A Slurm job inside a pod has them all."""
 
     manager: Manager
     hpc_job: str = ""
@@ -37,7 +37,7 @@ class Job(msgspec.Struct, frozen=True, order=True, omit_defaults=True, gc=False)
 
 
 class JobInterval(NamedTuple):
-    """A job's time on a device: from the poll before it was seen to the one that missed it."""
+    """A job's time on a device: from the poll before it appeared to the poll after it left."""
 
     job: Job
     start: float
@@ -45,7 +45,7 @@ class JobInterval(NamedTuple):
 
 
 class Involved(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """The job that a fault hit, and how that is known; or else those that it may have."""
+    """The job that a fault hit and how that is known, or else the jobs that it may have hit."""
 
     job: Job | None = None
     basis: Literal["path", "process", "only_job"] | None = None
@@ -59,9 +59,9 @@ class Involved(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 class Usage:
     # By device: running jobs first, then the latest to end.
     intervals: Mapping[str, Sequence[JobInterval]] = field(default_factory=dict)
-    # The processes that have held a device lately. None is one outside any job.
+    # The job of each process that has held a device lately. None for a process outside any job.
     processes: Mapping[int, Job | None] = field(default_factory=dict)
-    # Devices that have a user whom nothing names.
+    # Devices that are held open by a process that could not be identified.
     unsure: frozenset[str] = frozenset()
     # Keys of BLIND_SPOTS.
     problems: frozenset[str] = frozenset()

@@ -143,7 +143,8 @@ def device_hw_counter(file: str) -> CounterMetric:
 def _name(prefix: str, file: str) -> str:
     name = prefix
     for word in re.findall("[a-z0-9]+", _WORD_BREAK.sub("_", file).lower()):
-        # Joined to the word before it, a reserved word is still there to search for.
+        # Joining a reserved word to the word before it satisfies promtool, and a search still finds
+        # it.
         name += word if _RESERVED_WORD.fullmatch(word) else f"_{word}"
     return name.removesuffix("_total") + "_total"
 

@@ -178,7 +178,8 @@ def _counters(
 
     for name, files in files_by_name.items():
         spellings = [(file, metric_of(file).scale) for file in files]
-        # Two spellings of one name in a folder would repeat the series.
+        # If two files in one folder map to the same metric, only the first is exported. Both would
+        # make a duplicate series.
         values = {
             number: (labels, counters[file] * scale)
             for file, scale in reversed(spellings)

@@ -16,7 +16,7 @@ def families(rows: Iterable[Row[T]], subjects: Sequence[tuple[Labels, T]]) -> It
 
 
 def family(name: str, help_text: str, samples: Iterable[tuple[Labels, float | None]]) -> Metric:
-    """A name that ends in `_total` makes a counter. None makes no sample."""
+    """A counter if the name ends in `_total`, or else a gauge. A value of None gives no sample."""
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     result = kind(name, help_text)
     result.samples = [Sample(name, labels, value) for labels, value in samples if value is not None]
@@ -24,7 +24,7 @@ def family(name: str, help_text: str, samples: Iterable[tuple[Labels, float | No
 
 
 def info(name: str, help_text: str, label_sets: Iterable[dict[str, object]]) -> Metric:
-    """Text facts. Those that are unknown are left out, and so are repeats."""
+    """A gauge of 1 for each distinct label set. Labels with no value are left out."""
     known = (
         tuple(
             (key, printable(str(value))) for key, value in labels.items() if value not in (None, "")
@@ -35,5 +35,5 @@ def info(name: str, help_text: str, label_sets: Iterable[dict[str, object]]) -> 
 
 
 def printable(text: str) -> str:
-    """File names are bytes, and one that is not UTF-8 would fail the whole scrape."""
+    """Escape bytes that are not UTF-8, as in a file name. One would fail the whole scrape."""
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace")

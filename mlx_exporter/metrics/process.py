@@ -49,7 +49,7 @@ def _open_descriptors(limit: int) -> int | None:
 
 
 class Reloads:
-    """The start counts as a reload that succeeded."""
+    """Whether the configuration in use is the one on disk. The start counts as a good reload."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock

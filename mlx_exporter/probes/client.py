@@ -47,10 +47,12 @@ _FINISH_SECONDS = 10
 
 
 class UnreachableError(Exception):
-    """The message says why."""
+    """The responder gave no answer. The message says why."""
 
 
 class PeerRefusedError(Exception):
+    """The responder refused the request, or its answer cannot be trusted."""
+
     def __init__(self, answer: Message, *, is_busy: bool = False) -> None:
         super().__init__(answer.message)
         self.answer = answer
@@ -65,13 +67,13 @@ class _HttpAnswer(NamedTuple):
 
 
 class ResponderClient(NamedTuple):
-    """A responder at `HOST[:PORT]`."""
+    """Sends signed requests to the responder at `HOST[:PORT]`, and accepts signed answers."""
 
     peer: str
     credentials: Credentials
 
     async def ask(self, request: ResponderRequest, kind: type[T], seconds: float) -> tuple[T, str]:
-        """Its answer, and the one that was reached of all the addresses that its name has."""
+        """Return the answer, and the IP address that was reached. A name can have several."""
         worker = Worker("peer")
         try:
             async with asyncio.timeout(seconds):
@@ -92,7 +94,7 @@ class ResponderClient(NamedTuple):
             worker.shutdown()
 
     async def tell(self, request: ResponderRequest, seconds: float) -> Message | None:
-        """For a request whose failure changes nothing."""
+        """Send a request, and ignore any failure."""
         with suppress(UnreachableError, PeerRefusedError):
             return (await self.ask(request, Message, seconds))[0]
         return None
@@ -137,8 +139,10 @@ def _refusal(answer: _HttpAnswer) -> PeerRefusedError:
 
 
 class Peer:
+    """The perftest server that a peer's responder starts for one run."""
+
     def __init__(self, probe: Probe, credentials: Credentials, sweep_run: str | None = None):
-        """A sweep names its runs, so that it can end them at both hosts."""
+        """`sweep_run` is the id that a sweep gave this run, so that it can end it on both hosts."""
         assert probe.peer
         self._probe = probe
         self._responder = ResponderClient(probe.peer, credentials)
@@ -146,8 +150,9 @@ class Peer:
         self._starting: asyncio.Task[tuple[Started, str] | Failure | Skip] | None = None
 
     async def start(self, near: End) -> tuple[str, Started]:
-        """The address of a server that is listening, and its particulars."""
-        # It outlives an interruption, since only its answer names the run to finish.
+        """Have the server started. Return the address that it listens at, and the answer."""
+        # The request is shielded from cancellation, because `finish` needs the run id in its
+        # answer.
         self._starting = asyncio.create_task(self._ask_to_start(near))
         answer = await asyncio.shield(self._starting)
         if isinstance(answer, Failure | Skip):
@@ -156,7 +161,10 @@ class Peer:
         return started.address or reached, started
 
     async def finish(self) -> Failure | None:
-        """Free the peer at once, and learn what went wrong there. Its own deadline backs this."""
+        """End the peer's server, and return its failure, if any.
+
+        If this request is lost, the responder's own timeout ends the server.
+        """
         if not self._starting or isinstance(answer := await self._starting, Failure | Skip):
             return None
         message = await self._responder.tell(Finish(answer[0].run), _FINISH_SECONDS)
@@ -166,7 +174,8 @@ class Peer:
         probe = self._probe
         request = Start(probe.workload, probe.far, near.gid, self._sweep_run)
         try:
-            # Within the probe's timeout, so that silence is not taken for a hung test.
+            # Give up before the probe's timeout, so that a silent peer is not reported as a hung
+            # test.
             return await self._responder.ask(
                 request, Started, min(_ANSWER_SECONDS, probe.timeout / 2)
             )

@@ -29,17 +29,17 @@ _SAMPLE_SECONDS = 1
 
 
 class PreparedEnd(NamedTuple):
-    # With its GID chosen.
+    # The configured endpoint, with its GID index filled in.
     endpoint: Endpoint
     end: End
-    # Those on the adapter's NUMA node. Empty if that is unknown.
+    # The CPUs on the adapter's NUMA node. Empty if that is unknown.
     cpus: frozenset[int]
 
 
 def prepare(
     sysfs: Path, endpoint: Endpoint, *, subnet: str | None = None, towards: str | None = None
 ) -> PreparedEnd:
-    """Names the end that is at fault, which perftest's own complaints do not."""
+    """Check the port and choose its GID. Unlike perftest's errors, these name the faulty end."""
     name, number = endpoint.device, endpoint.port
     device = f"{class_folder(sysfs)}/{name}"
     port = f"{device}/ports/{number}"
@@ -74,7 +74,7 @@ def prepare(
 def _choose_gid(
     slots: list[GidSlot], endpoint: Endpoint, subnet: str | None, towards: bytes | None
 ) -> GidSlot:
-    """A routable address before a link-local one, and the one most like the other end's."""
+    """The GID most like the other end's, if that is known. Otherwise prefer routable, then IPv4."""
     network = ipaddress.ip_network(subnet, strict=False) if subnet else None
     family = GidSlot(0, towards, None, None).is_ipv4 if towards else None
     usable = [
@@ -105,7 +105,10 @@ def _local_cpus(sysfs: Path, device: str) -> frozenset[int]:
 
 
 def require_idle(sysfs: Path, ends: Sequence[End], limits: Busy) -> None:
-    """Blocks for a second. A GPU job can leave the CPUs idle, so the ports are watched too."""
+    """Skip the run if the CPUs or ports are busy. Blocks for a second.
+
+    The ports are watched too, because a GPU job can leave the CPUs idle.
+    """
     before, started = [_traffic(sysfs, end) for end in ends], time.monotonic()
     if psutil.cpu_percent(interval=_SAMPLE_SECONDS) / 100 > limits.cpu_ratio:
         raise RunAbortedError(Skip.CPU_BUSY)
@@ -118,7 +121,7 @@ def require_idle(sysfs: Path, ends: Sequence[End], limits: Busy) -> None:
 
 
 def _traffic(sysfs: Path, end: End) -> dict[str, int]:
-    """Bytes so far. The port's counters miss TCP, and the netdev's miss RDMA."""
+    """Byte counters by path. Both kinds are needed: the port's miss TCP, the netdev's miss RDMA."""
     port = f"{class_folder(sysfs)}/{end.device}/ports/{end.port}"
     scales = {
         path: 4

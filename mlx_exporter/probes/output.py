@@ -1,4 +1,4 @@
-"""Reading what perftest printed. The table is used since its JSON names no unit."""
+"""Parses what perftest printed. It reads the table, because perftest's JSON names no unit."""
 
 import math
 import re
@@ -24,7 +24,8 @@ _NO_TRAFFIC = Failure(
     Reason.NO_TRAFFIC, "the control connection worked, but no message got through"
 )
 
-# Causes come before their effects, such as the other side finding nobody to talk to.
+# The first match wins, so causes are listed before their effects, such as the other side failing to
+# connect.
 _KNOWN_ERRORS = (
     (rb"Port number \d+ state is", Reason.PORT_DOWN, "the port is not active"),
     (
@@ -63,7 +64,7 @@ _OTHER_SIDE_GONE = re.compile(rb"Couldn't read (?:remote address|reports)|Failed
 
 
 def parse_version(stdout: bytes) -> Version | None:
-    """perftest's internal number, which is not that of the release."""
+    """perftest's internal version, such as 6.16, which differs from its release name."""
     match = _VERSION.search(stdout)
     return (int(match[1]), int(match[2])) if match else None
 
@@ -90,7 +91,7 @@ def judge(client: Transcript, server: Transcript) -> Measurement | Failure:
 
 
 def find_cause(*sides: Transcript) -> Failure | None:
-    """A failure that the sides' own words explain."""
+    """The failure that perftest's output explains, if there is one that we recognise."""
     if failure := _completion_error(sides):
         return failure
     printed = b"\n".join(stream for side in sides for stream in (side.stderr, side.stdout))
@@ -100,7 +101,7 @@ def find_cause(*sides: Transcript) -> Failure | None:
 
 
 def last_words(side: Transcript) -> list[str]:
-    """From both streams, since the cause can be on one and only its effect on the other."""
+    """The last lines of both streams: one can have the cause, and the other only its effect."""
     words = []
     for stream in side.stdout, side.stderr:
         lines = (line.strip() for line in stream.decode(errors="replace").splitlines())
@@ -132,7 +133,7 @@ def _numbers(line: bytes) -> list[float]:
 def _measurement(row: list[float], unit: bytes | None) -> Measurement:
     if unit:
         return Measurement(row[3] * _BYTES_PER_UNIT[unit], row[4] * 1e6)
-    if len(row) == 4:  # Run for a time, a latency test gives only its mean.
+    if len(row) == 4:  # A latency test that runs for a duration reports only its mean.
         return Measurement(latency_mean_seconds=row[2] / 1e6)
     return Measurement(None, None, row[4] / 1e6, row[5] / 1e6, row[7] / 1e6)
 

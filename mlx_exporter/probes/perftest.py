@@ -5,8 +5,8 @@ Every word of their command lines is a constant, a number or a validated name.
 
 import asyncio
 import logging
-import os
 import shlex
+import shutil
 
 from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.config.probes import Endpoint, Workload
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 _LISTEN_POLL_SECONDS = 0.1
 
-# Between local devices this only carries the handshake. The data follows the devices.
+# Between two local devices, only the handshake uses this address. The data goes over the devices.
 LOOPBACK = "127.0.0.1"
 
 _CAN_BIND_LISTENER = (6, 16)  # Release 23.07. Older servers listen on every address.
@@ -38,11 +38,11 @@ class Perftest:
         self._workload = workload
         self._group = group
         self._worker = worker
-        # By role, those that have been started.
+        # The processes that have been started, keyed by "client" or "server".
         self.children: dict[str, Child] = {}
 
     async def start_server(self, end: PreparedEnd, address: str, tcp_port: int) -> Child:
-        """Returns once it listens."""
+        """Start the server, and return once it listens."""
         query = await self._start(["--version"])
         await asyncio.wait([query.ended])
         version = parse_version(query.transcript.stdout)
@@ -80,9 +80,8 @@ def program_name(test: str) -> str:
 
 
 def find_program(test: str) -> str | None:
-    """Blocks. Not `shutil.which`: importing shutil loads three compression libraries."""
-    paths = (os.path.join(folder, program_name(test)) for folder in os.get_exec_path())
-    return next((path for path in paths if os.path.isfile(path) and os.access(path, os.X_OK)), None)
+    """The path of the test's program, or None. Blocks."""
+    return shutil.which(program_name(test))
 
 
 def server_arguments(
@@ -100,7 +99,7 @@ def client_arguments(workload: Workload, end: Endpoint, address: str, tcp_port: 
 
 def _arguments(workload: Workload, end: Endpoint, address: str, tcp_port: int) -> list[str]:
     """Both sides need the same test options: old versions miscount when they differ."""
-    # Without -F, cores at different clock speeds draw a warning.
+    # Without -F, perftest warns when cores run at different clock speeds.
     words: list[object] = [
         "-d",
         end.device,

@@ -1,9 +1,9 @@
 """What one exporter says to another's responder.
 
-The asker fetches a challenge, and signs it together with its request. The secret never crosses
+The client fetches a challenge, and signs it together with its request. The secret never crosses
 the wire. A challenge is good once, for a short while, and only at the process that made it, so a
 request cannot be replayed there or anywhere else, and no clocks need to agree. The answer is
-signed in turn, together with that request and a nonce of the asker's.
+signed too, together with that request and a nonce that the client chose.
 """
 
 import hmac
@@ -44,7 +44,7 @@ class Credentials:
     tls: PeerTls | None = None
 
     def tls_context(self) -> ssl.SSLContext | None:
-        """Made for each request, so that renewed certificates are taken up."""
+        """A new context for each request, so that renewed certificates are used."""
         if self.tls is None:
             return None
         context = ssl.create_default_context(cafile=self.tls.ca_file)
@@ -58,13 +58,13 @@ class Challenge(msgspec.Struct):
 
 
 class Start(msgspec.Struct, tag="start", forbid_unknown_fields=True, omit_defaults=True):
-    """Asks for a server."""
+    """Asks the responder to start a perftest server."""
 
     workload: Workload
     endpoint: Endpoint
-    # The asker's GID, so that the responder can choose its own to match.
+    # The client's GID, so that the responder can choose its own to match.
     towards: _Address | None = None
-    # Only a sweep names its runs.
+    # The run's id, which only a sweep sets. For a probe, the responder makes one up.
     run: _Token | None = None
 
     @property
@@ -80,7 +80,7 @@ class Describe(msgspec.Struct, tag="describe", forbid_unknown_fields=True):
 
 
 class Connect(msgspec.Struct, tag="connect", forbid_unknown_fields=True):
-    """Asks the host to probe the same port of a peer."""
+    """Asks the host to probe a peer, using the same device name and port number on both."""
 
     run: _Token
     peer: PeerAddress
@@ -90,7 +90,8 @@ class Connect(msgspec.Struct, tag="connect", forbid_unknown_fields=True):
     gid_subnet: str | None = None
 
     def __post_init__(self) -> None:
-        self.probe(self.timeout)  # It is held to the rules of a configured one.
+        # Raises unless the request passes the checks of a configured probe.
+        self.probe(self.timeout)
 
     @property
     def uses_gpu(self) -> bool:
@@ -129,10 +130,10 @@ ResponderRequest = Start | Finish | Describe | Connect
 
 
 class PortInfo(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One port, as the host's judge sees it."""
+    """One port, with what its own host knows about it."""
 
     end: End
-    # Why no test of it can pass, if the host knows that itself.
+    # Set if the host already knows that no test of this port can pass.
     fault: Failure | None = None
     links: tuple[Link, ...] = ()
     findings: tuple[Finding, ...] = ()
@@ -141,7 +142,9 @@ class PortInfo(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class HostPorts(msgspec.Struct, frozen=True):
-    # Tells two names for one exporter from two exporters.
+    """The answer to `Describe`."""
+
+    # A random id of the responder, which shows when two host names lead to the same exporter.
     exporter: str
     offers: Annotated[tuple[PortInfo, ...], msgspec.Meta(max_length=1024)]
     is_rate_limited: bool = False
@@ -151,7 +154,8 @@ class Started(msgspec.Struct, omit_defaults=True):
     run: _Token
     tcp_port: Annotated[int, msgspec.Meta(ge=1, le=65535)]
     end: End
-    # In a sweep, where it listens. Being signed, this cannot lead a client to a third party.
+    # In a sweep, the address at which the server listens. The answer is signed, so nobody can use
+    # this to send the client to a third party.
     address: _Address | None = None
 
 
@@ -200,7 +204,7 @@ def sign(secret: bytes, challenge: str, body: bytes) -> str:
 
 
 def prove(secret: bytes, nonce: str, signature: str, answer: bytes) -> str:
-    """Its first line differs from a request's, so neither can stand for the other."""
+    """Sign an answer. Its prefix differs from a request's, so neither can pass as the other."""
     message = b"mlx-exporter answer 1\n%b\n%b\n%b" % (nonce.encode(), signature.encode(), answer)
     return hmac.digest(secret, message, "sha256").hex()
 
@@ -227,15 +231,18 @@ def read_credentials(peers: Peers) -> Credentials | None:
 
 
 class Authenticator:
+    """Admits a request only if it is signed with the secret, and has a fresh challenge of ours."""
+
     def __init__(self, secret: bytes) -> None:
         self._secret = secret
         self._key = os.urandom(32)
         self._created_at = time.monotonic()
-        # Only signed requests get in here, so strangers cannot fill it.
+        # The challenges that have been used. Only signed requests add to it, so strangers cannot
+        # fill it.
         self._used: dict[str, int] = {}
 
     def challenge(self) -> str:
-        """It proves its own origin and age, so handing one out costs no memory."""
+        """A challenge carries its time and our signature, so handing one out costs no memory."""
         stamp = f"{self._age():x}.{os.urandom(12).hex()}"
         return f"{stamp}.{sign(self._key, stamp, b'')}"
 
@@ -256,7 +263,7 @@ class Authenticator:
         return None
 
     def proof(self, nonce: str, signature: str, answer: bytes) -> str:
-        """For the answer to a request that was admitted."""
+        """The signature for the answer to an admitted request."""
         return prove(self._secret, nonce, signature, answer)
 
     def _age(self) -> int:

@@ -43,7 +43,7 @@ _SLOW = (
     "Look for a slow link or PCIe slot on both ends: `mlx-exporter doctor`.",
     "Look for other traffic, congestion or a small MTU on the path.",
 )
-# Beyond the error of perftest's clock.
+# A share of the line rate above this cannot be explained by the error of perftest's clock.
 _IMPOSSIBLE_RATIO = 1.02
 
 
@@ -73,7 +73,7 @@ def verdict_on(probe: Probe, result: ProbeResult) -> ProbeVerdict:
 
     rates = (end.data_bytes_per_second for end in (result.near, result.far) if end)
     line_rate = min(filter(None, rates), default=0) * (2 if probe.bidirectional else 1)
-    # Loopback turns round inside the adapter, so the port's rate does not bound it.
+    # Loopback traffic never leaves the adapter, so the port's rate does not limit it.
     share = 0 if probe.is_loopback else probe.min_line_rate_ratio
     minimum = max(line_rate * share, (probe.min_bandwidth_gbps or 0) * BYTES_PER_GIGABIT)
     is_within = bandwidth >= minimum

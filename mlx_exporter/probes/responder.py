@@ -50,7 +50,7 @@ ReadPorts = Callable[[], Awaitable[tuple[PortInfo, ...]]]
 ResponderAnswer = tuple[HTTPStatus, Started | Ended | HostPorts | Message]
 _Work = Callable[[], Coroutine[object, object, None]]
 
-# After its client has ended, a server gets this long to end by itself and say why.
+# After its client has ended, a server gets this long to exit by itself and print its error.
 _SERVER_EXIT_SECONDS = 1
 _ENDED_RUNS_KEPT = 64
 
@@ -58,15 +58,17 @@ _ENDED_RUNS_KEPT = 64
 @dataclass(slots=True)
 class AcceptedRun:
     run: str
-    # A server answers once it listens, and a client once it has ended.
+    # Set when our perftest server listens, or when our perftest client has ended.
     answer: asyncio.Future[Started | Ended | Failure | Skip] = field(default_factory=asyncio.Future)
     finish_requested: asyncio.Future[None] = field(default_factory=asyncio.Future)
     is_over: asyncio.Event = field(default_factory=asyncio.Event)
-    # What went wrong with a server that had listened.
+    # Why our server failed, if it did so after it had begun to listen.
     cause: Failure | None = None
 
 
 class ResponderRuns:
+    """Carries out accepted requests: runs a perftest server or, in a sweep, a client."""
+
     def __init__(
         self,
         config: Config,
@@ -129,7 +131,7 @@ class ResponderRuns:
                 accepted.cause = find_cause(server.transcript)
 
     async def _connect(self, accepted: AcceptedRun, request: Connect, worker: Worker) -> None:
-        """An ordinary probe, so the peer is asked, and its own limits hold."""
+        """Run an ordinary probe, so the peer must agree to it and applies its own limits."""
         probe = request.probe(longest=self._limits.timeout)
         async with asyncio.timeout(probe.timeout):
             await self._require_idle(await self._every_port(), worker)
@@ -140,7 +142,7 @@ class ResponderRuns:
         accepted.answer.set_result(Ended.of(result))
 
     async def _every_port(self) -> list[End]:
-        """A sweep goes through all of them, so it spares a host that is at work on any."""
+        """The ports that must be idle for a sweep. It tests them all, so work on any one counts."""
         ports = await self._read_ports() if self._limits.skip_when_busy else ()
         return [port.end for port in ports if not port.fault]
 
@@ -152,12 +154,15 @@ class ResponderRuns:
         for port in range(self._limits.first_port, self._limits.last_port + 1):
             with suppress(OSError), socket.socket() as placeholder:
                 placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                placeholder.bind(("", port))  # Never listens. Old servers take every address.
+                # Test every address, since old perftest servers bind them all. This never listens.
+                placeholder.bind(("", port))
                 return port
         raise failed(Reason.PERFTEST_ERROR, "every port of the responder's range is taken")
 
 
 class Responder:
+    """Accepts or refuses each authenticated request, and allows one run at a time."""
+
     def __init__(
         self,
         config: Config,
@@ -166,7 +171,7 @@ class Responder:
         run_lock: asyncio.Lock,
         read_ports: ReadPorts,
     ) -> None:
-        """`turn` is held by this exporter's own probes while they run."""
+        """`run_lock` is held by this exporter's own probes while they run."""
         self._limits = config.responder
         self._run_lock = run_lock
         self._read_ports = read_ports
@@ -175,11 +180,12 @@ class Responder:
         self._runs = ResponderRuns(config, sysfs, credentials, read_ports, self._count_run)
         self._queue: asyncio.Queue[tuple[AcceptedRun, _Work]] = asyncio.Queue()
         self._latest: AcceptedRun | None = None
-        # An interrupted sweep's request to finish can overtake its request to begin.
+        # The ids of finished runs. When a sweep is interrupted, its `Finish` can arrive before the
+        # request that starts the run.
         self._ended: deque[str] = deque(maxlen=_ENDED_RUNS_KEPT)
 
     async def run(self) -> None:
-        """Owns perftest, so that it ends with the exporter and not with a request."""
+        """Run the accepted requests in this task, so that a closed connection cancels no run."""
         while True:
             accepted, perform = await self._queue.get()
             try:
@@ -199,7 +205,7 @@ class Responder:
         self._runs.close()
 
     async def answer(self, request: ResponderRequest, address: str) -> ResponderAnswer:
-        """`address` is the one of this host's at which the request arrived."""
+        """`address` is the local address at which the request arrived."""
         if isinstance(request, Finish):
             return await self._finish(request.run)
         is_of_sweep = not isinstance(request, Start) or request.run is not None
@@ -218,7 +224,7 @@ class Responder:
         limits, workload = self._limits, request.workload
         if not workload.is_latency and workload.seconds > limits.max_duration:
             return f"its max_duration is {limits.max_duration:g}s"
-        # A sweep would take a test that is cut short for an adapter that hangs.
+        # A sweep would mistake a test that our timeout cuts short for an adapter that hangs.
         if is_of_sweep and not workload.is_latency and workload.seconds >= limits.timeout:
             return f"its timeout is {limits.timeout:g}s, which is too short for the test"
         return "its allow_gpu is off" if request.uses_gpu and not limits.allow_gpu else None
@@ -267,6 +273,7 @@ def _as_message(failure: Failure) -> Message:
 def port_infos_of(
     snapshot: Snapshot, cabling: Cabling, findings: Sequence[Finding], expect: Sequence[Expectation]
 ) -> tuple[PortInfo, ...]:
+    """What this host tells a sweep about its ports."""
     return tuple(
         PortInfo(
             end,

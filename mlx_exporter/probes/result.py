@@ -1,4 +1,4 @@
-"""What a run comes to."""
+"""The result of one run of a probe."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from mlx_exporter.config.values import Name
 
 
 class Skip(StrEnum):
-    """Why a run was not made. That is no failure."""
+    """Why a run was not made. A skip is not a failure."""
 
     CPU_BUSY = "cpu_busy"
     PORT_BUSY = "port_busy"
@@ -21,7 +21,7 @@ class Skip(StrEnum):
 
 
 class End(msgspec.Struct, frozen=True):
-    """One end of a run, as it was then. It can come from a peer, hence the constraints."""
+    """One end of a run, as it was at the time. Its fields are bounded, since a peer can send it."""
 
     device: Name
     port: int
@@ -60,9 +60,10 @@ class Measurement:
 @dataclass(frozen=True, slots=True)
 class Failure:
     reason: Reason
-    # Never perftest's own words: this is logged, and the exporter may be following that log.
+    # Never quotes perftest: this is logged, and the exporter may follow that log and count the
+    # quoted error.
     explanation: str
-    # Of a failed completion.
+    # These two are set for a failed completion.
     status: str | None = None
     vendor_syndrome: int | None = None
 

@@ -16,9 +16,9 @@ from mlx_exporter.probes.result import End, Failure, Outcome, ProbeResult, RunAb
 from mlx_exporter.runtime.processes import Child, Transcript, process_group
 from mlx_exporter.runtime.worker import Worker
 
-# Once one side has ended, the other either follows or hangs for ever.
+# Once one side has ended, the other gets this long to end too. Otherwise it would hang for ever.
 _OTHER_SIDE_SECONDS = 3
-# For freeing the peer of a run that is interrupted.
+# How long an interrupted run waits for the peer to stop its server.
 _FINISH_PEER_SECONDS = 4
 
 
@@ -83,7 +83,7 @@ class Run:
         client = await perftest.start_client(near, LOOPBACK, port)
         both = [server.ended, client.ended]
         await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
-        # After a good end of the server, the result is still to come from the client.
+        # If the server ended well, wait for the client to print the result.
         await asyncio.wait(
             both, timeout=None if server.transcript.exit_status == 0 else _OTHER_SIDE_SECONDS
         )
@@ -110,14 +110,18 @@ class Run:
 
 
 def _free_tcp_port() -> int:
-    """perftest's default port may be taken by someone's own test."""
+    """Any free port, since someone's own test may be using perftest's default one."""
     with socket.socket() as placeholder:
         placeholder.bind((LOOPBACK, 0))
         return int(placeholder.getsockname()[1])
 
 
 class RunWorkers:
-    """Runs take turns, so they share one worker. A device that hangs keeps the one it holds."""
+    """The threads on which runs read sysfs.
+
+    Only one run is made at a time, so runs share one worker. If a read hangs, that worker is set
+    aside for the same devices, and other devices get a new one.
+    """
 
     def __init__(self, name: str) -> None:
         self._name = name

@@ -44,14 +44,14 @@ class ProbeStatus:
     # A skip counts as an attempt, and so does the exporter's start.
     attempted_at: float
     installed: bool | None = None
-    # Of the last run that was not skipped.
+    # The result of the last run that was not skipped.
     result: ProbeResult | None = None
     ran_at: float | None = None
     succeeded_at: float | None = None
     # Why and when the last attempt was skipped, if it was.
     skipped: tuple[Skip, float] | None = None
     counts: Mapping[Reason | Skip, int] = field(default_factory=dict)
-    # Its entry has a glob, so other probes share its name.
+    # Whether the probe comes from a device glob, so that other probes share its name.
     is_matched: bool = False
 
     @property
@@ -60,7 +60,7 @@ class ProbeStatus:
 
 
 def first_delay_seconds(probe: Probe) -> float:
-    """Random, so that a fleet that restarts together does not probe together."""
+    """A random delay, so that a fleet that restarts together does not probe together."""
     # Half of the window is left for waiting behind other probes.
     return random.uniform(0, min(probe.interval, _FIRST_RUN_WITHIN_SECONDS) / 2)
 
@@ -76,7 +76,7 @@ class Scheduler:
         earlier: "Scheduler | None" = None,
         on_attempt: Callable[[], object] = lambda: None,
     ) -> None:
-        """`earlier` is the one before a reload. Probes that are unchanged keep its results."""
+        """`earlier` is the scheduler from before a reload. Unchanged probes keep their results."""
         self.run_lock: asyncio.Lock = earlier.run_lock if earlier else asyncio.Lock()
         self._config = config
         self._sysfs = sysfs
@@ -93,7 +93,7 @@ class Scheduler:
         return tuple(self._statuses.values())
 
     def restore(self, restored: Callable[[ProbeStatus], ProbeStatus]) -> None:
-        """On a slow disk the saved results come late, and a newer one stands."""
+        """Take over the saved results. On a slow disk they arrive late, so a newer result wins."""
         for probe, status in self._statuses.items():
             if not status.result:
                 self._statuses[probe] = restored(status)
@@ -130,7 +130,7 @@ class Scheduler:
         return result
 
     def _match_devices(self, kept: Mapping[Probe, ProbeStatus]) -> None:
-        """A device that has vanished keeps its probe, which then says so."""
+        """Expand the globs. A device that has vanished keeps its probe, which then fails."""
         known = {status.probe.device for status in self.statuses if status.is_matched}
         self._statuses = {
             probe: kept.get(probe) or ProbeStatus(probe, time.time(), is_matched=probe != entry)
@@ -146,9 +146,11 @@ class Scheduler:
         while True:
             result = await self.run_once(probe)
             if result.outcome in (Skip.PEER_BUSY, Skip.ANOTHER_PROBE):
-                # Two hosts that probe each other at the same moment would otherwise do so for ever.
+                # Shift the schedule, or two hosts that probe each other at the same moment would
+                # collide every time.
                 due += probe.interval * random.uniform(0, 0.25)
-            # Turns that were missed are dropped, or a slow probe would never let the link rest.
+            # Runs that were missed are not made up, or a slow probe would never leave the link
+            # idle.
             due += probe.interval * ((time.monotonic() + pause - due) // probe.interval + 1)
             await asyncio.sleep(due - time.monotonic())
 
@@ -189,7 +191,7 @@ def _log_change(before: ProbeStatus, result: ProbeResult) -> None:
     if not isinstance(outcome, Failure):
         if isinstance(earlier, Failure):
             log.info("probe %s works again", name)
-    # A missing program of this host's was reported when it was looked for.
+    # If the program is missing on this host, `_look_for_programs` has logged that already.
     elif before.installed and not (
         isinstance(earlier, Failure) and earlier.reason is outcome.reason
     ):
@@ -198,9 +200,10 @@ def _log_change(before: ProbeStatus, result: ProbeResult) -> None:
 
 
 def _expand_glob(entry: Probe, sysfs: Path, selection: Devices, known: Set[str]) -> list[Probe]:
-    """`known` devices count even if they are gone. No device's own file is read, so none can hang.
+    """One probe for each device that the entry's glob matches, including vanished ones in `known`.
 
-    A glob that matches nothing stays as it is, and fails for want of a device.
+    A glob that matches nothing is returned as it is, and fails with `no_such_device`. This reads no
+    device's own files, so it cannot hang.
     """
     if not is_glob(entry.device):
         return [entry]
@@ -215,7 +218,11 @@ def _expand_glob(entry: Probe, sysfs: Path, selection: Devices, known: Set[str])
 
 @asynccontextmanager
 async def _host_lock(sysfs: Path, wait_seconds: float) -> AsyncIterator[None]:
-    """The lock is an abstract socket's name: it needs no file, and dies with its holder."""
+    """Allow one probe at a time on a host, whether the exporter or `mlx-exporter probe` runs it.
+
+    The lock is the name of an abstract socket. It needs no file, and is released when its holder
+    dies.
+    """
     name = f"\0mlx-exporter-probe-{zlib.crc32(os.fsencode(sysfs)):08x}"
     deadline = time.monotonic() + wait_seconds
     with socket.socket(socket.AF_UNIX) as lock:
@@ -238,13 +245,17 @@ class _SavedResult(Ended, kw_only=True):
 
 
 class SavedResults:
-    """The `probes` section of the state."""
+    """Saves and restores each probe's last result, in the `probes` section of the state."""
 
     def __init__(self, saved: Mapping[str, bytes]) -> None:
         self._saved = saved
 
     def restored(self, status: ProbeStatus) -> ProbeStatus:
-        """`attempted_at` stays the start, or a host that was off would have stale probes."""
+        """The status with its saved result.
+
+        `attempted_at` stays at the exporter's start, or the probes of a host that was switched off
+        would look stale.
+        """
         try:
             old = msgspec.json.decode(self._saved[status.key], type=_SavedResult)
         except (KeyError, ValueError, msgspec.DecodeError):

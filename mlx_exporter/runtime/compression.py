@@ -22,6 +22,7 @@ BY_SUFFIX = {
     ".xz": Compression("lzma", re.compile(b"\xfd7zXZ\0")),
     ".zst": Compression(
         "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd",
-        re.compile(rb"\x28\xb5\x2f\xfd|[P-_]\*M\x18"),  # pzstd begins with a frame to skip.
+        # The second form is the skippable frame with which pzstd begins.
+        re.compile(rb"\x28\xb5\x2f\xfd|[P-_]\*M\x18"),
     ),
 }

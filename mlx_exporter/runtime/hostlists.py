@@ -8,7 +8,7 @@ from ipaddress import IPv6Address, ip_address
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
-# Nothing that a shell or Slurm would read as more than one name.
+# A name has no character that a shell or Slurm would treat specially.
 _is_name = re.compile(r"[A-Za-z0-9][\w.-]{0,252}", re.ASCII).fullmatch
 _RANGE = r"(?>\d{1,7}(?:-\d{1,7})?)"
 RANGES = rf"{_RANGE}(?>(?:,{_RANGE})*)"
@@ -20,13 +20,14 @@ MAX_LISTED = 20_000
 
 @lru_cache(maxsize=MAX_LISTED)
 def is_name(text: str) -> bool:
-    """It may stand in a command as a host's name."""
-    return bool(_is_name(text)) and not as_address(text) and text.lower() != "all"  # Slurm's word.
+    """Whether the text is safe to print in a command as the name of one host."""
+    # To Slurm, `all` means every node.
+    return bool(_is_name(text)) and not as_address(text) and text.lower() != "all"
 
 
 @lru_cache(maxsize=MAX_LISTED)
 def as_address(text: str) -> str | None:
-    """One spelling for each address. A RoCE v2 GID is the address of its port."""
+    """The normal spelling of an IP address or RoCE v2 GID. None if the text is neither."""
     if ":" not in text and not text[:1].isdigit():
         return None
     try:
@@ -37,13 +38,13 @@ def as_address(text: str) -> str | None:
 
 
 def numbers(ranges: str) -> tuple[int, ...]:
-    """Of `1,4-7`. None of an absurd list."""
+    """The numbers in ranges such as `1,4-7`. Empty if there are more than MAX_LISTED."""
     spans = _spans(ranges)
     return tuple(n for span in spans for n in span) if sum(map(len, spans)) <= MAX_LISTED else ()
 
 
 def unfold(hosts: str) -> list[str]:
-    """Of a `HOST_LIST`. None of an absurd one."""
+    """The hosts in a `HOST_LIST`. Empty if its ranges are invalid, or give more than MAX_LISTED."""
     size = sum(
         math.prod(sum(map(len, _spans(ranges))) for ranges in re.findall(r"\[(.*?)\]", item))
         for item in re.findall(_ITEM, hosts)
@@ -57,7 +58,7 @@ def unfold(hosts: str) -> list[str]:
 
 
 def fold(hosts: Iterable[str], width: int = 70) -> str:
-    """As `gpu[036,038]`, and cut short where that is still wider."""
+    """Fold names into a list such as `gpu[036,038]`, cut short if it is wider than `width`."""
     every = sorted(set(hosts))
     size = len(every)
     while len(text := _folded(every[:size])) > width and size > 1:

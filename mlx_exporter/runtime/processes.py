@@ -10,9 +10,9 @@ from subprocess import DEVNULL, PIPE
 
 import psutil
 
-# Leads the process group, and kills it when its input closes, which the kernel sees to even
-# after a kill -9 of the exporter. PR_SET_PDEATHSIG would miss the children of a wrapper script,
-# and is cleared for a program with file capabilities.
+# This shell leads the process group, and kills the whole group when its standard input closes. The
+# kernel closes that pipe even after a kill -9 of the exporter. PR_SET_PDEATHSIG would miss the
+# children of a wrapper script, and is cleared for a program with file capabilities.
 _GUARD = ("/bin/sh", "-c", "read line; kill -s KILL 0")
 
 _KEPT_BYTES = 32 * 1024
@@ -31,7 +31,7 @@ class Transcript:
 
 
 class _Capture:
-    """The start and the end of a stream, where its first error and its results are."""
+    """Keeps the start and the end of a stream, which hold its first error and its results."""
 
     def __init__(self) -> None:
         self._head = b""
@@ -67,11 +67,11 @@ class Child(asyncio.SubprocessProtocol):
         return Transcript(stdout, stderr, self.transport.get_returncode())
 
     def listens_on(self, tcp_port: int) -> bool:
-        """Blocks. Connecting to find out would use up a perftest server's only connection."""
+        """Blocks. A test connection would use up perftest's only one, so this reads /proc."""
         try:
             return any(
                 socket.status == psutil.CONN_LISTEN and tcp_port in socket.laddr[1:]
-                for process in self._family()
+                for process in self._with_descendants()
                 for socket in process.net_connections("tcp")
             )
         except psutil.NoSuchProcess:
@@ -84,20 +84,20 @@ class Child(asyncio.SubprocessProtocol):
             )
 
     def pin(self, cpus: frozenset[int]) -> None:
-        """perftest allocates its buffers after the handshake, so they land on these CPUs' node."""
-        for process in self._family() if cpus else ():
+        """Pin to these CPUs. perftest allocates its buffers later, so they get the same node."""
+        for process in self._with_descendants() if cpus else ():
             with suppress(psutil.Error, OSError, ValueError):
-                # Both sides poll without rest, so a single CPU would be worse than none.
+                # Client and server both busy-poll, so sharing one CPU is worse than no pinning.
                 if len(allowed := cpus.intersection(process.cpu_affinity())) > 1:
                     process.cpu_affinity(sorted(allowed))
 
     def kill(self) -> None:
-        """Also reaches descendants that have left the process group."""
-        for process in self._family():
+        """Kill the process and its descendants, even those that have left the process group."""
+        for process in self._with_descendants():
             with suppress(psutil.Error):
                 process.kill()
 
-    def _family(self) -> list[psutil.Process]:
+    def _with_descendants(self) -> list[psutil.Process]:
         if self.transport.get_returncode() is not None:
             return []  # The pid may be someone else's by now.
         try:

@@ -9,34 +9,42 @@ from contextlib import suppress
 
 _LIBC = ctypes.CDLL(None)
 _M_ARENA_MAX = -8
-_TIDY_SECONDS = 30
-# Of CPU. Less work leaves too little behind to be worth a collection.
-_WORK_TO_TIDY_SECONDS = 0.1
+_TRIM_SECONDS = 30
+# The heap is trimmed only after this much CPU time. Less work leaves too little garbage to be worth
+# a collection.
+_CPU_SECONDS_BEFORE_TRIM = 0.1
 
 _DESCRIPTORS = 8192
 
 
 def prepare_heap() -> None:
-    """Call it before any thread starts."""
-    # glibc gives each thread a heap, which keeps its own peak. Under the GIL that gains nothing.
-    with suppress(AttributeError):  # Other C libraries have neither the habit nor the call.
+    """Keep the daemon's resident memory small. Call this before any thread starts."""
+    # glibc gives each thread its own heap, and each heap stays at its peak size. Under the GIL, one
+    # heap is as fast.
+    with suppress(AttributeError):  # Other C libraries have no `mallopt`.
         _LIBC.mallopt(_M_ARENA_MAX, 1)
-    gc.freeze()  # A storm would make the collector walk every module again and again.
+    # Without this, a burst of errors makes the collector walk every module again and again.
+    gc.freeze()
 
 
 async def trim_heap_periodically() -> None:
-    """Only a full collection empties Python's free lists, which pin the pages of past storms."""
-    tidied_at = time.process_time()
+    """Return the memory that a burst of work has left behind to the system.
+
+    Python's free lists keep such pages in use, and only a full collection empties them.
+    """
+    trimmed_at = time.process_time()
     while True:
-        await asyncio.sleep(_TIDY_SECONDS)
-        if time.process_time() - tidied_at > _WORK_TO_TIDY_SECONDS:
+        await asyncio.sleep(_TRIM_SECONDS)
+        if time.process_time() - trimmed_at > _CPU_SECONDS_BEFORE_TRIM:
             gc.collect()
-            with suppress(AttributeError):  # glibc keeps the gaps in its heap until it is asked.
+            # glibc returns free pages inside its heap only when asked.
+            with suppress(AttributeError):
                 _LIBC.malloc_trim(0)
-            tidied_at = time.process_time()
+            trimmed_at = time.process_time()
 
 
 def allow_descriptors() -> None:
+    """Raise the limit on open files: each of thousands of logs or hosts needs a descriptor."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft < _DESCRIPTORS:
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, _DESCRIPTORS), hard))

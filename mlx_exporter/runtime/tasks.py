@@ -18,7 +18,7 @@ class Tasks:
 
     def __init__(self) -> None:
         self._by_name: dict[str, asyncio.Task[None]] = {}
-        # Those that were stopped too, until they have cleaned up.
+        # This also holds stopped tasks, until they have cleaned up.
         self._unfinished: set[asyncio.Task[None]] = set()
 
     def start(
@@ -29,7 +29,7 @@ class Tasks:
         on_failure: Callable[[], None] = lambda: None,
         on_end: Callable[[], None] = lambda: None,
     ) -> None:
-        """Run `work` in place of any other of its name, and again whenever it raises."""
+        """Run `work`, replacing any task of the same name, and restart it whenever it raises."""
         self.stop(name)
         self._by_name[name] = task = asyncio.create_task(_keep_running(name, work, on_failure))
         self._unfinished.add(task)
@@ -37,7 +37,7 @@ class Tasks:
         task.add_done_callback(lambda _: on_end())
 
     def stop(self, name: str) -> None:
-        """The task gets no further than the `await` at which it stands."""
+        """Cancel the task. It does not get past its current `await`."""
         if task := self._by_name.pop(name, None):
             task.cancel()
 
@@ -49,7 +49,7 @@ class Tasks:
 
 
 class Backoff:
-    """Pauses that double while something keeps ending soon after its start."""
+    """Pauses between retries, which double as long as each attempt fails soon after its start."""
 
     def __init__(self) -> None:
         self._seconds = 0.0

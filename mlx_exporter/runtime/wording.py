@@ -6,12 +6,12 @@ def plural(count: int, noun: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Outside text can hold controls, marks that reverse text, and bytes that are not UTF-8."""
+    """Escape control characters, marks that reverse text, and bytes that are not UTF-8."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def span(seconds: float) -> str:
-    """As in the configuration, to the nearest whole unit: `45s`, `4m`, `12h`."""
+    """A duration as the configuration writes it, rounded to a whole unit: `45s`, `4m`, `12h`."""
     if seconds < 60:
         return f"{max(seconds, 0):.0f}s"
     if seconds > 2 * 86400:

@@ -51,7 +51,7 @@ class Worker(Executor):
     def _work(self) -> None:
         while job := self._jobs.get():
             self._run(*job)
-            del job  # Or an idle thread would keep its last result alive.
+            del job  # Otherwise an idle thread would keep its last result alive.
 
     def _run(self, future: Future[T], call: Callable[[], T]) -> None:
         if not future.set_running_or_notify_cancel():

@@ -18,11 +18,13 @@ from mlx_exporter.web.server import Request, Response
 T = TypeVar("T")
 
 MAX_QUEUED = 64
-# Of one core, for wrong passwords. The rest of the host belongs to its jobs.
+# The share of one core that checking wrong passwords may use. The rest of the host belongs to its
+# jobs.
 _CPU_SHARE = 0.1
-# Half of Prometheus's default timeout. The check keeps its place, for the next scrape.
+# A request waits this long, half of Prometheus's default timeout. Its check then stays queued, so
+# that the next scrape finds it done.
 _WAIT_SECONDS = 5
-# bcrypt reads no more. Go's ignores the rest, where Python's would raise.
+# bcrypt uses only this many bytes. Go's library ignores the rest, but Python's would raise.
 _PASSWORD_BYTES = 72
 # The kubelet's probes have no password, and the responder checks a signature of its own.
 _OPEN_PATHS = "/-/healthy", "/-/ready", RESPONDER_PATH
@@ -40,11 +42,11 @@ _BUSY = Response(
 
 
 class FairQueue(Generic[T]):
-    """However much one client puts, another's first item waits for only one of them."""
+    """A bounded queue that serves its clients round-robin, however many items one of them adds."""
 
     def __init__(self, size: int) -> None:
         self._size = size
-        # In the order of their turns. No list is empty.
+        # Each client's items. The client to be served next comes first, and no list is empty.
         self._by_client: dict[str, list[T]] = {}
         self._has_grown = asyncio.Event()
 
@@ -84,11 +86,12 @@ class _PasswordAttempt:
 
 
 class BasicAuth:
-    """It outlives reloads, so that a user whose hash is unchanged is not checked again."""
+    """Checks passwords. It outlives reloads, so an unchanged user is not checked again."""
 
     def __init__(self) -> None:
         self._hashes: dict[bytes, bytes] = {}
-        # One fingerprint for each user, which only the right password can replace.
+        # For each user, an HMAC of the password that was found right. Wrong passwords never replace
+        # it.
         self._verified: dict[bytes, bytes] = {}
         self._key = os.urandom(32)
         self._queue = FairQueue[_PasswordAttempt](MAX_QUEUED)
@@ -114,7 +117,7 @@ class BasicAuth:
         if self._is_verified(attempt):
             return None
         attempt = self._queue.put(request.client_address, attempt)
-        # One that found no room waits too, or a flood would come straight back.
+        # A request that the full queue dropped waits too, or a flooding client would retry at once.
         with suppress(TimeoutError):
             async with asyncio.timeout(_WAIT_SECONDS):
                 await attempt.checked.wait()
@@ -139,7 +142,11 @@ class BasicAuth:
         self._worker.shutdown()
 
     def _decoy(self, user: bytes) -> bytes:
-        """An unknown name always takes as long as one real user, whatever the hashes' costs."""
+        """A real user's hash, to check the password of an unknown name against.
+
+        The time taken then does not reveal which users exist. The same name always gets the same
+        hash, since hashes can differ in cost.
+        """
         return min(self._hashes.values(), key=lambda real: hmac.digest(real, user, "sha256"))
 
     def _is_verified(self, attempt: _PasswordAttempt) -> bool:
@@ -161,7 +168,7 @@ def _credentials(authorization: str) -> tuple[bytes, bytes] | None:
 
 def _check(attempt: _PasswordAttempt) -> tuple[bool, float]:
     """Blocks. Whether the password matches, and the CPU seconds that it took to find out."""
-    import bcrypt
+    import bcrypt  # Late, so that it costs no memory until a password has to be checked.
 
     started = time.thread_time()
     return bcrypt.checkpw(attempt.password, attempt.password_hash), time.thread_time() - started

@@ -25,7 +25,7 @@ from mlx_exporter.probes.responder import Responder, ResponderAnswer
 from mlx_exporter.runtime.worker import Worker
 from mlx_exporter.web.server import Handler, Request, Response, text
 
-# Made on the scrape's thread.
+# A function that builds a page. It runs on the scrape's thread.
 Page = Callable[[], Response]
 
 _GZIP = 16 + zlib.MAX_WBITS
@@ -88,7 +88,7 @@ class Routes:
     def _encode(
         self, encode: Callable[[Scrape], bytes], content_type: str, is_gzip: bool
     ) -> Response:
-        """On the scrape's thread."""
+        """Runs on the scrape's thread."""
         body = encode(self._scrape)
         if not is_gzip:
             return Response(HTTPStatus.OK, body, content_type)
@@ -109,6 +109,8 @@ class Routes:
 
 
 class ResponderRoute:
+    """The responder's route. Nothing is parsed or started before the signature is checked."""
+
     def __init__(
         self, authenticator: Authenticator, responder: Responder, statuses: Counter[int]
     ) -> None:
@@ -144,9 +146,10 @@ class ResponderRoute:
 
 
 class SharedResponses:
-    """Pages are made one at a time, so a crowd of clients delays a scrape by only a few of them.
+    """Builds one response for all the clients that wait for the same page.
 
-    A request joins only an answer that has not been begun, so it never gets an older reading.
+    Pages are built one at a time, so any number of clients delays a scrape by only a few builds. A
+    request joins only a build that has not begun, so it never gets a reading from before it asked.
     """
 
     def __init__(self) -> None:
@@ -165,7 +168,7 @@ class SharedResponses:
             self._waiters[task] -= 1
             if not self._waiters[task]:
                 del self._waiters[task]
-                if self._queued.get(key) is task:  # All have gone before it was begun.
+                if self._queued.get(key) is task:  # Every client left before the build began.
                     self._queued.pop(key).cancel()
 
     async def _make(self, key: Hashable, make: Callable[[], Awaitable[Response]]) -> Response:

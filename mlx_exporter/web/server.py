@@ -23,7 +23,8 @@ MAX_CONNECTIONS = 128
 MAX_BODY_BYTES = 4096
 _MAX_HEADER_BYTES = 16384
 _MAX_UNSENT_BYTES = 8 * 1024 * 1024
-# Whatever their size: a pair of Prometheus servers, and one more.
+# This many response bodies may be in flight whatever their size: one for each of two Prometheus
+# servers, and one more.
 _BODIES_ALWAYS_KEPT = 3
 _SLICE_BYTES = 32 * 1024
 # Longer than scrape intervals, so that Prometheus keeps its connection.
@@ -39,7 +40,7 @@ class Request:
     path: str
     headers: Mapping[str, str]
     body: bytes
-    # The one of this host's addresses at which it arrived.
+    # The local address at which the request arrived.
     local_address: str
     client_address: str
 
@@ -92,10 +93,10 @@ def address_of(listener: socket.socket) -> str:
 
 
 class Server:
-    """Bounds its connections, and the answers that they have yet to take.
+    """An HTTP server with limits on its connections, and on response bytes not yet sent.
 
-    At either limit it closes the connection that has kept it waiting longest, and never refuses a
-    new one, which may be Prometheus.
+    At either limit it closes the connection that has kept it waiting longest. It never refuses a
+    new connection, which may be from Prometheus.
     """
 
     def __init__(self, listener: socket.socket, handler: Handler) -> None:
@@ -105,7 +106,8 @@ class Server:
         self._handler = handler
         # Oldest first, each with the body that it is being sent.
         self._connections: dict[asyncio.Task[None], bytes] = {}
-        # Those that wait for their client, longest first. They make way when the server is full.
+        # The connections that are waiting for their client, longest first. These are closed first
+        # when the server is full.
         self._waiting: dict[asyncio.Task[None], None] = {}
 
     async def run(self) -> None:
@@ -139,8 +141,8 @@ class Server:
             self._drop(task)
 
     async def _serve(self, client: socket.socket, tls: Tls | None) -> None:
-        # From here on asyncio owns the socket, and closes it. A task that ended as cancelled would
-        # keep its frames, and so its answer, until the cycle collector came by.
+        # From here on asyncio owns the socket, and closes it. Cancellation is suppressed because a
+        # cancelled task keeps its frames, and so its response, until the next garbage collection.
         with suppress(OSError, h11.ProtocolError, asyncio.CancelledError):
             reader, writer = await self._from_client(self._open(client, tls), _HANDSHAKE_SECONDS)
             try:
@@ -177,7 +179,7 @@ class Server:
             request = await self._from_client(_receive(connection, reader, writer))
             if request is None:
                 return False
-            response = await self._respond(request, is_eager=bool(connection.trailing_data[0]))
+            response = await self._respond(request, is_pipelined=bool(connection.trailing_data[0]))
         except h11.RemoteProtocolError as error:
             status = HTTPStatus(error.error_status_hint)
             response = text(status, status.phrase)
@@ -201,7 +203,7 @@ class Server:
         head: h11.Response,
         body: bytes,
     ) -> None:
-        """In slices, so that clients which share a body and do not read it hold no copies."""
+        """Send in slices, so that slow clients that share a body do not each buffer a copy."""
         task = asyncio.current_task()
         assert task
         self._connections[task] = body
@@ -213,11 +215,12 @@ class Server:
                 writer.write(data + (connection.send(h11.Data(piece)) or b""))
                 data = b""
                 await self._from_client(writer.drain())
-        connection.send(h11.EndOfMessage())  # With a Content-Length, it is no bytes.
+        # With a Content-Length, this produces no bytes to write.
+        connection.send(h11.EndOfMessage())
         self._connections[task] = b""
 
     async def _from_client(self, step: Awaitable[T], seconds: float = _IDLE_SECONDS) -> T:
-        """Wait for something that is up to the client."""
+        """Await a step that is up to the client. Meanwhile a full server may disconnect it."""
         task = asyncio.current_task()
         assert task
         self._waiting[task] = None
@@ -227,21 +230,22 @@ class Server:
         finally:
             self._waiting.pop(task, None)
 
-    async def _respond(self, request: Request, *, is_eager: bool) -> Response:
+    async def _respond(self, request: Request, *, is_pipelined: bool) -> Response:
         try:
-            # A client that has yet to be admitted makes way like one that has yet to ask.
+            # While its password is being checked, a connection may be closed like an idle one.
             if self.guard and (refusal := await self._from_client(self.guard(request))):
                 return refusal
             answer = self._handler(request)
-            # No scraper asks again before its answer. One that does makes way too.
-            return await (self._from_client(answer) if is_eager else answer)
+            # No scraper pipelines its requests, so a client that does may be closed like an idle
+            # one too.
+            return await (self._from_client(answer) if is_pipelined else answer)
         except Exception:
             log.exception("a request failed")
             return text(HTTPStatus.INTERNAL_SERVER_ERROR, "The request failed; see the log.")
 
 
 async def _discard(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    """Closing with input unread would reset the connection, and could lose the refusal."""
+    """Read the remaining input. Closing without that sends a reset, which can lose the reply."""
     if writer.can_write_eof():
         writer.write_eof()
     while await reader.read(_MAX_HEADER_BYTES):
@@ -272,6 +276,6 @@ async def _receive(
 
 
 def _address(writer: asyncio.StreamWriter, end: str) -> str:
-    """Empty if the client has gone already."""
+    """The address of one end of the connection, or an empty string if the client has gone."""
     host, *_ = writer.get_extra_info(end) or ("",)
     return host.removeprefix("::ffff:")

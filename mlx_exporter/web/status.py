@@ -23,7 +23,7 @@ _HEADERS = {
 
 
 class StatusPages:
-    """Each page is made on the scrape's thread, from what the ledger has published."""
+    """Builds each page on the scrape's thread, from what the checkpointer has published."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class StatusPages:
         }
 
     def _page(self, *, is_live: bool) -> Response:
-        # Imported late: its memory, and Jinja's, is spent only on hosts whose page someone opens.
+        # Imported late, so that only hosts whose page is opened spend memory on it and on Jinja.
         from mlx_exporter.web.page.render import render
 
         html = render(

@@ -23,7 +23,7 @@ _VERIFY = {
 
 
 class Tls:
-    """Takes up renewed certificates by itself. Paths are relative to the configuration's file."""
+    """The TLS context, reloaded when its files change. Paths are relative to `config_file`."""
 
     def __init__(self, config: TlsServer, config_file: Path) -> None:
         self._config = config
@@ -63,7 +63,8 @@ class Tls:
         context.verify_mode = _VERIFY[config.client_auth_type]
         keys = f"cert_file {certificate} and key_file {key}"
         try:
-            context.load_cert_chain(certificate, key, password="")  # Or it would prompt for one.
+            # Without a password, OpenSSL would prompt for one.
+            context.load_cert_chain(certificate, key, password="")
             if authority:
                 keys = f"client_ca_file {authority[0]}"
                 context.load_verify_locations(authority[0])

@@ -61,7 +61,7 @@ def test_the_switch_and_cable_outlast_a_dead_link_and_a_lost_device(rig):
     assert "Its firmware said: Cable is unplugged" in down["message"]
 
 
-def test_a_switch_port_is_told_with_its_age_and_goes_with_its_cable(rig, monkeypatch):
+def test_a_switch_port_is_shown_with_its_age_and_forgotten_with_its_cable(rig, monkeypatch):
     rig.switch(b"MF0;core1:MCS8500/L05/U1")
     rig.printing("mlxlink", HEALTHY)
     rig.survey()
@@ -69,15 +69,15 @@ def test_a_switch_port_is_told_with_its_age_and_goes_with_its_cable(rig, monkeyp
     later = time.time() + 25 * 86400
     monkeypatch.setattr(time, "time", lambda: later)
     rig.survey()
-    told = "core1/L05 port 17, cable EX0000000017, last seen there 25d ago"
-    assert rig.findings()[0]["cabling"] == told
+    expected = "core1/L05 port 17, cable EX0000000017, last seen there 25d ago"
+    assert rig.findings()[0]["cabling"] == expected
 
     rig.tool("mlxlink", BY_TARGET)
 
     assert places(rig.survey()) == [None, ("MF0;core1:MCS8500/L05/U1", "17")]
 
 
-def test_a_cable_stays_with_its_slot_when_names_are_dealt_out_anew(rig):
+def test_a_cable_stays_with_its_slot_when_devices_are_renamed(rig):
     rig.tool("mlxlink", BY_TARGET)
     rig.survey()
     rig.drop(0)
@@ -126,7 +126,7 @@ def test_what_is_not_seen_for_a_month_is_forgotten(rig, monkeypatch):
         "hanging",
     ],
 )
-def test_a_tool_in_trouble_costs_only_its_own_facts(rig, script, said):
+def test_a_tool_that_fails_loses_only_its_own_facts(rig, script, said):
     rig.switch()
     rig.config["survey"] = {"timeout": "500ms" if "within" in said else "60s"}
     rig.config["devices"] = {"include": ["mlx5_0"]}

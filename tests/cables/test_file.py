@@ -41,7 +41,7 @@ def edit(old, new):
         (lambda path: save(path, link(0, rx=DIM), at=time.time() + 9000), "in the future"),
     ],
 )
-def test_it_is_flagged_and_changes_no_verdict(rig, spoil, said):
+def test_an_unusable_file_is_flagged_and_changes_no_verdict(rig, spoil, said):
     rig.file.parent.mkdir()
     save(rig.file, link(0, rx=DIM))
     assert [finding["check"] for finding in rig.findings()] == ["lane_light"]

@@ -1,4 +1,4 @@
-"""The buffer trap, with a stand-in for an old kernel. tests/lab has the real call."""
+"""An old kernel can write more statistics than were asked for. tests/lab has the real call."""
 
 import ctypes
 import fcntl

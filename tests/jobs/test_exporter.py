@@ -26,7 +26,7 @@ def test_an_error_gets_its_job_and_keeps_it_unless_names_are_switched_off(
     kernel = Kernel(tmp_path / "kernel", ["mlx5_0", "mlx5_1"])
     config = following(log, pods / "*/*/*.log") | {"jobs": ONLY_WHEN_ASKED}
     exporter = start_exporter(config, sysfs=sysfs, program=kernel.program)
-    # No poll is due, so it is the error that has the exporter look.
+    # No poll is due, so only the error can make the exporter poll.
     kernel.start(100, slurm(7002), "mlx5_0", "mlx5_1")
     kernel.start(200, slurm(7003), "mlx5_1")
     append(log, lines(nccl(hca="mlx5_0")))
@@ -55,7 +55,7 @@ def test_an_error_gets_its_job_and_keeps_it_unless_names_are_switched_off(
     ] == []
 
 
-def test_a_dead_port_is_told_with_its_switch_port_cable_and_job(tmp_path, pods, start_exporter):
+def test_a_dead_port_is_reported_with_its_switch_port_cable_and_job(tmp_path, pods, start_exporter):
     host, kernel = Machine(tmp_path), Kernel(tmp_path / "kernel", ["mlx5_0", "mlx5_1"])
     kernel.start(100, slurm(7002), "mlx5_0")
     kernel.start(200, pod(), "mlx5_1")
@@ -75,14 +75,14 @@ def test_a_dead_port_is_told_with_its_switch_port_cable_and_job(tmp_path, pods, 
     def doctor(*flags):
         return " ".join(run(MLX_EXPORTER, "doctor", "--url", exporter.url, *flags).stdout.split())
 
-    told = "leaf12 port 17, cable SN123, job 7002 (gone for "
-    assert (told in doctor(), told in exporter.get("/").text) == (True, True)
+    expected = "leaf12 port 17, cable SN123, job 7002 (gone for "
+    assert (expected in doctor(), expected in exporter.get("/").text) == (True, True)
     assert "(leaf12 port 17)" in doctor("--format=line")
     assert "leaf12 port 18, cable SN124" in exporter.get("/").text
     assert exporter.scrape().total(JOBS) == 2
 
 
-def test_past_the_cap_running_jobs_are_kept_and_that_is_said(tmp_path, sysfs, start_exporter):
+def test_past_the_cap_running_jobs_are_kept_and_that_is_reported(tmp_path, sysfs, start_exporter):
     kernel = Kernel(tmp_path / "kernel", ["mlx5_0", "mlx5_1"])
     for number in range(1, 1201):
         kernel.add_process(number + 1, slurm(number))

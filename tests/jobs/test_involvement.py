@@ -22,7 +22,7 @@ USAGE = Usage(
 
 
 @pytest.mark.parametrize(
-    ("device", "time", "pid", "paths", "told", "basis"),
+    ("device", "time", "pid", "paths", "expected", "basis"),
     [
         ("shared", 120, "22", ["/x/slurm-1.out"], "job 1", "path"),
         ("shared", 120, None, ["/x/out.txt", "/run/slurm-2.out"], "job 2", "path"),
@@ -45,25 +45,25 @@ USAGE = Usage(
     ],
 )
 def test_a_job_is_named_only_on_evidence_from_the_faults_own_time(
-    device, time, pid, paths, told, basis
+    device, time, pid, paths, expected, basis
 ):
     fault = Fault("completion", "x", timestamp=time, device=device, writer=Origin(own_pid=pid))
 
     involved = involved_in(fault, paths, USAGE)
 
-    assert (str(involved), involved.basis) == (told, basis)
+    assert (str(involved), involved.basis) == (expected, basis)
     assert bool(involved.job) == bool(basis)
 
 
 @pytest.mark.parametrize(
-    ("since", "told"),
+    ("since", "expected"),
     [
         (None, "exposed: job 1, job 3 (gone for 4m)"),
         (140, "exposed: job 1, job 3 (gone for 4m)"),
         (160, "job 1"),
     ],
 )
-def test_a_finding_leaves_out_the_jobs_that_had_ended_well_before_it_began(since, told):
+def test_a_finding_leaves_out_the_jobs_that_had_ended_well_before_it_began(since, expected):
     finding = Finding("port_down", "critical", "It is down.", "", "alone", since=since)
 
-    assert with_context(finding, Snapshot(usage=USAGE), 330).jobs == told
+    assert with_context(finding, Snapshot(usage=USAGE), 330).jobs == expected

@@ -1,4 +1,4 @@
-"""Against what two real kernels answered."""
+"""The netlink parser, on the answers of two real kernels."""
 
 import errno
 import json

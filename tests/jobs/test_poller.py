@@ -140,7 +140,7 @@ def without_netlink(monkeypatch, **_):
         (lambda sysfs, **_: add_device(sysfs, "mlx5_5"), "device_unlisted"),
     ],
 )
-def test_blindness_is_reported_and_logged_once(
+def test_a_lookup_problem_is_reported_and_logged_once(
     kernel, sysfs, poll, monkeypatch, caplog, cause, problem
 ):
     cause(kernel=kernel, sysfs=sysfs, monkeypatch=monkeypatch)

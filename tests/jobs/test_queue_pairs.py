@@ -49,7 +49,7 @@ def test_nothing_is_asked_until_a_fatal_counter_moves(rig):
     assert (rig.poll(10), rig.kernel.asked) == ([], {})
 
 
-def test_it_takes_two_looks_and_then_only_those_in_err_are_asked_about(rig):
+def test_it_takes_two_polls_and_then_only_those_in_err_are_asked_about(rig):
     rig.set(ERR, 1, 2, 3)
     rig.count(6)
     assert rig.poll() == []

@@ -22,7 +22,7 @@ def scrape_over(connection):
     return Scrape(response.read().decode())
 
 
-def test_they_are_counted_and_running_out_fails_no_scrape(tmp_path, start_exporter):
+def test_descriptors_are_counted_and_running_out_fails_no_scrape(tmp_path, start_exporter):
     exporter = start_exporter(sysfs=make_sysfs(tmp_path, 2))
     child = psutil.Process(exporter.process.pid)
     limits = child.rlimit(resource.RLIMIT_NOFILE)
@@ -42,7 +42,7 @@ def test_they_are_counted_and_running_out_fails_no_scrape(tmp_path, start_export
         assert scrape_over(connection).value("mlx_devices") == 2
 
 
-def test_kernels_before_6_2_have_them_listed(monkeypatch):
+def test_kernels_before_6_2_have_their_descriptors_listed(monkeypatch):
     def count():
         (family,) = (f for f in process.ProcessCollector(0).collect() if "open_fds" in f.name)
         return family.samples[0].value

@@ -15,7 +15,7 @@ def test_the_first_expectation_that_covers_a_device_sets_what_is_due(tmp_path):
     expect = Expectation("mlx5_0", rate_gbps=400), Expectation(rate_gbps=800)
 
     with closing(HostReader(tmp_path, Devices(), Collectors())) as reader:
-        offers = port_infos_of(reader.read(), Cabling(), (), expect)
+        ports = port_infos_of(reader.read(), Cabling(), (), expect)
 
-    ratios = [offer.due_bytes_per_second / offer.end.data_bytes_per_second for offer in offers]
+    ratios = [port.due_bytes_per_second / port.end.data_bytes_per_second for port in ports]
     assert ratios == pytest.approx([1, 2])

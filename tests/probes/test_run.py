@@ -202,7 +202,7 @@ def test_both_sides_are_pinned_to_the_adapters_numa_node(rig, monkeypatch):
     ("cpu_percent", "words_sent", "skip"),
     [(90, 0, Skip.CPU_BUSY), (5, 10**12, Skip.PORT_BUSY), (5, 10, None)],
 )
-def test_a_busy_host_is_spared(rig, monkeypatch, cpu_percent, words_sent, skip):
+def test_a_run_on_a_busy_host_is_skipped(rig, monkeypatch, cpu_percent, words_sent, skip):
     rig.play()
     device = add_device(rig.sysfs, "mlx5_1", {"ports/1/counters/port_xmit_data": 0})
 

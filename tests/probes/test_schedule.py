@@ -34,7 +34,7 @@ def test_first_runs_are_spread_within_the_interval_or_five_minutes(interval, lim
     assert all(0 <= delay < limit for delay in delays)
 
 
-def test_probes_repeat_and_take_turns(rig):
+def test_probes_repeat_and_run_one_at_a_time(rig):
     rig.play()
     probes = [probe("a", "mlx5_0", interval=0.01), probe("b", "mlx5_1", interval=0.01)]
 

@@ -144,7 +144,7 @@ def test_a_check_outlives_the_request_that_gave_up_on_it(checks, monkeypatch):
     asyncio.run(main())
 
 
-def test_only_a_wrong_password_is_followed_by_a_rest_in_proportion(monkeypatch):
+def test_only_a_wrong_password_is_followed_by_a_proportional_pause(monkeypatch):
     rests = []
 
     async def rest(seconds):
@@ -159,7 +159,7 @@ def test_only_a_wrong_password_is_followed_by_a_rest_in_proportion(monkeypatch):
     assert rests == [18, 18]
 
 
-def test_the_queue_is_bounded_and_its_greediest_client_pays():
+def test_the_queue_is_bounded_and_the_client_with_most_items_loses_one():
     async def main():
         queue = FairQueue(4)
         for item in "a1", "a2", "a3", "a4", "a5", "b1", "b1", "c1":
@@ -174,7 +174,7 @@ def test_the_queue_is_bounded_and_its_greediest_client_pays():
     assert asyncio.run(main()) == (["a1", "b1", "c1", "a2"], ["d1", "e1", "f1", "g1"], "i1")
 
 
-def test_a_flood_holds_up_no_known_scraper_and_a_new_one_for_one_turn(checks):
+def test_a_flood_holds_up_no_known_scraper_and_a_new_one_for_one_check(checks):
     async def main(listener):
         arrived, clients, may_answer = [], [], asyncio.Event()
 

@@ -118,7 +118,7 @@ def test_a_renewed_certificate_is_taken_up(authority, start_tls):
 def test_a_peer_is_probed_over_tls(tmp_path, monkeypatch, authority, start_tls):
     (tmp_path / "secret").write_text("a secret of good length")
     peers = {"secret_file": str(tmp_path / "secret")}
-    tls = {"ca_file": authority.file, **authority.issue("asker")}
+    tls = {"ca_file": authority.file, **authority.issue("client")}
     with socket.create_server(("127.0.0.1", 0)) as free:
         ports = dict.fromkeys(("first_port", "last_port"), free.getsockname()[1])
     responder = {"enabled": True, "skip_when_busy": False, **ports}
@@ -134,8 +134,8 @@ def test_a_peer_is_probed_over_tls(tmp_path, monkeypatch, authority, start_tls):
             "peer": exporter.address,
             "min_line_rate_ratio": 0,
         }
-        (tmp_path / "asker.yml").write_text(yaml.safe_dump({"peers": peers, "probes": [entry]}))
-        flags = "--config.file", tmp_path / "asker.yml", "--path.sysfs", rig.sysfs, "--format=json"
+        (tmp_path / "client.yml").write_text(yaml.safe_dump({"peers": peers, "probes": [entry]}))
+        flags = "--config.file", tmp_path / "client.yml", "--path.sysfs", rig.sysfs, "--format=json"
         return json.loads(run(MLX_EXPORTER, "probe", *flags, status=status, env=rig.env).stdout)
 
     assert probe({**peers, "tls": tls}, 0)["result"] == "ok"

@@ -21,7 +21,8 @@ from mlx_exporter.runtime.hostlists import HOST_LIST, unfold
 from mlx_exporter.runtime.resources import allow_descriptors
 from mlx_exporter.runtime.wording import printable
 
-# A round lasts as long as its slowest pair, and on a dead link perftest can hang.
+# The default timeout is the test's duration plus this. It is short, because a round lasts as long
+# as its slowest pair, and perftest can hang on a dead link.
 _SECONDS_TO_START = 25
 _FEWEST_SECONDS_TO_START = 5
 
@@ -66,7 +67,7 @@ def _plan(args: Namespace) -> SweepPlan:
     given = probe_keys(args)
     keys = {"name": "sweep", "device": "any", "timeout": "1h", **given}
     gpus = split_list(args.cuda_devices or "")
-    # Each is checked as a probe's own would be.
+    # Build a probe for each GPU, so that the number is checked like a probe's `cuda_device`.
     probes = [from_flags({**keys, "cuda_device": gpu}, Probe) for gpu in gpus]
     probe = probes[0] if probes else from_flags(keys, Probe)
     if probe.cuda_dmabuf and not gpus:
@@ -79,12 +80,12 @@ def _plan(args: Namespace) -> SweepPlan:
 
 
 def split_list(text: str) -> list[str]:
-    """At commas and blanks, except those between brackets."""
+    """Split at commas and blanks, except those between brackets."""
     return re.findall(r"(?:\[[^][]*\]|[^\s,\ufeff])+", text)
 
 
 def parse_hosts(text: str) -> list[str]:
-    """Each host once, as it was given."""
+    """The hosts of `--hosts`, without duplicates, and spelt as they were given."""
     hosts: dict[tuple[str, int], str] = {}
     for entry in split_list(text):
         for host in _unfolded(entry):

@@ -57,7 +57,7 @@ def show(output: Console, probe: Probe, results: SweepResults, conclusion: Concl
 
 
 def _matrix(results: SweepResults, judgements: list[Judgement]) -> Iterator[Text]:
-    """Not a table, which would fold or cut columns that do not fit."""
+    """The lines of the matrix. A rich table would wrap or cut the columns that do not fit."""
     cells = {(j.host, j.rail): Text(_cell(j), _STYLES[j.verdict]) for j in judgements}
     rails = results.rails()
     rows = [[Text(str(heading), "bold") for heading in ("Host", *rails)]]
@@ -184,7 +184,7 @@ def _describe_test(test: PairTest) -> str:
 
 
 def _places(judgements: Sequence[Judgement]) -> str:
-    """As `gpu[01-04] mlx5_[0-7]`."""
+    """The adapters as a folded list, such as `gpu[01-04] mlx5_[0-7]`."""
     rails: dict[str, list[Rail]] = defaultdict(list)
     for judgement in judgements:
         rails[judgement.host] += filter(None, [judgement.rail])

@@ -69,7 +69,7 @@ class SweptAdapter(NamedTuple):
 
 
 class Pair(NamedTuple):
-    """Its places are the two roles. Data mostly flows one way, and a fault can be in one only."""
+    """The two ends of a test. They are indexed by role: CLIENT or SERVER."""
 
     client: SweptAdapter
     server: SweptAdapter
@@ -92,7 +92,7 @@ class PartnerOutcome(NamedTuple):
 
 
 class SweepEvidence:
-    """A failure counts against an adapter only if its partner has passed in the role it had."""
+    """The state of each adapter, worked out from the outcomes of all tests so far."""
 
     def __init__(self, outcomes: Iterable[tuple[Pair, PairOutcome]]) -> None:
         self._outcomes: dict[tuple[SweptAdapter, int], list[PartnerOutcome]] = defaultdict(list)
@@ -106,7 +106,8 @@ class SweepEvidence:
                 elif outcome is PairOutcome.FAILED:
                     self._failed.add(pair[role])
         self.working_rails: set[Rail] = {adapter.rail for adapter, _ in self._passed}
-        # One that fails now and then has passed too, and must not count against others.
+        # An adapter that fails intermittently has passed too, but its failures must not count
+        # against its partners. Suspects are found while this set is still empty.
         self.suspects: set[SweptAdapter] = set()
         self.suspects = {a for a in self._failed if self._fails_with_several(a, ACCUSERS)}
         sound = Counter(a.rail for a in {a for a, _ in self._passed} - self.suspects)
@@ -126,7 +127,7 @@ class SweepEvidence:
         return adapter in self._failed
 
     def accusers(self, adapter: SweptAdapter, role: int) -> list[SweptAdapter]:
-        """One for each failure that counts."""
+        """The partner in each failure that counts against the adapter in that role."""
         return [
             partner
             for partner, outcome in self.outcomes(adapter, role)
@@ -136,7 +137,7 @@ class SweepEvidence:
         ]
 
     def is_cleared(self, adapter: SweptAdapter, role: int) -> bool:
-        """Each failure that counts takes one more pass to outweigh."""
+        """Whether the adapter has more passes in that role than failures that count against it."""
         if adapter not in self._failed:
             return (adapter, role) in self._passed
         return self.count(adapter, role, PairOutcome.PASSED) > len(self.accusers(adapter, role))
@@ -145,7 +146,7 @@ class SweepEvidence:
         return all(self.is_cleared(adapter, role) for role in ROLES)
 
     def _fails_with_several(self, adapter: SweptAdapter, partners: int) -> bool:
-        """By its fault, from partner to partner."""
+        """Whether enough failures count against the adapter, from at least so many partners."""
         open_roles = (role for role in ROLES if not self.is_cleared(adapter, role))
         accusers = [partner for role in open_roles for partner in self.accusers(adapter, role)]
         is_spread = len(set(accusers)) >= max(partners, ACCUSERS)
@@ -158,7 +159,8 @@ class PairTest:
     pair: Pair
     probe: Probe
     result: ProbeResult
-    # Of a pair that failed although its ends are good. It tells of the path, and not of them.
+    # Whether this repeats a pair that failed although both ends are good. A repeat is evidence
+    # about the path, and not about the adapters.
     is_repeat: bool = False
 
     @property
@@ -177,7 +179,7 @@ class PairTest:
 @dataclass(slots=True)
 class SweepResults:
     hosts: list[str]
-    # Of each host that ever answered, as it last did.
+    # The ports of each host that has answered, as of its last answer.
     ports: dict[str, dict[Rail, PortInfo]] = field(default_factory=dict)
     # Why a host takes no further part.
     dropped: dict[str, str] = field(default_factory=dict)
@@ -190,12 +192,12 @@ class SweepResults:
         return sorted(found, key=lambda rail: rail.order)
 
     def due_bytes_per_second(self, rail: Rail) -> float:
-        """Not the commonest rate, since a wrong batch of cables can be in most of a new rack."""
+        """The best rate on the rail. The commonest could be that of a wrong batch of cables."""
         ports = (own[rail] for own in self.ports.values() if rail in own)
         return max((port_info.due_bytes_per_second for port_info in ports), default=0)
 
     def testable(self) -> list[SweptAdapter]:
-        """In the order of the hosts."""
+        """The adapters that can still be tested, in the order of the host list."""
         return [
             SweptAdapter(host, rail)
             for host in self.hosts

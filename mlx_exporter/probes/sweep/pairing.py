@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence, Sized
 
-from mlx_exporter.catalogue.blame import FAILURES_IN_SWEEP
+from mlx_exporter.catalogue.blame import ACCUSERS, FAILURES_IN_SWEEP
 from mlx_exporter.probes.sweep.evidence import (
     CLIENT,
     ROLES,
@@ -22,25 +22,26 @@ from mlx_exporter.probes.sweep.evidence import (
 
 RING_ROUNDS = 2
 
-# In one role, before an adapter is given up as undecided.
+# After this many failures or tests that did not run, in one role, an adapter is left undecided.
 _MOST_FAILURES = 8
 _MOST_FAILURES_ON_A_DEAD_RAIL = 2
 _MOST_NOT_RUN = 4
-# Failures with one partner.
+# A partner is not chosen again after this many failures with it.
 _MOST_REPEATS = 2
-# On each side.
+# How many candidates on each side in the host list are considered as partners.
 _NEIGHBORS = 4
 
 
 def most_rounds(rails: int) -> int:
-    """However many hosts there are, and whatever fails."""
+    """The limit on a sweep's rounds, however many hosts there are and whatever fails."""
     return 6 * rails + 8
 
 
 def ring(adapters: Sequence[SweptAdapter], shift: int) -> list[list[Pair]]:
-    """Two rounds, in which each adapter of a rail is client of the next and server of the last.
+    """Two rounds, in which each adapter is the client of the next and server of the previous.
 
-    An odd ring leaves one pair to the retests. With a `shift` for each rail, those fit together.
+    With an odd number of adapters, one pair is left for the retests. Each rail has another `shift`,
+    so that those pairs are on different hosts and fit into one round.
     """
     start = 2 * shift % max(len(adapters), 1)
     rotated = [*adapters[start:], *adapters[:start]]
@@ -52,12 +53,13 @@ def ring(adapters: Sequence[SweptAdapter], shift: int) -> list[list[Pair]]:
 def retests(
     hosts: Sequence[str], adapters: Sequence[SweptAdapter], evidence: SweepEvidence
 ) -> list[Pair]:
-    """One round for those that are undecided, across all rails. `adapters` are in hosts' order."""
+    """One round of tests for the undecided adapters of all rails. `adapters` is in host order."""
     unblamed = [adapter for adapter in adapters if adapter not in evidence.blamed]
     needs = [(a, role) for a in unblamed for role in ROLES if _needs_test(a, role, evidence)]
     load = Counter(adapter.host for adapter, _ in needs)
-    # Those that failed least go first, since they are the likeliest to become partners. Then the
-    # host that has most to do, which decides how many rounds remain.
+    # Adapters with the fewest failures go first, since they are the likeliest to pass and become
+    # partners for others. Among those, the host with the most tests to run goes first, since it
+    # decides how many rounds remain.
     needs.sort(
         key=lambda need: (evidence.count(need[0], need[1], PairOutcome.FAILED), -load[need[0].host])
     )
@@ -70,10 +72,10 @@ def retests(
 
 
 def repeats(failures: Mapping[Pair, Sized], adapters: Sequence[SweptAdapter]) -> list[Pair]:
-    """One round of pairs that failed between good adapters, to tell a blip from a bad path."""
+    """One round of the pairs that failed between good adapters, to tell chance from a bad path."""
     taken: set[str] = set()
     testable, chosen = set(adapters), []
-    # Those that are nearest to an answer go first, in case the rounds run out.
+    # Pairs with the most failures go first, since they need the fewest further rounds.
     for pair in sorted(failures, key=lambda pair: -len(failures[pair])):
         is_open = len(failures[pair]) < FAILURES_IN_SWEEP and testable.issuperset(pair)
         if is_open and taken.isdisjoint(hosts := {end.host for end in pair}):
@@ -93,7 +95,7 @@ def _needs_test(adapter: SweptAdapter, role: int, evidence: SweepEvidence) -> bo
 
 
 class _Partners:
-    """Deals out the partners of one round."""
+    """Chooses the partners for one round."""
 
     def __init__(
         self, hosts: Sequence[str], adapters: Sequence[SweptAdapter], evidence: SweepEvidence
@@ -110,8 +112,9 @@ class _Partners:
         for rail, members in everyone.items():
             for role in ROLES:
                 cleared = [member for member in members if evidence.is_cleared(member, role)]
-                # It takes two to bear a fault out. With fewer, the undecided try each other.
-                self._pools[rail, role] = cleared if len(cleared) >= 2 else list(members)
+                # Blame needs ACCUSERS cleared partners. With fewer, undecided adapters are tested
+                # with each other.
+                self._pools[rail, role] = cleared if len(cleared) >= ACCUSERS else list(members)
 
     def take(self, adapter: SweptAdapter, role: int) -> SweptAdapter | None:
         if adapter.host in self._taken:
@@ -121,8 +124,9 @@ class _Partners:
         unpassed = Counter(
             partner for partner, outcome in history if outcome is not PairOutcome.PASSED
         )
-        # A fault between two switches must not follow an adapter that is next to them in the list.
-        # So it waits for one that it has passed with, or for its other neighbour.
+        # An adapter whose neighbour in the host list is on another switch must not be blamed for a
+        # fault between the switches. So it waits for a partner that it has passed with, or for its
+        # other neighbour.
         beside = (
             SweptAdapter(host, adapter.rail) for host in self._hosts[max(place - 1, 0) : place + 2]
         )

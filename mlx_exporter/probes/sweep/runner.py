@@ -23,13 +23,14 @@ from mlx_exporter.probes.sweep.evidence import Pair, PairOutcome, PairTest, Rail
 from mlx_exporter.probes.sweep.pairing import RING_ROUNDS, most_rounds, repeats, retests, ring
 from mlx_exporter.runtime.hostlists import fold
 
-# In a row. A host's own probe can account for two.
+# A host is left out after it was busy this many times in a row. One of its own probes can account
+# for two.
 _MOST_REFUSALS = 3
 _RATE_LIMITED = "its responder.max_runs_per_hour is reached"
 
 _DESCRIBE_SECONDS = 15
 _FINISH_SECONDS = 4
-# Beyond a test's timeout: for the check that the host is idle, and for hearing the server out.
+# Added to a test's timeout, for checking that the host is idle and for fetching the server's error.
 _GRACE_SECONDS = 15
 
 
@@ -37,13 +38,15 @@ _GRACE_SECONDS = 15
 class SweepPlan:
     hosts: list[str]
     globs: Sequence[str]
-    # What each pair runs, but for its hosts and device.
+    # The probe that every pair runs. Its hosts and device are filled in for each test.
     probe: Probe
-    # None, one for all rails, or one for each.
+    # No GPU, one for all rails, or one for each rail.
     gpus: Sequence[int] = ()
 
 
 class SweepClient:
+    """Sends a sweep's requests to the hosts' responders."""
+
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
 
@@ -67,7 +70,7 @@ class SweepClient:
             result = await self._connect(host, request)
             return result
         finally:
-            # A client that has died cannot free its server.
+            # Finish the run on both hosts, since a client that has died cannot stop its server.
             if not (result and isinstance(result.outcome, Measurement)):
                 ends = map(self._responder, (host, probe.peer))
                 await asyncio.gather(*(end.tell(Finish(run), _FINISH_SECONDS) for end in ends))
@@ -93,7 +96,7 @@ class SweepClient:
 
 class SweepRunner:
     def __init__(self, plan: SweepPlan, client: SweepClient, say: Callable[[str], None]) -> None:
-        # It holds what is known so far, if the sweep is interrupted.
+        # Kept up to date, so that an interrupted sweep can still report.
         self.results = SweepResults(plan.hosts)
         self._plan = plan
         self._client = client
@@ -129,7 +132,7 @@ class SweepRunner:
         results.is_complete = True
 
     def _require_matches(self) -> None:
-        """A slip in one glob would have a rack accepted with a rail untested."""
+        """Refuse a glob that matches nothing, or a typo would leave a rail untested."""
         for glob in self._plan.globs if self._seen else ():
             if not any(rail.matches([glob]) for rail in self._seen):
                 names = fold(map(str, self._seen))
@@ -143,7 +146,8 @@ class SweepRunner:
             names = ", ".join(map(str, rails))
             raise ConfigError(f"--cuda-device: give one GPU, or one for each of {names}")
         gpu = gpus[rails.index(rail) % len(gpus)] if gpus else None
-        # A probe is held to its slower end, which would pass a link that has trained too low.
+        # A probe's own limit follows its slower end, which would pass a link that trained at too
+        # low a rate. So the limit comes from the rail's best rate.
         due = self.results.due_bytes_per_second(rail) * (2 if probe.bidirectional else 1)
         least = max(
             due / BYTES_PER_GIGABIT * probe.min_line_rate_ratio, probe.min_bandwidth_gbps or 0
@@ -195,7 +199,7 @@ class SweepRunner:
         return probe, result
 
     def _count_refusals(self, tests: list[PairTest]) -> bool:
-        """Drops the hosts that stay busy, and tells whether another may soon be free."""
+        """Leave out the hosts that stay busy. Return whether a busy host is worth waiting for."""
         is_worth_waiting = False
         for test in tests:
             client, server = (end.host for end in test.pair)

@@ -1,4 +1,4 @@
-"""From the record of a sweep to a verdict on each adapter."""
+"""Turns the results of a sweep into a verdict on each adapter."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence

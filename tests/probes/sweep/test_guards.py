@@ -54,9 +54,9 @@ def test_an_older_responder_and_an_impostor_are_untested(rack):
     rack.start()
     # As the first release answers a request that it does not know.
     complaint = {"message": "Invalid value 'describe' - at `$.type`"}
-    inventory = {"exporter": "x", "offers": [{"end": {"device": "mlx5_0", "port": 1}}]}
+    ports = {"exporter": "x", "offers": [{"end": {"device": "mlx5_0", "port": 1}}]}
 
-    with stranger(400, complaint) as older, stranger(200, inventory) as impostor:
+    with stranger(400, complaint) as older, stranger(200, ports) as impostor:
         reasons = not_good(rack.sweep("--hosts", f"{older},{impostor}"), "explanation")
 
     why = (

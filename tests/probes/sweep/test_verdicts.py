@@ -75,7 +75,7 @@ def test_the_odd_hosts_of_all_rails_share_their_rounds():
 
 
 @pytest.mark.parametrize("hosts", [16, 512])
-def test_a_troubled_cluster_of_any_size_takes_under_ten_minutes(hosts):
+def test_a_faulty_cluster_of_any_size_takes_under_ten_minutes(hosts):
     cluster = Cluster(hosts, 8, noise=0.01)
     whole_host = [adapter for adapter in cluster.adapters if adapter[0] == "gpu05"]
     others = [a for a in cluster.adapters if a[0] != "gpu09" and a[1] != "mlx5_7"]
@@ -121,7 +121,7 @@ def test_a_whole_leaf_that_fails_is_named_instead_of_its_adapters():
 
 
 @pytest.mark.parametrize(("hosts", "rails", "leaf"), [(16, 8, 3), (64, 8, 8), (15, 3, 5)])
-def test_a_fault_between_switches_blames_no_adapter_and_is_told(hosts, rails, leaf):
+def test_a_fault_between_switches_blames_no_adapter_and_is_reported(hosts, rails, leaf):
     cluster = Cluster(hosts, rails)
     leaves = {host: min(number, hosts - leaf) // leaf for number, host in enumerate(cluster.hosts)}
     cluster.broken_paths = lambda client, server: leaves[client] != leaves[server]
@@ -142,7 +142,7 @@ def test_two_groups_that_cannot_reach_each_other(sizes):
     assert f"The path {first[-1]} to gpu0{sizes[0]} on mlx5_0 fails" in cluster.report()
 
 
-def test_blips_are_noted_with_the_adapter_that_they_share_and_fail_no_rack():
+def test_isolated_failures_are_noted_with_the_adapter_that_they_share_and_fail_no_rack():
     cluster = Cluster(6, 1)
     outcomes = iter([DEAD, DEAD])
     cluster.faults["gpu02", "mlx5_0"] = lambda _role: next(outcomes, None)
@@ -161,7 +161,7 @@ def test_two_hosts_cannot_tell_which_end_is_bad(roles):
     assert "no write was acknowledged" in cluster.report()
 
 
-def test_a_port_that_is_down_is_bad_on_its_hosts_word():
+def test_a_port_that_is_down_is_bad_because_its_host_reports_it():
     cluster = Cluster(2, 1)
     change(cluster, cluster.adapters[:1], fault=DOWN)
 

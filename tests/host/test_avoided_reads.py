@@ -1,4 +1,4 @@
-"""What must not be read, is not."""
+"""The reader leaves alone the files and devices that it must not read."""
 
 import errno
 import os

@@ -14,7 +14,7 @@ from tests.support.exporter import append, following
 
 
 @pytest.mark.parametrize("path", ["/metrics", "/"])
-def test_more_of_them_than_there_is_room_for_stop_no_scrape(log, start_exporter, path):
+def test_more_slow_clients_than_the_limit_stop_no_scrape(log, start_exporter, path):
     exporter = start_exporter(following(log))
     append(log, b"".join(map(record, range(300))))
     exporter.wait_for_total(ERRORS, 300)
@@ -28,7 +28,7 @@ def test_more_of_them_than_there_is_room_for_stop_no_scrape(log, start_exporter,
         assert [exporter.scrape().total(ERRORS) for _ in range(5)] == [300] * 5
 
 
-def test_only_a_few_large_answers_are_kept_for_them():
+def test_only_a_few_large_answers_are_kept_for_slow_clients():
     alive = []
 
     class Body(bytes):
