@@ -1,9 +1,11 @@
 # Links that drop or corrupt data, alone or together. One group, as its rules run in order.
+#
+# `make generated` writes this file. Do not edit it.
 groups:
   - name: mlx-links
     rules:
-      # Exists only after a drop, so that a long range over it is cheap. A new target has no value
-      # from five minutes ago.
+      # Exists only after a drop, so that a long range over it is cheap. A new target has no value from
+      # five minutes ago.
       - record: mlx:cable_drops:increase5m
         expr: |
           (mlx_port_link_downed_total > 0)
@@ -17,7 +19,8 @@ groups:
           unless on (job, instance) mlx:exporter_unsettled:info
 
       - record: mlx:port_inactive:info
-        expr: mlx_port_state_id < 4
+        expr: |
+          mlx_port_state_id < 4
 
       # What a host had when it went away, however long it stays away.
       - record: mlx:port_awaited:info
@@ -25,9 +28,9 @@ groups:
           (mlx_port_state_id offset 3m >= 4 and on (job, instance) mlx:exporter_lost:timestamp)
           or (mlx:port_awaited:info and on (job, instance) mlx:exporter_unsettled:info)
 
-      # Ports that were active and are not; an uncabled one never was. The value follows the clock
-      # for 30 minutes. After that the rule remembers itself for a day, which costs far less than a
-      # day's range over every port.
+      # Ports that were active and are not; an uncabled one never was. The value follows the clock for 30
+      # minutes. After that the rule remembers itself for a day, which costs far less than a day's range
+      # over every port.
       - record: mlx:port_dropped:timestamp
         expr: |
           (
@@ -52,8 +55,8 @@ groups:
             or mlx_nic_last_event_timestamp_seconds > time() - 300
           )
 
-      # Devices whose facts an alert may need. ALERTS serves the alerts that wait. The others need
-      # their facts in the round in which they fire, since that text is the one delivered.
+      # Devices whose facts an alert may need. ALERTS serves the alerts that wait. The others need their
+      # facts in the round in which they fire, since that text is the one delivered.
       - record: mlx:device_watched:info
         expr: |
           group by (job, instance, device) (ALERTS{device!="", severity!="info"} or mlx:device_symptom:info)
@@ -72,8 +75,8 @@ groups:
           min by (job, instance, device) (last_over_time(mlx:symptom_began:timestamp[10m]) > time() - 600)
           or max by (job, instance, device) (mlx:symptom_began:timestamp)
 
-      # Unmanaged switches all have one description. The range, here and below, outlasts a restart
-      # of the exporter, and still sees a device that has just vanished.
+      # Unmanaged switches all have one description. The range, here and below, outlasts a restart of the
+      # exporter, and still sees a device that has just vanished.
       - record: mlx:device_neighbor:info
         expr: |
           group by (job, instance, device, port, netdev, switch_id, switch_name, switch_port) (
@@ -132,10 +135,10 @@ groups:
           )
           >= on (job, instance, device) group_left () (mlx:trouble_began:timestamp - 90)
           and on (job, instance, device) mlx:device_watched:info
-        labels: {order: "3"}
+        labels: {"order": "3"}
 
-      # The phrases that end a summary. They hold untrusted text, which each template must filter.
-      # A device with several links says which one is meant, and one that is gone keeps what it had.
+      # The phrases that end a summary. They hold untrusted text, which each template must filter. A
+      # device with several links says which one is meant, and one that is gone keeps what it had.
       - record: mlx:device_fact:info
         expr: |
           group by (job, instance, device, fact, order) (
@@ -179,9 +182,9 @@ groups:
             )
           )
 
-      # Links that fell in the last two minutes, and those that fell with others before. After 90 s
-      # these stay through reboots, and for as long as their peers' errors last, so that nothing
-      # pages once the switch is back.
+      # Links that fell in the last two minutes, and those that fell with others before. After 90 s these
+      # stay through reboots, and for as long as their peers' errors last, so that nothing pages once the
+      # switch is back.
       - record: mlx:rail_candidate:info
         expr: |
           label_replace(
@@ -219,8 +222,8 @@ groups:
             "as", "old", "", ""
           )
 
-      # It takes three hosts, or two that each lost several links. One host's links are its own
-      # problem, even if a stranger's falls at the same time.
+      # It takes three hosts, or two that each lost several links. One host's links are its own problem,
+      # even if a stranger's falls at the same time.
       - record: mlx:switch_fallen:info
         expr: |
           mlx:switch_candidate:info and on (job, switch_id, as) (
@@ -253,8 +256,8 @@ groups:
           )
           unless on (job, instance, device) mlx:switch_link:info
 
-      # Links of one device name on three hosts. The last term is how many of them could share a
-      # switch: all, less those known to be on another. Six are no coincidence wherever they are.
+      # Links of one device name on three hosts. The last term is how many of them could share a switch:
+      # all, less those known to be on another. Six are no coincidence wherever they are.
       - record: mlx:rail_link:info
         expr: |
           group without (as) (
@@ -304,8 +307,8 @@ groups:
             unless on (job, instance) mlx:exporter_judges:info
           )
 
-      # A rail's drops are not held against a link until it drops by itself, or more often than the
-      # rail's others. One that already flapped goes on doing so.
+      # A rail's drops are not held against a link until it drops by itself, or more often than the rail's
+      # others. One that already flapped goes on doing so.
       - record: mlx:link_flapping:increase12h
         expr: |
           mlx:link_flaps:increase12h
@@ -395,75 +398,73 @@ groups:
           unless on (job, instance) mlx:exporter_unsettled:info
 
       - record: mlx:link_trouble:info
-        expr: group without (device) (mlx:device_trouble:info)
+        expr: |
+          group without (device) (mlx:device_trouble:info)
 
-      # The wait, here and for a rail, lets hosts that are shutting down together go. Both list
-      # the latest jobs first: templates sort only by labels, so a job's time becomes one.
+      # The wait, here and for a rail, lets hosts that are shutting down together go. Both list the latest
+      # jobs first: templates sort only by labels, so a job's time becomes one.
       - alert: MlxSwitchDown
-        expr: count by (job, switch_id) (mlx:switch_link:info)
+        expr: |
+          count by (job, switch_id) (mlx:switch_link:info)
         for: 1m
         labels: {severity: critical, owner: fabric}
         annotations:
           summary: >-
-            {{ $name := $labels.switch_id }}
-            {{- with printf "mlx:device_neighbor:info{job=%q,switch_id=%q}" $labels.job $name | query }}
-            {{- $name = . | sortByLabel "switch_name" | first | label "switch_name" }}{{ end -}}
-            Switch {{ $name
-            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }} lost {{ $value }} links together
-            {{- $links := printf "mlx:switch_link:info{job=%q,switch_id=%q}" $labels.job $labels.switch_id }}
-            {{- $held := printf "max by (fact) (mlx:device_job:timestamp and on (instance, device) %s)" $links }}
-            {{- $jobs := printf "count_values by (fact) ('order', 1e10 - %s)" $held | query }}
-            {{- range $n, $job := $jobs | sortByLabel "fact" | sortByLabel "order" }}
-            {{- if lt $n 3 }}, {{ $job.Labels.fact
-            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
-            {{- if gt (len $jobs) 1 }} exposed{{ end }}{{ else if eq $n 3 }}, and more{{ end }}{{ end }}
+            {{ $name := $labels.switch_id }} {{- with printf "mlx:device_neighbor:info{job=%q,switch_id=%q}"
+            $labels.job $name | query }} {{- $name = . | sortByLabel "switch_name" | first | label
+            "switch_name" }}{{ end -}} Switch {{ $name | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll
+            `[^\w .:/\[\]-]|//` "-" }} lost {{ $value }} links together {{- $links := printf
+            "mlx:switch_link:info{job=%q,switch_id=%q}" $labels.job $labels.switch_id }} {{- $held := printf
+            "max by (fact) (mlx:device_job:timestamp and on (instance, device) %s)" $links }} {{- $jobs :=
+            printf "count_values by (fact) ('order', 1e10 - %s)" $held | query }} {{- range $n, $job := $jobs
+            | sortByLabel "fact" | sortByLabel "order" }} {{- if lt $n 3 }}, {{ $job.Labels.fact |
+            reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }} {{- if gt (len
+            $jobs) 1 }} exposed{{ end }}{{ else if eq $n 3 }}, and more{{ end }}{{ end }}
           description: >-
-            Its id is {{ $labels.switch_id
-            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}. Drain none of the
-            hosts. Their own alerts are held back. They are
-            {{- $hosts := printf "group by (instance) (mlx:switch_link:info{job=%q,switch_id=%q})" $labels.job $labels.switch_id }}
-            {{- range $n, $host := query $hosts | sortByLabel "instance" }}
-            {{- if lt $n 10 }} {{ $host | label "instance" }}{{ else if eq $n 10 }} and more{{ end }}
-            {{- end }}. Check the switch's power and log. On InfiniBand, see if it answers: `sudo
-            ibswitches`.
-          runbook: alerts/runbooks.md#mlxswitchdown
+            Its id is {{ $labels.switch_id | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w
+            .:/\[\]-]|//` "-" }}. Drain none of the hosts. Their own alerts are held back. They are {{- $hosts
+            := printf "group by (instance) (mlx:switch_link:info{job=%q,switch_id=%q})" $labels.job
+            $labels.switch_id }} {{- range $n, $host := query $hosts | sortByLabel "instance" }} {{- if lt $n
+            10 }} {{ $host | label "instance" }}{{ else if eq $n 10 }} and more{{ end }} {{- end }}. Check the
+            switch's power and log. On InfiniBand, see if it answers: `sudo ibswitches`.
+          runbook: >-
+            alerts/runbooks.md#mlxswitchdown
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxswitchdown
-          dashboard_url: &fleet_dashboard >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end -}}
-            /d/mlx-fleet
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-fleet
 
       - alert: MlxRailDown
-        expr: count by (job, device) (mlx:rail_link:info)
+        expr: |
+          count by (job, device) (mlx:rail_link:info)
         for: 1m
         labels: {severity: critical, owner: fabric}
         annotations:
           summary: >-
-            Rail {{ $labels.device }} dropped on {{ $value }} hosts together
-            {{- $links := printf "mlx:rail_link:info{job=%q,device=%q}" $labels.job $labels.device }}
-            {{- $lost := printf "mlx:lost_neighbor:info and on (instance, device) %s" $links }}
-            {{- $switches := printf "group by (switch_name) (mlx:device_neighbor:info and on (instance, device, switch_id) (%s))" $lost }}
-            {{- range $n, $switch := query $switches | sortByLabel "switch_name" }}
-            {{- if lt $n 3 }}, some on {{ $switch.Labels.switch_name
-            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
-            {{- else if eq $n 3 }}, and more{{ end }}{{ end }}
-            {{- $held := printf "max by (fact) (mlx:device_job:timestamp and on (instance, device) %s)" $links }}
-            {{- $jobs := printf "count_values by (fact) ('order', 1e10 - %s)" $held | query }}
-            {{- range $n, $job := $jobs | sortByLabel "fact" | sortByLabel "order" }}
-            {{- if lt $n 3 }}, {{ $job.Labels.fact
-            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
-            {{- if gt (len $jobs) 1 }} exposed{{ end }}{{ else if eq $n 3 }}, and more{{ end }}{{ end }}
+            Rail {{ $labels.device }} dropped on {{ $value }} hosts together {{- $links := printf
+            "mlx:rail_link:info{job=%q,device=%q}" $labels.job $labels.device }} {{- $lost := printf
+            "mlx:lost_neighbor:info and on (instance, device) %s" $links }} {{- $switches := printf "group by
+            (switch_name) (mlx:device_neighbor:info and on (instance, device, switch_id) (%s))" $lost }} {{-
+            range $n, $switch := query $switches | sortByLabel "switch_name" }} {{- if lt $n 3 }}, some on {{
+            $switch.Labels.switch_name | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w
+            .:/\[\]-]|//` "-" }} {{- else if eq $n 3 }}, and more{{ end }}{{ end }} {{- $held := printf "max
+            by (fact) (mlx:device_job:timestamp and on (instance, device) %s)" $links }} {{- $jobs := printf
+            "count_values by (fact) ('order', 1e10 - %s)" $held | query }} {{- range $n, $job := $jobs |
+            sortByLabel "fact" | sortByLabel "order" }} {{- if lt $n 3 }}, {{ $job.Labels.fact | reReplaceAll
+            `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }} {{- if gt (len $jobs) 1 }}
+            exposed{{ end }}{{ else if eq $n 3 }}, and more{{ end }}{{ end }}
           description: >-
-            They probably share a switch, so drain none of them. Their own alerts are held back.
-            They are
-            {{- $hosts := printf "mlx:rail_link:info{job=%q,device=%q}" $labels.job $labels.device }}
-            {{- range $n, $host := query $hosts | sortByLabel "instance" }}
-            {{- if lt $n 10 }} {{ $host | label "instance" }}{{ else if eq $n 10 }} and more{{ end }}
-            {{- end }}. Find the switch, and read its log: `sudo iblinkinfo`, or `lldpctl` for RoCE.
-          runbook: alerts/runbooks.md#mlxraildown
+            They probably share a switch, so drain none of them. Their own alerts are held back. They are {{-
+            $hosts := printf "mlx:rail_link:info{job=%q,device=%q}" $labels.job $labels.device }} {{- range
+            $n, $host := query $hosts | sortByLabel "instance" }} {{- if lt $n 10 }} {{ $host | label
+            "instance" }}{{ else if eq $n 10 }} and more{{ end }} {{- end }}. Find the switch, and read its
+            log: `sudo iblinkinfo`, or `lldpctl` for RoCE.
+          runbook: >-
+            alerts/runbooks.md#mlxraildown
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxraildown
-          dashboard_url: *fleet_dashboard
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-fleet
 
       # The second term carries a page through a restart of the exporter, here and below.
       - alert: MlxPortDown
@@ -479,22 +480,23 @@ groups:
         labels: {severity: critical, owner: fabric}
         annotations:
           summary: >-
-            Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} is down
-            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{instance=%q,device=%q} > 86400"
-            $labels.instance $labels.device | query }}
-            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact
-            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
-            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
+            Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} is down {{- $old :=
+            printf "time() - mlx_port_neighbor_timestamp_seconds{instance=%q,device=%q} > 86400"
+            $labels.instance $labels.device | query }} {{- range printf
+            "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device | query |
+            sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll
+            `[^\w .:/\[\]-]|//` "-" }} {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{
+            end }}
           description: >-
             The port was active and no longer is, so jobs that use it fail. Drain the host, and run
             `mlx-exporter doctor --url {{ $labels.instance }}`.
-          runbook: alerts/runbooks.md#mlxportdown
+          runbook: >-
+            alerts/runbooks.md#mlxportdown
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxportdown
-          dashboard_url: &node_dashboard >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end -}}
-            /d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
+            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       - alert: MlxPortsMissing
         expr: |
@@ -510,48 +512,59 @@ groups:
           summary: >-
             {{ $labels.instance }} has fewer active ports than expected
           description: >-
-            Fewer ports of {{ $labels.devices }} are active than `expect` asks for. See which is missing: `rdma link`.
-          runbook: alerts/runbooks.md#mlxportsmissing
+            Fewer ports of {{ $labels.devices }} are active than `expect` asks for. See which is missing:
+            `rdma link`.
+          runbook: >-
+            alerts/runbooks.md#mlxportsmissing
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxportsmissing
-          dashboard_url: *node_dashboard
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
+            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       - alert: MlxLinkDropped
-        expr: mlx:link_drops:increase5m unless mlx:rail_member:info
+        expr: |
+          mlx:link_drops:increase5m unless mlx:rail_member:info
         labels: {severity: warning, owner: fabric}
         annotations:
           summary: >-
-            The link of {{ $labels.device }} on {{ $labels.instance }} went down
-            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact
-            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
+            The link of {{ $labels.device }} on {{ $labels.instance }} went down {{- range printf
+            "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device | query |
+            sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll
+            `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
-            The link dropped in the last five minutes, and may be back. See why: `sudo dmesg -T |
-            grep -E 'mlx[45]'`.
-          runbook: alerts/runbooks.md#mlxlinkdropped
+            The link dropped in the last five minutes, and may be back. See why: `sudo dmesg -T | grep -E
+            'mlx[45]'`.
+          runbook: >-
+            alerts/runbooks.md#mlxlinkdropped
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkdropped
-          dashboard_url: *node_dashboard
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
+            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       - alert: MlxLinkFlapping
-        expr: mlx:link_flapping:increase12h
+        expr: |
+          mlx:link_flapping:increase12h
         labels: {severity: critical, owner: fabric}
         annotations:
           summary: >-
-            The link of {{ $labels.device }} on {{ $labels.instance }} is flapping
-            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{instance=%q,device=%q} > 86400"
-            $labels.instance $labels.device | query }}
-            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact
-            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
-            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
+            The link of {{ $labels.device }} on {{ $labels.instance }} is flapping {{- $old := printf "time()
+            - mlx_port_neighbor_timestamp_seconds{instance=%q,device=%q} > 86400" $labels.instance
+            $labels.device | query }} {{- range printf "mlx:device_fact:info{instance=%q,device=%q}"
+            $labels.instance $labels.device | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll
+            `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }} {{- if and $old (match "^1"
+            .Labels.order) }} as last seen{{ end }}{{ end }}
           description: >-
-            The link dropped {{ $value }} times lately. Drain the host, and check its cable and
-            transceivers: `sudo mlxlink -d {{ $labels.device }} -m -c`.
-          runbook: alerts/runbooks.md#mlxlinkflapping
+            The link dropped {{ $value }} times lately. Drain the host, and check its cable and transceivers:
+            `sudo mlxlink -d {{ $labels.device }} -m -c`.
+          runbook: >-
+            alerts/runbooks.md#mlxlinkflapping
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkflapping
-          dashboard_url: *node_dashboard
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
+            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       # Links count errors as their switch falls.
       - alert: MlxLinkDamaged
@@ -562,38 +575,44 @@ groups:
         labels: {severity: critical, owner: fabric}
         annotations:
           summary: >-
-            The link of {{ $labels.device }} on {{ $labels.instance }} corrupts or overruns
-            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{instance=%q,device=%q} > 86400"
-            $labels.instance $labels.device | query }}
-            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact
-            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
-            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
+            The link of {{ $labels.device }} on {{ $labels.instance }} corrupts or overruns {{- $old := printf
+            "time() - mlx_port_neighbor_timestamp_seconds{instance=%q,device=%q} > 86400" $labels.instance
+            $labels.device | query }} {{- range printf "mlx:device_fact:info{instance=%q,device=%q}"
+            $labels.instance $labels.device | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll
+            `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }} {{- if and $old (match "^1"
+            .Labels.order) }} as last seen{{ end }}{{ end }}
           description: >-
-            {{ $labels.counter }} grew by more than a sound link allows. Check the cable and
-            transceivers: `sudo mlxlink -d {{ $labels.device }} -m -c`.
-          runbook: alerts/runbooks.md#mlxlinkdamaged
+            {{ $labels.counter }} grew by more than a sound link allows. Check the cable and transceivers:
+            `sudo mlxlink -d {{ $labels.device }} -m -c`.
+          runbook: >-
+            alerts/runbooks.md#mlxlinkdamaged
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkdamaged
-          dashboard_url: *node_dashboard
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
+            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       - alert: MlxLinkErrors
-        expr: mlx:link_errors:increase5m
+        expr: |
+          mlx:link_errors:increase5m
         for: 2m
         labels: {severity: warning, owner: fabric}
         annotations:
           summary: >-
-            Physical errors on {{ $labels.device }} of {{ $labels.instance }}
-            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact
-            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
+            Physical errors on {{ $labels.device }} of {{ $labels.instance }} {{- range printf
+            "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device | query |
+            sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll
+            `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
-            {{ $labels.counter }} shows that the link retrains or receives damaged data. Check the
-            cable and transceivers: `sudo mlxlink -d {{ $labels.device }} -m -c`.
-          runbook: alerts/runbooks.md#mlxlinkerrors
+            {{ $labels.counter }} shows that the link retrains or receives damaged data. Check the cable and
+            transceivers: `sudo mlxlink -d {{ $labels.device }} -m -c`.
+          runbook: >-
+            alerts/runbooks.md#mlxlinkerrors
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkerrors
-          dashboard_url: *node_dashboard
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
+            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       - alert: MlxCounterSaturated
         expr: |
@@ -604,15 +623,18 @@ groups:
         labels: {severity: info, owner: fabric}
         annotations:
           summary: >-
-            {{ or $labels.counter "A counter" }} of {{ $labels.device }} on {{ $labels.instance }} is
-            stuck at its ceiling
+            {{ or $labels.counter "A counter" }} of {{ $labels.device }} on {{ $labels.instance }} is stuck at
+            its ceiling
           description: >-
-            The counter hides new errors. Find their cause, then reset it: `sudo perfquery -R -C
-            {{ $labels.device }} -P {{ or $labels.port "PORT" }}`.
-          runbook: alerts/runbooks.md#mlxcountersaturated
+            The counter hides new errors. Find their cause, then reset it: `sudo perfquery -R -C {{
+            $labels.device }} -P {{ or $labels.port "PORT" }}`.
+          runbook: >-
+            alerts/runbooks.md#mlxcountersaturated
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcountersaturated
-          dashboard_url: *node_dashboard
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
+            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       # The wait spans two surveys, so a reading taken while the link was down does not count.
       - alert: MlxLaneLight
@@ -623,19 +645,23 @@ groups:
         labels: {severity: warning, owner: fabric}
         annotations:
           summary: >-
-            The light of {{ $labels.device }} on {{ $labels.instance }} is outside its limits
-            {{- $at := printf "{instance=%q,device=%q}" $labels.instance $labels.device }}
-            {{- $low := printf "mlx_cable_lane_power_dbm%s < ignoring (lane) group_left () mlx_cable_power_min_dbm%s" $at $at }}
-            {{- $high := printf "mlx_cable_lane_power_dbm%s > ignoring (lane) group_left () mlx_cable_power_max_dbm%s" $at $at }}
-            {{- range printf "%s or %s" $low $high | query | sortByLabel "lane" | sortByLabel "direction" -}}
-            , {{ .Labels.direction }} lane {{ .Labels.lane }} at {{ printf "%.1f" .Value }} dBm{{ end }}
-            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact
-            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
+            The light of {{ $labels.device }} on {{ $labels.instance }} is outside its limits {{- $at :=
+            printf "{instance=%q,device=%q}" $labels.instance $labels.device }} {{- $low := printf
+            "mlx_cable_lane_power_dbm%s < ignoring (lane) group_left () mlx_cable_power_min_dbm%s" $at $at }}
+            {{- $high := printf "mlx_cable_lane_power_dbm%s > ignoring (lane) group_left ()
+            mlx_cable_power_max_dbm%s" $at $at }} {{- range printf "%s or %s" $low $high | query | sortByLabel
+            "lane" | sortByLabel "direction" -}} , {{ .Labels.direction }} lane {{ .Labels.lane }} at {{
+            printf "%.1f" .Value }} dBm{{ end }} {{- range printf
+            "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device | query |
+            sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll
+            `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
-            Weak rx light points at the fibre or the far end, and bad tx light at this module. Read
-            the module: `sudo mlxlink -d {{ $labels.device }} -m`.
-          runbook: alerts/runbooks.md#mlxlanelight
+            Weak rx light points at the fibre or the far end, and bad tx light at this module. Read the
+            module: `sudo mlxlink -d {{ $labels.device }} -m`.
+          runbook: >-
+            alerts/runbooks.md#mlxlanelight
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlanelight
-          dashboard_url: *node_dashboard
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
+            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}

@@ -1,4 +1,6 @@
 # perftest probes. A result stands until the next run, so waiting would add no evidence.
+#
+# `make generated` writes this file. Do not edit it.
 groups:
   - name: mlx-probes
     rules:
@@ -9,19 +11,20 @@ groups:
         labels: {severity: warning, owner: fabric}
         annotations:
           summary: >-
-            Probe {{ $labels.probe }} fails on {{ $labels.instance }}
-            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact
-            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
+            Probe {{ $labels.probe }} fails on {{ $labels.instance }} {{- range printf
+            "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device | query |
+            sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll
+            `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
-            Its last run on {{ $labels.device }} gave no measurement: {{ $labels.reason }}. Run
-            `mlx-exporter probe --config.file FILE {{ $labels.probe }}`.
-          runbook: alerts/runbooks.md#mlxprobefailing
+            Its last run on {{ $labels.device }} gave no measurement: {{ $labels.reason }}. Run `mlx-exporter
+            probe --config.file FILE {{ $labels.probe }}`.
+          runbook: >-
+            alerts/runbooks.md#mlxprobefailing
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxprobefailing
-          dashboard_url: &node_dashboard >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end -}}
-            /d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
+            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       - alert: MlxProbeCannotRun
         expr: |
@@ -31,29 +34,36 @@ groups:
           summary: >-
             Probe {{ $labels.probe }} cannot run on {{ $labels.instance }}
           description: >-
-            One of its ends is not set up for it: {{ $labels.reason }}. Run `mlx-exporter probe
-            --config.file FILE {{ $labels.probe }}`.
-          runbook: alerts/runbooks.md#mlxprobecannotrun
+            One of its ends is not set up for it: {{ $labels.reason }}. Run `mlx-exporter probe --config.file
+            FILE {{ $labels.probe }}`.
+          runbook: >-
+            alerts/runbooks.md#mlxprobecannotrun
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxprobecannotrun
-          dashboard_url: *node_dashboard
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
+            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       - alert: MlxProbeSlow
-        expr: mlx_perftest_within_limits == 0
+        expr: |
+          mlx_perftest_within_limits == 0
         labels: {severity: warning, owner: fabric}
         annotations:
           summary: >-
-            Probe {{ $labels.probe }} is slow on {{ $labels.instance }}
-            {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-            | query | sortByLabel "order" }}, {{ .Labels.fact
-            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
+            Probe {{ $labels.probe }} is slow on {{ $labels.instance }} {{- range printf
+            "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device | query |
+            sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll
+            `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
-            Its last run on {{ $labels.device }} missed its limit for bandwidth or latency. Run
-            `mlx-exporter probe --config.file FILE {{ $labels.probe }}`.
-          runbook: alerts/runbooks.md#mlxprobeslow
+            Its last run on {{ $labels.device }} missed its limit for bandwidth or latency. Run `mlx-exporter
+            probe --config.file FILE {{ $labels.probe }}`.
+          runbook: >-
+            alerts/runbooks.md#mlxprobeslow
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxprobeslow
-          dashboard_url: *node_dashboard
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
+            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       # A skip is an attempt, so a busy host is not stale.
       - alert: MlxProbeStale
@@ -65,9 +75,12 @@ groups:
           summary: >-
             Probe {{ $labels.probe }} has stopped on {{ $labels.instance }}
           description: >-
-            It was neither run nor skipped for three intervals, so its results are old. Read the
-            exporter's log: `journalctl -u mlx-exporter`.
-          runbook: alerts/runbooks.md#mlxprobestale
+            It was neither run nor skipped for three intervals, so its results are old. Read the exporter's
+            log: `journalctl -u mlx-exporter`.
+          runbook: >-
+            alerts/runbooks.md#mlxprobestale
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxprobestale
-          dashboard_url: *node_dashboard
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
+            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}

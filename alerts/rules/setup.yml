@@ -1,4 +1,6 @@
 # Programs that never got as far as a request. Any user can print such a line, so none pages.
+#
+# `make generated` writes this file. Do not edit it.
 groups:
   - name: mlx-setup
     rules:
@@ -23,22 +25,24 @@ groups:
           summary: >-
             RDMA set-up failure {{ $labels.failure }} on {{ or $labels.origin_host $labels.instance }}
           description: >-
-            {{ $labels.producer }} logged {{ $labels.failure }} (errno {{ $labels.errno }}, device
-            {{ $labels.device }}) in source {{ $labels.source }}. For the likely causes, run
-            `mlx-exporter explain {{ $labels.failure }} {{ $labels.errno }}`.
-          runbook: alerts/runbooks.md#mlxsetupfailure
+            {{ $labels.producer }} logged {{ $labels.failure }} (errno {{ $labels.errno }}, device {{
+            $labels.device }}) in source {{ $labels.source }}. For the likely causes, run `mlx-exporter
+            explain {{ $labels.failure }} {{ $labels.errno }}`.
+          runbook: >-
+            alerts/runbooks.md#mlxsetupfailure
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxsetupfailure
-          dashboard_url: &node_dashboard >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end -}}
-            /d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
+            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       - record: mlx:host_active:info
-        expr: group by (job, instance) (mlx_port_state_id >= 4)
+        expr: |
+          group by (job, instance) (mlx_port_state_id >= 4)
 
-      # On a host with no working port, sockets are all that there is. A central source's own ports
-      # say nothing of the hosts whose logs it reads, so those are found by name; reading GIDs and
-      # LIDs too would double the cost.
+      # On a host with no working port, sockets are all that there is. A central source's own ports say
+      # nothing of the hosts whose logs it reads, so those are found by name; reading GIDs and LIDs too
+      # would double the cost.
       - alert: MlxSocketFallback
         expr: |
           max without (device, errno) (
@@ -60,12 +64,15 @@ groups:
           summary: >-
             A job on {{ or $labels.origin_host $labels.instance }} fell back to sockets
           description: >-
-            NCCL logged {{ $labels.failure }} in source {{ $labels.source }}, although the host has
-            an active RDMA port. The job runs, but slowly. Run `ibv_devinfo` inside its container.
-          runbook: alerts/runbooks.md#mlxsocketfallback
+            NCCL logged {{ $labels.failure }} in source {{ $labels.source }}, although the host has an active
+            RDMA port. The job runs, but slowly. Run `ibv_devinfo` inside its container.
+          runbook: >-
+            alerts/runbooks.md#mlxsocketfallback
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxsocketfallback
-          dashboard_url: *node_dashboard
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
+            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       # NCCL logs it for each adapter, and on some platforms at every start.
       - alert: MlxGpuDirectUnavailable
@@ -78,9 +85,13 @@ groups:
           summary: >-
             GPUDirect RDMA is not available on {{ or $labels.origin_host $labels.instance }}
           description: >-
-            A program could not use GPU memory for RDMA, so it is slower or has stopped. See that
-            the peer-memory module is loaded: `lsmod | grep peermem`.
-          runbook: alerts/runbooks.md#mlxgpudirectunavailable
+            A program could not use GPU memory for RDMA, so it is slower or has stopped. See that the
+            peer-memory module is loaded: `lsmod | grep peermem`.
+          runbook: >-
+            alerts/runbooks.md#mlxgpudirectunavailable
           runbook_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxgpudirectunavailable
-          dashboard_url: *node_dashboard
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end
+            }}#mlxgpudirectunavailable
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
+            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
