@@ -8,7 +8,7 @@ ARCH :=
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo first-page help run package test test-deploy bench lint dashboards tools lab
+.PHONY: demo first-page help run package test test-deploy bench lint generated dashboards tools lab
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
 
@@ -53,6 +53,9 @@ lint: .venv/dev-installed .venv/packaging-installed ## check style, types and th
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+generated: dashboards ## generate the alert rules, the dashboards and the docs' tables
+	$(BIN)/python -m alerts
 
 dashboards: .venv/dev-installed ## generate grafana/dashboards/*.json
 	$(BIN)/python -m grafana

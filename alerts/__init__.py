@@ -1,1 +1,1 @@
-"""Alert rules and runbooks. `python -m alerts` renews the runbooks' generated part."""
+"""The alert rules and runbooks. `make generated` writes `rules/` from the modules here."""

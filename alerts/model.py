@@ -1,15 +1,15 @@
 """Rules as values, and the YAML that Prometheus loads."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from textwrap import dedent, fill, indent
 
 from alerts import templates
-from mlx_exporter.catalogue.finding import Severity
-from mlx_exporter.catalogue.terms import Owner
+from mlx_exporter.catalogue.terms import Owner, Severity
 
-_WIDTH = 110
+_WIDTH = 98
 
 
 @dataclass(frozen=True)
@@ -69,30 +69,35 @@ def _lines(rule: Record | AlertRule) -> Iterator[str]:
     owner = f", owner: {rule.owner}" if rule.owner else ""
     yield f"  labels: {{severity: {rule.severity}{owner}}}"
     yield "  annotations:"
+    yield f"    runbook: alerts/runbooks.md#{rule.name.lower()}"
     annotations = {
         "summary": templates.expand(rule.summary),
         "description": templates.expand(rule.description),
-        "runbook": f"alerts/runbooks.md#{rule.name.lower()}",
         "runbook_url": f"{templates.site('runbooks')}#{rule.name.lower()}",
         "dashboard_url": templates.site("grafana") + rule.dashboard,
     }
     for name, text in annotations.items():
         yield f"    {name}: >-"
-        yield _wrapped(text, " " * 6)
+        yield indent(_folded(text), " " * 6)
 
 
 def _comment(text: str) -> str:
-    """A blank line separates paragraphs. Each line that begins with `- ` starts a list item."""
-    paragraphs = dedent(text).strip().replace("\n- ", "\0- ").split("\n\n")
+    """A blank line separates paragraphs, and a line that begins with `- ` starts a list item."""
+    paragraphs = (re.split(r"\n(?=- )", own) for own in dedent(text).strip().split("\n\n"))
     return "\n#\n".join(
-        "\n".join(_wrapped(item, "# ") for item in paragraph.split("\0"))
-        for paragraph in paragraphs
+        "\n".join(indent(_wrapped(item, "  " * item.startswith("- ")), "# ") for item in items)
+        for items in paragraphs
     )
 
 
-def _wrapped(text: str, prefix: str) -> str:
-    """Breaks only at spaces, which YAML's folded style puts back."""
-    lines = fill(
-        " ".join(text.split()), _WIDTH - 12, break_long_words=False, break_on_hyphens=False
+def _folded(template: str) -> str:
+    """Breaks only at spaces, which YAML's folded style puts back, and not inside short actions."""
+    text = re.sub(r"\{\{.{,70}?\}\}", lambda m: m[0].replace(" ", "\0"), " ".join(template.split()))
+    return "\n".join(map(_wrapped, re.split(r" (?=\{\{-)", text))).replace("\0", " ")
+
+
+def _wrapped(text: str, hanging: str = "") -> str:
+    words = " ".join(text.split())
+    return fill(
+        words, _WIDTH, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False
     )
-    return indent(lines, prefix)

@@ -1,69 +1,64 @@
-"""The rules of probes.yml."""
+"""perftest probes. A result stands until the next run, so waiting would add no evidence."""
 
-from alerts.model import AlertRule, Group
+from alerts.model import AlertRule, Record
+from mlx_exporter.catalogue.probe_failures import AT_FAULT
 
-GROUP = Group(
-    "probes",
-    """
-    perftest probes. A result stands until the next run, so waiting would add no evidence.
-    """,
-    [
-        AlertRule(
-            "MlxProbeFailing",
-            "warning",
-            "fabric",
-            when="The last run gave no measurement",
-            expr="""
-                mlx_perftest_failure_info{reason!~"perftest_missing|memlock|no_such_device|refused_by_peer"}
-                unless on (job, instance, device) mlx:rail_member:info
-            """,
-            summary="Probe {probe} fails on {instance}{facts}",
-            description="""
-                Its last run on {device} gave no measurement: {reason}. Run `mlx-exporter probe
-                --config.file FILE {probe}`.
-            """,
-        ),
-        AlertRule(
-            "MlxProbeCannotRun",
-            "warning",
-            "host",
-            when="One end lacks perftest, locked memory or the device, or the responder refused",
-            expr="""
-                mlx_perftest_failure_info{reason=~"perftest_missing|memlock|no_such_device|refused_by_peer"}
-            """,
-            summary="Probe {probe} cannot run on {instance}",
-            description="""
-                One of its ends is not set up for it: {reason}. Run `mlx-exporter probe
-                --config.file FILE {probe}`.
-            """,
-        ),
-        AlertRule(
-            "MlxProbeSlow",
-            "warning",
-            "fabric",
-            when="The last run missed its limit for bandwidth or latency",
-            expr="mlx_perftest_within_limits == 0",
-            summary="Probe {probe} is slow on {instance}{facts}",
-            description="""
-                Its last run on {device} missed its limit for bandwidth or latency. Run
-                `mlx-exporter probe --config.file FILE {probe}`.
-            """,
-        ),
-        AlertRule(
-            "MlxProbeStale",
-            "warning",
-            "host",
-            when="The probe was neither run nor skipped for three intervals",
-            comment="A skip is an attempt, so a busy host is not stale.",
-            expr="""
-                time() - mlx_perftest_last_attempt_timestamp_seconds > 3 * mlx_perftest_interval_seconds
-            """,
-            wait="10m",
-            summary="Probe {probe} has stopped on {instance}",
-            description="""
-                It was neither run nor skipped for three intervals, so its results are old. Read
-                the exporter's log: `journalctl -u mlx-exporter`.
-            """,
-        ),
-    ],
-)
+_OF_SETUP = "|".join(reason for reason, at_fault in AT_FAULT.items() if at_fault == "setup")
+
+RULES: list[Record | AlertRule] = [
+    AlertRule(
+        "MlxProbeFailing",
+        "warning",
+        "fabric",
+        when="The last run gave no measurement",
+        expr=f"""
+            mlx_perftest_failure_info{{reason!~"{_OF_SETUP}"}}
+            unless on (job, instance, device) mlx:rail_member:info
+        """,
+        summary="Probe {probe} fails on {instance}{facts}",
+        description="""
+            Its last run on {device} gave no measurement: {reason}. Run `mlx-exporter probe
+            --config.file FILE {probe}`.
+        """,
+    ),
+    AlertRule(
+        "MlxProbeCannotRun",
+        "warning",
+        "host",
+        when="One end lacks perftest, locked memory or the device, or the responder refused",
+        expr=f'mlx_perftest_failure_info{{reason=~"{_OF_SETUP}"}}',
+        summary="Probe {probe} cannot run on {instance}",
+        description="""
+            One of its ends is not set up for it: {reason}. Run `mlx-exporter probe
+            --config.file FILE {probe}`.
+        """,
+    ),
+    AlertRule(
+        "MlxProbeSlow",
+        "warning",
+        "fabric",
+        when="The last run missed its limit for bandwidth or latency",
+        expr="mlx_perftest_within_limits == 0",
+        summary="Probe {probe} is slow on {instance}{facts}",
+        description="""
+            Its last run on {device} missed its limit for bandwidth or latency. Run
+            `mlx-exporter probe --config.file FILE {probe}`.
+        """,
+    ),
+    AlertRule(
+        "MlxProbeStale",
+        "warning",
+        "host",
+        when="The probe was neither run nor skipped for three intervals",
+        comment="A skipped run counts as an attempt, so a busy host is not stale.",
+        expr="""
+            time() - mlx_perftest_last_attempt_timestamp_seconds > 3 * mlx_perftest_interval_seconds
+        """,
+        wait="10m",
+        summary="Probe {probe} has stopped on {instance}",
+        description="""
+            It was neither run nor skipped for three intervals, so its results are old. Read
+            the exporter's log: `journalctl -u mlx-exporter`.
+        """,
+    ),
+]

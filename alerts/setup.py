@@ -1,100 +1,90 @@
-"""The rules of setup.yml."""
+"""Programs that failed before their first request. Any user can print such a line, so none pages."""
 
-from alerts.model import AlertRule, Group, Record
+from alerts.findings import first_seen
+from alerts.model import AlertRule, Record
 
-GROUP = Group(
-    "setup",
-    """
-    Programs that never got as far as a request. Any user can print such a line, so none pages.
-    """,
-    [
-        Record(
-            "mlx:setup_fresh_failure:timestamp",
-            comment="As for the first completion error.",
-            expr="""
-                mlx_setup_last_failure_timestamp_seconds > time() - 3600
-                unless
-                mlx_setup_last_failure_timestamp_seconds
-                  == last_over_time(mlx_setup_last_failure_timestamp_seconds[1h] offset 5m)
-            """,
-        ),
-        AlertRule(
-            "MlxSetupFailure",
-            "warning",
-            None,
-            when="A program could not open a device, register memory, create a queue or connect",
-            comment="""
-                NCCL carries on without a device. At NCCL_DEBUG=WARN nothing shows whether it
-                found another.
-            """,
-            expr="""
-                mlx:setup_fresh_failure:timestamp{failure!="gpudirect_unavailable"}
-                unless
-                mlx:setup_fresh_failure:timestamp{
-                  producer="nccl", failure=~"open_device_failed|no_device|verbs_library_missing"
-                }
-            """,
-            summary="RDMA set-up failure {failure} on {host}",
-            description="""
-                {producer} logged {failure} (errno {errno}, device {device}) in source {source}.
-                For the likely causes, run `mlx-exporter explain {failure} {errno}`.
-            """,
-        ),
-        Record(
-            "mlx:host_active:info",
-            expr="group by (job, instance) (mlx_port_state_id >= 4)",
-        ),
-        AlertRule(
-            "MlxSocketFallback",
-            "warning",
-            None,
-            when="""
-                NCCL found no device or no libibverbs, on a host that has an active port. It says
-                so only at `NCCL_DEBUG=INFO`
-            """,
-            comment="""
-                On a host with no working port, sockets are all that there is. A central source's
-                own ports say nothing of the hosts whose logs it reads, so those are found by
-                name; reading GIDs and LIDs too would double the cost.
-            """,
-            expr="""
-                max without (device, errno) (
-                  mlx:setup_fresh_failure:timestamp{
-                    producer="nccl", failure=~"no_device|verbs_library_missing", origin_host=""
-                  }
-                  and on (job, instance) mlx:host_active:info
-                  or
-                  mlx:setup_fresh_failure:timestamp{
-                    producer="nccl", failure=~"no_device|verbs_library_missing", origin_host!=""
-                  }
-                  and on (origin_host) label_replace(
-                    mlx_host_address_info{address!~".*:.*"} and on (job, instance) mlx:host_active:info,
-                    "origin_host", "$1", "address", "(.+)"
-                  )
-                )
-            """,
-            summary="A job on {host} fell back to sockets",
-            description="""
-                NCCL logged {failure} in source {source}, although the host has an active RDMA
-                port. The job runs, but slowly. Run `ibv_devinfo` inside its container.
-            """,
-        ),
-        AlertRule(
-            "MlxGpuDirectUnavailable",
-            "info",
-            None,
-            when="A program could not use GPU memory for RDMA",
-            comment="NCCL logs it for each adapter, and on some platforms at every start.",
-            expr="""
-                max without (device, errno, producer, source) (
-                  mlx:setup_fresh_failure:timestamp{failure="gpudirect_unavailable"}
-                )
-            """,
-            summary="GPUDirect RDMA is not available on {host}",
-            description="""
-                A program could not use GPU memory for RDMA, so it is slower or has stopped. See
-                that the peer-memory module is loaded: `lsmod | grep peermem`.
-            """,
-        ),
-    ],
-)
+RULES: list[Record | AlertRule] = [
+    Record(
+        "mlx:setup_fresh_failure:timestamp",
+        comment="The failures of the last five minutes.",
+        expr=first_seen("mlx_setup_last_failure_timestamp_seconds"),
+    ),
+    AlertRule(
+        "MlxSetupFailure",
+        "warning",
+        None,
+        when="A program could not open a device, register memory, create a queue or connect",
+        comment="""
+            NCCL carries on without a device. At NCCL_DEBUG=WARN nothing shows whether it
+            found another.
+        """,
+        expr="""
+            mlx:setup_fresh_failure:timestamp{failure!="gpudirect_unavailable"}
+            unless
+            mlx:setup_fresh_failure:timestamp{
+              producer="nccl", failure=~"open_device_failed|no_device|verbs_library_missing"
+            }
+        """,
+        summary="RDMA set-up failure {failure} on {host}",
+        description="""
+            {producer} logged {failure} (errno {errno}, device {device}) in source {source}.
+            For the likely causes, run `mlx-exporter explain {failure} {errno}`.
+        """,
+    ),
+    Record(
+        "mlx:host_active:info",
+        expr="group by (job, instance) (mlx_port_state_id >= 4)",
+    ),
+    AlertRule(
+        "MlxSocketFallback",
+        "warning",
+        None,
+        when="""
+            NCCL found no device or no libibverbs, on a host that has an active port. It says
+            so only at `NCCL_DEBUG=INFO`
+        """,
+        comment="""
+            On a host with no working port, sockets are no fault. A central source's own ports say
+            nothing of the hosts whose logs it reads, so those hosts are found by name. Matching
+            GIDs and LIDs too would double the cost.
+        """,
+        expr="""
+            max without (device, errno) (
+              mlx:setup_fresh_failure:timestamp{
+                producer="nccl", failure=~"no_device|verbs_library_missing", origin_host=""
+              }
+              and on (job, instance) mlx:host_active:info
+              or
+              mlx:setup_fresh_failure:timestamp{
+                producer="nccl", failure=~"no_device|verbs_library_missing", origin_host!=""
+              }
+              and on (origin_host) label_replace(
+                mlx_host_address_info{address!~".*:.*"} and on (job, instance) mlx:host_active:info,
+                "origin_host", "$1", "address", "(.+)"
+              )
+            )
+        """,
+        summary="A job on {host} fell back to sockets",
+        description="""
+            NCCL logged {failure} in source {source}, although the host has an active RDMA
+            port. The job runs, but slowly. Run `ibv_devinfo` inside its container.
+        """,
+    ),
+    AlertRule(
+        "MlxGpuDirectUnavailable",
+        "info",
+        None,
+        when="A program could not use GPU memory for RDMA",
+        comment="NCCL logs it for each adapter, and on some platforms at every start.",
+        expr="""
+            max without (device, errno, producer, source) (
+              mlx:setup_fresh_failure:timestamp{failure="gpudirect_unavailable"}
+            )
+        """,
+        summary="GPUDirect RDMA is not available on {host}",
+        description="""
+            A program could not use GPU memory for RDMA, so it is slower or has stopped. See
+            that the peer-memory module is loaded: `lsmod | grep peermem`.
+        """,
+    ),
+]

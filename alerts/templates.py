@@ -17,9 +17,40 @@ _FIELDS = {
     # A central source reads the logs of other hosts.
     "host": "{{ or $labels.origin_host $labels.instance }}",
     "doctor": "`mlx-exporter doctor --url {instance}`",
+    # The device's switch port, cable and jobs, each after a comma. See `facts.py`.
     "facts": """
-        {{- range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device
-        | query | sortByLabel "order" }}, {{ .Labels.fact {filter} }}{{ end }}""",
+        {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device }}
+        {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
+        {{- range printf "mlx:device_fact:info{%s}" $at | query | sortByLabel "order" }}, {{ .Labels.fact {filter} }}
+        {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}""",
+    # The same for each device in `$devices`, which is a query.
+    "facts_of_devices": """
+        {{- $facts := printf "mlx:device_fact:info{instance=%q} and on (device) %s" $labels.instance $devices }}
+        {{- $device := "" }}{{ range query $facts | sortByLabel "order" | sortByLabel "device" }}
+        {{- if ne $device .Labels.device }}{{ $device = .Labels.device }}; {{ $device }}{{ end -}}
+        , {{ .Labels.fact {filter} }}{{ end }}""",
+    # These two take a query in `$links`. Templates can sort only by labels, so each job's time
+    # becomes one, and the latest jobs come first.
+    "jobs_of_links": """
+        {{- $held := printf "max by (fact) (mlx:device_job:timestamp and on (instance, device) %s)" $links }}
+        {{- $jobs := printf "count_values by (fact) ('order', 1e10 - %s)" $held | query }}
+        {{- range $n, $job := $jobs | sortByLabel "fact" | sortByLabel "order" }}
+        {{- if lt $n 3 }}, {{ $job.Labels.fact {filter} }}
+        {{- if gt (len $jobs) 1 }} exposed{{ end }}{{ else if eq $n 3 }}, and more{{ end }}{{ end }}""",
+    "hosts_of_links": """
+        {{- range $n, $host := printf "group by (instance) (%s)" $links | query | sortByLabel "instance" }}
+        {{- if lt $n 10 }} {{ $host | label "instance" }}{{ else if eq $n 10 }} and more{{ end }}{{ end }}""",
+    # Figures for the catalogue's alerts. The collectors that export them can be switched off.
+    "drops": """{{ with printf "max(mlx_link_over_threshold{check='link_flapping',instance=%q,device=%q})"
+        $labels.instance $labels.device | query }}{{ . | first | value }} times{{ else }}repeatedly{{ end }}""",
+    "reads": """{{ with printf "mlx_temperature_celsius{instance=%q,device=%q,sensor=%q}" $labels.instance
+        $labels.device $labels.sensor | query }}reads {{ . | first | value }} °C,{{ else }}is{{ end }}""",
+    "lanes": """
+        {{- $at := printf "{instance=%q,device=%q}" $labels.instance $labels.device }}
+        {{- $low := printf "mlx_cable_lane_power_dbm%s < ignoring (lane) group_left () mlx_cable_power_min_dbm%s" $at $at }}
+        {{- $high := printf "mlx_cable_lane_power_dbm%s > ignoring (lane) group_left () mlx_cable_power_max_dbm%s" $at $at }}
+        {{- range printf "%s or %s" $low $high | query | sortByLabel "lane" | sortByLabel "direction" -}}
+        , {{ .Labels.direction }} lane {{ .Labels.lane }} at {{ printf "%.1f" .Value }} dBm{{ end }}""",
 }
 
 

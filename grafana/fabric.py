@@ -17,7 +17,7 @@ from grafana.panels import Panel, grid, listing
 from grafana.queries import DROPPED, PORT_STATES, RAIL_MEMBERS, labelled, of
 from grafana.roles import devices_with_role
 from grafana.whereabouts import with_whereabouts
-from mlx_exporter.health.watched import CRITICAL
+from mlx_exporter.catalogue.checks import CRITICAL_COUNTER_CHECKS
 
 _RANKS = {"unused": 0, "ok": 1, "warning": 2, "shared outage": 3, "down": 4, "critical": 5}
 _COLOURS = {
@@ -85,7 +85,7 @@ def bad_links(*, with_host: bool, width: int) -> Panel:
         | ({"instance": HOST} if with_host else {})
         | {"device": NARROW_DEVICE, "counter": Column("Counter")}
     )
-    critical = "|".join(CRITICAL)
+    critical = "|".join(CRITICAL_COUNTER_CHECKS)
     over = [
         labelled(of("mlx_link_over_threshold", f'check{operator}"{critical}"'), level=level)
         for level, operator in (("critical", "=~"), ("warning", "!~"))

@@ -1,12 +1,27 @@
-# Failed completions, and the peers that they blame. One group, because its rules run in order: a
-# suspect must be known before its victims' alerts are judged.
+# Finds the host that others' errors point to, and tells it from its victims.
+#
+# A dead host cannot report its own death, but its peers log timeouts that name its address. For
+# example, n1 and n3 both log retry_exc_err with the address of n2, which no longer answers scrapes.
+# One page says that n2 is down, and the timeouts of n1 and n3 raise nothing.
+#
+# A host is accused once another blames it, and a suspect once there are enough accusers or its own
+# state confirms one. A suspect is then dead, failing, or merely suspected. Its accusers are
+# victims.
+#
+# What must always hold: a log alone never pages for a live host after one crash, and a fault that
+# has a page about its link gets no second page from here.
+#
+# Failed completions that logs show, apart from the timeouts of a suspect's victims.
 #
 # `make generated` writes this file. Do not edit it.
 groups:
   - name: mlx-cqe
     rules:
-      # Who has each address that was blamed lately. The range remembers a host that has died, and the
-      # rule remembers itself for as long as that host is blamed.
+      # Which host has each address that was blamed in the last ten minutes. The rule reads itself,
+      # because a dead host no longer says which addresses are its own. An address is:
+      # - Known, if its host has claimed it in the last 30 minutes.
+      # - Remembered, for as long as it is blamed without a break and its host does not answer.
+      # - Forgotten, once nobody blames it.
       - record: mlx:blamed_address:info
         expr: |
           label_replace(
@@ -21,7 +36,7 @@ groups:
           )
 
       # One series for each host and the instance that it blames, by however many addresses. An address
-      # that several instances claim names nobody, and no host blames itself.
+      # that several instances claim identifies nobody, and no host blames itself.
       - record: mlx:cqe_blame:timestamp
         expr: |
           max without (peer) (
@@ -40,7 +55,7 @@ groups:
         expr: |
           group without () (mlx:cqe_blame:timestamp)
 
-      # Carries the accused's own labels.
+      # How many hosts blame each instance. It has the labels of the accused.
       - record: mlx:cqe_accused:hosts
         expr: |
           group without (address, peer) (mlx:blamed_address:info)
@@ -50,7 +65,8 @@ groups:
             "instance", "$1", "suspect", "(.+)"
           )
 
-      # A host that answered for two more minutes was only restarted.
+      # Accused hosts that do not answer scrapes. One that answered for two more minutes after the error
+      # was only restarted.
       - record: mlx:cqe_silent_peer:hosts
         expr: |
           mlx:cqe_accused:hosts
@@ -58,16 +74,18 @@ groups:
           unless on (instance) mlx:exporter_lost:timestamp - 120 > on (instance) group_left ()
             label_replace(max by (suspect) (mlx:cqe_blame:timestamp), "instance", "$1", "suspect", "(.+)")
 
-      # Two accusers are enough: a ring has no more neighbours. So is one, if the host's silence or its
-      # link bears it out.
+      # One accuser is enough if the host is silent, or its link has a page.
       - record: mlx:cqe_suspect:hosts
         expr: |
           mlx:cqe_accused:hosts >= 2
           or mlx:cqe_silent_peer:hosts
           or (mlx:cqe_accused:hosts and on (job, instance) mlx:link_paged:info)
 
-      # It remembers itself until the peer is back, though its victims have gone quiet. A link that
-      # dropped in the last 90 s may be flapping, and one that is down for four minutes has paged.
+      # Suspects that are unreachable. The rule reads itself, because the victims soon go quiet. A host
+      # enters and leaves in one of two ways:
+      # - It is silent. It stays until it answers a scrape again.
+      # - It has lost a port that has no page yet, and has not dropped in the last 90 s, which could be
+      #   the start of flapping. It stays until its ports are back, or its link has a page.
       - record: mlx:cqe_dead_peer:hosts
         expr: |
           mlx:cqe_silent_peer:hosts
@@ -75,9 +93,9 @@ groups:
           or (
             (
               mlx:cqe_suspect:hosts
-                and on (job, instance) (mlx:link_lost:info and on (job, instance, device) (
-                  mlx:port_dropped:timestamp unless mlx:port_dropped:timestamp offset 4m
-                ))
+                and on (job, instance) (
+                  mlx:link_lost:info and on (job, instance, device) mlx_finding_since_timestamp_seconds{needed="true", level="warning"}
+                )
                 unless on (job, instance) (
                   mlx:link_drops:increase5m
                   unless mlx:link_drops:increase5m <= mlx:link_drops:increase5m offset 90s
@@ -87,7 +105,8 @@ groups:
             unless on (job, instance) mlx:link_paged:info
           )
 
-      # The status label makes a join hold back only the errors that a silent peer explains.
+      # Hosts that blame a suspect, or whose link is in an outage. With the status as a label, a join
+      # holds back only their timeouts, and not their other errors.
       - record: mlx:cqe_victim:info
         expr: |
           mlx:cqe_blame:info
@@ -98,6 +117,7 @@ groups:
           )
         labels: {"status": "retry_exc_err"}
 
+      # The victims whose suspect already has a page.
       - record: mlx:cqe_dead_peer_victim:info
         expr: |
           mlx:cqe_victim:info
@@ -105,7 +125,8 @@ groups:
             mlx:cqe_dead_peer:hosts or mlx:link_paged:info, "suspect", "$1", "instance", "(.+)"
           )
 
-      # A dead peer's victims exit, and are then blamed in their turn.
+      # Suspects that no page explains. The victims of a dead host exit, and are then blamed by their own
+      # peers, so they are left out.
       - record: mlx:cqe_live_suspect:hosts
         expr: |
           mlx:cqe_suspect:hosts
@@ -118,48 +139,51 @@ groups:
           mlx:cqe_dead_peer:hosts
         labels: {severity: critical, owner: fabric}
         annotations:
+          runbook: alerts/runbooks.md#mlxcqepeerdown
           summary: >-
-            {{ $labels.instance }} {{- with query (printf "mlx:port_dropped:timestamp{instance=%q}"
-            $labels.instance) }} has lost{{ range . | sortByLabel "device" }} {{ . | label "device" }}{{ end
-            }} {{- else }} is down{{ end }}, and its peers' RDMA requests fail {{- $facts := printf
-            "mlx:device_fact:info{instance=%q} and on (device) mlx:port_dropped:timestamp{instance=%q}"
-            $labels.instance $labels.instance }} {{- $device := "" }}{{ range query $facts | sortByLabel
-            "order" | sortByLabel "device" }} {{- if ne $device .Labels.device }}{{ $device = .Labels.device
-            }}; {{ $device }}{{ end -}} , {{ .Labels.fact | reReplaceAll `(\[\d+\])|[\[\]]` "$1" |
-            reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
+            {{ $devices := printf "mlx:port_dropped:timestamp{instance=%q}" $labels.instance -}}
+            {{ $labels.instance }}
+            {{- with query $devices }} has lost{{ range . | sortByLabel "device" }}
+            {{ . | label "device" }}{{ end }}
+            {{- else }} is down{{ end }}, and its peers' RDMA requests fail
+            {{- $facts := printf "mlx:device_fact:info{instance=%q} and on (device) %s" $labels.instance
+            $devices }}
+            {{- $device := "" }}{{ range query $facts | sortByLabel "order" | sortByLabel "device" }}
+            {{- if ne $device .Labels.device }}{{ $device = .Labels.device }}; {{ $device }}{{ end -}} , {{
+            .Labels.fact | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-"
+            }}{{ end }}
           description: >-
             {{ $value }} of its peers got no acknowledgement from it, and it no longer answers scrapes or has
             lost a port. Their own alerts are held back. See if it is alive, then run `mlx-exporter doctor
             --url {{ $labels.instance }}`.
-          runbook: >-
-            alerts/runbooks.md#mlxcqepeerdown
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqepeerdown
           dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       - alert: MlxCqePeerSuspect
         expr: |
           mlx:cqe_live_suspect:hosts
         labels: {severity: warning, owner: fabric}
         annotations:
+          runbook: alerts/runbooks.md#mlxcqepeersuspect
           summary: >-
             Several hosts blame {{ $labels.instance }} for RDMA timeouts
           description: >-
             {{ $value }} hosts got no acknowledgement from {{ $labels.instance }}, which is up. A process on
             it may have crashed. Their own alerts are held back. Read its job's log, then run `mlx-exporter
             doctor --url {{ $labels.instance }}`.
-          runbook: >-
-            alerts/runbooks.md#mlxcqepeersuspect
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqepeersuspect
           dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
-      # One crash makes a suspect for 10 minutes, so two do not reach 22. For five minutes after a drop
-      # the link's own alerts have the first word, and a lost port pages only once.
+      # Live suspects that deserve a page: their link shows faults, or they were suspects for over 22
+      # minutes of the last hour. One crash makes a suspect for 10 minutes, so two do not reach that. The
+      # rule reads itself, so that a page does not end when the link drops again. A host is:
+      # - Waiting, for five minutes after a drop, in case the link turns out to flap. It also waits for
+      #   ten minutes after MlxCqePeerDown, so that a lost port pages once.
+      # - Failing, from then on, for as long as the condition holds.
       - record: mlx:cqe_failing_peer:hosts
         expr: |
           mlx:cqe_live_suspect:hosts
@@ -176,26 +200,27 @@ groups:
           mlx:cqe_failing_peer:hosts
         labels: {severity: critical, owner: fabric}
         annotations:
+          runbook: alerts/runbooks.md#mlxcqepeerfailing
           summary: >-
-            {{ $labels.instance }} keeps failing its peers' RDMA requests {{- with query (printf
-            "mlx:device_trouble:info{instance=%q}" $labels.instance) }} on{{ range . | sortByLabel "device" }}
-            {{ . | label "device" }}{{ end }}{{ end }} {{- $facts := printf "mlx:device_fact:info{instance=%q}
-            and on (device) mlx:device_trouble:info{instance=%q}" $labels.instance $labels.instance }} {{-
-            $device := "" }}{{ range query $facts | sortByLabel "order" | sortByLabel "device" }} {{- if ne
-            $device .Labels.device }}{{ $device = .Labels.device }}; {{ $device }}{{ end -}} , {{ .Labels.fact
-            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
+            {{ $devices := printf "mlx:device_trouble:info{instance=%q}" $labels.instance -}}
+            {{ $labels.instance }} keeps failing its peers' RDMA requests
+            {{- with query $devices }} on{{ range . | sortByLabel "device" }}
+            {{ . | label "device" }}{{ end }}{{ end }}
+            {{- $facts := printf "mlx:device_fact:info{instance=%q} and on (device) %s" $labels.instance
+            $devices }}
+            {{- $device := "" }}{{ range query $facts | sortByLabel "order" | sortByLabel "device" }}
+            {{- if ne $device .Labels.device }}{{ $device = .Labels.device }}; {{ $device }}{{ end -}} , {{
+            .Labels.fact | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-"
+            }}{{ end }}
           description: >-
             {{ $value }} hosts got no acknowledgement from {{ $labels.instance }}. This lasts or recurs, or
             its link shows faults. Run `mlx-exporter doctor --url {{ $labels.instance }}`.
-          runbook: >-
-            alerts/runbooks.md#mlxcqepeerfailing
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqepeerfailing
           dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
-      # No host's labels are kept: none is the subject, and any could split the count.
+      # It keeps no label of the accusers, since any could split the count.
       - alert: MlxCqeUnknownPeer
         expr: |
           count by (peer) (
@@ -205,27 +230,23 @@ groups:
           ) >= 2
         labels: {severity: warning, owner: fabric}
         annotations:
+          runbook: alerts/runbooks.md#mlxcqeunknownpeer
           summary: >-
             Several hosts blame {{ $labels.peer }} for RDMA timeouts
           description: >-
             {{ $value }} hosts got no acknowledgement from {{ $labels.peer }}, an address that no exporter has
             claimed in the last 30 minutes. Find its host: `getent hosts`, or `ibnetdiscover` for a LID.
-          runbook: >-
-            alerts/runbooks.md#mlxcqeunknownpeer
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqeunknownpeer
           dashboard_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-cqe
 
-      # A host's first burst creates its counter already above zero, so increase() sees nothing. This
-      # exists for five minutes after the time of the last error changes or first appears. The limit of an
-      # hour keeps old errors quiet when a target is new or comes back.
+      # The errors of the last five minutes, without flushes.
       - record: mlx:cqe_fresh_error:timestamp
         expr: |
           mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", owner!="none"} > time() - 3600
-          unless
-          mlx_cqe_last_error_timestamp_seconds
-            == last_over_time(mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err"}[1h] offset 5m)
+          unless mlx_cqe_last_error_timestamp_seconds
+            == last_over_time(mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", owner!="none"}[1h] offset 5m)
 
       # The owner label comes with the series, here and for spikes.
       - alert: MlxCqeError
@@ -234,30 +255,28 @@ groups:
           unless on (instance, origin_host, status) mlx:cqe_victim:info
         labels: {severity: warning}
         annotations:
+          runbook: alerts/runbooks.md#mlxcqeerror
           summary: >-
             RDMA completion error {{ $labels.status }} on {{ or $labels.origin_host $labels.instance }}
           description: >-
-            {{ if eq $labels.status "retry_exc_err" -}} The peer never acknowledged, and the adapter gave up
-            retrying. {{ else if eq $labels.status "rnr_retry_exc_err" -}} The peer kept answering that it had
-            no receive posted. {{ else if eq $labels.status "rem_access_err" -}} The fabric delivered the
-            request, and the peer refused its key, range or rights. {{ else if eq $labels.status
-            "rem_inv_req_err" -}} The peer received the request and rejected it as invalid. {{ else if eq
-            $labels.status "rem_op_err" -}} The request was valid, but the peer could not carry it out. {{
-            else if eq $labels.status "loc_prot_err" -}} The adapter could not use a local buffer: a bad key
-            or range, or a failed DMA. {{ else if eq $labels.status "loc_len_err" -}} The message did not fit
-            its buffer, or was longer than the port allows. {{ else if eq $labels.status "loc_qp_op_err" -}}
-            The adapter found the work request malformed, or wrong for its queue pair. {{ else -}} An RDMA
-            request failed. {{ end -}} {{ $labels.producer }} logged status {{ $labels.status }} (syndrome {{
-            $labels.syndrome }}, vendor syndrome {{ $labels.vendor_syndrome }}, device {{ $labels.device }}).
-            Run `mlx-exporter decode` on the log of source {{ $labels.source }} for the cause and what to
-            check first.
-          runbook: >-
-            alerts/runbooks.md#mlxcqeerror
+            {{ if eq $labels.status "retry_exc_err" }}The peer never acknowledged, and the adapter gave up
+            retrying.{{ else if eq $labels.status "rnr_retry_exc_err" }}The peer kept answering that it had no
+            receive posted.{{ else if eq $labels.status "rem_access_err" }}The fabric delivered the request,
+            and the peer refused its key, range or rights.{{ else if eq $labels.status "rem_inv_req_err" }}The
+            peer received the request and rejected it as
+            invalid.{{ else if eq $labels.status "rem_op_err" }}The request was valid, but the peer could not
+            carry it out.{{ else if eq $labels.status "loc_prot_err" }}The adapter could not use a local
+            buffer: a bad key or range, or a failed DMA.{{ else if eq $labels.status "loc_len_err" }}The
+            message did not fit its buffer, or was longer than the port
+            allows.{{ else if eq $labels.status "loc_qp_op_err" }}The adapter found the work request
+            malformed, or wrong for its queue pair.{{ else }}An RDMA request failed.{{ end }}
+            {{ $labels.producer }} logged status {{ $labels.status }} (syndrome {{ $labels.syndrome }}, vendor
+            syndrome {{ $labels.vendor_syndrome }}, device {{ $labels.device }}). Run `mlx-exporter decode` on
+            the log of source {{ $labels.source }} for the cause and what to check first.
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqeerror
           dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       # A counter that is new, or was reset, counts whole.
       - record: mlx:cqe_errors:increase5m
@@ -280,18 +299,16 @@ groups:
           mlx:cqe_spike:errors5m
         labels: {severity: warning}
         annotations:
+          runbook: alerts/runbooks.md#mlxcqeerrorspike
           summary: >-
             Burst of RDMA completion errors on {{ or $labels.origin_host $labels.instance }}
           description: >-
             {{ $value }} requests failed in five minutes, flushes aside. One crashed job can do this. Run
             `mlx-exporter decode` on the job's log.
-          runbook: >-
-            alerts/runbooks.md#mlxcqeerrorspike
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqeerrorspike
           dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       # One burst is a spike for 5 minutes, so it takes a storm or a third burst.
       - alert: MlxCqeErrorSpikePersistent
@@ -299,23 +316,20 @@ groups:
           mlx:cqe_spike:errors5m and count_over_time(mlx:cqe_spike:errors5m[1h:1m]) > 12
         labels: {severity: critical}
         annotations:
+          runbook: alerts/runbooks.md#mlxcqeerrorspikepersistent
           summary: >-
             RDMA completion errors keep spiking on {{ or $labels.origin_host $labels.instance }}
           description: >-
             {{ $value }} requests failed in five minutes, and errors have spiked for over 12 minutes of the
-            last hour. Run `mlx-exporter decode` on the job's log, then `mlx-exporter doctor --url {{
-            $labels.instance }}`.
-          runbook: >-
-            alerts/runbooks.md#mlxcqeerrorspikepersistent
+            last hour. Run `mlx-exporter decode` on the job's log, then `mlx-exporter doctor --url
+            {{ $labels.instance }}`.
           runbook_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end
-            }}#mlxcqeerrorspikepersistent
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqeerrorspikepersistent
           dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       # A central source's own links say nothing of the hosts whose logs it reads.
-      - alert: MlxCqeErrorSpikeOnBadLink
+      - record: mlx:cqe_spike_on_bad_link:errors5m
         expr: |
           sum without (device, producer, source, status, syndrome, vendor_syndrome) (
             mlx:cqe_errors:increase5m{owner="fabric", origin_host=""}
@@ -323,74 +337,41 @@ groups:
           ) >= 10
           and on (job, instance) mlx:link_trouble:info
           unless on (job, instance) (mlx:link_paged:info or mlx:link_drops:increase5m)
+
+      - alert: MlxCqeErrorSpikeOnBadLink
+        expr: |
+          mlx:cqe_spike_on_bad_link:errors5m
         labels: {severity: critical, owner: fabric}
         annotations:
+          runbook: alerts/runbooks.md#mlxcqeerrorspikeonbadlink
           summary: >-
-            RDMA requests fail on {{ $labels.instance }}, and its link shows faults: {{- range query (printf
-            "mlx:device_trouble:info{instance=%q}" $labels.instance) }} {{ . | label "device" }}{{ end }} {{-
-            $facts := printf "mlx:device_fact:info{instance=%q} and on (device)
-            mlx:device_trouble:info{instance=%q}" $labels.instance $labels.instance }} {{- $device := "" }}{{
-            range query $facts | sortByLabel "order" | sortByLabel "device" }} {{- if ne $device
-            .Labels.device }}{{ $device = .Labels.device }}; {{ $device }}{{ end -}} , {{ .Labels.fact |
-            reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
+            {{ $devices := printf "mlx:device_trouble:info{instance=%q}" $labels.instance -}} RDMA requests
+            fail on {{ $labels.instance }}, and its link shows faults:
+            {{- range query $devices }} {{ . | label "device" }}{{ end }}
+            {{- $facts := printf "mlx:device_fact:info{instance=%q} and on (device) %s" $labels.instance
+            $devices }}
+            {{- $device := "" }}{{ range query $facts | sortByLabel "order" | sortByLabel "device" }}
+            {{- if ne $device .Labels.device }}{{ $device = .Labels.device }}; {{ $device }}{{ end -}} , {{
+            .Labels.fact | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-"
+            }}{{ end }}
           description: >-
             {{ $value }} requests timed out in five minutes, while a port of this host dropped or counted
             physical errors. Run `mlx-exporter doctor --url {{ $labels.instance }}`.
-          runbook: >-
-            alerts/runbooks.md#mlxcqeerrorspikeonbadlink
           runbook_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end
-            }}#mlxcqeerrorspikeonbadlink
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqeerrorspikeonbadlink
           dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
-      # The error counters seem to include flushes. The wait gives a log time to arrive.
-      - alert: MlxCqeUnloggedErrors
-        expr: |
-          (
-            (increase(mlx_hw_req_cqe_error_total[5m]) > 0) - increase(mlx_hw_req_cqe_flush_error_total[5m]) > 0.5
-            or
-            (increase(mlx_hw_resp_cqe_error_total[5m]) > 0) - increase(mlx_hw_resp_cqe_flush_error_total[5m]) > 0.5
-            or
-            increase(mlx_hw_req_transport_retries_exceeded_total[5m]) > 0
-          )
-          unless on (instance) (
-            mlx:rail_member:info
-            or mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", origin_host=""} > time() - 900
-            or mlx_perftest_last_run_timestamp_seconds > time() - 900
-              and on (instance, probe) mlx_perftest_failure_info{reason="completion_error"}
-            or mlx_host_address_info{address!~".*[.:].*"} and on (address) label_replace(
-              mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", origin_host!=""} > time() - 900,
-              "address", "$1", "origin_host", "([^.]+).*"
-            )
-          )
-        for: 2m
-        labels: {severity: warning, owner: unknown}
-        annotations:
-          summary: >-
-            {{ $labels.device }} on {{ $labels.instance }} counted failed completions that no log showed {{-
-            range printf "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device | query
-            | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll
-            `[^\w .:/\[\]-]|//` "-" }}{{ end }}
-          description: >-
-            The adapter counted errors other than flushes, and no followed log or probe reported one. See
-            which kind: `rdma statistic show link {{ $labels.device }}/{{ $labels.port }}`.
-          runbook: >-
-            alerts/runbooks.md#mlxcqeunloggederrors
-          runbook_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqeunloggederrors
-          dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
-
-      # A page that is still waiting counts, or the warning would come just before it.
+      # Hosts with a page that explains stuck queue pairs. A fault that is not critical yet counts too, or
+      # the warning would come just before its page.
       - record: mlx:link_explains:info
         expr: |
           group by (job, instance) (
             mlx:link_paged:info
-            or ALERTS{alertname=~"MlxPortDown|MlxLinkDamaged|MlxPauseStorm|MlxCqePeerFailing"}
-            or ALERTS{alertname=~"MlxCqeErrorSpikeOnBadLink|MlxAdapterVanished|MlxAdapterUnresponsive"}
+            or mlx:link_lost:info and on (job, instance, device) mlx:port_dropped:timestamp
+            or mlx:finding:timestamp{check=~"pause_storm|adapter_vanished|unresponsive_device"}
+            or mlx:cqe_failing_peer:hosts
+            or mlx:cqe_spike_on_bad_link:errors5m
           )
 
       # One bad link breaks a job's queue pairs on all of its hosts.
@@ -404,22 +385,22 @@ groups:
         for: 2m
         labels: {severity: warning, owner: unknown}
         annotations:
+          runbook: alerts/runbooks.md#mlxqueuepairsstuck
           summary: >-
-            Queue pairs {{- if $labels.hpc_job }} of job {{ $labels.hpc_job | reReplaceAll `(\[\d+\])|[\[\]]`
-            "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }} {{- else if $labels.pod }} of pod {{ printf "%s/%s"
-            $labels.namespace $labels.pod | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w
-            .:/\[\]-]|//` "-" }} {{- end }} are stuck on {{ $labels.device }} of {{ $labels.instance }} {{-
-            range printf "mlx:device_fact:info{instance=%q,device=%q,order=~'[12].*'}" $labels.instance
+            Queue pairs
+            {{- if $labels.hpc_job }} of job {{ $labels.hpc_job | reReplaceAll `(\[\d+\])|[\[\]]` "$1" |
+            reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- else if $labels.pod }} of pod {{ printf "%s/%s" $labels.namespace $labels.pod | reReplaceAll
+            `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- end }} are stuck on {{ $labels.device }} of {{ $labels.instance }}
+            {{- range printf "mlx:device_fact:info{instance=%q,device=%q,order=~'[12].*'}" $labels.instance
             $labels.device | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `(\[\d+\])|[\[\]]`
             "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ end }}
           description: >-
             {{ $value }} of them stay in the error state, so their program may hang without a word. It can
             cause this itself. See whose they are: `rdma resource show qp link {{ $labels.device }} state
             ERR`.
-          runbook: >-
-            alerts/runbooks.md#mlxqueuepairsstuck
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxqueuepairsstuck
           dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}

@@ -1,82 +1,102 @@
-# Links that drop or corrupt data, alone or together. One group, as its rules run in order.
+# Tells the failure of a switch from that of one cable, which no single host can do.
+#
+# When a leaf switch dies, each of its 32 hosts finds that it has lost a port. Paging for each would
+# send people to 32 sound cables. So links that fall together get one page, MlxSwitchDown if the
+# surveys name their switch and MlxRailDown if they only share a device name, and their own alerts
+# are held back.
+#
+# For example, mlx5_1 drops on n1, n2 and n3 within two minutes, and a minute later one page names
+# all three. n1 and n2 come back, and n3 does not. Ten minutes after that the outage is over, and n3
+# gets its own MlxPortDown.
+#
+# A link goes through these states:
+# - Lost (mlx:link_lost): a port that it needs is not active, or it dropped in the last five
+#   minutes.
+# - New candidate (mlx:rail_candidate, as="new"): for the first two minutes of being lost.
+# - Member (mlx:rail_member): enough candidates share its switch (mlx:switch_link) or its device
+#   name (mlx:rail_link). Its own alerts are held back.
+# - Old candidate (as="old"): a member of the previous round. It stays a member for as long as
+#   enough others do, and until ten minutes after it was last lost.
+#
+# The rules are evaluated in this order, and the candidates read the members of the previous round.
+# That loop is how an outage is remembered.
+#
+# What must always hold:
+# - One outage is one page, also through restarts of exporters and reboots of its hosts.
+# - Links that fall minutes apart, or all on one host, are no outage.
+# - A link that is held back gets its own alert once the outage is over, if it is still bad.
+# - Hosts that are booting or silent start no outage.
 #
 # `make generated` writes this file. Do not edit it.
 groups:
   - name: mlx-links
     rules:
-      # Exists only after a drop, so that a long range over it is cheap. A new target has no value from
-      # five minutes ago.
-      - record: mlx:cable_drops:increase5m
+      # The findings that can alert. It reads itself, so that a restart of the exporter does not end an
+      # alert and page again. A finding is in one of three states:
+      # - Its exporter answers: it is here exactly while it is scraped.
+      # - Its exporter has been silent for under a minute: it stays as it was.
+      # - Its exporter has been silent for longer: a critical counter stays for 30 minutes, since no
+      #   reboot mends a cable. The others end, since they may be of a shutdown.
+      - record: mlx:finding:timestamp
         expr: |
-          (mlx_port_link_downed_total > 0)
-            - (mlx_port_link_downed_total offset 5m or min_over_time(mlx_port_link_downed_total[5m])) > 0
-          or
-          (mlx_eth_link_down_events_phy_total > 0) - mlx_eth_link_down_events_phy_total offset 5m > 0
+          mlx_finding_since_timestamp_seconds{level!="info"}
+          or mlx_finding_since_timestamp_seconds{check=~"firmware_event|nic_event|probe_failed|probe_cannot_run|link_event|queue_event|failed_completions|stuck_queue_pairs|survey_unusable"}
+          or (
+            mlx:finding:timestamp unless on (job, instance) mlx:exporter_absent:info
+            or mlx:finding:timestamp{check=~"link_flapping|link_damaged|pause_storm", level="critical"}
+              unless on (job, instance) mlx:exporter_lost:timestamp < time() - 1800
+          ) and on (job, instance) up == 0
 
+      # New events in the logs of other hosts, which a central source reads. They are no findings of its
+      # own host, and it cannot tell an unplugged cable from an empty cage.
+      - record: mlx:central_event:timestamp
+        expr: |
+          mlx_nic_last_event_timestamp_seconds{origin_host!="", event!~"cable_unplugged"} > time() - 3600
+          unless mlx_nic_last_event_timestamp_seconds
+            == last_over_time(mlx_nic_last_event_timestamp_seconds{origin_host!="", event!~"cable_unplugged"}[1h] offset 5m)
+
+      # Hosts that are away or have just booted. Their ports may still be coming up.
+      - record: mlx:exporter_unsettled:info
+        expr: |
+          mlx:exporter_absent:info or mlx_host_booting == 1
+
+      # A port and its netdev both count the same drops.
       - record: mlx:link_drops:increase5m
         expr: |
-          max without (port, netdev) (mlx:cable_drops:increase5m)
-          unless on (job, instance) mlx:exporter_unsettled:info
+          max without (port, netdev) (mlx_link_recent_drops)
 
-      - record: mlx:port_inactive:info
-        expr: |
-          mlx_port_state_id < 4
-
-      # What a host had when it went away, however long it stays away.
-      - record: mlx:port_awaited:info
-        expr: |
-          (mlx_port_state_id offset 3m >= 4 and on (job, instance) mlx:exporter_lost:timestamp)
-          or (mlx:port_awaited:info and on (job, instance) mlx:exporter_unsettled:info)
-
-      # Ports that were active and are not; an uncabled one never was. The value follows the clock for 30
-      # minutes. After that the rule remembers itself for a day, which costs far less than a day's range
-      # over every port.
+      # Since when a needed port is not active. It is not carried through a silence, so hosts that shut
+      # down together are no outage.
       - record: mlx:port_dropped:timestamp
         expr: |
-          (
-            mlx:port_inactive:info and max_over_time(mlx_port_state_id[30m]) >= 4
-            or mlx:port_inactive:info and mlx:port_awaited:info
-          ) * 0 + time()
-          or last_over_time(mlx:port_dropped:timestamp[1h]) > time() - 86400 and mlx:port_inactive:info
+          min without (check, level, pci_address, needed) (mlx_finding_since_timestamp_seconds{check=~"port_down|no_subnet_manager", needed="true"})
 
+      # Devices that have such a port, or a recent drop.
       - record: mlx:link_lost:info
         expr: |
           group without (port) (mlx:port_dropped:timestamp or mlx:link_drops:increase5m)
           unless on (job, instance) mlx:exporter_unsettled:info
 
-      - record: mlx:device_symptom:info
+      # When each finding of a device began, and when a scrape last showed a recent drop.
+      - record: mlx:symptom:timestamp
         expr: |
-          group by (job, instance, device, check, event) (
-            mlx:link_lost:info
-            or mlx:port_dropped:timestamp
-            or mlx:device_trouble:info
-            or mlx:rail_member:info
-            or mlx_link_over_threshold
-            or mlx_nic_last_event_timestamp_seconds > time() - 300
-          )
+          min by (job, instance, device, check) (mlx:finding:timestamp{device!=""} or timestamp(mlx_link_recent_drops))
 
-      # Devices whose facts an alert may need. ALERTS serves the alerts that wait. The others need their
-      # facts in the round in which they fire, since that text is the one delivered.
+      # The devices whose facts an alert may need.
       - record: mlx:device_watched:info
         expr: |
-          group by (job, instance, device) (ALERTS{device!="", severity!="info"} or mlx:device_symptom:info)
+          group by (job, instance, device) (mlx:symptom:timestamp or mlx:rail_member:info)
 
-      # A symptom dates from the scrape that showed it, which can be a minute before this round.
-      - record: mlx:symptom_began:timestamp
-        expr: |
-          last_over_time(mlx:symptom_began:timestamp[3m]) and mlx:device_symptom:info
-          or mlx:device_symptom:info * on (job, instance) group_left () max by (job, instance) (timestamp(up))
-          or mlx:device_symptom:info * time()
-          or min by (job, instance, device, alertname) (ALERTS_FOR_STATE{device!="", severity!="info"})
-
-      # The first symptom of the last ten minutes, so that a standing warning dates no new fault.
+      # The time of the first symptom that began in the last ten minutes, or else of the latest. A warning
+      # that has stood for days therefore does not date a new fault.
       - record: mlx:trouble_began:timestamp
         expr: |
-          min by (job, instance, device) (last_over_time(mlx:symptom_began:timestamp[10m]) > time() - 600)
-          or max by (job, instance, device) (mlx:symptom_began:timestamp)
+          min by (job, instance, device) (min_over_time(mlx:symptom:timestamp[10m]) > time() - 600)
+          or max by (job, instance, device) (mlx:symptom:timestamp)
+          or mlx:device_watched:info * time()
 
-      # Unmanaged switches all have one description. The range, here and below, outlasts a restart of the
-      # exporter, and still sees a device that has just vanished.
+      # Gives each switch the name that people use. Here and below, the range of three minutes outlasts a
+      # restart of the exporter, and still sees a device that has just vanished.
       - record: mlx:device_neighbor:info
         expr: |
           group by (job, instance, device, port, netdev, switch_id, switch_name, switch_port) (
@@ -93,6 +113,7 @@ groups:
             )
           )
 
+      # The switch port and the cable, each as a phrase in the label `fact`.
       - record: mlx:link_fact:info
         expr: |
           group by (job, instance, device, port, netdev, fact, order) (
@@ -111,14 +132,14 @@ groups:
             )
           )
 
-      # When each job last held the device, which is now for one that runs.
+      # When each job last held the device. For a running job, that is now.
       - record: mlx:job_held:timestamp
         expr: |
           mlx_job_end_timestamp_seconds and on (job, instance, device) mlx:device_watched:info
           or (mlx_job_info and on (job, instance, device) mlx:device_watched:info) * time()
 
-      # The same, without the jobs that let go before the trouble. The 90 s are for polls and scrapes.
-      # Slurm inside a pod goes by its job. A namespace without a pod is the scrape target's own.
+      # The same, without the jobs that let go before the trouble began. The 90 s allow for polls and
+      # scrapes. Slurm inside a pod goes by its job. A namespace without a pod is the scrape target's own.
       - record: mlx:device_job:timestamp
         expr: |
           max by (job, instance, device, hpc_job, fact) (
@@ -137,8 +158,11 @@ groups:
           and on (job, instance, device) mlx:device_watched:info
         labels: {"order": "3"}
 
-      # The phrases that end a summary. They hold untrusted text, which each template must filter. A
-      # device with several links says which one is meant, and one that is gone keeps what it had.
+      # All the phrases of a device. They hold untrusted text, which each template must filter. A device
+      # with several links says which one is meant. The rule reads itself, for two states:
+      # - The device is present: its phrases are made anew in each round.
+      # - It has vanished or hangs, and has no series left to make them from: it keeps its last phrases
+      #   until that finding ends.
       - record: mlx:device_fact:info
         expr: |
           group by (job, instance, device, fact, order) (
@@ -165,30 +189,31 @@ groups:
           )
           or on (job, instance, device) (
             mlx:device_fact:info
-            and on (job, instance, device) ALERTS{alertname=~"MlxAdapterVanished|MlxAdapterUnresponsive"}
+            and on (job, instance, device) mlx:finding:timestamp{check=~"adapter_vanished|unresponsive_device"}
           )
 
-      # The switches of the very links that fell: a bond's member, or a device's port, can fall alone.
+      # The switches of exactly the links that fell. One member of a bond, or one port of a device, can
+      # fall alone.
       - record: mlx:lost_neighbor:info
         expr: |
           group by (job, instance, device, switch_id) (
             mlx:device_neighbor:info{netdev=""} and on (job, instance, device, port) (
-              mlx:port_dropped:timestamp or mlx:cable_drops:increase5m
+              mlx:port_dropped:timestamp or mlx_link_recent_drops
             )
             or mlx:device_neighbor:info{netdev=""}
-              and on (job, instance, device) mlx:cable_drops:increase5m{port=""}
+              and on (job, instance, device) mlx_link_recent_drops{port=""}
             or mlx:device_neighbor:info{netdev!=""} and on (job, instance, device, netdev) (
-              mlx:cable_drops:increase5m or mlx_netdev_up == 0
+              mlx_link_recent_drops or mlx_netdev_up == 0
             )
           )
 
-      # Links that fell in the last two minutes, and those that fell with others before. After 90 s these
-      # stay through reboots, and for as long as their peers' errors last, so that nothing pages once the
-      # switch is back.
+      # New and old candidates. A link that has been a member for 90 s stays one through its host's
+      # reboot, and for ten minutes after it is back, while its peers' errors are still recent. So nothing
+      # pages once the switch is back.
       - record: mlx:rail_candidate:info
         expr: |
           label_replace(
-            mlx:link_lost:info unless last_over_time(mlx:link_lost:info[3m] offset 2m),
+            mlx:link_lost:info unless last_over_time(mlx:link_lost:info[3m] offset 120s),
             "as", "new", "", ""
           )
           or
@@ -204,7 +229,8 @@ groups:
             "as", "old", "", ""
           )
 
-      # Links that fall just after their rail has paged join that page.
+      # The candidates whose switch is known. Links that fall after their rail has paged, which is a
+      # minute after it was found, join that page instead.
       - record: mlx:switch_candidate:info
         expr: |
           label_replace(
@@ -212,7 +238,7 @@ groups:
             unless on (job, device) (
               mlx:rail_link:info
               and on (job, instance, device) mlx:rail_candidate:info{as="new"}
-              and on (job, device) ALERTS{alertname="MlxRailDown", alertstate="firing"}
+              and on (job, device) mlx:rail_link:info offset 1m
             ),
             "as", "new", "", ""
           )
@@ -222,8 +248,8 @@ groups:
             "as", "old", "", ""
           )
 
-      # It takes three hosts, or two that each lost several links. One host's links are its own problem,
-      # even if a stranger's falls at the same time.
+      # The candidates of switches that have enough of them. One host's links are its own problem, even if
+      # another host loses a link at the same time.
       - record: mlx:switch_fallen:info
         expr: |
           mlx:switch_candidate:info and on (job, switch_id, as) (
@@ -236,7 +262,8 @@ groups:
             ) >= 2
           )
 
-      # A link whose switch is not known goes with those of its device name that fell at that time.
+      # The links of a failed switch. A link whose switch is not known goes with those of its device name
+      # that fell at the same time.
       - record: mlx:switch_link:info
         expr: |
           group by (job, instance, device, switch_id) (
@@ -248,6 +275,7 @@ groups:
             )
           )
 
+      # The candidates that no failed switch explains.
       - record: mlx:switchless_candidate:info
         expr: |
           (
@@ -256,8 +284,9 @@ groups:
           )
           unless on (job, instance, device) mlx:switch_link:info
 
-      # Links of one device name on three hosts. The last term is how many of them could share a switch:
-      # all, less those known to be on another. Six are no coincidence wherever they are.
+      # The links of a failed rail: one device name on enough hosts. The last term counts how many of them
+      # could share a switch, which is all but those known to be on another. Many links are an outage
+      # wherever they lead.
       - record: mlx:rail_link:info
         expr: |
           group without (as) (
@@ -277,158 +306,89 @@ groups:
             )
           )
 
-      # Links that fell with others. Their own alerts are held back.
+      # The links of a failed switch or rail. Their own alerts are held back.
       - record: mlx:rail_member:info
         expr: |
           mlx:rail_link:info
           or group without (as) (mlx:rail_candidate:info and on (job, instance, device) mlx:switch_link:info)
 
-      # It outlasts a restart of the exporter, which would otherwise page a second time.
-      - record: mlx:link_over_threshold:increase
+      # Links that count as flapping only because their switch restarted several times. The rule reads
+      # itself, since their finding outlasts the outage by hours. A flapping link is:
+      # - Excused, from when it is a member of an outage.
+      # - Still excused after the outage, until it drops by itself.
+      # - Not excused if it has paged for a minute already, or drops more often than the other members.
+      - record: mlx:flaps_excused:info
         expr: |
-          mlx_link_over_threshold
-          or (
-            mlx:link_over_threshold:increase
-            and on (job, instance) up == 0
-            unless on (job, instance) mlx:exporter_lost:timestamp < time() - 1800
+          min without (check, level, pci_address, port, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level="critical"})
+          and (
+            mlx:rail_member:info
+            or (last_over_time(mlx:flaps_excused:info[12h]) unless mlx:link_drops:increase5m)
           )
+          unless (mlx:link_flapping:info and mlx:link_flapping:info offset 1m)
+          unless mlx:link_drops:increase5m > on (job, device) group_left ()
+            1 + quantile by (job, device) (0.5, mlx:link_drops:increase5m and mlx:rail_member:info)
 
-      # Steps of 5 minutes count each drop once, whatever the evaluation interval.
-      - record: mlx:link_flaps:increase12h
+      # Links that flap by their own fault.
+      - record: mlx:link_flapping:info
         expr: |
-          max without (check, counter, port, netdev) (
-            mlx:link_over_threshold:increase{check="link_flapping"}
-          )
-          or (
-            (
-              sum_over_time(mlx:link_drops:increase5m[12h:5m]) > 2
-              or max_over_time(mlx:link_drops:increase5m[5m]) > 2
-            )
-            unless on (job, instance) mlx:exporter_judges:info
-          )
+          min without (check, level, pci_address, port, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level="critical"})
+          unless mlx:flaps_excused:info
 
-      # A rail's drops are not held against a link until it drops by itself, or more often than the rail's
-      # others. One that already flapped goes on doing so.
-      - record: mlx:link_flapping:increase12h
-        expr: |
-          mlx:link_flaps:increase12h
-          unless (
-            (
-              mlx:rail_member:info
-              or (last_over_time(mlx:rail_member:info[12h]) unless mlx:link_drops:increase5m)
-            )
-            unless (mlx:link_flapping:increase12h and mlx:link_flapping:increase12h offset 1m)
-            unless mlx:link_drops:increase5m > on (job, device) group_left ()
-              1 + quantile by (job, device) (0.5, mlx:link_drops:increase5m and mlx:rail_member:info)
-          )
-
-      # Only the counters that hold an alert at their ceiling. All 13 would be the slowest rule by far.
-      - record: mlx:counter_saturated:info
-        expr: |
-          mlx_port_saturated{counter=~"symbol_error|local_link_integrity_errors|excessive_buffer_overrun_errors|port_xmit_discards"}
-          == 1
-
-      # A counter that ran into its ceiling shows no more growth, so the rule remembers itself.
-      - record: mlx:link_damage:increase
-        expr: |
-          max without (check) (mlx:link_over_threshold:increase{check="link_damaged"})
-          or (
-            (
-              label_replace(increase(mlx_port_symbol_error_total[1h]) > 120,
-                "counter", "symbol_error", "", "")
-              or
-              label_replace(increase(mlx_port_local_link_integrity_errors_total[10m]) > 0,
-                "counter", "local_link_integrity_errors", "", "")
-              or
-              label_replace(increase(mlx_port_excessive_buffer_overrun_errors_total[10m]) > 0,
-                "counter", "excessive_buffer_overrun_errors", "", "")
-              or
-              last_over_time(mlx:link_damage:increase[1h]) and mlx:counter_saturated:info
-            )
-            unless on (job, instance) (
-              mlx:exporter_judges:info
-              or mlx:exporter_unsettled:info unless on (job, instance) mlx:link_damage:increase
-            )
-          )
-
-      # The last limit is one error in 1e12 bits at the link's rate.
-      - record: mlx:link_errors:increase5m
-        expr: |
-          max without (check) (mlx:link_over_threshold:increase{check="link_errors"})
-          or (
-            (
-              label_replace(increase(mlx_port_link_error_recovery_total[5m]) > 25,
-                "counter", "link_error_recovery", "", "")
-              or
-              label_replace(increase(mlx_port_rcv_errors_total[5m]) > 3000,
-                "counter", "port_rcv_errors", "", "")
-              or
-              label_replace(increase(mlx_hw_rx_icrc_encapsulated_total[5m]) > 0,
-                "counter", "hw_rx_icrc_encapsulated", "", "")
-              or
-              label_replace(increase(mlx_eth_rx_crc_errors_phy_total[5m]) > 3000,
-                "counter", "eth_rx_crc_errors_phy", "", "")
-            )
-            unless on (job, instance) mlx:exporter_judges:info
-          )
-          or
-          label_replace(increase(mlx_eth_rx_pcs_symbol_err_phy_total[5m])
-            > on (job, instance, device) group_left ()
-            max by (job, instance, device) (mlx_port_rate_bytes_per_second) * 8 * 300 * 1e-12,
-            "counter", "eth_rx_pcs_symbol_err_phy", "", "")
-
-      # Hosts that a page about their link speaks for. It holds back the pages that rest on logs.
+      # Hosts that have a page about their link. It holds back the pages that rest on logs.
       - record: mlx:link_paged:info
         expr: |
-          group without (device, port, check, counter) (
+          group without (device) (
             mlx:rail_member:info
-            or mlx:link_flapping:increase12h
-            or mlx:link_over_threshold:increase{check="link_damaged"}
+            or mlx:link_flapping:info
+            or min without (check, level, device, pci_address, port, counter, netdev) (mlx:finding:timestamp{check="link_damaged", level="critical"})
           )
 
-      # Devices whose hardware bears out what a log says.
+      # Devices whose own state or counters confirm the errors in a log.
       - record: mlx:device_trouble:info
         expr: |
-          group without (port, netdev, counter) (
-            mlx:port_dropped:timestamp > time() - 600
+          group without (port) (
+            mlx:port_dropped:timestamp > time() - 2400
             or last_over_time(mlx:link_drops:increase5m[5m])
-            or mlx:link_damage:increase
-            or mlx:link_errors:increase5m
+            or min without (check, level, pci_address, port, counter, netdev) (mlx:finding:timestamp{check=~"link_damaged|link_errors", level!="info"})
           )
           unless on (job, instance) mlx:exporter_unsettled:info
 
+      # The hosts of those devices.
       - record: mlx:link_trouble:info
         expr: |
           group without (device) (mlx:device_trouble:info)
 
-      # The wait, here and for a rail, lets hosts that are shutting down together go. Both list the latest
-      # jobs first: templates sort only by labels, so a job's time becomes one.
+      # The wait, here and for a rail, is for hosts that are shutting down together.
       - alert: MlxSwitchDown
         expr: |
           count by (job, switch_id) (mlx:switch_link:info)
         for: 1m
         labels: {severity: critical, owner: fabric}
         annotations:
+          runbook: alerts/runbooks.md#mlxswitchdown
           summary: >-
-            {{ $name := $labels.switch_id }} {{- with printf "mlx:device_neighbor:info{job=%q,switch_id=%q}"
-            $labels.job $name | query }} {{- $name = . | sortByLabel "switch_name" | first | label
-            "switch_name" }}{{ end -}} Switch {{ $name | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll
-            `[^\w .:/\[\]-]|//` "-" }} lost {{ $value }} links together {{- $links := printf
-            "mlx:switch_link:info{job=%q,switch_id=%q}" $labels.job $labels.switch_id }} {{- $held := printf
-            "max by (fact) (mlx:device_job:timestamp and on (instance, device) %s)" $links }} {{- $jobs :=
-            printf "count_values by (fact) ('order', 1e10 - %s)" $held | query }} {{- range $n, $job := $jobs
-            | sortByLabel "fact" | sortByLabel "order" }} {{- if lt $n 3 }}, {{ $job.Labels.fact |
-            reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }} {{- if gt (len
-            $jobs) 1 }} exposed{{ end }}{{ else if eq $n 3 }}, and more{{ end }}{{ end }}
+            {{ $name := $labels.switch_id }}
+            {{- with printf "mlx:device_neighbor:info{job=%q,switch_id=%q}" $labels.job $name | query }}
+            {{- $name = . | sortByLabel "switch_name" | first | label "switch_name" }}{{ end -}} Switch {{
+            $name | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }} lost
+            {{ $value }} links together
+            {{- $links := printf "mlx:switch_link:info{job=%q,switch_id=%q}" $labels.job $labels.switch_id }}
+            {{- $held := printf "max by (fact) (mlx:device_job:timestamp and on (instance, device) %s)" $links
+            }}
+            {{- $jobs := printf "count_values by (fact) ('order', 1e10 - %s)" $held | query }}
+            {{- range $n, $job := $jobs | sortByLabel "fact" | sortByLabel "order" }}
+            {{- if lt $n 3 }}, {{ $job.Labels.fact | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w
+            .:/\[\]-]|//` "-" }}
+            {{- if gt (len $jobs) 1 }} exposed{{ end }}{{ else if eq $n 3 }}, and more{{ end }}{{ end }}
           description: >-
             Its id is {{ $labels.switch_id | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w
-            .:/\[\]-]|//` "-" }}. Drain none of the hosts. Their own alerts are held back. They are {{- $hosts
-            := printf "group by (instance) (mlx:switch_link:info{job=%q,switch_id=%q})" $labels.job
-            $labels.switch_id }} {{- range $n, $host := query $hosts | sortByLabel "instance" }} {{- if lt $n
-            10 }} {{ $host | label "instance" }}{{ else if eq $n 10 }} and more{{ end }} {{- end }}. Check the
-            switch's power and log. On InfiniBand, see if it answers: `sudo ibswitches`.
-          runbook: >-
-            alerts/runbooks.md#mlxswitchdown
+            .:/\[\]-]|//` "-" }}. Drain none of the hosts. Their own alerts are held back. They are
+            {{- $links := printf "mlx:switch_link:info{job=%q,switch_id=%q}" $labels.job $labels.switch_id }}
+            {{- range $n, $host := printf "group by (instance) (%s)" $links | query | sortByLabel "instance"
+            }}
+            {{- if lt $n 10 }} {{ $host | label "instance" }}{{ else if eq $n 10 }} and
+            more{{ end }}{{ end }}. Check the switch's power and log. On InfiniBand, see if it answers: `sudo
+            ibswitches`.
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxswitchdown
           dashboard_url: >-
@@ -440,228 +400,310 @@ groups:
         for: 1m
         labels: {severity: critical, owner: fabric}
         annotations:
+          runbook: alerts/runbooks.md#mlxraildown
           summary: >-
-            Rail {{ $labels.device }} dropped on {{ $value }} hosts together {{- $links := printf
-            "mlx:rail_link:info{job=%q,device=%q}" $labels.job $labels.device }} {{- $lost := printf
-            "mlx:lost_neighbor:info and on (instance, device) %s" $links }} {{- $switches := printf "group by
-            (switch_name) (mlx:device_neighbor:info and on (instance, device, switch_id) (%s))" $lost }} {{-
-            range $n, $switch := query $switches | sortByLabel "switch_name" }} {{- if lt $n 3 }}, some on {{
-            $switch.Labels.switch_name | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w
-            .:/\[\]-]|//` "-" }} {{- else if eq $n 3 }}, and more{{ end }}{{ end }} {{- $held := printf "max
-            by (fact) (mlx:device_job:timestamp and on (instance, device) %s)" $links }} {{- $jobs := printf
-            "count_values by (fact) ('order', 1e10 - %s)" $held | query }} {{- range $n, $job := $jobs |
-            sortByLabel "fact" | sortByLabel "order" }} {{- if lt $n 3 }}, {{ $job.Labels.fact | reReplaceAll
-            `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }} {{- if gt (len $jobs) 1 }}
-            exposed{{ end }}{{ else if eq $n 3 }}, and more{{ end }}{{ end }}
+            Rail {{ $labels.device }} dropped on {{ $value }} hosts together
+            {{- $links := printf "mlx:rail_link:info{job=%q,device=%q}" $labels.job $labels.device }}
+            {{- $lost := printf "mlx:lost_neighbor:info and on (instance, device) %s" $links }}
+            {{- $switches := printf "group by (switch_name) (mlx:device_neighbor:info and on (instance,
+            device, switch_id) (%s))" $lost }}
+            {{- range $n, $switch := query $switches | sortByLabel "switch_name" }}
+            {{- if lt $n 3 }}, some on {{ $switch.Labels.switch_name | reReplaceAll `(\[\d+\])|[\[\]]` "$1" |
+            reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- else if eq $n 3 }}, and more{{ end }}{{ end }}
+            {{- $held := printf "max by (fact) (mlx:device_job:timestamp and on (instance, device) %s)" $links
+            }}
+            {{- $jobs := printf "count_values by (fact) ('order', 1e10 - %s)" $held | query }}
+            {{- range $n, $job := $jobs | sortByLabel "fact" | sortByLabel "order" }}
+            {{- if lt $n 3 }}, {{ $job.Labels.fact | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w
+            .:/\[\]-]|//` "-" }}
+            {{- if gt (len $jobs) 1 }} exposed{{ end }}{{ else if eq $n 3 }}, and more{{ end }}{{ end }}
           description: >-
-            They probably share a switch, so drain none of them. Their own alerts are held back. They are {{-
-            $hosts := printf "mlx:rail_link:info{job=%q,device=%q}" $labels.job $labels.device }} {{- range
-            $n, $host := query $hosts | sortByLabel "instance" }} {{- if lt $n 10 }} {{ $host | label
-            "instance" }}{{ else if eq $n 10 }} and more{{ end }} {{- end }}. Find the switch, and read its
-            log: `sudo iblinkinfo`, or `lldpctl` for RoCE.
-          runbook: >-
-            alerts/runbooks.md#mlxraildown
+            They probably share a switch, so drain none of them. Their own alerts are held back. They are
+            {{- $links := printf "mlx:rail_link:info{job=%q,device=%q}" $labels.job $labels.device }}
+            {{- range $n, $host := printf "group by (instance) (%s)" $links | query | sortByLabel "instance"
+            }}
+            {{- if lt $n 10 }} {{ $host | label "instance" }}{{ else if eq $n 10 }} and
+            more{{ end }}{{ end }}. Find the switch, and read its log: `sudo iblinkinfo`, or `lldpctl` for
+            RoCE.
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxraildown
           dashboard_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-fleet
 
-      # The second term carries a page through a restart of the exporter, here and below.
-      - alert: MlxPortDown
+      - alert: MlxLinkFlapping
         expr: |
-          (
-            mlx:port_dropped:timestamp
-            or group without (alertname, alertstate, severity, owner) (ALERTS{alertname="MlxPortDown"})
-              and on (job, instance) up == 0
-          )
-          unless on (job, instance) mlx:exporter_unsettled:info
-          unless on (job, instance, device) mlx:rail_member:info
-        for: 4m
+          min without (check, level, pci_address, port, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level="critical"})
+          unless on (job, instance, device) mlx:flaps_excused:info
         labels: {severity: critical, owner: fabric}
         annotations:
+          runbook: alerts/runbooks.md#mlxlinkflapping
           summary: >-
-            Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} is down {{- $old :=
-            printf "time() - mlx_port_neighbor_timestamp_seconds{instance=%q,device=%q} > 86400"
-            $labels.instance $labels.device | query }} {{- range printf
-            "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device | query |
-            sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll
-            `[^\w .:/\[\]-]|//` "-" }} {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{
-            end }}
+            The link of {{ $labels.device }} on {{ $labels.instance }} is flapping
+            {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
+            }}
+            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
+            {{- range printf "mlx:device_fact:info{%s}" $at | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
           description: >-
-            The port was active and no longer is, so jobs that use it fail. Drain the host, and run
-            `mlx-exporter doctor --url {{ $labels.instance }}`.
-          runbook: >-
-            alerts/runbooks.md#mlxportdown
+            The link dropped {{ with printf
+            "max(mlx_link_over_threshold{check='link_flapping',instance=%q,device=%q})" $labels.instance
+            $labels.device | query }}{{ . | first | value }} times{{ else }}repeatedly{{ end }} lately. Drain
+            the host, and check its cable and transceivers: `sudo mlxlink -d {{ $labels.device }} -m -c`.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkflapping
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+
+      - alert: MlxLinkDamaged
+        expr: |
+          min without (check, level, pci_address) (mlx:finding:timestamp{check="link_damaged", level="critical"})
+          unless on (job, instance, device) last_over_time(mlx:rail_member:info[1h])
+        for: 2m
+        labels: {severity: critical, owner: fabric}
+        annotations:
+          runbook: alerts/runbooks.md#mlxlinkdamaged
+          summary: >-
+            The link of {{ $labels.device }} on {{ $labels.instance }} corrupts or overruns
+            {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
+            }}
+            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
+            {{- range printf "mlx:device_fact:info{%s}" $at | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
+          description: >-
+            {{ $labels.counter }} grew by more than a sound link allows. Check the cable and transceivers:
+            `sudo mlxlink -d {{ $labels.device }} -m -c`.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkdamaged
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+
+      - alert: MlxLinkErrors
+        expr: |
+          min without (check, level, pci_address) (mlx:finding:timestamp{check="link_errors", level=~"warning|critical"})
+          unless on (job, instance, device) last_over_time(mlx:rail_member:info[1h])
+        for: 2m
+        labels: {severity: warning, owner: fabric}
+        annotations:
+          runbook: alerts/runbooks.md#mlxlinkerrors
+          summary: >-
+            Physical errors on {{ $labels.device }} of {{ $labels.instance }}
+            {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
+            }}
+            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
+            {{- range printf "mlx:device_fact:info{%s}" $at | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
+          description: >-
+            {{ $labels.counter }} shows that the link retrains or receives damaged data. Check the cable and
+            transceivers: `sudo mlxlink -d {{ $labels.device }} -m -c`.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkerrors
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+
+      - alert: MlxPacketLoss
+        expr: |
+          min without (check, level, pci_address) (mlx:finding:timestamp{check="packet_loss", level=~"warning|critical"})
+          unless on (job, instance, device) mlx:rail_member:info
+        for: 5m
+        labels: {severity: warning, owner: fabric}
+        annotations:
+          runbook: alerts/runbooks.md#mlxpacketloss
+          summary: >-
+            {{ $labels.device }} on {{ $labels.instance }} loses packets
+            {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
+            }}
+            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
+            {{- range printf "mlx:device_fact:info{%s}" $at | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
+          description: >-
+            {{ $labels.counter }} shows steady discards or retransmissions. Watch it: `rdma statistic show
+            link {{ $labels.device }}/{{ $labels.port }}`.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxpacketloss
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+
+      - alert: MlxLinkDropped
+        expr: |
+          min without (check, level, pci_address, port) (mlx:finding:timestamp{check="link_dropped", level=~"warning|critical"})
+          unless on (job, instance, device) mlx:rail_member:info
+        labels: {severity: warning, owner: fabric}
+        annotations:
+          runbook: alerts/runbooks.md#mlxlinkdropped
+          summary: >-
+            The link of {{ $labels.device }} on {{ $labels.instance }} went down
+            {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
+            }}
+            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
+            {{- range printf "mlx:device_fact:info{%s}" $at | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
+          description: >-
+            The link dropped in the last five minutes, and may be back. See why: `sudo dmesg -T | grep -E
+            'mlx[45]'`.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkdropped
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+
+      - alert: MlxPortDown
+        expr: |
+          min without (check, level, pci_address, needed) (mlx:finding:timestamp{check=~"port_down|no_subnet_manager", level="critical"})
+          unless on (job, instance, device) mlx:rail_member:info
+          unless on (job, instance) max_over_time(mlx_host_booting[120s]) == 1
+        labels: {severity: critical, owner: fabric}
+        annotations:
+          runbook: alerts/runbooks.md#mlxportdown
+          summary: >-
+            Port {{ $labels.port }} of {{ $labels.device }} on {{ $labels.instance }} is down
+            {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
+            }}
+            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
+            {{- range printf "mlx:device_fact:info{%s}" $at | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
+          description: >-
+            The port is not active, so jobs that use it fail. Drain the host, and run `mlx-exporter doctor
+            --url {{ $labels.instance }}`.
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxportdown
           dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+
+      - alert: MlxPortUnusable
+        expr: |
+          min without (port, needed) (mlx:finding:timestamp{check=~"no_subnet_manager|no_routable_gid", level=~"warning|critical"})
+          unless on (job, instance, device) mlx:rail_member:info
+        for: 15m
+        labels: {severity: warning, owner: fabric}
+        annotations:
+          runbook: alerts/runbooks.md#mlxportunusable
+          summary: >-
+            {{ $labels.device }} on {{ $labels.instance }} has a link and is not configured
+            {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
+            }}
+            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
+            {{- range printf "mlx:device_fact:info{%s}" $at | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
+          description: >-
+            The port lacks a subnet manager or a routable GID ({{ $labels.check }}). Run `mlx-exporter doctor
+            --url {{ $labels.instance }}`.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxportunusable
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       - alert: MlxPortsMissing
         expr: |
-          (
-            mlx_found_active_ports < mlx_expected_active_ports
-            or group without (alertname, alertstate, severity, owner) (ALERTS{alertname="MlxPortsMissing"})
-              and on (job, instance) up == 0
-          )
-          unless on (job, instance) (mlx:exporter_unsettled:info or mlx:rail_member:info)
-        for: 5m
+          min without (check, level, device, pci_address, port) (mlx:finding:timestamp{check="expected_ports", level="critical"})
+          unless on (job, instance, origin_host) mlx:rail_member:info
+          unless on (job, instance) max_over_time(mlx_host_booting[120s]) == 1
+        for: 1m
         labels: {severity: critical, owner: fabric}
         annotations:
+          runbook: alerts/runbooks.md#mlxportsmissing
           summary: >-
             {{ $labels.instance }} has fewer active ports than expected
           description: >-
             Fewer ports of {{ $labels.devices }} are active than `expect` asks for. See which is missing:
             `rdma link`.
-          runbook: >-
-            alerts/runbooks.md#mlxportsmissing
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxportsmissing
           dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
-      - alert: MlxLinkDropped
-        expr: |
-          mlx:link_drops:increase5m unless mlx:rail_member:info
-        labels: {severity: warning, owner: fabric}
-        annotations:
-          summary: >-
-            The link of {{ $labels.device }} on {{ $labels.instance }} went down {{- range printf
-            "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device | query |
-            sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll
-            `[^\w .:/\[\]-]|//` "-" }}{{ end }}
-          description: >-
-            The link dropped in the last five minutes, and may be back. See why: `sudo dmesg -T | grep -E
-            'mlx[45]'`.
-          runbook: >-
-            alerts/runbooks.md#mlxlinkdropped
-          runbook_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkdropped
-          dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
-
-      - alert: MlxLinkFlapping
-        expr: |
-          mlx:link_flapping:increase12h
-        labels: {severity: critical, owner: fabric}
-        annotations:
-          summary: >-
-            The link of {{ $labels.device }} on {{ $labels.instance }} is flapping {{- $old := printf "time()
-            - mlx_port_neighbor_timestamp_seconds{instance=%q,device=%q} > 86400" $labels.instance
-            $labels.device | query }} {{- range printf "mlx:device_fact:info{instance=%q,device=%q}"
-            $labels.instance $labels.device | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll
-            `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }} {{- if and $old (match "^1"
-            .Labels.order) }} as last seen{{ end }}{{ end }}
-          description: >-
-            The link dropped {{ $value }} times lately. Drain the host, and check its cable and transceivers:
-            `sudo mlxlink -d {{ $labels.device }} -m -c`.
-          runbook: >-
-            alerts/runbooks.md#mlxlinkflapping
-          runbook_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkflapping
-          dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
-
-      # Links count errors as their switch falls.
-      - alert: MlxLinkDamaged
-        expr: |
-          mlx:link_damage:increase
-          unless on (job, instance, device) last_over_time(mlx:rail_member:info[1h])
-        for: 2m
-        labels: {severity: critical, owner: fabric}
-        annotations:
-          summary: >-
-            The link of {{ $labels.device }} on {{ $labels.instance }} corrupts or overruns {{- $old := printf
-            "time() - mlx_port_neighbor_timestamp_seconds{instance=%q,device=%q} > 86400" $labels.instance
-            $labels.device | query }} {{- range printf "mlx:device_fact:info{instance=%q,device=%q}"
-            $labels.instance $labels.device | query | sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll
-            `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }} {{- if and $old (match "^1"
-            .Labels.order) }} as last seen{{ end }}{{ end }}
-          description: >-
-            {{ $labels.counter }} grew by more than a sound link allows. Check the cable and transceivers:
-            `sudo mlxlink -d {{ $labels.device }} -m -c`.
-          runbook: >-
-            alerts/runbooks.md#mlxlinkdamaged
-          runbook_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkdamaged
-          dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
-
-      - alert: MlxLinkErrors
-        expr: |
-          mlx:link_errors:increase5m
-        for: 2m
-        labels: {severity: warning, owner: fabric}
-        annotations:
-          summary: >-
-            Physical errors on {{ $labels.device }} of {{ $labels.instance }} {{- range printf
-            "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device | query |
-            sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll
-            `[^\w .:/\[\]-]|//` "-" }}{{ end }}
-          description: >-
-            {{ $labels.counter }} shows that the link retrains or receives damaged data. Check the cable and
-            transceivers: `sudo mlxlink -d {{ $labels.device }} -m -c`.
-          runbook: >-
-            alerts/runbooks.md#mlxlinkerrors
-          runbook_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkerrors
-          dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
-
-      - alert: MlxCounterSaturated
-        expr: |
-          mlx:counter_saturated:info
-          or on (job, instance, device)
-          group without (check, level, pci_address) (mlx_finding_info{check="saturated_counter"})
-        for: 15m
-        labels: {severity: info, owner: fabric}
-        annotations:
-          summary: >-
-            {{ or $labels.counter "A counter" }} of {{ $labels.device }} on {{ $labels.instance }} is stuck at
-            its ceiling
-          description: >-
-            The counter hides new errors. Find their cause, then reset it: `sudo perfquery -R -C {{
-            $labels.device }} -P {{ or $labels.port "PORT" }}`.
-          runbook: >-
-            alerts/runbooks.md#mlxcountersaturated
-          runbook_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcountersaturated
-          dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
-
-      # The wait spans two surveys, so a reading taken while the link was down does not count.
       - alert: MlxLaneLight
         expr: |
-          mlx_finding_info{check="lane_light", level!="info"}
+          min without (port, netdev) (mlx:finding:timestamp{check="lane_light", level=~"warning|critical"})
           unless on (job, instance, device) mlx:rail_member:info
         for: 15m
         labels: {severity: warning, owner: fabric}
         annotations:
+          runbook: alerts/runbooks.md#mlxlanelight
           summary: >-
-            The light of {{ $labels.device }} on {{ $labels.instance }} is outside its limits {{- $at :=
-            printf "{instance=%q,device=%q}" $labels.instance $labels.device }} {{- $low := printf
-            "mlx_cable_lane_power_dbm%s < ignoring (lane) group_left () mlx_cable_power_min_dbm%s" $at $at }}
+            The light of {{ $labels.device }} on {{ $labels.instance }} is outside its limits
+            {{- $at := printf "{instance=%q,device=%q}" $labels.instance $labels.device }}
+            {{- $low := printf "mlx_cable_lane_power_dbm%s < ignoring (lane) group_left ()
+            mlx_cable_power_min_dbm%s" $at $at }}
             {{- $high := printf "mlx_cable_lane_power_dbm%s > ignoring (lane) group_left ()
-            mlx_cable_power_max_dbm%s" $at $at }} {{- range printf "%s or %s" $low $high | query | sortByLabel
-            "lane" | sortByLabel "direction" -}} , {{ .Labels.direction }} lane {{ .Labels.lane }} at {{
-            printf "%.1f" .Value }} dBm{{ end }} {{- range printf
-            "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device | query |
-            sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll
-            `[^\w .:/\[\]-]|//` "-" }}{{ end }}
+            mlx_cable_power_max_dbm%s" $at $at }}
+            {{- range printf "%s or %s" $low $high | query | sortByLabel "lane" | sortByLabel "direction" -}}
+            , {{ .Labels.direction }} lane {{ .Labels.lane }} at {{ printf "%.1f" .Value }} dBm{{ end }}
+            {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
+            }}
+            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
+            {{- range printf "mlx:device_fact:info{%s}" $at | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
           description: >-
             Weak rx light points at the fibre or the far end, and bad tx light at this module. Read the
             module: `sudo mlxlink -d {{ $labels.device }} -m`.
-          runbook: >-
-            alerts/runbooks.md#mlxlanelight
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlanelight
           dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+
+      - alert: MlxLinkEvent
+        expr: |
+          (
+            min without (check, level, pci_address, port) (mlx:finding:timestamp{check="link_event", level=~"info|warning|critical"})
+            or mlx:central_event:timestamp{event=~"port_down|port_error|cable_unplugged|cable_error|path_migration_error"}
+          )
+          unless on (job, instance, origin_host) mlx:rail_member:info
+        labels: {severity: warning, owner: fabric}
+        annotations:
+          runbook: alerts/runbooks.md#mlxlinkevent
+          summary: >-
+            Link event {{ $labels.event }} on {{ or $labels.origin_host $labels.instance }}
+            {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
+            }}
+            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
+            {{- range printf "mlx:device_fact:info{%s}" $at | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
+          description: >-
+            A log reported a fault of the port or cable of {{ $labels.device }}. Run `mlx-exporter doctor
+            --url {{ $labels.instance }}`.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkevent
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+
+      - alert: MlxCqeUnloggedErrors
+        expr: |
+          min without (check, level, pci_address, counter) (mlx:finding:timestamp{check="failed_completions", level=~"info|warning|critical"})
+          unless on (job, instance, origin_host) mlx:rail_member:info
+          unless on (instance) (
+            mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", origin_host=""} > time() - 900
+            or mlx_perftest_last_run_timestamp_seconds > time() - 900
+              and on (instance, probe) mlx_perftest_failure_info{reason="completion_error"}
+            or mlx_host_address_info{address!~".*[.:].*"} and on (address) label_replace(
+              mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", origin_host!=""} > time() - 900,
+              "address", "$1", "origin_host", "([^.]+).*"
+            )
+          )
+        for: 2m
+        labels: {severity: warning, owner: unknown}
+        annotations:
+          runbook: alerts/runbooks.md#mlxcqeunloggederrors
+          summary: >-
+            {{ $labels.device }} on {{ $labels.instance }} counted failed completions that no log showed
+            {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
+            }}
+            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
+            {{- range printf "mlx:device_fact:info{%s}" $at | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
+          description: >-
+            The adapter counted errors other than flushes, and no followed log or probe reported one. See
+            which kind: `rdma statistic show link {{ $labels.device }}/{{ $labels.port }}`.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqeunloggederrors
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}

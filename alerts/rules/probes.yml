@@ -6,81 +6,79 @@ groups:
     rules:
       - alert: MlxProbeFailing
         expr: |
-          mlx_perftest_failure_info{reason!~"perftest_missing|memlock|no_such_device|refused_by_peer"}
+          mlx_perftest_failure_info{reason!~"refused_by_peer|no_such_device|memlock|perftest_missing"}
           unless on (job, instance, device) mlx:rail_member:info
         labels: {severity: warning, owner: fabric}
         annotations:
+          runbook: alerts/runbooks.md#mlxprobefailing
           summary: >-
-            Probe {{ $labels.probe }} fails on {{ $labels.instance }} {{- range printf
-            "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device | query |
-            sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll
-            `[^\w .:/\[\]-]|//` "-" }}{{ end }}
+            Probe {{ $labels.probe }} fails on {{ $labels.instance }}
+            {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
+            }}
+            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
+            {{- range printf "mlx:device_fact:info{%s}" $at | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
           description: >-
             Its last run on {{ $labels.device }} gave no measurement: {{ $labels.reason }}. Run `mlx-exporter
             probe --config.file FILE {{ $labels.probe }}`.
-          runbook: >-
-            alerts/runbooks.md#mlxprobefailing
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxprobefailing
           dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       - alert: MlxProbeCannotRun
         expr: |
-          mlx_perftest_failure_info{reason=~"perftest_missing|memlock|no_such_device|refused_by_peer"}
+          mlx_perftest_failure_info{reason=~"refused_by_peer|no_such_device|memlock|perftest_missing"}
         labels: {severity: warning, owner: host}
         annotations:
+          runbook: alerts/runbooks.md#mlxprobecannotrun
           summary: >-
             Probe {{ $labels.probe }} cannot run on {{ $labels.instance }}
           description: >-
             One of its ends is not set up for it: {{ $labels.reason }}. Run `mlx-exporter probe --config.file
             FILE {{ $labels.probe }}`.
-          runbook: >-
-            alerts/runbooks.md#mlxprobecannotrun
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxprobecannotrun
           dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       - alert: MlxProbeSlow
         expr: |
           mlx_perftest_within_limits == 0
         labels: {severity: warning, owner: fabric}
         annotations:
+          runbook: alerts/runbooks.md#mlxprobeslow
           summary: >-
-            Probe {{ $labels.probe }} is slow on {{ $labels.instance }} {{- range printf
-            "mlx:device_fact:info{instance=%q,device=%q}" $labels.instance $labels.device | query |
-            sortByLabel "order" }}, {{ .Labels.fact | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll
-            `[^\w .:/\[\]-]|//` "-" }}{{ end }}
+            Probe {{ $labels.probe }} is slow on {{ $labels.instance }}
+            {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
+            }}
+            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
+            {{- range printf "mlx:device_fact:info{%s}" $at | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
           description: >-
             Its last run on {{ $labels.device }} missed its limit for bandwidth or latency. Run `mlx-exporter
             probe --config.file FILE {{ $labels.probe }}`.
-          runbook: >-
-            alerts/runbooks.md#mlxprobeslow
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxprobeslow
           dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
-      # A skip is an attempt, so a busy host is not stale.
+      # A skipped run counts as an attempt, so a busy host is not stale.
       - alert: MlxProbeStale
         expr: |
           time() - mlx_perftest_last_attempt_timestamp_seconds > 3 * mlx_perftest_interval_seconds
         for: 10m
         labels: {severity: warning, owner: host}
         annotations:
+          runbook: alerts/runbooks.md#mlxprobestale
           summary: >-
             Probe {{ $labels.probe }} has stopped on {{ $labels.instance }}
           description: >-
             It was neither run nor skipped for three intervals, so its results are old. Read the exporter's
             log: `journalctl -u mlx-exporter`.
-          runbook: >-
-            alerts/runbooks.md#mlxprobestale
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxprobestale
           dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}

@@ -1,15 +1,14 @@
-# Programs that never got as far as a request. Any user can print such a line, so none pages.
+# Programs that failed before their first request. Any user can print such a line, so none pages.
 #
 # `make generated` writes this file. Do not edit it.
 groups:
   - name: mlx-setup
     rules:
-      # As for the first completion error.
+      # The failures of the last five minutes.
       - record: mlx:setup_fresh_failure:timestamp
         expr: |
           mlx_setup_last_failure_timestamp_seconds > time() - 3600
-          unless
-          mlx_setup_last_failure_timestamp_seconds
+          unless mlx_setup_last_failure_timestamp_seconds
             == last_over_time(mlx_setup_last_failure_timestamp_seconds[1h] offset 5m)
 
       # NCCL carries on without a device. At NCCL_DEBUG=WARN nothing shows whether it found another.
@@ -22,27 +21,25 @@ groups:
           }
         labels: {severity: warning}
         annotations:
+          runbook: alerts/runbooks.md#mlxsetupfailure
           summary: >-
             RDMA set-up failure {{ $labels.failure }} on {{ or $labels.origin_host $labels.instance }}
           description: >-
-            {{ $labels.producer }} logged {{ $labels.failure }} (errno {{ $labels.errno }}, device {{
-            $labels.device }}) in source {{ $labels.source }}. For the likely causes, run `mlx-exporter
+            {{ $labels.producer }} logged {{ $labels.failure }} (errno {{ $labels.errno }}, device
+            {{ $labels.device }}) in source {{ $labels.source }}. For the likely causes, run `mlx-exporter
             explain {{ $labels.failure }} {{ $labels.errno }}`.
-          runbook: >-
-            alerts/runbooks.md#mlxsetupfailure
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxsetupfailure
           dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       - record: mlx:host_active:info
         expr: |
           group by (job, instance) (mlx_port_state_id >= 4)
 
-      # On a host with no working port, sockets are all that there is. A central source's own ports say
-      # nothing of the hosts whose logs it reads, so those are found by name; reading GIDs and LIDs too
-      # would double the cost.
+      # On a host with no working port, sockets are no fault. A central source's own ports say nothing of
+      # the hosts whose logs it reads, so those hosts are found by name. Matching GIDs and LIDs too would
+      # double the cost.
       - alert: MlxSocketFallback
         expr: |
           max without (device, errno) (
@@ -61,18 +58,16 @@ groups:
           )
         labels: {severity: warning}
         annotations:
+          runbook: alerts/runbooks.md#mlxsocketfallback
           summary: >-
             A job on {{ or $labels.origin_host $labels.instance }} fell back to sockets
           description: >-
             NCCL logged {{ $labels.failure }} in source {{ $labels.source }}, although the host has an active
             RDMA port. The job runs, but slowly. Run `ibv_devinfo` inside its container.
-          runbook: >-
-            alerts/runbooks.md#mlxsocketfallback
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxsocketfallback
           dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       # NCCL logs it for each adapter, and on some platforms at every start.
       - alert: MlxGpuDirectUnavailable
@@ -82,16 +77,13 @@ groups:
           )
         labels: {severity: info}
         annotations:
+          runbook: alerts/runbooks.md#mlxgpudirectunavailable
           summary: >-
             GPUDirect RDMA is not available on {{ or $labels.origin_host $labels.instance }}
           description: >-
             A program could not use GPU memory for RDMA, so it is slower or has stopped. See that the
             peer-memory module is loaded: `lsmod | grep peermem`.
-          runbook: >-
-            alerts/runbooks.md#mlxgpudirectunavailable
           runbook_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end
-            }}#mlxgpudirectunavailable
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxgpudirectunavailable
           dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{
-            urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}

@@ -1,49 +1,889 @@
-"""Every check: whose problem its findings are, and when it has one."""
+"""Every check of a host: what it means, when it is over its limit, and which alerts it raises.
 
-from typing import NamedTuple
+The exporter, the alert rules, the dashboards, `explain` and the manual all read this table.
+A row without thresholds needs a function of the same name in `health/checks/`.
+Only what makes jobs fail is critical, because sites drain nodes on that.
+"""
 
-from mlx_exporter.catalogue.terms import Owner
+from typing import Literal, NamedTuple
+
+from mlx_exporter.catalogue.terms import Owner, Severity
+
+_5M, _10M, _1H = 300, 600, 3600
+# How near a sensor may come to its limit. Optics run close to theirs by design.
+MARGIN_CELSIUS, MODULE_MARGIN_CELSIUS = 10, 3
+# For this long a drop is recent, and so is an event that is no part of the verdict.
+RECENT_SECONDS = _5M
+# A netdev's `link_down_events_phy` goes by this name too.
+DROPS = "link_downed"
+
+# Why the rules may keep an alert quiet although its finding is there. See `alerts/findings.py`.
+HoldBack = Literal["outage", "recent_outage", "host_in_outage", "outage_drops", "boot", "logged"]
+
+
+class Threshold(NamedTuple):
+    """A counter is over it once it has grown by more than `above` in `within_seconds`."""
+
+    # Its key under `thresholds` in the configuration. It is the counter's name: a file of a port's
+    # `counters`, `hw_` and a file of `hw_counters`, or `eth_` and an ethtool statistic.
+    key: str
+    above: int
+    # A threshold in paused seconds applies to each priority and direction of a netdev.
+    # One per terabit is of the bits that the link could have carried in that time.
+    unit: Literal["events", "besides flushes", "paused seconds", "per terabit"]
+    within_seconds: int
+    severity: Severity
+    # Whether a total since boot that is above the threshold is worth a mention. Many counters
+    # grow on any busy host.
+    judges_total: bool
+
+
+class Alert(NamedTuple):
+    name: str
+    severity: Severity
+    # It fires once a finding of one of these severities has lasted for `wait`.
+    levels: tuple[Severity, ...]
+    wait: str
+    # The finding's labels that it keeps. They are its identity, so released ones never change.
+    labels: tuple[str, ...]
+    held_back_by: tuple[HoldBack, ...]
+    # A `{field}` is one of its labels, or an entry of `alerts/templates.py`.
+    summary: str
+    description: str
 
 
 class Check(NamedTuple):
     owner: Owner
     meaning: str
+    # For the manual: which severity it has, and when.
+    levels: str
+    # A `{field}` is `device`, `pci_address`, `place` for the port or netdev, or one of the
+    # problem's details. A function can give other advice where it knows more.
+    advice: str
+    # If it has any, they are all that the check does, and it needs no function.
+    thresholds: tuple[Threshold, ...]
+    # The labels that its findings have beside `COMMON_LABELS`. No others are exported.
+    details: tuple[str, ...]
+    # Whether a warning keeps a drained node from being resumed. A critical finding always does.
+    keeps_node_out: bool
+    # A plain name is an alert whose rule reads the same result from a series of its own.
+    alerts: tuple[Alert | str, ...]
 
 
+COMMON_LABELS = ("check", "level", "device", "pci_address", "port")
+
+_ABOVE_INFO: tuple[Severity, ...] = ("warning", "critical")
+_ANY_LEVEL: tuple[Severity, ...] = ("info", "warning", "critical")
+_CHECK_AND_DEVICE = ("check", "level", "device", "pci_address")
+_COUNTER = ("device", "port", "netdev", "counter")
+_EVENT = ("device", "event")
+_CABLE = "Check the cable and transceivers: `sudo mlxlink -d {device} -m -c`."
+_KERNEL_LOG = "`sudo dmesg -T | grep -E 'mlx[45]'`"
+_WHO_PAUSES = "See who pauses whom: `ethtool -S {place} | grep pause`."
+_PROBE = "Run it for a diagnosis: `mlx-exporter probe --config.file FILE {probe}`."
+_OF_THE_EVENT = "See what it means, and what to check: `mlx-exporter explain {event}`."
+
+# These alerts serve several checks.
+_WITHOUT_DEVICE = Alert(
+    "MlxAdapterWithoutDevice",
+    "critical",
+    levels=("critical",),
+    wait="10m",
+    labels=_CHECK_AND_DEVICE,
+    held_back_by=(),
+    summary="The adapter at {pci_address} on {instance} has no RDMA device",
+    description="It is on the PCI bus and of no use for RDMA ({check}). Run {doctor}.",
+)
+_HARDWARE_HIDDEN = Alert(
+    "MlxHardwareHidden",
+    "warning",
+    levels=_ABOVE_INFO,
+    wait="15m",
+    labels=_CHECK_AND_DEVICE,
+    held_back_by=(),
+    summary="The exporter on {instance} cannot see the hardware",
+    description="It finds no adapter, or no counters ({check}), as in a container without the "
+    "host's /sys. Run {doctor}.",
+)
+_PORT_DOWN = Alert(
+    "MlxPortDown",
+    "critical",
+    levels=("critical",),
+    wait="",
+    labels=("device", "port"),
+    held_back_by=("outage", "boot"),
+    summary="Port {port} of {device} on {instance} is down{facts}",
+    description="The port is not active, so jobs that use it fail. Drain the host, and run "
+    "{doctor}.",
+)
+_PORT_UNUSABLE = Alert(
+    "MlxPortUnusable",
+    "warning",
+    levels=_ABOVE_INFO,
+    wait="15m",
+    labels=_CHECK_AND_DEVICE,
+    held_back_by=("outage",),
+    summary="{device} on {instance} has a link and is not configured{facts}",
+    description="The port lacks a subnet manager or a routable GID ({check}). Run {doctor}.",
+)
+_UNEXPECTED_SETTING = Alert(
+    "MlxUnexpectedSetting",
+    "warning",
+    levels=_ABOVE_INFO,
+    wait="10m",
+    labels=_CHECK_AND_DEVICE,
+    held_back_by=(),
+    summary="{device} on {instance} is not set up as expected{facts}",
+    description="It differs from what `expect` pins ({check}). Run {doctor}.",
+)
+
+# Among findings of one severity, those of earlier rows are shown first.
 CHECKS = {
-    "adapter_vanished": Check("host", "An RDMA device that the exporter has seen is gone."),
-    "adapter_without_device": Check("host", "An adapter is on the PCI bus with no RDMA device."),
-    "counters_hidden": Check("host", "A port shows no counters, as in a container."),
-    "expected_firmware": Check("host", "A device's firmware is not that under `expect`."),
-    "expected_link_layer": Check("host", "A port's link layer is not that under `expect`."),
-    "expected_mtu": Check("host", "The MTU of a port's netdev is not that under `expect`."),
-    "expected_ports": Check("fabric", "Fewer ports are active than `expect` says."),
-    "firmware_event": Check("host", "The driver logged a firmware fault, a timeout or a reset."),
-    "kernel_log": Check("host", "The kernel log cannot be read, so its errors would be missed."),
-    "lane_light": Check("fabric", "A lane's light is outside the limits of its module."),
-    "link_damaged": Check("fabric", "A link corrupts data, or overruns its buffers."),
-    "link_dropped": Check("fabric", "A link went down in the last five minutes, and may be back."),
-    "link_errors": Check("fabric", "A link retrains, or receives damaged packets."),
-    "link_flapping": Check("fabric", "A link keeps going down."),
-    "memlock": Check("host", "Locked memory is limited, which can stop a probe."),
-    "mixed_firmware": Check("host", "A card has older firmware than another of its kind."),
-    "nic_event": Check("host", "The driver logged a stuck queue, heat, or a PCIe or IOMMU fault."),
-    "no_adapter": Check("host", "There is no adapter or RDMA device to check."),
-    "no_routable_gid": Check("fabric", "An active RoCE port has no routable RoCE v2 GID."),
-    "no_subnet_manager": Check("fabric", "A port has a link, and waits for a subnet manager."),
-    "packet_loss": Check("fabric", "A port discards packets, or has to send them again."),
-    "pause_storm": Check("fabric", "Flow control pauses a netdev's traffic most of the time."),
-    "pcie_bottleneck": Check("host", "A PCIe link between card and CPU is slower than the port."),
-    "perftest_missing": Check("host", "perftest is not installed, so probes cannot run."),
-    "port_down": Check("fabric", "A port has no link. That matters if it has been active."),
-    "probe_cannot_run": Check("host", "One end of a probe is not set up for it."),
-    "probe_failed": Check("fabric", "A probe's last run measured nothing, or missed its limit."),
-    "saturated_counter": Check("fabric", "An error counter is at its ceiling, and hides more."),
-    "slow_link": Check("fabric", "A port runs below `expect`, below its like, or on one lane."),
-    "stuck_queue_pairs": Check("unknown", "A program's queue pairs stay in ERR, so it may hang."),
-    "survey_incomplete": Check("host", "A tool of the survey failed on a device."),
-    "survey_unusable": Check("host", "The survey file is missing, unreadable, damaged or stale."),
-    "temperature": Check("host", "A sensor is close to its limit."),
-    "unresponsive_device": Check("host", "Reads of a device hang, so its firmware may be stuck."),
-    "unsupported_adapter": Check("host", "The loaded OFED does not support an adapter."),
+    "unsupported_adapter": Check(
+        "host",
+        "The loaded OFED does not support an adapter.",
+        levels="Critical, or a warning if the adapter still has a device.",
+        advice="Install a driver stack that supports it.",
+        thresholds=(),
+        details=("model",),
+        keeps_node_out=True,
+        alerts=(
+            _WITHOUT_DEVICE,
+            Alert(
+                "MlxAdapterUnsupported",
+                "warning",
+                levels=_ABOVE_INFO,
+                wait="10m",
+                labels=("model", "pci_address"),
+                held_back_by=(),
+                summary="The driver stack on {instance} does not support its {model}",
+                description="The loaded OFED does not support the adapter at {pci_address}. "
+                "Run {doctor} for a stack that does.",
+            ),
+        ),
+    ),
+    "adapter_without_device": Check(
+        "host",
+        "An adapter is on the PCI bus with no RDMA device.",
+        levels="Critical. A warning for an Ethernet function beside working ones, where RoCE may "
+        "be off. Info for a function that a guest has, that is the second of a bond, or that may "
+        "be in a container.",
+        advice="Load the driver (`modprobe mlx5_ib`, or `mlx4_ib`), and see why it failed: "
+        "`sudo dmesg -T | grep {pci_address}`.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=True,
+        alerts=(_WITHOUT_DEVICE,),
+    ),
+    "no_adapter": Check(
+        "host",
+        "There is no adapter or RDMA device to check.",
+        levels="A warning, or info with `devices.optional`.",
+        advice="In a container, mount the host's whole /sys. Otherwise: `lspci -d 15b3:`.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=True,
+        alerts=(_HARDWARE_HIDDEN,),
+    ),
+    "unresponsive_device": Check(
+        "host",
+        "Reads of a device hang, so its firmware may be stuck.",
+        levels="A warning, and critical after `device_lost_for`.",
+        advice=f"Look for command timeouts: {_KERNEL_LOG}.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=True,
+        alerts=(
+            Alert(
+                "MlxAdapterUnresponsive",
+                "critical",
+                levels=("critical",),
+                wait="",
+                labels=("device",),
+                held_back_by=(),
+                summary="{device} on {instance} does not answer{facts}",
+                description="Reads of its sysfs files hang, so its firmware may be stuck. "
+                f"Read the driver's messages: {_KERNEL_LOG}.",
+            ),
+        ),
+    ),
+    "adapter_vanished": Check(
+        "host",
+        "An RDMA device that the exporter has seen is gone.",
+        levels="A warning, and critical after `device_lost_for`.",
+        advice="See if its adapter is still on the bus: `lspci -d 15b3:`.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=True,
+        alerts=(
+            Alert(
+                "MlxAdapterVanished",
+                "critical",
+                levels=("critical",),
+                wait="",
+                labels=("device", "pci_address"),
+                held_back_by=(),
+                summary="{device} has vanished from {instance}{facts}",
+                description="No guest or container has it. See if the adapter is still on the "
+                "bus: `lspci -d 15b3:`.",
+            ),
+        ),
+    ),
+    "link_flapping": Check(
+        "fabric",
+        "A link keeps going down.",
+        levels="Critical.",
+        advice=_CABLE,
+        thresholds=(Threshold(DROPS, 2, "events", 12 * _1H, "critical", True),),
+        details=("counter", "netdev"),
+        keeps_node_out=True,
+        alerts=(
+            Alert(
+                "MlxLinkFlapping",
+                "critical",
+                levels=("critical",),
+                wait="",
+                labels=("device",),
+                held_back_by=("outage_drops",),
+                summary="The link of {device} on {instance} is flapping{facts}",
+                description="The link dropped {drops} lately. Drain the host, and check its cable "
+                "and transceivers: `sudo mlxlink -d {device} -m -c`.",
+            ),
+        ),
+    ),
+    "link_damaged": Check(
+        "fabric",
+        "A link corrupts data, or overruns its buffers.",
+        levels="Critical.",
+        advice=_CABLE,
+        thresholds=(
+            Threshold("symbol_error", 120, "events", _1H, "critical", True),
+            Threshold("local_link_integrity_errors", 0, "events", _10M, "critical", True),
+            Threshold("excessive_buffer_overrun_errors", 0, "events", _10M, "critical", True),
+        ),
+        details=("counter", "netdev"),
+        keeps_node_out=True,
+        alerts=(
+            Alert(
+                "MlxLinkDamaged",
+                "critical",
+                levels=("critical",),
+                wait="2m",
+                labels=_COUNTER,
+                held_back_by=("recent_outage",),
+                summary="The link of {device} on {instance} corrupts or overruns{facts}",
+                description=f"{{counter}} grew by more than a sound link allows. {_CABLE}",
+            ),
+        ),
+    ),
+    "pause_storm": Check(
+        "fabric",
+        "Flow control pauses a netdev's traffic most of the time.",
+        levels="Critical.",
+        advice=_WHO_PAUSES,
+        thresholds=(
+            Threshold("eth_pause_seconds", 150, "paused seconds", _5M, "critical", False),
+            Threshold("eth_tx_pause_storm_error_events", 0, "events", _10M, "critical", False),
+        ),
+        details=("counter", "netdev"),
+        keeps_node_out=True,
+        alerts=(
+            Alert(
+                "MlxPauseStorm",
+                "critical",
+                levels=("critical",),
+                wait="2m",
+                labels=("device", "netdev"),
+                held_back_by=(),
+                summary="PFC pause storm on {netdev} ({device}) of {instance}{facts}",
+                description="Traffic is paused most of the time, or the adapter gave up pausing "
+                "the network. See who pauses whom: `ethtool -S {netdev} | grep pause`.",
+            ),
+        ),
+    ),
+    "link_errors": Check(
+        "fabric",
+        "A link retrains, receives damaged packets, or has errors that FEC cannot repair.",
+        levels="A warning.",
+        advice=_CABLE,
+        thresholds=(
+            Threshold("link_error_recovery", 25, "events", _5M, "warning", True),
+            Threshold("port_rcv_errors", 3000, "events", _5M, "warning", True),
+            Threshold("hw_rx_icrc_encapsulated", 0, "events", _5M, "warning", True),
+            Threshold("eth_rx_crc_errors_phy", 3000, "events", _5M, "warning", True),
+            # Errors after FEC. The second comes from the survey, which runs every ten minutes.
+            Threshold("eth_rx_pcs_symbol_err_phy", 1, "per terabit", _5M, "warning", False),
+            Threshold("effective_errors", 1, "per terabit", _1H, "warning", False),
+        ),
+        details=("counter", "netdev"),
+        keeps_node_out=True,
+        alerts=(
+            Alert(
+                "MlxLinkErrors",
+                "warning",
+                levels=_ABOVE_INFO,
+                wait="2m",
+                labels=_COUNTER,
+                held_back_by=("recent_outage",),
+                summary="Physical errors on {device} of {instance}{facts}",
+                description="{counter} shows that the link retrains or receives damaged data. "
+                + _CABLE,
+            ),
+        ),
+    ),
+    "packet_loss": Check(
+        "fabric",
+        "A port discards packets, or has to send them again.",
+        levels="A warning.",
+        advice="Watch the counters: `rdma statistic show link {device}/{place}`.",
+        thresholds=(
+            Threshold("port_xmit_discards", 30_000, "events", _5M, "warning", False),
+            Threshold("hw_local_ack_timeout_err", 300, "events", _5M, "warning", False),
+            Threshold("hw_roce_slow_restart", 3000, "events", _5M, "warning", False),
+        ),
+        details=("counter", "netdev"),
+        keeps_node_out=True,
+        alerts=(
+            Alert(
+                "MlxPacketLoss",
+                "warning",
+                levels=_ABOVE_INFO,
+                wait="5m",
+                labels=_COUNTER,
+                held_back_by=("outage",),
+                summary="{device} on {instance} loses packets{facts}",
+                description="{counter} shows steady discards or retransmissions. Watch it: "
+                "`rdma statistic show link {device}/{port}`.",
+            ),
+        ),
+    ),
+    "link_dropped": Check(
+        "fabric",
+        "A link went down in the last five minutes, and may be back.",
+        levels="A warning.",
+        advice=f"See why: {_KERNEL_LOG}.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=True,
+        alerts=(
+            Alert(
+                "MlxLinkDropped",
+                "warning",
+                levels=_ABOVE_INFO,
+                wait="",
+                labels=("device",),
+                held_back_by=("outage",),
+                summary="The link of {device} on {instance} went down{facts}",
+                description="The link dropped in the last five minutes, and may be back. "
+                f"See why: {_KERNEL_LOG}.",
+            ),
+        ),
+    ),
+    "port_down": Check(
+        "fabric",
+        "A port has no link. That matters if it has been active.",
+        levels="Info, since it may have no cable, or a warning if it has been up. Critical once a "
+        "port that the exporter saw active has been down for `port_down_for`. Also critical on a "
+        "host that has never had an active port, unless `expect` gives a number.",
+        advice="Check the cable and the switch port: `sudo mlxlink -d {device} -m`.",
+        thresholds=(),
+        details=("needed",),
+        keeps_node_out=True,
+        alerts=(_PORT_DOWN,),
+    ),
+    "no_subnet_manager": Check(
+        "fabric",
+        "A port has a link, and waits for a subnet manager.",
+        levels="A warning. It turns critical as `port_down` does.",
+        advice="See that one runs on this fabric: `sminfo`.",
+        thresholds=(),
+        details=("needed",),
+        keeps_node_out=True,
+        alerts=(_PORT_DOWN, _PORT_UNUSABLE),
+    ),
+    "expected_ports": Check(
+        "fabric",
+        "Fewer ports are active than `expect` says.",
+        levels="Critical. A warning while the missing ports have not been down for "
+        "`port_down_for`, or if another kind of `expect` entry matches no device.",
+        advice="See which port or device is missing: `rdma link`.",
+        thresholds=(),
+        details=("devices",),
+        keeps_node_out=True,
+        alerts=(
+            Alert(
+                "MlxPortsMissing",
+                "critical",
+                levels=("critical",),
+                wait="1m",
+                labels=("devices",),
+                held_back_by=("host_in_outage", "boot"),
+                summary="{instance} has fewer active ports than expected",
+                description="Fewer ports of {devices} are active than `expect` asks for. "
+                "See which is missing: `rdma link`.",
+            ),
+        ),
+    ),
+    "slow_link": Check(
+        "fabric",
+        "A port runs below `expect`, below similar ports of its host, or on one lane.",
+        levels="A warning. Ports are compared with others on the same kind of board, and only if "
+        "`expect` gives no rate.",
+        advice="Check the cable and the switch port. If this is intended, give its rate_gbps "
+        "under `expect`.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=True,
+        alerts=(
+            Alert(
+                "MlxLinkSlow",
+                "warning",
+                levels=_ABOVE_INFO,
+                wait="10m",
+                labels=_CHECK_AND_DEVICE,
+                held_back_by=(),
+                summary="The link of {device} on {instance} is slower than it should be{facts}",
+                description="It runs below the configured rate, below similar ports of this host, "
+                "or on one lane. Run {doctor}.",
+            ),
+        ),
+    ),
+    "saturated_counter": Check(
+        "fabric",
+        "An error counter is at its ceiling, and hides more.",
+        levels="A warning.",
+        advice="Find the cause, then reset the counters.",
+        thresholds=(),
+        details=("counter",),
+        keeps_node_out=True,
+        alerts=(
+            Alert(
+                "MlxCounterSaturated",
+                "info",
+                levels=_ABOVE_INFO,
+                wait="15m",
+                labels=("device", "port", "counter"),
+                held_back_by=(),
+                summary="{counter} of {device} on {instance} is stuck at its ceiling",
+                description="The counter hides new errors. Find their cause, then reset it: "
+                "`sudo perfquery -R -C {device} -P {port}`.",
+            ),
+        ),
+    ),
+    "no_routable_gid": Check(
+        "fabric",
+        "An active RoCE port has no routable RoCE v2 GID.",
+        levels="A warning. A link-local GID is not routable.",
+        advice="Give its netdev an IP address, if it is meant for RDMA.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=True,
+        alerts=(_PORT_UNUSABLE,),
+    ),
+    "counters_hidden": Check(
+        "host",
+        "A port shows no counters, as in a container.",
+        levels="A warning.",
+        advice="Mount the host's whole /sys, and name it with --path.sysfs.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=True,
+        alerts=(_HARDWARE_HIDDEN,),
+    ),
+    "expected_firmware": Check(
+        "host",
+        "A device's firmware is not that under `expect`.",
+        levels="A warning.",
+        advice="Install that version, and restart the host.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=True,
+        alerts=(_UNEXPECTED_SETTING,),
+    ),
+    "expected_link_layer": Check(
+        "host",
+        "A port's link layer is not that under `expect`.",
+        levels="A warning.",
+        advice="See its setting: `sudo mlxconfig -d {device} query | grep LINK_TYPE`.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=True,
+        alerts=(_UNEXPECTED_SETTING,),
+    ),
+    "expected_mtu": Check(
+        "host",
+        "The MTU of a port's netdev is not that under `expect`.",
+        levels="A warning.",
+        advice="Set it in the host's network configuration.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=True,
+        alerts=(_UNEXPECTED_SETTING,),
+    ),
+    "pcie_bottleneck": Check(
+        "host",
+        "A PCIe link between card and CPU is slower than the port.",
+        levels="A warning. Each half of a Socket Direct card looks like this.",
+        advice="Reseat the card or move it to a faster slot. Compare LnkCap with LnkSta: "
+        "`sudo lspci -vv -s {link}`.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=True,
+        alerts=(
+            Alert(
+                "MlxPcieSlow",
+                "warning",
+                levels=_ABOVE_INFO,
+                wait="10m",
+                labels=_CHECK_AND_DEVICE,
+                held_back_by=(),
+                summary="PCIe limits {device} on {instance}{facts}",
+                description="A PCIe link between card and CPU carries less than the port does. "
+                "Run {doctor} to see which.",
+            ),
+        ),
+    ),
+    "pcie_errors": Check(
+        "host",
+        "A card's PCIe link had errors that were not corrected.",
+        levels="A warning.",
+        advice="Read them: `sudo dmesg -T | grep AER`. If they recur, reseat the card.",
+        thresholds=(
+            Threshold("aer_dev_nonfatal", 0, "events", _10M, "warning", False),
+            Threshold("aer_dev_fatal", 0, "events", _10M, "warning", False),
+        ),
+        details=("kind",),
+        keeps_node_out=True,
+        alerts=(
+            Alert(
+                "MlxPcieErrors",
+                "warning",
+                levels=_ABOVE_INFO,
+                wait="",
+                labels=("device", "kind"),
+                held_back_by=(),
+                summary="Uncorrected PCIe errors on {device} of {instance}{facts}",
+                description="The slot had {kind} errors. Read them: `sudo dmesg -T | grep AER`.",
+            ),
+        ),
+    ),
+    "temperature": Check(
+        "host",
+        "A sensor is close to its limit.",
+        levels=f"A warning within {MARGIN_CELSIUS} °C of the limit, or {MODULE_MARGIN_CELSIUS} °C "
+        "for an optical module.",
+        advice="Check the fans and the airflow.",
+        thresholds=(),
+        details=("sensor",),
+        keeps_node_out=True,
+        alerts=(
+            Alert(
+                "MlxTemperatureHigh",
+                "warning",
+                levels=_ABOVE_INFO,
+                wait="5m",
+                labels=("device", "sensor"),
+                held_back_by=(),
+                summary="{device} on {instance} is too hot{facts}",
+                description="Sensor {sensor} {reads} close to its limit. Run {doctor}, and check "
+                "fans and airflow.",
+            ),
+        ),
+    ),
+    "mixed_firmware": Check(
+        "host",
+        "A card has older firmware than another of its kind.",
+        levels="A warning. Cards are of one kind if they have the same board id.",
+        advice="Bring them to one version.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=True,
+        alerts=(
+            Alert(
+                "MlxFirmwareMixed",
+                "warning",
+                levels=_ABOVE_INFO,
+                wait="1h",
+                labels=("device", "pci_address"),
+                held_back_by=(),
+                summary="{device} on {instance} has older firmware than another card{facts}",
+                description="Both are the same kind of board. Run {doctor} for the versions.",
+            ),
+        ),
+    ),
+    "lane_light": Check(
+        "fabric",
+        "A lane's light is outside the limits of its module.",
+        levels="A warning, or info if the link is too narrow to need that lane.",
+        advice="Clean and reseat both ends of the fibre. If that does not help, swap the "
+        "transceiver that sends that lane. Then read it again: `sudo mlx-exporter survey`.",
+        thresholds=(),
+        details=("netdev",),
+        keeps_node_out=True,
+        alerts=(
+            Alert(
+                "MlxLaneLight",
+                "warning",
+                levels=_ABOVE_INFO,
+                # Two surveys, so that a reading taken while the link was down does not count.
+                wait="15m",
+                labels=_CHECK_AND_DEVICE,
+                held_back_by=("outage",),
+                summary="The light of {device} on {instance} is outside its limits{lanes}{facts}",
+                description="Weak rx light points at the fibre or the far end, and bad tx light "
+                "at this module. Read the module: `sudo mlxlink -d {device} -m`.",
+            ),
+        ),
+    ),
+    "firmware_event": Check(
+        "host",
+        "The driver logged a firmware fault, a timeout or a reset.",
+        levels="A warning for `remember_event_for`. Info if the line came from a file, which a "
+        "job may write.",
+        advice=_OF_THE_EVENT,
+        thresholds=(),
+        details=("event",),
+        keeps_node_out=True,
+        alerts=(
+            Alert(
+                "MlxFirmwareEvent",
+                "warning",
+                levels=_ANY_LEVEL,
+                wait="",
+                labels=_EVENT,
+                held_back_by=(),
+                summary="Firmware fault {event} on {host}{facts}",
+                description="The driver reported that {device} failed, stalled or was reset. "
+                f"Read its messages: {_KERNEL_LOG}.",
+            ),
+        ),
+    ),
+    "nic_event": Check(
+        "host",
+        "The driver logged a stuck queue, heat, too little power, or a PCIe or IOMMU fault.",
+        levels="As for `firmware_event`. Some boards complain of their power at each boot, which "
+        "does not count.",
+        advice=_OF_THE_EVENT,
+        thresholds=(),
+        details=("event",),
+        keeps_node_out=True,
+        alerts=(
+            Alert(
+                "MlxNicEvent",
+                "warning",
+                levels=_ANY_LEVEL,
+                wait="",
+                labels=_EVENT,
+                held_back_by=(),
+                summary="NIC event {event} on {host}{facts}",
+                description="The driver reported a stuck queue, heat or a PCIe fault on {device}. "
+                f"Read its messages: {_KERNEL_LOG}.",
+            ),
+        ),
+    ),
+    "congestion": Check(
+        "fabric",
+        "Flow control often pauses one priority of a netdev.",
+        levels="A warning.",
+        advice=_WHO_PAUSES,
+        thresholds=(
+            Threshold("eth_congestion_seconds", 15, "paused seconds", _5M, "warning", False),
+        ),
+        details=("netdev", "priority", "direction"),
+        # It comes and goes with the jobs' traffic, and is rarely this host's fault.
+        keeps_node_out=False,
+        alerts=(
+            Alert(
+                "MlxCongestion",
+                "warning",
+                levels=_ABOVE_INFO,
+                wait="10m",
+                labels=("device", "netdev", "priority", "direction"),
+                held_back_by=(),
+                summary="{netdev} on {instance} is often paused{facts}",
+                description="Priority {priority} is often paused ({direction}: rx is by the "
+                "network, tx by this host). Run `ethtool -S {netdev} | grep pause`.",
+            ),
+        ),
+    ),
+    "probe_failed": Check(
+        "fabric",
+        "A probe's last run measured nothing, or missed its limit.",
+        levels="A warning, since the fault may be at the other end.",
+        advice=_PROBE,
+        thresholds=(),
+        details=("probe",),
+        keeps_node_out=True,
+        alerts=("MlxProbeFailing", "MlxProbeSlow"),
+    ),
+    "probe_cannot_run": Check(
+        "host",
+        "One end of a probe is not set up for it.",
+        levels="A warning.",
+        advice=_PROBE,
+        thresholds=(),
+        details=("probe",),
+        keeps_node_out=True,
+        alerts=("MlxProbeCannotRun",),
+    ),
+    "link_event": Check(
+        "fabric",
+        "A log reported a fault of a port or cable.",
+        levels="Info for five minutes: the port's state says whether it matters. An empty cage "
+        "does not count, nor does a port that goes down at a boot.",
+        advice=_OF_THE_EVENT,
+        thresholds=(),
+        details=("event",),
+        keeps_node_out=False,
+        alerts=(
+            Alert(
+                "MlxLinkEvent",
+                "warning",
+                levels=_ANY_LEVEL,
+                wait="",
+                labels=_EVENT,
+                held_back_by=("host_in_outage",),
+                summary="Link event {event} on {host}{facts}",
+                description="A log reported a fault of the port or cable of {device}. "
+                "Run {doctor}.",
+            ),
+        ),
+    ),
+    "queue_event": Check(
+        "application",
+        "A queue failed with an asynchronous event instead of a completion.",
+        levels="Info for five minutes, since a job can cause it.",
+        advice=_OF_THE_EVENT,
+        thresholds=(),
+        details=("event",),
+        keeps_node_out=False,
+        alerts=(
+            Alert(
+                "MlxQueueEvent",
+                "warning",
+                levels=_ANY_LEVEL,
+                wait="",
+                labels=_EVENT,
+                held_back_by=(),
+                summary="RDMA queue event {event} on {host}",
+                description="A queue on {device} failed without a completion to say so. Run "
+                "`mlx-exporter decode` on the log of the job that ran then.",
+            ),
+        ),
+    ),
+    "failed_completions": Check(
+        "unknown",
+        "The adapter counted failed completions other than flushes.",
+        levels="Info, since a job can cause them.",
+        advice="See which kind: `rdma statistic show link {device}/{place}`.",
+        thresholds=(
+            Threshold("hw_req_cqe_error", 0, "besides flushes", _5M, "info", False),
+            Threshold("hw_resp_cqe_error", 0, "besides flushes", _5M, "info", False),
+            Threshold("hw_req_transport_retries_exceeded", 0, "events", _5M, "info", False),
+        ),
+        details=("counter",),
+        keeps_node_out=False,
+        alerts=(
+            Alert(
+                "MlxCqeUnloggedErrors",
+                "warning",
+                levels=_ANY_LEVEL,
+                # Time for a log to arrive.
+                wait="2m",
+                labels=("device", "port"),
+                held_back_by=("host_in_outage", "logged"),
+                summary="{device} on {instance} counted failed completions that no log showed"
+                "{facts}",
+                description="The adapter counted errors other than flushes, and no followed log "
+                "or probe reported one. See which kind: "
+                "`rdma statistic show link {device}/{port}`.",
+            ),
+        ),
+    ),
+    "stuck_queue_pairs": Check(
+        "unknown",
+        "A program's queue pairs stay in ERR, so it may hang.",
+        levels="Info, since a job can put its own there.",
+        advice="See whose they are: `rdma resource show qp link {device} state ERR`.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=False,
+        alerts=("MlxQueuePairsStuck",),
+    ),
+    "survey_unusable": Check(
+        "host",
+        "The survey file is missing, unreadable, damaged or stale.",
+        levels="Info.",
+        advice="See why its timer does not write it: `systemctl status mlx-exporter-survey`.",
+        thresholds=(),
+        details=("problem",),
+        keeps_node_out=False,
+        alerts=(
+            Alert(
+                "MlxSurveyUnusable",
+                "warning",
+                levels=_ANY_LEVEL,
+                # A boot and two runs of the survey.
+                wait="30m",
+                labels=("problem",),
+                held_back_by=(),
+                summary="The survey on {instance} is {problem}",
+                description="Alerts may name no switch port or cable, or an old one, and the "
+                "light goes unchecked. Run `systemctl status mlx-exporter-survey`.",
+            ),
+        ),
+    ),
+    "survey_incomplete": Check(
+        "host",
+        "A tool of the survey failed on a device.",
+        levels="Info.",
+        advice="Ask again: `sudo mlx-exporter survey --retry`.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=False,
+        alerts=(),
+    ),
+    # Only `doctor` without `--url` makes the last three. They are about its own process.
+    "kernel_log": Check(
+        "host",
+        "The kernel log cannot be read, so its errors would be missed.",
+        levels="A warning, from `doctor` without `--url`.",
+        advice="Run as root or with CAP_SYSLOG. A container needs the device itself, too.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=True,
+        alerts=(),
+    ),
+    "perftest_missing": Check(
+        "host",
+        "perftest is not installed, so probes cannot run.",
+        levels="A warning, from `doctor` without `--url`. Info if no probe is configured.",
+        advice="Install the perftest package.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=True,
+        alerts=(),
+    ),
+    "memlock": Check(
+        "host",
+        "Locked memory is limited, which can stop a probe.",
+        levels="As for `perftest_missing`.",
+        advice="Set LimitMEMLOCK=infinity in the unit, or: `ulimit -l unlimited`.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=True,
+        alerts=(),
+    ),
 }
+
+THRESHOLDS = {row.key: row for check in CHECKS.values() for row in check.thresholds}
+CHECK_OF_THRESHOLD = {row.key: name for name, check in CHECKS.items() for row in check.thresholds}
+CRITICAL_COUNTER_CHECKS = [
+    name
+    for name, check in CHECKS.items()
+    if any(row.severity == "critical" for row in check.thresholds)
+]
+
+
+def alert_names(check: Check) -> list[str]:
+    return [alert if isinstance(alert, str) else alert.name for alert in check.alerts]

@@ -14,6 +14,8 @@ class Event(NamedTuple):
     # The kind of evidence that it is in a post-mortem. A "warning" is mentioned but never decides
     # the verdict, because jobs often survive it or cause it. None if it is not even mentioned.
     weight: Literal["adapter_fault", "port_down", "bad_request", "warning"] | None
+    # When healthy hosts log it too, so that it is no finding.
+    routine: tuple[Literal["at_boot", "empty_cage"], ...]
 
 
 _KERNEL_LOG = "Read the driver's messages around it: `sudo dmesg -T | grep -E 'mlx[45]'`."
@@ -28,6 +30,7 @@ EVENTS = {
         _KERNEL_LOG,
         check="firmware_event",
         weight="adapter_fault",
+        routine=(),
     ),
     "firmware_stalled": Event(
         "The firmware's heartbeat stopped.",
@@ -35,6 +38,7 @@ EVENTS = {
         _KERNEL_LOG,
         check="firmware_event",
         weight="adapter_fault",
+        routine=(),
     ),
     "device_fatal": Event(
         "The adapter failed or left the PCI bus.",
@@ -42,6 +46,7 @@ EVENTS = {
         _KERNEL_LOG,
         check="firmware_event",
         weight="adapter_fault",
+        routine=(),
     ),
     "device_reset": Event(
         "The driver reset the adapter after a fault.",
@@ -49,6 +54,7 @@ EVENTS = {
         _KERNEL_LOG,
         check="firmware_event",
         weight="adapter_fault",
+        routine=(),
     ),
     "recovery_failed": Event(
         "The driver could not recover the adapter.",
@@ -56,6 +62,7 @@ EVENTS = {
         _KERNEL_LOG,
         check="firmware_event",
         weight="adapter_fault",
+        routine=(),
     ),
     "command_failed": Event(
         "A firmware command failed, such as one to create a queue. Its syndrome is not a CQE's.",
@@ -63,6 +70,7 @@ EVENTS = {
         "See which command and status: `sudo dmesg -T | grep op_mod`.",
         check=None,
         weight=None,
+        routine=(),
     ),
     "command_timeout": Event(
         "The firmware did not answer a command.",
@@ -70,6 +78,7 @@ EVENTS = {
         _KERNEL_LOG,
         check="firmware_event",
         weight="warning",
+        routine=(),
     ),
     "tx_timeout": Event(
         "A netdev's transmit queue stopped.",
@@ -77,6 +86,7 @@ EVENTS = {
         _KERNEL_LOG,
         check="nic_event",
         weight="warning",
+        routine=(),
     ),
     "rx_timeout": Event(
         "A netdev's receive queue stopped.",
@@ -84,6 +94,7 @@ EVENTS = {
         _KERNEL_LOG,
         check="nic_event",
         weight="warning",
+        routine=(),
     ),
     "high_temperature": Event(
         "The adapter is too hot.",
@@ -91,6 +102,7 @@ EVENTS = {
         "Check the fans and airflow: `mlx-exporter doctor`.",
         check="nic_event",
         weight="warning",
+        routine=(),
     ),
     "pcie_power": Event(
         "The PCIe slot gives the adapter too little power.",
@@ -98,9 +110,15 @@ EVENTS = {
         _PCIE,
         check="nic_event",
         weight="warning",
+        routine=("at_boot",),
     ),
     "pcie_bandwidth": Event(
-        "The PCIe link is slower than the adapter can use.", "host", _PCIE, check=None, weight=None
+        "The PCIe link is slower than the adapter can use.",
+        "host",
+        _PCIE,
+        check=None,
+        weight=None,
+        routine=(),
     ),
     "pcie_error": Event(
         "The PCIe link had an error that was not corrected.",
@@ -108,9 +126,10 @@ EVENTS = {
         _PCIE,
         check="nic_event",
         weight="adapter_fault",
+        routine=(),
     ),
     "pcie_corrected_error": Event(
-        "The PCIe link corrected an error.", "host", _PCIE, check=None, weight=None
+        "The PCIe link corrected an error.", "host", _PCIE, check=None, weight=None, routine=()
     ),
     "iommu_fault": Event(
         "The IOMMU blocked the adapter's access to memory.",
@@ -118,6 +137,7 @@ EVENTS = {
         "See the address, and what failed just after: `sudo dmesg -T | grep -A3 -E 'DMAR|AMD-Vi'`.",
         check="nic_event",
         weight="warning",
+        routine=(),
     ),
     "gid_change": Event(
         "A port's GID table changed, as it does with each address. A fixed index may now be wrong.",
@@ -125,6 +145,7 @@ EVENTS = {
         "See whether a GID has moved: `grep . /sys/class/infiniband/*/ports/*/gids/*`.",
         check=None,
         weight=None,
+        routine=(),
     ),
     "peer_timeout": Event(
         "Lustre gave up waiting for a peer. On a client that is a server or a router.",
@@ -132,6 +153,7 @@ EVENTS = {
         "See whether the peer answers: `lnetctl ping ADDRESS@o2ib`.",
         check=None,
         weight=None,
+        routine=(),
     ),
     "link_down": Event(
         "A netdev has no link, as is usual while it comes up.",
@@ -139,9 +161,15 @@ EVENTS = {
         _DOCTOR,
         check=None,
         weight="port_down",
+        routine=(),
     ),
     "port_down": Event(
-        "An RDMA port went down.", "fabric", _DOCTOR, check="link_event", weight="port_down"
+        "An RDMA port went down.",
+        "fabric",
+        _DOCTOR,
+        check="link_event",
+        weight="port_down",
+        routine=("at_boot",),
     ),
     "port_error": Event(
         "A process was told that its port went down.",
@@ -149,9 +177,15 @@ EVENTS = {
         _DOCTOR,
         check="link_event",
         weight="port_down",
+        routine=(),
     ),
     "cable_unplugged": Event(
-        "A cable was unplugged.", "fabric", _DOCTOR, check="link_event", weight="port_down"
+        "A cable was unplugged.",
+        "fabric",
+        _DOCTOR,
+        check="link_event",
+        weight="port_down",
+        routine=("at_boot", "empty_cage"),
     ),
     "cable_error": Event(
         "A cable or transceiver is faulty, too hot or not accepted.",
@@ -159,6 +193,7 @@ EVENTS = {
         "See the reason: `sudo dmesg -T | grep -i cable`.",
         check="link_event",
         weight="port_down",
+        routine=(),
     ),
     "path_migration_error": Event(
         "A move to the alternate path failed.",
@@ -166,6 +201,7 @@ EVENTS = {
         _DOCTOR,
         check="link_event",
         weight="warning",
+        routine=(),
     ),
     "cq_error": Event(
         "A completion queue overran or could not be written.",
@@ -173,6 +209,7 @@ EVENTS = {
         _JOB,
         check="queue_event",
         weight="bad_request",
+        routine=(),
     ),
     "qp_error": Event(
         "A queue pair failed without a completion to say so.",
@@ -180,6 +217,7 @@ EVENTS = {
         _JOB,
         check="queue_event",
         weight="warning",
+        routine=(),
     ),
     "qp_access_error": Event(
         "A peer's request broke local access rights.",
@@ -187,6 +225,7 @@ EVENTS = {
         _JOB,
         check="queue_event",
         weight="bad_request",
+        routine=(),
     ),
     "qp_request_error": Event(
         "A peer sent a request that was invalid.",
@@ -194,11 +233,22 @@ EVENTS = {
         _JOB,
         check="queue_event",
         weight="bad_request",
+        routine=(),
     ),
     "srq_error": Event(
-        "A shared receive queue failed.", "application", _JOB, check="queue_event", weight="warning"
+        "A shared receive queue failed.",
+        "application",
+        _JOB,
+        check="queue_event",
+        weight="warning",
+        routine=(),
     ),
     "wq_error": Event(
-        "A work queue failed.", "application", _JOB, check="queue_event", weight="warning"
+        "A work queue failed.",
+        "application",
+        _JOB,
+        check="queue_event",
+        weight="warning",
+        routine=(),
     ),
 }

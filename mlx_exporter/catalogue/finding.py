@@ -1,16 +1,15 @@
-"""What a check has to say."""
+"""A finding is one problem that a check found. The worst finding is the host's verdict."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Literal
 
-from mlx_exporter.catalogue.checks import CHECKS
-from mlx_exporter.catalogue.terms import Owner
+from mlx_exporter.catalogue.checks import CHECKS, COMMON_LABELS
+from mlx_exporter.catalogue.terms import Owner, Severity
 
 # Where a running exporter serves its findings.
 HEALTH_PATH = "/api/v1/health"
 
-Severity = Literal["info", "warning", "critical"]
 Verdict = Literal["ok", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")
 
@@ -23,15 +22,18 @@ class Finding:
     advice: str
     device: str | None = None
     pci_address: str | None = None
+    port: int | None = None
     # In words: the switch port and cable of the device, and the jobs on it.
     cabling: str | None = None
     jobs: str | None = None
-    # When the trouble began, if that is known.
+    # When the trouble began. None without a history.
     since: float | None = None
+    # Labels that tell it from others of its check and port, such as the counter's name.
+    details: dict[str, str] = field(default_factory=dict, hash=False)
 
     @property
-    def told(self) -> str:
-        """The message, and whom it concerns."""
+    def description(self) -> str:
+        """The message, with the switch port, cable and jobs that it concerns."""
         context = ", ".join(filter(None, (self.cabling, self.jobs)))
         return f"{self.message} ({context})" if context else self.message
 
@@ -41,11 +43,25 @@ class Finding:
         return CHECKS[self.check].owner if self.check in CHECKS else "unknown"
 
     @property
+    def keeps_node_out(self) -> bool:
+        if self.severity == "warning" and self.check in CHECKS:
+            return CHECKS[self.check].keeps_node_out
+        return self.severity != "info"
+
+    @property
     def place(self) -> str | None:
         return self.device or self.pci_address
 
+    def labels(self) -> dict[str, str]:
+        """Only those that the catalogue declares, since the rules must know which to drop."""
+        common = self.check, self.severity, self.device, self.pci_address, self.port
+        values = dict(zip(COMMON_LABELS, common, strict=True)) | self.details
+        names = *COMMON_LABELS, *CHECKS[self.check].details
+        return {name: str(values[name]) for name in names if values.get(name) is not None}
+
     def as_json(self) -> dict[str, object]:
-        return {**asdict(self), "owner": self.owner}
+        fields = {name: value for name, value in asdict(self).items() if name != "details"}
+        return {**fields, "owner": self.owner}
 
 
 def verdict_of(findings: Iterable[Finding]) -> Verdict:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 Owner = Literal["application", "host", "fabric", "none", "unknown"]
+Severity = Literal["info", "warning", "critical"]
 Confidence = Literal["high", "medium", "low"]
 
 OWNERS: dict[Owner, str] = {

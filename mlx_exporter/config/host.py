@@ -45,12 +45,6 @@ class Collectors(Section, frozen=True):
     process: bool = True
     ethtool_interval: Duration = Duration(60)
 
-    def __post_init__(self) -> None:
-        if self.profile == "lean" and not self.findings:
-            raise ValueError(
-                "with the lean profile, link alerts rest on the findings; remove findings: false"
-            )
-
 
 class Expectation(Section, frozen=True):
     devices: Text = "*"

@@ -1,10 +1,11 @@
-"""The `thresholds` section. A test holds its defaults against the alert rules."""
+"""The `thresholds` section. The limits of counters, and their defaults, are the catalogue's."""
 
 from typing import Annotated
 
 import msgspec
-from msgspec.structs import fields, force_setattr
+from msgspec.structs import force_setattr
 
+from mlx_exporter.catalogue.checks import THRESHOLDS
 from mlx_exporter.config.values import Duration, Section
 
 _MINUTE, _HOUR = 60, 3600
@@ -18,25 +19,16 @@ class Limit(Section, frozen=True):
     within: Duration = Duration(0)
 
 
-def _limit(above: int, seconds: int) -> Limit:
-    return Limit(above, Duration(seconds))
+_DEFAULTS = {key: Limit(row.above, Duration(row.within_seconds)) for key, row in THRESHOLDS.items()}
+_CounterLimits = msgspec.defstruct(
+    "CounterLimits",
+    [(key, Limit, default) for key, default in _DEFAULTS.items()],
+    bases=(Section,),
+    frozen=True,
+)
 
 
-class Thresholds(Section, frozen=True):
-    link_downed: Limit = _limit(2, 12 * _HOUR)
-    symbol_error: Limit = _limit(120, _HOUR)
-    local_link_integrity_errors: Limit = _limit(0, 10 * _MINUTE)
-    excessive_buffer_overrun_errors: Limit = _limit(0, 10 * _MINUTE)
-    link_error_recovery: Limit = _limit(25, 5 * _MINUTE)
-    port_rcv_errors: Limit = _limit(3000, 5 * _MINUTE)
-    hw_rx_icrc_encapsulated: Limit = _limit(0, 5 * _MINUTE)
-    eth_rx_crc_errors_phy: Limit = _limit(3000, 5 * _MINUTE)
-    port_xmit_discards: Limit = _limit(30_000, 5 * _MINUTE)
-    hw_local_ack_timeout_err: Limit = _limit(300, 5 * _MINUTE)
-    hw_roce_slow_restart: Limit = _limit(3000, 5 * _MINUTE)
-    eth_pause_seconds: Limit = _limit(150, 5 * _MINUTE)
-    eth_tx_pause_storm_error_events: Limit = _limit(0, 10 * _MINUTE)
-
+class Thresholds(_CounterLimits, frozen=True):  # type: ignore[misc, valid-type, call-arg]
     port_down_for: Duration = Duration(4 * _MINUTE)
     device_lost_for: Duration = Duration(5 * _MINUTE)
     boot_grace: Duration = Duration(10 * _MINUTE)
@@ -45,10 +37,10 @@ class Thresholds(Section, frozen=True):
     remember_event_for: Duration = Duration(_HOUR)
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            if isinstance(given := getattr(self, field.name), Limit):
-                above = given.above if given.above >= 0 else field.default.above
-                force_setattr(self, field.name, Limit(above, given.within or field.default.within))
+        for key, default in _DEFAULTS.items():
+            given = self.limit(key)
+            above = given.above if given.above >= 0 else default.above
+            force_setattr(self, key, Limit(above, given.within or default.within))
         if self.port_down_for >= self.remember_port_for:
             raise ValueError(
                 "a port would never be critical; keep port_down_for below remember_port_for"
@@ -57,3 +49,7 @@ class Thresholds(Section, frozen=True):
             raise ValueError(
                 "a device would never be critical; keep device_lost_for below remember_device_for"
             )
+
+    def limit(self, key: str) -> Limit:
+        limit: Limit = getattr(self, key)
+        return limit

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import os
 import socket
+import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -16,6 +18,7 @@ from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.checkpointer import Checkpointer
 from mlx_exporter.counting.recorder import ThisHost
 from mlx_exporter.daemon.services import Service, Services
+from mlx_exporter.health.history import Boot
 from mlx_exporter.health.judge import Health, Inputs, Judge
 from mlx_exporter.host.ethtool import EthtoolPoller
 from mlx_exporter.host.reader import HostReader
@@ -91,7 +94,7 @@ class Exporter:
         self._scraper = Worker("scrape")
         self._host = ThisHost(sysfs, clock)
         self._checkpointer = Checkpointer(None, self.store, self._host, clock)
-        self._judge = Judge(clock, current_boot_id())
+        self._judge = Judge(clock, _boot_of(sysfs, clock))
         self._health: Callable[[], Health]  # Set with each configuration.
         self._scheduler: Scheduler | None = None
         self._results = SavedResults({})
@@ -255,5 +258,10 @@ class Exporter:
     async def _port_infos(self) -> tuple[PortInfo, ...]:
         health = await self._scraper.call(self._health)
         return port_infos_of(
-            health.snapshot, health.cabling, health.findings, self._settings.config.expect
+            health.seen.snapshot, health.seen.cabling, health.findings, self._settings.config.expect
         )
+
+
+def _boot_of(sysfs: Path, clock: Clock) -> Boot:
+    uptime = time.clock_gettime(time.CLOCK_BOOTTIME)
+    return Boot(current_boot_id(), clock.time() - uptime if os.path.ismount(sysfs) else None)

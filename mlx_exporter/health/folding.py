@@ -30,7 +30,7 @@ def _folded(group: list[Finding]) -> Folded:
     messages: dict[str, list[str]] = {}
     advice: dict[str, list[str]] = {}
     for finding in group:
-        messages.setdefault(finding.told, []).extend(filter(None, [finding.place]))
+        messages.setdefault(finding.description, []).extend(filter(None, [finding.place]))
         advice.setdefault(_for_any_device(finding), []).append(finding.advice)
     return Folded(
         group[0], messages, [own[0] if len(set(own)) == 1 else text for text, own in advice.items()]

@@ -53,9 +53,6 @@ class DeviceReader:
         facts = device.facts
         return replace(
             device,
-            pci=read_health(function, is_virtual=facts.is_virtual)
-            if function and wanted.pcie
-            else None,
             temperatures=read_temperatures(function) if function and wanted.temperature else (),
             carriers=tuple(map(self._read_carrier, facts.netdevs)) if wanted.carrier else (),
         )
@@ -76,6 +73,9 @@ class DeviceReader:
             ports=tuple(self._read_port(number, facts) for number in self._physical_ports),
             hw_counters=self._read_counters(f"{self._path}/hw_counters", self._wanted.hw_counters),
             facts=facts,
+            pci=read_health(self._function, is_virtual=facts.is_virtual)
+            if self._function and self._wanted.pcie
+            else None,
         )
 
     def close(self) -> None:

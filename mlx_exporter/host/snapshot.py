@@ -3,13 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from mlx_exporter.cables.cabling import Cabling
 from mlx_exporter.config.host import Expectation
 from mlx_exporter.host.inventory import Adapter
 from mlx_exporter.host.pci import PciHealth, Temperature
 from mlx_exporter.host.support import Stack
 from mlx_exporter.host.values import BYTES_PER_GIGABIT, Rate
-from mlx_exporter.jobs.usage import Stuck, Usage
 
 PORT_DOWN, PORT_INIT, PORT_ARMED, PORT_ACTIVE = 1, 2, 3, 4  # enum ib_port_state
 
@@ -99,10 +97,6 @@ class Snapshot:
     can_lend: bool = False
     # `devices.optional` is set, and the PCI bus is in sight, so that an adapter would show.
     may_have_no_adapter: bool = False
-    # These are as of their last polls.
-    cabling: Cabling = field(default_factory=Cabling)
-    usage: Usage = field(default_factory=Usage)
-    stuck: Sequence[Stuck] = ()
 
     @property
     def lent(self) -> list[Adapter]:

@@ -1,22 +1,25 @@
 """The host's metrics, all from one reading of sysfs that is made during the scrape."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import get_args
 
 from prometheus_client.core import Metric
 
+from mlx_exporter.catalogue.checks import CHECKS
 from mlx_exporter.catalogue.finding import Verdict
 from mlx_exporter.config.host import Collectors, Expectation
 from mlx_exporter.health.checks.adapters import unsupported_by
+from mlx_exporter.health.checks.growth import excesses
 from mlx_exporter.health.checks.ports import active_ports
 from mlx_exporter.health.judge import Health
 from mlx_exporter.host.addresses import host_addresses, interface_addresses
 from mlx_exporter.host.device import FACTS_SECONDS
 from mlx_exporter.host.snapshot import Snapshot, expected_rate
 from mlx_exporter.metrics import cables, devices
-from mlx_exporter.metrics.families import family, info, printable
+from mlx_exporter.metrics.families import Labels, family, info, printable
 
 
 class HostCollector:
@@ -36,15 +39,16 @@ class HostCollector:
 
     def collect(self) -> Iterator[Metric]:
         health = self._judge()
-        snapshot = health.snapshot
+        snapshot = health.seen.snapshot
         # All samples of a port share one dict of labels, which saves time and memory.
         by_device = [({"device": printable(device.name)}, device) for device in snapshot.devices]
         yield from devices.presence(snapshot)
         yield from devices.ports(by_device)
         yield from devices.health(by_device)
-        yield from cables.metrics(snapshot.cabling)
+        yield from cables.metrics(health.seen.cabling)
         yield from _adapters(snapshot)
         yield from _expectations(snapshot, self._expect)
+        yield from _for_alerts(health)
         if self._wanted.info:
             yield from devices.facts(snapshot)
         if self._wanted.addresses:
@@ -62,6 +66,38 @@ class HostCollector:
             "A name, IP address, GID or LID by which a peer's error can name this host.",
             ({"address": a} for a in host_addresses(self._host_name, snapshot, self._interfaces)),
         )
+
+
+def _for_alerts(health: Health) -> Iterator[Metric]:
+    """The alert rules rest on these, so no setting switches them off."""
+    seen = health.seen
+    # Findings that differ only in their words are one series, of the first to begin.
+    latest_first = sorted(health.findings, key=lambda finding: -(finding.since or 0))
+    since = {tuple(finding.labels().items()): finding.since for finding in latest_first}
+    yield family(
+        "mlx_finding_since_timestamp_seconds",
+        "When a finding began. Some checks add labels, such as counter, netdev or event.",
+        (({name: printable(text) for name, text in labels}, at) for labels, at in since.items()),
+    )
+    drops: Counter[tuple[str, str]] = Counter()
+    for device in seen.snapshot.devices:
+        for drop in seen.recent_drops(device.name):
+            drops[device.name, drop.place] += drop.amount
+    yield family(
+        "mlx_link_recent_drops",
+        "Times the link went down in the last five minutes. Present only then. "
+        "ethtool's count has a netdev in place of a port.",
+        ((_link_labels(*link), count) for link, count in drops.items()),
+    )
+    yield family(
+        "mlx_host_booting",
+        "Whether the host booted less than `boot_grace` ago, so that its ports may yet come up.",
+        [({}, seen.is_booting)],
+    )
+
+
+def _link_labels(device: str, place: str) -> Labels:
+    return {"device": printable(device), "port" if place.isdigit() else "netdev": printable(place)}
 
 
 def _verdict(health: Health) -> Iterator[Metric]:
@@ -89,15 +125,14 @@ def _verdict(health: Health) -> Iterator[Metric]:
         "An ethtool statistic has a netdev in place of a port.",
         (
             (
-                {
-                    "check": excess.check,
-                    "counter": excess.counter,
-                    "device": printable(excess.device.name),
-                    "port" if excess.place.isdigit() else "netdev": printable(excess.place),
-                },
+                {"check": name, "counter": excess.counter}
+                | _link_labels(device.name, excess.place),
                 excess.amount,
             )
-            for excess in health.excesses
+            for name, check in CHECKS.items()
+            if check.thresholds and check.owner == "fabric"
+            for device in health.seen.snapshot.devices
+            for excess in excesses(name, device, health.seen)
         ),
     )
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from prometheus_client.core import Metric, Sample
 
-from mlx_exporter.health.watched import WATCHED_HW_FILES
+from mlx_exporter.health.counters import JUDGED_FILES
 from mlx_exporter.host.values import CEILINGS
 from mlx_exporter.jobs.queue_pairs import FATAL_COUNTERS
 from mlx_exporter.metrics.counter_names import port_counter, port_hw_counter
@@ -23,6 +23,7 @@ WHOLE = frozenset(
     mlx_devices mlx_device_info mlx_port_info mlx_host_address_info mlx_port_state_id
     mlx_port_physical_state_id mlx_port_rate_bytes_per_second mlx_expected_active_ports
     mlx_found_active_ports mlx_health_status mlx_finding_info mlx_link_over_threshold
+    mlx_finding_since_timestamp_seconds mlx_link_recent_drops mlx_host_booting
 
     mlx_port_link_downed_total mlx_port_link_error_recovery_total mlx_port_symbol_error_total
     mlx_port_rcv_errors_total mlx_port_xmit_discards_total mlx_port_rcv_bytes_total
@@ -83,7 +84,7 @@ ONLY_WHERE: dict[str, tuple[str, Callable[[str], bool]]] = {
     ),
 }
 
-_JUDGED_FILES = frozenset((*CEILINGS, *WATCHED_HW_FILES, *FATAL_COUNTERS))
+_JUDGED_FILES = frozenset((*CEILINGS, *JUDGED_FILES, *FATAL_COUNTERS))
 
 
 def samples_of(family: Metric) -> list[Sample]:

@@ -4,6 +4,9 @@ import msgspec
 
 
 class Growth(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """One increase of a counter."""
+
+    # A port's number, a netdev, or "" for the device's PCIe link.
     place: str
     counter: str
     # The readings between which it grew.
@@ -29,10 +32,17 @@ class DeviceHistory(msgspec.Struct, frozen=True, omit_defaults=True):
     down_since: dict[int, float | None] = {}
     unresponsive_since: float | None = None
     missing_since: float | None = None
+    # The time of the survey whose counts are among `values`.
+    surveyed_at: float | None = None
 
 
 class Watch(msgspec.Struct, frozen=True):
+    """What is remembered of the host as a whole."""
+
     boot_id: str = ""
     read_at: float = 0.0
-    # The first reading after the last boot that was seen. Ports come up, and bounce, for a while.
+    # Ports come up, and bounce, for a while after this.
     booted_at: float | None = None
+    # When the checks last ran, and when each finding that they had then began.
+    judged_at: float = 0.0
+    findings_since: dict[str, float] = {}

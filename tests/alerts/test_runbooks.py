@@ -3,6 +3,7 @@
 import re
 
 from alerts.advice import RUNBOOKS, with_current_advice
+
 from mlx_exporter.catalogue.advice import BY_STATUS
 from mlx_exporter.catalogue.events import EVENTS
 from tests.alerts.rules import ALERTS, each_alert

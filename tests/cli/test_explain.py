@@ -3,10 +3,10 @@ import os
 import re
 
 import pytest
+from mlx_exporter.health.watched import CHECK_OF
 
 from mlx_exporter.catalogue.checks import CHECKS
 from mlx_exporter.cli import main
-from mlx_exporter.health.watched import CHECK_OF
 from mlx_exporter.metrics.counter_names import HELP
 from mlx_exporter.metrics.ethtool import STATISTICS
 from tests.alerts.rules import ALERTS

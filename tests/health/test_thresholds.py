@@ -3,12 +3,12 @@
 import re
 
 import pytest
+from mlx_exporter.health.watched import CHECK_OF
 
 from mlx_exporter.catalogue.checks import CHECKS
 from mlx_exporter.config.thresholds import Thresholds
 from mlx_exporter.config.values import Duration
 from mlx_exporter.health.checks import devices, events, links
-from mlx_exporter.health.watched import CHECK_OF
 from tests.alerts.rules import ALERTS, RULES
 from tests.support.paths import ROOT
 

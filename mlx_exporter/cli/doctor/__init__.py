@@ -4,7 +4,6 @@ import json
 import time
 from argparse import Namespace
 from collections import Counter
-from dataclasses import replace
 from textwrap import shorten
 
 from rich.console import Group
@@ -13,16 +12,17 @@ from rich.text import Text
 from mlx_exporter.cables.survey_file import SurveyFile
 from mlx_exporter.catalogue.finding import SEVERITIES, Finding, verdict_of, worst_first
 from mlx_exporter.cli import terminal
+from mlx_exporter.cli.doctor import environment
 from mlx_exporter.cli.doctor.remote import ask
 from mlx_exporter.cli.settings import read_config, read_host
-from mlx_exporter.health.checks import check_host
+from mlx_exporter.health.checks import HOST_CHECKS, functions_in, run_checks
 from mlx_exporter.health.context import with_context
-from mlx_exporter.health.environment import check_environment
 from mlx_exporter.health.folding import Folded, fold
+from mlx_exporter.health.observation import Observation
 from mlx_exporter.host.snapshot import PORT_ACTIVE, Snapshot
 from mlx_exporter.host.values import gigabits
 from mlx_exporter.jobs.poller import JobPoller
-from mlx_exporter.jobs.usage import BLIND_SPOTS
+from mlx_exporter.jobs.usage import BLIND_SPOTS, Usage
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.wording import plural, printable
 
@@ -37,9 +37,9 @@ _NO_HISTORY = (
 
 def run(args: Namespace) -> int:
     if args.url is None:
-        snapshot, findings = _examine(args)
-        notes = [_overview(snapshot), _NO_HISTORY]
-        job_problems = sorted(snapshot.usage.problems)
+        seen, findings = _examine(args)
+        notes = [_overview(seen.snapshot), _NO_HISTORY]
+        job_problems = sorted(seen.usage.problems)
     else:
         answer = ask(args.url, args.credentials_file)
         findings, notes = worst_first(answer.findings), [f"From the exporter on {answer.host}."]
@@ -47,27 +47,27 @@ def run(args: Namespace) -> int:
     notes += [f"Jobs may go unnamed. {BLIND_SPOTS.get(name, name)}" for name in job_problems]
     failing = SEVERITIES[SEVERITIES.index(args.fail_on) :]
     if args.format == "json":
-        told = {"verdict": verdict_of(findings), "has_history": args.url is not None}
+        verdict = {"verdict": verdict_of(findings), "has_history": args.url is not None}
         listed = {"findings": [f.as_json() for f in findings], "job_problems": job_problems}
-        print(json.dumps(told | listed, indent=2))
+        print(json.dumps(verdict | listed, indent=2))
     elif args.format == "line":
-        print(_line([f for f in findings if f.severity != "info" or "info" in failing], findings))
+        print(_line([f for f in findings if f.keeps_node_out or f.severity in failing], findings))
     else:
         _show(findings, notes)
     return int(any(finding.severity in failing for finding in findings))
 
 
-def _examine(args: Namespace) -> tuple[Snapshot, list[Finding]]:
+def _examine(args: Namespace) -> tuple[Observation, list[Finding]]:
     config = read_config(args.config_file)
-    snapshot, now = read_host(args.sysfs, config), time.time()
-    snapshot = replace(snapshot, cabling=SurveyFile(config).cabling(snapshot, now))
+    snapshot, now, usage = read_host(args.sysfs, config), time.time(), Usage()
     if config.jobs.enabled:
         jobs = JobPoller(args.sysfs, config.devices, config.jobs, Clock())
         jobs.poll()
-        snapshot = replace(snapshot, usage=jobs.usage)
-    found = check_host(snapshot, config.expect, config.thresholds)
-    found = [with_context(finding, snapshot, now) for finding in found]
-    return snapshot, worst_first([*found, *check_environment(config)])
+        usage = jobs.usage
+    cabling = SurveyFile(config).cabling(snapshot, now)
+    seen = Observation(snapshot, config, now, cabling=cabling, usage=usage)
+    found = run_checks(seen, HOST_CHECKS | functions_in(environment))
+    return seen, worst_first(with_context(finding, seen) for finding in found)
 
 
 def _line(problems: list[Finding], findings: list[Finding]) -> str:

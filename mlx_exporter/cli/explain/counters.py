@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mlx_exporter.health.watched import CHECK_OF, DROPS, threshold_of
+from mlx_exporter.catalogue.checks import DROPS, THRESHOLDS
 from mlx_exporter.host.values import CEILINGS
 from mlx_exporter.metrics.counter_names import (
     HELP,
@@ -47,7 +47,7 @@ def _of_sysfs() -> Iterator[Counter]:
                 port_hw_counter,
                 device_hw_counter,
             )
-        threshold = key if key in CHECK_OF else None
+        threshold = key if key in THRESHOLDS else None
         source = f"{folder}/{file} in sysfs"
         yield Counter(file, source, metric(file).name, meaning, threshold, other(file).name)
 
@@ -55,11 +55,11 @@ def _of_sysfs() -> Iterator[Counter]:
 def _of_ethtool() -> Iterator[Counter]:
     for entry in STATISTICS:
         name, metric = entry.name, f"mlx_eth_{entry.name}_total"
-        threshold = f"eth_{name}" if f"eth_{name}" in CHECK_OF else None
+        threshold = f"eth_{name}" if f"eth_{name}" in THRESHOLDS else None
         if name == "link_down_events_phy":
             threshold = DROPS
         elif "pause_duration" in name:
-            threshold = threshold_of(name)
+            threshold = "eth_pause_seconds"
         yield Counter(name, "`ethtool -S NETDEV`", metric, entry.help, threshold, entry.pattern)
 
 

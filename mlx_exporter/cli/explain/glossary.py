@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mlx_exporter.catalogue import nccl
-from mlx_exporter.catalogue.checks import CHECKS
+from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD, CHECKS, THRESHOLDS, alert_names
 from mlx_exporter.cli import terminal
 from mlx_exporter.cli.explain import runbooks
 from mlx_exporter.cli.explain.counters import COUNTERS, Counter
-from mlx_exporter.config.thresholds import Thresholds
-from mlx_exporter.health.watched import CHECK_OF, limit_of
 from mlx_exporter.host.values import CEILINGS
 from mlx_exporter.runtime.wording import span
 
@@ -37,7 +35,7 @@ def look_up(query: str) -> Iterator[Entry]:
 
 def _check(name: str) -> Entry:
     check = CHECKS[name]
-    keys = [key for key, judge in CHECK_OF.items() if judge == name]
+    keys = [threshold.key for threshold in check.thresholds]
     return Entry(
         {
             "taken_as": "a check",
@@ -50,6 +48,8 @@ def _check(name: str) -> Entry:
             ("Health check", name),
             ("What it finds", terminal.prose(check.meaning)),
             terminal.whose(check.owner),
+            ("Severity", terminal.prose(check.levels)),
+            ("Alerts", ", ".join(alert_names(check)) or None),
             ("Default thresholds", terminal.items([_threshold(key) for key in keys])),
         ],
     )
@@ -57,6 +57,7 @@ def _check(name: str) -> Entry:
 
 def _counter(counter: Counter) -> Entry:
     key, ceiling = counter.threshold, CEILINGS.get(counter.name)
+    check = CHECK_OF_THRESHOLD[key] if key else None
     return Entry(
         {
             "taken_as": "a counter",
@@ -64,7 +65,7 @@ def _counter(counter: Counter) -> Entry:
             "metric": counter.metric,
             "meaning": counter.meaning,
             "ceiling": ceiling,
-            "check": CHECK_OF[key] if key else None,
+            "check": check,
             "threshold": _threshold_as_json(key) if key else None,
         },
         [
@@ -73,7 +74,7 @@ def _counter(counter: Counter) -> Entry:
             ("Read from", terminal.prose(counter.source)),
             ("Metric", counter.metric),
             ("Stops at", f"{ceiling:,}" if ceiling else None),
-            ("Judged by", f"{CHECK_OF[key]}: {CHECKS[CHECK_OF[key]].meaning}" if key else None),
+            ("Judged by", check and f"{check}: {CHECKS[check].meaning}"),
             ("Default threshold", _threshold(key) if key else "none: no check judges its growth"),
         ],
     )
@@ -106,11 +107,12 @@ def _result(result: nccl.Result) -> Entry:
 
 
 def _threshold(key: str) -> str:
-    limit = limit_of(key, Thresholds())
-    growth = f"growth of more than {limit.above:,}" if limit.above else "any growth"
-    return f"{growth} within {span(limit.within)} (thresholds.{key})"
+    row = THRESHOLDS[key]
+    growth = f"growth of more than {row.above:,}" if row.above else "any growth"
+    unit = "" if row.unit == "events" else f" {row.unit}"
+    return f"{growth}{unit} within {span(row.within_seconds)} (thresholds.{key})"
 
 
 def _threshold_as_json(key: str) -> dict[str, object]:
-    limit = limit_of(key, Thresholds())
-    return {"name": key, "above": limit.above, "within_seconds": limit.within}
+    row = THRESHOLDS[key]
+    return {"name": key, "above": row.above, "within_seconds": float(row.within_seconds)}

@@ -1,53 +1,47 @@
-"""Judges a host. Only what makes jobs fail is critical: sites drain nodes on that."""
+"""Runs the checks of the catalogue.
 
-from collections.abc import Sequence
-from dataclasses import replace
+A check is the function in this package that has its row's name, or else its row's thresholds.
+"""
 
-from mlx_exporter.catalogue.finding import Finding, worst_first
-from mlx_exporter.config.host import Expectation
-from mlx_exporter.config.thresholds import Thresholds
-from mlx_exporter.health.checks import (
-    adapters,
-    cables,
-    devices,
-    links,
-    lost,
-    ports,
-    queue_pairs,
-    settings,
-)
-from mlx_exporter.health.history import History
-from mlx_exporter.host.snapshot import Snapshot
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from types import ModuleType
 
-_DEFAULTS = Thresholds()
-_COMING_UP = ("port_down", "no_subnet_manager", "expected_ports", "adapter_vanished")
+from mlx_exporter.catalogue.checks import CHECKS
+from mlx_exporter.catalogue.finding import Finding
+from mlx_exporter.health.checks import adapters, cables, devices, events, growth, ports
+from mlx_exporter.health.observation import Observation, Problem
+
+Functions = dict[str, Callable[[Observation], Iterable[Problem]]]
 
 
-def check_host(
-    snapshot: Snapshot,
-    expect: Sequence[Expectation],
-    thresholds: Thresholds = _DEFAULTS,
-    history: History | None = None,
-) -> list[Finding]:
-    """`history` includes `snapshot`. Without one, counts since boot are all there is to go by."""
-    known = history or History()
-    findings = [
-        *adapters.check(snapshot),
-        *lost.check(snapshot, thresholds, known),
-        *links.check(snapshot, thresholds, history),
-        *ports.check(snapshot, expect, thresholds, known),
-        *settings.check(snapshot, expect),
-        *devices.check(snapshot),
-        *cables.check(snapshot),
-        *queue_pairs.check(snapshot),
-    ]
-    if history and history.is_settling(thresholds):
-        findings = [_excused(finding) for finding in findings]
-    return worst_first(findings)
+def functions_in(*modules: ModuleType) -> Functions:
+    return {name: own for module in modules for name, own in vars(module).items() if name in CHECKS}
 
 
-def _excused(finding: Finding) -> Finding:
-    if finding.check not in _COMING_UP or finding.severity != "critical":
-        return finding
-    message = f"{finding.message} The host has just booted, so this may pass."
-    return replace(finding, severity="warning", message=message)
+HOST_CHECKS = functions_in(adapters, cables, devices, events, growth, ports) | {
+    name: partial(growth.over_thresholds, name) for name, row in CHECKS.items() if row.thresholds
+}
+
+
+def run_checks(seen: Observation, functions: Functions = HOST_CHECKS) -> Iterator[Finding]:
+    for name in CHECKS:
+        for problem in functions[name](seen) if name in functions else ():
+            yield _finding(name, problem)
+
+
+def _finding(check: str, problem: Problem) -> Finding:
+    where, details = problem.where, problem.details
+    place = details.get("netdev", where.port)
+    advice = problem.advice or CHECKS[check].advice.format_map(
+        {**where._asdict(), **details, "place": place}
+    )
+    return Finding(
+        check,
+        problem.severity,
+        problem.message,
+        advice,
+        *where,
+        since=problem.since,
+        details=details,
+    )

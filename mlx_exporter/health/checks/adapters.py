@@ -1,11 +1,29 @@
-"""Adapters that are on the bus and of no use."""
+"""Adapters that are of no use: unsupported, without a device, hung, or gone."""
 
 from collections.abc import Iterator
 
-from mlx_exporter.catalogue.finding import Finding, Severity
+from mlx_exporter.catalogue.checks import CHECKS
+from mlx_exporter.catalogue.terms import Severity
+from mlx_exporter.health.observation import Observation, Problem, Where
 from mlx_exporter.host.inventory import Adapter
 from mlx_exporter.host.snapshot import Snapshot
 from mlx_exporter.host.support import SupportLimit, broken_limit
+from mlx_exporter.runtime.wording import span
+
+
+def unsupported_adapter(seen: Observation) -> Iterator[Problem]:
+    snapshot = seen.snapshot
+    for adapter in snapshot.adapters:
+        if limit := unsupported_by(adapter, snapshot):
+            effect = "It works for now." if adapter.devices else "It has no RDMA device."
+            yield Problem(
+                "warning" if adapter.devices else "critical",
+                f"This {adapter.model} is not supported by the loaded OFED "
+                f"{snapshot.stack.version}: {limit.reason}. {effect}",
+                Where(next(iter(adapter.devices), None), adapter.pci_address),
+                {"model": adapter.model},
+                advice=limit.remedy,
+            )
 
 
 def unsupported_by(adapter: Adapter, snapshot: Snapshot) -> SupportLimit | None:
@@ -13,62 +31,28 @@ def unsupported_by(adapter: Adapter, snapshot: Snapshot) -> SupportLimit | None:
     return None if adapter.is_given_to_guest else broken_limit(adapter.device_id, snapshot.stack)
 
 
-def check(snapshot: Snapshot) -> Iterator[Finding]:
+def adapter_without_device(seen: Observation) -> Iterator[Problem]:
+    snapshot = seen.snapshot
     for adapter in snapshot.adapters:
-        if limit := unsupported_by(adapter, snapshot):
-            yield _unsupported(adapter, limit, snapshot)
-        elif not adapter.devices:
-            yield _without_device(adapter, snapshot)
-    if snapshot.unselected and not snapshot.names():
-        message = (
-            f"The configuration leaves out every device: {', '.join(snapshot.unselected[:8])}."
-        )
-        yield Finding("no_adapter", "warning", message, "Check `devices` in the configuration.")
-    if not snapshot.has_devices and not snapshot.adapters:
-        yield _no_adapter(snapshot)
+        if adapter.devices or unsupported_by(adapter, snapshot):
+            continue
+        severity: Severity
+        address, advice = adapter.pci_address, None
+        if reason := _harmless_reason(adapter, snapshot):
+            severity, advice = "info", "Nothing to do."
+        elif not adapter.driver:
+            severity, reason = "critical", "no driver is bound to it"
+        elif adapter.is_ethernet and snapshot.has_devices:
+            severity, reason = "warning", "RoCE may be switched off on it"
+            usual = CHECKS["adapter_without_device"].advice.format(pci_address=address)
+            advice = f"If that is intended, add {address} to devices.exclude. {usual}"
+        else:
+            severity, reason = "critical", f"{adapter.driver} is bound, and made none"
+        message = f"This {adapter.model} has no RDMA device: {reason}."
+        yield Problem(severity, message, Where(None, address), advice=advice)
 
 
-def _no_adapter(snapshot: Snapshot) -> Finding:
-    message = "No RDMA device, and no Mellanox adapter on the PCI bus."
-    if snapshot.may_have_no_adapter:
-        return Finding("no_adapter", "info", message, "Nothing to do: devices.optional is set.")
-    advice = "In a container, mount the host's whole /sys. Otherwise: `lspci -d 15b3:`."
-    return Finding("no_adapter", "warning", message, advice)
-
-
-def _unsupported(adapter: Adapter, limit: SupportLimit, snapshot: Snapshot) -> Finding:
-    effect = "It works for now." if adapter.devices else "It has no RDMA device."
-    return Finding(
-        "unsupported_adapter",
-        "warning" if adapter.devices else "critical",
-        f"This {adapter.model} is not supported by the loaded OFED {snapshot.stack.version}: "
-        f"{limit.reason}. {effect}",
-        limit.remedy,
-        next(iter(adapter.devices), None),
-        adapter.pci_address,
-    )
-
-
-def _without_device(adapter: Adapter, snapshot: Snapshot) -> Finding:
-    severity: Severity
-    advice = (
-        "Load the driver (`modprobe mlx5_ib`, or `mlx4_ib`), and see why it failed: "
-        f"`sudo dmesg -T | grep {adapter.pci_address}`."
-    )
-    if reason := harmless_reason(adapter, snapshot):
-        severity, advice = "info", "Nothing to do."
-    elif not adapter.driver:
-        severity, reason = "critical", "no driver is bound to it"
-    elif adapter.is_ethernet and snapshot.has_devices:
-        severity, reason = "warning", "RoCE may be switched off on it"
-        advice = f"If that is intended, add {adapter.pci_address} to devices.exclude. {advice}"
-    else:
-        severity, reason = "critical", f"{adapter.driver} is bound, and made none"
-    message = f"This {adapter.model} has no RDMA device: {reason}."
-    return Finding("adapter_without_device", severity, message, advice, None, adapter.pci_address)
-
-
-def harmless_reason(adapter: Adapter, snapshot: Snapshot) -> str | None:
+def _harmless_reason(adapter: Adapter, snapshot: Snapshot) -> str | None:
     if adapter.is_given_to_guest:
         return f"it is given to a guest ({adapter.driver})"
     if adapter in snapshot.lent:
@@ -85,3 +69,54 @@ def harmless_reason(adapter: Adapter, snapshot: Snapshot) -> str | None:
     if siblings and (adapter.is_bonded or any("bond" in name for name in siblings)):
         return f"it is part of the bond {siblings[0]}"
     return None
+
+
+def no_adapter(seen: Observation) -> Iterator[Problem]:
+    snapshot = seen.snapshot
+    if snapshot.unselected and not snapshot.names():
+        names = ", ".join(snapshot.unselected[:8])
+        message = f"The configuration leaves out every device: {names}."
+        yield Problem("warning", message, advice="Check `devices` in the configuration.")
+    if not snapshot.has_devices and not snapshot.adapters:
+        message = "No RDMA device, and no Mellanox adapter on the PCI bus."
+        if snapshot.may_have_no_adapter:
+            yield Problem("info", message, advice="Nothing to do: devices.optional is set.")
+        else:
+            yield Problem("warning", message)
+
+
+def unresponsive_device(seen: Observation) -> Iterator[Problem]:
+    for name in seen.snapshot.unresponsive:
+        since = seen.past_of(name).unresponsive_since
+        message = "It did not answer in time, so it was not checked. Its firmware may be stuck."
+        yield Problem(_severity_of_loss(seen, since), message, Where(name), since=since)
+
+
+def adapter_vanished(seen: Observation) -> Iterator[Problem]:
+    """Leaves out the devices that a bond, a guest or a container has taken."""
+    snapshot = seen.snapshot
+    for name, past in seen.remembered.items():
+        if not (since := past.missing_since):
+            continue
+        address = past.pci_address
+        # With no list of adapters, nothing tells a device in a container from a lost one.
+        may_be_lent = snapshot.can_lend and not (snapshot.adapters and address)
+        if not may_be_lent and not (address and _is_accounted_for(address, snapshot)):
+            message = f"It has been gone for {span(seen.now - since)}."
+            problem = Problem(
+                _severity_of_loss(seen, since), message, Where(name, address), since=since
+            )
+            yield problem.excused_by_boot(seen)
+
+
+def _is_accounted_for(address: str, snapshot: Snapshot) -> bool:
+    return any(device.facts.pci_address == address for device in snapshot.devices) or any(
+        adapter.devices or _harmless_reason(adapter, snapshot)
+        for adapter in snapshot.adapters
+        if adapter.pci_address == address
+    )
+
+
+def _severity_of_loss(seen: Observation, since: float | None) -> Severity:
+    is_lasting = since and seen.now - since >= seen.config.thresholds.device_lost_for
+    return "critical" if is_lasting else "warning"

@@ -1,33 +1,26 @@
-"""Trouble with a card itself: its slot, its heat, its firmware."""
+"""A card's slot, its heat, and its settings."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 
-from mlx_exporter.catalogue.finding import Finding
-from mlx_exporter.health.checks.about import about
-from mlx_exporter.host.snapshot import Device, Snapshot
+from mlx_exporter.catalogue.checks import MARGIN_CELSIUS, MODULE_MARGIN_CELSIUS
+from mlx_exporter.config.host import Expectation
+from mlx_exporter.health.observation import Observation, Problem, at
+from mlx_exporter.host.snapshot import Device
 from mlx_exporter.host.values import gigabits
 
-MARGIN_CELSIUS = 10
-# Optics run close to their limit by design.
-MODULE_MARGIN_CELSIUS = 3
 
-
-def check(snapshot: Snapshot) -> Iterator[Finding]:
-    for device in snapshot.devices:
-        yield from _bottleneck(device)
-        yield from _heat(device)
-    yield from _mixed_firmware(snapshot)
-
-
-def _bottleneck(device: Device) -> Iterator[Finding]:
-    needed, pci = device.needed_bytes_per_second, device.pci
-    if needed and pci and (link := pci.slowest_link) and link.bytes_per_second < needed:
+def pcie_bottleneck(seen: Observation) -> Iterator[Problem]:
+    for device in seen.snapshot.devices:
+        needed, pci = device.needed_bytes_per_second, device.pci
+        if not (needed and pci and (link := pci.slowest_link) and link.bytes_per_second < needed):
+            continue
         is_own = link.pci_address == device.facts.pci_address
-        where = "Its PCIe link" if is_own else f"The PCIe bridge {link.pci_address} above it"
+        which = "Its PCIe link" if is_own else f"The PCIe bridge {link.pci_address} above it"
         best = f" The card can do {pci.best_link}." if pci.best_link else ""
-        # On a GB300 the GPU hangs on the adapter's own switch, and the CPU is a generation behind.
+        # On a GB300 the GPU is on the adapter's own PCIe switch. The CPU is a generation behind.
         is_by_design = (
             device.facts.has_pcie_switch
             and link.bytes_per_second >= needed / 2
@@ -35,49 +28,75 @@ def _bottleneck(device: Device) -> Iterator[Finding]:
         )
         if is_by_design:
             best = " A GPU on the adapter's own PCIe switch does not use that link."
-        yield about(
-            device,
-            "pcie_bottleneck",
+        yield Problem(
             "info" if is_by_design else "warning",
-            f"{where} runs at {link}, or {gigabits(link.bytes_per_second)}, and its port needs "
+            f"{which} runs at {link}, or {gigabits(link.bytes_per_second)}, and its port needs "
             f"{gigabits(needed)}.{best}",
-            "Reseat the card or move it to a faster slot. Compare LnkCap with LnkSta: "
-            f"`sudo lspci -vv -s {link.pci_address}`.",
+            at(device),
+            {"link": link.pci_address},
         )
 
 
-def _heat(device: Device) -> Iterator[Finding]:
-    for reading in device.temperatures:
-        limit = reading.critical_celsius
-        margin = MODULE_MARGIN_CELSIUS if reading.sensor.startswith("Module") else MARGIN_CELSIUS
-        if limit and reading.celsius >= limit - margin:
-            message = (
-                f"Sensor {reading.sensor} is at {reading.celsius:g} C, and {limit:g} C is critical."
-            )
-            yield about(
-                device, "temperature", "warning", message, "Check the fans and the airflow."
-            )
+def temperature(seen: Observation) -> Iterator[Problem]:
+    for device in seen.snapshot.devices:
+        for reading in device.temperatures:
+            sensor, limit = reading.sensor, reading.critical_celsius
+            margin = MODULE_MARGIN_CELSIUS if sensor.startswith("Module") else MARGIN_CELSIUS
+            if limit and reading.celsius >= limit - margin:
+                message = (
+                    f"Sensor {sensor} is at {reading.celsius:g} C, and {limit:g} C is critical."
+                )
+                yield Problem("warning", message, at(device), {"sensor": sensor})
 
 
-def _mixed_firmware(snapshot: Snapshot) -> Iterator[Finding]:
+def mixed_firmware(seen: Observation) -> Iterator[Problem]:
     """Versions are comparable only within one kind of board."""
     boards = defaultdict(list)
-    for device in snapshot.devices:
+    for device in seen.snapshot.devices:
         if device.facts.board and _version(device):
             boards[device.facts.board].append(device)
     for board, devices in boards.items():
         newest = max(devices, key=_version)
         for device in devices:
             if _version(device) < _version(newest):
-                yield about(
-                    device,
-                    "mixed_firmware",
-                    "warning",
+                message = (
                     f"It has firmware {device.facts.firmware}, and {newest.name}, also a {board}, "
-                    f"has {newest.facts.firmware}.",
-                    "Bring them to one version.",
+                    f"has {newest.facts.firmware}."
                 )
+                yield Problem("warning", message, at(device))
 
 
 def _version(device: Device) -> list[int]:
     return [int(part) for part in re.findall(r"[0-9]{1,9}", device.facts.firmware or "")]
+
+
+# For each setting, the first entry of `expect` that pins it counts. An unknown value is not wrong.
+def expected_firmware(seen: Observation) -> Iterator[Problem]:
+    for device in seen.snapshot.devices:
+        found = device.facts.firmware
+        pinned = next((e.firmware for e in _expectations(seen, device) if e.firmware), None)
+        if pinned and found and not fnmatchcase(found, pinned):
+            message = f"It has firmware {found}, and {pinned} is expected."
+            yield Problem("warning", message, at(device))
+
+
+def expected_link_layer(seen: Observation) -> Iterator[Problem]:
+    for device, port in seen.snapshot.ports():
+        found = port.facts.link_layer
+        pinned = next((e.link_layer for e in _expectations(seen, device) if e.link_layer), None)
+        if pinned and found and found.lower() != pinned.lower():
+            message = f"Port {port.number} is set to {found}, and {pinned} is expected."
+            yield Problem("warning", message, at(device, port))
+
+
+def expected_mtu(seen: Observation) -> Iterator[Problem]:
+    for device, port in seen.snapshot.ports():
+        found = port.facts.mtu
+        pinned = next((e.mtu for e in _expectations(seen, device) if e.mtu), None)
+        if pinned and found and found != pinned:
+            message = f"{port.facts.netdev} has an MTU of {found}, and {pinned} is expected."
+            yield Problem("warning", message, at(device, port))
+
+
+def _expectations(seen: Observation, device: Device) -> list[Expectation]:
+    return [expectation for expectation in seen.config.expect if expectation.covers(device.name)]

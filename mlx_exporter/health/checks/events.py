@@ -1,45 +1,120 @@
-"""Faults of an adapter that its driver has logged."""
+"""What others report: events in logs, the results of probes, and queue pairs in ERR."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
+from mlx_exporter.catalogue.checks import RECENT_SECONDS
 from mlx_exporter.catalogue.events import EVENTS
-from mlx_exporter.catalogue.finding import Finding, Severity
-from mlx_exporter.config.thresholds import Thresholds
-from mlx_exporter.host.snapshot import Snapshot
+from mlx_exporter.catalogue.probe_failures import AT_FAULT
+from mlx_exporter.catalogue.terms import Severity
+from mlx_exporter.health.observation import Observation, Problem, Where
+from mlx_exporter.host.snapshot import PORT_ACTIVE
+from mlx_exporter.probes import report
+from mlx_exporter.probes.result import Failure
 from mlx_exporter.runtime.wording import span
 
-_FIRMWARE = (
-    "firmware_error firmware_stalled command_timeout device_fatal device_reset recovery_failed"
-)
-_OTHERS = "tx_timeout rx_timeout high_temperature pcie_error iommu_fault"
-CHECK_OF = dict.fromkeys(_FIRMWARE.split(), "firmware_event") | dict.fromkeys(
-    _OTHERS.split(), "nic_event"
-)
-
-# By device and event: when it was last logged.
-Logged = Mapping[tuple[str, str], float]
+# Events, each as its device, its name and its time.
+_Logged = list[tuple[str, str, float]]
 
 
-def check(
-    snapshot: Snapshot, by_kernel: Logged, by_anyone: Logged, thresholds: Thresholds, now: float
-) -> Iterator[Finding]:
+def firmware_event(seen: Observation) -> Iterator[Problem]:
+    return _of_adapter("firmware_event", seen)
+
+
+def nic_event(seen: Observation) -> Iterator[Problem]:
+    return _of_adapter("nic_event", seen)
+
+
+def link_event(seen: Observation) -> Iterator[Problem]:
+    return _problems("link_event", seen, ("info", "A log has", _just_counted(seen)))
+
+
+def queue_event(seen: Observation) -> Iterator[Problem]:
+    return _problems("queue_event", seen, ("info", "A log has", _just_counted(seen)))
+
+
+def _of_adapter(check: str, seen: Observation) -> Iterator[Problem]:
     """Any job can print the driver's words, so only the kernel's own count for the verdict."""
-    oldest, devices = now - thresholds.remember_event_for, {d.name: d for d in snapshot.devices}
-    told = set()
-    logs: list[tuple[Logged, Severity]] = [(by_kernel, "warning"), (by_anyone, "info")]
-    for logged, severity in logs:
-        recent = [(at, key) for key, at in logged.items() if at > oldest and key[1] in CHECK_OF]
-        for at, (name, event) in sorted(recent, reverse=True):
-            is_known = name in devices or name in snapshot.unresponsive
-            if (key := (name if is_known else None, CHECK_OF[event])) in told:
+    by_kernel = [(*key, time) for key, time in seen.kernel_events.items()]
+    by_anyone = [(*key, series.last) for key, series in seen.logged_events.items()]
+    return _problems(
+        check,
+        seen,
+        ("warning", "The kernel logged", by_kernel),
+        ("info", "A log that jobs can write has", by_anyone),
+    )
+
+
+def _just_counted(seen: Observation) -> _Logged:
+    """By when it was counted, so that an event in a log that is read late is still reported."""
+    events = seen.logged_events.items()
+    return [(*key, own.last) for key, own in events if own.counted > seen.now - RECENT_SECONDS]
+
+
+def _problems(
+    check: str, seen: Observation, *logs: tuple[Severity, str, _Logged]
+) -> Iterator[Problem]:
+    """One for each event and device. Devices that this host lacks count as one."""
+    addresses = dict.fromkeys(seen.snapshot.unresponsive) | {
+        device.name: device.facts.pci_address for device in seen.snapshot.devices
+    }
+    oldest, reported = seen.now - seen.config.thresholds.remember_event_for, set()
+    for severity, who, logged in logs:
+        for name, event, time in sorted(logged, key=lambda entry: -entry[2]):
+            row, device = EVENTS.get(event), name if name in addresses else None
+            if not row or row.check != check or time <= oldest or (device, event) in reported:
                 continue
-            told.add(key)
-            who = "The kernel logged" if severity == "warning" else "A log that jobs can write has"
-            yield Finding(
-                CHECK_OF[event],
-                severity,
-                f"{who} {event}, {span(now - at)} ago. {EVENTS[event].meaning}",
-                EVENTS[event].advice,
-                key[0],
-                devices[name].facts.pci_address if name in devices else None,
-            )
+            if not _is_routine(event, device, time, seen):
+                reported.add((device, event))
+                yield Problem(
+                    severity,
+                    f"{who} {event}, {span(seen.now - time)} ago. {row.meaning}",
+                    Where(device, addresses.get(name)),
+                    {"event": event, "device": name},
+                    since=time,
+                    advice=row.advice,
+                )
+
+
+def _is_routine(event: str, device: str | None, time: float, seen: Observation) -> bool:
+    routine, booted_at = EVENTS[event].routine, seen.booted_at
+    is_at_boot = booted_at is not None and time < booted_at + seen.config.thresholds.boot_grace
+    return ("at_boot" in routine and is_at_boot) or (
+        "empty_cage" in routine and _has_empty_cage(device, seen)
+    )
+
+
+def _has_empty_cage(name: str | None, seen: Observation) -> bool:
+    """Whether the device, or any if it is unknown, has a port that is down, and has lost none."""
+    devices = [device for device in seen.snapshot.devices if name in (None, device.name)]
+    has_lost_one = any(
+        seen.recent_drops(device.name) or any(seen.past_of(device.name).down_since.values())
+        for device in devices
+    )
+    states = (port.state for device in devices for port in device.ports)
+    return not has_lost_one and any(state and state < PORT_ACTIVE for state in states)
+
+
+def probe_failed(seen: Observation) -> Iterator[Problem]:
+    return (problem for is_setup, problem in _of_probes(seen) if not is_setup)
+
+
+def probe_cannot_run(seen: Observation) -> Iterator[Problem]:
+    return (problem for is_setup, problem in _of_probes(seen) if is_setup)
+
+
+def _of_probes(seen: Observation) -> Iterator[tuple[bool, Problem]]:
+    for status in seen.probes:
+        probe, result = status.probe, status.result
+        if result and (grade := report.grade(probe, result)) in ("failed", "slow"):
+            what = "failed" if grade == "failed" else "was slow"
+            measured, outcome = report.measured(probe, result), result.outcome
+            message = f"Probe {probe.name}, {report.path(probe)}, {what}: {measured}."
+            is_setup = isinstance(outcome, Failure) and AT_FAULT[outcome.reason] == "setup"
+            yield is_setup, Problem("warning", message, Where(probe.device), {"probe": probe.name})
+
+
+def stuck_queue_pairs(seen: Observation) -> Iterator[Problem]:
+    for device, job, amount in seen.stuck:
+        whose = f" of {job}" if job else ""
+        message = f"Queue pairs{whose} that stay in the error state: {amount:,}."
+        yield Problem("info", f"{message} Their program may hang.", Where(device))

@@ -1,14 +1,12 @@
-"""Links that are down, slow or misconfigured."""
+"""Ports that are down, slow, or not configured."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 
-from mlx_exporter.catalogue.finding import Finding, Severity
+from mlx_exporter.catalogue.checks import CHECKS, DROPS
+from mlx_exporter.catalogue.terms import Severity
 from mlx_exporter.config.host import Expectation
-from mlx_exporter.config.thresholds import Thresholds
-from mlx_exporter.health.checks.about import about
-from mlx_exporter.health.history import History
+from mlx_exporter.health.observation import Observation, Problem, at
 from mlx_exporter.host.snapshot import (
     PORT_ACTIVE,
     PORT_ARMED,
@@ -24,60 +22,89 @@ from mlx_exporter.runtime.wording import span
 
 _NOT_UP = (PORT_DOWN, PORT_INIT, PORT_ARMED)
 _MOST_PORTS_PER_DEVICE = 2
-_CABLE = "Check the cable and the switch port"
+# These reach their ceiling on any busy port.
+_FILLED_BY_TRAFFIC = ("port_xmit_wait", *TRAFFIC_COUNTERS)
 
 
-def check(
-    snapshot: Snapshot, expect: Sequence[Expectation], thresholds: Thresholds, history: History
-) -> Iterator[Finding]:
-    states = [port.state for _, port in snapshot.ports()]
-    is_cut_off = (
-        all(state in _NOT_UP for state in states)
-        and not snapshot.unresponsive
-        and not snapshot.unselected
-        and not snapshot.lent
-        and all(expectation.active_ports is None for expectation in expect)
+def port_down(seen: Observation) -> Iterator[Problem]:
+    for device, port in seen.snapshot.ports():
+        if port.state != PORT_DOWN:
+            continue
+        if since := seen.past_of(device.name).down_since.get(port.number):
+            message = f"was active, and has been down for {span(seen.now - since)}."
+            yield _not_active(seen, device, port, "warning", message)
+        elif drops := port.counters.get(DROPS) or port.hw_counters.get(DROPS):
+            message = f"is down, and has been up: link_downed is {drops}."
+            yield _not_active(seen, device, port, "warning", message)
+        else:
+            usual = CHECKS["port_down"].advice.format(device=device.name)
+            advice = f"If it should be up, say so under `expect`. {usual}"
+            message = "is down; it may just have no cable."
+            yield _not_active(seen, device, port, "info", message, advice)
+
+
+def no_subnet_manager(seen: Observation) -> Iterator[Problem]:
+    for device, port in seen.snapshot.ports():
+        if port.state in (PORT_INIT, PORT_ARMED):
+            message = "has a link, and waits for a subnet manager."
+            if since := seen.past_of(device.name).down_since.get(port.number):
+                message += f" It was active until {span(seen.now - since)} ago."
+            yield _not_active(seen, device, port, "warning", message)
+
+
+def _not_active(
+    seen: Observation,
+    device: Device,
+    port: Port,
+    severity: Severity,
+    state: str,
+    advice: str | None = None,
+) -> Problem:
+    """A port is needed if it has been active, or if the host has never had any that was.
+
+    Only a needed port is critical, so that an empty cage is not blamed beside a dead link.
+    """
+    message, is_cut_off = f"Port {port.number} {state}", _is_cut_off(seen)
+    since = seen.past_of(device.name).down_since.get(port.number)
+    has_had_one = any(past.down_since for past in seen.remembered.values())
+    is_needed = bool(since) or (is_cut_off and not has_had_one)
+    if is_needed and not (since and seen.now - since < seen.config.thresholds.port_down_for):
+        severity = "critical"
+    if is_needed and is_cut_off:
+        message += " No port of this host is active."
+    details = {"needed": "true"} if is_needed else {}
+    problem = Problem(severity, message, at(device, port), details, since, advice)
+    return problem.excused_by_boot(seen)
+
+
+def _is_cut_off(seen: Observation) -> bool:
+    """Whether no port is active, none is out of sight, and `expect` gives no number of ports."""
+    snapshot = seen.snapshot
+    return (
+        all(port.state in _NOT_UP for _, port in snapshot.ports())
+        and not (snapshot.unresponsive or snapshot.unselected or snapshot.lent)
+        and all(expectation.active_ports is None for expectation in seen.config.expect)
     )
-    usual_rates = _usual_rates(snapshot)
-    for device, port in snapshot.ports():
-        if port.state in _NOT_UP:
-            known = history.devices.get(device.name)
-            since = known.down_since.get(port.number) if known else None
-            finding = _not_up(device, port)
-            if since:
-                finding = _lost(finding, port, history.now - since, thresholds)
-                finding = replace(finding, since=since)
-            if is_cut_off:
-                message = f"{finding.message} No port of this host is active."
-                finding = replace(finding, severity="critical", message=message)
-            yield finding
-        usual = usual_rates.get((device.facts.board, port.facts.link_layer))
-        yield from _slow(device, port, expected_rate(device, expect), usual)
-        yield from _blind_spots(device, port)
-    for expectation in expect:
-        found = active_ports(snapshot, expectation)
-        if found is not None and found < (expectation.active_ports or 0):
+
+
+def expected_ports(seen: Observation) -> Iterator[Problem]:
+    snapshot = seen.snapshot
+    for expectation in seen.config.expect:
+        found, expected = active_ports(snapshot, expectation), expectation.active_ports or 0
+        has_device = any(map(expectation.covers, snapshot.names()))
+        details = {"devices": expectation.devices}
+        if found is not None and found < expected:
             which = "" if expectation.devices == "*" else f" of {expectation.devices}"
-            message = (
-                f"Active ports{which}: {found}, where {expectation.active_ports} are expected."
-            )
-            if not any(map(expectation.covers, snapshot.names())):
+            message = f"Active ports{which}: {found}, where {expected} are expected."
+            if not has_device:
                 message += " No device has such a name."
-            yield Finding(
-                "expected_ports",
-                "critical",
-                message,
-                "See which port or device is missing: `rdma link`.",
-            )
-        elif (
-            expectation.pins_a_setting
-            and not snapshot.lent
-            and not any(map(expectation.covers, snapshot.names()))
-        ):
+            may_return = found + _just_lost(seen, expectation) >= expected
+            problem = Problem("warning" if may_return else "critical", message, details=details)
+            yield problem.excused_by_boot(seen)
+        elif expectation.pins_a_setting and not snapshot.lent and not has_device:
             message = f"No device matches {expectation.devices}, which is to be checked."
-            yield Finding(
-                "expected_ports", "warning", message, "Compare the glob with: `rdma link`."
-            )
+            advice = "Compare the glob with: `rdma link`."
+            yield Problem("warning", message, details=details, advice=advice)
 
 
 def active_ports(snapshot: Snapshot, expectation: Expectation) -> int | None:
@@ -92,41 +119,35 @@ def active_ports(snapshot: Snapshot, expectation: Expectation) -> int | None:
     return None if unknown and most >= (expectation.active_ports or 0) else most
 
 
-def how_to_reset(device: Device, port: Port) -> str:
-    if port.facts.link_layer == "Ethernet":
-        return "reset them by restarting the host: perfquery works only on InfiniBand."
-    return f"reset them: `sudo perfquery -R -C {device.name} -P {port.number}`."
+def _just_lost(seen: Observation, expectation: Expectation) -> int:
+    """How many ports were active, and have not been lost for long enough to be critical."""
+    thresholds, count = seen.config.thresholds, 0
+    for name, past in seen.remembered.items():
+        for down_since in past.down_since.values() if expectation.covers(name) else ():
+            if down_since:
+                count += seen.now - down_since < thresholds.port_down_for
+            elif past.missing_since:
+                count += seen.now - past.missing_since < thresholds.device_lost_for
+    return count
 
 
-def _not_up(device: Device, port: Port) -> Finding:
-    severity: Severity = "warning"
-    if port.state != PORT_DOWN:
-        name = "no_subnet_manager"
-        message = f"Port {port.number} has a link, and waits for a subnet manager."
-        advice = "See that one runs on this fabric: `sminfo`."
-    else:
-        name, advice = "port_down", _cable_advice(device.name)
-        if drops := port.counters.get("link_downed") or port.hw_counters.get("link_downed"):
-            message = f"Port {port.number} is down, and has been up: link_downed is {drops}."
+def slow_link(seen: Observation) -> Iterator[Problem]:
+    usual_rates = _usual_rates(seen.snapshot)
+    for device, port in seen.snapshot.ports():
+        if not port.rate:
+            continue
+        rate = port.rate.bytes_per_second
+        usual = usual_rates.get((device.facts.board, port.facts.link_layer))
+        if expected := expected_rate(device, seen.config.expect):
+            why = f"and {gigabits(expected)} is expected" if rate < expected else None
+        elif usual and rate < usual:
+            why = f"and others on the same kind of board at {gigabits(usual)}"
         else:
-            severity, message = "info", f"Port {port.number} is down; it may just have no cable."
-            advice = f"If it should be up, say so under `expect`. {advice}"
-    return about(device, name, severity, message, advice)
-
-
-def _lost(finding: Finding, port: Port, seconds: float, thresholds: Thresholds) -> Finding:
-    severity: Severity = "critical" if seconds >= thresholds.port_down_for else "warning"
-    if port.state != PORT_DOWN:
-        message = f"Port {port.number} was active until {span(seconds)} ago. {finding.message}"
-        return replace(finding, severity=severity, message=message)
-    message = f"Port {port.number} was active, and has been down for {span(seconds)}."
-    return replace(
-        finding, severity=severity, message=message, advice=_cable_advice(finding.device)
-    )
-
-
-def _cable_advice(device: str | None) -> str:
-    return f"{_CABLE}: `sudo mlxlink -d {device} -m`."
+            is_narrow = port.rate.lanes == 1 and port.facts.link_layer == "InfiniBand"
+            why = "on a single lane" if is_narrow else None
+        if why:
+            message = f"Port {port.number} runs at {gigabits(rate)}, {why}."
+            yield Problem("warning", message, at(device, port))
 
 
 def _usual_rates(snapshot: Snapshot) -> dict[tuple[str | None, str | None], float]:
@@ -138,55 +159,42 @@ def _usual_rates(snapshot: Snapshot) -> dict[tuple[str | None, str | None], floa
     return {kind: max((n, rate) for rate, n in seen.items())[1] for kind, seen in rates.items()}
 
 
-def _slow(
-    device: Device, port: Port, expected: float | None, usual: float | None
-) -> Iterator[Finding]:
-    if not port.rate:
-        return
-    rate = port.rate.bytes_per_second
-    if expected:
-        why = f"and {gigabits(expected)} is expected" if rate < expected else None
-    elif usual and rate < usual:
-        why = f"and others on the same kind of board at {gigabits(usual)}"
-    else:
-        is_narrow = port.rate.lanes == 1 and port.facts.link_layer == "InfiniBand"
-        why = "on a single lane" if is_narrow else None
-    if why:
-        message = f"Port {port.number} runs at {gigabits(rate)}, {why}."
-        advice = f"{_CABLE}. If this is intended, give its rate_gbps under `expect`."
-        yield about(device, "slow_link", "warning", message, advice)
+def saturated_counter(seen: Observation) -> Iterator[Problem]:
+    for device, port in seen.snapshot.ports():
+        for counter, is_full in saturation(port.counters).items():
+            if is_full and counter not in _FILLED_BY_TRAFFIC:
+                yield Problem(
+                    "warning",
+                    f"{counter} of port {port.number} is at its ceiling, and hides new errors.",
+                    at(device, port),
+                    {"counter": counter},
+                    advice=f"Find the cause, then {how_to_reset(device, port)}",
+                )
 
 
-def _blind_spots(device: Device, port: Port) -> Iterator[Finding]:
-    flags = saturation(port.counters)
-    # These fill up on any busy port.
-    full = [
-        n
-        for n, is_full in flags.items()
-        if is_full and n not in ("port_xmit_wait", *TRAFFIC_COUNTERS)
-    ]
-    if full:
-        yield about(
-            device,
-            "saturated_counter",
-            "warning",
-            f"Port {port.number} has counters stuck at their ceiling, which hide new errors: "
-            f"{', '.join(full)}.",
-            f"Find the cause, then {how_to_reset(device, port)}",
-        )
-    if port.state == PORT_ACTIVE and port.facts.has_routable_gid is False:
-        yield about(
-            device,
-            "no_routable_gid",
-            "warning",
-            f"Port {port.number} has no routable RoCE v2 GID, so it reaches only its own segment.",
-            f"Give {port.facts.netdev or 'its netdev'} an IP address, if it is meant for RDMA.",
-        )
-    if not port.facts.has_counters and not device.hw_counters and not device.facts.is_iwarp:
-        yield about(
-            device,
-            "counters_hidden",
-            "warning",
-            f"Port {port.number} shows no counters, as in a container's own network namespace.",
-            "Mount the host's whole /sys, and name it with --path.sysfs.",
-        )
+def how_to_reset(device: Device, port: Port) -> str:
+    if port.facts.link_layer == "Ethernet":
+        return "reset the counters by restarting the host: perfquery works only on InfiniBand."
+    return f"reset the counters: `sudo perfquery -R -C {device.name} -P {port.number}`."
+
+
+def no_routable_gid(seen: Observation) -> Iterator[Problem]:
+    for device, port in seen.snapshot.ports():
+        if port.state == PORT_ACTIVE and port.facts.has_routable_gid is False:
+            netdev = port.facts.netdev
+            yield Problem(
+                "warning",
+                f"Port {port.number} has no routable RoCE v2 GID, so it reaches only its own "
+                "segment.",
+                at(device, port),
+                advice=netdev and f"Give {netdev} an IP address, if it is meant for RDMA.",
+            )
+
+
+def counters_hidden(seen: Observation) -> Iterator[Problem]:
+    for device, port in seen.snapshot.ports():
+        if not port.facts.has_counters and not device.hw_counters and not device.facts.is_iwarp:
+            message = (
+                f"Port {port.number} shows no counters, as in a container's own network namespace."
+            )
+            yield Problem("warning", message, at(device, port))

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from mlx_exporter.catalogue.finding import SEVERITIES, Finding, Severity
+from mlx_exporter.catalogue.checks import DROPS
+from mlx_exporter.catalogue.finding import SEVERITIES, Finding
+from mlx_exporter.catalogue.terms import Severity
 from mlx_exporter.config.thresholds import Thresholds
+from mlx_exporter.health.counters import amount_in_words, thresholds_of
 from mlx_exporter.health.judge import Health
-from mlx_exporter.health.watched import CHECK_OF, DROPS, limit_of
 from mlx_exporter.host.snapshot import PORT_ACTIVE, PORT_ARMED, PORT_DOWN, PORT_INIT, Device, Port
 from mlx_exporter.host.values import gigabits
 from mlx_exporter.runtime.wording import plural, span
@@ -45,8 +47,8 @@ def links_of(health: Health, thresholds: Thresholds) -> list[Link]:
     for finding in health.findings:
         by_device[finding.device].append(finding)
     links = [_lost(finding, health) for finding in health.findings if finding.check in _LOST]
-    for device, port in health.snapshot.ports():
-        known, now = health.history.devices[device.name], health.history.now
+    for device, port in health.seen.snapshot.ports():
+        known, now = health.seen.past_of(device.name), health.seen.now
         growth = _growth_of(device, port, known)
         down_since = known.down_since.get(port.number)
         history = [f"Not active since {when(down_since, now)}."] if down_since else []
@@ -58,8 +60,8 @@ def links_of(health: Health, thresholds: Thresholds) -> list[Link]:
                 _flags(by_device[device.name]),
                 _facts(device, port),
                 _cabling(health, device.name, port.number),
-                [*history, *_told(growth, thresholds, now), *_totals(port)],
-                _marks(growth, down_since, thresholds.link_downed.within, now),
+                [*history, *_growth_in_words(growth, thresholds, now), *_totals(port)],
+                _marks(growth, down_since, thresholds.limit(DROPS).within, now),
             )
         )
     return sorted(links, key=_trouble, reverse=True)
@@ -71,24 +73,22 @@ def _trouble(link: Link) -> int:
 
 
 def _lost(finding: Finding, health: Health) -> Link:
-    known = health.history.devices.get(finding.device or "", DeviceHistory())
+    known = health.seen.past_of(finding.device or "")
     since = known.unresponsive_since or known.missing_since
-    history = [f"Since {when(since, health.history.now)}."] if since else []
+    history = [f"Since {when(since, health.seen.now)}."] if since else []
     state, address = _LOST[finding.check], known.pci_address or ""
     cabling = _cabling(health, finding.device or "")
     return Link(finding.place or "", state, finding.severity, {}, address, cabling, history)
 
 
 def _cabling(health: Health, device: str, number: int | None = None) -> list[str]:
-    cabling, lines = health.snapshot.cabling, []
+    cabling, lines = health.seen.cabling, []
     for link in cabling.links.get(device, ()):
         neighbor, said = link.neighbor, link.signal and link.signal.diagnosis
         is_old = neighbor and cabling.survey and neighbor.seen_at < cabling.survey.time
         parts = (
             str(link) and ": ".join(filter(None, (link.member, str(link)))),
-            neighbor
-            and is_old
-            and f"last seen there at {when(neighbor.seen_at, health.history.now)}",
+            neighbor and is_old and f"last seen there at {when(neighbor.seen_at, health.seen.now)}",
             said and f"at the last survey the firmware said: {said}",
         )
         if number in (None, link.port) and any(parts):
@@ -137,19 +137,19 @@ def _growth_of(device: Device, port: Port, known: DeviceHistory) -> list[Growth]
     return [g for g in known.growth if g.place in own or (takes_rest and g.place not in others)]
 
 
-def _told(growth: list[Growth], thresholds: Thresholds, now: float) -> Iterator[str]:
+def _growth_in_words(growth: list[Growth], thresholds: Thresholds, now: float) -> Iterator[str]:
     """Over the same times as the judge, so that the numbers are those of its findings."""
     steps = defaultdict(list)
     for step in growth:
         steps[step.place, step.counter].append(step)
     for (place, counter), own in steps.items():
-        within = limit_of(counter, thresholds).within
+        threshold = thresholds_of(counter)[0]
+        within = thresholds.limit(threshold.key).within
         if amount := int(sum(step.since(now - within) for step in own)):
-            unit = "" if counter in CHECK_OF else " seconds"
-            what = f"{counter} grew by {amount:,}{unit}"
+            what = f"{counter} grew by {amount_in_words(amount, threshold)}"
             if counter == DROPS:
                 what = f"Went down {plural(amount, 'time')}"
-            where = "" if place.isdigit() else f" on {place}"
+            where = f" on {place}" if place and not place.isdigit() else ""
             yield f"{what}{where} in {span(within)}, last seen at {when(own[-1].end, now)}."
 
 

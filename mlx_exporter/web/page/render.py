@@ -5,6 +5,7 @@ from functools import cache, partial
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
+from mlx_exporter.catalogue.checks import DROPS
 from mlx_exporter.catalogue.terms import OWNERS
 from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.checkpointer import Checkpointer
@@ -39,7 +40,7 @@ def render(
     is_live: bool,
 ) -> str:
     """A refresh would close whatever the reader had opened, so opening leads to the paused page."""
-    now, published, thresholds = health.history.now, checkpointer.published, config.thresholds
+    now, published, thresholds = health.seen.now, checkpointer.published, config.thresholds
     findings, causes = fold(health.findings), causes_of(published)
     sights = [
         sight_of(source, published.counts, show_paths=config.web.show_paths)
@@ -57,10 +58,10 @@ def render(
         caveats=[*top.of_logs(causes, thresholds.remember_event_for, now), *blind_spots],
         findings=findings,
         links=links_of(health, thresholds),
-        jobs=rows_of(health.snapshot.usage),
+        jobs=rows_of(health.seen.usage),
         most_jobs=_MOST_JOBS,
-        unseen_jobs=[BLIND_SPOTS[problem] for problem in sorted(health.snapshot.usage.problems)],
-        window=span(thresholds.link_downed.within),
+        unseen_jobs=[BLIND_SPOTS[problem] for problem in sorted(health.seen.usage.problems)],
+        window=span(thresholds.limit(DROPS).within),
         probes=[trial_of(status, now) for status in probes],
         groups=grouped(causes),
         newest=causes[0] if causes else None,

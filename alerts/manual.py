@@ -1,21 +1,73 @@
-"""The end of the runbooks, from the tables that the decoder itself uses."""
+"""The parts of the runbooks and of the manual that come from the catalogue and the rules."""
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
+from alerts.model import AlertRule
 from mlx_exporter.catalogue.advice import BY_PAIR, BY_STATUS
+from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD, CHECKS, THRESHOLDS, alert_names
 from mlx_exporter.catalogue.events import EVENTS
 from mlx_exporter.catalogue.setup import BY_ERRNO, BY_FAILURE
 from mlx_exporter.catalogue.status import STATUSES, Status, hex_code
 from mlx_exporter.catalogue.terms import OWNERS, Advice
-
-RUNBOOKS = Path(__file__).with_name("runbooks.md")
-MARKER = "<!-- `python -m alerts` writes the rest from the catalogue. Do not edit it here. -->"
+from mlx_exporter.runtime.wording import span
 
 
-def with_current_advice(runbooks: str) -> str:
-    written = runbooks[: runbooks.index(MARKER)]
-    return written + "\n\n".join([MARKER, *_statuses(), *_failures(), *_events()]) + "\n"
+def with_parts(page: str, **parts: str) -> str:
+    """Replaces what stands between each part's two markers."""
+    for name, text in parts.items():
+        start = f"<!-- begin {name}: `make generated` writes this -->\n"
+        before, rest = page.split(start)
+        page = f"{before}{start}\n{text}\n\n{rest[rest.index(f'<!-- end {name} -->') :]}"
+    return page
+
+
+def alerts_table(rules: Iterable[AlertRule]) -> str:
+    return _table(
+        ("Alert", "Severity", "Owner", "Waits", "When"),
+        *(
+            (
+                _link(rule.name),
+                rule.severity,
+                rule.owner or "by cause",
+                rule.wait,
+                " ".join(rule.when.split()),
+            )
+            for rule in rules
+        ),
+    )
+
+
+def checks_table() -> str:
+    return _table(
+        ("Check", "Finds", "Severity", "Alert"),
+        *(
+            (f"`{name}`", check.meaning, check.levels, ", ".join(map(_link, alert_names(check))))
+            for name, check in CHECKS.items()
+        ),
+    )
+
+
+def thresholds_table() -> str:
+    return _table(
+        ("Key", "Default", "Unit", "Check"),
+        *(
+            (
+                f"`{key}`",
+                f"{row.above:,} in {span(row.within_seconds)}",
+                row.unit,
+                f"`{CHECK_OF_THRESHOLD[key]}`",
+            )
+            for key, row in THRESHOLDS.items()
+        ),
+    )
+
+
+def _link(alert: str) -> str:
+    return f"[{alert}](../alerts/runbooks.md#{alert.lower()})"
+
+
+def advice() -> str:
+    return "\n\n".join([*_statuses(), *_failures(), *_events()])
 
 
 def _statuses() -> Iterator[str]:

@@ -1,0 +1,164 @@
+"""The alerts about one host. Each is a finding of its exporter, as the catalogue declares it."""
+
+from collections.abc import Iterator, Sequence
+
+from alerts.model import AlertRule, Record
+from mlx_exporter.catalogue.blame import TOGETHER_SECONDS_IN_RULES
+from mlx_exporter.catalogue.checks import (
+    CHECKS,
+    COMMON_LABELS,
+    CRITICAL_COUNTER_CHECKS,
+    Alert,
+    HoldBack,
+)
+from mlx_exporter.catalogue.events import EVENTS
+
+SCRAPED = "mlx_finding_since_timestamp_seconds"
+CARRIED = "mlx:finding:timestamp"
+
+_HELD_BACK: dict[HoldBack, str] = {
+    # The link fell with others, and their switch or rail has the page.
+    "outage": "unless on (job, instance, device) mlx:rail_member:info",
+    # It did so in the last hour. Links count errors as their switch fails.
+    "recent_outage": "unless on (job, instance, device) last_over_time(mlx:rail_member:info[1h])",
+    # Any link of the host did. The empty origin_host leaves other hosts' events alone.
+    "host_in_outage": "unless on (job, instance, origin_host) mlx:rail_member:info",
+    "outage_drops": "unless on (job, instance, device) mlx:flaps_excused:info",
+    # Hosts that booted together need this long to be seen as one outage.
+    "boot": f"unless on (job, instance) max_over_time(mlx_host_booting[{TOGETHER_SECONDS_IN_RULES}s]) == 1",
+    # A log, a probe or a central source showed a failed completion of this host.
+    "logged": """unless on (instance) (
+  mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", origin_host=""} > time() - 900
+  or mlx_perftest_last_run_timestamp_seconds > time() - 900
+    and on (instance, probe) mlx_perftest_failure_info{reason="completion_error"}
+  or mlx_host_address_info{address!~".*[.:].*"} and on (address) label_replace(
+    mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", origin_host!=""} > time() - 900,
+    "address", "$1", "origin_host", "([^.]+).*"
+  )
+)""",
+}
+
+
+def findings(
+    checks: Sequence[str], matcher: str, *, keep: Sequence[str], series: str = CARRIED
+) -> str:
+    """When these findings began. Of their own labels only `keep` is left, beside the target's."""
+    own = [*COMMON_LABELS, *(label for check in checks for label in CHECKS[check].details)]
+    dropped = ", ".join(dict.fromkeys(label for label in own if label not in keep))
+    return f"min without ({dropped}) ({series}{{{one_of('check', checks)}, {matcher}}})"
+
+
+def one_of(label: str, values: Sequence[str]) -> str:
+    return f'{label}{"=~" if values[1:] else "="}"{"|".join(values)}"'
+
+
+def first_seen(metric: str, matchers: str = "") -> str:
+    """For a metric that holds the time of the last error: the five minutes after that changes.
+
+    A host's first error creates its counter already above zero, so increase() would miss it.
+    The limit of an hour keeps old errors quiet when a target is new or comes back.
+    """
+    series = f"{metric}{{{matchers}}}" if matchers else metric
+    return f"{series} > time() - 3600\nunless {metric}\n  == last_over_time({series}[1h] offset 5m)"
+
+
+_ALERTING_AS_INFO = [
+    name
+    for name, check in CHECKS.items()
+    if any(isinstance(alert, str) or "info" in alert.levels for alert in check.alerts)
+]
+_OF_EMPTY_CAGES = [name for name, event in EVENTS.items() if "empty_cage" in event.routine]
+
+RECORDS = [
+    Record(
+        CARRIED,
+        comment="""
+            The findings that can alert. It reads itself, so that a restart of the exporter does not
+            end an alert and page again. A finding is in one of three states:
+            - Its exporter answers: it is here exactly while it is scraped.
+            - Its exporter has been silent for under a minute: it stays as it was.
+            - Its exporter has been silent for longer: a critical counter stays for 30 minutes,
+            since no reboot mends a cable. The others end, since they may be of a shutdown.
+        """,
+        expr=f"""
+            {SCRAPED}{{level!="info"}}
+            or {SCRAPED}{{{one_of("check", _ALERTING_AS_INFO)}}}
+            or (
+              {CARRIED} unless on (job, instance) mlx:exporter_absent:info
+              or {CARRIED}{{{one_of("check", CRITICAL_COUNTER_CHECKS)}, level="critical"}}
+                unless on (job, instance) mlx:exporter_lost:timestamp < time() - 1800
+            ) and on (job, instance) up == 0
+        """,
+    ),
+    Record(
+        "mlx:central_event:timestamp",
+        comment="""
+            New events in the logs of other hosts, which a central source reads. They are no findings
+            of its own host, and it cannot tell an unplugged cable from an empty cage.
+        """,
+        expr=first_seen(
+            "mlx_nic_last_event_timestamp_seconds",
+            f'origin_host!="", event!~"{"|".join(_OF_EMPTY_CAGES)}"',
+        ),
+    ),
+]
+
+
+def alert_rules() -> Iterator[tuple[Alert, AlertRule]]:
+    checks_of: dict[Alert, list[str]] = {}
+    for name, check in CHECKS.items():
+        for alert in check.alerts:
+            if isinstance(alert, Alert):
+                checks_of.setdefault(alert, []).append(name)
+    for alert, checks in checks_of.items():
+        (owner,) = {CHECKS[name].owner for name in checks}
+        critical = "critical " if alert.levels == ("critical",) else ""
+        when = " ".join(f"A {critical}`{name}` finding: {CHECKS[name].meaning}" for name in checks)
+        expr = _expression(alert, checks)
+        yield (
+            alert,
+            AlertRule(
+                alert.name,
+                alert.severity,
+                owner,
+                when,
+                expr,
+                alert.summary,
+                alert.description,
+                alert.wait,
+            ),
+        )
+
+
+def _expression(alert: Alert, checks: list[str]) -> str:
+    expr = findings(checks, one_of("level", alert.levels), keep=alert.labels)
+    if events := [name for name, event in EVENTS.items() if event.check in checks]:
+        expr = f"(\n  {expr}\n  or mlx:central_event:timestamp{{{one_of('event', events)}}}\n)"
+    return "\n".join([expr, *(_HELD_BACK[reason] for reason in alert.held_back_by)])
+
+
+# No host can know that its firmware is unusual, so this one alert about a host compares hosts.
+FIRMWARE_DRIFT: list[Record | AlertRule] = [
+    Record("mlx:firmware:devices", expr="count by (board_id, firmware_version) (mlx_device_info)"),
+    AlertRule(
+        "MlxFirmwareDrift",
+        "info",
+        "host",
+        when="For a day, this host has run a firmware version that at most half of the boards with "
+        "its id run",
+        expr="""
+            group without (device, driver, model, numa_node, pci_address) (
+              mlx_device_info{board_id!="", firmware_version!=""}
+              and on (board_id, firmware_version) (
+                2 * mlx:firmware:devices <= on (board_id) group_left () sum by (board_id) (mlx:firmware:devices)
+              )
+            )
+        """,
+        wait="24h",
+        summary="{instance} runs unusual firmware on {board_id}",
+        description="""
+            For a day it has run {firmware_version}, which at most half of such boards do. Compare
+            with the query `count by (board_id, firmware_version) (mlx_device_info)`.
+        """,
+    ),
+]

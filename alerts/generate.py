@@ -1,0 +1,54 @@
+"""Puts the rules into their files, and their tables into the manual."""
+
+from pathlib import Path
+
+from alerts import completions, exporter, facts, findings, manual, outages, probes, setup, suspects
+from alerts.model import AlertRule, Group, to_yaml
+
+_ROOT = Path(__file__).parents[1]
+
+
+def groups() -> list[Group]:
+    # An alert that can be held back must come after the rules that decide that, in their group.
+    own = list(findings.alert_rules())
+    held = [rule for alert, rule in own if alert.held_back_by]
+    others = [rule for alert, rule in own if not alert.held_back_by]
+    of_findings = "Each alert is a finding of the exporter, and so follows its thresholds."
+    return [
+        Group(
+            "cqe", f"{suspects.__doc__}\n{completions.__doc__}", suspects.RULES + completions.RULES
+        ),
+        Group("setup", str(setup.__doc__), setup.RULES),
+        Group(
+            "links",
+            str(outages.__doc__),
+            [*findings.RECORDS, *outages.LOST_LINKS, *facts.RECORDS, *outages.OUTAGES, *held],
+        ),
+        Group(
+            "traffic",
+            f"Links that are up, and carry traffic badly. {of_findings}",
+            [rule for rule in others if rule.owner == "fabric"],
+        ),
+        Group(
+            "adapters",
+            f"Adapters, their firmware and their slots. {of_findings}",
+            [*(rule for rule in others if rule.owner != "fabric"), *findings.FIRMWARE_DRIFT],
+        ),
+        Group("probes", str(probes.__doc__), probes.RULES),
+        Group("exporter", str(exporter.__doc__), exporter.RULES),
+    ]
+
+
+def generated_files() -> dict[Path, str]:
+    alerts = [rule for group in groups() for rule in group.rules if isinstance(rule, AlertRule)]
+    pages = {
+        "alerts/runbooks.md": {"advice": manual.advice()},
+        "docs/alerts.md": {"alerts": manual.alerts_table(alerts)},
+        "docs/host.md": {"checks": manual.checks_table(), "thresholds": manual.thresholds_table()},
+    }
+    return {
+        _ROOT / "alerts" / "rules" / f"{group.name}.yml": to_yaml(group) for group in groups()
+    } | {
+        _ROOT / name: manual.with_parts((_ROOT / name).read_text("utf-8"), **parts)
+        for name, parts in pages.items()
+    }
