@@ -32,7 +32,7 @@ def run(folder: Path, targets: Targets) -> None:
         incidents = Incidents(folder, lambda *args, **options: start(Exporter, *args, **options))
         options = {"rule_files": RULE_FILES, "alertmanager": alertmanager, "interval": "15s"}
         start(Prometheus, incidents.exporters, **options).wait_for_series(
-            "count(mlx:exporter_judges:info) == 12"
+            "count(mlx:exporter:up == 1) == 12"
         )
         started, delivered = time.monotonic(), {}
         Thread(target=incidents.play, args=[_TICK_SECONDS]).start()

@@ -2,19 +2,21 @@
 
 import re
 
-from alerts.advice import RUNBOOKS, with_current_advice
-
-from mlx_exporter.catalogue.advice import BY_STATUS
+from alerts.generate import generated_files
+from mlx_exporter.catalogue.checks import CHECKS
 from mlx_exporter.catalogue.events import EVENTS
 from tests.alerts.rules import ALERTS, each_alert
 from tests.support.paths import ROOT
 
+RUNBOOKS = ROOT / "alerts" / "runbooks.md"
 TEXT = RUNBOOKS.read_text()
 ENTRIES = dict(re.findall(r"^### (Mlx\w+)\n(.*?)(?=^#)", TEXT, re.MULTILINE | re.DOTALL))
 
 
-def test_the_advice_is_the_decoders():
-    assert with_current_advice(TEXT) == TEXT, "run `python -m alerts`"
+def test_the_generated_files_are_current():
+    stale = [path.name for path, text in generated_files().items() if path.read_text() != text]
+
+    assert stale == [], "run `make generated`"
 
 
 @each_alert
@@ -29,32 +31,7 @@ def test_no_entry_outlives_its_alert():
     assert ENTRIES.keys() == ALERTS.keys()
 
 
-def test_the_manual_lists_each_alert_as_it_is():
-    manual = (ROOT / "docs" / "alerts.md").read_text()
-    rows = re.findall(r"^\| \[(\w+)\]\S+ \| (\w+) \| ([\w ]+) \| (\w*) \|", manual, re.MULTILINE)
+def test_an_event_has_the_owner_of_its_check():
+    checked = [event for event in EVENTS.values() if event.check]
 
-    assert sorted(rows) == sorted(
-        (name, a["labels"]["severity"], a["labels"].get("owner", "by cause"), a.get("for", ""))
-        for name, a in ALERTS.items()
-    )
-
-
-def test_the_first_error_is_described_in_the_decoders_words():
-    description = ALERTS["MlxCqeError"]["annotations"]["description"]
-    meanings = dict(re.findall(r'status "(\w+)" -}} (.*?) {{', description))
-
-    assert "retry_exc_err" in meanings
-    assert meanings == {status: BY_STATUS[status].meaning for status in meanings}
-
-
-def test_each_event_goes_to_its_owner_unless_it_is_routine():
-    routine = {"link_down", "command_failed", "pcie_corrected_error", "pcie_bandwidth"}
-    routine |= {"gid_change", "peer_timeout"}
-    owners = {
-        event: alert["labels"]["owner"]
-        for alert in ALERTS.values()
-        for events in re.findall(r'event=~"(.*?)"', alert["expr"])
-        for event in events.split("|")
-    }
-
-    assert owners == {name: event.owner for name, event in EVENTS.items() if name not in routine}
+    assert [event.owner for event in checked] == [CHECKS[event.check].owner for event in checked]

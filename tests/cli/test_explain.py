@@ -3,9 +3,8 @@ import os
 import re
 
 import pytest
-from mlx_exporter.health.watched import CHECK_OF
 
-from mlx_exporter.catalogue.checks import CHECKS
+from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD, CHECKS
 from mlx_exporter.cli import main
 from mlx_exporter.metrics.counter_names import HELP
 from mlx_exporter.metrics.ethtool import STATISTICS
@@ -154,7 +153,7 @@ def test_a_counter_names_the_metric_that_is_exported(answers):
 
 
 def test_every_threshold_leads_to_its_counters_and_check(answers):
-    for key, check in CHECK_OF.items():
+    for key, check in CHECK_OF_THRESHOLD.items():
         assert {(a["threshold"]["name"], a["check"]) for a in answers(key)} == {(key, check)}
 
 

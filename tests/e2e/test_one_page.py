@@ -18,7 +18,7 @@ def test_three_incidents_are_three_pages(
     incidents = Incidents(tmp_path, start_exporter)
     rules = [tmp_path / file.name for file in RULE_FILES]
     prometheus = start_prometheus(incidents.exporters, rule_files=rules, alertmanager=alertmanager)
-    prometheus.wait_for_series("count(mlx:exporter_judges:info) == 12")
+    prometheus.wait_for_series("count(mlx:exporter:up == 1) == 12")
 
     incidents.play(tick=1.5)
 

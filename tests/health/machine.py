@@ -2,6 +2,10 @@
 
 import shutil
 
+from mlx_exporter.catalogue.finding import worst_first
+from mlx_exporter.config.schema import Config
+from mlx_exporter.health.checks import run_checks
+from mlx_exporter.health.observation import Observation
 from tests.host.trees import add_card, write_files
 
 COUNTERS = """link_downed symbol_error local_link_integrity_errors port_rcv_errors
@@ -70,3 +74,8 @@ def timeouts(peer, device, count=20):
         f"{peer.ip}<39936> with status=12 opcode=129 len=0 vendor err 129 hca mlx5_{device}\n"
         for pid in range(100, 100 + count)
     )
+
+
+def findings_of(snapshot, *expect, **polled):
+    """Of one reading with no history, as `doctor` makes it."""
+    return worst_first(run_checks(Observation(snapshot, Config(expect=expect), 0, **polled)))

@@ -9,6 +9,7 @@ import yaml
 from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.checkpointer import Published
 from mlx_exporter.counting.recorder import FaultRecorder, ThisHost
+from mlx_exporter.health.history import Boot
 from mlx_exporter.health.judge import Inputs, Judge
 from mlx_exporter.host.device_index import read_device_index
 from mlx_exporter.host.reader import HostReader
@@ -26,8 +27,6 @@ from tests.logs.parse.samples import found
 from tests.support.paths import RULE_FILES
 from tests.support.tools import run, tool
 
-# What the release before the judge did not export.
-_NEW = ("mlx_health_status", "mlx_link_over_threshold")
 _GROUPS = [group["name"] for group in read_all(RULE_FILES, "groups")]
 _FIRST_GROUPS = ["mlx-site", "mlx-exporter", "mlx-links"]
 
@@ -78,7 +77,7 @@ class Host(Machine):
             needs_file=PROFILES[self.config.collectors.profile].needs_file,
             deadline_seconds=self.deadline_seconds,
         )
-        self._judge = Judge(self.clock, f"boot{self._boots}")
+        self._judge = Judge(self.clock, Boot(f"boot{self._boots}", None))
         self._judge.restore(self._saved, lambda: None)
 
     def close(self):
@@ -90,9 +89,9 @@ class Host(Machine):
         self.reset_counters()
         self.restart()
 
-    def log(self, text, stream="/job.log"):
+    def log(self, text, stream="/job.log", scope="local"):
         recorder = self._recorder
-        recorder.record(found(text, WriteTime(self.clock.now, None)), "logs", "local", stream)
+        recorder.record(found(text, WriteTime(self.clock.now, None)), "logs", scope, stream)
         recorder.counters.collect(Changes())
         recorder.history.collect(Changes())
         kept = recorder.history
@@ -166,7 +165,7 @@ class Fleet:
                     self._series[name, host.name, tuple(labels.items())][step] = float(value)
             self._steps = step + 1
 
-    def assert_fired(self, expected, severity="critical", *, as_released=False, at_end=False):
+    def assert_fired(self, expected, severity="critical", *, at_end=False):
         """Exactly these (alert, instance, device) fired, at any time so far or at the end."""
         end = f"{(self._steps - 1) * self._step}s"
         alerts = f'ALERTS{{alertstate="firing", severity=~"{severity}"}}'
@@ -181,7 +180,7 @@ class Fleet:
             for alert in expected
         ]
         check = {"expr": f"group by (alertname, instance, device) ({alerts})", "eval_time": end}
-        run(*self._promtool([{**check, "exp_samples": samples}], as_released))
+        run(*self._promtool([{**check, "exp_samples": samples}]))
 
     def answers(self, queries):
         """For each that finds something at the end, promtool's complaint, which lists it."""
@@ -190,10 +189,10 @@ class Fleet:
         done = run(*self._promtool(checks), status=1)
         return (done.stdout + done.stderr).split(" expr: ")[1:]
 
-    def _promtool(self, checks, as_released=False):
+    def _promtool(self, checks):
         scenario = {
             "interval": f"{self._step}s",
-            "input_series": list(self._inputs(as_released)),
+            "input_series": list(self._inputs()),
             "promql_expr_test": checks,
         }
         tests = {
@@ -205,15 +204,14 @@ class Fleet:
         (path := self._folder / "scenario.yml").write_text(yaml.dump(tests, Dumper=yaml.CDumper))
         return tool("promtool"), "test", "rules", path
 
-    def _inputs(self, as_released):
+    def _inputs(self):
         for (name, host, labels), values in self._series.items():
-            if not (as_released and name in _NEW):
-                words = (
-                    str(values[step]) if step in values else "stale" if step - 1 in values else "_"
-                    for step in range(self._steps)
-                )
-                target = ("job", "rdma"), ("instance", host)
-                yield {"series": _selector(name, (*target, *labels)), "values": " ".join(words)}
+            words = (
+                str(values[step]) if step in values else "stale" if step - 1 in values else "_"
+                for step in range(self._steps)
+            )
+            target = ("job", "rdma"), ("instance", host)
+            yield {"series": _selector(name, (*target, *labels)), "values": " ".join(words)}
 
 
 def _selector(name, labels):

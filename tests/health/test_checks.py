@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from mlx_exporter.config.host import Devices, Expectation
-from mlx_exporter.health.checks import check_host
 from mlx_exporter.host.reader import HostReader
+from tests.health.machine import findings_of
 from tests.host.trees import add_adapter, add_card, hanging, load_modules, pcie_link, write_files
 
 DOWN = {"ports/1/state": "1: DOWN", "ports/1/phys_state": "2: Polling"}
@@ -31,7 +31,7 @@ def sysfs(tmp_path):
 
 def findings(sysfs, *expect, selection=None, deadline=60):
     with closing(HostReader(sysfs, selection or Devices(), deadline_seconds=deadline)) as reader:
-        return check_host(reader.read(), expect)
+        return findings_of(reader.read(), *expect)
 
 
 def summary(*args, **options):

@@ -55,7 +55,7 @@ def test_a_trickle_never_adds_up_and_takes_little_room(host):
         host.grow(0, "symbol_error", 1)
         assert host.problems() == set()
 
-    assert len(host.health().history.devices["mlx5_0"].growth) <= 61
+    assert len(host.health().seen.remembered["mlx5_0"].growth) <= 61
 
 
 def test_drops_add_up_across_restarts_and_reboots_whose_own_are_excused(host):

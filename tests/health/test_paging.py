@@ -1,4 +1,4 @@
-"""What the rules make of a simulated fleet, with and without the exporters' own verdicts."""
+"""What the rules make of a simulated fleet."""
 
 import pytest
 
@@ -8,7 +8,6 @@ from tests.host.trees import write_files
 MINUTE, HOUR = 60, 3600
 UNPLUGGED = "Port module event: module 0, Cable unplugged"
 FLUSHED = timeouts(type("Peer", (), {"ip": "192.0.2.99"}), 0).replace("=12", "=5")
-either_release = pytest.mark.parametrize("as_released", [False, True], ids=["judged", "released"])
 
 
 def flap(fleet, host, device, times, seconds_down=30):
@@ -17,8 +16,8 @@ def flap(fleet, host, device, times, seconds_down=30):
         fleet.at(time + seconds_down, host.recover, device)
 
 
-@pytest.mark.parametrize(("as_released", "period"), [(False, 120), (True, 45)])
-def test_three_incidents_at_once_are_three_pages(make_fleet, as_released, period):
+@pytest.mark.parametrize("period", [120, 45])
+def test_three_incidents_at_once_are_three_pages(make_fleet, period):
     fleet = make_fleet(12)
     flapping, left, right, *rack, outsider, dead, accuser = fleet.hosts
     flap(fleet, flapping, 0, range(600, 600 + 4 * period, period))
@@ -39,24 +38,23 @@ def test_three_incidents_at_once_are_three_pages(make_fleet, as_released, period
     ]
 
     fleet.run(600 + 2 * period + MINUTE)
-    fleet.assert_fired(pages, as_released=as_released)
+    fleet.assert_fired(pages)
     fleet.run(35 * MINUTE)
-    fleet.assert_fired(pages, as_released=as_released)
+    fleet.assert_fired(pages)
 
 
-@either_release
-def test_a_switch_that_keeps_restarting_is_not_held_against_its_links(make_fleet, as_released):
+def test_a_switch_that_keeps_restarting_is_not_held_against_its_links(make_fleet):
     fleet = make_fleet(4, step=MINUTE)
     for host in fleet.hosts:
         flap(fleet, host, 1, range(10 * MINUTE, 70 * MINUTE, 20 * MINUTE), MINUTE)
     rail = ("MlxRailDown", None, "mlx5_1")
 
     fleet.run(80 * MINUTE)
-    fleet.assert_fired([rail], "warning|critical", as_released=as_released)
+    fleet.assert_fired([rail], "warning|critical")
 
     flap(fleet, fleet.hosts[0], 1, [85 * MINUTE], MINUTE)
     fleet.run(90 * MINUTE)
-    fleet.assert_fired([rail, ("MlxLinkFlapping", "node1", "mlx5_1")], as_released=as_released)
+    fleet.assert_fired([rail, ("MlxLinkFlapping", "node1", "mlx5_1")])
 
 
 def test_a_link_that_flaps_on_a_rail_that_is_down_elsewhere_has_its_own_page(make_fleet):
@@ -100,19 +98,16 @@ def test_a_damaged_cable_that_kills_a_job_is_one_page_through_a_restart(make_fle
     fleet.assert_fired(page, at_end=True)
 
 
-@either_release
 @pytest.mark.parametrize(
     ("counter", "alert"),
     [("symbol_error", "MlxLinkDamaged"), ("port_xmit_discards", "MlxPacketLoss")],
 )
-def test_a_counter_that_runs_into_its_ceiling_alerts_until_it_is_reset(
-    make_fleet, as_released, counter, alert
-):
+def test_a_counter_that_runs_into_its_ceiling_alerts_until_it_is_reset(make_fleet, counter, alert):
     fleet = make_fleet(1, step=2 * MINUTE)
     (host,) = fleet.hosts
     fleet.at(2 * MINUTE, host.grow, 0, counter, 60_000)
     fleet.at(4 * MINUTE, host.grow, 0, counter, 5535)
-    check = {"severity": "warning|critical", "as_released": as_released, "at_end": True}
+    check = {"severity": "warning|critical", "at_end": True}
 
     fleet.run(80 * MINUTE)
     fleet.assert_fired([(alert, "node1", "mlx5_0")], **check)
@@ -137,10 +132,7 @@ def restart(fleet, host, time):
     fleet.at(time + 30, host.restart)
 
 
-@either_release
-def test_upgrading_the_exporters_neither_hides_nor_repeats_nor_invents_a_page(
-    make_fleet, as_released
-):
+def test_upgrading_the_exporters_neither_hides_nor_repeats_nor_invents_a_page(make_fleet):
     fleet = make_fleet(3, devices=3)
     for number, host in enumerate(fleet.hosts):
         fleet.at((1 + 3 * number) * MINUTE, host.drop, 0)
@@ -150,12 +142,12 @@ def test_upgrading_the_exporters_neither_hides_nor_repeats_nor_invents_a_page(
     pages = [("MlxPortDown", host.name, "mlx5_0") for host in fleet.hosts]
 
     fleet.run(13 * MINUTE + 15)
-    fleet.assert_fired(pages, as_released=as_released, at_end=True)
+    fleet.assert_fired(pages, at_end=True)
     pages.append(("MlxRailDown", None, "mlx5_1"))
     fleet.run(17 * MINUTE + 15)
-    fleet.assert_fired(pages, as_released=as_released, at_end=True)
+    fleet.assert_fired(pages, at_end=True)
     fleet.run(25 * MINUTE)
-    fleet.assert_fired(pages, as_released=as_released)
+    fleet.assert_fired(pages)
 
 
 def test_a_rail_stays_one_page_through_a_members_reboot_and_its_links_errors(make_fleet):
@@ -182,8 +174,7 @@ def test_ports_that_wait_a_moment_for_the_subnet_manager_are_no_outage(make_flee
     fleet.assert_fired([])
 
 
-@either_release
-def test_a_port_that_is_dead_after_a_long_repair_pages(make_fleet, as_released):
+def test_a_port_that_is_dead_after_a_long_repair_pages(make_fleet):
     fleet = make_fleet(1, step=MINUTE)
     (host,) = fleet.hosts
     fleet.stop_at(5 * MINUTE, host)
@@ -192,7 +183,7 @@ def test_a_port_that_is_dead_after_a_long_repair_pages(make_fleet, as_released):
 
     fleet.run(106 * MINUTE)
 
-    fleet.assert_fired([("MlxPortDown", "node1", "mlx5_1")], as_released=as_released)
+    fleet.assert_fired([("MlxPortDown", "node1", "mlx5_1")])
 
 
 def test_a_host_that_is_rebooted_after_its_job_crashed_is_not_dead(make_fleet):
@@ -265,8 +256,7 @@ def reboot(fleet, host, time):
     fleet.at(time + 12 * MINUTE, host.recover, 0)
 
 
-@either_release
-def test_a_cable_that_is_pulled_warns_beside_an_empty_cage(make_fleet, as_released):
+def test_a_cable_that_is_pulled_warns_beside_an_empty_cage(make_fleet):
     fleet = make_fleet(1, step=MINUTE, devices=3)
     (host,) = fleet.hosts
     host.write(2, "state", "1: DOWN")
@@ -276,4 +266,4 @@ def test_a_cable_that_is_pulled_warns_beside_an_empty_cage(make_fleet, as_releas
 
     fleet.run(21 * MINUTE)
 
-    fleet.assert_fired([("MlxLinkEvent", "node1", "mlx5_1")], "warning", as_released=as_released)
+    fleet.assert_fired([("MlxLinkEvent", "node1", "mlx5_1")], "warning")

@@ -26,7 +26,8 @@ def test_watching_leaves_the_history_that_judging_would(tmp_path):
     watched, judged = health_after(Host.watch), health_after(Host.health)
 
     assert {"port_down", "link_damaged", "link_errors"} <= {f.check for f in judged.findings}
-    assert (watched.history, watched.findings) == (judged.history, judged.findings)
+    assert watched.seen.remembered == judged.seen.remembered
+    assert [f.description for f in watched.findings] == [f.description for f in judged.findings]
 
 
 def test_it_asks_for_no_temperature(tmp_path):

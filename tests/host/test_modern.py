@@ -5,10 +5,9 @@ from contextlib import closing
 import pytest
 
 from mlx_exporter.config.host import Expectation
-from mlx_exporter.health.checks import check_host
 from mlx_exporter.host.device_index import read_device_index
 from mlx_exporter.host.reader import HostReader
-from tests.health.machine import Machine
+from tests.health.machine import Machine, findings_of
 from tests.host.trees import add_card, pcie_link, write_files
 
 CONNECTX_8 = 0x1023
@@ -26,7 +25,9 @@ def read(sysfs):
 
 
 def problems(sysfs, *expect):
-    return [(f.check, f.severity) for f in check_host(read(sysfs), expect) if f.severity != "info"]
+    return [
+        (f.check, f.severity) for f in findings_of(read(sysfs), *expect) if f.severity != "info"
+    ]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
 import pytest
 
 from mlx_exporter.catalogue.finding import Finding
+from mlx_exporter.config.schema import Config
 from mlx_exporter.health.context import with_context
+from mlx_exporter.health.observation import Observation
 from mlx_exporter.host.snapshot import Snapshot
 from mlx_exporter.jobs.involvement import involved_in
 from mlx_exporter.jobs.usage import Job, JobInterval, Usage
@@ -66,4 +68,6 @@ def test_a_job_is_named_only_on_evidence_from_the_faults_own_time(
 def test_a_finding_leaves_out_the_jobs_that_had_ended_well_before_it_began(since, expected):
     finding = Finding("port_down", "critical", "It is down.", "", "alone", since=since)
 
-    assert with_context(finding, Snapshot(usage=USAGE), 330).jobs == expected
+    assert (
+        with_context(finding, Observation(Snapshot(), Config(), 330, usage=USAGE)).jobs == expected
+    )

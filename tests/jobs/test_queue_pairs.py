@@ -3,10 +3,10 @@ import pytest
 from mlx_exporter.catalogue.finding import verdict_of
 from mlx_exporter.config.attribution import Jobs, QueuePairs
 from mlx_exporter.config.schema import Config
-from mlx_exporter.health.checks import check_host
 from mlx_exporter.host.snapshot import Device, Port, Snapshot
 from mlx_exporter.jobs.queue_pairs import QueuePairWatch
 from mlx_exporter.jobs.usage import Job
+from tests.health.machine import findings_of
 from tests.support.netlink import ERR, QP_GET, RTS, slurm
 
 LISTING, BY_NUMBER = (QP_GET, True), (QP_GET, False)
@@ -60,7 +60,7 @@ def test_it_takes_two_polls_and_then_only_those_in_err_are_asked_about(rig):
 
     assert rig.poll(4) == [("mlx5_0", Job("slurm", "7002"), 2)]
     assert (rig.kernel.asked[LISTING], rig.kernel.asked[BY_NUMBER]) == (1, 3 + 2)
-    findings = check_host(Snapshot(unselected=(), stuck=rig.watch.stuck), ())
+    findings = findings_of(Snapshot(), stuck=rig.watch.stuck)
     (own,) = (finding for finding in findings if finding.check == "stuck_queue_pairs")
     assert ("job 7002" in own.message, verdict_of([own])) == (True, "ok")
     rig.set(RTS, 1, 2)

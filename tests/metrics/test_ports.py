@@ -4,8 +4,9 @@ import pytest
 from prometheus_client import generate_latest
 
 from mlx_exporter.config.host import Collectors
-from mlx_exporter.health.history import History
+from mlx_exporter.config.schema import Config
 from mlx_exporter.health.judge import Health
+from mlx_exporter.health.observation import Observation
 from mlx_exporter.host.reader import HostReader
 from mlx_exporter.metrics.host import HostCollector
 from tests.host.trees import add_device, hanging
@@ -35,7 +36,7 @@ def scrape(sysfs, deadline_seconds=60):
     with closing(HostReader(sysfs, deadline_seconds=deadline_seconds)) as reader:
 
         def unjudged():
-            return Health(reader.read(), History(), [], [])
+            return Health(Observation(reader.read(), Config(), 0), [])
 
         return Scrape(generate_latest(HostCollector(unjudged, Collectors(), [])).decode())
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mlx_exporter.catalogue.checks import DROPS, THRESHOLDS
+from mlx_exporter.catalogue.checks import DROPS
+from mlx_exporter.health.counters import thresholds_of
 from mlx_exporter.host.values import CEILINGS
 from mlx_exporter.metrics.counter_names import (
     HELP,
@@ -20,19 +21,23 @@ class Counter(NamedTuple):
     source: str
     metric: str
     meaning: str
-    # Its key under `thresholds`, if its growth is judged.
-    threshold: str | None
+    # Its keys under `thresholds`, the most severe first.
+    thresholds: tuple[str, ...]
     # Its other names: by priority, or the metric where a driver keeps it in another folder.
     pattern: str
 
     @property
     def names(self) -> list[str]:
-        return [self.name, self.metric, *filter(None, [self.threshold])]
+        return [self.name, self.metric, *self.thresholds]
 
     def is_called(self, word: str) -> bool:
         spellings = {word, f"{word}_total"}
         is_named = any(name.lower() in spellings for name in self.names)
         return is_named or bool(re.fullmatch(self.pattern, word))
+
+
+def _keys(counter: str) -> tuple[str, ...]:
+    return tuple(threshold.key for threshold in thresholds_of(counter))
 
 
 def _of_sysfs() -> Iterator[Counter]:
@@ -47,20 +52,26 @@ def _of_sysfs() -> Iterator[Counter]:
                 port_hw_counter,
                 device_hw_counter,
             )
-        threshold = key if key in THRESHOLDS else None
         source = f"{folder}/{file} in sysfs"
-        yield Counter(file, source, metric(file).name, meaning, threshold, other(file).name)
+        yield Counter(file, source, metric(file).name, meaning, _keys(key), other(file).name)
 
 
 def _of_ethtool() -> Iterator[Counter]:
     for entry in STATISTICS:
         name, metric = entry.name, f"mlx_eth_{entry.name}_total"
-        threshold = f"eth_{name}" if f"eth_{name}" in THRESHOLDS else None
-        if name == "link_down_events_phy":
-            threshold = DROPS
-        elif "pause_duration" in name:
-            threshold = "eth_pause_seconds"
-        yield Counter(name, "`ethtool -S NETDEV`", metric, entry.help, threshold, entry.pattern)
+        keys = _keys(f"eth_{name}") or _keys(name.removesuffix("_seconds"))
+        keys = (DROPS,) if name == "link_down_events_phy" else keys
+        yield Counter(name, "`ethtool -S NETDEV`", metric, entry.help, keys, entry.pattern)
 
 
-COUNTERS = (*_of_sysfs(), *_of_ethtool())
+def _of_other_thresholds() -> Iterator[Counter]:
+    for kind in "nonfatal", "fatal":
+        name, meaning = f"aer_dev_{kind}", f"Uncorrected PCIe errors that were {kind}."
+        yield Counter(
+            name, f"device/{name} in sysfs", "mlx_pcie_errors_total", meaning, (name,), name
+        )
+    name, metric = "effective_errors", "mlx_link_effective_errors_total"
+    yield Counter(name, "`mlxlink`, by the survey", metric, "Errors after FEC.", (name,), name)
+
+
+COUNTERS = (*_of_sysfs(), *_of_ethtool(), *_of_other_thresholds())

@@ -26,7 +26,7 @@ def look_up(query: str) -> Iterator[Entry]:
     word = query.lower()
     if word in CHECKS:
         yield _check(word)
-    yield from (_counter(counter) for counter in COUNTERS if counter.is_called(word))
+    yield from (_counter(counter, word) for counter in COUNTERS if counter.is_called(word))
     for alert, parts in runbooks.entries().items():
         if alert.lower() == word:
             yield _alert(alert, parts)
@@ -55,8 +55,9 @@ def _check(name: str) -> Entry:
     )
 
 
-def _counter(counter: Counter) -> Entry:
-    key, ceiling = counter.threshold, CEILINGS.get(counter.name)
+def _counter(counter: Counter, word: str) -> Entry:
+    key = word if word in counter.thresholds else next(iter(counter.thresholds), None)
+    ceiling = CEILINGS.get(counter.name)
     check = CHECK_OF_THRESHOLD[key] if key else None
     return Entry(
         {
