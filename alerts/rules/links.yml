@@ -577,7 +577,7 @@ groups:
 
       - alert: MlxPortUnusable
         expr: |
-          min without (port, needed) (mlx:finding:timestamp{check=~"no_subnet_manager|no_routable_gid", level=~"warning|critical"})
+          min without (port, needed) (mlx:finding:timestamp{check=~"no_subnet_manager|no_routable_gid", level="warning"})
           unless on (job, instance, device) mlx:rail_member:info
         for: 15m
         labels: {severity: warning, owner: fabric}

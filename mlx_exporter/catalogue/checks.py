@@ -119,7 +119,7 @@ _PORT_DOWN = Alert(
 _PORT_UNUSABLE = Alert(
     "MlxPortUnusable",
     "warning",
-    levels=_ABOVE_INFO,
+    levels=("warning",),
     wait="15m",
     labels=_CHECK_AND_DEVICE,
     held_back_by=("outage",),

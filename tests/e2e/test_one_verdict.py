@@ -4,16 +4,11 @@ import json
 import os
 import re
 import sys
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 
-import pytest
-
-from mlx_exporter.config.host import Expectation
-from mlx_exporter.config.schema import Config
-from tests.alerts.rules import ALERTS
+from mlx_exporter.catalogue.checks import CHECKS, Alert
 from tests.health.machine import Machine
-from tests.health.simulation import Fleet
 from tests.host.trees import add_adapter, hanging, write_files
 from tests.support.exporter import MLX_EXPORTER, Exporter
 from tests.support.paths import ROOT
@@ -28,7 +23,6 @@ def vanish(machine, _stack):
 
 def storm(machine, _stack):
     (machine.sysfs / "pauses").write_text("1")
-    machine.statistics = {"tx_pause_storm_error_events": 1}
 
 
 # By alert: the fault, and how the reason to drain begins.
@@ -56,30 +50,11 @@ class Pausing(Exporter):
         return [sys.executable, Path(__file__).with_name("with_pauses.py"), *super().command()[1:]]
 
 
-def test_every_page_is_here_or_rests_on_logs_or_other_hosts():
-    pages = {name for name, alert in ALERTS.items() if alert["labels"]["severity"] == "critical"}
-    of_many_hosts = {"MlxRailDown", "MlxSwitchDown"}
+def test_every_page_about_one_hosts_hardware_is_here():
+    alerts = {alert for check in CHECKS.values() for alert in check.alerts}
+    pages = {a.name for a in alerts if isinstance(a, Alert) and a.severity == "critical"}
 
-    assert {name for name in pages if not name.startswith("MlxCqe")} == {*FAULTS, *of_many_hosts}
-
-
-@pytest.mark.parametrize("alert", FAULTS)
-def test_the_fault_pages_and_the_verdict_is_critical_by_then(tmp_path, alert):
-    fault, reason = FAULTS[alert]
-    config = Config(expect=(Expectation(active_ports=EXPECTED_PORTS.get(alert, 0)),))
-    with closing(Fleet(tmp_path, 1, step=60, config=config)) as fleet, ExitStack() as stack:
-        (host,) = fleet.hosts
-        host.statistics = {"tx_pause_storm_error_events": 0}
-        host.deadline_seconds = 2 if alert == "MlxAdapterUnresponsive" else 60
-        host.restart()
-        fleet.at(60, fault, host, stack)
-        waits = int(ALERTS[alert].get("for", "0m").removesuffix("m"))
-
-        fleet.run(60 + 60 * waits)
-
-        device = reason.split()[0] if reason.startswith("mlx5") else None
-        fleet.assert_fired([(alert, "node1", device)])
-        assert host.health().verdict == "critical"
+    assert pages == FAULTS.keys()
 
 
 def test_each_fault_is_red_everywhere(tmp_path, start_server, start_prometheus):

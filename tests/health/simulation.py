@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import yaml
 
+from mlx_exporter.cables.survey_file import SurveyFile
 from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.checkpointer import Published
 from mlx_exporter.counting.recorder import FaultRecorder, ThisHost
@@ -45,6 +46,8 @@ class SetClock(Clock):
 class Host(Machine):
     deadline_seconds = 60
     probes = ()
+    # When its kernel started, for an exporter that has no state.
+    kernel_started_at = None
 
     def __init__(self, folder, clock, number=1, devices=2, config=None):
         super().__init__(folder, number, devices)
@@ -61,7 +64,7 @@ class Host(Machine):
             store=SimpleNamespace(can_save=True, folder=SimpleNamespace(was_set_aside=False)),
             pipelines=SimpleNamespace(sources=[]),
         )
-        self._reader = self._judge = None
+        self._reader = self._judge = self._survey = None
         self.log("")
         self.restart()
 
@@ -77,17 +80,23 @@ class Host(Machine):
             needs_file=PROFILES[self.config.collectors.profile].needs_file,
             deadline_seconds=self.deadline_seconds,
         )
-        self._judge = Judge(self.clock, Boot(f"boot{self._boots}", None))
+        self._survey = SurveyFile(self.config) if self.config.survey_file else None
+        self._judge = Judge(self.clock, Boot(f"boot{self._boots}", self.kernel_started_at))
         self._judge.restore(self._saved, lambda: None)
 
     def close(self):
-        if self._reader:
-            self._reader.close()
+        for part in filter(None, (self._reader, self._survey)):
+            part.close()
 
     def boot(self):
         self.is_up, self._boots = True, self._boots + 1
         self.reset_counters()
         self.restart()
+
+    def boot_without_state(self):
+        """As a diskless node does."""
+        self._judge, self._saved, self.kernel_started_at = None, State(), self.clock.now
+        self.boot()
 
     def log(self, text, stream="/job.log", scope="local"):
         recorder = self._recorder
@@ -111,7 +120,8 @@ class Host(Machine):
 
     def _inputs(self):
         scheduler = SimpleNamespace(statuses=self.probes)
-        return Inputs(self.config, self._reader, self._poller(), self._checkpointer, scheduler)
+        parts = self._reader, self._poller(), self._checkpointer, scheduler, self._survey
+        return Inputs(self.config, *parts)
 
     def problems(self):
         return {(f.check, f.severity) for f in self.health().findings if f.severity != "info"}
@@ -172,7 +182,7 @@ class Fleet:
         alerts = alerts if at_end else f"max_over_time({alerts}[{end}])"
         samples = [
             {
-                "labels": _selector(
+                "labels": selector(
                     "", zip(("alertname", "instance", "device"), alert, strict=True)
                 ),
                 "value": 1,
@@ -190,29 +200,32 @@ class Fleet:
         return (done.stdout + done.stderr).split(" expr: ")[1:]
 
     def _promtool(self, checks):
-        scenario = {
-            "interval": f"{self._step}s",
-            "input_series": list(self._inputs()),
-            "promql_expr_test": checks,
+        series = {
+            selector(name, (("job", "rdma"), ("instance", host), *labels)): values
+            for (name, host, labels), values in self._series.items()
         }
-        tests = {
-            "rule_files": [str(path) for path in RULE_FILES],
-            "evaluation_interval": f"{self._step}s",
-            "group_eval_order": list(dict.fromkeys(_FIRST_GROUPS + _GROUPS)),
-            "tests": [scenario],
-        }
-        (path := self._folder / "scenario.yml").write_text(yaml.dump(tests, Dumper=yaml.CDumper))
-        return tool("promtool"), "test", "rules", path
-
-    def _inputs(self):
-        for (name, host, labels), values in self._series.items():
-            words = (
-                str(values[step]) if step in values else "stale" if step - 1 in values else "_"
-                for step in range(self._steps)
-            )
-            target = ("job", "rdma"), ("instance", host)
-            yield {"series": _selector(name, (*target, *labels)), "values": " ".join(words)}
+        return promtool(self._folder, series, self._step, self._steps, checks)
 
 
-def _selector(name, labels):
+def promtool(folder, series, step_seconds, steps, checks):
+    """The command that runs the shipped rules over the series, whose values are by step."""
+
+    def words(values):
+        for step in range(steps):
+            yield str(values[step]) if step in values else "stale" if step - 1 in values else "_"
+
+    inputs = [{"series": name, "values": " ".join(words(own))} for name, own in series.items()]
+    tests = {
+        "rule_files": [str(path) for path in RULE_FILES],
+        "evaluation_interval": f"{step_seconds}s",
+        "group_eval_order": list(dict.fromkeys(_FIRST_GROUPS + _GROUPS)),
+        "tests": [
+            {"interval": f"{step_seconds}s", "input_series": inputs, "promql_expr_test": checks}
+        ],
+    }
+    (path := folder / "scenario.yml").write_text(yaml.dump(tests, Dumper=yaml.CDumper))
+    return tool("promtool"), "test", "rules", path
+
+
+def selector(name, labels):
     return name + "{" + ",".join(f'{key}="{value}"' for key, value in labels if value) + "}"

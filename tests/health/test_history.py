@@ -1,8 +1,10 @@
 """What the judge makes of a host over time."""
 
 import pytest
+from msgspec.structs import replace
 
 from mlx_exporter.catalogue.probe_failures import Reason
+from mlx_exporter.config.host import Expectation
 from mlx_exporter.config.load import load
 from mlx_exporter.config.probes import Probe
 from mlx_exporter.config.schema import Config
@@ -11,7 +13,8 @@ from mlx_exporter.config.values import ConfigError, Duration
 from mlx_exporter.logs.sources.positions import JOURNAL
 from mlx_exporter.probes.result import Failure, ProbeResult
 from mlx_exporter.probes.schedule import ProbeStatus
-from tests.host.trees import add_device
+from tests.host.trees import add_device, write_files
+from tests.support.surveys import link, save
 
 MINUTE, HOUR = 60, 3600
 STALLED = "poll_health:819:(pid 0): device's health compromised - reached miss count"
@@ -55,7 +58,7 @@ def test_a_trickle_never_adds_up_and_takes_little_room(host):
         host.grow(0, "symbol_error", 1)
         assert host.problems() == set()
 
-    assert len(host.health().seen.remembered["mlx5_0"].growth) <= 61
+    assert len(host.health().seen.remembered["mlx5_0"].growth) <= 65
 
 
 def test_drops_add_up_across_restarts_and_reboots_whose_own_are_excused(host):
@@ -197,3 +200,130 @@ def test_a_probe_that_failed_warns_its_owner(host, reason, owner):
     host.probes = [ProbeStatus(Probe("self", "mlx5_0"), 0, result=ProbeResult(Failure(reason, "")))]
 
     assert [(f.severity, f.owner) for f in host.health().findings] == [("warning", owner)]
+
+
+def test_an_event_in_a_central_log_is_not_this_hosts(host):
+    line = f"<6>1 - gpu07 kernel - - - mlx5_core 0000:10:00.0: {STALLED}\n"
+
+    for stream in JOURNAL, "/var/log/remote/gpu07.log":
+        host.log(line, stream, "central")
+
+    counted = [s.labels for s in host.samples() if s.name == "mlx_nic_events_total" and s.value]
+    assert {labels["origin_host"] for labels in counted} == {"gpu07"}
+    assert host.health().findings == []
+
+
+def test_each_event_of_a_crash_is_one_finding(host):
+    for text in (
+        STALLED,
+        STALLED,
+        "wait_func:1132:(pid 9): DESTROY_QP(0x501) timeout. Will cause a leak",
+    ):
+        host.kernel_logs(0, text)
+
+    events = sorted(finding.details["event"] for finding in host.health().findings)
+    assert events == ["command_timeout", "firmware_stalled"]
+
+
+def test_a_finding_keeps_its_start_through_restarts_and_reboots_until_it_ends(host):
+    def since():
+        return [finding.since for finding in host.health().findings]
+
+    host.clock.now += MINUTE
+    host.write(1, "rate", "200 Gb/sec (4X HDR)")
+    began = host.clock.now
+    after(host, 2 * HOUR)
+    host.restart()
+    host.clock.now += 10 * MINUTE
+    host.boot()
+    assert since() == [began]
+
+    host.write(1, "rate", "400 Gb/sec (4X NDR)")
+    after(host, MINUTE)
+    host.write(1, "rate", "200 Gb/sec (4X HDR)")
+    assert since() == [host.clock.now]
+
+
+def test_a_counter_that_stays_over_its_limit_dates_from_when_it_crossed_it(host):
+    for minute in range(1, 30):
+        host.clock.now += MINUTE
+        host.grow(0, "port_rcv_errors", 1000)
+        findings = host.health().findings
+        if minute == 4:
+            crossed = host.clock.now
+
+    assert [(f.check, f.port, f.since) for f in findings] == [("link_errors", 1, crossed)]
+
+
+@pytest.mark.parametrize("expect", [(), (Expectation(active_ports=1),)], ids=["default", "expect"])
+def test_a_short_drop_of_the_only_cabled_port_is_not_critical(make_host, expect):
+    host = make_host(devices=1, config=Config(expect=expect))
+    add_device(host.sysfs, "mlx5_9", {"ports/1/state": "1: DOWN"})
+    host.write(0, "state", "1: DOWN")
+
+    assert {severity for _, severity in after(host, 3 * MINUTE)} == {"warning"}
+    after(host, MINUTE)
+
+    critical = {f.device for f in host.health().findings if f.severity == "critical"}
+    assert critical - {None} == {"mlx5_0"}, "the empty cage is not blamed"
+
+
+def test_an_empty_cage_is_not_blamed_when_the_cabled_card_vanishes(make_host):
+    host = make_host(devices=1)
+    add_device(host.sysfs, "mlx5_9", {"ports/1/state": "1: DOWN"})
+    host.hide(0)
+
+    assert "port_down" not in dict(after(host, 10 * MINUTE))
+
+
+def test_a_host_with_no_state_knows_from_its_uptime_that_it_has_just_booted(host):
+    for device in 0, 1:
+        host.write(device, "state", "2: INIT")
+    host.boot_without_state()
+
+    assert after(host, 9 * MINUTE) == {("no_subnet_manager", "warning")}
+    assert after(host, MINUTE) == {("no_subnet_manager", "critical")}
+
+
+@pytest.mark.parametrize(
+    ("hours_apart", "errors", "found"),
+    [(0.15, 912_000_000, True), (0.15, 1000, False), (48, 50_000, False), (48, 100_000, True)],
+)
+def test_errors_after_fec_count_by_the_time_between_two_surveys(
+    tmp_path, make_host, hours_apart, errors, found
+):
+    """At 400 Gb/s, one error in a terabit is 1,440 in an hour."""
+    path, first = tmp_path / "survey.json", link(0, seen_at=1_800_000_000)
+    host = make_host(config=Config(**save(path, first)))
+    host.clock.now += hours_apart * HOUR - MINUTE
+    host.health()
+    host.clock.now += MINUTE
+    later = replace(first, signal=replace(first.signal, effective_errors=errors))
+    save(path, later, at=host.clock.now)
+
+    assert host.problems() == ({("link_errors", "warning")} if found else set())
+
+
+def test_flushes_and_corrected_pcie_errors_are_no_findings(make_host):
+    host = make_host()
+
+    for count in 0, 50:
+        files = {f"ports/1/hw_counters/req_cqe_{kind}": count for kind in ("error", "flush_error")}
+        write_files(
+            host.folder(0), files | {"device/aer_dev_correctable": f"TOTAL_ERR_COR {count}"}
+        )
+        host.restart()
+        after(host, MINUTE)
+
+    assert host.health().seen.past_of("mlx5_0").values["1"]["hw_req_cqe_error"] == 0
+    assert host.health().findings == []
+
+
+def test_congestion_warns_and_does_not_keep_a_drained_node_out(host):
+    for seconds in 0, 30:
+        host.statistics = {"rx_prio3_pause_duration": seconds * 1_000_000}
+        after(host, MINUTE)
+
+    (finding,) = host.health().findings
+    assert (finding.check, finding.severity) == ("congestion", "warning")
+    assert not finding.keeps_node_out

@@ -2,6 +2,9 @@
 
 import pytest
 
+from mlx_exporter.config.schema import Config
+from mlx_exporter.config.thresholds import Thresholds
+from mlx_exporter.config.values import Duration
 from tests.health.machine import timeouts
 from tests.host.trees import write_files
 
@@ -184,6 +187,39 @@ def test_a_port_that_is_dead_after_a_long_repair_pages(make_fleet):
     fleet.run(106 * MINUTE)
 
     fleet.assert_fired([("MlxPortDown", "node1", "mlx5_1")])
+
+
+@pytest.mark.parametrize("minutes", [5, 30])
+def test_the_page_for_a_port_that_is_dead_after_a_boot_follows_boot_grace(make_fleet, minutes):
+    config = Config(thresholds=Thresholds(boot_grace=Duration(minutes * MINUTE)))
+    fleet = make_fleet(1, step=MINUTE, config=config)
+    (host,) = fleet.hosts
+    fleet.stop_at(2 * MINUTE, host)
+    fleet.at(5 * MINUTE, host.write, 1, "state", "1: DOWN")
+    fleet.at(5 * MINUTE, host.boot)
+
+    fleet.run((4 + minutes) * MINUTE)
+    fleet.assert_fired([])
+    assert host.health().verdict == "warning"
+    fleet.run((8 + minutes) * MINUTE)
+    fleet.assert_fired([("MlxPortDown", "node1", "mlx5_1")])
+
+
+@pytest.mark.parametrize(("minutes_down", "pages"), [(6, []), (60, ["mlx5_0", "mlx5_1"])])
+def test_diskless_hosts_that_boot_without_a_subnet_manager_are_not_paged_one_by_one(
+    make_fleet, minutes_down, pages
+):
+    fleet = make_fleet(4, step=30)
+    for number, host in enumerate(fleet.hosts):
+        fleet.stop_at(MINUTE, host)
+        for device in 0, 1:
+            fleet.at(3 * MINUTE, host.write, device, "state", "2: INIT")
+            fleet.at((5 + minutes_down) * MINUTE, host.recover, device)
+        fleet.at(5 * MINUTE + 30 * number, host.boot_without_state)
+
+    fleet.run(25 * MINUTE)
+
+    fleet.assert_fired([("MlxRailDown", None, device) for device in pages])
 
 
 def test_a_host_that_is_rebooted_after_its_job_crashed_is_not_dead(make_fleet):
