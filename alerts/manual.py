@@ -39,9 +39,15 @@ def alerts_table(rules: Iterable[AlertRule]) -> str:
 
 def checks_table() -> str:
     return _table(
-        ("Check", "Finds", "Severity", "Alert"),
+        ("Check", "Finds", "Severity", "Keeps a drained node out", "Alert"),
         *(
-            (f"`{name}`", check.meaning, check.levels, ", ".join(map(_link, alert_names(check))))
+            (
+                f"`{name}`",
+                check.meaning,
+                check.levels,
+                "yes" if check.keeps_node_out else "no",
+                ", ".join(map(_link, alert_names(check))),
+            )
             for name, check in CHECKS.items()
         ),
     )

@@ -87,7 +87,9 @@ def excess_of_a_link(folder):
         host.health()
         host.grow(0, "link_downed", 3)
         families = HostCollector(host.health, Collectors(), ()).collect()
-        own = [family for family in families if family.name == "mlx_link_over_threshold"]
+        own = [
+            family for family in families if family.name.startswith("mlx_link_") and family.samples
+        ]
     return generate_latest(SimpleNamespace(collect=lambda: own)).decode()
 
 

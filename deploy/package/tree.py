@@ -7,6 +7,7 @@ from .target import HERE, NAME, PREFIX, ROOT
 
 # These keep their places in the checkout, so that the manual's commands and links hold for both.
 _SHIPPED = (
+    "CHANGELOG.md",
     "CONTRIBUTING.md",
     "README.md",
     "alerts/rules/*.yml",

@@ -8,6 +8,9 @@ The alert rules, `postmortem` and `sweep` all read these numbers, so they give o
 OUTAGE_HOSTS = 3
 # Fewer hosts are enough if each of them lost several links to the same switch.
 OUTAGE_HOSTS_WITH_SEVERAL_LINKS = 2
+# Where a post-mortem has only timeouts and no lost links, it takes this many hosts, because one
+# host's victims and their own victims can be three.
+OUTAGE_HOSTS_BY_TIMEOUTS = 4
 # A sweep tests every adapter of a rail, and reports the rail only if no test passes. With that
 # evidence two hosts are enough, and a sweep may have no more.
 RAIL_OUTAGE_HOSTS_IN_SWEEP = 2

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from mlx_exporter.catalogue.blame import ACCUSERS, OUTAGE_HOSTS
+from mlx_exporter.catalogue.blame import ACCUSERS, OUTAGE_HOSTS_BY_TIMEOUTS
 from mlx_exporter.postmortem.evidence import SOCKET, Evidence
 from mlx_exporter.postmortem.paths import FailedPaths
 from mlx_exporter.postmortem.scope import Case
@@ -25,9 +25,6 @@ from mlx_exporter.postmortem.verdict import (
 )
 from mlx_exporter.runtime.hostlists import is_name
 
-# Timeouts show an outage only on more hosts than lost links do, because one host's victims and
-# their own victims can be as many as that.
-_MANY_HOSTS = OUTAGE_HOSTS + 1
 _LEAST_WAITERS = 3
 _RANKS_ON_A_HOST = 8
 _SETTINGS = "Check what the job sets, such as `NCCL_IB_GID_INDEX` and `NCCL_IB_HCA`."
@@ -96,7 +93,7 @@ def lone_sockets(case: Case, _paths: FailedPaths) -> JobVerdict | None:
     if not hosts or not with_rdma:
         return None
     check = "See that it has active ports, and that the job may use them: `mlx-exporter doctor`."
-    if len(hosts) > min(len(with_rdma), _MANY_HOSTS):
+    if len(hosts) > min(len(with_rdma), OUTAGE_HOSTS_BY_TIMEOUTS):
         reason = f"{len(hosts):,} hosts use sockets, while {len(with_rdma):,} use RDMA"
         return JobVerdict("shared", reason, found, [on_host(hosts, check)])
     suspects = [
@@ -159,8 +156,8 @@ def vanished(case: Case, _paths: FailedPaths) -> JobVerdict | None:
 def many_paths(case: Case, paths: FailedPaths) -> JobVerdict | None:
     found = case.of("unreachable")
     # If paths fail all around a ring, every host is a candidate, which is as good as none.
-    has_candidates = 0 < len(paths.candidates()) < _MANY_HOSTS
-    if has_candidates or min(len(paths.reporters), len(paths.peers)) < _MANY_HOSTS:
+    has_candidates = 0 < len(paths.candidates()) < OUTAGE_HOSTS_BY_TIMEOUTS
+    if has_candidates or min(len(paths.reporters), len(paths.peers)) < OUTAGE_HOSTS_BY_TIMEOUTS:
         return None
     rails = {path.device for path in paths.lines}
     if len(rails) == 1 and not rails & {None, SOCKET}:

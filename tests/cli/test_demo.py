@@ -22,6 +22,7 @@ def test_the_three_incidents_unfold_among_traffic(start_server):
     assert scrape.sum_by("mlx_finding_info", "check") == {
         "unsupported_adapter": 1,
         "link_dropped": 1,
+        "failed_completions": 2,
     }
     for words in "is simulated", "remote access error", "retry counter exceeded", "4.9 LTS":
         assert words in page
