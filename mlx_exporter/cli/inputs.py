@@ -1,4 +1,4 @@
-"""The logs in the files and folders that are named on the command line."""
+"""Reads the files and folders named on the command line, and reports progress and omissions."""
 
 import os
 import stat
@@ -82,7 +82,10 @@ class InputFiles:
 
 
 def written(log: InputLog) -> WriteTime:
-    """This gives a year to dates that have none. Some archivers set every time to 1970 or 1980."""
+    """When a log was written, which gives a year to the dates that have none.
+
+    An implausible file time is ignored, because some archivers set every time to 1970 or 1980.
+    """
     now = time.time()
     return WriteTime(log.modified if _YEAR_2005 < log.modified < now else now, zone=Clock().zone())
 
@@ -100,7 +103,10 @@ _GAPS: dict[GapReason, str] = {
 
 
 class Omissions:
-    """Every failure is named. Of what was skipped, a few are for each reason."""
+    """What could not be read, or was skipped.
+
+    It names every failure, and a few skips per reason.
+    """
 
     def __init__(self) -> None:
         self._failures: list[InputProblem] = []

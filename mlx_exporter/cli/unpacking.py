@@ -9,15 +9,15 @@ from typing import IO, NamedTuple
 
 from mlx_exporter.runtime.compression import BY_SUFFIX
 
-# A bundle of compressed sosreports, with their compressed logs, has five.
+# A bundle of compressed sosreports, with their compressed logs, has five layers.
 MAX_LAYERS = 8
-# A file may expand to the larger of the two. Only the same bytes over and over pass both.
+# A file may expand to the larger of these limits. Only very repetitive data exceeds both.
 MAX_EXPANDED_BYTES = 512 * 1024 * 1024
 MAX_RATIO = 200
 _HEAD_BYTES = 4096
 _CHUNK_BYTES = 1024 * 1024
 _TAR_MAGIC = slice(257, 262)
-# These would be scanned without complaint, and without result.
+# Files that start with these bytes would be scanned without an error, and give no faults.
 _UNREADABLE = {
     b"\xff\xfe": "is UTF-16 text; pipe it through `iconv -f utf-16`",
     b"\xfe\xff": "is UTF-16 text; pipe it through `iconv -f utf-16`",
@@ -30,7 +30,7 @@ _CONTROLS = re.compile(rb"[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 
 class InputLog(NamedTuple):
     name: str
-    # To be read before the next log is asked for. It ends early where the file is damaged.
+    # Read this before asking for the next log. It ends early if the file is damaged.
     chunks: Iterator[bytes]
     # When its file or member was last changed, in Unix seconds.
     modified: float
@@ -39,7 +39,7 @@ class InputLog(NamedTuple):
 class InputProblem(NamedTuple):
     name: str
     why: str
-    # False for what was only come across, and is no log.
+    # False for a file that was only found in a folder or an archive, and is not a log.
     is_failure: bool = True
 
 
@@ -48,7 +48,7 @@ class _TooLargeError(Exception):
 
 
 class Unpacker:
-    """Reads one file. Its problems go to `report`, and what can still be read is."""
+    """Reads as much of one file as it can, and passes its problems to `report`."""
 
     def __init__(
         self, report: Callable[[InputProblem], None], advance: Callable[[int], None]
@@ -148,8 +148,9 @@ class Unpacker:
 
 
 def _is_binary(name: str, head: bytes) -> bool:
-    """Logs have stray bytes too, but few. Random bytes have a tenth of these."""
-    if name.endswith("/lastlog"):  # A terabyte of holes, which look like a truncated log's.
+    """Whether over a twentieth of the bytes are control bytes. In random data, a tenth are."""
+    # lastlog can be a terabyte of NULs, which look like those of a truncated log.
+    if name.endswith("/lastlog"):
         return True
     return len(_CONTROLS.findall(head)) > max(8, (len(head) - head.count(0)) // 20)
 
@@ -164,7 +165,7 @@ class _Stream(io.RawIOBase):
         self._has_ended = False
 
     def look_ahead(self) -> bytes:
-        """At least a tar header's worth, if there is that much."""
+        """The first bytes, enough to recognise a tar header. The next `read` returns them again."""
         head = b""
         while len(head) < _TAR_MAGIC.stop and (more := self.read(_HEAD_BYTES)):
             head += more

@@ -12,7 +12,7 @@ SURVEY_FILE = "/var/lib/mlx-exporter-survey/survey.json"
 class Jobs(Section, frozen=True):
     enabled: bool = True
     interval: Duration = Duration(15)
-    # Longer than any page about a link takes to arrive.
+    # A job that has ended is kept for longer than any page about a link takes to arrive.
     keep_for: Duration = Duration(600)
     max_series: Annotated[int, Meta(ge=1)] = 1000
     pod_directory: Text = "/var/log/pods"
@@ -20,7 +20,7 @@ class Jobs(Section, frozen=True):
 
 class QueuePairs(Section, frozen=True):
     enabled: bool = False
-    # On mlx5 each one that is listed is a firmware command.
+    # On mlx5, listing each queue pair costs a firmware command.
     max_listed: Annotated[int, Meta(ge=1)] = 4096
 
 

@@ -1,7 +1,28 @@
-"""Publishes counts only once they are saved.
+"""Saves the counts together with the read positions, and publishes counts only once they are saved.
 
-A count that a scrape has shown is therefore on disk, with the positions that led to it. After a
-crash the same bytes are read again from there, and no count steps back or doubles.
+The exporter can be killed at any moment. If a position were saved without the errors before it,
+they would be lost. If a count were saved without its position, they would be counted again. And if
+a scrape showed a count that was not saved, Prometheus would see it fall after a restart, and take
+that for a reset. So a checkpoint collects the counts, positions and scanner states in one step of
+the event loop, and `store` writes them in one transaction.
+
+For example, 7 errors are saved with offset 1,000, and the exporter reads on to 1,200 and counts an
+eighth. Scrapes show 7 until the next checkpoint has finished. If the exporter is killed before the
+write, it restarts with 7 at offset 1,000, and finds the eighth again.
+
+An error is in one of these states:
+
+    pending    A scanner holds it. If the position past it is saved, so is that scanner's state.
+    counted    It is in the counters in memory, and has asked for a checkpoint.
+    published  That checkpoint has finished, and scrapes and pages show it.
+
+What must always hold:
+
+- A stream's position, its scanner's state and the counts that came from it are saved together.
+- A published count is on disk, with one exception. When the disk is full, read-only or hung, counts
+  are still published, since hiding errors would be worse. `mlx_state_save_success` is then 0, and
+  the next save that succeeds writes the whole state.
+- Published mappings are replaced and never changed, so any thread can read them.
 """
 
 import asyncio
@@ -35,15 +56,15 @@ class Checkpointer:
     """Decides when to save, and holds what scrapes and pages may show."""
 
     def __init__(self, saved: State | None, store: Store, host: ThisHost, clock: Clock) -> None:
-        """Without `saved`, it only stands in until the state has been read."""
+        """Without `saved`, this is a placeholder that runs no source, until the state is read."""
         self.has_state = saved is not None
         saved = saved or State()
         self._recorder = FaultRecorder(saved, host, clock)
         self.pipelines = LogPipelines(saved, self._recorder, clock)
         self.store = store
-        # Every source has a starting position that a crash would not lose.
+        # True once every source's starting position has been saved.
         self.is_ready = False
-        # Other parts, which each add their changes to every save.
+        # Callbacks with which other parts add their changes to every save.
         self.also_saved: list[Callable[[Changes], None]] = []
         self._clock = clock
         self._expires_at = 0.0
@@ -54,7 +75,7 @@ class Checkpointer:
         self.pipelines.configure(config.logs, tasks if self.has_state else None)
 
     async def run(self) -> None:
-        # Polled, because a source that hangs cannot say so.
+        # Readiness is polled, because a source that hangs cannot signal it.
         while not self.is_ready:
             is_ready = all(source.is_ready for source in self.pipelines.sources)
             if is_ready or self.pipelines.is_urgent.is_set():
@@ -79,8 +100,8 @@ class Checkpointer:
             self._recorder.counters.collect(changes)
             self._recorder.history.collect(changes)
             self.pipelines.collect(changes, is_routine=is_routine, is_all=is_last)
-            for add_own in self.also_saved:
-                add_own(changes)
+            for add_changes in self.also_saved:
+                add_changes(changes)
 
         await self.store.save(collect, is_last=is_last)
         self.published = self._view()

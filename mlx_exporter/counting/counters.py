@@ -25,26 +25,27 @@ from mlx_exporter.store.state import (
 UNKNOWN = "unknown"
 OTHER = "other"
 EXPIRY_SECONDS = 30 * 86400
-# The share of the series that a device which this host does not have can never take.
+# This share of the series is reserved for devices that this host really has.
 _RESERVED = 0.25
 
 
 class FaultCounters:
-    """Counts in place, and hands out copies of the series that have changed."""
+    """The live counts. `collect` copies the series that have changed, for saving and scrapes."""
 
     def __init__(self, saved: Mapping[Labels, Series]) -> None:
         self.max_series = 0  # Until it is configured.
-        # As of the last `collect`. Replaced whole, so that any thread can read it.
+        # The counts as of the last `collect`. The dict is replaced whole, so any thread can read
+        # it.
         self.collected = dict(saved)
         self._series = {labels: copy(series) for labels, series in saved.items()}
         self._sizes = Counter(map(type, saved))
-        # Not a set, whose order would shuffle the scrape from one start to the next.
+        # This is a dict because a set's order would shuffle the scrape from one start to the next.
         self._changed: dict[Labels, None] = {}
 
     def count(
         self, fault: Fault, source: str, host: str, is_known_device: bool, now: float
     ) -> None:
-        """`host` is empty for this one. A fault that names no device counts as of a known one."""
+        """Count a fault. `host` is empty for this host, and a fault with no device is "known"."""
         device = fault.device or UNKNOWN
         labels: FaultLabels
         if fault.kind == "completion":
@@ -111,7 +112,7 @@ def _error_labels(
 
 
 def _overflow(labels: FaultLabels, is_known_device: bool) -> FaultLabels:
-    """Keep the labels that come from short lists, which are enough to route an alert."""
+    """Replace unbounded labels by "other". Those that remain are enough to route an alert."""
     device = labels.device if is_known_device else OTHER
     labels = replace(labels, origin_host=labels.origin_host and OTHER, device=device)
     if isinstance(labels, ErrorLabels):

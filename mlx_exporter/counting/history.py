@@ -1,4 +1,4 @@
-"""The latest faults themselves, and the peers that they blame."""
+"""The latest faults themselves, the peers that timed out, and the kernel's latest NIC events."""
 
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable
@@ -14,31 +14,37 @@ from mlx_exporter.logs.parse.fault import Fault, Kind
 from mlx_exporter.logs.sources.positions import JOURNAL, KMSG
 from mlx_exporter.store.state import Changes, Logged, State
 
-# Each kind has a shelf, and so have flushes, which would bury the error that they follow.
+# How many faults each bucket keeps. Each kind has a bucket. Flushes have their own, or they would
+# push out the error that caused them.
 BUCKETS = {**dict.fromkeys(get_args(Kind), 100), FLUSH.name: 10}
 MAX_PEERS = 32
-# A central source speaks for many hosts.
+# This limit is for all hosts together, since a central source reports for many.
 MAX_PEER_TIMEOUTS = 1024
 PEER_SECONDS = 3600
 _MAX_KERNEL_EVENTS = 256
 
 
 class FaultHistory:
-    """A storm only passes through `add`. What is left of it at `collect` is made fit to keep."""
+    """Keeps the recent faults that the status page and the health checks show.
+
+    `add` runs for every fault, so it only appends to bounded queues. `collect` runs at each save:
+    it looks up jobs, and strips log text from the queued faults.
+    """
 
     def __init__(
         self, saved: State, involved_in: Callable[[Fault, str, str, str], Involved | None]
     ) -> None:
         """`involved_in` takes a fault, and its source, origin host and stream."""
         self._involved_in = involved_in
-        # As of the last `collect`. Replaced whole, so that any thread can read them.
+        # These three are as of the last `collect`. Each is replaced whole, so any thread can read
+        # it.
         self.faults = saved.history
         self.peers = saved.peers
         self.kernel_events = saved.kernel_events
         self._kernel_events = dict(saved.kernel_events)
         self._new: dict[str, deque[tuple[Fault, str, str, str]]]
         self._new = {bucket: deque(maxlen=size) for bucket, size in BUCKETS.items()}
-        # By origin host and peer, oldest first.
+        # When a request last timed out, by origin host and peer, oldest first.
         self._peer_timeouts = OrderedDict(sorted(saved.peers.items(), key=lambda blame: blame[1]))
 
     def add(self, fault: Fault, source: str, host: str, stream: str, now: float) -> None:
@@ -64,7 +70,7 @@ class FaultHistory:
             last = max((kept.number for key, kept in faults.items() if key[0] == bucket), default=0)
             for number, (fault, source, host, stream) in enumerate(new, last + 1):
                 jobs = self._involved_in(fault, source, host, stream)
-                # With its origin parsed, it holds none of the log's own text.
+                # The line's prefix is replaced by its parsed origin, so that no log text is kept.
                 logged = Logged(replace(fault, writer=fault.origin), source, stream, number, jobs)
                 faults[bucket, number % BUCKETS[bucket]] = logged
             new.clear()
@@ -82,5 +88,8 @@ class FaultHistory:
 
 
 def _is_the_kernels(fault: Fault, stream: str) -> bool:
-    """A file may be a job's. The journal gives every entry but the kernel's its process."""
+    """Whether the kernel itself logged a fault. A job can write the same words to a file.
+
+    In the journal, every entry except the kernel's has a process id.
+    """
     return stream == KMSG or (stream == JOURNAL and fault.origin.pid is None)

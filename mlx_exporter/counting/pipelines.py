@@ -1,4 +1,4 @@
-"""Which of a source's streams a save must hold."""
+"""Carries each source's bytes through its scanners to the recorder, and tracks what to save."""
 
 import asyncio
 import logging
@@ -21,12 +21,16 @@ from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.tasks import Tasks
 from mlx_exporter.store.state import Changes, State
 
-# Bounds what thousands of busy, healthy logs cost in writes.
+# A routine save writes at most this many of the streams that can wait, which bounds the writes for
+# thousands of busy, healthy logs.
 _LATER_PER_SAVE = 500
 
 
 class UnsavedStreams:
-    """A stream that has counted nothing can stay at an older position: it is only read again."""
+    """The streams of one source whose positions have moved since they were saved.
+
+    A stream that has counted nothing can wait. After a crash, its bytes are only read again.
+    """
 
     def __init__(self) -> None:
         self._next: set[str] = set()
@@ -37,7 +41,10 @@ class UnsavedStreams:
         (self._later if save is Save.LATER else self._next).add(stream)
 
     def take(self, *, is_routine: bool = False, is_all: bool = False) -> set[str]:
-        """A routine save also gets some of those that can wait: neighbours, which share pages."""
+        """The streams to save now. A routine save adds a batch of those that can wait.
+
+        Batches are taken in sorted order, so that their rows share database pages.
+        """
         streams, self._next = self._next, set()
         if is_all:
             streams |= self._later
@@ -53,7 +60,7 @@ log = logging.getLogger(__name__)
 
 # How long an error waits for a line that may name its device.
 WAIT_SECONDS = 0.8
-# And how much longer NCCL has to say that it found another device.
+# How much longer a provisional failure waits for NCCL to say that it found another device.
 PROVISIONAL_SECONDS = 5
 
 
@@ -69,7 +76,7 @@ class SourcePipeline:
         is_urgent: asyncio.Event,
         is_waiting: asyncio.Event,
     ) -> None:
-        """The events are set when something is to be saved at once, and when an error waits."""
+        """`is_urgent` is set when a save is needed at once, `is_waiting` when an error is held."""
         self.scope: Scope = "local"
         self.scanners = Scanners(memories, self._count)
         self.unsaved = UnsavedStreams()
@@ -79,7 +86,8 @@ class SourcePipeline:
         self._is_urgent = is_urgent
         self._is_waiting = is_waiting
         self._has_failed = False
-        # A heap: until when a stream's faults before an offset wait, and whether the doubted too.
+        # Heap of (deadline, stream, offset, include_provisional). At the deadline, count the
+        # stream's faults before that offset.
         self.waiting = sorted(
             (clock.monotonic() + WAIT_SECONDS, stream, sys.maxsize, False)
             for stream in filter(self.scanners.is_holding, memories)
@@ -98,7 +106,7 @@ class SourcePipeline:
         try:
             end = self.scanners.feed(stream, data, when, offset)
         except Exception:
-            # Were this to fail the source, the same bytes would do so again at every retry.
+            # If the source failed here, it would fail again on the same bytes at every retry.
             if not self._has_failed:
                 log.exception("log source %s: part of a log could not be parsed", self._name)
             self._has_failed = True
@@ -109,7 +117,7 @@ class SourcePipeline:
             self._is_waiting.set()
 
     def release(self, until: float) -> bool:
-        """End one wait that is over by then, and tell whether there was one."""
+        """Count the faults of the earliest deadline, if it is due by `until`. True if it was."""
         if not self.waiting or self.waiting[0][0] > until:
             return False
         ended, stream, end, include_provisional = heappop(self.waiting)
@@ -148,7 +156,7 @@ _TICK_SECONDS = 0.1
 
 
 class LogPipelines:
-    """All logs that are followed. A source that was taken out is kept for as long as its counts."""
+    """Pairs each source with its pipeline. A removed source is kept for as long as its counts."""
 
     def __init__(self, saved: State, recorder: FaultRecorder, clock: Clock) -> None:
         self.is_urgent = asyncio.Event()

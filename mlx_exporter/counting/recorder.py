@@ -1,4 +1,4 @@
-"""Where a fault goes once it is found: to its host and device, the counts and the history."""
+"""Decides which host and device a fault belongs to, and adds it to the counts and the history."""
 
 import asyncio
 from collections.abc import Collection, Mapping
@@ -55,13 +55,13 @@ class ThisHost:
             return fault
         address, netdev, gid = fault.pci_address, fault.netdev, fault.local_gid
         device = device_index.find(pci_address=address, netdev=netdev, gid=gid)
-        # An address that is not the only device's is that of a function with none.
+        # Fall back on the host's only device, unless the fault names another PCI function.
         if not device and not (address and device_index.by_pci_address):
             device = device_index.only_device
         return replace(fault, device=device) if device else fault
 
     def expect_lookups(self) -> None:
-        """Addresses and jobs change, and an error waits long enough for them to be read again."""
+        """Read addresses and jobs again soon, so that they are fresh when an error is counted."""
         if self.jobs:
             self.jobs.look_soon()
         if self._clock.monotonic() - self._read_at > _REFRESH_SECONDS:
@@ -92,18 +92,18 @@ DROP_REASONS = sorted({"no_host", *get_args(GapReason), *get_args(Loss)})
 
 
 class FaultRecorder:
-    """The one way into the tally and the history, which all sources share."""
+    """Records the faults of all sources."""
 
     def __init__(self, saved: State, host: ThisHost, clock: Clock) -> None:
         self.counters = FaultCounters(saved.counts)
         self.history = FaultHistory(saved, self._involved_in)
         self.host = host
-        # By source and file.
+        # The symlinks that lead to each file, by source and file.
         self.links: dict[str, Mapping[str, Collection[str]]] = {}
         self._clock = clock
 
     def record(self, found: list[Found], source: str, scope: Scope, stream: str) -> bool:
-        """Tells whether anything was counted."""
+        """Record faults and gaps. Returns whether any count changed."""
         now, device_index, has_counted = self._clock.time(), self.host.device_index, False
         for fault in found:
             if isinstance(fault, Gap):
@@ -111,7 +111,7 @@ class FaultRecorder:
             elif scope == "shared" and fault.origin.short_name is None:
                 self.drop(source, "no_host", fault.count)
             elif scope == "shared" and fault.origin.short_name != self.host.short_name:
-                continue  # No loss: that host counts it.
+                continue  # The host that the line names counts it.
             elif fault.any_vendor and (
                 scope == "central" or not device_index.is_mellanox(fault.pci_address or "")
             ):

@@ -1,7 +1,7 @@
 """State format 2: one SQLite table of sections, keys and values. All its calls can block.
 
-SQLite checks its own structure, but not what rows hold. So each transaction also keeps a sum of
-all rows' checksums, which no changed, lost or repeated row can satisfy.
+SQLite checks its own structure, but not what rows hold. So each transaction also updates a sum of
+all rows' checksums, which detects a row that was changed, lost or repeated.
 """
 
 import os
@@ -35,14 +35,14 @@ _TYPES = {section.name: get_args(section.type) for section in fields(State)}
 
 
 class UnusableError(Exception):
-    """A state file is damaged, or a newer release's. The message follows its name."""
+    """A state file is damaged, or a newer release's. The message is printed after its name."""
 
 
 class Database:
     """An open state file. Only the store's thread uses it."""
 
     def __init__(self, path: Path) -> None:
-        """Raises FileNotFoundError rather than make one."""
+        """Open an existing file. Raises FileNotFoundError if there is none."""
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode) or not status.st_size:
             raise UnusableError("is damaged (it is empty, or no regular file)")
@@ -53,7 +53,7 @@ class Database:
 
     @classmethod
     def create(cls, path: Path) -> "Database":
-        """In one step, so that an empty file is always a damaged one."""
+        """Create the file by a rename, so that an empty file is always a damaged one."""
         new = path.with_name(f"{path.name}.new")
         for leftover in new, journal_of(new), journal_of(path):
             leftover.unlink(missing_ok=True)
@@ -78,7 +78,7 @@ class Database:
             raise UnusableError(f"is damaged ({error})") from None
 
     def write(self, changes: Changes) -> None:
-        """All or nothing. After an error, close it."""
+        """Write the changes in one transaction. After an error, close the database."""
         if os.stat(self._path).st_ino != self._inode:
             raise OSError("another file has taken its place")
         run = self._sqlite.execute
@@ -103,7 +103,7 @@ class Database:
 
     def _read(self) -> State:
         run = self._sqlite.execute
-        run("PRAGMA cache_size = -256")  # KiB. The kernel has the rest.
+        run("PRAGMA cache_size = -256")  # In KiB. The kernel's page cache does the rest.
         if (version := run("PRAGMA user_version").fetchone()[0]) != FORMAT:
             raise UnusableError(f"has format {version}, and this release reads up to {FORMAT}")
         if (problem := run("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
@@ -129,7 +129,7 @@ def _rows(changes: Changes) -> Iterator[tuple[str, str, bytes | None]]:
         yield section, encode(key).decode(), None
     for section in _TYPES:
         entries: dict[Any, Any] = getattr(changes.written, section)
-        # In order, which fills pages.
+        # Rows are written in order of their keys, which leaves the pages full.
         for text, value in sorted((encode(key).decode(), value) for key, value in entries.items()):
             yield section, text, value if isinstance(value, bytes) else encode(value)
 

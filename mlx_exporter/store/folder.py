@@ -26,10 +26,10 @@ def folder_for(state_dir: str | None) -> Path:
 
 
 class Folder:
-    """Never overwrites what it could not read. All its calls can block.
+    """The state directory. It never overwrites a file that it could not read. Its calls can block.
 
-    Format 1's file is left as it is, so that the release that wrote it can be gone back to. If that
-    release has saved since, its file is the newer one, and is migrated again.
+    Format 1's file is left as it is, so that a user can go back to the release that wrote it. If
+    that release has saved since, its file is the newer one, and is migrated again.
     """
 
     def __init__(self, path: Path) -> None:
@@ -43,7 +43,7 @@ class Folder:
         self._must_move_file = False
 
     def load(self, now: float) -> tuple[State, bool]:
-        """Lock the folder. Returns its state, and whether the database holds just that."""
+        """Lock the folder. Returns its state, and whether that state is already in the database."""
         state = None
         try:
             self._take_lock()
@@ -51,7 +51,8 @@ class Folder:
             state = self._database.read()
         except (UnusableError, OSError, sqlite3.Error) as error:
             self._close_database()
-            if os.path.lexists(self.file):  # If not, the first save shows what is wrong.
+            # If there is no file, the first save reports any problem.
+            if os.path.lexists(self.file):
                 self._must_move_file = not self._set_aside(self.file, error)
         self._migrated = state.migrated if state else {}
         if newer := self._load_format_1(now):
@@ -87,7 +88,8 @@ class Folder:
         try:
             data = self._old_file.read_bytes()
             known, self._migrated = self._migrated, {self._old_file.name: zlib.crc32(data)}
-            # Beside a damaged database it may be months old, and would replay all that came since.
+            # Format 1's file does not replace a damaged database. It may be months old, and
+            # everything since would be counted again.
             if known == self._migrated or self.was_set_aside:
                 return None
             from mlx_exporter.store.format1 import migrate  # Needed once in a host's life.
@@ -103,7 +105,7 @@ class Folder:
         return state
 
     def _open_for_writing(self) -> Database:
-        """The file as it is, unless it has gone, or has been damaged since it was loaded."""
+        """Open the database, or create a new one if it has gone or been damaged since loading."""
         if self._must_move_file:
             _move_away(self.file)
             self._must_move_file = False
@@ -133,7 +135,7 @@ class Folder:
             os.close(self._lock)
             self._lock = None
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # The folder itself, which can be locked on a read-only disk too.
+        # The lock is on the folder itself, because that works on a read-only disk too.
         lock = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

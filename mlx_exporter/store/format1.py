@@ -88,7 +88,7 @@ class _File(_Strict):
 
 
 class _Echoes(_Strict):
-    # By digest: each host that printed it, and whether as more than an echo.
+    # By digest: each host that printed the message, and whether its original was seen.
     seen: dict[int, list[tuple[str | None, bool]]] = {}
     announced_at: int | None = None
 
@@ -160,7 +160,7 @@ def _scanner_state(old: _Json) -> ScannerState:
         *dumps,
         *(d["report"] for d in dumps if "report" in d),
     ):
-        # Its one time was that of its file.
+        # Format 1 kept one time for a message, which was that of its file.
         record["written"] = record["timestamp"] = record.pop("time", 0)
         if "wants" in record:
             record["partners"] = record.pop("wants")

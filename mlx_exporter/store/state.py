@@ -1,4 +1,4 @@
-"""What state format 2 holds. Each field of `State` is a section of the database."""
+"""What state format 2 holds. Each field of `State` names a section of the database."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -74,7 +74,7 @@ Labels = FaultLabels | DropLabels | ExpiredLabels | OverflowLabels
 
 class Series(msgspec.Struct, gc=False):
     count: int = 0
-    # When the last one happened, and when it was counted. A backlog sets them apart.
+    # When the last fault happened, and when it was counted. They differ when a backlog is read.
     last: float = 0.0
     counted: float = 0.0
 
@@ -85,7 +85,7 @@ class Logged(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     fault: Fault
     source: str
     stream: str
-    # Counts the faults of its shelf.
+    # Its sequence number in its bucket of the history.
     number: int
     jobs: Involved | None = None
 
@@ -95,23 +95,23 @@ class State:
     """All of the state, or the part of it that has changed."""
 
     counts: dict[Labels, Series] = field(default_factory=dict)
-    # By source and stream. A stream's position and its scanner's packed memory belong together.
+    # By source and stream: the read position, and the packed `ScannerState` that belongs with it.
     positions: dict[tuple[str, str], Position] = field(default_factory=dict)
     memories: dict[tuple[str, str], bytes] = field(default_factory=dict)
     # When each source was last in the configuration.
     sources: dict[str, float] = field(default_factory=dict)
     # By boot.
     kernel: dict[str, KernelMark] = field(default_factory=dict)
-    # By shelf and place on it.
+    # By bucket, and by slot in that bucket's ring.
     history: dict[tuple[str, int], Logged] = field(default_factory=dict)
     # By origin host and peer: when that peer last failed to answer.
     peers: dict[tuple[str, str], float] = field(default_factory=dict)
     # By device and event: when the kernel itself last logged it.
     kernel_events: dict[tuple[str, str], float] = field(default_factory=dict)
-    # By device. `watch` has one entry, of the reading that these are as of.
+    # `links` is by device. `watch` has one entry, which says when they were last read.
     links: dict[str, DeviceHistory] = field(default_factory=dict)
     watch: dict[str, Watch] = field(default_factory=dict)
-    # By probe: its last result, packed, so that one which cannot be decoded costs nothing else.
+    # By probe: its last result. It is packed, so one that cannot be decoded spoils nothing else.
     probes: dict[str, bytes] = field(default_factory=dict)
     # By name, the checksum of an older format's file whose content is already accounted for.
     migrated: dict[str, int] = field(default_factory=dict)
@@ -120,9 +120,9 @@ class State:
 @dataclass(slots=True)
 class Changes:
     written: State = field(default_factory=State)
-    # Each with the name of its section.
+    # The section and key of each entry to remove.
     removed: list[tuple[str, object]] = field(default_factory=list)
-    # What is not written is removed.
+    # `written` is the whole state, so every other entry is removed.
     is_whole: bool = False
 
     def add(self, section: str, keys: Iterable[K], values: Mapping[K, object]) -> None:

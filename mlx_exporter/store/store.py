@@ -1,4 +1,7 @@
-"""The event loop's way to the state directory. The disk may be full, read-only or hung."""
+"""Saves the state without blocking the event loop. The disk may be full, read-only or hung.
+
+`counting.checkpointer` opens with an account of what is saved, and when.
+"""
 
 import asyncio
 import logging
@@ -12,7 +15,7 @@ from mlx_exporter.store.state import Changes, State
 
 log = logging.getLogger(__name__)
 
-# A disk slower than this does not hold back the counts.
+# After this long, counts are published although their save has not finished.
 SAVE_SECONDS = 3
 # Attempts to catch up take at most about this share of the time.
 _RETRY_SHARE = 1 / 20
@@ -42,7 +45,10 @@ class Store:
         return state
 
     async def save(self, collect: Callable[[Changes], None], *, is_last: bool = False) -> None:
-        """Call `collect` once, to fill in the changes. Returns when they are saved, or are late."""
+        """Call `collect` once to fill in the changes.
+
+        Returns when they are saved, or on timeout.
+        """
         if self._saving:
             await self._finish()
         started = self._clock.monotonic()

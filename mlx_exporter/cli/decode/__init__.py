@@ -30,7 +30,7 @@ def run(args: Namespace) -> int:
                     summary.add(key, fault)
             elif args.all:
                 every += with_sort_keys(faults, log.name)
-            else:  # As they are read, so that a pipe can follow a log.
+            else:  # Print faults as they are read, so that a pipe can follow a log.
                 for fault in faults:
                     if fault.kind == "completion":
                         _print_json(fault, log.name)

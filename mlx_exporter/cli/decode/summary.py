@@ -1,4 +1,4 @@
-"""What `decode` tells a person: for each kind, its first real fault in full, then all in groups."""
+"""The text output of `decode`: for each kind of fault, the first in full, then all in groups."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -81,7 +81,7 @@ class Summary:
             group.count += fault.count
             if sort_key < group.sort_key:
                 group.sort_key, group.first = sort_key, fault
-        # Past the limit, the earliest of each code is still not hidden.
+        # Past the limit on groups, the earliest fault of each code is still kept.
         elif not (kept := self._groups.get((fault.code,))) or sort_key < kept.sort_key:
             self._groups[(fault.code,)] = _Group(sort_key, fault, fault.count)
         peer = fault.kind == "completion" and (fault.peer or fault.peer_gid)
@@ -89,7 +89,7 @@ class Summary:
             self._peers[peer] += fault.count
 
     def print(self, output: Console, *, is_explained: bool) -> None:
-        """`is_explained`: something else will say why no error was found."""
+        """Set `is_explained` if the caller will say why no error was found."""
         by_kind: dict[Kind, list[_Group]] = {}
         for group in sorted(self._groups.values(), key=lambda group: group.order):
             by_kind.setdefault(group.first.kind, []).append(group)
@@ -136,7 +136,7 @@ class Summary:
 
 
 def _print_table(output: Console, groups: list[_Group], total: int) -> None:
-    """Each code gets a row, however many hosts have an earlier one."""
+    """Print the groups. Each code gets a row, even if earlier groups would fill the table."""
     firsts = {group.first.code: number for number, group in reversed(list(enumerate(groups)))}
     others = [number for number in range(len(groups)) if number not in firsts.values()]
     numbers = sorted([*firsts.values(), *others[: max(_ROWS_SHOWN - len(firsts), 0)]])
@@ -191,7 +191,7 @@ def _print_in_full(output: Console, fault: Fault, place: str) -> None:
 
 
 def _cause_of(fault: Fault) -> str:
-    """As `explain` takes it."""
+    """The fault's cause, in the form of the arguments of `explain`."""
     return " ".join(filter(None, (fault.code, hex_code(fault.vendor_syndrome), fault.errno)))
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mlx_exporter.logs.parse.fault import Fault
 
-# Programs round their times differently, so a step back this small says less than the line order.
+# Programs round their times differently, so line order overrules a step back this small.
 _ROUNDING_SECONDS = 2
 _MAX_WAITING = 10_000
 
@@ -21,13 +21,13 @@ class SortKey(NamedTuple):
 
 
 def with_sort_keys(faults: Iterable[Fault], file: str) -> Iterator[tuple[SortKey, Fault]]:
-    """One log's faults. One with no time takes that of the one before it, or else after it."""
+    """One log's faults. A fault with no time takes the previous fault's, or else the next one's."""
     waiting: list[tuple[int, Fault]] = []
     seconds, has_zone = None, False
     for number, fault in enumerate(faults):
         if (own := _seconds(fault)) is not None:
             own_zone = bool(fault.time and fault.time.tzinfo)
-            # A time with a zone and one without may be hours apart in name only.
+            # A time with a zone and one without cannot be compared: they may only seem hours apart.
             is_unsure = seconds is not None and (
                 own_zone != has_zone or 0 < seconds - own < _ROUNDING_SECONDS
             )
@@ -49,6 +49,6 @@ def _at(
 
 def _seconds(fault: Fault) -> float | None:
     """A time with no zone is taken to be in this machine's."""
-    with suppress(ValueError, OverflowError):  # The year 1, in a zone to the east.
+    with suppress(ValueError, OverflowError):  # The year 1 overflows in a zone to the east.
         return fault.time.timestamp() if fault.time else None
     return None

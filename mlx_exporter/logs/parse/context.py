@@ -1,8 +1,7 @@
-"""Gives perftest's failures the device from their run's banner.
+"""Remembers the earlier lines of a log that change the meaning of later ones.
 
-A run opens at its banner, or without one at its heading, and ends at a result row or the next
-banner. When perftest is redirected its buffered banner comes *after* the failure, so a banner
-that follows a failure outside any run belongs to that failure and opens nothing.
+`Banners` gives a perftest failure the device from its run's banner. `Echoes` recognises an NCCL
+message that is printed again, as PyTorch does after `Last error:`.
 """
 
 import re
@@ -17,25 +16,32 @@ from mlx_exporter.logs.parse.limits import MAX_ECHO_DIGESTS, MAX_PERFTEST_HOSTS,
 from mlx_exporter.logs.parse.messages import ContextLine, Message, PendingCompletion
 from mlx_exporter.logs.parse.origin import origin_of, wrapper_host
 
-# Size, iterations and at least two decimals; `inf` comes from a run that completed nothing.
+# perftest's result row: a size, iterations and at least two decimal numbers. `inf` comes from a run
+# that completed nothing.
 _RESULT_ROW = re.compile(r"(?<!\S)\d{1,12}\s++\d{1,12}(?:\s++(?:\d++\.\d++|inf|-?nan)){2}")
 _ROW_REACH = 500
 
 
 class PerftestRun(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    """How far one host's run has got."""
+    """The latest perftest run of one host."""
 
-    # "failed": failures outside any run. "late": their banner has come, and its heading has not.
+    # "open": its banner or heading has come. "failed": failures have come outside any run. "late":
+    # the banner of those failures has come, and its heading has not.
     phase: Literal["open", "failed", "late"]
     offset: int
     device: str | None = None
 
 
 class Banners(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
-    """The latest run of each host in a log."""
+    """The latest perftest run of each host in a log.
+
+    A run opens at its banner, or without one at its heading, and ends at a result row or the next
+    banner. When perftest is redirected, its buffered banner comes *after* the failure. So a banner
+    that follows a failure outside any run belongs to that failure, and opens no run.
+    """
 
     by_host: dict[str, PerftestRun] = {}
-    # Up to this offset result rows, which have no anchor, must be looked for. 0 with no open run.
+    # Result rows have no anchor, so every line is read up to this offset. 0 if no run is open.
     watch_until: int = 0
 
     def failure(self, error: PendingCompletion, prefix: str, offset: int) -> None:
@@ -93,14 +99,15 @@ class Banners(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
 
 
 class Echoes(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
-    """The messages that a log has shown, as digests: an echo can come at any distance.
+    """The NCCL messages that a log has shown. Digests are kept, since an echo can come much later.
 
-    A message whose host is not known is the same as that message from any host.
+    A message whose host is not known matches the same message from any host.
     """
 
-    # By `sighting_key`. False after an echo alone: stdout is buffered, so the original may follow.
+    # By `message_key`: whether the original has been seen. False if only an echo has, which happens
+    # because stdout is buffered.
     has_original: dict[int, bool] = {}
-    # By digest, the key of its first sighting on a known host.
+    # By digest: the key under which the message was first seen with a known host.
     first_named: dict[int, int] = {}
     announced_at: int | None = None
     has_forgotten: bool = False
@@ -118,7 +125,8 @@ class Echoes(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
         announced = (
             self.announced_at is not None and completion.offset - self.announced_at <= WINDOW_BYTES
         )
-        # A message with neither mark had its prefix cut away; each of those is an error.
+        # A message with neither `NCCL WARN` nor `Last error:` before it has had its prefix cut
+        # away. It is not remembered, so each copy of it counts as an error.
         if completion.is_original or announced:
             self.has_original[own] = completion.is_original
             if host:
@@ -128,7 +136,7 @@ class Echoes(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
         return False
 
     def _forget_oldest(self) -> None:
-        """Many at once: a dict gets slow when it loses its first key again and again."""
+        """Forget many at once, because a dict gets slow if its first key is deleted repeatedly."""
         kept = dict(islice(self.has_original.items(), MAX_ECHO_DIGESTS // 8, None))
         self.first_named = {digest: key for digest, key in self.first_named.items() if key in kept}
         self.has_original, self.has_forgotten = kept, True

@@ -26,7 +26,7 @@ _BYTES = rf"0{{2,6}}(?P<index>[0-3])0:(?P<bytes>(?:\s++{_X}{{2}}){{16}})"
 # mthca prints a word a line, and the syndromes lead the one at offset 0x10.
 _MTHCA = rf"\[10\]\s++(?P<mthca>{_X}{{8}})"
 _ANY_ROW = re.compile(rf"(?<![0-9A-Za-z])(?:{_BYTES}|{_MTHCA}|(?P<words>{_WORDS}))", re.ASCII)
-# Nearly every row ends its line and has the driver's own spacing, which needs no search.
+# Nearly every row ends its line and has the driver's own spacing, so it is matched there first.
 _WORD_ROW = re.compile(rf"(?<![0-9a-fA-F]{{8}} ){_X}{{8}} {_X}{{8}} {_X}{{8}} {_X}{{8}}").match
 _BYTE_ROW = re.compile(r"000000([0-3])0:" + " [0-9a-f][0-9a-f]" * 16).match
 _WORD_ROW_LENGTH = 35
@@ -46,7 +46,7 @@ _ROLES: dict[DumpKind, int] = {
 _PARTNERS = {role: roles.partners(role) for role in _ROLES.values()}
 _MAX_ROWS_KEPT = 64
 
-# Where it starts, its digits, its index if it has one, and the dumps that it could be part of.
+# A row's start in its line, its digits, its index if it has one, and the kinds of dump it fits.
 _Row = tuple[int, str, str | None, frozenset[str]]
 
 
@@ -54,7 +54,7 @@ class Dumps:
     """The dumps of one log that lack their last row, oldest first."""
 
     def __init__(self, open_dumps: list[Dump], found: list[PendingEvent | Gap]) -> None:
-        """Each dump that is given up leaves a gap in `found`."""
+        """A gap is appended to `found` for each dump that is given up."""
         self.open = open_dumps
         self._found = found
 
@@ -115,7 +115,7 @@ class Dumps:
         if "mthca" in kinds:
             self._complete_mthca(owners[0], bytes.fromhex(digits))
             return None
-        # A dump that was cut off has seen too many rows for this to be its fourth.
+        # Prefer a dump that is due its fourth row. One that was cut off has seen too many rows.
         owner = next((dump for dump in owners if len(dump.rows) % 4 == 3), owners[0])
         row = bytes.fromhex(digits)
         is_last = is_last and (row[7] in BY_SYNDROME or (row[7] > 0 and len(owner.rows) == 3))
@@ -146,7 +146,10 @@ class Dumps:
             dump.completion.vendor_syndrome = word[1]
 
     def stop_waiting_for_detail(self) -> None:
-        """Rows that would only add detail are not worth reading a storm line by line."""
+        """Close the latest dump if it is mlx5_eth's, whose header has already given the error.
+
+        Its rows would only add detail, and while a dump is open every line must be read.
+        """
         if self.open[-1].kind == "mlx5_eth":
             self.open.pop()
 
@@ -182,7 +185,7 @@ def search_rows(text: str) -> Iterator[_Row]:
     for row in _ANY_ROW.finditer(text):
         if row["words"]:
             words = row["words"].split()
-            # Counted from the end, as a prefix can end in eight digits too.
+            # The words are grouped from the end, because a prefix can end in eight digits too.
             for first in range(len(words) % 4, len(words), 4):
                 yield row.start(), "".join(words[first : first + 4]), None, _WORD_KINDS
         elif row["bytes"]:
@@ -192,12 +195,12 @@ def search_rows(text: str) -> Iterator[_Row]:
 
 
 def _same_writer(header: str, row: str) -> bool:
-    """By the text before each."""
+    """Whether the prefixes of a header and of a row could be those of one process."""
     return header.startswith(row) or origin_of(header).agrees(origin_of(row))
 
 
 def _owner_of(row: bytes, likeliest: Dump, owners: list[Dump]) -> Dump:
-    """A header that gave the status owns only a row that has it."""
+    """The dump that a last row completes. If a header gave a status, the row must have the same."""
     status = status_of(row[7]).code
     fitting = (d for d in (likeliest, *owners) if not d.completion or d.completion.status == status)
     return next(fitting, likeliest)

@@ -1,4 +1,8 @@
-"""What leaves the parser: faults, and the gaps in which a fault may have been missed."""
+"""What the parser returns: faults, and gaps in which a fault may have been missed.
+
+`Fault` is the form that is counted and saved. `CompletionError`, `LoggedFault` and `as_json` are
+the public forms, which add the owner from the catalogue.
+"""
 
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
@@ -25,11 +29,12 @@ class Fault(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     # The name of a completion's status, of an event or of a set-up failure.
     code: str
     producer: str | None = None
-    # As the line gives it, with or without a zone.
+    # The time as the line gives it, with or without a zone.
     time: datetime | None = None
     # When it is judged to have happened, in Unix seconds. Never after its line was written.
     timestamp: float = 0.0
-    # Read it through `origin`. Most faults never need their host, so it starts as unparsed text.
+    # Who logged it; read this through `origin`. It starts as the line's unparsed prefix, because
+    # most faults never need their host.
     writer: Origin | str = ""
     # Above 1 where syslog folded repeats.
     count: int = 1
@@ -50,7 +55,7 @@ class Fault(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     cqe: bytes | None = None
     # Any driver prints this message, so it counts only for a Mellanox address.
     any_vendor: bool = False
-    # Its name, such as ENOMEM.
+    # The errno's name, such as ENOMEM.
     errno: str | None = None
 
     @property
@@ -163,7 +168,7 @@ def _decode(rows: bytes) -> ErrorCqe:
 
 
 def advice_on(fault: Fault) -> Advice:
-    """For a completion or a set-up failure. An event has a line in `EVENTS` instead."""
+    """The advice on a completion or a set-up failure. That on an event is in `EVENTS`."""
     if fault.kind == "setup":
         return advise_setup(fault.code, fault.errno)
     return advise(fault.code, fault.vendor_syndrome)

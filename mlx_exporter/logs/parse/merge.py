@@ -1,4 +1,29 @@
-"""Joins the lines that tell of one completion, and holds errors back while more may come."""
+"""Merges the lines that describe one failed completion, so that it is counted once.
+
+A completion passes through several layers, and each may print it. The lines share no identifier,
+other ranks' lines come between them, and two identical lines from one layer are two errors. So each
+format has a role, which names its layer (`roles`). Two lines are partners if their roles can print
+the same completion, their status is the same, no other fact that both give differs, and they are
+close in the log and in time.
+
+For example, two ranks fail, and their log has libmlx5's dumps A and B, then NCCL's lines A and B.
+Each dump waits for an application's line. The first NCCL line merges with the oldest dump that fits
+and gives it a device, and the second merges with the other. The result is two errors, not four.
+
+A completion is in one of these states:
+
+    pending    It is not counted yet. A partner adds its facts to it.
+    released   It has been counted. A late partner is still absorbed, or it would count again, but
+               the facts of that partner reach no count.
+    forgotten  It is released and the window has passed. A line that comes now is a new error.
+
+What must always hold:
+
+- A completion absorbs at most one line of each known role: `partners` shrinks with each merge.
+  Lines of unknown programs are told apart by their wording instead, and each wording merges once.
+- `pending` is in order of offset, and each completion leaves it exactly once.
+- A line is compared with a bounded number of completions, however many are waiting.
+"""
 
 from bisect import insort
 from collections import defaultdict, deque
@@ -29,22 +54,20 @@ _FACTS = (
     "peer_gid",
     "cqe",
 )
-# A detail follows its error at once, give or take other ranks' lines.
+# A detail follows its error at once, but other ranks' lines may come between. This many of the
+# latest errors are searched.
 _DETAIL_REACH = 64
 _offset = attrgetter("offset")
 
 
 class CompletionMerger:
-    """The errors of one log that another line may still tell of.
-
-    An error is pending until it is released to be counted. After that it can gain no facts, but it
-    still absorbs its partners until the window has passed, or a late line would count again.
-    """
+    """The pending and released completions of one log."""
 
     def __init__(self, completions: Iterable[PendingCompletion]) -> None:
-        # Not yet released, in order of first appearance.
+        # The completions that are not yet released, in order of first appearance.
         self.pending: deque[PendingCompletion] = deque()
-        # By status, then by the roles that they wait for: a storm looks at no report in vain.
+        # The completions that may still get a partner, by status and then by the roles that they
+        # wait for. With this index, a line is compared only with those that could be its partner.
         self._waiting: defaultdict[int, defaultdict[int, deque[PendingCompletion]]]
         self._waiting = defaultdict(lambda: defaultdict(deque))
         for completion in completions:
@@ -61,14 +84,14 @@ class CompletionMerger:
         return bool(self.pending or self._waiting)
 
     def completions(self) -> list[PendingCompletion]:
-        """All that a new `Merger` needs to carry on."""
+        """The completions from which a new merger can carry on."""
         released = (
             completion for queue in self._queues() for completion in queue if completion.released
         )
         return [*sorted(released, key=_offset), *self.pending]
 
     def add(self, completion: PendingCompletion, now: int) -> PendingCompletion:
-        """Take a report that was completed at offset `now`, and return the error it is part of."""
+        """Take a completion whose last line is at offset `now`, and return the error it is in."""
         queues = self._waiting[completion.status]
         is_awaited = reduce(or_, queues, 0) & completion.role
         if is_awaited and (earlier := _partner(completion, queues, now)):
@@ -77,7 +100,8 @@ class CompletionMerger:
         if completion.partners:
             queues[completion.partners].append(completion)
         pending = self.pending
-        if pending and pending[-1].offset > completion.offset:  # A dump that others interrupted.
+        # A dump has its header's offset, and other errors may have come before its last row.
+        if pending and pending[-1].offset > completion.offset:
             insort(pending, completion, key=_offset)
         else:
             pending.append(completion)
@@ -94,7 +118,7 @@ class CompletionMerger:
                 return
 
     def release(self, before: int) -> list[PendingCompletion]:
-        """Hand over the errors that began before an offset. They still absorb partners."""
+        """Return the pending errors that began before an offset. They still absorb partners."""
         pending = self.pending
         released = []
         while pending and pending[0].offset < before:
@@ -155,7 +179,8 @@ def _partner(
     ]
     if not candidates:
         return None
-    # The nearest says which host is meant. Of that host's errors, partners come in order.
+    # The nearest candidate decides which host is meant. One host prints partners in the order of
+    # their errors, so the oldest candidate of that host is chosen.
     origin = completion.origin
     candidates.sort(key=_offset)
     best: PendingCompletion | None = None
@@ -172,7 +197,11 @@ def _partner(
 
 
 def _reach(partners: int, role: int) -> int:
-    """An unknown program restates its error at once, and in its storm every line is a candidate."""
+    """How many of the latest completions in a queue are compared with a line.
+
+    Few are among unknown programs. Such a program repeats its error at once, and in its storm every
+    earlier line would be a candidate.
+    """
     is_among_unknown = role == roles.UNKNOWN and partners == roles.ALL
     return _DETAIL_REACH if is_among_unknown else MAX_MERGE_CANDIDATES
 

@@ -1,4 +1,9 @@
-"""Joins the lines that tell of one set-up failure or event, and drops those that prove harmless."""
+"""Merges the lines of one set-up failure or NIC event, and drops failures that prove harmless.
+
+NCCL tries each device in turn, and logs a failure for each that it cannot open. Such a failure is
+provisional. It is dropped if the process goes on to use RDMA, or was configured not to. It is
+confirmed if the process falls back to sockets, or names no network in time.
+"""
 
 import re
 from collections import defaultdict
@@ -13,16 +18,16 @@ from mlx_exporter.logs.parse.limits import (
 from mlx_exporter.logs.parse.messages import ContextLine, PendingEvent
 from mlx_exporter.logs.parse.origin import Origin, origin_of
 
-# NCCL names what it has settled on. Healthy logs are full of these lines, so they have no anchor,
-# and are looked for only while something is doubted.
+# NCCL logs which network it has chosen. Healthy logs are full of these lines, so they have no
+# anchor, and are looked for only while a failure is provisional.
 NETWORK_CHOICE_WORD = b"Using"
 _NETWORK_CHOICE = re.compile(
     r"NET/IB\s*+:\s++Using\s++\[0\]|\bUsing\s++network\s++(?P<network>\w++)"
 )
 _FACTS = ("errno", "device", "pci_address", "operation", "local_gid", "peer", "peer_gid")
-# These say more than the other codes of their topics.
+# These codes are more specific than the others of their topic, and replace them in a merge.
 _MORE_EXACT = ("memlock_limit", "pcie_error")
-# How many of its own process's notices, and of the log's, a line may be the sequel to.
+# A line is compared with this many of the latest events of its process, and of the whole log.
 _REACH = 8
 _EVENT_SECONDS = 5
 
@@ -30,14 +35,14 @@ _EVENT_SECONDS = 5
 class EventMerger:
     """The recent set-up failures and events of one log that another line may still change.
 
-    Lines on one topic from one process are one fault, unless they are worded alike. As with
-    completions, a notice that has been released gains no facts, and still absorbs its sequels.
+    Lines on one topic from one process are one fault, unless they have the same wording. As with
+    completions, an event that has been released still absorbs its follow-up lines.
     """
 
     def __init__(
         self, kept: list[PendingEvent], rdma_off: dict[str, int], found: list[PendingEvent | Gap]
     ) -> None:
-        """What is released goes to `found`."""
+        """Events are appended to `found` when they are released."""
         self.rdma_off = rdma_off
         self.provisional: dict[Origin, list[PendingEvent]] = {}
         self._found = found
@@ -52,7 +57,7 @@ class EventMerger:
 
     @property
     def held_from(self) -> int | None:
-        """The offset of the first that has not been released."""
+        """The offset of the first event that has not been released."""
         return next((n.offset for n in self._kept.values() if not n.released), None)
 
     def add(self, event: PendingEvent) -> None:
@@ -71,7 +76,7 @@ class EventMerger:
             self._make_room()
 
     def watch(self, text: str) -> None:
-        """Look for the line that ends a process's doubts."""
+        """Resolve a process's provisional failures, if this line names the network it chose."""
         if match := _NETWORK_CHOICE.search(text):
             origin = origin_of(text[: match.start()][-REACH_BEFORE:])
             self._resolve(origin, is_harmless=match["network"] != "Socket")
@@ -111,7 +116,7 @@ class EventMerger:
                 self._by_process[process] = rest
 
     def _make_room(self) -> None:
-        """Many at once, since the indexes are made anew."""
+        """Release and forget the oldest events. Many go at once, since the indexes are rebuilt."""
         kept, oldest = self.kept, MAX_PENDING_EVENTS // 8
         for event in kept[:oldest]:
             if not event.released:
@@ -121,7 +126,7 @@ class EventMerger:
         self._keep(kept[oldest:])
 
     def _keep(self, events: list[PendingEvent]) -> None:
-        # In order of appearance.
+        # The events by `id`, in order of appearance.
         self._kept: dict[int, PendingEvent] = {}
         self._by_process: defaultdict[Origin, list[PendingEvent]] = defaultdict(list)
         self._latest: list[PendingEvent] = []
@@ -155,7 +160,8 @@ def _is_follow_up(event: PendingEvent, earlier: PendingEvent) -> bool:
         and event.origin.agrees(earlier.origin)
         and (earlier.is_provisional or event.offset - earlier.offset <= WINDOW_BYTES)
         and event.seconds_from(earlier) <= seconds
-        # That one was dropped as another vendor's, and would take this one with it.
+        # The earlier event was dropped as possibly another vendor's. If it absorbed this line, a
+        # Mellanox adapter's fault would be lost.
         and not (earlier.released and earlier.any_vendor and not earlier.pci_address)
     )
 

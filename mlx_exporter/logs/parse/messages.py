@@ -1,6 +1,6 @@
-"""What the formats read from single lines. Private to the parser, which hands out `Fault`s.
+"""What the formats read from single lines. Outside the parser, only `Fault` is used.
 
-Those that still wait for another line are part of a scanner's saved `Memory`.
+The messages that still wait for another line are saved, as part of `ScannerState`.
 """
 
 from datetime import datetime
@@ -18,12 +18,12 @@ DumpKind = Literal["libmlx5", "mlx5_ib", "mlx5_eth", "dpdk", "mthca"]
 class Message(
     msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False
 ):
-    # The text before the message. Most records never need their host, so it is parsed on demand.
+    # The text before the message. Most messages never need their host, so it is parsed on demand.
     prefix: str = ""
     parsed_prefix: Origin | None = None
     offset: int = 0
     line: int | None = None
-    # When the source got the line. `Fault` explains the other two.
+    # When the source says that the line was written. `Fault` explains `time` and `timestamp`.
     written: float = 0.0
     time: datetime | None = None
     timestamp: float = 0.0
@@ -38,7 +38,7 @@ class Message(
     # For messages that get echoed: a digest of the text.
     digest: int | None = None
     is_original: bool = False
-    # Digests of the ways in which it has been put. The same words again tell of another fault.
+    # Digests of the wordings of its lines. A line that repeats one of them is another fault.
     wordings: tuple[int, ...] = ()
     released: bool = False
 
@@ -49,19 +49,19 @@ class Message(
         return self.parsed_prefix
 
     def seconds_from(self, other: "Message") -> float:
-        """By the lines' own times where those can be compared."""
+        """The time between two messages, by their lines' own times if those can be compared."""
         if self.time and other.time and bool(self.time.tzinfo) == bool(other.time.tzinfo):
             return abs((self.time - other.time).total_seconds())
         return abs(self.written - other.written)
 
     def fill_from(self, facts: tuple[str, ...], other: "Message") -> None:
-        """Take the facts that it lacks from another record, which tells of the same thing."""
+        """Copy the facts that this message lacks from another message about the same fault."""
         for fact in facts:
             if getattr(self, fact) is None:
                 setattr(self, fact, getattr(other, fact))
 
     def place_at(self, other: "Message") -> None:
-        """Take the place and time of another record, which tells of the same thing."""
+        """Copy the position and time of another message about the same fault."""
         self.prefix, self.offset, self.line = other.prefix, other.offset, other.line
         self.written, self.time, self.timestamp = other.written, other.time, other.timestamp
 
@@ -82,7 +82,7 @@ class PendingCompletion(Message):
     awaits_banner: bool = False
 
     def as_fault(self, shift: int = 0) -> Fault:
-        # By position, which halves the cost.
+        # The arguments are positional, which halves the cost of the call.
         return Fault(
             "completion",
             BY_CODE[self.status].name,
@@ -114,10 +114,10 @@ class PendingEvent(Message):
     code: str
     producer: str | None = None
     errno: str | None = None
-    # What the lines of one fault have in common. None: no other line tells of it.
+    # Only lines with the same topic can be one fault. None if this fault has only one line.
     topic: str | None = None
     any_vendor: bool = False
-    # Its process may yet show that it was harmless.
+    # Its process may yet show that this failure was harmless. See `merge_events`.
     is_provisional: bool = msgspec.field(name="is_doubted", default=False)
 
     def as_fault(self, shift: int = 0) -> Fault:
@@ -147,7 +147,7 @@ class Dump(Message):
     """A hex dump whose header has been seen, and whose last row has not."""
 
     kind: DumpKind
-    # The error is known from the header alone; rows would only add to it.
+    # Set if the header alone gives the error, so that the rows only add detail.
     completion: PendingCompletion | None = msgspec.field(name="report", default=None)
     rows: list[str] = []
     shared_rows: bool = False

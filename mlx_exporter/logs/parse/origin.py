@@ -1,4 +1,4 @@
-"""Which host and process wrote a line, as told by the text before its message."""
+"""Reads which host and process wrote a line from the text before its message."""
 
 import re
 from functools import lru_cache
@@ -13,10 +13,11 @@ _SYSLOG_TIME = (
     rf"|\d{{4}}-\d\d-\d\dT{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?"
     rf"|[A-Z][a-z]{{2}}\s\d{{4}}-\d\d-\d\d\s{_CLOCK}\s\S{{1,6}}"
 )
-# journalctl's short-monotonic and short-unix. These look like dmesg, so demand more of the tag.
+# The times of journalctl's short-monotonic and short-unix. These look like dmesg's, so they are
+# taken as syslog's only if a host and a program follow.
 _SECONDS = r"\[\s*+\d++\.\d++\]|\d{10}\.\d{6}"
 
-# One layer of wrapping. Digits only keep the group names apart.
+# One layer of wrapping. The digits in the groups' names only make those names unique.
 _WRAPPER = re.compile(
     r"\s*+(?:"
     rf"<\d{{1,3}}>1\s\S++\s(?:(?P<host1>{_HOST})|-)\s\S++\s(?:(?P<pid1>\d{{1,10}})|\S++)\s\S++\s"
@@ -36,7 +37,8 @@ _WRAPPER = re.compile(
     re.ASCII,
 )
 
-# What stands where a host's name would. Fields that can hold nothing else are not checked.
+# Names of drivers and source files, which can stand where a host's name would. A field that can
+# only hold a host is not checked against them.
 _CODE = r"(mlx[45]|ib)_.*|.*\.(c|cc|cpp|cu|py|sh)"
 _is_code = re.compile(_CODE).fullmatch
 # `word: ` is pdsh's prefix, but also how drivers and loggers begin a message.
@@ -60,7 +62,10 @@ _OWN_NAME = re.compile(
 
 
 class Origin(NamedTuple):
-    """None means unknown, which agrees with anything."""
+    """Who wrote a line. A field is None if it is unknown, and then agrees with any value.
+
+    The fields named `own` come from the program's text, and the others from wrappers.
+    """
 
     host: str | None = None
     short_host: str | None = None
@@ -90,9 +95,9 @@ class Origin(NamedTuple):
         )
 
     def as_prefix(self, stamp: str = "") -> str:
-        """A prefix that says the same, and a time, for lines taken out of their wrapper."""
+        """A prefix that gives this origin and a time, for a line taken out of its wrapper."""
         rank = f"[rank{self.rank}]: " if self.rank else ""
-        # As structured data, which may hold spaces.
+        # The time goes in RFC 5424's structured data, because that field may hold spaces.
         data = f"[ {stamp}]" if stamp else "-"
         return f"<6>1 - {self.host or '-'} - {self.pid or '-'} - {data} {rank}"
 

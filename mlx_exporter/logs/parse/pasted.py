@@ -1,6 +1,7 @@
-"""Puts back together the lines that a terminal, a mail program or a person has wrapped.
+"""Reads what a person has pasted: lines that were wrapped, and dumps without their header.
 
-Nothing is joined on looks alone: a break is taken out where a known message runs across it.
+A terminal, a mail program or a person may have wrapped the lines. A line break is removed only
+where a known message runs across it.
 """
 
 import re
@@ -27,13 +28,13 @@ _AWAITS_ITS_MESSAGE = re.compile(r"(?:NCCL WARN|NET/IB ?:|UCX +ERROR)$").search
 
 class Line(NamedTuple):
     text: str
-    # Where it began in the paste.
+    # The line number and offset at which it began in the paste.
     number: int
     offset: int
 
 
 def rejoined(data: bytes) -> list[Line] | None:
-    """None if no line was wrapped."""
+    """The lines with their wrapping undone, or None if no line was wrapped."""
     paste = without_noise(data.decode("latin-1"))
     words = paste.replace("\\", " ").replace(">", " ").split()
     if not find_anchors(" ".join(words).encode() + paste.encode().translate(None, b"\r\n")):
@@ -56,7 +57,10 @@ def rejoined(data: bytes) -> list[Line] | None:
 
 
 def _unfolded(lines: list[Line], width: int) -> list[Line] | None:
-    """A terminal breaks every line at its width, even inside a word. None if nothing shows that."""
+    """Undo a terminal's breaks at `width`, which can fall inside a word.
+
+    Returns None if no known message runs across such a break.
+    """
     groups = [[lines[0]]]
     for last, line in pairwise(lines):
         if len(last.text) != width or len(line.text) > width or _begins_a_record(line.text):
@@ -69,7 +73,7 @@ def _unfolded(lines: list[Line], width: int) -> list[Line] | None:
 
 
 def _is_folded(text: str, width: int) -> bool:
-    """A message that only runs into the nearest word of another line shows nothing."""
+    """Whether a known message runs across a break, by more than the word next to that break."""
     return any(
         " " in text[seam:end] and (" " in text[start:seam] or not any(_spans(text[seam:end])))
         for start, end in _spans(text)
@@ -88,14 +92,14 @@ def _joined_at_spaces(lines: list[Line]) -> list[Line]:
 
 
 def _runs(lines: list[Line]) -> Iterator[list[Line]]:
-    """Each line with those that could be its continuations."""
+    """Group each line with the lines after it that could be its continuations."""
     records = accumulate(_begins_a_record(line.text) for line in lines)
     for _, run in groupby(zip(records, lines, strict=True), key=lambda pair: pair[0]):
         yield [line for _, line in run]
 
 
 def _joined(run: list[Line]) -> Iterator[Line]:
-    # Without what marks a continuation or a quotation.
+    # Strip the characters that mark a continuation or a quotation.
     texts = [line.text.strip(" \t\\").lstrip("> ") for line in run]
     starts = list(accumulate((len(text) + 1 if text else 0 for text in texts), initial=0))
     continues = {number + 1 for number, text in enumerate(texts) if _AWAITS_ITS_MESSAGE(text[-20:])}
@@ -126,7 +130,10 @@ _ROW_BYTES = 16
 
 
 def read_bare_dumps(data: bytes) -> list[Fault]:
-    """Whole dumps, or one last row."""
+    """The errors in an input that is nothing but whole dumps, or one last row.
+
+    In any other input, hex rows without a header are not taken for a CQE.
+    """
     raw = b""
     unwrapper = Unwrapper({})
     for line in data.decode("latin-1").split("\n"):

@@ -1,4 +1,4 @@
-"""Finds the few lines worth a look."""
+"""Finds the few lines that are worth parsing, by searching for all anchors at once."""
 
 import re
 import threading
@@ -10,20 +10,20 @@ from mlx_exporter.logs.parse.formats import FALLBACKS, FORMATS
 
 Hit = tuple[int, int]  # The phrase's index and its start.
 
-# Unless several literals are this short, Hyperscan samples only every fourth byte. With many
-# phrases, the false leads then make it a third slower.
+# These are added to the anchors, and match nothing in a log. Unless several literals are this
+# short, Hyperscan samples only every fourth byte, and false candidates make it a third slower.
 _PADDING = ("\1\2\3\4", "\2\3\4\5", "\3\4\5\6")
 
 
 class _Scratch(threading.local):
-    """A search lets other threads run, so each needs working memory of its own."""
+    """Hyperscan's working memory. A search releases the GIL, so each thread needs its own."""
 
     def __init__(self, database: hyperscan.Database) -> None:
         self.own = hyperscan.Scratch(database)
 
 
 class Finder:
-    """A phrase in lower case matches in any."""
+    """Searches for many phrases in one pass. A phrase in lower case matches in any case."""
 
     def __init__(self, phrases: Sequence[str]) -> None:
         self._lengths = [len(phrase) for phrase in phrases]
@@ -37,7 +37,7 @@ class Finder:
         self._scratch = _Scratch(self._database)
 
     def find(self, data: bytes) -> list[Hit]:
-        """Every phrase, overlapping ones too, in the order of their ends."""
+        """Every match, including those that overlap, in the order of their ends."""
         hits: list[Hit] = []
         lengths = self._lengths
 
@@ -50,9 +50,9 @@ class Finder:
 
 # Wrappers that can hide or split a message, each with a test of whether this line does.
 _WRAPPERS = {
-    '"stream"': rb'(?<!\\n",)(?<!\\n", )',  # A Docker line without its end.
+    '"stream"': rb'(?<!\\n",)(?<!\\n", )',  # The first part of a split Docker line.
     '"MESSAGE"': rb'"MESSAGE" ?: ?\[',  # A journal message as a list of bytes.
-    "stdout P ": b"",  # A CRI line without its end.
+    "stdout P ": b"",  # The first part of a split CRI line.
     "stderr P ": b"",
     "u001b[": b"",  # An escaped colour code.
     "033[": b"",

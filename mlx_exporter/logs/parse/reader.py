@@ -1,4 +1,4 @@
-"""Reads the messages in one plain line, and keeps what earlier lines mean for later ones."""
+"""Parses the messages in one unwrapped line, and passes each to the part that keeps it."""
 
 from mlx_exporter.logs.parse import roles
 from mlx_exporter.logs.parse.dumps import SHORTEST_ROW, Dumps
@@ -20,17 +20,17 @@ from mlx_exporter.logs.parse.state import ScannerState
 from mlx_exporter.logs.parse.times import Dates, WriteTime
 
 _WRAPPER_REACH = 160
-# A fallback reads the whole line, so a line of nothing but anchors must not ask it for each.
+# A fallback reads the whole line, so it is tried for only this many of a line's anchors.
 _FALLBACK_TRIES = 4
-_RECORD_BYTES = 600
-_NOTE_BYTES = 100
+_MESSAGE_BYTES = 600
+_CONTEXT_BYTES = 100
 
 
 class LineReader:
-    """Hands each message to the part that needs it: dumps, echoes, banners or a merger.
+    """Passes each message to the dumps, echoes, banners or one of the two mergers.
 
-    Set `offset`, `line` and `dates` to those of a line, then `read` it. Faults come out of
-    `merger` and `notices`, and what never waits for another line is left in `found`.
+    Set `offset`, `line` and `dates` to those of a line, then `read` it. Completions come out of
+    `merger`. Gaps, and the events that `events` has released, are appended to `found`.
     """
 
     def __init__(self, state: ScannerState) -> None:
@@ -43,7 +43,7 @@ class LineReader:
         self.offset = 0
         self.line: int | None = None
         self.dates = Dates(WriteTime())
-        # Only errors that can no longer merge may stand for several.
+        # How many times the line counts. Above 1, its errors are not merged with any other.
         self.repeats = 1
 
     @property
@@ -57,11 +57,14 @@ class LineReader:
         echoes = self.echoes
         messages = len(self.merger) + len(self.merger.pending) + len(self.dumps.open)
         messages += len(self.events) + len(self.events.rdma_off)
-        notes = len(echoes.has_original) + len(echoes.first_named) + len(self.banners.by_host)
-        return messages * _RECORD_BYTES + (notes + (echoes.announced_at is not None)) * _NOTE_BYTES
+        context = len(echoes.has_original) + len(echoes.first_named) + len(self.banners.by_host)
+        return (
+            messages * _MESSAGE_BYTES
+            + (context + (echoes.announced_at is not None)) * _CONTEXT_BYTES
+        )
 
     def read(self, text: str, hits: list[Hit], shift: int = 0) -> None:
-        """`hits` are the line's anchors, at positions that are `shift` too high."""
+        """`hits` are the line's anchors. Subtract `shift` to get their positions in `text`."""
         open_dumps = self.dumps.open
         if open_dumps and hits:
             self.dumps.stop_waiting_for_detail()
@@ -89,7 +92,8 @@ class LineReader:
         for entry in formats:
             search = entry.main.regex.search
             match = search(text, start, at + REACH_AFTER)
-            while match and (end := match.end()) <= at:  # An earlier one, which was refused.
+            # This match is an earlier message in the line, which its format has rejected.
+            while match and (end := match.end()) <= at:
                 match = search(text, match.end(), at + REACH_AFTER)
             if not match or (begins := match.start()) > at:
                 continue

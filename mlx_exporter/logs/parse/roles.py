@@ -1,8 +1,8 @@
-"""Which messages can tell of one and the same completion.
+"""Which messages can describe the same completion.
 
 A completion passes through several layers, and each may print it once. A role is such a layer.
 Roles are bits in plain integers because `enum.Flag` arithmetic would dominate a storm. They are
-saved with a scanner's memory, so never renumber one. Higher bits are nearer to the application.
+saved with a scanner's state, so never renumber one. Higher bits are nearer to the application.
 """
 
 ALONE = 0  # Nothing else prints this completion.
@@ -17,7 +17,8 @@ LIBFABRIC_USER = 1 << 7
 MVAPICH_PRELUDE = 1 << 8
 MVAPICH = 1 << 9
 APPLICATION = 1 << 10
-# Any layer at all, in words that no format knows. It yields to every other role.
+# A line of an unknown program, which could be from any layer. In a merge, the other line's role and
+# producer are kept.
 UNKNOWN = 1 << 11
 ALL = 2 * UNKNOWN - 1
 

@@ -1,4 +1,30 @@
-"""Turns a stream of log bytes, cut anywhere, into faults."""
+"""Turns a stream of log bytes, cut anywhere, into faults.
+
+Nearly all of a log is harmless, and anyone can write to it. So the scanner searches each chunk for
+anchors (`prefilter`), parses only the lines that have one (`reader`), and bounds all that it keeps
+(`limits`). It reads a line without an anchor only while an earlier line makes it expect something:
+the rows of a dump, the rest of a line that a container runtime split, perftest's result row, or
+NCCL's choice of network.
+
+For example, libmlx5 prints `got completion with error:` and four rows of hex, and then NCCL prints
+`Got completion ... hca mlx5_3`. The header has an anchor and opens a dump. The rows have none, and
+are read because that dump is open. The last row gives a pending completion, and NCCL's line adds
+the device to it (`merge`). One fault comes out.
+
+An error passes through these states:
+
+    unfinished  Its line has no end yet, or its dump has no last row.
+    pending     It is parsed, and held back because a later line may add to it.
+    released    It has been returned as a `Fault`. This happens once `WINDOW_BYTES` more have been
+                read, or when the caller, which has the clock, calls `release` or `finish`.
+    forgotten   It is released and the window has passed, so no line can merge with it.
+
+What must always hold:
+
+- Each error is returned once. Where a limit may have lost or doubled one, a `Gap` is returned.
+- The faults do not depend on where the chunks were cut.
+- A scanner that is built from another's `state()` carries on exactly as that one would have.
+"""
 
 import re
 from collections.abc import Callable
@@ -28,17 +54,14 @@ _NO_BREAK_SPACE = "\xa0".encode()
 PIECE_BYTES = 256 * 1024
 _REPEAT = re.compile(r"(?:last )?message repeated (\d{1,10}) times?(: \[)?")
 
-# Stands in for `find_anchors`, and so can look for more in the same pass. It also gets the end of
-# the last whole line, and the number of the first.
+# A replacement for `find_anchors`, with which a caller can look for its own phrases in the same
+# pass. Its arguments are the data, the end of the last whole line, and the number of the first
+# line.
 Search = Callable[[bytes, int, int], list[Hit]]
 
 
 class Scanner:
-    """Scans one stream.
-
-    An error is held back while a later line could still add to it: until the merge window has
-    passed, or until the caller, who has a clock, calls `release`.
-    """
+    """Scans one log."""
 
     def __init__(
         self,
@@ -58,7 +81,7 @@ class Scanner:
         self._unwrapper = Unwrapper(state.partials)
         self._reader = LineReader(state)
         self._reader.line = 1 if count_lines else None
-        # The data being scanned, its offset, and how far its lines have been counted.
+        # The data being scanned, its offset in the stream, and how far its lines have been counted.
         self._data = b""
         self._base = self._counted = 0
         for text in state.held:
@@ -69,20 +92,20 @@ class Scanner:
         return bool(self._reader.merger.pending) or self._reader.events.held_from is not None
 
     @property
-    def settled_before(self) -> int:
-        """Every fault that begins before this offset has been handed over."""
+    def released_before(self) -> int:
+        """Every fault that begins before this offset has been returned."""
         held_from = self._reader.events.held_from
         horizon = self.offset - len(self._unfinished) - WINDOW_BYTES
         return horizon if held_from is None else min(horizon, held_from)
 
     @property
     def size_bytes(self) -> int:
-        """Roughly how much memory this scanner's knowledge takes. At 0 a new one would do."""
+        """Roughly how much memory the scanner's state takes. At 0, the scanner can be discarded."""
         partials = sum(len(partial.text) + 1 for partial in self._unwrapper.partials.values())
         return self._reader.size_bytes + len(self._unfinished) + len(self._last_line) + partials
 
     def state(self) -> ScannerState:
-        """Shares objects with the scanner: pack it before the next `feed`."""
+        """The result shares objects with the scanner, so pack it before the next `feed`."""
         reader = self._reader
         return ScannerState(
             self.offset,
@@ -128,7 +151,7 @@ class Scanner:
         return [*faults, *(r if isinstance(r, Gap) else r.as_fault(shift) for r in others)]
 
     def finish(self) -> list[Found]:
-        """The stream has ended: read what is left, and hand over everything."""
+        """The stream has ended: read what is left, and return every fault that is held."""
         found = self.feed(b"\n") if self._unfinished else []
         self._read_plain(self._unwrapper.expire(None))
         return found + self.skip() + self.release(self.offset + 1, include_provisional=True)
@@ -167,7 +190,8 @@ class Scanner:
             self._scan_each(0, end, every=True)
         else:
             self._scan_each(self._scan_hits(hits, end), end)
-        self._move_to(len(data))  # The same line as at `end`, and most often no copy.
+        # This counts the same lines as `end` would, and usually saves copying the data.
+        self._move_to(len(data))
         self._data = b""
 
     def _scan_hits(self, hits: list[Hit], end: int) -> int:
@@ -199,7 +223,7 @@ class Scanner:
         return position
 
     def _scan_each(self, start: int, end: int, *, every: bool = False) -> None:
-        """Read lines without anchors for as long as something is expected of them."""
+        """Read lines without anchors while an earlier line expects one, or else `every` line."""
         reader, partials = self._reader, self._unwrapper.partials
         while start < end:
             if not (every or reader.dumps.open or reader.banners.watch_until or partials):
@@ -264,7 +288,7 @@ class Scanner:
 
     def _move_to(self, position: int) -> None:
         if self._reader.line is not None:
-            # Over a whole log, twice as fast as `count`.
+            # Over a whole log, `replace` counts newlines twice as fast as `count`.
             text = self._data[self._counted : position]
             self._reader.line += len(text) - len(text.replace(b"\n", b""))
             self._counted = position
@@ -272,7 +296,7 @@ class Scanner:
     def _cut_long_line(self) -> None:
         """Read most of an overlong line as a line of its own, cutting clear of any message."""
         text = self._unfinished.translate(None, b"\0")
-        cut = text.rfind(b"\r") + 1  # A progress bar.
+        cut = text.rfind(b"\r") + 1  # A progress bar redraws its line without ending it.
         if len(text) - cut > MAX_LINE_BYTES:
             cut = len(text) - 2 * REACH_AFTER
             near = cut - REACH_AFTER
@@ -292,7 +316,10 @@ class Scanner:
 
 
 def has_control_bytes(data: bytes) -> bool:
-    """A colour code, a hole left by truncation or a web page's space can fall inside an anchor."""
+    """Whether the data has bytes that can fall inside an anchor and hide it.
+
+    These are colour codes, the NULs that truncation leaves, and a web page's no-break spaces.
+    """
     return _ESC in data or 0 in data or (_NO_BREAK_SPACE[1] in data and _NO_BREAK_SPACE in data)
 
 

@@ -9,7 +9,7 @@ from mlx_exporter.logs.parse.scanner import Scanner
 from mlx_exporter.logs.parse.state import ScannerState, holds_errors, pack, unpack
 from mlx_exporter.logs.parse.times import WriteTime
 
-# Beside what it remembers.
+# The memory that a scanner or a packed entry takes on top of its state.
 _SCANNER_BYTES = 2500
 _PACKED_ENTRY_BYTES = 150
 
@@ -18,14 +18,17 @@ class Scanners:
     """One scanner for each log that has something to remember.
 
     A job can have a log for each of thousands of ranks, and each may echo its error much later. So
-    the longest idle scanners are packed, at a few hundred bytes each, until their logs speak again.
-    Only past a second limit is anything forgotten, and a `Gap` says so.
+    the scanners that have been idle longest are packed, to a few hundred bytes each, until their
+    logs grow again. Packed scanners are forgotten past a second limit, which gives a `Gap`.
     """
 
     def __init__(self, packed: Mapping[str, bytes], take: Callable[[str, list[Found]], None]):
-        """`take` gets what is found, with its log: making room can end any log's wait."""
+        """`take` is called with a log's name and its faults.
+
+        They are not returned, because feeding one log can evict another and release its faults.
+        """
         self._take = take
-        # Both with the longest idle first.
+        # Both are ordered with the longest idle first.
         self._unpacked: OrderedDict[str, tuple[Scanner, int]] = OrderedDict()
         self._packed = OrderedDict(packed)
         self._unpacked_bytes = 0
@@ -45,12 +48,12 @@ class Scanners:
         return pack(entry[0].state()) if entry else self._packed.get(log)
 
     def feed(self, log: str, data: bytes, written: WriteTime, offset: int | None = None) -> int:
-        """Scan bytes that lie at `offset` in their file. Returns a place to `release` up to."""
+        """Scan bytes that lie at `offset` in their file. Returns their end, for `release`."""
         scanner = self._open(log)
         try:
             found = scanner.feed(data, written, offset)
         except Exception:
-            # Its state is not to be trusted, but the errors that it held were read whole.
+            # The scanner is discarded, but the errors that it held were parsed before the failure.
             held = scanner.release(scanner.offset, include_provisional=True)
             self._take(log, [*held, Gap("parser_error")])
             raise
@@ -58,7 +61,7 @@ class Scanners:
         return scanner.offset
 
     def release(self, log: str, before: int, *, include_provisional: bool) -> None:
-        """Stop holding back the faults that began before a place."""
+        """Stop holding back the faults that began before an offset that `feed` returned."""
         if self.is_holding(log):
             scanner = self._open(log)
             self._keep(
@@ -71,7 +74,7 @@ class Scanners:
         self._keep(log, scanner, scanner.skip())
 
     def close(self, log: str) -> None:
-        """The log has ended. One of the same name starts with a clean slate."""
+        """The log has ended. A later log of the same name gets a new scanner."""
         if log in self._unpacked or log in self._packed:
             self._take(log, self._open(log).finish())
 

@@ -1,4 +1,4 @@
-"""A scanner's unfinished work, and its packed form, which has a version of its own."""
+"""A scanner's saved state, and its packed form, which has a version of its own."""
 
 import zlib
 
@@ -9,12 +9,13 @@ from mlx_exporter.logs.parse.messages import Dump, PendingCompletion, PendingEve
 from mlx_exporter.logs.parse.times import WriteTime
 from mlx_exporter.logs.parse.unwrap import Partial
 
-# Adding a field with a default needs no new version. Any other change does.
+# Adding a field with a default needs no new version. Any other change to what is saved does, so a
+# field that is renamed keeps its saved name through `msgspec.field`.
 _VERSION = 1
 
 
 class UnreadText(msgspec.Struct, forbid_unknown_fields=True):
-    """Text that the scanner has yet to read."""
+    """Log text that lies before the saved read position, but has not been parsed."""
 
     data: bytes
     written: WriteTime
@@ -24,9 +25,9 @@ class UnreadText(msgspec.Struct, forbid_unknown_fields=True):
 class ScannerState(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     """All that a scanner knows, so that another can carry on as if nothing had happened."""
 
-    # Counts every byte that the scanner was given.
+    # How many bytes the scanner has been given, over all the files of its log.
     offset: int = 0
-    # Added to an offset, gives the place in the present file. Rotation sets the two apart.
+    # Add this to an offset to get the position in the current file. Rotation makes the two differ.
     shift: int = 0
     unfinished: bytes = b""
     is_cutting: bool = False
@@ -36,11 +37,12 @@ class ScannerState(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=Tru
     last_line_end: int = 0
     completions: list[PendingCompletion] = msgspec.field(name="reports", default_factory=list)
     events: list[PendingEvent] = msgspec.field(name="notices", default_factory=list)
-    # By process, where it said that it was told not to use RDMA.
+    # By process: the offset at which it logged that it is configured not to use RDMA.
     rdma_off: dict[str, int] = {}
     dumps: list[Dump] = []
     echoes: Echoes = msgspec.field(default_factory=Echoes)
     banners: Banners = msgspec.field(default_factory=Banners)
+    # The release that skimmed floods saved unparsed text here. A scanner reads it on loading.
     held: list[UnreadText] = []
 
 
@@ -53,12 +55,12 @@ def pack(state: ScannerState) -> bytes:
 
 
 def holds_errors(packed: bytes) -> bool:
-    """Whether it has errors that are not counted yet. Unpacks nothing."""
+    """Whether a packed state has errors that are not counted yet. This does not unpack it."""
     return packed[1:2] == b"\1"
 
 
 def unpack(packed: bytes) -> ScannerState | None:
-    """None if it is damaged, or another release's."""
+    """None if the data is damaged, or has another version."""
     try:
         return _decode(zlib.decompress(packed[2:])) if packed[0] == _VERSION else None
     except (ValueError, IndexError, zlib.error):

@@ -19,7 +19,10 @@ _MAX_ADAPTERS = 4096
 
 
 def scan_stream(chunks: Iterable[bytes], written: WriteTime | None = None) -> Iterator[Found]:
-    """With no sysfs to ask, a PCI address is an adapter's if the log shows its driver there."""
+    """The faults of a log, without those of other vendors' devices.
+
+    There is no sysfs to ask, so a PCI address is Mellanox's if the log shows mlx4 or mlx5 there.
+    """
     adapters: set[bytes] = set()
 
     def search(data: bytes, _end: int, _line: int) -> list[Hit]:
@@ -39,9 +42,9 @@ def scan_stream(chunks: Iterable[bytes], written: WriteTime | None = None) -> It
 def scan_of_any_vendor(
     chunks: Iterable[bytes], written: WriteTime | None, search: Search, *, is_saved: bool = False
 ) -> Iterator[Found]:
-    """Faults come in order of first appearance, after `search` has seen their lines.
+    """The faults of a log in order of first appearance, each after `search` has seen its lines.
 
-    `is_saved`: it is known to be no paste, whose lines might have been wrapped.
+    Set `is_saved` if the log is known not to be a paste, so that no lines need to be rejoined.
     """
     rest, head = iter(chunks), bytearray()
     for chunk in rest:
@@ -79,5 +82,5 @@ def _in_order(
     for chunk in chunks:
         for start in range(0, len(chunk), PIECE_BYTES):
             piece = memoryview(chunk)[start : start + PIECE_BYTES]
-            yield from ordered(scanner.feed(piece, written), scanner.settled_before)
+            yield from ordered(scanner.feed(piece, written), scanner.released_before)
     yield from ordered(scanner.finish(), scanner.offset + 1)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-# A line's own time stands near its start. One further on belongs to what the line says.
+# A line's own time stands near its start. A time further on is part of the message.
 _REACH = 160
 # Each begins with a literal, which `re` finds quickly.
 _find_clock = re.compile(
@@ -60,14 +60,15 @@ class WriteTime(NamedTuple):
     """When some bytes were written, as their source knows without reading them."""
 
     latest: float = 0.0
-    # 0 if it is not known. None if `latest` is exact, so that no line can know better.
+    # The bytes were written after this time; 0 if that is unknown. None if `latest` is exact, in
+    # which case the times in the lines are not used.
     earliest: float | None = 0.0
-    # This host's, in seconds east of UTC.
+    # This host's time zone, in seconds east of UTC.
     zone: int = 0
 
 
 class Dates:
-    """Dates the lines of some bytes. In a storm most begin as the last did, and need no reading."""
+    """Dates the lines of one chunk. It caches the last time, which most lines of a storm share."""
 
     def __init__(self, written: WriteTime) -> None:
         self._written = written
@@ -83,7 +84,7 @@ class Dates:
         if not (stamp := find_stamp(prefix)):
             return self._undated
         dated = _date(stamp, self._written)
-        # With what follows it, which could have been a zone.
+        # The cached text includes what follows the time, since another line may have a zone there.
         if (end := prefix.find(stamp) + len(stamp) + _LONGEST_ZONE) <= len(prefix):
             self._head, self._dated = prefix[:end], dated
         return dated
@@ -138,7 +139,8 @@ def _read(stamp: str, latest: float) -> datetime | None:
         with suppress(ValueError):
             return datetime.fromisoformat(year + rest)
         return None
-    # With no year, it is the last such day before the line was written. A leap day can be far.
+    # A date with no year is the last such day before the line was written. For 29 February, that
+    # can be four years back.
     limit = datetime.fromtimestamp(max(latest, 0) + _DAY, UTC).replace(tzinfo=None)
     for earlier in range(limit.year, limit.year - 5, -1):
         with suppress(ValueError):
@@ -148,9 +150,10 @@ def _read(stamp: str, latest: float) -> datetime | None:
 
 
 def _in_its_zone(naive: float, written: WriteTime) -> float:
-    """Date a clock's face, given as if in UTC. Doubt is settled towards a live error.
+    """The Unix time of a time that has no zone. `naive` is that time read as UTC.
 
-    A container's zone is often not its host's, so a line that looks hours old may be new.
+    A container's zone is often not its host's, so a line that looks hours old may be new. If some
+    zone would make the error a current one, that zone is assumed.
     """
     latest, earliest = written.latest, written.earliest or 0
     ahead = naive - latest - _EARLY_SECONDS
@@ -159,6 +162,7 @@ def _in_its_zone(naive: float, written: WriteTime) -> float:
     nearest = naive - _ZONES[bisect_left(_ZONES, ahead)]
     usual = max((at for at in (naive, naive - written.zone) if at <= nearest), default=nearest)
     is_live = nearest >= latest - _LATE_SECONDS
-    # The usual zones put it before these bytes can have been written, and another does not.
+    # UTC and the local zone date the line before it can have been written, and another zone does
+    # not.
     is_backlog = usual < earliest - _LATE_SECONDS <= nearest
     return min(nearest if is_live or is_backlog else usual, latest)

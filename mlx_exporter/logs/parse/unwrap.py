@@ -12,11 +12,11 @@ from mlx_exporter.logs.parse.origin import origin_of
 from mlx_exporter.logs.parse.times import stamp_alone
 
 COLOUR = r"\x1b(?:\[[0-9;:?]{0,40}+[A-Za-z]|\(B)"
-# Every message is ASCII, so all else can go, whatever its encoding.
+# Every known message is ASCII, so all other bytes are removed, whatever their encoding.
 _NOISE = re.compile(rf"{COLOUR}|[^\t\n\r -~]")
-# Except that these may stand for a space, which keeps two words apart.
+# These become a space instead, since they may be all that separates two words.
 _SPACE = re.compile(r"[\v\f\x1c-\x1f\xa0]")
-# rsyslog's, the kernel's, and those of any program that logs a quoted string.
+# The escapes of rsyslog, of the kernel, and of any program that logs a quoted string.
 _ESCAPE = re.compile(r"#(0[0-3][0-7])|\\(?:x|u00)([0-9a-fA-F]{2})|\\(033)|\\([nrt])")
 _LETTERS = {"n": "\n", "r": "\r", "t": "\t"}
 _CRI = re.compile(r"\d{4}-\d\d-\d\dT\S{8,30}\s(std(?:out|err))\s([PF])(?:\s|$)")
@@ -56,7 +56,8 @@ class Unwrapper:
 
     def lines(self, text: str, offset: int, depth: int = 0) -> list[str]:
         """The plain lines inside one line, each behind a prefix that keeps its origin."""
-        # Opened first, since a runtime may split a line in the middle of a colour code.
+        # The wrapper is removed before the noise, since a runtime may split a line inside a colour
+        # code.
         if depth < _MAX_DEPTH and (opened := self._open(text.removesuffix("\r"), offset)):
             prefix, content = opened
             if not content:
@@ -74,7 +75,10 @@ class Unwrapper:
         return [line for part in clean.split("\r") if part for line in _unescape(part)]
 
     def expire(self, offset: int | None) -> list[str]:
-        """Give up on lines whose end has not come within the window, or on all."""
+        """Return the split lines whose end has not come within the window.
+
+        With None, return all.
+        """
         keys = [
             key
             for key, partial in self.partials.items()
@@ -130,7 +134,7 @@ def without_noise(text: str) -> str:
 
 
 def _restated(prefix: str) -> str:
-    """Who wrote a line and when, without its other text, which could hold a message."""
+    """A new prefix with only the origin and time. The rest of the old one could hold a message."""
     return origin_of(prefix).as_prefix(stamp_alone(prefix))
 
 

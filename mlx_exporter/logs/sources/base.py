@@ -1,4 +1,4 @@
-"""What every source shares: where its bytes go, and how it reports trouble."""
+"""What every source shares: where its bytes go, how it waits, and how it reports trouble."""
 
 import asyncio
 import logging
@@ -30,9 +30,9 @@ _PAUSE_SHARE = 0.25
 class Save(Enum):
     """How soon a position that has moved must be saved."""
 
-    NOW = auto()  # Reading the same bytes again would not restore it.
-    NEXT = auto()  # With whatever is saved next, as other positions may rest on it.
-    LATER = auto()  # Losing it costs only the time to read error-free bytes again.
+    NOW = auto()  # At once, because reading the same bytes again would not restore it.
+    NEXT = auto()  # With the next save, because other positions may depend on it.
+    LATER = auto()  # Some time: losing it only means reading error-free bytes again.
 
 
 class Sink(Protocol):
@@ -46,16 +46,16 @@ class Sink(Protocol):
         since: float | None = None,
         offset: int | None = None,
     ) -> None:
-        """The bytes were written between `since` and `written`, or else exactly then."""
+        """The bytes were written between `since` and `written`. Without `since`, at `written`."""
 
     def skip(self, stream: str) -> None:
         """Part of the stream was lost."""
 
     def close(self, stream: str) -> None:
-        """Whatever follows under this name has nothing to do with what came before."""
+        """The stream has ended. Later bytes under this name belong to a new log."""
 
     def linked(self, links: Mapping[str, Collection[str]]) -> None:
-        """By file, the links through which it was found. Their names may say whose log it is."""
+        """`links` has the symlinks that lead to each file. Their names may identify its job."""
 
     def drop(self, reason: Loss, count: int = 1) -> None: ...
 
@@ -63,9 +63,10 @@ class Sink(Protocol):
 
 
 class Source(ABC):
-    """A source moves a stream's position and feeds its sink with no `await` in between.
+    """Follows one configured entry of `logs`.
 
-    That is what lets a checkpoint, taken between any two steps, hold both consistently.
+    A source moves a stream's position and feeds its sink with no `await` in between. A checkpoint
+    therefore always sees a position and a scanner that agree.
     """
 
     def __init__(self, name: str, sink: Sink) -> None:
@@ -83,10 +84,10 @@ class Source(ABC):
 
     @abstractmethod
     def positions(self, streams: Collection[str] | None = None) -> dict[str, Position]:
-        """At least those of `streams` that exist, or all. Later reading leaves them alone."""
+        """A copy of the positions of `streams`, or of all streams. It may include others too."""
 
     def close(self) -> None:  # noqa: B027
-        """Give up what outlasts a run."""
+        """Release the resources that are kept between calls of `run`."""
 
     def note_failure(self) -> None:
         self.failures += 1
@@ -116,7 +117,7 @@ class Source(ABC):
 
 
 async def pause_after(seconds: float) -> None:
-    """End a turn. After a full one, idle a little: a busy event loop starves every thread."""
+    """Yield to the event loop. After a full turn, sleep a little so that other threads can run."""
     await asyncio.sleep(seconds * _PAUSE_SHARE if seconds >= TURN_SECONDS else 0)
 
 

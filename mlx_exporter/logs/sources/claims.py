@@ -1,4 +1,4 @@
-"""Keeps a file that two sources match from being counted by both."""
+"""Decides which source counts what two sources can both read: a file, or a kernel message."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,7 +9,7 @@ from mlx_exporter.logs.sources.positions import Cursor, Key
 
 
 class Claims:
-    """Which source counts each log: the first to read it, for as long as it has it."""
+    """Which source counts each log file: the first to read it, until it stops following it."""
 
     def __init__(self) -> None:
         self._owners: dict[str, str] = {}
@@ -26,7 +26,7 @@ class Claims:
                 del self._owners[stream]
 
     def is_counted_elsewhere(self, source: str, cursor: Cursor) -> bool:
-        """Whether another source has this file under another name, which no claim can cover."""
+        """Whether another source reads this file under another name. Claims go by name only."""
         others = (table.get(cursor.key) for name, table in self._cursors.items() if name != source)
         return any(
             other and other.generation == cursor.generation and other.stream != cursor.stream
@@ -38,7 +38,7 @@ _BOOTS_KEPT = 16
 
 
 class KernelMark(msgspec.Struct, frozen=True, gc=False):
-    """The newest message of a boot that any source has counted. Both know it by its time."""
+    """The newest message of a boot that has been counted. kmsg and the journal share its time."""
 
     microseconds: int
     source: str
@@ -47,7 +47,10 @@ class KernelMark(msgspec.Struct, frozen=True, gc=False):
 
 
 class KernelLog:
-    """Which source has counted how much of each boot. The journal may still hold an earlier one."""
+    """How far each boot's kernel messages have been counted, and by which source.
+
+    Earlier boots are kept because the journal may still hold their messages.
+    """
 
     def __init__(self, marks: Mapping[str, KernelMark]) -> None:
         self.marks = dict(marks)
@@ -73,5 +76,5 @@ class KernelLog:
 
 
 def current_boot_id() -> str:
-    """As the journal writes it."""
+    """The boot id without dashes, as the journal writes it."""
     return Path("/proc/sys/kernel/random/boot_id").read_text().strip().replace("-", "")

@@ -14,10 +14,11 @@ from mlx_exporter.runtime.tasks import Tasks
 
 
 class Sources:
-    """The configured sources, and the positions of those that once were.
+    """The configured sources, and the positions of those that have been removed.
 
-    A source whose entry is unchanged runs on through a reload, with its files open. One that is
-    taken out keeps its position as it keeps its counts, or its return would count them again.
+    A source whose entry is unchanged keeps running through a reload, with its files open. A removed
+    source keeps its position for as long as its counts, so that it counts nothing twice if it is
+    configured again.
     """
 
     def __init__(
@@ -74,7 +75,10 @@ class Sources:
 
 
 def _read_since(own: dict[str, Position], other: dict[str, Position]) -> dict[str, Position]:
-    """Where a source that stood in for this one, as after a rename, got to in the same logs."""
+    """The positions that `other` reached in this source's logs, if it read them more recently.
+
+    That happens when a source is renamed, and later gets its old name back.
+    """
     if _last_read(other) <= _last_read(own):
         return {}
     is_covered = _patterns(other) <= _patterns(own)

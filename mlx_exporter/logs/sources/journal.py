@@ -17,7 +17,7 @@ from mlx_exporter.runtime.tasks import Backoff
 
 _READ_BYTES = 64 * 1024
 MAX_ENTRY_BYTES = 1024 * 1024
-# What journalctl says when it runs but will show little or nothing.
+# The warnings of a journalctl that runs, but will show little or nothing.
 _WARNINGS: dict[str, Problem] = {
     "insufficient permissions": "unreadable",
     "not seeing messages": "unreadable",
@@ -100,7 +100,7 @@ class JournalSource(Source):
         self.sink.moved(JOURNAL, Save.NOW)
 
     async def _follow(self) -> str:
-        """Read until journalctl ends, and return its last words."""
+        """Read until journalctl ends, and return its last message or its exit status."""
         # Not --after-cursor, which skips an unread entry if the cursor's own has been vacuumed.
         start = f"--cursor={self._cursor}" if self._cursor else ""
         async with self._journalctl("--follow", "--no-tail", "--all", start) as process:
@@ -143,7 +143,8 @@ class JournalSource(Source):
             try:
                 async with asyncio.timeout(1 if self._problems and not last_message else None):
                     text = await stderr.read(_READ_BYTES)
-            except TimeoutError:  # Restarted, and it neither complains nor ends.
+            # The restarted journalctl has neither warned nor ended, so it works.
+            except TimeoutError:
                 self._report({}, is_reading=True)
                 continue
             if not text:
@@ -171,7 +172,8 @@ class JournalSource(Source):
                     await pause_after(seconds)
                     started = self._clock.monotonic()
                 if resumed_at and entry.cursor != resumed_at:
-                    self.sink.drop("overwritten")  # At least, it may be: how many is not known.
+                    # The saved entry is gone, and an unknown number after it may be gone too.
+                    self.sink.drop("overwritten")
                 if entry.cursor != resumed_at:
                     self._take(entry)
                 resumed_at = None
@@ -186,7 +188,7 @@ class JournalSource(Source):
             return
         if entry.transport == "kernel" and not self._counts_kernel(entry):
             return
-        # As RFC 5424, so that each line keeps its host and process.
+        # Each line gets an RFC 5424 prefix, so that it keeps its host and process.
         prefix = b"<6>1 - %b - %b - - " % (_word(entry.host), _word(entry.pid))
         text = b"".join(prefix + line + b"\n" for line in _bytes(entry.message).split(b"\n"))
         self.read_bytes += len(text)
@@ -195,7 +197,7 @@ class JournalSource(Source):
     def _counts_kernel(self, entry: _JournalEntry) -> bool:
         boot_id, kernel = _word(entry.boot_id).decode(), self._kernel
         since_boot = _word(entry.kernel_time)
-        if boot_id != self._boot_id:  # Another host's, or what the last boot left unread.
+        if boot_id != self._boot_id:  # The entry is from another host, or from an earlier boot.
             at = int(since_boot) if since_boot.isdigit() else 0
             return not kernel.is_counted(self.name, boot_id, at)
         if kernel.has_kmsg_reader:

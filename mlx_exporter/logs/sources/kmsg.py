@@ -36,7 +36,7 @@ def parse_record(raw: bytes) -> KmsgRecord | None:
     """Priority and facility are ignored: recent kernels dump CQEs at debug priority."""
     if not (record := _RECORD.match(raw)):
         return None
-    # As dmesg prints it. The caller tells apart dumps that two CPUs interleave.
+    # The prefix has dmesg's form. The caller id tells apart dumps that two CPUs interleave.
     caller = _CALLER.search(record[3])
     prefix = b"[0.0][%b] " % caller[1] if caller else b"[0.0] "
     return KmsgRecord(int(record[1]), int(record[2]), prefix + record[4] + b"\n")
@@ -110,7 +110,8 @@ class KmsgSource(Source):
                 continue  # Records were overwritten; the next sequence number says how many.
             if not (record := parse_record(raw)):
                 raise OSError("it does not give kernel log records")
-            # The log's clock drifts over months, so it dates only what was there at the start.
+            # The kernel log's clock drifts over months, so it is used only for the records that
+            # were there at the start.
             written = min(now, booted + record.microseconds / 1e6) if is_backlog else now
             self._take(record, written)
         return True

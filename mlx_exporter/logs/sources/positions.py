@@ -1,4 +1,4 @@
-"""How far each kind of source has read a stream. These are saved as they are."""
+"""How far each kind of source has read a stream. These structs are saved, so names must stay."""
 
 import os
 from typing import Annotated
@@ -28,11 +28,11 @@ class Cursor(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=
     # Checksums of the first line and of the bytes before `offset`. None where not known.
     head: int | None = None
     tail: int | None = None
-    # The file as it was when last read to its end.
+    # The file's size and modification time when it was last read to its end.
     seen: Signature = UNREAD
-    # A copy that ends wherever truncation caught the writer, maybe inside a line.
+    # The file is a copy made by `copytruncate`, so its last line may continue in the next file.
     is_copy: bool = False
-    # It was not rotated into being but begun anew, as by a job that was requeued.
+    # The log was started again without a rotation, as by a job that was requeued.
     is_restart: bool = False
     # Another source reads this file too, and counts it.
     is_muted: bool = False
@@ -56,18 +56,19 @@ class FilesPosition(_Position, frozen=True, tag="files"):
 class GlobsPosition(_Position, frozen=True, tag="globs"):
     # The globs whose existing files have been given a starting position.
     patterns: tuple[str, ...] = ()
-    # When not every existing file could be given one, those that come to light later are old.
+    # Set if some existing files could not be given a starting position. A file that is found later,
+    # and was last changed before this time, is read from its end.
     old_before: float = 0
 
 
 class KmsgPosition(_Position, frozen=True, tag="kmsg"):
     boot_id: str = ""
-    # Of the last record read. Sequence numbers restart at boot.
+    # The number of the last record read. Sequence numbers restart at boot.
     sequence: int = -1
 
 
 class JournalPosition(_Position, frozen=True, tag="journal"):
-    # Of the last entry read. Empty: from the first entry. None: not chosen yet.
+    # The cursor of the last entry read. Empty: start at the first entry. None: not chosen yet.
     cursor: str | None = None
 
 

@@ -1,4 +1,4 @@
-"""The adapters' own drivers and providers, in the kernel, rdma-core and DPDK."""
+"""The layers below the application: drivers, providers, libibverbs and the connection manager."""
 
 import re
 from functools import partial

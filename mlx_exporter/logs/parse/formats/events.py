@@ -1,4 +1,4 @@
-"""Faults that the kernel drivers log. Where one fault prints several lines, one is counted."""
+"""NIC events: the faults that the kernel logs, and the asynchronous events of verbs."""
 
 import re
 from functools import partial
@@ -13,7 +13,8 @@ _MLX5 = r"mlx5_core\S*+(?: %pci)?"
 _MLX4 = r"mlx4_core %pci: "
 
 
-# The bits of the register of corrected errors. That of uncorrected ones shares the top four.
+# The bits of AER's register of corrected errors. The top four of them are also used in the register
+# of uncorrected errors.
 _CORRECTED_BITS = 0xF1C1
 _GHES = r"\[Hardware Error\]: "
 
@@ -30,7 +31,7 @@ def _by_status_bits(fault: PendingEvent, match: re.Match[str], before: str) -> P
 
 
 def _at_short_address(fault: PendingEvent, match: re.Match[str], before: str) -> PendingEvent:
-    """An IOMMU leaves out the domain where it is the first."""
+    """An IOMMU leaves the PCI domain out of an address if it is 0000."""
     if match["short"]:
         fault.pci_address = f"0000:{match['short'].lower()}"
     return _of_any_driver(fault, match, before)
@@ -38,13 +39,13 @@ def _at_short_address(fault: PendingEvent, match: re.Match[str], before: str) ->
 
 _kernel = partial(event, is_kernel=True)
 _pcie = partial(_kernel, before=_PCI, needs_before=True, refine=_of_any_driver)
-# One error is told by the firmware, the PCI core and the driver, or by some of them.
+# The firmware, the PCI core and the driver may each log the same PCIe error, so they share a topic.
 _aer = partial(_pcie, topic="aer")
 _ghes = partial(_kernel, topic="aer", any_vendor=True)
 _ADDRESS = r"(?:%pci|(?P<short>[0-9a-fA-F]{2}:[0-9a-fA-F]{2}\.[0-7]))"
 
 _KERNEL_EVENTS = (
-    # One line of the health block, and not its `ext_synd`.
+    # The health block has many lines. Only its `synd` is counted, and not its `ext_synd`.
     _kernel("high_temperature", "synd 0x", r"synd(?<!\wsynd) 0x10: ", before=_PCI),
     _kernel("firmware_error", "synd 0x", r"synd(?<!\wsynd) 0x[0-9a-f]{1,2}: \w", before=_PCI),
     _kernel("firmware_stalled", "health compromised", r"device's health compromised", before=_PCI),
@@ -137,7 +138,7 @@ _KERNEL_EVENTS = (
         refine=_at_short_address,
     ),
     _kernel("cq_error", "CQ error on CQN", r"CQ error on CQN", before=_PCI),
-    # Its text is looked up in the wrong table, and its numbers are not counted as a completion.
+    # The driver looks this line's text up in the wrong table, so it is not read as a completion.
     _kernel("qp_error", ": QP ", r"%device/\d++: QP \d++ error: [^()]{0,60}+\(0x"),
     _kernel(
         "device_fatal", "Internal error detected", _MLX4 + r"(?:\w++: )?Internal error detected"
@@ -152,7 +153,9 @@ _KERNEL_EVENTS = (
 )
 
 
-# event: its name in `enum ibv_event_type`, then its text in libibverbs and in the kernel
+# Asynchronous events, as NCCL, UCX, SPDK, Mooncake and GPFS log them. They are told apart by their
+# text, since NCCL's words around it differ between versions. Each has its name in `enum
+# ibv_event_type`, then its text in libibverbs and in the kernel.
 _ASYNC_EVENTS = {
     "cq_error": ("CQ_ERR", "CQ error"),
     "qp_error": ("QP_FATAL", "local work queue catastrophic error", "QP fatal error"),

@@ -41,7 +41,7 @@ FORMATS = (
     _completion(
         "srp", "ib_srp", r"ib_srpt\b:?(?: %operation)?.{0,80}?failed.{0,60}?with status %status"
     ),
-    # The same words as NCCL, but in hex.
+    # RDS uses NCCL's words for the vendor syndrome, but prints it in hex.
     _completion(
         "rds",
         "had status",

@@ -1,4 +1,7 @@
-"""MPI libraries, GASNet, and DAPL, which Intel MPI used."""
+"""MPI libraries and their transports: UCX, GASNet, and DAPL, which Intel MPI used.
+
+UCX's fatal errors can quote its own source, so each of its patterns demands real digits.
+"""
 
 import re
 from functools import partial
@@ -23,18 +26,18 @@ def _with_peer(detail: Detail, match: re.Match[str], _before: str) -> Detail:
 
 
 def _naming_the_limit(failure: PendingEvent, match: re.Match[str], _before: str) -> PendingEvent:
-    """Its advice on the limit follows on the same line."""
+    """UCX's advice on the locked-memory limit follows on the same line."""
     if "ulimit -l" in after(match):
         failure.code = "memlock_limit"
     return failure
 
 
-# At lower levels it logs what it tries, and expects some of that to fail.
+# Below these levels UCX logs what it tries, and expects some of that to fail.
 _ERROR = r"UCX (?:ERROR|WARN|FATAL) (?:%device: )?(?:iface=\w++: )?$"
 _failed = partial(setup, "ucx", "", before=_ERROR, needs_before=True, refine=_naming_the_limit)
 
 _UCX = (
-    # The mlx5 transports. Up to 1.5 the QP comes first, and later on a line of its own.
+    # UCX's mlx5 transports. Up to 1.5 the QP comes first, and later on a line of its own.
     completion(
         "ucx",
         roles.APPLICATION,
@@ -50,7 +53,7 @@ _UCX = (
         needs_before=True,
         refine=_with_peer,
     ),
-    # The verbs transports. Their `syndrome` is the vendor's, and 1.11 to 1.15 omit a space.
+    # UCX's verbs transports. Their `syndrome` is the vendor's, and 1.11 to 1.15 omit a space.
     completion(
         "ucx",
         roles.APPLICATION,
@@ -77,7 +80,8 @@ _UCX = (
         r"failed to create \w++ QP TX wr:.{0,120}?: %errno_text",
         operation="create_qp",
     ),
-    # It follows the verb's line, and names the device. Its own text is no errno's.
+    # This line follows the verb's, and names the device. Its error text is UCX's own, not an
+    # errno's.
     _failed(
         "failed to register address",
         rf"failed to register address .{{0,120}}? on md\[\d++\]=(?={RDMA_DEVICE})%device",
@@ -137,7 +141,7 @@ _MPI = (
         r"@ \d++> (?:snd |rcv comp->)status=(?:%status|TIMEOUT)",
         status=12,
     ),
-    # Fields of its help texts, which it sets in columns.
+    # These are fields of Open MPI's help texts, which it sets in columns.
     setup("openmpi", "", VERBS, r"Function:\s{2,}+%verb\(\)"),
     setup("openmpi", "memlock_limit", "Memlock limit:", r"Memlock limit: \d"),
 )

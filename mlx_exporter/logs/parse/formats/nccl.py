@@ -22,21 +22,21 @@ def _for_echoes(message: Message, text: str, before: str) -> Message:
 
 
 def _completion(error: PendingCompletion, match: re.Match[str], before: str) -> Message | None:
-    # Cut that short, it could be any program's.
+    # With so few of NCCL's words left, the line could be any program's.
     if error.vendor_syndrome is None and "peer" not in match[0] and "NET/IB" not in before:
         return None
     return _for_echoes(error, match["echoed"], before)
 
 
 def _failure(failure: PendingEvent, match: re.Match[str], before: str) -> Message | None:
-    """An attempt that is made again prints the same, at a lower level."""
+    """Ignore an attempt that NCCL will retry, which it logs in the same words at a lower level."""
     if "NCCL INFO" in before or "NCCL TRACE" in before or ", retrying" in after(match):
         return None
     failure.is_provisional = failure.code == "open_device_failed"
     return _for_echoes(failure, match[0], before)
 
 
-# NCCL tries each device and each plugin in turn, and may have been told to use none.
+# NCCL tries each device and each plugin in turn, and may be configured to use none.
 _provisional = partial(setup, "nccl", is_provisional=True)
 
 FORMATS = (
@@ -89,7 +89,8 @@ FORMATS = (
         "Failed to open libibverbs",
         r"Failed to open libibverbs\.so\[\.1\]",
     ),
-    # Printed for each name that it tries, of which this is the last. The typo is NCCL's.
+    # NCCL prints this for each library name that it tries, and this name is the last. The typo is
+    # NCCL's.
     _provisional(
         "verbs_library_missing",
         "not open libibverbs",

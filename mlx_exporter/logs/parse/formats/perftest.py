@@ -1,4 +1,4 @@
-"""perftest (`ib_write_bw` and its kin), rdma-core's examples, and one that many programs copy."""
+"""perftest (`ib_write_bw` and the like), rdma-core's examples, and a much-copied verbs example."""
 
 from functools import partial
 
@@ -29,7 +29,7 @@ FORMATS = (
     completion(
         "rping", roles.APPLICATION, "cq completion failed", r"cq completion failed status %status"
     ),
-    # The status is hex, and no syndrome.
+    # The hex number here is the status, although it looks like a syndrome.
     completion(
         "verbs_example",
         roles.APPLICATION,

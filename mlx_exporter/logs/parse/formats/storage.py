@@ -57,7 +57,7 @@ FORMATS = (
         "Fail to handle RDMA completion",
         r"Fail to handle RDMA completion, error status\(%status\)",
     ),
-    # Any number of callers are told of that one.
+    # brpc repeats the error above to any number of callers, so this line merges by its wording.
     completion(
         "brpc", roles.UNKNOWN, "RDMA completion error(", r"RDMA completion error\(%status\)"
     ),

@@ -2,9 +2,9 @@
 
 A format is a regular expression in which a space matches any run of white space, and `%name`
 matches and converts one field (see `_FIELDS`). Its anchor is a phrase of the message, or a tuple of
-them, that the prefilter looks for. Choose one that healthy logs lack; in lower case it matches in
-any. `before` describes text that precedes the message; keeping it apart lets the main pattern begin
-with a literal, which `re` finds quickly.
+them, that the prefilter looks for. Choose one that healthy logs lack. An anchor in lower case
+matches in any case. `before` describes text that precedes the message. It is kept apart so that the
+main pattern can begin with a literal, which `re` finds quickly.
 """
 
 import re
@@ -37,7 +37,7 @@ _NAME = r"(?<![\w.-])[A-Za-z][\w.-]{0,62}+(?![\w.-])"
 _ADDRESS = r"[0-9a-fA-F:.]{2,45}+"
 _OPERATION_SPELLINGS = {"receive": "recv", "receiving": "recv", "sending": "send"}
 _VERBS = (*FAILURE_BY_VERB, "create_dct")
-# As anchors. One of them is also the name of a call that many logs mention.
+# The verbs as anchors. `getaddrinfo` needs its prefix, because many logs mention libc's.
 VERBS = tuple(verb.replace("getaddrinfo", "rdma_getaddrinfo") for verb in _VERBS)
 _VERB = rf"\b(?:ibv_exp|ibv|ib|rdma|mlx5dv)_(?:{'|'.join(_VERBS)})(?:_ex|_iova2?)?\b"
 
@@ -62,11 +62,11 @@ def _name(text: str) -> str:
 
 
 def _peer_name(text: str) -> str | None:
-    return _name(text) if text.strip("xX.") else None  # Unless someone blanked it.
+    return _name(text) if text.strip("xX.") else None  # Someone may have blanked the name.
 
 
 def _address(text: str) -> str | None:
-    """None for what is left of one that someone blanked."""
+    """None if someone has blanked part of the address."""
     is_cut = ".." in text or text[-1] == "." or (text[-1] == ":" and text[-2] != ":")
     return None if is_cut else text.lower()
 
@@ -141,11 +141,12 @@ class Format:
     pattern: str
     make: Callable[[], Message]
     before: str | None = None
-    # For a message that other programs print too.
+    # Require `before` to match, because other programs print the same message.
     needs_before: bool = False
-    # For what a pattern cannot say. Gets the record, the match and the text before it.
+    # Checks or adds what a pattern cannot. It gets the message, the match and the text before it,
+    # and returns None to reject the line.
     refine: Callable[[Any, re.Match[str], str], Message | None] | None = None
-    # For a completion that may be followed by the rows of such a dump.
+    # The kind of dump whose rows may follow this completion.
     rows: DumpKind | None = None
     # The `producer` label of its faults. Events and context lines have none.
     producer: str | None = None
@@ -163,7 +164,7 @@ class Format:
 
     @cached_property
     def lead(self) -> _Pattern | None:
-        """`before`, made greedy so that it finds the nearest."""
+        """The pattern `before`, made to find the match that is nearest to the message."""
         return _Pattern(f".*(?:{self.before})") if self.before else None
 
     @cached_property
@@ -171,7 +172,7 @@ class Format:
         return _Pattern(f".*({self.before})") if self.before else None
 
     def span(self, text: str, at: int, consumed: int) -> tuple[int, int] | None:
-        """Where the message with an anchor at `at` lies, with what it needs straight before it."""
+        """The start and end of the message around `at`, including `before` if that adjoins it."""
         earliest = max(at - REACH_BEFORE, consumed)
         match = self.main.regex.search(text, earliest, at + REACH_AFTER)
         if not match or (start := match.start()) > at:
@@ -265,5 +266,5 @@ def wording(text: str) -> int:
 
 
 def after(match: re.Match[str]) -> str:
-    """The text that follows a message, as far as one can reach."""
+    """The text that follows a message, up to `REACH_AFTER` from its anchor."""
     return match.string[match.end() : match.endpos]

@@ -140,7 +140,8 @@ FORMATS = (
     ),
 )
 
-# Its anchors are in many other messages, and its pattern is slow to refuse them.
+# TensorFlow's format is a fallback, because its anchors are in many other messages and its pattern
+# is slow to reject them.
 FALLBACKS = (
     # Its message ends on a line of its own: the text, the status, the request, the vendor syndrome.
     completion(

@@ -1,6 +1,8 @@
-"""Tells a program's report of a failure from other text that has the same words.
+"""Failed completions and set-up failures from programs that have no format.
 
-Each test errs towards silence: a missed line of an unknown program costs less than a false alarm.
+A completion is recognised by libibverbs' text or name for its status, and a set-up failure by a
+verb's name or by plain words. Prose, source code and other transports use the same words, so the
+text around them is checked. Each check prefers a missed line to a false alarm.
 """
 
 import re
@@ -34,7 +36,7 @@ def _lazily(pattern: str, flags: int = 0) -> Callable[[str], re.Match[str] | Non
 
 
 def _words(alternatives: str) -> Callable[[str], re.Match[str] | None]:
-    """Also as parts of names, such as `poll_cq`."""
+    """A search for whole words, which also finds them inside names such as `poll_cq`."""
     return _lazily(rf"(?<![a-z])(?:{alternatives})(?![a-z])", re.IGNORECASE)
 
 
@@ -85,18 +87,18 @@ def _is_a_report(before: str, after: str) -> bool:
 
 
 def _wording_of(before: str, message: str) -> tuple[int]:
-    """What one program's lines have in common, whichever request or rank they are about."""
+    """A digest of one program's message that does not depend on the request or the rank."""
     words = (word for word in re.findall(r"\w+", before[-80:]) if not re.search(r"\d", word))
     return (wording(" ".join([w for w in words if w.lower() not in _OPERATIONS][-3:]) + message),)
 
 
 def _device_in(text: str) -> str | None:
-    """Only one that is introduced as such: a bare name may be the peer's."""
+    """The device after a word such as `dev` or `hca`. A name without one may be the peer's."""
     match = _find_device(text)
     return match and match["device"]
 
 
-# Nothing but RDMA says these.
+# Only RDMA uses these status texts.
 _UNMISTAKABLE = (
     "transport retry counter exceeded",
     "RNR retry counter exceeded",
@@ -107,7 +109,7 @@ _UNMISTAKABLE = (
     "local protection error",
     "remote invalid request error",
 )
-# These need the line to speak of RDMA, or to give the status's number.
+# These texts count only if the line mentions RDMA, or gives the status's number.
 _ORDINARY = (
     "remote access error",
     "remote operation error",
@@ -117,7 +119,7 @@ _ORDINARY = (
     "memory bind operation error",
     "memory window bind error",
 )
-# And these need both.
+# These texts count only if the line does both.
 _EVERYDAY = (
     "invalid request error",
     "operation aborted",
@@ -128,12 +130,12 @@ _EVERYDAY = (
 )
 _TEXTS = [text.lower() for text in (*_UNMISTAKABLE, *_ORDINARY, *_EVERYDAY)]
 
-# A value follows punctuation, a number or a word that announces it.
+# A status is a value only after punctuation, a number or a word that announces it.
 _is_announced = _lazily(
     r"(?:^|[-:=,;.!|>()\[\]\d]|(?i:status|err(?:or)?|fail(?:ed|ure)|with|completion|code|reason"
     r"|wc|cqe?|success|(?:failed|error) due to|is|got|warn(?:ing)?|fatal))[\s\"'\\<{]*$"
 )
-# And no sentence goes on from it.
+# A status is not a value if a sentence continues after it.
 _continues_as_prose = _lazily(
     r"^[\"'\\)\]]*(?:\s*\(\w+\))?[\"'\\)\]]*\s+"
     r"(?!(?:for|on|at|in|from|to|while|when|during|with|after|vendor|wr|qp|op|status|code|err|peer)"
@@ -171,7 +173,7 @@ def _from_text(
         is_sure = is_failure or is_rdma or has_number or is_status
     elif text in _ORDINARY:
         is_sure = is_rdma or (has_number and (is_failure or is_status))
-    else:  # In a letter case of its own, as a heading has too.
+    else:  # The letter case is not libibverbs', so this may be a heading.
         is_sure = is_failure and (is_rdma or text.lower() not in _ORDINARY)
     return _checked_completion(error, match, before) if is_sure else None
 
@@ -179,7 +181,7 @@ def _from_text(
 def _from_name(
     error: PendingCompletion, match: re.Match[str], before: str
 ) -> PendingCompletion | None:
-    """Debuggers and source have these names too, but do not call them a failure."""
+    """Accept a status's name only beside a word of failure: debuggers and source have it too."""
     status = BY_NAME.get(match["name"].lower())
     if not status or not (_says_failure(before) or before.endswith("with status ")):
         return None
@@ -233,7 +235,7 @@ _COMPLETIONS = (
 )
 
 
-# By operation: what a program says it could not do, in the abbreviation and in full.
+# By operation: the words in which a program says what it could not do, abbreviated and in full.
 _ACTIONS = {
     "reg_mr": ("register mr", "create mr", "allocate mr", "register memory"),
     "create_cq": ("create cq", "create completion queue"),
@@ -258,7 +260,7 @@ _failure_follows = _lazily(
     r"^(?:\([^()]*\))?\W*(?:call |has )?(?i:fail(?!ing)|error|returned null)"
 )
 _failure_precedes = _lazily(rf"(?i:{_COULD_NOT}|(?:fail\w*|error)(?: (?:in|on|at|calling))?)\W*$")
-# What a program logs at a low level, or gets round, is part of finding out what works.
+# A failure that a program logs at a low level, or recovers from, is only a probe of what works.
 _has_low_level = _lazily(
     r"\b(?:DEBUG|TRACE|INFO|DIAG|DBG|VERBOSE|Debug|Trace|Info)\b|[<\[:=](?:debug|trace|info)\b"
     r"|\b(?:debug|trace|info):|(?:^|\s)[IDV]\d{4,8} |: I \w"
@@ -276,7 +278,7 @@ _names_the_limit = _lazily(r"ulimit -l|memlock|locked memory", re.IGNORECASE)
 def _from_verb(failure: PendingEvent, match: re.Match[str], before: str) -> PendingEvent | None:
     rest = after(match)
     failure.errno = _errno(before, rest)
-    # Whether a kernel has DMA-BUF is found out by trying.
+    # Programs find out whether the kernel supports DMA-BUF by trying it.
     if failure.operation == "reg_dmabuf_mr" and failure.errno in ("EOPNOTSUPP", "EPROTONOSUPPORT"):
         return None
     has_failed = failure.errno or _failure_follows(rest) or _failure_precedes(before[-40:])

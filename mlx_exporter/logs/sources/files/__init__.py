@@ -1,5 +1,5 @@
 """Follows the files under some globs, through rotation.
 
-`listing` finds the files, `survey` decides where each is to be read from, `turns` which is read
-next, and `source` reads.
+`source` runs the loop. `listing` finds the files, `rescan` decides where each is to be read from,
+and `reader` reads them. `rescan` opens with an account of rotation.
 """

@@ -1,4 +1,4 @@
-"""The end of a survey: cursors for the files that are really new, and for those that have gone."""
+"""The last step of a rescan: which new files get a cursor, and which missing ones keep theirs."""
 
 import os
 from collections.abc import Collection, Iterable, Mapping
@@ -15,10 +15,10 @@ from mlx_exporter.logs.sources.positions import UNREAD, Cursor, Key
 def admit(
     files: Iterable[NewFile], gone: Mapping[Key, Cursor], before: RescanInput, table: CursorTable
 ) -> None:
-    """Give each file a cursor as far as there is room, the newest first."""
+    """Give each new file a cursor, the newest first, as far as the limit on files allows."""
     by_path = {file.path: file for file in files}
     moved = {c.path for key, c in before.cursors.items() if table.cursors.get(key) is not c}
-    # The latest at each path wins.
+    # If several missing files had one path, the one that went missing last is kept.
     replaced = {
         c.path: c for c in sorted(gone.values(), key=lambda c: c.missing_since or before.now)
     }
@@ -35,7 +35,7 @@ def admit(
         # A name that the glob matches may be a log of its own, such as one rank's.
         is_rotated = not entry.is_match or entry.rotated_from in moved
         cursor = file.cursor((is_rotated and entry.rotated_from) or path)
-        if is_archive(path):  # Only history gets here.
+        if is_archive(path):  # `successors` has taken every archive except those that are history.
             table.cursors[file.key] = replace(cursor, seen=signature_of(status))
             continue
         cursor.offset = status.st_size if is_history else 0
@@ -45,7 +45,7 @@ def admit(
             if is_history:
                 cursor = opened.at_end(cursor, status)
             elif (earlier := replaced.get(path)) and path == earlier.stream:
-                _begin_anew(cursor, opened.head(), earlier, before, table)
+                _mark_restart(cursor, opened.head(), earlier, before, table)
         table.put(cursor)
     for cursor in limit.forgotten:
         del table.cursors[cursor.key]
@@ -78,12 +78,13 @@ def keep_missing(gone: Iterable[Cursor], before: RescanInput, table: CursorTable
             table.due.add(cursor.key)  # It is open, so it can be read to its end.
 
 
-def _begin_anew(
+def _mark_restart(
     cursor: Cursor, head: int | None, earlier: Cursor, before: RescanInput, table: CursorTable
 ) -> None:
-    """Another file had this path, and no successor of it was found."""
+    """Mark a log as restarted: another file had this path, and no copy of that file was found."""
     status = None if earlier.key == cursor.key else before.handles.status(earlier.key)
-    if status and status.st_nlink:  # It was rotated out of the globs' sight.
+    # The earlier file was only renamed to a path that no glob matches.
+    if status and status.st_nlink:
         return
     cursor.is_restart = True
     may_repeat = head is not None and head == earlier.head
@@ -92,7 +93,10 @@ def _begin_anew(
 
 
 def _is_fresh_copy(copy: NewFile, log: NewFile | None, before: RescanInput) -> bool:
-    """Beside a log that is new too, only its time tells a copy from an earlier generation."""
+    """Whether a file may be a half-written copy of a log that is new too.
+
+    Neither has a cursor, so only its later time tells a copy from an older rotated file.
+    """
     if log is None or not copy.may_be_unfinished(before.now):
         return False
     if copy.entry.is_history or copy.status.st_mtime_ns <= log.status.st_mtime_ns:
@@ -104,7 +108,8 @@ def _is_fresh_copy(copy: NewFile, log: NewFile | None, before: RescanInput) -> b
         return False
 
 
-# Beyond `max_files`. They keep their cursors, so that a late write is read from the right place.
+# How many idle files beyond `max_files` are polled. They keep their cursors, so that a late write
+# is read from the right offset.
 MAX_POLLED_FILES = 20_000
 _IDLE_SECONDS = 600
 # A deleted file may only have been renamed during the listing, or be about to get a successor.
@@ -113,7 +118,7 @@ _KEEP_UNMOUNTED_SECONDS = 7 * 86400
 
 
 class FileLimit:
-    """The places of one survey. A file that is read to its end and idle needs none."""
+    """Applies `max_files` during one rescan. Files that are fully read and idle do not count."""
 
     def __init__(
         self, cursors: Collection[Cursor], due: Collection[Key], max_files: int, now: float
@@ -121,14 +126,17 @@ class FileLimit:
         self._max_files = max_files
         self._idle_before = (now - _IDLE_SECONDS) * 1e9
         idle = (c for c in cursors if c.key not in due and self._is_idle(c))
-        # The longest idle last.
+        # The file that has been idle longest comes last.
         self._idle = sorted(idle, key=lambda cursor: -cursor.seen[1])
         self._total = len(cursors)
         self._active = len(cursors) - len(self._idle)
         self.forgotten: list[Cursor] = []
 
     def admits(self, mtime_ns: int, *, is_read: bool) -> bool:
-        """Take in a new file if there is room, or a file that has been idle for longer."""
+        """Whether a new file fits.
+
+        To make it fit, a file that is idle and older may be forgotten.
+        """
         is_active = not is_read or mtime_ns >= self._idle_before
         if is_active and self._active >= self._max_files:
             return False
@@ -160,7 +168,10 @@ def _is_deleted(cursor: Cursor) -> bool:
 
 
 def _is_expired(cursor: Cursor, now: float, forget_after: float | None) -> bool:
-    """By default one that exists is kept: the glob or link that led to it may come back."""
+    """Whether to forget a missing file's cursor.
+
+    Without `forget_after`, a file that exists is kept: the glob or link to it may come back.
+    """
     away = now - (cursor.missing_since or now)
     if forget_after:
         return away > forget_after
@@ -176,7 +187,7 @@ def _exists(cursor: Cursor) -> bool:
 
 
 def _device_of(folder: str) -> int | None:
-    """That of the nearest folder that exists."""
+    """The device number of the folder, or of its nearest ancestor that exists."""
     while True:
         try:
             return os.stat(folder).st_dev

@@ -1,4 +1,4 @@
-"""Tells files apart, and recognises their copies, by a few checksums."""
+"""Opens log files and archives, and recognises their content by a few checksums."""
 
 import fcntl
 import io
@@ -33,7 +33,7 @@ class Content(ABC):
         return zlib.crc32(data) if len(data) == length else None
 
     def holds(self, cursor: Cursor) -> bool:
-        """Whether it has the bytes that the cursor has passed."""
+        """Whether this content has the bytes that the cursor has read."""
         if cursor.head is not None and cursor.head != self.head():
             return False
         tail = self.tail(cursor.offset)
@@ -60,7 +60,10 @@ class OpenFile(Content):
 
 
 def head_checksum(data: bytes) -> int | None:
-    """None while the first line is unfinished, and could still change."""
+    """The checksum of the first line.
+
+    None while that line is unfinished, and could still change.
+    """
     line, newline, _ = data[:_HEAD_BYTES].partition(b"\n")
     return zlib.crc32(line) if newline or len(line) == _HEAD_BYTES else None
 
@@ -81,11 +84,15 @@ def _generation_of(descriptor: int) -> int:
 
 
 class ArchiveError(Exception):
-    """It is cut short, damaged, or of a kind that cannot be read."""
+    """The archive is cut short, damaged, or of a kind that cannot be read."""
 
 
 class Archive(Content):
-    """Going back means starting over, so the last read is kept for the next one to overlap."""
+    """The content of a compressed file.
+
+    Seeking backwards decompresses from the start, and each read overlaps the one before. So the
+    last read is kept.
+    """
 
     def __init__(self, file: OpenFile, path: str) -> None:
         self._raw = _Bytes(file)
@@ -103,8 +110,9 @@ class Archive(Content):
                 kept = b""
             self._stream.seek(offset + len(kept))
             self._start, self._kept = offset, kept + self._stream.read(max(length - len(kept), 0))
-        except Exception as error:  # Each module has errors of its own.
-            if isinstance(error, OSError) and error.errno:  # The disk's, and not the archive's.
+        except Exception as error:  # Each decompressor has exceptions of its own.
+            # The disk failed; the archive may be fine.
+            if isinstance(error, OSError) and error.errno:
                 raise
             raise ArchiveError(error) from None
         return self._kept[:length]
@@ -136,7 +144,10 @@ _IDLE_SECONDS = 120
 
 
 class Handles:
-    """By inode, the longest unused first. Only the source's thread uses them."""
+    """A bounded set of open files, by inode. Only the source's thread uses it.
+
+    A file that is held open can be read to its end after it is deleted or moved away.
+    """
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -157,7 +168,7 @@ class Handles:
         return file
 
     def status(self, key: Key) -> os.stat_result | None:
-        """The state of a file that is open, without counting as a use."""
+        """The status of a file if it is open. Unlike `get`, this does not reset its idle time."""
         try:
             return os.fstat(self._open[key][0].descriptor)
         except (KeyError, OSError):

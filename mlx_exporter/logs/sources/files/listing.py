@@ -39,7 +39,7 @@ def uncompressed(name: str) -> str:
 
 
 def family_of(path: str) -> str:
-    """The same for a log and for all its rotated files, compressed or not."""
+    """A name that a log shares with all its rotated files, compressed or not."""
     folder, name = os.path.split(uncompressed(path))
     return os.path.join(folder, live_name(name) or name)
 
@@ -59,19 +59,20 @@ class ListedFile(NamedTuple):
     # The log that this would be a rotated file of, going by its name.
     rotated_from: str | None
     is_match: bool
-    # Found only by globs whose existing content is to be passed over.
+    # The file is history: it was found only by new globs with `start_at: end`, so what it already
+    # holds is skipped.
     is_history: bool
 
 
 @dataclass(slots=True)
 class Listing:
-    # By path, with links resolved.
+    # The files by path, with links resolved.
     files: dict[str, ListedFile] = field(default_factory=dict)
     folders: set[str] = field(default_factory=set)
     problems: dict[Problem, str] = field(default_factory=dict)
-    # By glob.
+    # Each glob that gave no file, with the reason.
     empty_globs: dict[str, NoFileReason] = field(default_factory=dict)
-    # By the file that they lead to.
+    # The symlinks that matched, by the file that they lead to.
     links: dict[str, set[str]] = field(default_factory=dict)
 
 
@@ -148,13 +149,13 @@ class _Walk:
             if depth == len(parts):
                 yield folder
             elif not _WILDCARD.search(part := parts[depth]):
-                # One that may not be searched is entered, so that the listing says why.
+                # If the folder may not be searched, go on anyway: listing it reports the error.
                 if os.path.isdir(child := os.path.join(folder, part)) or not os.access(
                     folder, os.X_OK, effective_ids=True
                 ):
                     stack.append((child, depth + 1))
                 else:
-                    self._listing.folders.add(folder)  # To see it being made.
+                    self._listing.folders.add(folder)  # Watch for the child's creation.
             elif part == "**":
                 stack.append((folder, depth + 1))
                 stack += [(child, depth) for child in self._children(folder, "*", False)]
@@ -193,7 +194,7 @@ class _Walk:
                     targets.append(target)
                     self._listing.links.setdefault(target, set()).add(entry.path)
                 continue
-            if is_archive(name):  # Never a log of its own.
+            if is_archive(name):  # An archive is always a rotated file, and never a log of its own.
                 name = uncompressed(name)
                 live = live_name(name) or name
                 if matches(live) or matches(name):
@@ -211,7 +212,7 @@ class _Walk:
 
 
 def _passes(test: Callable[[], bool]) -> bool:
-    """An entry's tests call `stat` on some file systems, which can fail like any other call."""
+    """Run a test of a `DirEntry`. On some file systems it calls `stat`, which can fail."""
     try:
         return test()
     except OSError:
@@ -219,7 +220,7 @@ def _passes(test: Callable[[], bool]) -> bool:
 
 
 def _resolved(path: str) -> str | None:
-    """Without its links. None for a loop or too long a chain, or if a link changes meanwhile."""
+    """The path with links resolved. None for a loop, too long a chain, or a link that changes."""
     try:
         with suppress(FileNotFoundError, PermissionError):
             os.stat(path)  # The kernel gives up after 40 links, where Python would overflow.

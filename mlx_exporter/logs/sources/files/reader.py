@@ -1,4 +1,9 @@
-"""Feeds a source's files to its sink, a turn at a time, and moves their cursors."""
+"""Feeds a source's files to its sink, and moves their cursors.
+
+The logs take turns. A turn reads one chunk in the source's thread, and parses it on the event loop
+in smaller pieces until `TURN_SECONDS` are over. Turns are measured in time and not in bytes,
+because text can be made slow to parse.
+"""
 
 import heapq
 import itertools
@@ -29,10 +34,11 @@ from mlx_exporter.logs.sources.positions import UNREAD, Cursor, Key, stored
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.worker import Worker
 
-# The largest stays in the CPU's cache. The smallest is quick, whatever it holds.
+# The largest piece still fits in the CPU's cache. The smallest parses quickly, whatever it holds.
 _LARGEST_PIECE_BYTES = 256 * 1024
 _SMALLEST_PIECE_BYTES = 2 * 1024
-# A large read spreads the cost of the hop to the thread, but what a turn leaves is read again.
+# A large chunk needs fewer calls to the thread, but the part that a turn does not use is read
+# again.
 _LARGEST_CHUNK_BYTES = 2 * 1024 * 1024
 _SMALLEST_CHUNK_BYTES = 256 * 1024
 
@@ -42,7 +48,7 @@ class Backlog:
     """A log that has something to read."""
 
     stream: str
-    # The time that it has had, counted from where the others stood when it joined.
+    # The time spent on this log. It starts at the time of the log that had the last turn.
     seconds: float
     files: set[Key] = field(default_factory=set)
     piece_bytes: int = 4 * _SMALLEST_PIECE_BYTES
@@ -63,7 +69,7 @@ class Backlog:
 
 
 class Turns:
-    """The log that has had the least time goes next, so one that has just spoken passes a flood."""
+    """The log that has had the least time goes next, so a quiet log never waits behind a flood."""
 
     def __init__(self) -> None:
         self._backlogs: dict[str, Backlog] = {}
@@ -95,7 +101,7 @@ class Turns:
 
 
 class Chunk(NamedTuple):
-    """`buffer[start:end]` is new. Before it lie the bytes that the cursor has just passed."""
+    """`buffer[start:end]` is new. Before it lie the last bytes that were already read."""
 
     start: int
     end: int
@@ -114,7 +120,7 @@ class ChunkReader:
         self._archive: tuple[OpenFile, Archive] | None = None
 
     async def read(self, cursor: Cursor, length: int) -> Chunk | None:
-        """None if the file no longer holds what the cursor has passed."""
+        """None if the file no longer holds the bytes that the cursor has read."""
         raw = _AtCursor(self, cursor, length)
         await AsyncFileIO(cast(BinaryIO, raw), None, self._worker).readinto(self.buffer)
         return raw.chunk
@@ -124,11 +130,12 @@ class ChunkReader:
         self._archive = None
 
     def fill(self, cursor: Cursor, length: int) -> Chunk | None:
-        """Blocks."""
+        """Open, check and read the file. This blocks, so it runs in the source's thread."""
         file, buffer = self._handles.get(cursor.key, cursor.path), self.buffer
         if cursor.generation not in (0, file.generation):
             return None
-        # From before the cursor: no truncation can come between this check and this data.
+        # The read starts before the cursor, and that overlap is checked. Since one read gives both
+        # the overlap and the new data, no truncation can come between them.
         passed = min(cursor.offset, TAIL_BYTES)
         if is_archive(cursor.path):
             if not self._archive or self._archive[0] is not file:
@@ -136,9 +143,10 @@ class ChunkReader:
             data = self._archive[1].read(cursor.offset - passed, length)
             buffer[: len(data)] = data
             return Chunk(min(passed, len(data)), len(data), os.fstat(file.descriptor))
-        self._watcher.watch_file(cursor.key, file.descriptor)  # First, or a write could slip by.
+        # The watch is set before the read, or a write between the two would be missed.
+        self._watcher.watch_file(cursor.key, file.descriptor)
         status = os.fstat(file.descriptor)
-        # A file of /proc has size 0, and reading it might take something away.
+        # A file of size 0 is not read. It may be in /proc, where reading can consume data.
         start = cursor.offset - passed
         size = status.st_size and os.preadv(file.descriptor, [memoryview(buffer)[:length]], start)
         # What was written since `status` is left for the next read, which knows its time.
@@ -153,7 +161,7 @@ class ChunkReader:
 
 
 class _AtCursor:
-    """A file whose read also opens and checks it, so that all three take one hop."""
+    """A file object for aiofiles that opens, checks and reads in one call to the thread."""
 
     def __init__(self, reader: ChunkReader, cursor: Cursor, length: int) -> None:
         self._reader = reader
@@ -212,7 +220,7 @@ class LogReader:
         self._chunks.release_buffer()
 
     async def take_turn(self) -> bool:
-        """False if a file is not as its cursor remembers it, which takes a survey to explain."""
+        """Returns False if a file does not match its cursor, so that a rescan is needed."""
         backlog = self._turns.begin()
         try:
             cursors = [self.cursors[key] for key in backlog.files if self._is_due(key, backlog)]
@@ -221,7 +229,8 @@ class LogReader:
                 return True
             cursor = min(cursors, key=lambda cursor: (cursor.is_live, cursor.age))
             if is_archive(cursor.path):
-                # An archive cannot be taken up again cheaply, so the one that is begun goes first.
+                # Resuming an archive means decompressing it again, so one that is begun is finished
+                # first.
                 begun = self.cursors.get(self._archive) if self._archive else None
                 cursor = begun if begun and _is_unread_archive(begun) else cursor
                 self._archive = cursor.key
@@ -249,7 +258,7 @@ class LogReader:
             self._sink.moved(stored(cursor.stream), Save.NEXT)
             self._sink.drop("unreadable_archive")
             return True
-        except OSError:  # The next survey says what is wrong.
+        except OSError:  # The next rescan reports the problem.
             self._archive = None
             self.unread.add(cursor.key)
             await self._worker.call(self._handles.close, cursor.key)
@@ -270,7 +279,7 @@ class LogReader:
         """Feed as much of a chunk as the turn allows. Tells whether the file's end was reached."""
         buffer, (position, _, status) = self._chunks.buffer, chunk
         is_full = chunk.end == backlog.chunk_bytes
-        # An unfinished line is left in the file, which remembers it for free.
+        # An unfinished line is left in the file for a later read, so it need not be saved.
         end = max(position, buffer.rfind(b"\n", position, chunk.end) + 1)
         is_final = not is_full and end < chunk.end and self._is_finished(cursor, status)
         if is_final or chunk.end - end > _LONG_LINE_BYTES:

@@ -1,7 +1,31 @@
-"""Compares the files on disk with the cursors, and decides where each is to be read from.
+"""Works out what rotation has done to a source's files, and where each is to be read from.
 
-A cursor belongs to an inode, so it follows a rename by itself. `copies` handles `copytruncate`,
-`successors` the files that take over from one that has gone, and `admission` the rest.
+A log is one stream of lines, but rotation renames, copies, truncates, compresses and deletes its
+files, perhaps several times while the exporter is down. For each file a cursor remembers the inode,
+the offset, and checksums of the first line and of the bytes before the offset. A rescan compares
+the cursors with the files on disk.
+
+For example, 4,000 bytes of `app.log` have been read. It grows to 5,000, and `copytruncate` copies
+it to `app.log.1` and empties it. The rescan finds that `app.log` no longer has the bytes that were
+read, and that the new `app.log.1` does. So the copy is read from 4,000, and then the log from 0.
+
+Each file or cursor is first sorted into one of these states:
+
+    intact     The inode is known and still has the bytes that were read. It keeps its cursor, under
+               any name, so a rename needs no more work.
+    truncated  The inode is known, but those bytes are gone. It is read again from 0.
+    new        The file has no cursor, or it has taken the inode of a deleted file.
+    gone       The cursor's file was not found. The cursor is kept for a while, in case it returns.
+
+Each later step explains some of the new files: a remount changed the device number, or the file is
+a copy or an archive of bytes that were read (`successors`). The rest are really new (`admission`).
+
+What must always hold:
+
+- No byte of a log is read twice or skipped. Where the rescan sees that this may have happened, it
+  counts a loss. docs/logs.md lists the cases that it cannot see.
+- A file that may be a half-written copy gets no cursor until a later rescan can tell.
+- A rescan changes no existing cursor, because a checkpoint may be saving it at the same time.
 """
 
 import os
@@ -33,11 +57,7 @@ from mlx_exporter.logs.sources.positions import UNREAD, Cursor, Key
 
 
 class Rescan:
-    """One look at a source's files.
-
-    It first sorts them into those that are as they were, truncated or new, which leaves the cursors
-    whose files have gone. Each later step explains some of the new files, and takes them out.
-    """
+    """One comparison of a source's files with its cursors."""
 
     def __init__(self, before: RescanInput) -> None:
         self._before = before
@@ -46,7 +66,7 @@ class Rescan:
         self._cursors = self._table.cursors
         self._new: dict[Key, NewFile] = {}
         self._truncated: dict[Key, Cursor] = {}
-        # Those of the truncated whose old content turned up in an archive.
+        # The truncated files whose old content was found in an archive.
         self._archived: set[Key] = set()
         self._gone: dict[Key, Cursor] = {}
 
@@ -84,12 +104,12 @@ class Rescan:
         if cursor is None:
             self._new[key] = NewFile(path, status, entry)
             return
-        self._cursors[key] = cursor  # If it cannot be opened now, it loses nothing.
+        self._cursors[key] = cursor  # The cursor is kept even if the file cannot be opened now.
         is_in_place = cursor.path == path and cursor.missing_since is None
         if not is_in_place or cursor.seen != (status.st_size, status.st_mtime_ns):
             self._check(cursor, NewFile(path, status, entry))
         elif cursor.offset < status.st_size and path != cursor.stream and not is_archive(path):
-            self._table.due.add(key)  # Its last line may never be finished.
+            self._table.due.add(key)  # This rotated file's last line may never be finished.
 
     def _check(self, cursor: Cursor, file: NewFile) -> None:
         """See whether a file that has changed is still the one that a cursor knows."""
@@ -128,7 +148,7 @@ class Rescan:
                     self._gone[key] = moved
 
     def _relist(self, path: str) -> None:
-        """The copy is complete before the truncation, but may be newer than the listing."""
+        """List a truncated log's rotated files again: its copy may be newer than the listing."""
         with suppress(OSError):
             for copy in rotated_files(path):
                 with suppress(OSError):
@@ -152,7 +172,7 @@ class Rescan:
         successors = Successors(originals, still_open, before)
         if archives:
             self._judge_archives(archives, successors)
-        # Their copies are for `judge_copies`.
+        # The copies of truncated logs are left to `judge_copies`.
         left_out = {cursor.path for cursor in self._truncated.values()}
         logs = {cursor.path: cursor for cursor in self._cursors.values() if cursor.is_live}
         copying = {cursor.stream for cursor in renamed}
@@ -165,7 +185,7 @@ class Rescan:
             elif self._gone:
                 try:
                     outcome = successors.of_file(file)
-                    # Asked last, since the copy may be growing.
+                    # `_is_copy_of` is asked last, since the copy may still be growing.
                     if outcome and not self._is_copy_of(file, logs.get(log or "")):
                         self._apply(file, outcome)
                 except OSError as error:
@@ -231,7 +251,7 @@ class Rescan:
                 own = copies[self._truncated.get(key, cursor).path]
                 try:
                     self._judge_copies(cursor, own)
-                except OSError as error:  # Leave it all as it was, for the next survey.
+                except OSError as error:  # Leave the log as it was, for the next rescan.
                     self._table.note(cursor.path, error)
                     self._table.due.discard(key)
                     if key not in self._archived:

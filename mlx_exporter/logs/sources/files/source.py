@@ -32,16 +32,17 @@ from mlx_exporter.runtime.worker import Worker
 
 # A busy log is read this often, however many writes it takes.
 _PAUSE_SECONDS = 0.1
-# Surveys that folders ask for take at most about this share of a core.
+# Rescans that changes to folders cause take at most about this share of a core.
 _RESCAN_SHARE = 1 / 30
 _RESCAN_AT_LEAST_EVERY_SECONDS = 120
 _STALLED_SECONDS = 10
-# Changes to so many are saved by themselves, or they would hold up the next error.
+# If more logs than this change, they are saved at once, so that they do not slow the save of the
+# next error.
 _MANY_LOGS = 20
 
 
 class FileSource(Source):
-    """Alternates between surveys, which replace the table of cursors, and turns of reading.
+    """Alternates between rescans, which replace the table of cursors, and turns of reading.
 
     Only one of the two runs at a time, so neither sees the other's work half done.
     """
@@ -194,7 +195,7 @@ class FileSource(Source):
                 await (asyncio.Future() if descriptor is None else readable(descriptor))
 
     def _rescan(self) -> tuple[CursorTable, set[Key], bool]:
-        """The new table, the files written to, and whether another survey should follow soon."""
+        """The new table, the files written to, and whether another rescan should follow soon."""
         now, cursors, watcher = self._clock.time(), self._reader.cursors, self._watcher
         is_new = {restored(p): p not in self._globs.patterns for p in self._wanted}
         history = [p for p in is_new if is_new[p] and self._config.start_at == "end"]
@@ -216,7 +217,8 @@ class FileSource(Source):
             unread=self._reader.unread,
         )
         table = Rescan(before).run(listing)
-        # The listing may be from before a deletion that has only now been heard of.
+        # Keep the deletions that this rescan did not see, since its listing may have been made
+        # before them.
         if watcher.deleted:
             unchanged = (c for key, c in table.cursors.items() if cursors.get(key) is c)
             watcher.deleted &= {cursor.path for cursor in unchanged if not cursor.missing_since}

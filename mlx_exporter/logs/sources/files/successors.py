@@ -1,7 +1,8 @@
-"""Recognises a new file that carries on one that has gone, so that nothing is read twice.
+"""Recognises a new file that holds bytes which were already read, so that they are read once.
 
-`rsync` and `sed -i` put a copy in its original's place, logrotate's `renamecopy` puts one beside
-it, and compression leaves an archive. Each has a new inode and the bytes that a cursor has passed.
+`Successors` handles files whose original has gone: `rsync` and `sed -i` put a copy in its place,
+logrotate's `renamecopy` puts one beside it, and compression leaves an archive. `judge_copies`
+handles `copytruncate`, where the original stays and is emptied once its copy is complete.
 """
 
 import os
@@ -26,12 +27,13 @@ from mlx_exporter.logs.sources.files.listing import family_of, is_archive
 from mlx_exporter.logs.sources.files.table import NewFile, RescanInput
 from mlx_exporter.logs.sources.positions import UNREAD, Cursor, Key
 
-# A larger archive that has kept its log's last time is taken to hold nothing new.
+# If more than this was read of a file, an archive with the same modification time is assumed to
+# hold nothing new, and is not decompressed.
 _WORTH_CHECKING_BYTES = 16 * 1024 * 1024
 
 
 class Undecided(Enum):
-    """A file that gets no cursor in this survey."""
+    """Why a file gets no cursor in this rescan."""
 
     UNFINISHED = auto()  # It may be a copy that is still being written.
     DUPLICATE = auto()  # An archive of a file that is still there.
@@ -44,7 +46,7 @@ class Succession(NamedTuple):
 
 
 class Successors:
-    """Matches the new files of one survey with originals, each of which is taken once."""
+    """Matches the new files of one rescan with originals. An original has at most one successor."""
 
     def __init__(
         self, originals: Iterable[Cursor], still_open: Collection[Key], before: RescanInput
@@ -55,14 +57,14 @@ class Successors:
         self._taken: set[Key] = set()
         self._by_name: defaultdict[str, list[Cursor]] = defaultdict(list)
         self._by_family: defaultdict[str, list[Cursor]] = defaultdict(list)
-        # Where several fit, the one that was read furthest is the best witness.
+        # Where several originals fit, the one that was read furthest is the surest match.
         for cursor in sorted(originals, key=lambda cursor: -cursor.offset):
             self._by_family[family_of(cursor.stream)].append(cursor)
             for name in {cursor.path, cursor.stream}:
                 self._by_name[name].append(cursor)
 
     def of_file(self, file: NewFile) -> Succession | Undecided | None:
-        """None if it carries on nothing."""
+        """None if the file continues no original."""
         outcome = None
         beside = self._by_name.get(file.entry.rotated_from or "", ())
         for original in (*self._by_name.get(file.path, ()), *beside):
@@ -83,7 +85,7 @@ class Successors:
     def of_archive(
         self, file: NewFile, log: Cursor | None, read_until: int
     ) -> Succession | Undecided:
-        """`log` is the intact log beside it. What is older than `read_until` has been read."""
+        """`log` is the intact log beside it. An archive older than `read_until` was read."""
         opened = self._handles.get(file.key, file.path)
         archive, mtime = Archive(opened, file.path), file.status.st_mtime_ns
         fresh = file.cursor(file.entry.rotated_from or file.path, opened)
@@ -100,7 +102,7 @@ class Successors:
             start = archive.read(0, TAIL_BYTES)
             if log and start == self._handles.get(log.key, log.path).read(0, len(start)):
                 return Undecided.DUPLICATE
-        except ArchiveError:  # If it may hold anything unread, reading it will say so.
+        except ArchiveError:  # If it may hold unread lines, the reader will report the damage.
             if file.may_be_unfinished(self._before.now):
                 return Undecided.UNFINISHED
         if mtime < read_until:
@@ -108,13 +110,14 @@ class Successors:
         return Succession(fresh)
 
     def _may_follow(self, file: NewFile, original: Cursor) -> bool:
-        """Whether the same bytes would make it a copy, and not a log that was written again."""
+        """Whether equal content would mean a copy, and not a log that printed the same again."""
         if original.path != file.path:
             return original.stream == file.entry.rotated_from
         if original.missing_since is not None or file.path in self._before.deleted:
             return False  # A copy takes its original's place in one step.
         if self._before.is_first or file.key == original.key:
-            # Nobody saw how it came. A copy has grown, or has kept its time.
+            # The replacement was not observed. Take it for a copy if its size differs from what was
+            # read, or if it has kept the original's time.
             size, mtime = signature_of(file.status)
             return size != original.offset or mtime == original.seen[1]
         return True
@@ -150,23 +153,23 @@ class Successors:
         return Succession(cursor, original)
 
 
-# Older than its log by this much, a new file is an archive that someone unpacked.
+# A new file that is this much older than its log is an archive that someone unpacked.
 _ARCHIVE_NANOSECONDS = 60 * 10**9
 
 
 @dataclass(slots=True)
 class Copies:
     cursors: list[Cursor] = field(default_factory=list)
-    # Copies whose truncation may still come.
+    # The copies whose log may still be truncated. They get no cursor yet.
     waiting: list[Key] = field(default_factory=list)
-    # One of them has what was read from the log, which therefore starts anew.
+    # One of the copies has what was read from the log, so the log is read again from 0.
     holds_log: bool = False
 
 
 def judge_copies(
     log: Cursor, files: list[NewFile], handles: Handles, *, is_truncated: bool, now: float
 ) -> Copies:
-    """Judge a log's new rotated files, oldest first. Those left out are logs of their own."""
+    """Give cursors to a log's new rotated files, oldest first. Any left out is a separate log."""
     copies = Copies()
     was_read_past_copy = False
     for file in files:
@@ -177,10 +180,10 @@ def judge_copies(
         if copy.starts_like(live, size) and (copies.holds_log or not is_refilled or not size):
             if file.may_be_unfinished(now):
                 copies.waiting.append(file.key)
-            elif not file.entry.is_match:  # A backup.
+            elif not file.entry.is_match:  # No truncation followed, so it is a backup.
                 copies.cursors.append(copy.at_end(fresh, file.status))
         elif not copies.holds_log and copy.holds(log):
-            # Even if the log seems to hold what was read: it was rewritten with the same.
+            # The log may seem to hold those bytes too, if it was refilled with the same text.
             copies.holds_log = True
             copies.cursors.append(replace(fresh, offset=log.offset, head=log.head, tail=log.tail))
         elif (
@@ -198,7 +201,7 @@ def judge_copies(
 
 
 def _was_rewritten(log: os.stat_result, copy: os.stat_result) -> bool:
-    """Written to since the copy and yet no longer, it was truncated, whatever it now holds."""
+    """Whether the log was truncated and refilled: it is newer than its copy, but the same size."""
     return log.st_size == copy.st_size and log.st_mtime_ns > copy.st_mtime_ns
 
 

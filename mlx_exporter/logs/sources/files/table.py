@@ -1,4 +1,4 @@
-"""What a survey starts from, and the table of cursors that it builds."""
+"""The values that the steps of a rescan share: its input, its new files, and its result."""
 
 import os
 from collections import Counter
@@ -12,7 +12,7 @@ from mlx_exporter.logs.sources.files.content import Handles, OpenFile, key_of
 from mlx_exporter.logs.sources.files.listing import ListedFile, NoFileReason
 from mlx_exporter.logs.sources.positions import Cursor, Key
 
-# The step that follows a copy comes once that is synced to disk.
+# A rotation takes its next step once its copy is synced to disk. These bound how long that takes.
 _NEXT_STEP_WITHIN_SECONDS = 5
 _SLOWEST_SYNC_BYTES_PER_SECOND = 5e6
 
@@ -40,7 +40,7 @@ class NewFile(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class RescanInput:
-    """All that was known before a survey."""
+    """All that was known before a rescan."""
 
     cursors: Mapping[Key, Cursor]
     handles: Handles
@@ -50,7 +50,7 @@ class RescanInput:
     forget_after: float | None
     # Files last changed before this are history.
     old_before: float
-    # Nobody was watching until now.
+    # This is the source's first rescan, so no earlier change was observed.
     is_first: bool
     # A glob was taken out, so what no longer matches is not wanted.
     is_narrowed: bool
@@ -61,13 +61,15 @@ class RescanInput:
 
 @dataclass(slots=True)
 class CursorTable:
-    """A survey runs in the source's thread while a checkpoint may be saving the cursors.
+    """The result of a rescan.
 
-    So it changes none: it builds this table, in which those that differ are new objects.
+    A rescan runs in the source's thread while a checkpoint may be saving the cursors. So it changes
+    none of them: a cursor that differs is a new object in this table.
     """
 
     cursors: dict[Key, Cursor] = field(default_factory=dict)
-    # The files that may have something to read, and those that have given up their place.
+    # The files that may have something to read, and those beyond `max_files`, which are not
+    # watched.
     due: set[Key] = field(default_factory=set)
     polled_only: list[Key] = field(default_factory=list)
     problems: dict[Problem, str] = field(default_factory=dict)

@@ -1,7 +1,7 @@
-"""Change notification, so that idle files cost nothing and busy ones are read at once.
+"""Notices changes to files: at once through inotify, and by polling for what inotify misses.
 
-Every watch fires once and is set again when its file is read. A flood of writes, to a followed
-file or to its neighbour, therefore costs one event per look and cannot overflow the queue.
+Every watch fires once, and is set again when its file is read. A flood of writes, to a followed
+file or to its neighbour, therefore costs one event per read and cannot overflow the queue.
 """
 
 import logging
@@ -25,13 +25,14 @@ _FOLDER = Mask.CREATE | Mask.DELETE | Mask.MOVE | Mask.MOVE_SELF | Mask.ONLYDIR 
 
 
 class Watcher:
-    """Its methods can block on a hung mount. What it cannot watch, the periodic survey finds."""
+    """The inotify watches of one source. Its methods can block on a hung mount."""
 
     def __init__(self) -> None:
         self._files: dict[Key, Watch] = {}
         self._folders: dict[str, Watch] = {}
         self._keys: dict[int, Key] = {}
-        # Paths that were seen to be deleted. Only each folder's first event is, so not all are.
+        # Paths that were seen to be deleted. Some are missed, since a folder's watch fires only
+        # once.
         self.deleted: set[str] = set()
         self._inotify: Inotify | None = None
         self._poll = select.poll()
@@ -57,7 +58,7 @@ class Watcher:
         return added
 
     def watch_file(self, key: Key, descriptor: int) -> None:
-        """Watch a file, at the cost of the one that has been quiet for longest."""
+        """Watch a file. At the limit, the file that has been quiet longest loses its watch."""
         if key in self._files:
             return
         if len(self._files) >= _MAX_FILE_WATCHES:
@@ -107,7 +108,7 @@ class Watcher:
 
     def _remove(self, watch: Watch) -> None:
         if self._inotify:
-            with suppress(OSError):  # It has just fired.
+            with suppress(OSError):  # The watch has just fired, which removed it.
                 self._inotify.rm_watch(watch)
 
 
