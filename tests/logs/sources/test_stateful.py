@@ -74,12 +74,12 @@ class Tailing(RuleBasedStateMachine):
     @rule(look_between=st.booleans())
     def rename_and_copy(self, look_between):
         self.finish_line()
-        parked = self.log.rename(f"{self.log}.tmp")
+        renamed = self.log.rename(f"{self.log}.tmp")
         self.writer.reopen()
-        shutil.copy(parked, self.make_way())
+        shutil.copy(renamed, self.make_way())
         if look_between and self.is_up:
             self.rig.look()
-        parked.unlink()
+        renamed.unlink()
 
     @precondition(lambda self: not self.is_writing_to_rotated and "copy" not in self.methods)
     @rule(records=st.integers(1, 5))

@@ -128,20 +128,51 @@ def test_three_unseen_rotations(after, log, folder, is_stopped, glob, directives
 def test_renamecopy_seen_at_every_step(follow, folder, log, glob):
     rig = follow(folder / glob)
     append(log, records(3))
-    parked, copy = folder / "app.log.tmp", folder / "app.log.1"
+    renamed, copy = folder / "app.log.tmp", folder / "app.log.1"
     for step in (
-        lambda: log.rename(parked),
+        lambda: log.rename(renamed),
         lambda: append(log, record(4)),
-        lambda: append(parked, record(3)),
+        lambda: append(renamed, record(3)),
         copy.touch,
         lambda: append(copy, records(2)),
         lambda: append(copy, records(2, 4)),
-        parked.unlink,
+        renamed.unlink,
     ):
         rig.look()
         step()
 
     assert rig.counts() == each_once(5)
+
+
+@pytest.mark.parametrize("look_before_the_copy", [False, True])
+def test_renamecopy_of_a_file_that_was_never_seen_as_the_log(
+    follow, folder, log, look_before_the_copy
+):
+    log.touch()
+    rig = follow(folder / "app.log*")
+    replace(log, records(3))
+    renamed = log.rename(folder / "app.log.tmp")
+    append(log, record(3))
+    if look_before_the_copy:
+        rig.look()
+    shutil.copy(renamed, folder / "app.log.1")
+    rig.look()
+    renamed.unlink()
+
+    assert rig.counts() == each_once(4)
+
+
+def test_a_copy_waits_for_its_truncation_when_the_copy_before_it_is_compressed(follow, folder, log):
+    rig = follow(log)
+    append(log, record(0))
+    rig.look()
+    compress(shutil.copy(log, folder / "app.log.2"))
+    log.write_bytes(record(1))
+    shutil.copy(log, folder / "app.log.1")
+    rig.look()
+    os.truncate(log, 0)
+
+    assert (rig.counts(), rig.dropped()) == (each_once(2), {})
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from mlx_exporter.logs.sources.files.content import key_of, signature_of
-from mlx_exporter.logs.sources.files.listing import is_archive
+from mlx_exporter.logs.sources.files.listing import before_renamecopy, is_archive
 from mlx_exporter.logs.sources.files.table import CursorTable, NewFile, RescanInput
 from mlx_exporter.logs.sources.positions import UNREAD, Cursor, Key
 
@@ -18,6 +18,7 @@ def admit(
     """Give each new file a cursor, the newest first, as far as the limit on files allows."""
     by_path = {file.path: file for file in files}
     moved = {c.path for key, c in before.cursors.items() if table.cursors.get(key) is not c}
+    logs = {*by_path, *(cursor.stream for cursor in before.cursors.values())}
     # If several missing files had one path, the one that went missing last is kept.
     replaced = {
         c.path: c for c in sorted(gone.values(), key=lambda c: c.missing_since or before.now)
@@ -34,7 +35,7 @@ def admit(
             continue
         # A name that the glob matches may be a log of its own, such as one rank's.
         is_rotated = not entry.is_match or entry.rotated_from in moved
-        cursor = file.cursor((is_rotated and entry.rotated_from) or path)
+        cursor = file.cursor((is_rotated and entry.rotated_from) or _stream_of(path, logs))
         if is_archive(path):  # `successors` has taken every archive except those that are history.
             table.cursors[file.key] = replace(cursor, seen=signature_of(status))
             continue
@@ -76,6 +77,12 @@ def keep_missing(gone: Iterable[Cursor], before: RescanInput, table: CursorTable
             table.cursors[cursor.key] = cursor
         if status and status.st_size > cursor.offset and not is_archive(cursor.path):
             table.due.add(cursor.key)  # It is open, so it can be read to its end.
+
+
+def _stream_of(path: str, logs: Collection[str]) -> str:
+    """`app.log.tmp` belongs to `app.log`, even if it was never seen under that name."""
+    log = before_renamecopy(path)
+    return log if log and log in logs else path
 
 
 def _mark_restart(

@@ -38,6 +38,11 @@ def uncompressed(name: str) -> str:
     return name.rpartition(".")[0] if is_archive(name) else name
 
 
+def before_renamecopy(path: str) -> str | None:
+    """The log that logrotate's `renamecopy` renames to this path while it copies it."""
+    return path.removesuffix(".tmp") if path.endswith(".tmp") else None
+
+
 def family_of(path: str) -> str:
     """A name that a log shares with all its rotated files, compressed or not."""
     folder, name = os.path.split(uncompressed(path))

@@ -40,6 +40,7 @@ from mlx_exporter.logs.sources.files.content import key_of
 from mlx_exporter.logs.sources.files.listing import (
     ListedFile,
     Listing,
+    before_renamecopy,
     family_of,
     is_archive,
     rotated_files,
@@ -165,8 +166,6 @@ class Rescan:
         before = self._before
         files = sorted(self._new.values(), key=lambda file: file.status.st_mtime_ns)
         archives = [file for file in files if is_archive(file.path)]
-        # `renamecopy` copies from `app.log.tmp`, which a glob may match.
-        renamed = [c for c in self._cursors.values() if c.path == f"{c.stream}.tmp"]
         still_open = {key for key in self._gone if key in self._handles and key not in self._new}
         originals = [*self._gone.values(), *self._truncated.values()]
         successors = Successors(originals, still_open, before)
@@ -175,12 +174,14 @@ class Rescan:
         # The copies of truncated logs are left to `judge_copies`.
         left_out = {cursor.path for cursor in self._truncated.values()}
         logs = {cursor.path: cursor for cursor in self._cursors.values() if cursor.is_live}
-        copying = {cursor.stream for cursor in renamed}
+        # `renamecopy` copies from `app.log.tmp`, which a glob may match.
+        copying = {before_renamecopy(c.path) for c in self._cursors.values() if not c.is_live}
+        copying |= {before_renamecopy(file.path) for file in files}
         for file in files:
             log = file.entry.rotated_from
             if is_archive(file.path) or file.entry.is_history or log in left_out:
                 continue
-            if log in copying and file.may_be_unfinished(before.now):
+            if log and log in copying and file.may_be_unfinished(before.now):
                 self._apply(file, Undecided.UNFINISHED)
             elif self._gone:
                 try:
@@ -260,8 +261,15 @@ class Rescan:
                         self._new.pop(file.key, None)
 
     def _judge_copies(self, log: Cursor, files: list[NewFile]) -> None:
-        is_truncated, now = log.key in self._truncated, self._before.now
-        copies = judge_copies(log, files, self._handles, is_truncated=is_truncated, now=now)
+        is_truncated, is_archived = log.key in self._truncated, log.key in self._archived
+        copies = judge_copies(
+            log,
+            files,
+            self._handles,
+            is_truncated=is_truncated,
+            is_archived=is_archived,
+            now=self._before.now,
+        )
         for key in copies.waiting:
             self._new.pop(key, None)
             self._table.has_undecided_files = True
@@ -269,6 +277,5 @@ class Rescan:
             self._new.pop(cursor.key, None)
             self._table.put(cursor)
         if is_truncated or copies.holds_log:
-            is_rotation = copies.holds_log or log.key in self._archived
-            self._table.put(rewound(log, is_restart=not is_rotation))
-            self._table.losses["replaced"] += not is_rotation
+            self._table.put(rewound(log, is_restart=not copies.holds_log))
+            self._table.losses["replaced"] += not copies.holds_log

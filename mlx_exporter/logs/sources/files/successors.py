@@ -162,15 +162,24 @@ class Copies:
     cursors: list[Cursor] = field(default_factory=list)
     # The copies whose log may still be truncated. They get no cursor yet.
     waiting: list[Key] = field(default_factory=list)
-    # One of the copies has what was read from the log, so the log is read again from 0.
+    # A copy or an archive has what was read from the log, so the log is read again from 0.
     holds_log: bool = False
 
 
 def judge_copies(
-    log: Cursor, files: list[NewFile], handles: Handles, *, is_truncated: bool, now: float
+    log: Cursor,
+    files: list[NewFile],
+    handles: Handles,
+    *,
+    is_truncated: bool,
+    is_archived: bool,
+    now: float,
 ) -> Copies:
-    """Give cursors to a log's new rotated files, oldest first. Any left out is a separate log."""
-    copies = Copies()
+    """Give cursors to a log's new rotated files, oldest first. Any left out is a separate log.
+
+    `is_archived` says that what was read from the log has already been found in an archive.
+    """
+    copies = Copies(holds_log=is_archived)
     was_read_past_copy = False
     for file in files:
         size, age = file.status.st_size, file.status.st_mtime_ns
