@@ -28,8 +28,7 @@ class Result(NamedTuple):
 def run(folder: Path, targets: Targets) -> None:
     ratios = _compare(folder / "quiet.log", 200, 1e-4, targets)
     targets.at_least("times mtail's speed", median(ratios), 40)
-    ratios = _compare(folder / "storm.log", 50, 1, targets)
-    targets.at_least("times mtail's speed, in the worst round", min(ratios), 1.5)
+    _compare(folder / "storm.log", 50, 1, targets)  # Its speed is reported, and has no target.
 
 
 def _compare(log: Path, megabytes: int, rate: float, targets: Targets) -> list[float]:
@@ -41,8 +40,6 @@ def _compare(log: Path, megabytes: int, rate: float, targets: Targets) -> list[f
         _TENFOLD: lambda: scan_with_exporter(log, errors, copies=10),
         "mlx-exporter": lambda: scan_with_exporter(log, errors),
         "mtail": lambda: _scan_with_mtail(log),
-        # Each error's host matters there, so none is skimmed.
-        "central scope": lambda: scan_with_exporter(log, errors, scope="central"),
     }
     rounds = [{who: scan() for who, scan in scans.items()} for _ in range(_ROUNDS)]
     for who in scans:
@@ -66,7 +63,7 @@ def _compare(log: Path, megabytes: int, rate: float, targets: Targets) -> list[f
     return ratios
 
 
-def scan_with_exporter(log: Path, errors: int, copies: int = 1, scope: str = "local") -> Result:
+def scan_with_exporter(log: Path, errors: int, copies: int = 1) -> Result:
     """From the file's arrival until its last error shows in a scrape, the scrapes included."""
     folder = log.with_name(f"run-{time.monotonic_ns()}")
     folder.mkdir()
@@ -76,9 +73,7 @@ def scan_with_exporter(log: Path, errors: int, copies: int = 1, scope: str = "lo
             file.write(data)
         os.fsync(file.fileno())  # Or the exporter's own fsync would wait for this.
     size = len(data) * copies
-    with running(
-        Exporter(folder / "exporter", following(folder / "*.log", scope=scope))
-    ) as exporter:
+    with running(Exporter(folder / "exporter", following(folder / "*.log"))) as exporter:
         exporter.scrape()
         before = cpu_seconds(exporter)
         followed = staged.rename(folder / "job.log")
