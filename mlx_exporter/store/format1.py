@@ -166,8 +166,8 @@ def _scanner_state(old: _Json) -> ScannerState:
             record["partners"] = record.pop("wants")
     scanner = msgspec.convert(old | context, ScannerState)
     scanner.echoes = echoes = Echoes(announced_at=old_echoes.announced_at)
-    for digest, sightings in old_echoes.seen.items():
-        for host, has_original in sightings:
+    for digest, hosts in old_echoes.seen.items():
+        for host, has_original in hosts:
             echoes.has_original[message_key(digest, host)] = has_original
             if host:
                 echoes.first_named.setdefault(digest, message_key(digest, host))

@@ -58,7 +58,7 @@ class EventMerger:
     @property
     def held_from(self) -> int | None:
         """The offset of the first event that has not been released."""
-        return next((n.offset for n in self._kept.values() if not n.released), None)
+        return next((e.offset for e in self._kept.values() if not e.released), None)
 
     def add(self, event: PendingEvent) -> None:
         if event.is_provisional and _name(event.origin) in self.rdma_off:
@@ -99,20 +99,20 @@ class EventMerger:
                 self._found.append(event)
 
     def forget(self, before: int) -> None:
-        if any(n.released and n.offset < before for n in self._kept.values()):
-            self._keep([n for n in self._kept.values() if not n.released or n.offset >= before])
+        if any(e.released and e.offset < before for e in self._kept.values()):
+            self._keep([e for e in self._kept.values() if not e.released or e.offset >= before])
         for name in [name for name, offset in self.rdma_off.items() if offset < before]:
             del self.rdma_off[name]
 
     def _resolve(self, origin: Origin, *, is_harmless: bool) -> None:
         # In a paste, only some lines may have kept their prefix.
-        latest = (n.origin for n in self._latest if n.origin.agrees(origin))
+        latest = (e.origin for e in self._latest if e.origin.agrees(origin))
         for process in [origin] if origin in self.provisional else self.provisional.keys() & latest:
             for event in self.provisional.pop(process):
                 event.is_provisional = False
                 if is_harmless:
                     del self._kept[id(event)]
-            if rest := [n for n in self._by_process.pop(process, ()) if id(n) in self._kept]:
+            if rest := [e for e in self._by_process.pop(process, ()) if id(e) in self._kept]:
                 self._by_process[process] = rest
 
     def _make_room(self) -> None:

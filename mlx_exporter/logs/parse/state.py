@@ -42,7 +42,7 @@ class ScannerState(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=Tru
     dumps: list[Dump] = []
     echoes: Echoes = msgspec.field(default_factory=Echoes)
     banners: Banners = msgspec.field(default_factory=Banners)
-    # The release that skimmed floods saved unparsed text here. A scanner reads it on loading.
+    # Only release 1a28886 writes this, in the middle of a flood. A scanner reads it on loading.
     held: list[UnreadText] = []
 
 
