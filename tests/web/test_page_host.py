@@ -74,6 +74,33 @@ def test_a_link_shows_its_history_and_is_not_green_while_it_is_bad(exporter, car
     assert browser.each(".timeline i", f"[e.offsetWidth > 0, {from_now}]") == [[True, 0]]
 
 
+def test_three_counters_of_a_link_are_one_entry(sysfs, cards, start_exporter, browser):
+    counters = "symbol_error", "local_link_integrity_errors", "excessive_buffer_overrun_errors"
+    write_files(cards[2], {f"ports/1/counters/{name}": 0 for name in counters})
+    exporter = start_exporter(sysfs=sysfs)
+    change(
+        exporter,
+        cards[2],
+        dict(zip((f"counters/{c}" for c in counters), (5000, 3, 2), strict=True)),
+    )
+
+    (entry,) = browser.open(exporter.url).texts("#findings article")
+
+    assert [entry.count(text) for text in (*counters, "mlxlink")] == [1, 1, 1, 1]
+    assert browser.text("h1").endswith("See 2 similar findings below.")
+    assert browser.texts("#links h3")[0] == "mlx5_2/1 active link_damaged"
+
+
+def test_a_finding_marks_only_its_own_port(sysfs, cards, start_exporter, browser):
+    shutil.copytree(cards[0] / "ports/1", cards[0] / "ports/2")
+    exporter = start_exporter(sysfs=sysfs)
+    change(exporter, cards[0], {"counters/symbol_error": 5000})
+
+    rows = browser.open(exporter.url).texts("#links h3")
+
+    assert rows[:2] == ["mlx5_0/1 active link_damaged", "mlx5_0/2 active"]
+
+
 def test_down_is_never_grey(sysfs, cards, start_exporter, browser):
     write_files(cards[0], {"ports/1/state": "1: DOWN"})
     exporter = start_exporter(sysfs=sysfs)

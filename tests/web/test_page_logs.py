@@ -42,7 +42,24 @@ def test_a_stalled_firmware_in_a_jobs_log_does_not_look_healthy(exporter, log, b
     )
 
 
-def test_only_recent_errors_are_told_at_the_top(sysfs, cards, log, start_exporter, browser):
+def test_the_events_of_a_firmware_crash_are_one_entry(exporter, log, browser):
+    crash = [
+        "print_health_info:431:(pid 0): synd 0x1: firmware internal error",
+        "poll_health:795:(pid 0): Fatal error 1 detected",
+        "wait_func:1:(pid 1): DESTROY_QP(0x501) timeout. Will cause a leak of a command resource",
+        "mlx5_health_try_recover:340:(pid 9): health recovery flow aborted, "
+        "PCI reads still not working",
+    ]
+    append(log, FIRMWARE_STALLED + lines([f"mlx5_core 0000:11:00.0: {line}" for line in crash]))
+    exporter.wait_for_total(EVENTS, 5)
+
+    (entry,) = browser.open(exporter.url).texts("#findings article")
+
+    assert (entry.count("mlx5_1:"), entry.count("dmesg")) == (5, 1)
+    assert browser.text("h1").endswith("See 4 similar findings below.")
+
+
+def test_only_recent_errors_are_shown_at_the_top(sysfs, cards, log, start_exporter, browser):
     append(log, lines(dated(7200, nccl(10)), dated(600, nccl(12, 129, hca="mlx5_2"))))
     exporter = start_exporter(following(log, start_at="beginning"), sysfs=sysfs)
     exporter.wait_for_total(ERRORS, 2)

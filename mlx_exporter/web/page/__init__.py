@@ -1,1 +1,1 @@
-"""What the status page says. Its templates only lay that out, as compiling them costs memory."""
+"""What the status page says. Its templates hold only layout, as compiling them costs memory."""

@@ -1,4 +1,4 @@
-"""Numbers, times and lists as the page words them."""
+"""How the page writes times and lists."""
 
 import time
 from collections.abc import Sequence
@@ -11,10 +11,10 @@ def utc(at: float) -> str:
 
 
 def when(at: float, now: float) -> str:
-    """With its date, unless that is today's."""
+    """The time of day and how long ago that was, with the date unless it is today."""
     return f"{utc(at).removeprefix(utc(now)[:11])} ({span(now - at)} ago)"
 
 
-def some(names: Sequence[str], most: int) -> str:
+def first_few(names: Sequence[str], most: int) -> str:
     rest = len(names) - most
     return ", ".join(names[:most]) + (f" and {rest:,} more" if rest > 0 else "")
