@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from grafana_foundation_sdk.models.dashboard import DynamicConfigValue
 
-from grafana.links import TO_HOST
+from grafana.layout import LINK_TO_HOST
 from mlx_exporter.catalogue.advice import BY_PAIR, advise
-from mlx_exporter.catalogue.checks import CHECKS
 from mlx_exporter.catalogue.setup import BY_ERRNO, BY_FAILURE
 from mlx_exporter.catalogue.status import STATUSES, hex_code
 
@@ -22,10 +21,9 @@ class Column:
     width: int | None = None
     names: Mapping[str, str] = field(default_factory=dict)
     colours: Mapping[str, str] = field(default_factory=dict)
-    fallbacks: Mapping[str, str] = field(default_factory=dict)  # Names by regular expression.
-    tints: Mapping[str, str] = field(default_factory=dict)  # Colours by regular expression.
+    names_by_pattern: Mapping[str, str] = field(default_factory=dict)
+    colours_by_pattern: Mapping[str, str] = field(default_factory=dict)
     alarm: str | None = None  # The colour of a count above zero.
-    below_zero: str | None = None  # The colour of a negative value.
     is_host: bool = False
 
     def mappings(self) -> list[dict[str, object]]:
@@ -33,8 +31,9 @@ class Column:
             value: {"text": self.names.get(value, value), "color": self.colours.get(value)}
             for value in {**self.names, **self.colours}
         }
-        patterns = {pattern: {"text": text} for pattern, text in self.fallbacks.items()} | {
-            pattern: {"text": "$1", "color": colour} for pattern, colour in self.tints.items()
+        patterns = {pattern: {"text": text} for pattern, text in self.names_by_pattern.items()} | {
+            pattern: {"text": "$1", "color": colour}
+            for pattern, colour in self.colours_by_pattern.items()
         }
         by_value: list[dict[str, object]] = [{"type": "value", "options": options}]
         return (by_value if options else []) + [
@@ -44,19 +43,16 @@ class Column:
 
     def properties(self) -> list[DynamicConfigValue]:
         steps = [{"color": "text", "value": None}, {"color": self.alarm, "value": 1}]
-        if self.below_zero:
-            steps = [{"color": self.below_zero, "value": None}, {"color": "text", "value": 0}]
-        has_steps = self.alarm or self.below_zero
-        is_coloured = self.colours or self.tints or has_steps
+        is_coloured = self.colours or self.colours_by_pattern or self.alarm
         settings = {
             "unit": self.unit,
             "decimals": 1 if self.unit in {"percentunit", "dBm", "dB", "sci"} else None,
             "noValue": EMPTY_CELL,
             "custom.width": self.width,
             "mappings": self.mappings(),
-            "thresholds": has_steps and {"mode": "absolute", "steps": steps},
+            "thresholds": self.alarm and {"mode": "absolute", "steps": steps},
             "custom.cellOptions": is_coloured and {"type": "color-text"},
-            "links": self.is_host and [TO_HOST],
+            "links": self.is_host and [LINK_TO_HOST],
         }
         return [DynamicConfigValue(name, value) for name, value in settings.items() if value]
 
@@ -84,44 +80,37 @@ HOST = Column("Host", is_host=True)
 ORIGIN = Column("Origin host", width=110)
 DEVICE = Column("Device")
 NARROW_DEVICE = replace(DEVICE, width=90)
-# Anyone can choose these names, so they get no link.
+# These columns hold untrusted text, so they get no link.
 SWITCH = Column("Switch")
 SWITCH_ID = Column("Switch ID", width=175)
 SWITCH_PORT = Column("Switch port", width=100)
 SERIAL_NUMBER = Column("Cable serial", width=150)
 HOLDER = Column("Job")
-WHEREABOUTS = {
+FACTS = {
     "switch": SWITCH,
     "switch_id": SWITCH_ID,
     "switch_port": SWITCH_PORT,
     "serial_number": SERIAL_NUMBER,
     "holder": HOLDER,
 }
-ROLE = Column("Role", tints={"^(suspect.*)$": "red", "^(victim.*)$": "light-blue"})
-# For "level/check".
-CHECK_MEANING = Column(
-    "Meaning",
-    # These are never worse than info, and yet they hold now.
-    names={
-        f"info/{n}": CHECKS[n].meaning
-        for n in ("stuck_queue_pairs", "survey_incomplete", "survey_unusable")
-    },
-    fallbacks={"^info/.*$": "No problem now."}
-    | {f"^.*/{name}$": check.meaning for name, check in CHECKS.items()},
-)
+ROLE = Column("Role", colours_by_pattern={"^(suspect.*)$": "red", "^(victim.*)$": "light-blue"})
 LEVEL = Column("Level", width=90, colours={"critical": "red", "warning": "orange"})
+CHECK = Column("Check", width=170)
+PORT = Column("Port", width=60)
+SINCE = Column("Since", "dateTimeFromNow", 145, names={"0": EMPTY_CELL})
 LAST_SEEN = Column("Last seen", "dateTimeFromNow", 145)
 STATUS = Column("Status", width=175, names={s.name: f"{s.name} ({s.code})" for s in STATUSES})
-# For "status/vendor_syndrome": a vendor syndrome means nothing without its status.
+# Its cells hold "status/vendor_syndrome", since a vendor syndrome means nothing without its status.
 MEANING = Column(
     "Meaning",
     names={f"{name}/{hex_code(code)}": advice.meaning for (name, code), advice in BY_PAIR.items()},
-    fallbacks={f"^{s.name}/.*$": advise(s.name).meaning for s in STATUSES},
+    names_by_pattern={f"^{s.name}/.*$": advise(s.name).meaning for s in STATUSES},
 )
+# Its cells hold "failure/errno".
 SETUP_MEANING = Column(
     "Meaning",
     names={f"{name}/{errno}": advice.meaning for (name, errno), advice in BY_ERRNO.items()},
-    fallbacks={f"^{name}/.*$": advice.meaning for name, advice in BY_FAILURE.items()},
+    names_by_pattern={f"^{name}/.*$": advice.meaning for name, advice in BY_FAILURE.items()},
 )
 PORT_STATE = _states("State", 4, "down", "init", "armed", "active", "active defer")
 PHYSICAL_STATE = _states(

@@ -2,13 +2,13 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from grafana import incident, shared
+from grafana import health, shared
 from grafana.columns import HOST, LAST_SEEN, NARROW_DEVICE, ROLE, STATUS, Column, host_columns
-from grafana.layout import build_dashboard
-from grafana.links import CQE
-from grafana.panels import Panel, listing, number
-from grafana.queries import BLAMES, NO_FLUSH, growth, last_errors, logged, or_zero
-from grafana.roles import hosts_with_role
+from grafana.layout import CQE, Panel, build_dashboard
+from grafana.panels import listing, number
+from grafana.queries import LOG_SOURCES, NO_FLUSH, growth, last_errors, logged, or_zero
+from grafana.roles import BLAMES, hosts_with_role
+from mlx_exporter.catalogue.status import FLUSH
 
 _COUNTED = "clamp_min({}, 0)".format(
     " + ".join(
@@ -38,7 +38,7 @@ def cqe_dashboard() -> Dashboard:
 
 
 def _headlines() -> list[Panel]:
-    flushes = logged('status="wr_flush_err"')
+    flushes = logged(f'status="{FLUSH.name}"')
     return [
         shared.logged_errors(5),
         number(
@@ -54,7 +54,7 @@ def _headlines() -> list[Panel]:
             "Logged flushes",
             "Work cancelled with wr_flush_err (5) after another error or at teardown. Never the "
             "cause.",
-            or_zero(f"sum({flushes})", "mlx_log_source_up"),
+            or_zero(f"sum({flushes})", LOG_SOURCES),
             alarm=None,
             absent="No logs",
             width=5,
@@ -68,8 +68,8 @@ def _causes() -> list[Panel]:
     reporters = f"group by ({by}, instance, origin_host) ({last_errors(NO_FLUSH)})"
     accusers = f"count by (peer) ({BLAMES})"
     return [
-        incident.suspects(8),
-        incident.victims(16).height(8),
+        health.suspects(8),
+        health.victims(16).height(8),
         listing(
             "By cause",
             "Errors logged in the time range, without flushes, and the team that should look "

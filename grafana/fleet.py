@@ -2,15 +2,29 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from grafana import cables, fabric, incident, jobs, shared
+from grafana import cables_and_jobs, health, shared
 from grafana.columns import DEVICE, HOST, Column, host_columns
-from grafana.layout import build_dashboard
-from grafana.levels import CRITICAL_HOSTS, WARNED_HOSTS, alerts
-from grafana.links import FLEET
-from grafana.panels import Panel, graph, listing, number
-from grafana.queries import BLIND, DROPPED, NO_FLUSH, PORT_STATES, UP, hosts, of, or_zero, rate
+from grafana.layout import FLEET, Panel, build_dashboard
+from grafana.panels import graph, listing, number
+from grafana.queries import (
+    BLIND,
+    CRITICAL_HOSTS,
+    DROPPED,
+    EXPORTERS,
+    JUDGED,
+    NO_FLUSH,
+    PORT_STATES,
+    UP,
+    WARNED_HOSTS,
+    all_alerts,
+    count_hosts,
+    or_zero,
+    rate,
+    select,
+)
+from mlx_exporter.host.snapshot import PORT_ACTIVE
 
-_PROBE_FAILURES = of("mlx_perftest_failure_info")
+_PROBE_FAILURES = select("mlx_perftest_failure_info")
 
 
 def fleet_dashboard() -> Dashboard:
@@ -29,9 +43,9 @@ def fleet_dashboard() -> Dashboard:
 
 def _headlines() -> list[Panel]:
     return [
-        incident.fleet_verdict(),
-        incident.critical_alerts(),
-        incident.critical_hosts(),
+        health.fleet_verdict(),
+        health.critical_alerts(),
+        health.critical_hosts(),
         number(
             "Hosts down",
             "Exporters that did not answer: the host or the exporter is down.",
@@ -39,24 +53,24 @@ def _headlines() -> list[Panel]:
         ),
         number(
             "Ports dropped",
-            "Ports that were active in the time range and are not now. Uncabled ones are left out.",
-            or_zero(f"count({DROPPED})", "mlx_port_state_id"),
+            "Ports that should be active and are not. Uncabled ones are left out.",
+            or_zero(f"count({DROPPED})", f"{PORT_STATES} and on (job, instance) {JUDGED}"),
         ),
         shared.blind_hosts(),
         number("Hosts up", "Exporters that answered their last scrape.", f"sum({UP})", alarm=None),
-        incident.firing_alerts(with_host=True, width=17),
-        incident.suspects(7),
+        health.firing_alerts(with_host=True, width=17),
+        health.suspects(7),
     ]
 
 
 def _places() -> list[Panel]:
     down = f"max by (instance) ({UP}) == 0"
-    answered = f"max_over_time(timestamp({of('up')} == 1)[$__range:$__interval])"
+    answered = f"max_over_time(timestamp({select('up')} == 1)[$__range:$__interval])"
     return [
-        fabric.hosts_by_rail(17),
-        fabric.rails(7),
-        cables.faults_by_switch(9),
-        incident.victims(9),
+        health.hosts_by_rail(17),
+        health.rails(7),
+        cables_and_jobs.faults_by_switch(9),
+        health.victims(9),
         listing(
             "Hosts that do not answer",
             "Up to 50, latest first. Several that went together share a rack, switch or rollout.",
@@ -69,11 +83,11 @@ def _places() -> list[Panel]:
             sort="Last answer",
             width=6,
         ),
-        fabric.bad_links(with_host=True, width=24),
-        fabric.dropped_ports(24),
-        fabric.fleet_findings(24),
-        cables.of_faulty_devices(15),
-        jobs.of_faulty_devices(9),
+        health.bad_links(with_host=True, width=24),
+        health.dropped_ports(24),
+        health.fleet_findings(24),
+        cables_and_jobs.faulty_cables(15),
+        cables_and_jobs.exposed_jobs(9),
     ]
 
 
@@ -115,7 +129,7 @@ def _reports() -> list[Panel]:
 
 
 def _history() -> list[Panel]:
-    recent = f"{of('mlx_cqe_last_error_timestamp_seconds', NO_FLUSH)} > time() - 300"
+    recent = f"{select('mlx_cqe_last_error_timestamp_seconds', NO_FLUSH)} > time() - 300"
     reporters = f"group by (status, instance, origin_host) ({recent})"
     return [
         graph(
@@ -123,12 +137,12 @@ def _history() -> list[Panel]:
             "Hosts in each state, and the critical alerts if the rules are loaded. A step "
             "shows when a fault began.",
             {
-                "down": f"sum(1 - {of('up')} and on (job) "
+                "down": f"sum(1 - {select('up')} and on (job) "
                 'last_over_time(mlx_exporter_build_info{job=~"$job"}[1h]))',
-                "critical": or_zero(hosts(CRITICAL_HOSTS)),
-                "warning": or_zero(hosts(WARNED_HOSTS)),
-                "blind": or_zero(hosts(BLIND)),
-                "critical alerts": f"count({alerts('critical')})",
+                "critical": or_zero(count_hosts(CRITICAL_HOSTS), JUDGED),
+                "warning": or_zero(count_hosts(WARNED_HOSTS), EXPORTERS),
+                "blind": or_zero(count_hosts(BLIND), EXPORTERS),
+                "critical alerts": f"count({all_alerts(['critical'])})",
             },
             colours={"down": "purple", "critical": "red", "warning": "yellow", "blind": "blue"}
             | {"critical alerts": "dark-orange"},
@@ -144,13 +158,14 @@ def _history() -> list[Panel]:
         graph(
             "Ports not active",
             "Includes uncabled ports, so look for steps and not at the level.",
-            {"ports": f"sum({PORT_STATES} < bool 4)"},
+            {"ports": f"sum({PORT_STATES} < bool {PORT_ACTIVE})"},
             unit="none",
         ),
     ]
 
 
 def _hardware() -> list[Panel]:
+    devices = select("mlx_device_info")
     return [
         graph(
             "Fleet traffic",
@@ -160,12 +175,14 @@ def _hardware() -> list[Panel]:
         ),
         listing(
             "Slowest probes",
-            "The 20 lowest shares of line rate. Under 90% points at the link or the PCIe slot; a "
+            "The 20 lowest shares of line rate. A low share points at the link or the PCIe slot; a "
             "loopback probe does not use the link.",
             {"instance": HOST, "probe": Column("Probe"), "device": DEVICE},
             {
                 "bottomk(20, min by (instance, probe, device) "
-                f"({of('mlx_perftest_line_rate_ratio')}))": Column("Of line rate", "percentunit")
+                f"({select('mlx_perftest_line_rate_ratio')}))": Column(
+                    "Of line rate", "percentunit"
+                )
             },
             sort="Of line rate",
             descending=False,
@@ -181,7 +198,7 @@ def _hardware() -> list[Panel]:
                 "firmware_version": Column("Firmware"),
             },
             {
-                f"count by (model, board_id, firmware_version) ({of('mlx_device_info')})": Column(
+                f"count by (model, board_id, firmware_version) ({devices})": Column(
                     "Devices", "locale", 90
                 )
             },

@@ -15,7 +15,7 @@ def generate() -> dict[str, str]:
     encoder = JSONEncoder(sort_keys=True, indent=2)
     boards = {"fleet": fleet_dashboard(), "node": node_dashboard(), "cqe": cqe_dashboard()}
     files = {f"{name}.json": encoder.encode(board) + "\n" for name, board in boards.items()}
-    # Grafana does not escape a single choice for a regular expression, and [::1]:19683 is an
-    # instance that would not match itself.
+    # Grafana does not escape the value of a variable that takes one choice. As a regular
+    # expression, an instance such as [::1]:19683 would not match itself.
     files["node.json"] = files["node.json"].replace("instance=~", "instance=")
     return files

@@ -2,14 +2,24 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from grafana import shared
+from grafana import cables_and_jobs, health, shared
 from grafana.columns import DEVICE, PHYSICAL_STATE, PORT_STATE, STATUS, Column, yes_or_no
-from grafana.layout import build_dashboard
-from grafana.links import NODE
-from grafana.node_cables import cable_panels
-from grafana.node_health import health_panels
-from grafana.panels import Panel, graph, listing
-from grafana.queries import of, polled_rate, rate
+from grafana.layout import NODE, Panel, build_dashboard
+from grafana.panels import graph, listing, number
+from grafana.queries import (
+    ABOVE_INFO,
+    EXPORTERS,
+    JUDGED,
+    LOG_SOURCES,
+    PORT_STATES,
+    UP,
+    findings,
+    or_zero,
+    polled_rate,
+    rate,
+    select,
+)
+from mlx_exporter.host.snapshot import PORT_ACTIVE
 
 _PORT = "{{device}}/{{port}}"
 _NO_ETHTOOL = "No ethtool counters"
@@ -20,8 +30,8 @@ def node_dashboard() -> Dashboard:
         NODE,
         "Cables, jobs, traffic, errors, congestion, PCIe, probes and exporter health of one host.",
         {
-            "Health": health_panels(),
-            "Cables and jobs": cable_panels(),
+            "Health": _health(),
+            "Cables and jobs": _cables_and_jobs(),
             "Ports and traffic": _ports(),
             "Errors": _errors(),
             "Congestion": _congestion(),
@@ -33,13 +43,62 @@ def node_dashboard() -> Dashboard:
     )
 
 
-def _per(labels: str, metric: str) -> str:
-    return f"max by ({labels}) ({of(metric)})"
+def _max_by(labels: str, metric: str) -> str:
+    return f"max by ({labels}) ({select(metric)})"
 
 
-def _when_moving(rates: dict[str, str]) -> dict[str, str]:
-    """Eight ports' worth of flat zeros would bury the one line that matters."""
+def _nonzero_by_device(rates: dict[str, str]) -> dict[str, str]:
+    """Leaves out rates of zero, whose many flat lines would hide the one that matters."""
     return {f"{{{{device}}}} {name}": f"sum by (device) ({r}) > 0" for name, r in rates.items()}
+
+
+def _health() -> list[Panel]:
+    return [
+        health.host_verdict(),
+        number(
+            "Exporter down",
+            "1 if the last scrape failed. Current values on this page are then missing.",
+            f"max(1 - {UP})",
+        ),
+        number(
+            "Problems found",
+            "Warnings and critical findings that `mlx-exporter doctor --url` would report now.",
+            or_zero(f"count({findings(ABOVE_INFO)})", JUDGED),
+        ),
+        number(
+            "Active ports",
+            "Ports that can carry traffic. Fewer than are cabled means that a link is down.",
+            f"sum({PORT_STATES} >= bool {PORT_ACTIVE})",
+            alarm=None,
+        ),
+        shared.logged_errors(),
+        shared.probes_failing(),
+        number(
+            "Log sources down",
+            "Sources that cannot be read. While any is down, errors may go uncounted.",
+            f"sum(1 - {LOG_SOURCES})",
+            alarm="orange",
+            absent="No logs",
+        ),
+        health.host_findings(24),
+        health.firing_alerts(with_host=False, width=10),
+        health.own_role(6).height(8),
+        shared.nic_events(with_host=False, width=8).height(8),
+        health.bad_links(with_host=False, width=24),
+    ]
+
+
+def _cables_and_jobs() -> list[Panel]:
+    return [
+        cables_and_jobs.host_cables(16),
+        cables_and_jobs.host_jobs(8),
+        cables_and_jobs.stuck_queue_pairs(8),
+        cables_and_jobs.lookup_problems(13),
+        cables_and_jobs.survey_age(3),
+        cables_and_jobs.errors_after_fec(7),
+        cables_and_jobs.light(11),
+        cables_and_jobs.error_ratios(6),
+    ]
 
 
 def _ports() -> list[Panel]:
@@ -51,11 +110,11 @@ def _ports() -> list[Panel]:
             "that of the other ports means that the link trained badly.",
             {"device": DEVICE, "port": Column("Port"), "link_layer": Column("Link layer")},
             {
-                _per(f"{port}, link_layer", "mlx_port_info"): None,
-                _per(port, "mlx_port_state_id"): PORT_STATE,
-                _per(port, "mlx_port_physical_state_id"): PHYSICAL_STATE,
-                f"{_per(port, 'mlx_port_rate_bytes_per_second')} * 8": Column("Rate", "bps"),
-                _per(port, "mlx_port_link_downed_total"): Column("Times down", "locale"),
+                _max_by(f"{port}, link_layer", "mlx_port_info"): None,
+                _max_by(port, "mlx_port_state_id"): PORT_STATE,
+                _max_by(port, "mlx_port_physical_state_id"): PHYSICAL_STATE,
+                f"{_max_by(port, 'mlx_port_rate_bytes_per_second')} * 8": Column("Rate", "bps"),
+                _max_by(port, "mlx_port_link_downed_total"): Column("Times down", "locale"),
             },
             absent="-",
             width=24,
@@ -83,12 +142,13 @@ def _errors() -> list[Panel]:
         graph(
             "Physical errors",
             "Only counters that move are drawn. Steady growth points at a cable or transceiver.",
-            _when_moving(
+            _nonzero_by_device(
                 {
                     "symbol errors": rate("mlx_port_symbol_error_total"),
                     "damaged packets": rate("mlx_port_rcv_errors_total"),
                     "link retrained": rate("mlx_port_link_error_recovery_total"),
                     "link lost": rate("mlx_port_link_downed_total"),
+                    "errors after FEC": polled_rate("mlx_eth_rx_pcs_symbol_err_phy_total"),
                     "bad checksums": polled_rate("mlx_eth_rx_crc_errors_phy_total"),
                 }
             ),
@@ -101,7 +161,7 @@ def _errors() -> list[Panel]:
             "Retries",
             "Only counters that move are drawn. Timeouts and sequence errors mean lost packets; "
             "a receiver that is not ready is a slow application.",
-            _when_moving(
+            _nonzero_by_device(
                 {
                     "timeouts": rate("mlx_hw_local_ack_timeout_err_total"),
                     "sequence errors": rate("mlx_hw_packet_seq_err_total"),
@@ -128,7 +188,7 @@ def _congestion() -> list[Panel]:
         graph(
             "Congestion notices (RoCE)",
             "Handled notices slow this sender; sent ones mean that traffic to this host is marked.",
-            _when_moving(
+            _nonzero_by_device(
                 {
                     "handled": rate("mlx_hw_rp_cnp_handled_total"),
                     "sent": rate("mlx_hw_np_cnp_sent_total"),
@@ -167,9 +227,9 @@ def _adapters() -> list[Panel]:
             "A PCIe path that carries less than the port needs caps its bandwidth. Fewer lanes "
             "than the card has point at the slot or a badly seated card.",
             identity,
-            {_per(", ".join(identity), "mlx_device_info"): None}
+            {_max_by(", ".join(identity), "mlx_device_info"): None}
             | {
-                _per("device", f"mlx_pcie_{name}") + scale: Column(heading, unit)
+                _max_by("device", f"mlx_pcie_{name}") + scale: Column(heading, unit)
                 for name, scale, heading, unit in (
                     ("link_transfers_per_second", " / 1e9", "PCIe speed", gigatransfers),
                     ("link_max_transfers_per_second", " / 1e9", "Card's speed", gigatransfers),
@@ -197,8 +257,8 @@ def _adapters() -> list[Panel]:
             "Temperature",
             "The hottest sensor of each device. An adapter shuts down at its limit.",
             {
-                "{{device}}": _per("device", "mlx_temperature_celsius"),
-                "lowest limit": f"min({of('mlx_temperature_critical_celsius')})",
+                "{{device}}": _max_by("device", "mlx_temperature_celsius"),
+                "lowest limit": f"min({select('mlx_temperature_critical_celsius')})",
             },
             unit="celsius",
             absent="No sensors",
@@ -209,10 +269,10 @@ def _adapters() -> list[Panel]:
 
 
 def _probes() -> list[Panel]:
-    # The probes that a glob makes share a name.
+    # A probe whose `device` is a glob runs on each match under one name, so rows need the device.
     probe = {"probe": Column("Probe"), "device": DEVICE}
     identity, each = probe | {"test": Column("Test")}, ", ".join(probe)
-    ran = f"{_per(each, 'mlx_perftest_last_run_timestamp_seconds')} * 1000"
+    ran = f"{_max_by(each, 'mlx_perftest_last_run_timestamp_seconds')} * 1000"
     return [
         listing(
             "Last runs",
@@ -220,10 +280,12 @@ def _probes() -> list[Panel]:
             "loopback probe is not held to the line rate.",
             identity,
             {
-                _per(", ".join(identity), "mlx_perftest_info"): None,
-                _per(each, "mlx_perftest_success"): yes_or_no("Measured"),
-                _per(each, "mlx_perftest_within_limits"): yes_or_no("Within limits"),
-                _per(each, "mlx_perftest_line_rate_ratio"): Column("Of line rate", "percentunit"),
+                _max_by(", ".join(identity), "mlx_perftest_info"): None,
+                _max_by(each, "mlx_perftest_success"): yes_or_no("Measured"),
+                _max_by(each, "mlx_perftest_within_limits"): yes_or_no("Within limits"),
+                _max_by(each, "mlx_perftest_line_rate_ratio"): Column(
+                    "Of line rate", "percentunit"
+                ),
                 ran: Column("Ended", "dateTimeFromNow", 150),
             },
             absent="-",
@@ -234,13 +296,13 @@ def _probes() -> list[Panel]:
             "The reason for each probe whose last run measured nothing. The host's status page "
             "has the details.",
             probe | {"reason": Column("Reason"), "status": STATUS},
-            {_per(f"{each}, reason, status", "mlx_perftest_failure_info"): None},
+            {_max_by(f"{each}, reason, status", "mlx_perftest_failure_info"): None},
             width=9,
         ),
         graph(
             "Probe bandwidth",
             "A gap is a failed run. A drop points at the link or the PCIe slot.",
-            {"{{probe}} {{device}}": f"{of('mlx_perftest_bandwidth_bytes_per_second')} * 8"},
+            {"{{probe}} {{device}}": f"{select('mlx_perftest_bandwidth_bytes_per_second')} * 8"},
             unit="bps",
             absent="No measurements",
             width=12,
@@ -249,8 +311,8 @@ def _probes() -> list[Panel]:
             "Probe latency",
             "A 99th percentile far above the median points at congestion or a busy CPU.",
             {
-                "{{probe}} {{device}} median": of("mlx_perftest_latency_median_seconds"),
-                "{{probe}} {{device}} 99th percentile": of("mlx_perftest_latency_p99_seconds"),
+                "{{probe}} {{device}} median": select("mlx_perftest_latency_median_seconds"),
+                "{{probe}} {{device}} 99th percentile": select("mlx_perftest_latency_p99_seconds"),
             },
             unit="s",
             absent="No measurements",
@@ -261,7 +323,7 @@ def _probes() -> list[Panel]:
 
 def _exporter() -> list[Panel]:
     # Other exporters on the host use the same names for their own processes.
-    ours = f"and on (job, instance) {of('mlx_exporter_build_info')}"
+    ours = f"and on (job, instance) {EXPORTERS}"
     return [
         graph(
             "Log read",
@@ -275,7 +337,7 @@ def _exporter() -> list[Panel]:
         graph(
             "Time to collect",
             "A slow host collector means that an adapter's firmware is slow to answer.",
-            {"{{collector}}": of("mlx_scrape_collector_duration_seconds")},
+            {"{{collector}}": select("mlx_scrape_collector_duration_seconds")},
             unit="s",
         ),
         graph(
@@ -287,7 +349,7 @@ def _exporter() -> list[Panel]:
         graph(
             "Memory",
             "The exporter's resident memory, which should stay level.",
-            {"exporter": f"{of('process_resident_memory_bytes')} {ours}"},
+            {"exporter": f"{select('process_resident_memory_bytes')} {ours}"},
             unit="bytes",
         ),
     ]

@@ -1,4 +1,4 @@
-"""The kinds of panel in use, with the settings that the SDK leaves out. Widths are of 24."""
+"""The kinds of panel, with the settings that the SDK leaves out. A dashboard is 24 units wide."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,11 +10,9 @@ from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 from grafana.columns import EMPTY_CELL, HOST, Column
+from grafana.layout import DATASOURCE, Panel
 
-Panel = stat.Panel | table.Panel | timeseries.Panel
-
-DATASOURCE = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
-# Otherwise an axis of zeros runs to 100, or to 10,000%.
+# By unit. Without this, Grafana draws a line of zeros on an axis that runs to 100, or to 10,000%.
 _SHORTEST_AXIS = {"percentunit": 0.01, "s": 1e-6, "none": 4, "cps": 0.1}
 _FILLED = {"type": "color-background", "mode": "basic"}
 
@@ -38,7 +36,7 @@ def number(
 
 
 def verdict(description: str, expr: str, *, absent: str) -> Panel:
-    """A word on its colour, for a query that gives the values of mlx_health_status."""
+    """OK, Warning or Critical on a coloured background, for a query that gives 0, 1 or 2."""
     states = {"0": ("OK", "green"), "1": ("Warning", "orange"), "2": ("Critical", "red")}
     results = {
         value: model.ValueMappingResult(text=text, color=colour)
@@ -89,7 +87,7 @@ def graph(
 def listing(
     title: str,
     description: str,
-    labels: Mapping[str, Column],
+    labels: Mapping[str, Column | None],
     values: Mapping[str, Column | None],
     *,
     first_by: str | None = None,
@@ -99,9 +97,10 @@ def listing(
     width: int = 12,
     height: int = 7,
 ) -> Panel:
-    """A row for each set of `labels`, and a column for each query in `values` that has one.
+    """A table with a row for each set of `labels`, and a column for each query in `values`.
 
-    Rows are in the order of the label `first_by`, and then of `sort`: a heading, or a hidden field.
+    A label or query whose column is None is hidden. Rows are sorted by the label `first_by`, and
+    then by `sort`, which is a heading or the name of a hidden field.
     """
     panel = table.Panel().min_width(60).no_value(absent)
     panel.thresholds(_thresholds([model.Threshold(color="text")]))

@@ -1,30 +1,43 @@
-"""PromQL that more than one panel uses."""
+"""PromQL that more than one panel uses.
 
-NO_FLUSH = 'status!="wr_flush_err"'
+Whether a host or a link is bad is never decided here. It comes from the exporters' findings and
+from the alerts that fire.
+"""
+
+from collections.abc import Sequence
+
+from alerts.findings import SCRAPED, one_of
+from alerts.outages import PORT_CHECKS
+from mlx_exporter.catalogue.status import FLUSH
+from mlx_exporter.catalogue.terms import Severity
+
+NO_FLUSH = f'status!="{FLUSH.name}"'
+ABOVE_INFO: tuple[Severity, ...] = ("critical", "warning")
 
 
-def of(metric: str, *matchers: str) -> str:
-    """The metric on the chosen hosts."""
+def select(metric: str, *matchers: str) -> str:
+    """The metric on the jobs and instances that the dashboard's variables choose."""
     return metric + "{" + ", ".join(('job=~"$job"', 'instance=~"$instance"', *matchers)) + "}"
 
 
 def rate(counter: str, *matchers: str) -> str:
-    return f"rate({of(counter, *matchers)}[$__rate_interval])"
+    return f"rate({select(counter, *matchers)}[$__rate_interval])"
 
 
 def polled_rate(counter: str) -> str:
     """ethtool is polled once a minute, so a shorter window alternates zeros and spikes."""
-    return f"rate({of(counter)}[5m])"
+    return f"rate({select(counter)}[5m])"
 
 
 def growth(counter: str) -> str:
-    """Growth in the time range, or since a reset in it. Whole, unlike increase()."""
-    return f"(last_over_time({of(counter)}[$__range]) - min_over_time({of(counter)}[$__range]))"
+    """Growth in the time range, or since a reset in it. Unlike increase(), it is a whole number."""
+    samples = f"{select(counter)}[$__range]"
+    return f"(last_over_time({samples}) - min_over_time({samples}))"
 
 
 def in_range(timestamp: str, *matchers: str) -> str:
-    """The timestamps that fall in the time range, those of hosts that have since died too."""
-    return f"(last_over_time({of(timestamp, *matchers)}[$__range]) > time() - $__range_s)"
+    """The timestamps that fall in the time range, even if their host has died since."""
+    return f"(last_over_time({select(timestamp, *matchers)}[$__range]) > time() - $__range_s)"
 
 
 def last_errors(*matchers: str) -> str:
@@ -33,18 +46,18 @@ def last_errors(*matchers: str) -> str:
 
 def logged(*matchers: str) -> str:
     """Errors logged in the time range. A series that is new in it counts in full."""
-    errors = of("mlx_cqe_errors_total", *matchers)
+    errors = select("mlx_cqe_errors_total", *matchers)
     now = f"last_over_time({errors}[$__range])"
     before = f"last_over_time({errors}[1h] offset $__range)"
     return f"(({now} - {before} >= 0 or {now}) and {last_errors(*matchers)})"
 
 
-def or_zero(expr: str, witness: str = "mlx_exporter_build_info") -> str:
-    """Zero for an empty result, but only while `witness` shows that something is looking."""
-    return f"{expr} or 0 * count({of(witness)})"
+def or_zero(expr: str, while_present: str) -> str:
+    """An empty result becomes zero, but only while `while_present` shows that there is data."""
+    return f"{expr} or 0 * count({while_present})"
 
 
-def hosts(expr: str) -> str:
+def count_hosts(expr: str) -> str:
     return f"count(group by (instance, origin_host) ({expr}))"
 
 
@@ -54,27 +67,53 @@ def labelled(expr: str, **labels: str) -> str:
     return expr
 
 
-# With every job chosen, `up` alone would take in all other exporters.
-UP = f'({of("up")} and on (job) last_over_time(mlx_exporter_build_info{{job=~"$job"}}[$__range]))'
+def findings(levels: Sequence[Severity], *matchers: str) -> str:
+    """The value is when each began. No setting of the exporter switches this series off."""
+    return select(SCRAPED, one_of("level", levels), *matchers)
 
-PORT_STATES = of("mlx_port_state_id")
-# An uncabled port is down by design, so only one that has been active counts.
-DROPPED = f"({PORT_STATES} < 4 and max_over_time({PORT_STATES}[$__range]) >= 4)"
-RAIL_MEMBERS = of("mlx:rail_member:info")
 
-_SOURCE_UP = of("mlx_log_source_up")
-BLIND = f"({_SOURCE_UP} == 0 or {of('mlx_exporter_build_info')} unless on (instance) {_SOURCE_UP})"
+def host_alerts(severities: Sequence[Severity], *matchers: str) -> str:
+    return select("ALERTS", _firing(severities), *matchers)
 
-BLAMES = of("mlx_cqe_peer_last_error_timestamp_seconds")
-# A dead host no longer lists its addresses, so look back further than a blame lasts.
-_CLAIMS = 'group by (instance, address) (last_over_time(mlx_host_address_info{job=~"$job"}[75m]))'
-_OWNERS = (
-    f"label_replace(label_replace({_CLAIMS} and on (address) count by (address) ({_CLAIMS}) == 1, "
-    '"suspect", "$1", "instance", "(.*)"), "peer", "$1", "address", "(.*)")'
-)
-# One error can name two addresses of a peer, so each accuser is counted once.
-_ACCUSERS = (
-    "count by (suspect) (group by (suspect, instance, origin_host) "
-    f"({BLAMES} * on (peer) group_left (suspect) {_OWNERS}))"
-)
-BLAMED = f'sum by (instance) (label_replace({_ACCUSERS}, "instance", "$1", "suspect", "(.*)"))'
+
+def all_alerts(severities: Sequence[Severity], *, one_host: bool = False) -> str:
+    """Includes those about a switch, rail or address, which have no instance and may have no job.
+
+    With `one_host`, only the switches and rails that this host has lost are included.
+    """
+    without_host = f'ALERTS{{job=~"$job|", instance="", {_firing(severities)}}}'
+    if one_host:
+        switches = f"group by (job, switch_id) ({select('mlx:switch_link:info')})"
+        without_host += (
+            f" and on (job, device, switch_id) ({select('mlx:rail_link:info')} or {switches})"
+        )
+    return f"({host_alerts(severities)} or {without_host})"
+
+
+def _firing(severities: Sequence[Severity]) -> str:
+    return f'alertname=~"Mlx.*", alertstate="firing", {one_of("severity", severities)}'
+
+
+EXPORTERS = select("mlx_exporter_build_info")
+# With every job chosen, `up` alone would include other kinds of exporter.
+_OUR_JOBS = 'last_over_time(mlx_exporter_build_info{job=~"$job"}[$__range])'
+UP = f"({select('up')} and on (job) {_OUR_JOBS})"
+
+# This series is exported together with the findings, so it tells "no findings" from "no data".
+JUDGED = select("mlx_host_booting")
+# The exporter answers, but it is too old or its host collector fails. That counts as a warning.
+NOT_JUDGED = f"({EXPORTERS} unless on (job, instance) {JUDGED})"
+CRITICAL_HOSTS = f"({findings(['critical'])} or {host_alerts(['critical'])})"
+WARNED_HOSTS = f"({findings(['warning'])} or {host_alerts(['warning'])} or {NOT_JUDGED})"
+
+NAMED_DEVICE = 'device!~"|unknown|other"'
+DEVICE_ALERTS = host_alerts(["critical"], NAMED_DEVICE, 'origin_host=""')
+FAULTY_DEVICES = f"({findings(ABOVE_INFO, NAMED_DEVICE)} or {DEVICE_ALERTS})"
+
+PORT_STATES = select("mlx_port_state_id")
+# An uncabled port is down by design, so only the ports that the exporter calls needed count.
+DROPPED = findings(ABOVE_INFO, one_of("check", PORT_CHECKS), 'needed="true"')
+RAIL_MEMBERS = select("mlx:rail_member:info")
+
+LOG_SOURCES = select("mlx_log_source_up")
+BLIND = f"({LOG_SOURCES} == 0 or {EXPORTERS} unless on (instance) {LOG_SOURCES})"

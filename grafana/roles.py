@@ -1,43 +1,60 @@
-"""PromQL that adds the label `role`: who is suspected, and who only suffers. The rules decide.
+"""PromQL for who is blamed, and for the label `role`, which tells a suspect from its victims.
 
-Tables sort by it, which puts "suspect" before "unknown" and "victim" last.
+The rules decide the roles. Tables sort by them, which puts "suspect" first, then "unknown", and
+"victim" last.
 """
 
-from grafana.queries import RAIL_MEMBERS, labelled, of
+from grafana.queries import EXPORTERS, RAIL_MEMBERS, labelled, select
+
+BLAMES = select("mlx_cqe_peer_last_error_timestamp_seconds")
+# A dead host no longer lists its addresses, so look back further than the hour that a blame lasts.
+_CLAIMS = 'group by (instance, address) (last_over_time(mlx_host_address_info{job=~"$job"}[75m]))'
+# The host of each address that only one host claims.
+_OWNERS = (
+    f"label_replace(label_replace({_CLAIMS} and on (address) count by (address) ({_CLAIMS}) == 1, "
+    '"suspect", "$1", "instance", "(.*)"), "peer", "$1", "address", "(.*)")'
+)
+# One error can name two addresses of a peer, so each accuser is counted once.
+_ACCUSERS = (
+    "count by (suspect) (group by (suspect, instance, origin_host) "
+    f"({BLAMES} * on (peer) group_left (suspect) {_OWNERS}))"
+)
+ACCUSERS_BY_HOST = (
+    f'sum by (instance) (label_replace({_ACCUSERS}, "instance", "$1", "suspect", "(.*)"))'
+)
 
 _HOST = "instance, origin_host"
 # Whichever hosts are chosen, the cause of their errors may be any other.
 _MEMBERS = 'mlx:rail_member:info{job=~"$job"}'
 _SUSPECTS = 'mlx:cqe_suspect:hosts{job=~"$job"}'
 _VICTIMS = 'mlx:cqe_victim:info{job=~"$job"}'
-_CHOSEN = f"and on (instance) last_over_time({of('mlx_exporter_build_info')}[$__range])"
+_CHOSEN = f"and on (instance) last_over_time({EXPORTERS}[$__range])"
 
-SUSPECTS = (
-    f"max by (instance) ({of('mlx:cqe_suspect:hosts')} unless on (job, instance) {RAIL_MEMBERS})"
-)
+_CHOSEN_SUSPECTS = select("mlx:cqe_suspect:hosts")
+SUSPECTS = f"max by (instance) ({_CHOSEN_SUSPECTS} unless on (job, instance) {RAIL_MEMBERS})"
 
 
 def _role(series: str, by: str, text: str, cause: str) -> str:
     return f'group by ({by}, role) (label_replace({series}, "role", "{text}", "{cause}", "(.*)"))'
 
 
-def _of_outage(members: str, by: str = "instance") -> str:
-    """The rules make members of a switch's hosts too, so the words fit both."""
+def _outage_victims(members: str, by: str = "instance") -> str:
+    """The role says `outage`, since `members` has the links of failed switches and rails."""
     return _role(members, by, "victim of outage on $1", "device")
 
 
 def _one_each(by: str, roles: str) -> str:
-    """A join fails on a host with two causes."""
+    """Keeps one role for each host, since a join fails if a host has two."""
     return f"topk by ({by}) (1, {roles})"
 
 
 def _victims(members: str, victims: str) -> str:
     """Whoever times out on a host in an outage is a victim of the outage, and not of that host."""
-    rail = _one_each("instance", _of_outage(members))
+    rail = _one_each("instance", _outage_victims(members))
     accused = f'label_replace({rail}, "suspect", "$1", "instance", "(.*)")'
     return f" or on ({_HOST}) ".join(
         (
-            _of_outage(members),
+            _outage_victims(members),
             f"group by ({_HOST}, role) ({victims} * on (suspect) group_left (role) {accused})",
             _role(victims, _HOST, "victim of $1", "suspect"),
         )
@@ -46,34 +63,36 @@ def _victims(members: str, victims: str) -> str:
 
 VICTIMS = f"({_victims(_MEMBERS, _VICTIMS)}) {_CHOSEN}"
 
-# Errors stay on a dashboard for its whole time range, long after the rules have let go of them.
+# Errors stay on a dashboard for its whole time range, long after the rules' series have ended.
 _PAST_MEMBERS, _PAST_SUSPECTS, _PAST_VICTIMS = (
     f"last_over_time({series}[$__range])" for series in (_MEMBERS, _SUSPECTS, _VICTIMS)
 )
-# A rail's outage that is over excuses nobody who is a suspect now.
+# A member of an outage is no suspect, unless the outage is over and it is a suspect now.
 _BLAMED = (
     f"({_PAST_SUSPECTS} unless on (instance) {_PAST_MEMBERS} "
     f"or {_SUSPECTS} unless on (instance) {_MEMBERS})"
 )
-_BOTH = f"{_PAST_VICTIMS} and on ({_HOST}) {_BLAMED}"
+_SUSPECT_AND_VICTIM = f"{_PAST_VICTIMS} and on ({_HOST}) {_BLAMED}"
 # The first that fits a host is its role.
 ROLES = _one_each(
     _HOST,
     f" or on ({_HOST}) ".join(
         (
-            _role(_BOTH, _HOST, "suspect, or victim of $1", "suspect"),
+            _role(_SUSPECT_AND_VICTIM, _HOST, "suspect, or victim of $1", "suspect"),
             _role(_BLAMED, _HOST, "suspect", "instance"),
             _victims(_PAST_MEMBERS, _PAST_VICTIMS),
         )
     ),
 )
 CHOSEN_ROLES = f"{ROLES} {_CHOSEN}"
-# A central source knows a rail's members by their names. Most addresses are GIDs, with colons.
+# A central source names a host in `origin_host`, so members of an outage are also looked up by
+# their names. The matcher leaves out GIDs, which are most of the addresses.
 _NAMES = 'last_over_time(mlx_host_address_info{job=~"$job", address!~".*:.*"}[$__range])'
 _NAMED_MEMBERS = _one_each(
     "origin_host",
     f"label_replace({_NAMES} * on (instance) group_left (role) "
-    f'{_one_each("instance", _of_outage(_PAST_MEMBERS))}, "origin_host", "$1", "address", "(.*)")',
+    f"{_one_each('instance', _outage_victims(_PAST_MEMBERS))}, "
+    '"origin_host", "$1", "address", "(.*)")',
 )
 
 
@@ -83,7 +102,7 @@ def _or_unknown(expr: str, *joins: str) -> str:
 
 
 def errors_with_role(errors: str) -> str:
-    """Another's fault explains only timeouts, so a victim's other errors stay its own."""
+    """Only timeouts get a role, since a fault elsewhere does not explain a host's other errors."""
     timeouts = "retry_exc_err"
     return _or_unknown(
         errors,
@@ -98,6 +117,6 @@ def hosts_with_role(hosts: str) -> str:
 
 def devices_with_role(devices: str) -> str:
     """Marks only the devices that are in an outage now."""
-    members = _of_outage(RAIL_MEMBERS, "instance, device")
+    members = _outage_victims(RAIL_MEMBERS, "instance, device")
     marked = f"{devices} * on (instance, device) group_left (role) {members}"
     return f"({marked} or ignoring (role) {devices})"

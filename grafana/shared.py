@@ -1,4 +1,4 @@
-"""Panels that appear on more than one dashboard."""
+"""Panels about logs and probes that appear on more than one dashboard."""
 
 from grafana.columns import (
     HOST,
@@ -11,27 +11,29 @@ from grafana.columns import (
     Column,
     host_columns,
 )
-from grafana.panels import Panel, graph, listing, number
+from grafana.layout import Panel
+from grafana.panels import graph, listing, number
 from grafana.queries import (
-    BLAMED,
     BLIND,
+    EXPORTERS,
+    LOG_SOURCES,
     NO_FLUSH,
-    hosts,
+    count_hosts,
     in_range,
     last_errors,
     logged,
-    of,
     or_zero,
     rate,
+    select,
 )
-from grafana.roles import errors_with_role, hosts_with_role
+from grafana.roles import ACCUSERS_BY_HOST, errors_with_role, hosts_with_role
 
 
 def logged_errors(width: int = 3) -> Panel:
     return number(
         "Logged errors",
         "Failed completions logged in the time range, without flushes. Each broke a connection.",
-        or_zero(f"sum({logged(NO_FLUSH)})", "mlx_log_source_up"),
+        or_zero(f"sum({logged(NO_FLUSH)})", LOG_SOURCES),
         absent="No logs",
         width=width,
     )
@@ -42,7 +44,7 @@ def hosts_with_errors(width: int = 3) -> Panel:
         "Hosts with errors",
         "Hosts that logged a failed completion in the time range, without flushes. Many at once "
         "point at one peer, switch or job.",
-        or_zero(hosts(last_errors(NO_FLUSH)), "mlx_log_source_up"),
+        or_zero(count_hosts(last_errors(NO_FLUSH)), LOG_SOURCES),
         absent="No logs",
         width=width,
     )
@@ -52,7 +54,7 @@ def blind_hosts(width: int = 3) -> Panel:
     return number(
         "Blind hosts",
         "Hosts with a log source that cannot be read, or with none. Their errors may go uncounted.",
-        or_zero(hosts(BLIND)),
+        or_zero(count_hosts(BLIND), EXPORTERS),
         alarm="orange",
         width=width,
     )
@@ -62,7 +64,7 @@ def probes_failing(width: int = 3) -> Panel:
     return number(
         "Probes failing",
         "Probes whose last run measured nothing. The node's probe table gives the reason.",
-        f"sum(1 - {of('mlx_perftest_success')})",
+        f"sum(1 - {select('mlx_perftest_success')})",
         absent="No probes",
         width=width,
     )
@@ -75,7 +77,11 @@ def blamed_hosts(width: int) -> Panel:
         "many blame is the likely cause, unless it is a victim; only the rules give roles. "
         "Addresses that several hosts claim are ignored.",
         {"instance": HOST, "role": ROLE},
-        {f"topk by (role) (20, {hosts_with_role(BLAMED)})": Column("Accusers", "locale", 90)},
+        {
+            f"topk by (role) (20, {hosts_with_role(ACCUSERS_BY_HOST)})": Column(
+                "Accusers", "locale", 90
+            )
+        },
         first_by="role",
         sort="Accusers",
         width=width,
@@ -103,7 +109,7 @@ def errors_by_status(width: int) -> Panel:
         "Failed completions a second, without flushes. The earliest status is nearest the cause.",
         {
             "{{status}}": f"sum by (status) ({rate(counter, NO_FLUSH)})"
-            f" and on (status) {of('mlx_cqe_errors_total')}"
+            f" and on (status) {select('mlx_cqe_errors_total')}"
         },
         unit="cps",
         absent="None logged",
@@ -202,6 +208,6 @@ def log_problems(*, with_host: bool, width: int) -> Panel:
         "Up to 50 reasons why a source misses all or part of its logs. No errors from such a "
         "source does not mean that there were none.",
         labels,
-        {f"topk(50, max by ({', '.join(labels)}) ({of('mlx_log_source_problem')} == 1))": None},
+        {f"topk(50, max by ({', '.join(labels)}) ({select('mlx_log_source_problem')} == 1))": None},
         width=width,
     )

@@ -1,6 +1,7 @@
-"""The lean profile: the series that can change the answer of a shipped rule or panel.
+"""The lean profile: the series that the shipped rules and panels read, and a few extras.
 
-A test holds this file against the rules and dashboards.
+A test checks these lists against the rules and dashboards. A series that a release has exported
+stays in the profile, because sites' own queries may read it.
 """
 
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from mlx_exporter.host.values import CEILINGS
 from mlx_exporter.jobs.queue_pairs import FATAL_COUNTERS
 from mlx_exporter.metrics.counter_names import port_counter, port_hw_counter
 
+# Queries read these, so every sample is kept.
 WHOLE = frozenset(
     """
     mlx_cqe_errors_total mlx_cqe_last_error_timestamp_seconds
@@ -21,22 +23,19 @@ WHOLE = frozenset(
     mlx_state_save_success
 
     mlx_devices mlx_device_info mlx_port_info mlx_host_address_info mlx_port_state_id
-    mlx_port_physical_state_id mlx_port_rate_bytes_per_second mlx_expected_active_ports
-    mlx_found_active_ports mlx_health_status mlx_finding_info mlx_link_over_threshold
+    mlx_port_physical_state_id mlx_port_rate_bytes_per_second mlx_link_over_threshold
     mlx_finding_since_timestamp_seconds mlx_link_recent_drops mlx_host_booting
 
     mlx_port_link_downed_total mlx_port_link_error_recovery_total mlx_port_symbol_error_total
-    mlx_port_rcv_errors_total mlx_port_xmit_discards_total mlx_port_rcv_bytes_total
+    mlx_port_rcv_errors_total mlx_port_rcv_bytes_total
     mlx_port_xmit_bytes_total mlx_port_xmit_wait_total
 
     mlx_hw_local_ack_timeout_err_total mlx_hw_packet_seq_err_total mlx_hw_rnr_nak_retry_err_total
     mlx_hw_np_cnp_sent_total mlx_hw_rp_cnp_handled_total mlx_hw_req_cqe_error_total
     mlx_hw_req_cqe_flush_error_total mlx_hw_resp_cqe_error_total mlx_hw_resp_cqe_flush_error_total
-    mlx_hw_req_transport_retries_exceeded_total
 
     mlx_eth_rx_pause_duration_seconds_total mlx_eth_tx_pause_duration_seconds_total
-    mlx_eth_link_down_events_phy_total mlx_eth_rx_pcs_symbol_err_phy_total
-    mlx_eth_rx_crc_errors_phy_total
+    mlx_eth_rx_pcs_symbol_err_phy_total mlx_eth_rx_crc_errors_phy_total
 
     mlx_pcie_link_transfers_per_second mlx_pcie_link_lanes mlx_pcie_link_max_transfers_per_second
     mlx_pcie_link_max_lanes mlx_pcie_path_bytes_per_second mlx_pcie_needed_bytes_per_second
@@ -56,17 +55,22 @@ WHOLE = frozenset(
 
     mlx_config_last_reload_successful mlx_scrape_collector_success
     mlx_scrape_collector_duration_seconds mlx_exporter_build_info
+    process_cpu_seconds_total process_resident_memory_bytes
     """.split()
 )
-# No query reads these. The first two exist only after a fault, and the rest watch the exporter.
+# No shipped query reads these. They are kept for sites' own queries.
 EXTRA = frozenset(
     """
+    mlx_health_status mlx_finding_info mlx_expected_active_ports mlx_found_active_ports
     mlx_nic_events_total mlx_setup_failures_total
-    process_cpu_seconds_total process_resident_memory_bytes process_start_time_seconds
-    process_open_fds process_max_fds
+
+    mlx_port_xmit_discards_total mlx_hw_req_transport_retries_exceeded_total
+    mlx_eth_link_down_events_phy_total
+
+    process_start_time_seconds process_open_fds process_max_fds
     """.split()
 )
-# Queries only ask whether these have the value that means trouble.
+# These flags are kept only while they have the value that means trouble.
 ONLY_AT = {
     "mlx_adapter_supported": 0,
     "mlx_device_responsive": 0,
@@ -75,7 +79,8 @@ ONLY_AT = {
     "mlx_log_source_problem": 1,
     "mlx_port_saturated": 1,
 }
-# Queries select these by a label. They are counters, whose zeros make the first growth show.
+# Of these counters, the label values that queries select are kept. Their zeros are kept too,
+# because increase() would otherwise miss the first growth.
 ONLY_WHERE: dict[str, tuple[str, Callable[[str], bool]]] = {
     "mlx_cqe_errors_by_status_total": ("status", lambda status: status != "wr_flush_err"),
     "mlx_log_dropped_total": (
@@ -84,6 +89,7 @@ ONLY_WHERE: dict[str, tuple[str, Callable[[str], bool]]] = {
     ),
 }
 
+_UNFILTERED = WHOLE | EXTRA
 _JUDGED_FILES = frozenset((*CEILINGS, *JUDGED_FILES, *FATAL_COUNTERS))
 
 
@@ -94,11 +100,11 @@ def samples_of(family: Metric) -> list[Sample]:
     if name in ONLY_WHERE:
         label, is_kept = ONLY_WHERE[name]
         return [sample for sample in family.samples if is_kept(sample.labels[label])]
-    return family.samples if name in WHOLE or name in EXTRA else []
+    return family.samples if name in _UNFILTERED else []
 
 
 @lru_cache(maxsize=1024)
 def needs_file(file: str) -> bool:
     """Whether a port's counter is exported or judged. The others need not be read."""
     names = port_counter(file).name, port_hw_counter(file).name
-    return file in _JUDGED_FILES or not WHOLE.isdisjoint(names)
+    return file in _JUDGED_FILES or not _UNFILTERED.isdisjoint(names)

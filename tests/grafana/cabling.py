@@ -20,7 +20,7 @@ def _unmanaged(switch, port, seen_at=None):
     return Neighbor(switch_id(switch), str(port), seen_at or time.time(), UNMANAGED)
 
 
-def dim_and_dazzled():
+def weak_and_strong_light():
     return link(0, 11, 1, "SN100"), link(1, 12, 1, "SN101", rx=(1.4, -10.9, 0.0, 7.0))
 
 
@@ -45,9 +45,9 @@ def stale():
 
 
 def two_ports():
-    """No cable's serial number can be read. Port 1 shares `stale`'s switch, or they are no rail."""
+    """No serial number can be read. Port 1 is on `stale`'s switch, so that both form a rail."""
     first = link(0, neighbor=_unmanaged(21, 6), cable=None)
     return first, replace(first, port=2, neighbor=_unmanaged(22, 7))
 
 
-SURVEYS = {1: dim_and_dazzled, 2: bonded, 4: flapping, 5: stale, 6: two_ports}
+SURVEYS = {1: weak_and_strong_light, 2: bonded, 4: flapping, 5: stale, 6: two_ports}

@@ -1,4 +1,4 @@
-"""Real exporters on synthetic hosts under a real Prometheus, and an incident that befalls them."""
+"""Real exporters on synthetic hosts under a real Prometheus, and an incident among them."""
 
 import random
 import shlex
@@ -63,12 +63,14 @@ def _stand_in_for_perftest(folder):
 class Host(Exporter):
     """Two cabled cards and an uncabled one."""
 
-    def __init__(self, directory, number, *, probes=(), logs=(), expect=(), scope="local"):
+    def __init__(
+        self, directory, number, *, probes=(), logs=(), expect=(), scope="local", **collectors
+    ):
         config = following(directory / "*.log", scope=scope)
         config["logs"] += logs
         config |= {
             "hostname": f"node{number}",
-            "collectors": {"ethtool_interval": "1s"},
+            "collectors": {"ethtool_interval": "1s", **collectors},
             "expect": list(expect),
             "jobs": {"interval": "500ms", "pod_directory": str(directory / "pods")},
             "queue_pairs": {"enabled": True},
@@ -127,17 +129,17 @@ class Host(Exporter):
 
 
 class Bare(Prometheus):
-    """Has no rules, and sees no more than exporters of the previous release would give it."""
+    """Has no rules, and sees no survey, no jobs, and nothing of the collector `findings`."""
 
     def __init__(self, directory, exporters):
         super().__init__(directory, exporters)
-        new = "mlx_health_status;.*|mlx_link_over_threshold;.*|mlx_finding_info;(link_|probe_).*"
-        new += "|mlx_(job|queue_pair|survey|cable|port_neighbor|link_(effective|raw|symbol)).*"
-        drop = {"action": "drop", "source_labels": ["__name__", "check"], "regex": new}
+        names = "mlx_(health_status|link_over_threshold|finding_info)"
+        names += "|mlx_(job|queue_pair|survey|cable|port_neighbor|link_(effective|raw|symbol)).*"
+        drop = {"action": "drop", "source_labels": ["__name__"], "regex": names}
         self.config["scrape_configs"][0]["metric_relabel_configs"] = [drop]
 
 
-class Impatient(Prometheus):
+class WithRules(Prometheus):
     """Has the shipped rules, except that a rail's alert does not wait. Its first host is a pod."""
 
     def __init__(self, directory, exporters):
@@ -161,14 +163,14 @@ class Site:
     def __init__(self, start):
         nowhere = {"name": "storage", "type": "file", "paths": ["/nonexistent/storage.log"]}
         self.first = start(Host, 1, probes=list(_CAPTURES))
-        self.second = start(Host, 2, logs=[nowhere], expect=[{"active_ports": 2}])
+        self.second = start(Host, 2, logs=[nowhere], expect=[{"active_ports": 3}])
         self.doomed = start(Host, 3)
         self.flapping = start(Host, 4)
-        self.rail = [start(Host, number) for number in (5, 6, 7)]
+        self.rail = [start(Host, 5), start(Host, 6), start(Host, 7, findings=False, profile="lean")]
         self.central = start(Host, 8, scope="central")
         self.hosts = [self.first, self.second, self.doomed, self.flapping, *self.rail, self.central]
         self._start_jobs()
-        self.prometheus = start(Impatient, self.hosts)
+        self.prometheus = start(WithRules, self.hosts)
         self.bare = start(Bare, self.hosts)
         self._wait_for("count(count_over_time(mlx_exporter_build_info[1h]) > 2)", len(self.hosts))
         self.calm_time = time.time()
@@ -187,10 +189,10 @@ class Site:
         self.rail[1].kernel.start(100, pod(cabling.UNNAMED_POD), "mlx5_0")
         self.rail[0].wait_for_total("mlx_job_info", 2)
 
-    def suffer(self):
+    def have_incident(self):
         """Three incidents at once, and lesser faults that give every panel something to show."""
         self._kill_a_host()
-        self._ruin_a_cable()
+        self._damage_a_cable()
         self._drop_a_rail()
         self._add_lesser_faults()
         self._wait_for("sum(mlx_cqe_errors_total)", 33)
@@ -211,14 +213,14 @@ class Site:
         return then if found >= pages else None
 
     def _kill_a_host(self):
-        """It has one accuser, which names two of its addresses."""
+        """The dead host has one accuser, which names two of its addresses."""
         self.doomed.stop()
         blame = retry_exceeded("192.0.2.3", "198.51.100.3")
         flush = blame.replace("RETRY_EXC_ERR(12)", "WR_FLUSH_ERR(5)")
         append(self.first.job_log, blame * 9 + flush * 4)
 
-    def _ruin_a_cable(self):
-        """Its host logs fewer errors than its victims, one of which runs no exporter."""
+    def _damage_a_cable(self):
+        """The cable's host logs fewer errors than its victims, one of which runs no exporter."""
         self.flapping.count("counters/link_downed", 4, card=1)
         self.flapping.count("counters/symbol_error", 5000, card=1)
         save(self.flapping.survey_file, *cabling.flapping(errors_after_fec=140))
@@ -227,7 +229,7 @@ class Site:
         append(self.central.job_log, retry_exceeded("192.0.2.4", host="node9") * 5)
 
     def _drop_a_rail(self):
-        """Its members blame each other or a stranger, and a host on another switch blames one."""
+        """Members blame each other or an unknown address. A host on another switch blames one."""
         for host in self.rail:
             host.lose_port(0)
         self.rail[0].kernel.kill(100)

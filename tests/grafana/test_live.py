@@ -7,6 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from alerts.findings import SCRAPED
 from tests.grafana.cabling import HOSTILE, UNMANAGED, UNNAMED_POD, switch_id
 from tests.grafana.committed import (
     DASHBOARDS,
@@ -21,7 +22,7 @@ from tests.support.waiting import wait_for, wait_until_equal
 
 CRITICAL_ALERTS = 'ALERTS{severity="critical", alertstate="firing"}'
 HOST_AND_ROLE = "instance", "origin_host", "role"
-WHEREABOUTS = "switch", "switch_id", "switch_port", "serial_number", "holder"
+FACTS = "switch", "switch_id", "switch_port", "serial_number", "holder"
 # Only a link that flaps with its whole rail has a role. test_scenarios.py has a switch's alert.
 NOT_IN_THIS_INCIDENT = {"Bad links": {"role"}, "Firing alerts": {"switch_id"}}
 
@@ -36,7 +37,7 @@ def site(tmp_path_factory):
             return server.start()
 
         site = Site(start)
-        site.suffer()
+        site.have_incident()
         yield site
 
 
@@ -65,7 +66,10 @@ def test_every_query_gives_data_with_the_labels_that_its_panel_shows(site, name)
         }
         found = {label for result in results.values() for s in result for label in s["metric"]}
         missing = labels_shown(panel) - found - NOT_IN_THIS_INCIDENT.get(panel["title"], set())
-        stray = found - labels_shown(panel) if panel["type"] == "table" else set()
+        hidden = {
+            name for step in steps_of(panel, "organize") for name in step.get("excludeByName", ())
+        }
+        stray = found - labels_shown(panel) - hidden if panel["type"] == "table" else set()
         return [expr for expr, result in results.items() if not result] + sorted(missing | stray)
 
     waiting = panels_of(DASHBOARDS[name])
@@ -79,7 +83,7 @@ def test_every_query_gives_data_with_the_labels_that_its_panel_shows(site, name)
 
 
 @pytest.mark.parametrize("name", DASHBOARDS)
-def test_only_panels_that_say_so_are_empty_without_rules_and_new_metrics(site, name):
+def test_only_panels_that_say_so_are_empty_without_rules_survey_and_jobs(site, name):
     def has_data(panel):
         return any(ask(site.bare, panel["targets"][0], host) for host in choices(site, name))
 
@@ -198,7 +202,7 @@ def test_victims_are_listed_with_their_cause(site):
     ("name", "title"),
     [("fleet", "Hosts with most errors"), ("cqe", "Devices with most errors in logs")],
 )
-@pytest.mark.parametrize("later", [0, 1800], ids=["now", "after the rules let go"])
+@pytest.mark.parametrize("later", [0, 1800], ids=["now", "after the rules' series have ended"])
 def test_victims_have_most_errors_yet_are_marked_and_come_last(site, name, title, later):
     def shown():
         return read(site.prometheus, name, title, *HOST_AND_ROLE, at=time.time() + later)
@@ -211,14 +215,27 @@ def test_victims_have_most_errors_yet_are_marked_and_come_last(site, name, title
     assert list(shown())[:2] == list(own)
 
 
-def test_bad_links_are_ranked_and_those_of_older_exporters_are_shown_unjudged(site):
-    for server, level in (site.prometheus, "critical"), (site.bare, "unjudged"):
-        rows = read(server, "fleet", "Bad links", "level", "instance", "device", "counter")
+def test_bad_links_are_ranked_and_keep_their_rows_without_the_findings_collector(site):
+    def shown(server):
+        columns = "level", "device", "check", "counter"
+        return read(server, "fleet", "Bad links", *columns, instance=site.flapping.address)
 
-        assert list(rows.items())[:2] == [
-            ((level, site.flapping.address, "mlx5_1", "symbol_error"), 5000),
-            ((level, site.flapping.address, "mlx5_1", "link_downed"), 4),
-        ]
+    damaged = "critical", "mlx5_1", "link_damaged", "symbol_error"
+    flapping = "critical", "mlx5_1", "link_flapping", "link_downed"
+
+    assert list(shown(site.prometheus).items()) == [(damaged, 5000), (flapping, 4)]
+    assert shown(site.bare) == {damaged: -1, flapping: -1}
+
+
+def test_a_node_without_the_findings_collector_shows_its_findings_worst_first(site):
+    host = site.rail[2].address
+    rows = read(site.bare, "node", "Findings", "level", "check", "device", "port", instance=host)
+    first, *others = rows
+
+    assert first == ("warning", "port_down", "mlx5_0", "1")
+    assert ("info", "port_down", "mlx5_2", "1") in others
+    assert site.calm_time - 1 < rows[first] / 1000 < time.time()
+    assert colours(site.bare, "node", instance=host)["Verdict"] == "orange"
 
 
 def test_the_grid_has_only_faulty_hosts_worst_first_and_tells_a_rail_from_a_cable(site):
@@ -313,10 +330,10 @@ def wait_for_rows(site, name, title, labels, rows, **variables):
 
 
 @pytest.mark.parametrize("name", ["fleet", "node"])
-def test_a_bad_link_is_told_with_its_switch_port_cable_and_job(site, name):
+def test_a_bad_link_is_shown_with_its_switch_port_cable_and_job(site, name):
     where = "leaf12", switch_id(12), "17", "SN123", "job 7002"
     rows = [("mlx5_1", counter, *where) for counter in ("symbol_error", "link_downed")]
-    labels = "device", "counter", *WHEREABOUTS
+    labels = "device", "counter", *FACTS
 
     wait_for_rows(site, name, "Bad links", labels, rows, instance=site.flapping.address)
 
@@ -330,25 +347,23 @@ def test_each_dropped_port_has_one_row_whatever_is_known_of_it(site):
         (site.rail[2].address, None, None, None, None, None),
     ]
 
-    wait_for_rows(site, "fleet", "Dropped ports", ("instance", *WHEREABOUTS), rows)
+    wait_for_rows(site, "fleet", "Dropped ports", ("instance", *FACTS), rows)
 
 
 def test_findings_are_placed_and_none_is_lost_or_doubled(site):
     labels = "instance", "device", "check"
     dim = site.first.address, "mlx5_1", "lane_light"
     where = "leaf12", switch_id(12), "1", "SN101", "pod research/train-0"
-    wait_for(
-        lambda: (*dim, *where) in cells(site.prometheus, "fleet", "Findings", *labels, *WHEREABOUTS)
-    )
+    wait_for(lambda: (*dim, *where) in cells(site.prometheus, "fleet", "Findings", *labels, *FACTS))
 
     then = time.time() - 1
-    found = site.prometheus.api("query", query='mlx_finding_info{level!="info"}', time=then)
+    found = site.prometheus.api("query", query=f'{SCRAPED}{{level!="info"}}', time=then)
     rows = {tuple(s["metric"].get(label) for label in labels) for s in found["result"]}
     assert (site.second.address, None, "expected_ports") in rows
     assert cells(site.prometheus, "fleet", "Findings", *labels, at=then) == Counter(rows)
 
 
-def test_faulty_links_are_counted_by_switch_and_namesakes_are_kept_apart(site):
+def test_faulty_links_are_counted_by_switch_and_switches_of_one_name_are_kept_apart(site):
     expected = {
         ("leaf12", switch_id(12)): 3,
         (UNMANAGED, switch_id(21)): 2,

@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from alerts.findings import SCRAPED
 from tests.grafana.committed import interpolate, panel_of, queries_of
 from tests.support.paths import RULE_FILES
 from tests.support.tools import run, tool
@@ -39,9 +40,12 @@ def outages():
         inputs |= {
             f"mlx_exporter_build_info{{{host}}}": "1x3",
             f"mlx_devices{{{host}}}": "1x3",
-            f"mlx_port_state_id{{{port}}}": "4x3" if switch == "c" else "4 1x2",
+            f"mlx_host_booting{{{host}}}": "0x3",
             f"mlx_port_neighbor_info{{{port}, {neighbor}}}": "1x3",
         }
+        if switch != "c":
+            down = 'check="port_down", level="warning", needed="true"'
+            inputs[f"{SCRAPED}{{{port}, {down}}}"] = "_ 60x2"
     return inputs
 
 
@@ -72,6 +76,69 @@ def test_a_director_goes_by_its_name_and_slot(check):
     rows = {f'switch="{switch}/L05", switch_id="{switch}"': 3 for switch in "ab"}
 
     check(outages(), query("fleet", "Faulty links by switch"), rows)
+
+
+HOST = 'job="rdma", instance="n1"'
+TOO_OLD = {f"mlx_exporter_build_info{{{HOST}}}": "1x3", f"mlx_devices{{{HOST}}}": "1x3"}
+SOUND = TOO_OLD | {f"mlx_host_booting{{{HOST}}}": "0x3"}
+
+
+@pytest.mark.parametrize(
+    ("name", "title", "too_old", "sound"),
+    [
+        ("fleet", "Verdict", {"": 1}, {"": 0}),
+        ("node", "Verdict", {"": 1}, {"": 0}),
+        ("fleet", "Critical hosts", {}, {"": 0}),
+        ("node", "Problems found", {}, {"": 0}),
+        ("fleet", "Findings", {'instance="n1", level="warning", check="not_judged"': 0}, {}),
+        (
+            "node",
+            "Findings",
+            {'level="warning", check="not_judged", meaning="warning/not_judged", rank="1"': 0},
+            {},
+        ),
+    ],
+)
+def test_a_host_whose_exporter_is_too_old_does_not_look_healthy(check, name, title, too_old, sound):
+    check(TOO_OLD, query(name, title, instance="n1"), too_old)
+    check(SOUND, query(name, title, instance="n1"), sound)
+
+
+def finding(name, level, labels):
+    return {
+        f'{SCRAPED}{{{HOST}, device="mlx5_0", check="{name}", level="{level}", {labels}}}': "7x3"
+    }
+
+
+CONGESTION = finding("congestion", "warning", 'netdev="eth0", priority="3", direction="rx"')
+
+
+@pytest.mark.parametrize(
+    ("inputs", "details"),
+    [
+        (CONGESTION, ["eth0 3 rx"]),
+        (finding("pcie_errors", "warning", 'kind="fatal"'), ["fatal"]),
+        (finding("link_errors", "warning", 'counter="effective_errors"'), ["effective_errors"]),
+        (finding("failed_completions", "info", 'counter="hw_req_cqe_error"'), ["hw_req_cqe_error"]),
+        (
+            finding("queue_event", "info", 'event="a"')
+            | finding("queue_event", "info", 'event="b"'),
+            ["a", "b"],
+        ),
+    ],
+)
+def test_a_node_has_a_row_for_each_counter_or_event_with_its_time(check, inputs, details):
+    rows = f"sum by (detail) ({query('node', 'Findings', instance='n1')})"
+
+    check(SOUND | inputs, rows, {f'detail="{detail}"': 7000 for detail in details})
+
+
+def test_a_bad_link_has_the_level_of_its_finding(check):
+    growth = f'{HOST}, device="mlx5_0", check="congestion", counter="rx_prio3_pause_duration"'
+    inputs = CONGESTION | {f"mlx_link_over_threshold{{{growth}}}": "20x3"}
+    rows = f"sum by (level, check) ({query('fleet', 'Bad links')})"
+
+    check(inputs, rows, {'level="warning", check="congestion"': 20})
 
 
 @pytest.mark.parametrize(

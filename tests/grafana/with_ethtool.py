@@ -14,6 +14,7 @@ def read_statistics(netdev):
     return {
         "rx_prio3_pause_duration": 20_000 * polls,
         "tx_prio3_pause_duration": 5_000 * polls,
+        "rx_pcs_symbol_err_phy": polls // 10,
         "rx_crc_errors_phy": polls,
     }
 

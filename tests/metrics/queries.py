@@ -8,8 +8,6 @@ import promql_parser as promql
 from tests.alerts.rules import ALERTS, RULES
 from tests.grafana.committed import DASHBOARDS, interpolate
 
-_JUDGES = "mlx:exporter_judges:info"
-
 
 def _expressions(node):
     """At any depth, so that a collapsed row's panels and a dashboard's annotations count."""
@@ -31,15 +29,12 @@ class Use(NamedTuple):
     selector: promql.VectorSelector
     # The number that it is compared with, if nothing else is asked of it.
     equals: float | None = None
-    # Its answer is thrown away for an exporter that judges its own links.
-    is_fallback: bool = False
 
     def reads(self, name, labels, value):
         """A label that the sample lacks may be added by Prometheus, so it counts as a match."""
         labels = {**labels, "__name__": name}
         return (
-            not self.is_fallback
-            and self.equals in (None, value)
+            self.equals in (None, value)
             and self.selector.name in (None, name)
             and all(
                 _matches(m, labels[m.name])
@@ -55,30 +50,21 @@ def shipped_uses():
     return [use for query in queries for use in uses_in(promql.parse(query))]
 
 
-def uses_in(node, is_fallback=False):
+def uses_in(node):
     if isinstance(node, promql.VectorSelector):
-        yield Use(node, None, is_fallback)
+        yield Use(node)
     elif isinstance(node, promql.BinaryExpr):
         is_equality = str(node.op) == "==" and not (node.modifier and node.modifier.return_bool)
         kinds = type(node.lhs), type(node.rhs)
         if is_equality and kinds == (promql.VectorSelector, promql.NumberLiteral):
-            yield Use(node.lhs, node.rhs.val, is_fallback)
+            yield Use(node.lhs, node.rhs.val)
         else:
-            is_spared = str(node.op) == "unless" and _JUDGES in _alternatives(node.rhs)
-            yield from uses_in(node.lhs, is_fallback or is_spared)
-            yield from uses_in(node.rhs, is_fallback)
+            yield from uses_in(node.lhs)
+            yield from uses_in(node.rhs)
     else:
         children = [getattr(node, name, None) for name in ("expr", "param", "vector_selector")]
         for child in filter(None, [*children, *getattr(node, "args", ())]):
-            yield from uses_in(child, is_fallback)
-
-
-def _alternatives(node):
-    if isinstance(node, promql.ParenExpr):
-        return _alternatives(node.expr)
-    if isinstance(node, promql.BinaryExpr) and str(node.op) == "or":
-        return _alternatives(node.lhs) + _alternatives(node.rhs)
-    return [getattr(node, "name", None)]
+            yield from uses_in(child)
 
 
 def _matches(matcher, value):

@@ -3,6 +3,7 @@
 import random
 import re
 from contextlib import closing
+from pathlib import Path
 
 import promql_parser
 import psutil
@@ -71,11 +72,17 @@ def test_a_new_panel_that_did_would_be_noticed(query):
     assert dropped_but_read(list(uses_in(promql_parser.parse(query))))
 
 
-def test_it_names_only_real_metrics_that_are_read():
-    kept = {*lean.WHOLE, *lean.ONLY_AT, *lean.ONLY_WHERE}
+def test_it_names_only_real_metrics_and_the_extras_are_those_that_no_query_reads():
+    read = {use.selector.name for use in USES}
 
-    assert kept | lean.EXTRA <= DOCUMENTED
-    assert kept - {use.selector.name for use in USES if not use.is_fallback} == set()
+    assert {*lean.WHOLE, *lean.EXTRA, *lean.ONLY_AT, *lean.ONLY_WHERE} <= DOCUMENTED
+    assert (lean.WHOLE | lean.EXTRA) - read == lean.EXTRA
+
+
+def test_it_keeps_every_metric_that_a_release_had_in_it():
+    released = Path(__file__).with_name("lean_released.txt").read_text().split()
+
+    assert set(released) <= {*lean.WHOLE, *lean.EXTRA, *lean.ONLY_AT, *lean.ONLY_WHERE}
 
 
 def test_rules_and_panels_give_the_same_answers_in_an_incident(tmp_path):
@@ -101,6 +108,8 @@ def test_rules_and_panels_give_the_same_answers_in_an_incident(tmp_path):
         assert alert in full[0]
     assert len(full) > 40
     assert answers(tmp_path / "lean", LEAN) == full
+    without_findings = Config(collectors=Collectors(profile="lean", findings=False))
+    assert answers(tmp_path / "least", without_findings)[:2] == full[:2]  # Alerts and records.
 
 
 def test_findings_are_the_same_whatever_counter_grows(tmp_path):
@@ -114,7 +123,7 @@ def test_findings_are_the_same_whatever_counter_grows(tmp_path):
                 host.restart()  # So that the folders are listed anew.
                 host.clock.now += 15
                 health = host.health()
-                found.append((health.findings, health.history))
+                found.append((health.findings, health.seen.history))
             return found
 
     full = findings(tmp_path / "full", Config())
@@ -167,8 +176,3 @@ def test_it_halves_a_node_with_a_survey_ethernet_and_a_job(tmp_path):
 
     assert few < full
     assert len(few) <= len(full) / 2
-
-
-def test_it_cannot_do_without_the_findings():
-    with pytest.raises(ValueError, match="remove findings: false"):
-        Collectors(profile="lean", findings=False)

@@ -1,0 +1,106 @@
+"""PromQL for a device's switch port, cable and jobs.
+
+`devices` is a cheap query for the devices of interest. Each function first narrows the fleet's
+series to those, so that the label rewriting and the joins work on few series.
+"""
+
+from grafana.queries import labelled, select
+from mlx_exporter.catalogue.naming import MANAGED_SWITCH
+
+_DEVICE = "instance, device"
+# A bond is one port with a link for each netdev.
+_LINK = "instance, device, port, netdev"
+_SWITCH = "switch, switch_id, switch_port"
+_CABLE = "serial_number, vendor, part_number"
+_NEIGHBOR_INFO, _CABLE_INFO = "mlx_port_neighbor_info", "mlx_cable_info"
+JOB_END = "mlx_job_end_timestamp_seconds"
+
+
+def _among(devices: str | None, metric: str, *matchers: str) -> str:
+    series = select(metric, *matchers)
+    return f"({series} and on ({_DEVICE}) ({devices}))" if devices else series
+
+
+def _relabelled(expr: str, label: str, text: str, source: str, pattern: str) -> str:
+    return f'label_replace({expr}, "{label}", "{text}", "{source}", "{pattern}")'
+
+
+def neighbors(devices: str | None) -> str:
+    """The switch port of each link, with a managed switch under the name that people use."""
+    series = _among(devices, _NEIGHBOR_INFO)
+    named = _relabelled(series, "switch", "$1$2", "switch", MANAGED_SWITCH)
+    return f"group by ({_LINK}, {_SWITCH}) ({named})"
+
+
+def _cables(devices: str | None) -> str:
+    return f"group by ({_LINK}, {_CABLE}) ({_among(devices, _CABLE_INFO)})"
+
+
+def links(devices: str | None = None) -> str:
+    """Each link with its switch port, its cable, or both."""
+    # After Prometheus restarts, a swapped cable's series lingers beside the new one.
+    ends, cables = neighbors(devices), f"topk by ({_LINK}) (1, {_cables(devices)})"
+    both = f"{ends} * on ({_LINK}) group_left ({_CABLE}) {cables}"
+    return f"({both} or on ({_LINK}) {ends} or on ({_LINK}) {cables})"
+
+
+def with_holder(jobs: str) -> str:
+    """Adds `holder`, such as "job 7002" or "pod research/train-0". Slurm in a pod is a job."""
+    # Where a target has its own namespace and pod, Prometheus renames those of the metric.
+    for prefix in ("", "exported_"):
+        jobs = f'label_join({jobs}, "path", "/", "manager", "{prefix}namespace", "{prefix}pod")'
+        jobs = _relabelled(jobs, "holder", "pod $1", "path", "kubernetes/+(.*[^/])")
+    return _relabelled(jobs, "holder", "job $1", "hpc_job", "(.+)")
+
+
+def jobs(devices: str | None = None) -> str:
+    return with_holder(_among(devices, "mlx_job_info"))
+
+
+def ends_of_jobs(devices: str) -> str:
+    return with_holder(_among(devices, JOB_END))
+
+
+def with_facts(rows: str, devices: str) -> str:
+    """Adds a switch port, a serial number and a holder, where known, and keeps each row once.
+
+    `devices` must cover every device in `rows`.
+    """
+    unknown = f"group by ({_DEVICE}) ({devices})"
+    for labels, choices in (
+        (
+            _SWITCH,
+            _if_one_link(neighbors(devices), _NEIGHBOR_INFO, devices, switch="several links"),
+        ),
+        (
+            "serial_number",
+            _if_one_link(_cables(devices), _CABLE_INFO, devices, serial_number="several links"),
+        ),
+        ("holder", _holders(devices)),
+    ):
+        one_each = f" or on ({_DEVICE}) ".join((*choices, unknown))
+        rows = f"({rows} * on ({_DEVICE}) group_left ({labels}) ({one_each}))"
+    return rows
+
+
+def _if_one_link(facts: str, metric: str, devices: str, **otherwise: str) -> tuple[str, ...]:
+    """A bond gets the labels in `otherwise`, even if only one of its members is known.
+
+    If the table named that member's cable, someone might replace a sound one.
+    """
+    members = _among(devices, metric, 'netdev!=""')
+    several = f"group by ({_DEVICE}) (count by ({_DEVICE}) ({facts}) > 1 or {members})"
+    return labelled(several, **otherwise), facts
+
+
+def _holders(devices: str) -> tuple[str, ...]:
+    """In order of preference: a count if there are several jobs, an ended job, a running one."""
+    held, ended = (
+        f"group by ({_DEVICE}, holder) ({e})" for e in (jobs(devices), ends_of_jobs(devices))
+    )
+    several = f'count_values by ({_DEVICE}) ("holder", count by ({_DEVICE}) ({held}) > 1)'
+    return (
+        _relabelled(several, "holder", "exposed: $1 jobs", "holder", "(.*)"),
+        _relabelled(ended, "holder", "$1 (ended)", "holder", "(.*)"),
+        held,
+    )
