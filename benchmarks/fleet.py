@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from benchmarks.make_fleet import STEP_SECONDS, STEPS, scrape_of_one_node, write_fleet
+from benchmarks.make_fleet import RACK, STEP_SECONDS, STEPS, scrape_of_one_node, write_fleet
 from benchmarks.measure import Targets, running
 from tests.alerts.rules import RULES
 from tests.support.paths import ROOT, RULE_FILES
@@ -30,9 +30,9 @@ _VARIABLES = {
 def run(folder: Path, targets: Targets) -> None:
     dashboard = (ROOT / "grafana" / "dashboards" / "fleet.json").read_text()
     used = set(re.findall(r"mlx_\w+", dashboard + " ".join(rule["expr"] for rule in RULES)))
-    samples = scrape_of_one_node(folder)
+    samples, down = scrape_of_one_node(folder), scrape_of_one_node(folder / "down", is_down=True)
     # Series that no query selects cost a query nothing, and would triple the loading time.
-    loaded = [sample for sample in samples if re.split("[{ ]", sample)[0] in used]
+    loaded, down = ([s for s in own if re.split("[{ ]", s)[0] in used] for own in (samples, down))
     print(f"a node with 8 devices has {len(samples)} series, of which queries use {len(loaded)}")
     lean = scrape_of_one_node(folder / "lean", "lean")
     targets.at_most(f"lean profile's {len(lean)} series, of all", len(lean) / len(samples), 0.5)
@@ -40,7 +40,7 @@ def run(folder: Path, targets: Targets) -> None:
     prometheus, end = Prometheus(folder / "prometheus", [], rule_files=RULE_FILES), time.time()
     end += _LOADING_SECONDS * len(loaded)
     with (folder / "fleet.txt").open("w") as file:
-        series = write_fleet(file, loaded, _NODES, end)
+        series = write_fleet(file, loaded, down, _NODES, end)
     load = "tsdb", "create-blocks-from", "openmetrics", file.name, prometheus.directory / "data"
     run_tool(tool("promtool"), *load, timeout=1200)
     os.unlink(file.name)  # Or writing its gigabytes to disk would compete with the rules.
@@ -69,11 +69,17 @@ def _rules(prometheus: Prometheus, targets: Targets) -> None:
     # Only the later rounds have the recording rules' results to work on.
     print(f"rounds of {', '.join(f'{seconds:.2f}' for seconds in rounds)} s; the first is left out")
     rules = [rule for group in groups for rule in group["rules"]]
-    slowest = max(rules, key=lambda rule: rule["evaluationTime"])
     alerts = sum(len(rule.get("alerts", ())) for rule in rules)
-    print(f"{len(rules)} rules give {alerts} alerts; the slowest is {slowest['name']}")
+    print(f"{len(rules)} rules give {alerts} alerts; the slowest are:")
+    for rule in sorted(rules, key=lambda rule: -rule["evaluationTime"])[:8]:
+        print(f"  {rule['evaluationTime']:.2f} s {rule['name']}")
+    outages = [
+        value for _, value in prometheus.query("count by (switch_id) (mlx:switch_link:info)")
+    ]
+    targets.exactly("failed switches", len(outages), 1)
+    targets.exactly("links of the failed switch", sum(outages), RACK)
     targets.exactly("rules that fail", sum(rule["health"] != "ok" for rule in rules), 0)
-    targets.at_most("seconds for all rule groups", median(rounds[1:]), 5)
+    targets.at_most("seconds for all rule groups", median(rounds[1:]), 2.5)
 
 
 def _panels(prometheus: Prometheus, dashboard: dict, end: float) -> None:

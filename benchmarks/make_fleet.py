@@ -25,9 +25,11 @@ STEPS = 240
 _DEVICES = 8
 # One node in this many is a victim of the same dead peer, and keeps logging errors.
 _VICTIM_EVERY = 10
-# So many nodes share a job, and a leaf for each device. One of mlx5_3's has just failed.
-_RACK = 32
+# This many nodes share a job, and a leaf for each device. The second rack's leaf for mlx5_3 has
+# just failed.
+RACK = 32
 _STEPS_DOWN = 4
+_CHANGED_BY_OUTAGE = ("mlx_port_state_id", "mlx_port_link_downed_total", "mlx_health_status")
 _FROM_LOGS = ("mlx_cqe_errors_total", "mlx_cqe_last", "mlx_cqe_peer", "mlx_nic_")
 _GROWING = re.compile(r"mlx_cqe_errors_total|_(bytes|packets|requests)_total")
 _ETHTOOL = """
@@ -37,12 +39,13 @@ _ETHTOOL = """
 """.split()
 
 
-def scrape_of_one_node(folder: Path, profile: str = "full") -> list[str]:
+def scrape_of_one_node(folder: Path, profile: str = "full", *, is_down: bool = False) -> list[str]:
+    """With `is_down`, mlx5_3 loses its link while the exporter runs."""
     sysfs, rng = folder / "sys", random.Random(1)
     errors = {"aer_dev_correctable": "TOTAL_ERR_COR 0", "aer_dev_fatal": "TOTAL_ERR_FATAL 0"}
     for number in range(_DEVICES):
         files = device_files(number, rng)
-        files |= {name: 0 for name in files if "err" in name}
+        files |= {name: 0 for name in files if "err" in name or "link_downed" in name}
         add_card(sysfs, number, files, pci_files=errors | {f"net/ib{number}/dev_port": 0})
         write_files(sysfs / f"class/net/ib{number}", {"operstate": "up", "carrier_changes": 2})
     load_modules(sysfs, mlx5_core="24.10-1.1.4")
@@ -58,6 +61,10 @@ def scrape_of_one_node(folder: Path, profile: str = "full") -> list[str]:
     with running(exporter):
         exporter.wait_for_total("mlx_job_info", _DEVICES)
         append(folder / "job.log", case("nccl-05") + case("negative-01"))
+        if is_down:
+            port = sysfs / "class/infiniband/mlx5_3/ports/1"
+            (port / "state").write_text("1: DOWN\n")
+            (port / "counters/link_downed").write_text("1\n")
         text = exporter.wait_for_total("mlx_cqe_errors_total", 2).text
     readings = [(f"mlx5_{n}", f"ib{n}", dict.fromkeys(_ETHTOOL, 0)) for n in range(_DEVICES)]
     ethtool = Scrape({"ethtool": EthtoolCollector(SimpleNamespace(readings=readings))}, profile)
@@ -65,38 +72,49 @@ def scrape_of_one_node(folder: Path, profile: str = "full") -> list[str]:
     return [line for line in text.splitlines() if not line.startswith("#")]
 
 
-def write_fleet(out: TextIO, samples: list[str], nodes: int, end: float) -> int:
+def write_fleet(out: TextIO, healthy: list[str], down: list[str], nodes: int, end: float) -> int:
     """Write OpenMetrics text for promtool, and return the number of series."""
     times = [int(end) - STEP_SECONDS * step for step in reversed(range(STEPS))]
     count = 0
-    for series, values in _series(samples, nodes, times):
-        out.write(
-            "".join(f"{series} {value} {at}\n" for value, at in zip(values, times, strict=True))
-        )
+    for series, values in _series(_parsed([*healthy, "up 1"]), _parsed(down), nodes, times):
+        own = zip(values, times[-len(values) :], strict=True)
+        out.write("".join(f"{series} {value} {at}\n" for value, at in own))
         count += 1
     out.write("# EOF\n")
     return count
 
 
-def _series(samples: list[str], nodes: int, times: list[int]) -> Iterator[tuple[str, list[object]]]:
-    for sample in [*samples, "up 1"]:
-        series, _, value = sample.rpartition(" ")
+def _parsed(samples: list[str]) -> dict[str, str]:
+    return dict(sample.rsplit(" ", 1) for sample in samples)
+
+
+def _series(
+    healthy: dict[str, str], down: dict[str, str], nodes: int, times: list[int]
+) -> Iterator[tuple[str, list[object]]]:
+    """The values of each series are those of the last steps, so a new one has fewer."""
+    for series in healthy | down:
         name, _, labels = series.removesuffix("}").partition("{")
-        values: list[object] = [value] * STEPS
-        if name.endswith("timestamp_seconds"):
-            values = [min(at, time.time()) for at in times]
-        elif _GROWING.search(name):
-            values = [float(value) + 100 * step for step in range(STEPS)]
+        values = in_outage = _values(name, healthy[series], times) if series in healthy else []
+        if name == "mlx_finding_since_timestamp_seconds" and not values:
+            in_outage = [times[-_STEPS_DOWN]] * _STEPS_DOWN
+        elif not values or (name in _CHANGED_BY_OUTAGE and series in down):
+            in_outage = values[:-_STEPS_DOWN] + [down[series]] * _STEPS_DOWN
         for node in range(nodes):
-            if name.startswith(_FROM_LOGS) and node % _VICTIM_EVERY:
+            own, seen = labels, in_outage if node // RACK == 1 else values
+            if not seen or (name.startswith(_FROM_LOGS) and node % _VICTIM_EVERY):
                 continue
-            own, seen = labels, values
             if name in ("mlx_port_neighbor_info", "mlx_job_info"):
-                own = re.sub(r'(leaf|switch_id="|hpc_job=")', rf"\g<1>{node // _RACK}-", labels)
-            if name == "mlx_port_state_id" and "mlx5_3" in labels and node // _RACK == 1:
-                seen = values[:-_STEPS_DOWN] + [1] * _STEPS_DOWN
+                own = re.sub(r'(leaf|switch_id="|hpc_job=")', rf"\g<1>{node // RACK}-", labels)
             if name == "mlx_host_address_info":  # The victims blame node 1.
                 is_blamed = node == 1 and "lid:2" in labels
                 own = 'address="192.0.2.59"' if is_blamed else f'{labels[:-1]}-{node}"'
             target = f'job="mlx",instance="n{node}"'
             yield f"{name}{{{','.join(filter(None, (own, target)))}}}", seen
+
+
+def _values(name: str, value: str, times: list[int]) -> list[object]:
+    if name.endswith("timestamp_seconds"):
+        return [min(at, time.time()) for at in times]
+    if _GROWING.search(name):
+        return [float(value) + 100 * step for step in range(STEPS)]
+    return [value] * STEPS

@@ -1,64 +1,60 @@
 """Which jobs and names a summary ends with. Times are in minutes, and faults come at 16."""
 
-import re
-
 import pytest
-import yaml
 
+from tests.alerts.scenarios import drops, finding, firing, lost_port, selector
 from tests.support.paths import RULE_FILES
-from tests.support.tools import run, tool
 
 
 def at(host=1):
-    return f'job="rdma", instance="n{host}", device="mlx5_0"'
+    return {"job": "rdma", "instance": f"n{host}", "device": "mlx5_0"}
 
 
 def drop(host=1):
-    return {f'mlx_port_state_id{{{at(host)}, port="1"}}': "4x15 1x20"}
+    return lost_port(16, port=1, **at(host))
 
 
 def neighbor(name, host=1, seen=0):
-    port = f'{at(host)}, port="1"'
-    far_end = f'switch="{name}", switch_id="a", switch_port="7"'
+    far_end = {"switch": name, "switch_id": "a", "switch_port": 7}
     return {
-        f"mlx_port_neighbor_info{{{port}, {far_end}}}": "1x30",
-        f"mlx_port_neighbor_timestamp_seconds{{{port}}}": f"{seen}x30",
+        selector("mlx_port_neighbor_info", port=1, **at(host), **far_end): "1x30",
+        selector("mlx_port_neighbor_timestamp_seconds", port=1, **at(host)): f"{seen}x30",
     }
 
 
 def job(name, end=None, host=1):
     """An ended one stays for ten minutes, as in the exporter."""
-    labels = f'{{{at(host)}, hpc_job="{name}"}}'
     if end is None:
-        return {f"mlx_job_info{labels}": "1x30"}
+        return {held(name, host): "1x30"}
     scraped = int(end) + 1
     return {
-        f"mlx_job_info{labels}": f"1x{scraped + 9} stale",
-        f"mlx_job_end_timestamp_seconds{labels}": f"_x{scraped} {end * 60}x9 stale",
+        held(name, host): f"1x{scraped + 9} stale",
+        ended(name, host): f"_x{scraped} {end * 60}x9 stale",
     }
+
+
+def held(name, host=1):
+    return selector("mlx_job_info", hpc_job=name, **at(host))
+
+
+def ended(name, host=1):
+    return selector("mlx_job_end_timestamp_seconds", hpc_job=name, **at(host))
+
+
+def errors(start):
+    return finding("link_errors", "warning", start, port=1, counter="port_rcv_errors", **at())
 
 
 @pytest.fixture
 def facts(tmp_path):
     def facts(inputs, alert="MlxPortDown", minute=20):
-        """promtool shows an alert only if it was not expected."""
-        check = {"alertname": alert, "eval_time": f"{minute}m", "exp_alerts": []}
-        scenario = {
-            "interval": "1m",
-            "input_series": [{"series": s, "values": values} for s, values in inputs.items()],
-            "alert_rule_test": [check],
-        }
-        rules = [str(path) for path in RULE_FILES if path.stem in {"links", "adapters"}]
-        path = tmp_path / "scenario.yml"
-        path.write_text(yaml.safe_dump({"rule_files": rules, "tests": [scenario]}))
-        done = run(tool("promtool"), "test", "rules", path, status=1)
-        (summary,) = re.findall(r'summary="(.*?)"', done.stdout + done.stderr)
-        return summary.split(", ")[1:]
+        rules = [path for path in RULE_FILES if path.stem in {"links", "adapters", "cqe"}]
+        (fired,) = firing(tmp_path, inputs, [alert], minute, rules)
+        return fired.summary.split(", ")[1:]
 
     return facts
 
 
-WARNED = {f'mlx_link_over_threshold{{{at()}, check="link_errors"}}': "1x30"}
 JOBS = {
     "four ended before": (
         job(1, 12) | job(2, 12) | job(3, 12) | job(4, 12) | job(5),
@@ -68,19 +64,10 @@ JOBS = {
     "it ended two minutes before": (job(1, 14), []),
     "it ended just before the scrape": (job(1, 14.75), ["job 1"]),
     "the fault killed it": (job(1, 12) | job(2, 16), ["job 2"]),
-    "an old warning stands": (WARNED | job(1, 12) | job(2, 16), ["job 2"]),
-    "errors killed it before the drop": (
-        {f'mlx_link_over_threshold{{{at()}, check="link_errors"}}': "_x12 1x18"} | job(1, 12),
-        ["job 1"],
-    ),
-    "it came back": (
-        job(1) | {f'mlx_job_end_timestamp_seconds{{{at()}, hpc_job="1"}}': "_x12 720x6 stale"},
-        ["job 1"],
-    ),
-    "a restart forgot it": (
-        {f'mlx_job_info{{{at()}, hpc_job="1"}}': "1x18 stale"},
-        ["job 1"],
-    ),
+    "an old warning stands": (errors(0) | job(1, 12) | job(2, 16), ["job 2"]),
+    "errors killed it before the drop": (errors(12) | job(1, 12), ["job 1"]),
+    "it came back": (job(1) | {ended(1): "_x12 720x6 stale"}, ["job 1"]),
+    "a restart forgot it": ({held(1): "1x18 stale"}, ["job 1"]),
     "too many": (
         job(1, 15) | job(2, 16) | job(3, 17) | job(4, 18) | job(5),
         ["job 3 exposed", "job 4 exposed", "job 5 exposed", "and more"],
@@ -93,23 +80,39 @@ def test_a_ports_page_names_the_jobs_that_met_the_fault(facts, jobs, named):
     assert facts(drop() | jobs) == named
 
 
-def test_the_trouble_dates_from_the_scrape_that_showed_it(facts):
-    late = {'up{job="rdma", instance="n1"}': "1x15 _ 1x10"}
+def test_the_trouble_dates_from_when_the_exporter_saw_it(facts):
+    scraped_late = finding("port_down", "critical", 19, since=15, needed="true", port=1, **at())
 
-    assert facts(drop() | late | job(1, 14)) == ["job 1"]
+    assert facts(scraped_late | job(1, 14)) == ["job 1"]
 
 
 def test_flapping_names_the_job_that_the_first_drop_killed(facts):
-    flaps = {f'mlx_port_link_downed_total{{{at()}, port="1"}}': "0x15 1x2 2x2 3x5"}
-    judged = {f'mlx_link_over_threshold{{{at()}, check="link_flapping"}}': "_x22 3x5"}
+    flaps = drops(16, 19, 22, port=1, **at())
+    judged = finding("link_dropped", "warning", 16, 22, port=1, **at()) | finding(
+        "link_flapping", "critical", 22, since=16, port=1, counter="link_downed", **at()
+    )
 
     assert facts(flaps | judged | job(1, 13.5) | job(2, 16), "MlxLinkFlapping", 22) == ["job 2"]
 
 
 def test_an_alert_that_waits_names_the_jobs_of_its_start(facts):
-    gone = {f'mlx_finding_info{{{at()}, check="adapter_vanished", level="critical"}}': "_x16 1x9"}
+    gone = finding("adapter_vanished", "warning", 16, 21, **at())
+    gone |= finding("adapter_vanished", "critical", 21, since=16, **at())
 
     assert facts(gone | job(1, 13) | job(2, 15), "MlxAdapterVanished", 21) == ["job 2"]
+
+
+def test_a_page_that_waited_for_more_drops_names_the_switch_port_and_job(facts):
+    """It fires five minutes after the drop, when the exporter has no finding left."""
+    inputs = drops(16, port=1, **at()) | finding("link_dropped", "warning", 16, 21, port=1, **at())
+    inputs['up{job="rdma", instance="n1"}'] = "1x30"
+    inputs['mlx_host_address_info{job="rdma", instance="n1", address="192.0.2.1"}'] = "1x30"
+    for accuser in "n2", "n3":
+        blame = {"job": "rdma", "instance": accuser, "peer": "192.0.2.1"}
+        inputs[selector("mlx_cqe_peer_last_error_timestamp_seconds", **blame)] = "_x17 990x13"
+    inputs |= neighbor("leaf") | job(1, 12) | job(2, 16)
+
+    assert facts(inputs, "MlxCqePeerFailing", 21) == ["leaf port 7", "job 2"]
 
 
 @pytest.mark.parametrize("alert", ["MlxSwitchDown", "MlxRailDown"])
@@ -145,10 +148,9 @@ def test_a_director_goes_by_its_name_and_slot(facts):
 @pytest.mark.parametrize("alert", ["MlxPortDown", "MlxLinkFlapping", "MlxLinkDamaged"])
 @pytest.mark.parametrize(("seen", "hedge"), [(-80_000, ""), (-90_000, " as last seen")])
 def test_a_switch_port_that_has_not_answered_for_a_day_is_hedged(facts, alert, seen, hedge):
-    faults = drop() | {
-        f'mlx_link_over_threshold{{{at()}, check="{check}"}}': "_x16 3x9"
-        for check in ("link_flapping", "link_damaged")
-    }
+    faults = drop()
+    for check, counter in ("link_flapping", "link_downed"), ("link_damaged", "symbol_error"):
+        faults |= finding(check, "critical", 16, port=1, counter=counter, **at())
     named = facts(faults | neighbor("leaf", seen=seen) | job(1), alert)
 
     assert named == [f"leaf port 7{hedge}", "job 1"]

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import pytest
-import yaml
 
+from tests.alerts.scenarios import drops, lost_port, promtool, selector
 from tests.support.paths import RULE_FILES
-from tests.support.tools import run, tool
+from tests.support.tools import run
 
 RAIL = 'alertname="MlxRailDown", device="mlx5_0"'
 
@@ -21,53 +21,51 @@ class Link:
     falls: int = 2
     returns: int = 99
 
-    def series(self):
-        at = f'job="rdma", instance="n{self.host}", device="mlx5_{self.device}", port="1"'
-        yield f"mlx_port_state_id{{{at}}}", self.values(4, 1, 4)
-        if self.switch:
-            yield f'mlx_port_neighbor_info{{{at}, switch_id="{self.switch}"}}', "1x99"
+    @property
+    def at(self):
+        return {"job": "rdma", "instance": f"n{self.host}", "device": f"mlx5_{self.device}"}
 
-    def values(self, before, during, after):
-        return f"{before}x{self.falls - 1} {during}x{self.returns - self.falls - 1} {after}x99"
+    def series(self):
+        return self.port_down() | (self.neighbor(self.switch, port=1) if self.switch else {})
+
+    def port_down(self):
+        return lost_port(self.falls, self.returns, step_seconds=30, port=1, **self.at)
+
+    def netdev_drop(self):
+        return drops(self.falls, step_seconds=30, netdev="eth0", **self.at)
+
+    def neighbor(self, switch, **place):
+        return {selector("mlx_port_neighbor_info", switch_id=switch, **self.at, **place): "1x99"}
 
 
 class BondMember(Link):
     """The bond stays up through its other member, on switch z."""
 
     def series(self):
-        at = f'job="rdma", instance="n{self.host}", device="mlx5_{self.device}"'
-        yield f'mlx_eth_link_down_events_phy_total{{{at}, netdev="eth0"}}', self.values(0, 1, 1)
-        for netdev, switch in ("eth0", self.switch), ("eth1", "z"):
-            member = f'port="1", netdev="{netdev}", switch_id="{switch}"'
-            yield f"mlx_port_neighbor_info{{{at}, {member}}}", "1x99"
+        other = self.neighbor("z", port=1, netdev="eth1")
+        return self.netdev_drop() | self.neighbor(self.switch, port=1, netdev="eth0") | other
 
 
 class WholeBond(Link):
     """Without ethtool's statistics. Its other member has no known switch."""
 
     def series(self):
-        at = f'job="rdma", instance="n{self.host}", device="mlx5_{self.device}"'
-        yield f'mlx_port_state_id{{{at}, port="1"}}', self.values(4, 1, 4)
-        yield f'mlx_netdev_up{{{at}, netdev="eth0"}}', self.values(1, 0, 1)
-        yield f'mlx_port_neighbor_info{{{at}, netdev="eth0", switch_id="{self.switch}"}}', "1x99"
+        netdev = {selector("mlx_netdev_up", netdev="eth0", **self.at): f"1x{self.falls - 1} 0x99"}
+        return self.port_down() | netdev | self.neighbor(self.switch, netdev="eth0")
 
 
 class Bounce(Link):
     """An Ethernet link that is back before the next scrape."""
 
     def series(self):
-        at = f'job="rdma", instance="n{self.host}", device="mlx5_{self.device}"'
-        yield f'mlx_eth_link_down_events_phy_total{{{at}, netdev="eth0"}}', self.values(0, 1, 1)
-        yield f'mlx_port_neighbor_info{{{at}, port="1", switch_id="{self.switch}"}}', "1x99"
+        return self.netdev_drop() | self.neighbor(self.switch, port=1)
 
 
 class FirstPort(Link):
     """The device's second port stays up, on switch z."""
 
     def series(self):
-        yield from super().series()
-        at = f'job="rdma", instance="n{self.host}", device="mlx5_{self.device}", port="2"'
-        yield f'mlx_port_neighbor_info{{{at}, switch_id="z"}}', "1x99"
+        return super().series() | self.neighbor("z", port=2)
 
 
 def switch(name):
@@ -146,12 +144,7 @@ def test_links_that_fall_give_these_pages(tmp_path, links, pages, minutes):
         "eval_time": f"{minutes}m",
         "exp_samples": [{"labels": f"{{{page}}}", "value": 1} for page in pages],
     }
-    inputs = [{"series": s, "values": v} for link in links for s, v in link.series()]
-    tests = {
-        "rule_files": [str(path) for path in RULE_FILES if path.stem == "links"],
-        "evaluation_interval": "30s",
-        "tests": [{"interval": "30s", "input_series": inputs, "promql_expr_test": [check]}],
-    }
-    (path := tmp_path / "scenario.yml").write_text(yaml.safe_dump(tests))
+    inputs = {name: values for link in links for name, values in link.series().items()}
+    rules = [path for path in RULE_FILES if path.stem == "links"]
 
-    run(tool("promtool"), "test", "rules", path)
+    run(*promtool(tmp_path, inputs, rules, step_seconds=30, promql_expr_test=[check]))

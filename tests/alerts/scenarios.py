@@ -1,0 +1,79 @@
+"""Input series as the exporter would give them, and the alerts that promtool makes of them.
+
+`test_carrying.py` compares `lost_port` and `drops` with the real judge. Times are in steps.
+"""
+
+import json
+import re
+from dataclasses import dataclass
+
+import yaml
+
+from tests.support.paths import RULE_FILES
+from tests.support.tools import run, tool
+
+FINDING = "mlx_finding_since_timestamp_seconds"
+_PORT_DOWN_SECONDS, _RECENT_SECONDS = 240, 300
+_GROUP_ORDER = ["site", "exporter", "links", "traffic", "adapters", "probes", "cqe", "setup"]
+_PAIR = re.compile(r'(\w+)=("(?:[^"\\]|\\.)*")')
+
+
+def selector(name, **labels):
+    return name + "{" + ", ".join(f'{key}="{value}"' for key, value in labels.items()) + "}"
+
+
+def between(start, end, value):
+    """The series has this value from step `start`, and is gone at step `end`."""
+    return " ".join(["_"] * start + [str(value)] * (end - start) + ["stale"])
+
+
+def finding(check, level, start, end=99, *, since=None, step_seconds=60, **labels):
+    since = (start if since is None else since) * step_seconds
+    series = selector(FINDING, check=check, level=level, **labels)
+    return {series: between(start, end, since)} if start < end else {}
+
+
+def lost_port(start, end=99, *, step_seconds=60, **labels):
+    """A port that was active is down: a warning for four minutes, and then critical."""
+    lasts = min(start + _PORT_DOWN_SECONDS // step_seconds, end)
+    labels |= {"needed": "true", "since": start, "step_seconds": step_seconds}
+    warning = finding("port_down", "warning", start, lasts, **labels)
+    return warning | finding("port_down", "critical", lasts, end, **labels)
+
+
+def drops(*steps, step_seconds=60, **labels):
+    """How many of the drops at these steps were in the last five minutes."""
+    recent = _RECENT_SECONDS // step_seconds
+    counts = [sum(now - recent < at <= now for at in steps) for now in range(max(steps) + recent + 1)]
+    values = " ".join(str(count or "stale") for count in counts)
+    return {selector("mlx_link_recent_drops", **labels): values}
+
+
+@dataclass
+class Fired:
+    labels: dict
+    summary: str
+    description: str
+
+
+def firing(folder, inputs, alerts, minute, rule_files=RULE_FILES):
+    """Those of `alerts` that fire at that minute. promtool prints the ones it did not expect."""
+    checks = [{"alertname": name, "eval_time": f"{minute}m", "exp_alerts": []} for name in alerts]
+    done = run(*promtool(folder, inputs, rule_files, alert_rule_test=checks), status=1)
+    printed = re.findall(r"Labels:(\{.*\})\s+Annotations:(\{.*\})", done.stdout + done.stderr)
+    found = [[{k: json.loads(v) for k, v in _PAIR.findall(text)} for text in own] for own in printed]
+    return [Fired(labels, words["summary"], words["description"]) for labels, words in found]
+
+
+def promtool(folder, inputs, rule_files, step_seconds=60, **checks):
+    """The command that runs one scenario."""
+    groups = [name for name in _GROUP_ORDER if name in {path.stem for path in rule_files}]
+    series = [{"series": name, "values": values} for name, values in inputs.items()]
+    tests = {
+        "rule_files": [str(path) for path in rule_files],
+        "group_eval_order": [f"mlx-{name}" for name in groups],
+        "evaluation_interval": f"{step_seconds}s",
+        "tests": [{"interval": f"{step_seconds}s", "input_series": series, **checks}],
+    }
+    (path := folder / "scenario.yml").write_text(yaml.safe_dump(tests))
+    return tool("promtool"), "test", "rules", path
