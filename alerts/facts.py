@@ -21,7 +21,11 @@ RECORDS = [
     Record(
         "mlx:device_watched:info",
         comment="The devices whose facts an alert may need.",
-        expr="group by (job, instance, device) (mlx:symptom:timestamp or mlx:rail_member:info)",
+        expr="""
+            group by (job, instance, device) (
+              mlx:symptom:timestamp or mlx:device_trouble:info or mlx:rail_member:info
+            )
+        """,
     ),
     Record(
         "mlx:trouble_began:timestamp",

@@ -21,8 +21,8 @@ _HELD_BACK: dict[HoldBack, str] = {
     "outage": "unless on (job, instance, device) mlx:rail_member:info",
     # It did so in the last hour. Links count errors as their switch fails.
     "recent_outage": "unless on (job, instance, device) last_over_time(mlx:rail_member:info[1h])",
-    # Any link of the host did. The empty origin_host leaves other hosts' events alone.
-    "host_in_outage": "unless on (job, instance, origin_host) mlx:rail_member:info",
+    # Any link of the host is in an outage.
+    "host_in_outage": "unless on (job, instance) mlx:rail_member:info",
     "outage_drops": "unless on (job, instance, device) mlx:flaps_excused:info",
     # Hosts that booted together need this long to be seen as one outage.
     "boot": f"unless on (job, instance) max_over_time(mlx_host_booting[{TOGETHER_SECONDS_IN_RULES}s]) == 1",
@@ -62,6 +62,16 @@ def first_seen(metric: str, matchers: str = "") -> str:
     return f"{series} > time() - 3600\nunless {metric}\n  == last_over_time({series}[1h] offset 5m)"
 
 
+def _held_back_by(reason: HoldBack) -> str:
+    """A matcher for the checks that have an alert which this holds back."""
+    checks = [
+        name
+        for name, check in CHECKS.items()
+        if any(isinstance(alert, Alert) and reason in alert.held_back_by for alert in check.alerts)
+    ]
+    return one_of("check", checks)
+
+
 _ALERTING_AS_INFO = [
     name
     for name, check in CHECKS.items()
@@ -76,7 +86,8 @@ RECORDS = [
             The findings that can alert. It reads itself, so that a restart of the exporter does not
             end an alert and page again. A finding is in one of three states:
             - Its exporter answers: it is here exactly while it is scraped.
-            - Its exporter has been silent for under a minute: it stays as it was.
+            - Its exporter has been silent for under a minute: it stays as it was, unless an outage
+            held its alert back. Hosts that shut down together are an outage only until they go silent.
             - Its exporter has been silent for longer: a critical counter stays for 30 minutes,
             since no reboot mends a cable. The others end, since they may be of a shutdown.
         """,
@@ -85,6 +96,10 @@ RECORDS = [
             or {SCRAPED}{{{one_of("check", _ALERTING_AS_INFO)}}}
             or (
               {CARRIED} unless on (job, instance) mlx:exporter_absent:info
+                unless ({CARRIED}{{{_held_back_by("outage")}}}
+                  and on (job, instance, device) mlx:rail_member:info)
+                unless ({CARRIED}{{{_held_back_by("host_in_outage")}}}
+                  and on (job, instance) mlx:rail_member:info)
               or {CARRIED}{{{one_of("check", CRITICAL_COUNTER_CHECKS)}, level="critical"}}
                 unless on (job, instance) mlx:exporter_lost:timestamp < time() - 1800
             ) and on (job, instance) up == 0
@@ -131,10 +146,12 @@ def alert_rules() -> Iterator[tuple[Alert, AlertRule]]:
 
 
 def _expression(alert: Alert, checks: list[str]) -> str:
-    expr = findings(checks, one_of("level", alert.levels), keep=alert.labels)
+    lines = [findings(checks, one_of("level", alert.levels), keep=alert.labels)]
+    lines += (_HELD_BACK[reason] for reason in alert.held_back_by)
+    # `or` binds last, so an outage of the central source's own links holds back none of these.
     if events := [name for name, event in EVENTS.items() if event.check in checks]:
-        expr = f"(\n  {expr}\n  or mlx:central_event:timestamp{{{one_of('event', events)}}}\n)"
-    return "\n".join([expr, *(_HELD_BACK[reason] for reason in alert.held_back_by)])
+        lines.append(f"or mlx:central_event:timestamp{{{one_of('event', events)}}}")
+    return "\n".join(lines)
 
 
 # No host can know that its firmware is unusual, so this one alert about a host compares hosts.

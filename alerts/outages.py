@@ -67,6 +67,21 @@ LOST_LINKS = [
             unless on (job, instance) mlx:exporter_unsettled:info
         """,
     ),
+    Record(
+        "mlx:device_trouble:info",
+        comment="""
+            Devices whose own state or counters confirm the errors in a log. A lost port does so for
+            40 minutes, and a drop for ten.
+        """,
+        expr=f"""
+            group without (port) (
+              mlx:port_dropped:timestamp > time() - 2400
+              or last_over_time(mlx:link_drops:increase5m[5m])
+              or {findings(["link_damaged", "link_errors"], 'level!="info"', keep=["device"])}
+            )
+            unless on (job, instance) mlx:exporter_unsettled:info
+        """,
+    ),
 ]
 
 OUTAGES: list[Record | AlertRule] = [
@@ -260,20 +275,11 @@ OUTAGES: list[Record | AlertRule] = [
         """,
     ),
     Record(
-        "mlx:device_trouble:info",
-        comment="Devices whose own state or counters confirm the errors in a log.",
-        expr=f"""
-            group without (port) (
-              mlx:port_dropped:timestamp > time() - 2400
-              or last_over_time(mlx:link_drops:increase5m[5m])
-              or {findings(["link_damaged", "link_errors"], 'level!="info"', keep=["device"])}
-            )
-            unless on (job, instance) mlx:exporter_unsettled:info
-        """,
-    ),
-    Record(
         "mlx:link_trouble:info",
-        comment="The hosts of those devices.",
+        comment="""
+            The hosts of mlx:device_trouble. Another group pages on it, and can run between any two
+            rules of this one. So it comes after mlx:link_paged, which holds those pages back.
+        """,
         expr="group without (device) (mlx:device_trouble:info)",
     ),
     AlertRule(

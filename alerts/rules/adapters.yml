@@ -216,10 +216,8 @@ groups:
 
       - alert: MlxFirmwareEvent
         expr: |
-          (
-            min without (check, level, pci_address, port) (mlx:finding:timestamp{check="firmware_event", level=~"info|warning|critical"})
-            or mlx:central_event:timestamp{event=~"firmware_error|firmware_stalled|device_fatal|device_reset|recovery_failed|command_timeout"}
-          )
+          min without (check, level, pci_address, port) (mlx:finding:timestamp{check="firmware_event", level=~"info|warning|critical"})
+          or mlx:central_event:timestamp{event=~"firmware_error|firmware_stalled|device_fatal|device_reset|recovery_failed|command_timeout"}
         labels: {severity: warning, owner: host}
         annotations:
           runbook: alerts/runbooks.md#mlxfirmwareevent
@@ -241,10 +239,8 @@ groups:
 
       - alert: MlxNicEvent
         expr: |
-          (
-            min without (check, level, pci_address, port) (mlx:finding:timestamp{check="nic_event", level=~"info|warning|critical"})
-            or mlx:central_event:timestamp{event=~"tx_timeout|rx_timeout|high_temperature|pcie_power|pcie_error|iommu_fault"}
-          )
+          min without (check, level, pci_address, port) (mlx:finding:timestamp{check="nic_event", level=~"info|warning|critical"})
+          or mlx:central_event:timestamp{event=~"tx_timeout|rx_timeout|high_temperature|pcie_power|pcie_error|iommu_fault"}
         labels: {severity: warning, owner: host}
         annotations:
           runbook: alerts/runbooks.md#mlxnicevent
@@ -266,10 +262,8 @@ groups:
 
       - alert: MlxQueueEvent
         expr: |
-          (
-            min without (check, level, pci_address, port) (mlx:finding:timestamp{check="queue_event", level=~"info|warning|critical"})
-            or mlx:central_event:timestamp{event=~"cq_error|qp_error|qp_access_error|qp_request_error|srq_error|wq_error"}
-          )
+          min without (check, level, pci_address, port) (mlx:finding:timestamp{check="queue_event", level=~"info|warning|critical"})
+          or mlx:central_event:timestamp{event=~"cq_error|qp_error|qp_access_error|qp_request_error|srq_error|wq_error"}
         labels: {severity: warning, owner: application}
         annotations:
           runbook: alerts/runbooks.md#mlxqueueevent

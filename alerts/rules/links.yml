@@ -34,7 +34,8 @@ groups:
       # The findings that can alert. It reads itself, so that a restart of the exporter does not end an
       # alert and page again. A finding is in one of three states:
       # - Its exporter answers: it is here exactly while it is scraped.
-      # - Its exporter has been silent for under a minute: it stays as it was.
+      # - Its exporter has been silent for under a minute: it stays as it was, unless an outage held its
+      #   alert back. Hosts that shut down together are an outage only until they go silent.
       # - Its exporter has been silent for longer: a critical counter stays for 30 minutes, since no
       #   reboot mends a cable. The others end, since they may be of a shutdown.
       - record: mlx:finding:timestamp
@@ -43,6 +44,10 @@ groups:
           or mlx_finding_since_timestamp_seconds{check=~"firmware_event|nic_event|probe_failed|probe_cannot_run|link_event|queue_event|failed_completions|stuck_queue_pairs|survey_unusable"}
           or (
             mlx:finding:timestamp unless on (job, instance) mlx:exporter_absent:info
+              unless (mlx:finding:timestamp{check=~"packet_loss|link_dropped|port_down|no_subnet_manager|no_routable_gid|lane_light"}
+                and on (job, instance, device) mlx:rail_member:info)
+              unless (mlx:finding:timestamp{check=~"expected_ports|link_event|failed_completions"}
+                and on (job, instance) mlx:rail_member:info)
             or mlx:finding:timestamp{check=~"link_flapping|link_damaged|pause_storm", level="critical"}
               unless on (job, instance) mlx:exporter_lost:timestamp < time() - 1800
           ) and on (job, instance) up == 0
@@ -77,6 +82,17 @@ groups:
           group without (port) (mlx:port_dropped:timestamp or mlx:link_drops:increase5m)
           unless on (job, instance) mlx:exporter_unsettled:info
 
+      # Devices whose own state or counters confirm the errors in a log. A lost port does so for 40
+      # minutes, and a drop for ten.
+      - record: mlx:device_trouble:info
+        expr: |
+          group without (port) (
+            mlx:port_dropped:timestamp > time() - 2400
+            or last_over_time(mlx:link_drops:increase5m[5m])
+            or min without (check, level, pci_address, port, counter, netdev) (mlx:finding:timestamp{check=~"link_damaged|link_errors", level!="info"})
+          )
+          unless on (job, instance) mlx:exporter_unsettled:info
+
       # When each finding of a device began, and when a scrape last showed a recent drop.
       - record: mlx:symptom:timestamp
         expr: |
@@ -85,7 +101,9 @@ groups:
       # The devices whose facts an alert may need.
       - record: mlx:device_watched:info
         expr: |
-          group by (job, instance, device) (mlx:symptom:timestamp or mlx:rail_member:info)
+          group by (job, instance, device) (
+            mlx:symptom:timestamp or mlx:device_trouble:info or mlx:rail_member:info
+          )
 
       # The time of the first symptom that began in the last ten minutes, or else of the latest. A warning
       # that has stood for days therefore does not date a new fault.
@@ -343,17 +361,8 @@ groups:
             or min without (check, level, device, pci_address, port, counter, netdev) (mlx:finding:timestamp{check="link_damaged", level="critical"})
           )
 
-      # Devices whose own state or counters confirm the errors in a log.
-      - record: mlx:device_trouble:info
-        expr: |
-          group without (port) (
-            mlx:port_dropped:timestamp > time() - 2400
-            or last_over_time(mlx:link_drops:increase5m[5m])
-            or min without (check, level, pci_address, port, counter, netdev) (mlx:finding:timestamp{check=~"link_damaged|link_errors", level!="info"})
-          )
-          unless on (job, instance) mlx:exporter_unsettled:info
-
-      # The hosts of those devices.
+      # The hosts of mlx:device_trouble. Another group pages on it, and can run between any two rules of
+      # this one. So it comes after mlx:link_paged, which holds those pages back.
       - record: mlx:link_trouble:info
         expr: |
           group without (device) (mlx:device_trouble:info)
@@ -602,7 +611,7 @@ groups:
       - alert: MlxPortsMissing
         expr: |
           min without (check, level, device, pci_address, port) (mlx:finding:timestamp{check="expected_ports", level="critical"})
-          unless on (job, instance, origin_host) mlx:rail_member:info
+          unless on (job, instance) mlx:rail_member:info
           unless on (job, instance) max_over_time(mlx_host_booting[120s]) == 1
         for: 1m
         labels: {severity: critical, owner: fabric}
@@ -651,11 +660,9 @@ groups:
 
       - alert: MlxLinkEvent
         expr: |
-          (
-            min without (check, level, pci_address, port) (mlx:finding:timestamp{check="link_event", level=~"info|warning|critical"})
-            or mlx:central_event:timestamp{event=~"port_down|port_error|cable_unplugged|cable_error|path_migration_error"}
-          )
-          unless on (job, instance, origin_host) mlx:rail_member:info
+          min without (check, level, pci_address, port) (mlx:finding:timestamp{check="link_event", level=~"info|warning|critical"})
+          unless on (job, instance) mlx:rail_member:info
+          or mlx:central_event:timestamp{event=~"port_down|port_error|cable_unplugged|cable_error|path_migration_error"}
         labels: {severity: warning, owner: fabric}
         annotations:
           runbook: alerts/runbooks.md#mlxlinkevent
@@ -678,7 +685,7 @@ groups:
       - alert: MlxCqeUnloggedErrors
         expr: |
           min without (check, level, pci_address, counter) (mlx:finding:timestamp{check="failed_completions", level=~"info|warning|critical"})
-          unless on (job, instance, origin_host) mlx:rail_member:info
+          unless on (job, instance) mlx:rail_member:info
           unless on (instance) (
             mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", origin_host=""} > time() - 900
             or mlx_perftest_last_run_timestamp_seconds > time() - 900

@@ -6,12 +6,13 @@ tests:
   - name: the first device_fatal fires at once
     interval: 1m
     input_series:
-      - series: mlx_nic_last_event_timestamp_seconds{job="rdma", instance="n1", rack="r1",
-          device="mlx5_0", event="device_fatal"}
-        values: _x10 590x10
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", event="device_fatal", pci_address="0000:10:00.0", check="firmware_event",
+          level="warning"}
+        values: _x10 590x59 stale
     alert_rule_test:
       - {eval_time: 9m, alertname: MlxFirmwareEvent, exp_alerts: []}
-      - {eval_time: 15m, alertname: MlxFirmwareEvent, exp_alerts: []}
+      - {eval_time: 70m, alertname: MlxFirmwareEvent, exp_alerts: []}
       - eval_time: 10m
         alertname: MlxFirmwareEvent
         exp_alerts:
@@ -28,12 +29,13 @@ tests:
   - name: the first tx_timeout fires at once
     interval: 1m
     input_series:
-      - series: mlx_nic_last_event_timestamp_seconds{job="rdma", instance="n1", rack="r1",
-          device="mlx5_0", event="tx_timeout"}
-        values: _x10 590x10
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", event="tx_timeout", pci_address="0000:10:00.0", check="nic_event",
+          level="warning"}
+        values: _x10 590x59 stale
     alert_rule_test:
       - {eval_time: 9m, alertname: MlxNicEvent, exp_alerts: []}
-      - {eval_time: 15m, alertname: MlxNicEvent, exp_alerts: []}
+      - {eval_time: 70m, alertname: MlxNicEvent, exp_alerts: []}
       - eval_time: 10m
         alertname: MlxNicEvent
         exp_alerts:
@@ -50,9 +52,10 @@ tests:
   - name: the first cable_error fires at once
     interval: 1m
     input_series:
-      - series: mlx_nic_last_event_timestamp_seconds{job="rdma", instance="n1", rack="r1",
-          device="mlx5_0", event="cable_error"}
-        values: _x10 590x10
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", event="cable_error", pci_address="0000:10:00.0", check="link_event",
+          level="info"}
+        values: _x10 590x4 stale
     alert_rule_test:
       - {eval_time: 9m, alertname: MlxLinkEvent, exp_alerts: []}
       - {eval_time: 15m, alertname: MlxLinkEvent, exp_alerts: []}
@@ -72,9 +75,10 @@ tests:
   - name: the first cq_error fires at once
     interval: 1m
     input_series:
-      - series: mlx_nic_last_event_timestamp_seconds{job="rdma", instance="n1", rack="r1",
-          device="mlx5_0", event="cq_error"}
-        values: _x10 590x10
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", event="cq_error", pci_address="0000:10:00.0", check="queue_event",
+          level="info"}
+        values: _x10 590x4 stale
     alert_rule_test:
       - {eval_time: 9m, alertname: MlxQueueEvent, exp_alerts: []}
       - {eval_time: 15m, alertname: MlxQueueEvent, exp_alerts: []}
@@ -91,23 +95,90 @@ tests:
               runbook_url: alerts/runbooks.md#mlxqueueevent
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
-  - name: a netdev that comes up raises nothing
+  - name: link_down raises nothing, nor does cable_unplugged from a central source
     interval: 1m
     input_series:
       - series: mlx_nic_last_event_timestamp_seconds{job="rdma", instance="n1", rack="r1",
           device="mlx5_0", event="link_down"}
+        values: '0x5'
+      - series: mlx_nic_last_event_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", event="link_down", origin_host="gpu1"}
+        values: '0x5'
+      - series: mlx_nic_last_event_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", event="cable_unplugged", origin_host="gpu1"}
         values: '0x5'
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 1m
         exp_samples: []
 
-  - name: MlxAdapterUnsupported follows mlx_adapter_supported
+  - name: a central source's events alert for five minutes, with the host that logged them
     interval: 1m
     input_series:
-      - series: mlx_adapter_supported{job="rdma", instance="n1", rack="r1", model="ConnectX-3",
-          pci_address="0000:81:00.0"}
-        values: 1x4 0x12
+      - series: mlx_nic_last_event_timestamp_seconds{job="rdma", instance="logs",
+          origin_host="gpu1", device="mlx5_0", event="device_fatal"}
+        values: _x10 590x10
+      - series: mlx_nic_last_event_timestamp_seconds{job="rdma", instance="logs",
+          origin_host="gpu1", device="mlx5_0", event="tx_timeout"}
+        values: _x10 590x10
+      - series: mlx_nic_last_event_timestamp_seconds{job="rdma", instance="logs",
+          origin_host="gpu1", device="mlx5_0", event="cable_error"}
+        values: _x10 590x10
+      - series: mlx_nic_last_event_timestamp_seconds{job="rdma", instance="logs",
+          origin_host="gpu1", device="mlx5_0", event="cq_error"}
+        values: _x10 590x10
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: MlxFirmwareEvent
+        exp_alerts:
+          - exp_labels: {job: rdma, instance: logs, origin_host: gpu1, device: mlx5_0,
+              event: device_fatal, severity: warning, owner: host}
+            exp_annotations:
+              summary: Firmware fault device_fatal on gpu1
+              description: 'The driver reported that mlx5_0 failed, stalled or was reset. Read
+                its messages: `sudo dmesg -T | grep -E ''mlx[45]''`.'
+              runbook: alerts/runbooks.md#mlxfirmwareevent
+              runbook_url: alerts/runbooks.md#mlxfirmwareevent
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=logs
+    promql_expr_test:
+      - expr: count by (alertname, origin_host, event) (ALERTS{alertstate="firing"})
+        eval_time: 14m
+        exp_samples:
+          - {labels: '{alertname="MlxFirmwareEvent", origin_host="gpu1", event="device_fatal"}', value: 1}
+          - {labels: '{alertname="MlxNicEvent", origin_host="gpu1", event="tx_timeout"}', value: 1}
+          - {labels: '{alertname="MlxLinkEvent", origin_host="gpu1", event="cable_error"}', value: 1}
+          - {labels: '{alertname="MlxQueueEvent", origin_host="gpu1", event="cq_error"}', value: 1}
+      - {expr: ALERTS, eval_time: 9m, exp_samples: []}
+      - {expr: ALERTS, eval_time: 15m, exp_samples: []}
+
+  - name: an outage of a central source's own link holds back only its own events
+    interval: 1m
+    input_series:
+      - series: mlx_link_recent_drops{job="rdma", instance="logs", device="mlx5_0", port="1"}
+        values: _ 1x4
+      - series: mlx_link_recent_drops{job="rdma", instance="n2", device="mlx5_0", port="1"}
+        values: _ 1x4
+      - series: mlx_link_recent_drops{job="rdma", instance="n3", device="mlx5_0", port="1"}
+        values: _ 1x4
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="logs", device="mlx5_0",
+          event="cable_error", check="link_event", level="info"}
+        values: _ 60x4
+      - series: mlx_nic_last_event_timestamp_seconds{job="rdma", instance="logs",
+          origin_host="gpu1", device="mlx5_0", event="cable_error"}
+        values: _ 60x4
+    promql_expr_test:
+      - expr: count by (instance, origin_host) (ALERTS{alertname="MlxLinkEvent"})
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{instance="logs", origin_host="gpu1"}', value: 1}
+
+  - name: the finding unsupported_adapter lasts
+    interval: 1m
+    input_series:
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          model="ConnectX-3", pci_address="0000:81:00.0", check="unsupported_adapter",
+          level="critical"}
+        values: _x5 300x12
     alert_rule_test:
       - {eval_time: 14m, alertname: MlxAdapterUnsupported, exp_alerts: []}
       - eval_time: 15m
@@ -126,9 +197,9 @@ tests:
   - name: the finding adapter_without_device lasts
     interval: 1m
     input_series:
-      - series: mlx_finding_info{job="rdma", instance="n1", rack="r1", check="adapter_without_device",
-          level="critical", pci_address="0000:10:00.0"}
-        values: 1x11 stale
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          check="adapter_without_device", level="critical", pci_address="0000:10:00.0"}
+        values: 0x11 stale
     alert_rule_test:
       - {eval_time: 9m, alertname: MlxAdapterWithoutDevice, exp_alerts: []}
       - {eval_time: 12m, alertname: MlxAdapterWithoutDevice, exp_alerts: []}
@@ -148,32 +219,13 @@ tests:
   - name: a function that is given to a guest raises nothing
     interval: 1m
     input_series:
-      - series: mlx_finding_info{job="rdma", instance="n1", rack="r1", check="adapter_without_device",
-          level="info"}
-        values: 1x30
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          check="adapter_without_device", level="info"}
+        values: '0x30'
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 30m
         exp_samples: []
-
-  - name: MlxAdapterVanished follows mlx_devices
-    interval: 1m
-    input_series:
-      - series: mlx_devices{job="rdma", instance="n1", rack="r1"}
-        values: 8x9 7x10
-    alert_rule_test:
-      - {eval_time: 14m, alertname: MlxAdapterVanished, exp_alerts: []}
-      - eval_time: 15m
-        alertname: MlxAdapterVanished
-        exp_alerts:
-          - exp_labels: {job: rdma, instance: n1, rack: r1, severity: critical, owner: host}
-            exp_annotations:
-              summary: An RDMA device has vanished from n1
-              description: 'The host had it in the last two hours. See if the adapter is still
-                on the bus: `lspci -d 15b3:`.'
-              runbook: alerts/runbooks.md#mlxadaptervanished
-              runbook_url: alerts/runbooks.md#mlxadaptervanished
-              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
   - name: devices that appear late after a reboot raise nothing
     interval: 1m
@@ -182,17 +234,24 @@ tests:
         values: 1x9 0x4 1x30
       - series: mlx_exporter_build_info{job="rdma", instance="n1", rack="r1"}
         values: '1'
-      - series: mlx_devices{job="rdma", instance="n1", rack="r1"}
-        values: 8x9 stale _x4 0x6 8x20
+      - series: mlx_host_booting{job="rdma", instance="n1", rack="r1"}
+        values: 0x9 stale _x4 1x9 0x20
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", pci_address="0000:10:00.0", check="adapter_vanished", level="warning"}
+        values: _x15 900x6 stale
     alert_rule_test:
       - {eval_time: 21m, alertname: MlxAdapterVanished, exp_alerts: []}
       - {eval_time: 30m, alertname: MlxAdapterVanished, exp_alerts: []}
 
-  - name: MlxAdapterUnresponsive follows mlx_device_responsive
+  - name: a device that hangs pages once its finding is critical
     interval: 1m
     input_series:
-      - series: mlx_device_responsive{job="rdma", instance="n1", rack="r1", device="mlx5_0"}
-        values: 1x4 0x10
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", check="unresponsive_device", level="warning"}
+        values: _x5 300x4 stale
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", check="unresponsive_device", level="critical"}
+        values: _x10 300x5
     alert_rule_test:
       - {eval_time: 9m, alertname: MlxAdapterUnresponsive, exp_alerts: []}
       - eval_time: 10m
@@ -211,9 +270,9 @@ tests:
   - name: the finding pcie_bottleneck lasts
     interval: 1m
     input_series:
-      - series: mlx_finding_info{job="rdma", instance="n1", rack="r1", check="pcie_bottleneck",
-          level="warning", pci_address="0000:10:00.0", device="mlx5_0"}
-        values: 1x11 stale
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          check="pcie_bottleneck", level="warning", pci_address="0000:10:00.0", device="mlx5_0"}
+        values: 0x11 stale
     alert_rule_test:
       - {eval_time: 9m, alertname: MlxPcieSlow, exp_alerts: []}
       - {eval_time: 12m, alertname: MlxPcieSlow, exp_alerts: []}
@@ -230,38 +289,16 @@ tests:
               runbook_url: alerts/runbooks.md#mlxpcieslow
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
-  - name: MlxPcieErrors follows mlx_pcie_errors_total
-    interval: 1m
-    input_series:
-      - series: mlx_pcie_errors_total{job="rdma", instance="n1", rack="r1", device="mlx5_0",
-          kind="fatal"}
-        values: 0x9 1x5
-      - series: mlx_pcie_errors_total{job="rdma", instance="n1", rack="r1", device="mlx5_0",
-          kind="correctable"}
-        values: 0+5x15
-    alert_rule_test:
-      - {eval_time: 9m, alertname: MlxPcieErrors, exp_alerts: []}
-      - eval_time: 10m
-        alertname: MlxPcieErrors
-        exp_alerts:
-          - exp_labels: {job: rdma, instance: n1, rack: r1, device: mlx5_0, kind: fatal, severity: warning,
-              owner: host}
-            exp_annotations:
-              summary: Uncorrected PCIe errors on mlx5_0 of n1
-              description: 'The slot had fatal errors. Read them: `sudo dmesg -T | grep AER`.'
-              runbook: alerts/runbooks.md#mlxpcieerrors
-              runbook_url: alerts/runbooks.md#mlxpcieerrors
-              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
-
-  - name: MlxTemperatureHigh follows mlx_temperature_celsius
+  - name: a hot sensor is reported with its reading
     interval: 1m
     input_series:
       - series: mlx_temperature_celsius{job="rdma", instance="n1", rack="r1", device="mlx5_0",
           sensor="asic"}
         values: 94x9 96x10
-      - series: mlx_temperature_critical_celsius{job="rdma", instance="n1", rack="r1", device="mlx5_0",
-          sensor="asic"}
-        values: 105x20
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", sensor="asic", pci_address="0000:10:00.0", check="temperature",
+          level="warning"}
+        values: _x10 600x10
     alert_rule_test:
       - {eval_time: 14m, alertname: MlxTemperatureHigh, exp_alerts: []}
       - eval_time: 15m
@@ -280,9 +317,9 @@ tests:
   - name: the finding expected_mtu lasts
     interval: 1m
     input_series:
-      - series: mlx_finding_info{job="rdma", instance="n1:19683", check="expected_mtu",
-          level="warning", device="mlx5_0"}
-        values: 1x11 stale
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1:19683",
+          check="expected_mtu", level="warning", device="mlx5_0", port="1"}
+        values: 0x11 stale
     alert_rule_test:
       - {eval_time: 9m, alertname: MlxUnexpectedSetting, exp_alerts: []}
       - eval_time: 10m

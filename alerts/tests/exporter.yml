@@ -29,6 +29,35 @@ tests:
         alertname: MlxExporterDown
         exp_alerts: *firing
 
+  - name: an exporter is too old until it is upgraded, and a failing collector is no sign of age
+    interval: 1m
+    input_series:
+      - series: mlx_exporter_build_info{job="rdma", instance="n1", rack="r1", version="0.2.0",
+          python_version="3.11.2"}
+        values: 1x9 stale
+      - series: mlx_exporter_build_info{job="rdma", instance="n1", rack="r1", version="0.3.0",
+          python_version="3.11.2"}
+        values: _x10 1x20
+      - series: mlx_host_booting{job="rdma", instance="n1", rack="r1"}
+        values: _x10 0x4 stale
+      - series: mlx_scrape_collector_success{job="rdma", instance="n1", rack="r1", collector="host"}
+        values: 1x14 0x15
+    alert_rule_test:
+      - {eval_time: 4m, alertname: MlxExporterTooOld, exp_alerts: []}
+      - {eval_time: 10m, alertname: MlxExporterTooOld, exp_alerts: []}
+      - {eval_time: 30m, alertname: MlxExporterTooOld, exp_alerts: []}
+      - eval_time: 5m
+        alertname: MlxExporterTooOld
+        exp_alerts:
+          - exp_labels: {job: rdma, instance: n1, rack: r1, severity: warning, owner: host}
+            exp_annotations:
+              summary: The exporter on n1 is too old for these rules
+              description: No alert about this host's ports, links or adapters can fire. Upgrade
+                it, and check with `mlx-exporter --version`.
+              runbook: alerts/runbooks.md#mlxexportertooold
+              runbook_url: alerts/runbooks.md#mlxexportertooold
+              dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
+
   - name: MlxLogSourceBlind follows mlx_log_source_problem
     interval: 1m
     input_series:
@@ -116,9 +145,10 @@ tests:
   - name: the finding counters_hidden lasts
     interval: 1m
     input_series:
-      - series: mlx_finding_info{job="rdma", instance="n1", rack="r1", check="counters_hidden",
-          level="warning", pci_address="0000:10:00.0", device="mlx5_0"}
-        values: 1x16 stale
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          check="counters_hidden", level="warning", pci_address="0000:10:00.0", device="mlx5_0",
+          port="1"}
+        values: 0x16 stale
     alert_rule_test:
       - {eval_time: 14m, alertname: MlxHardwareHidden, exp_alerts: []}
       - {eval_time: 17m, alertname: MlxHardwareHidden, exp_alerts: []}

@@ -6,6 +6,9 @@ tests:
   - name: a page has its facts in the round in which it fires
     interval: 1m
     input_series:
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="plain", device="mlx5_2",
+          port="1", check="link_flapping", counter="link_downed", level="critical"}
+        values: _ 60
       - series: mlx_link_over_threshold{job="rdma", instance="plain", device="mlx5_2", port="1",
           check="link_flapping", counter="link_downed"}
         values: _ 3
@@ -20,6 +23,9 @@ tests:
         values: 1x1
       - series: mlx_job_info{job="rdma", instance="plain", device="mlx5_3", hpc_job="7003"}
         values: 1x1
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="unmanaged",
+          device="mlx5_2", port="1", check="link_flapping", counter="link_downed", level="critical"}
+        values: _ 60
       - series: mlx_link_over_threshold{job="rdma", instance="unmanaged", device="mlx5_2", port="1",
           check="link_flapping", counter="link_downed"}
         values: _ 3
@@ -31,6 +37,9 @@ tests:
         values: 1x1
       - series: mlx_job_info{job="rdma", instance="unmanaged", device="mlx5_2", namespace="monitoring"}
         values: 1x1
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="bond", device="mlx5_2",
+          port="1", check="link_flapping", counter="link_downed", level="critical"}
+        values: _ 60
       - series: mlx_link_over_threshold{job="rdma", instance="bond", device="mlx5_2", port="1",
           check="link_flapping", counter="link_downed"}
         values: _ 3
@@ -43,6 +52,9 @@ tests:
       - series: mlx_cable_info{job="rdma", instance="bond", device="mlx5_2", port="1", netdev="eth1",
           serial_number="SN2"}
         values: 1x1
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="dual", device="mlx5_2",
+          port="1", check="link_flapping", counter="link_downed", level="critical"}
+        values: _ 60
       - series: mlx_link_over_threshold{job="rdma", instance="dual", device="mlx5_2", port="1",
           check="link_flapping", counter="link_downed"}
         values: _ 3
@@ -51,15 +63,18 @@ tests:
       - series: mlx_cable_info{job="rdma", instance="dual", device="mlx5_2", port="1",
           serial_number="SN1"}
         values: 1x1
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="hostile", device="mlx5_2",
+          port="1", check="link_flapping", counter="link_downed", level="critical"}
+        values: _ 60
       - series: mlx_link_over_threshold{job="rdma", instance="hostile", device="mlx5_2", port="1",
           check="link_flapping", counter="link_downed"}
         values: _ 3
       - series: mlx_port_neighbor_info{job="rdma", instance="hostile", device="mlx5_2", port="1",
           switch="<!here>`id`$(id)", switch_id="a", switch_port="http://x"}
         values: 1x1
-      - series: mlx_link_over_threshold{job="rdma", instance="shared", device="mlx5_2", port="1",
-          check="link_flapping", counter="link_downed"}
-        values: _ 3
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="shared", device="mlx5_2",
+          port="1", check="link_flapping", counter="link_downed", level="critical"}
+        values: _ 60
       - series: mlx_job_info{job="rdma", instance="shared", device="mlx5_2", hpc_job="1"}
         values: 4x1
       - series: mlx_job_info{job="rdma", instance="shared", device="mlx5_2", hpc_job="2"}
@@ -68,7 +83,8 @@ tests:
         values: 2x1
       - series: mlx_job_info{job="rdma", instance="shared", device="mlx5_2", hpc_job="4"}
         values: 1x1
-    # The jobs' values only make the choice of three certain.
+    # The jobs' values only make the choice of three certain. The host `shared` has
+    # `collectors.findings: false`, so it exports no count of its drops.
     alert_rule_test:
       - eval_time: 1m
         alertname: MlxLinkFlapping
@@ -120,7 +136,7 @@ tests:
             exp_annotations:
               summary: 'The link of mlx5_2 on shared is flapping, job 1 exposed, job 2 exposed, job 3
                 exposed, and more'
-              description: 'The link dropped 3 times lately. Drain the host, and check its cable and
+              description: 'The link dropped repeatedly lately. Drain the host, and check its cable and
                 transceivers: `sudo mlxlink -d mlx5_2 -m -c`.'
               runbook: alerts/runbooks.md#mlxlinkflapping
               runbook_url: alerts/runbooks.md#mlxlinkflapping
@@ -129,9 +145,12 @@ tests:
   - name: a device that vanishes keeps its facts
     interval: 1m
     input_series:
-      - series: mlx_finding_info{job="rdma", instance="n1", device="mlx5_2", check="adapter_vanished",
-          level="critical"}
-        values: _ 1x6
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", device="mlx5_2",
+          check="adapter_vanished", level="warning"}
+        values: _ 60x4 stale
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", device="mlx5_2",
+          check="adapter_vanished", level="critical"}
+        values: _x6 60x1
       - series: mlx_cable_info{job="rdma", instance="n1", device="mlx5_2", port="1",
           serial_number="SN123"}
         values: 1 stale
@@ -142,8 +161,8 @@ tests:
           - exp_labels: {job: rdma, instance: n1, device: mlx5_2, severity: critical, owner: host}
             exp_annotations:
               summary: 'mlx5_2 has vanished from n1, cable SN123'
-              description: 'The host had it in the last two hours. See if the adapter is still on the
-                bus: `lspci -d 15b3:`.'
+              description: 'No guest or container has it. See if the adapter is still on the bus:
+                `lspci -d 15b3:`.'
               runbook: alerts/runbooks.md#mlxadaptervanished
               runbook_url: alerts/runbooks.md#mlxadaptervanished
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
@@ -153,8 +172,9 @@ tests:
     input_series:
       - series: up{job="rdma", instance="n1"}
         values: 1x4
-      - series: mlx_port_state_id{job="rdma", instance="n1", device="mlx5_2", port="1"}
-        values: 4 1x3
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", device="mlx5_2",
+          port="1", check="port_down", level="warning", needed="true"}
+        values: _ 60x3
       - series: mlx_host_address_info{job="rdma", instance="n1", address="192.0.2.1"}
         values: 1x4
       - series: mlx_port_neighbor_info{job="rdma", instance="n1", device="mlx5_2", port="1",
@@ -180,6 +200,9 @@ tests:
       - series: mlx_queue_pairs_in_error{job="rdma", instance="n7", device="mlx5_2",
           namespace="monitoring"}
         values: _ 8x3
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n5", device="mlx5_2",
+          check="stuck_queue_pairs", level="info"}
+        values: _ 60x3
       - series: mlx_cable_info{job="rdma", instance="n5", device="mlx5_2", port="1",
           serial_number="SN5"}
         values: 1x4
@@ -237,18 +260,21 @@ tests:
   - name: a switch's page names it, and a rail's names the switches that are known
     interval: 1m
     input_series:
-      - series: mlx_port_state_id{job="rdma", instance="n1", device="mlx5_2", port="1"}
-        values: 4 1x2
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", device="mlx5_2",
+          port="1", check="port_down", level="warning", needed="true"}
+        values: _ 60x2
       - series: mlx_port_neighbor_info{job="rdma", instance="n1", device="mlx5_2", port="1",
           switch="MF0;leaf12:MQM9700/U1", switch_id="0x12", switch_port="1"}
         values: 1x3
-      - series: mlx_port_state_id{job="rdma", instance="n2", device="mlx5_2", port="1"}
-        values: 4 1x2
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n2", device="mlx5_2",
+          port="1", check="port_down", level="warning", needed="true"}
+        values: _ 60x2
       - series: mlx_port_neighbor_info{job="rdma", instance="n2", device="mlx5_2", port="1",
           switch="MF0;leaf12:MQM9700/U1", switch_id="0x12", switch_port="2"}
         values: 1x3
-      - series: mlx_port_state_id{job="rdma", instance="n3", device="mlx5_2", port="1"}
-        values: 4 1x2
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n3", device="mlx5_2",
+          port="1", check="port_down", level="warning", needed="true"}
+        values: _ 60x2
       - series: mlx_port_neighbor_info{job="rdma", instance="n3", device="mlx5_2", port="1",
           switch="MF0;leaf12:MQM9700/U1", switch_id="0x12", switch_port="3"}
         values: 1x3
@@ -256,12 +282,15 @@ tests:
         values: 1x3
       - series: mlx_job_info{job="rdma", instance="n2", device="mlx5_2", hpc_job="7002"}
         values: 1x3
-      - series: mlx_port_state_id{job="rdma", instance="n4", device="mlx5_3", port="1"}
-        values: 4 1x2
-      - series: mlx_port_state_id{job="rdma", instance="n5", device="mlx5_3", port="1"}
-        values: 4 1x2
-      - series: mlx_port_state_id{job="rdma", instance="n6", device="mlx5_3", port="1"}
-        values: 4 1x2
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n4", device="mlx5_3",
+          port="1", check="port_down", level="warning", needed="true"}
+        values: _ 60x2
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n5", device="mlx5_3",
+          port="1", check="port_down", level="warning", needed="true"}
+        values: _ 60x2
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n6", device="mlx5_3",
+          port="1", check="port_down", level="warning", needed="true"}
+        values: _ 60x2
       - series: mlx_port_neighbor_info{job="rdma", instance="n4", device="mlx5_3", port="1",
           switch="leaf13", switch_id="0x13", switch_port="4"}
         values: 1x3
@@ -300,12 +329,12 @@ tests:
   - name: bad light, an unusable survey and hidden jobs are reported once they last
     interval: 1m
     input_series:
-      - series: mlx_finding_info{job="rdma", instance="n1", device="mlx5_2", check="lane_light",
-          level="warning"}
-        values: 1x15
-      - series: mlx_finding_info{job="rdma", instance="n2", device="mlx5_2", check="lane_light",
-          level="info"}
-        values: 1x15
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", device="mlx5_2",
+          check="lane_light", level="warning", port="1"}
+        values: '0x15'
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n2", device="mlx5_2",
+          check="lane_light", level="info", port="1"}
+        values: '0x15'
       - series: mlx_cable_lane_power_dbm{job="rdma", instance="n1", device="mlx5_2", port="1",
           direction="rx", lane="0"}
         values: 1x15
@@ -324,10 +353,12 @@ tests:
       - series: mlx_cable_info{job="rdma", instance="n1", device="mlx5_2", port="1",
           serial_number="SN123"}
         values: 1x15
-      - series: mlx_survey_problem{job="rdma", instance="n1", problem="stale"}
-        values: 1x30
-      - series: mlx_survey_problem{job="rdma", instance="n2", problem="missing"}
-        values: 1x20 stale
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", problem="stale",
+          check="survey_unusable", level="info"}
+        values: '0x30'
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n2", problem="missing",
+          check="survey_unusable", level="info"}
+        values: 0x20 stale
       - series: mlx_job_lookup_problem{job="rdma", instance="n1", problem="pid_namespace"}
         values: 1x30
       - series: mlx_job_lookup_problem{job="rdma", instance="n2", problem="unknown_owner"}

@@ -6,12 +6,24 @@ tests:
   - name: three hosts lose one rail, and the port that stays down pages afterwards
     interval: 1m
     input_series:
-      - series: mlx_port_state_id{job="rdma", instance="n1", rack="r1", device="mlx5_6", port="1"}
-        values: 4x9 1x9 4x30
-      - series: mlx_port_state_id{job="rdma", instance="n2", rack="r1", device="mlx5_6", port="1"}
-        values: 4x9 1x9 4x30
-      - series: mlx_port_state_id{job="rdma", instance="n3", rack="r2", device="mlx5_6", port="1"}
-        values: 4x9 1x40
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_6", port="1", check="port_down", level="warning", needed="true"}
+        values: _x10 600x3 stale
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_6", port="1", check="port_down", level="critical", needed="true"}
+        values: _x14 600x5 stale
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n2", rack="r1",
+          device="mlx5_6", port="1", check="port_down", level="warning", needed="true"}
+        values: _x10 600x3 stale
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n2", rack="r1",
+          device="mlx5_6", port="1", check="port_down", level="critical", needed="true"}
+        values: _x14 600x5 stale
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n3", rack="r2",
+          device="mlx5_6", port="1", check="port_down", level="warning", needed="true"}
+        values: _x10 600x3 stale
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n3", rack="r2",
+          device="mlx5_6", port="1", check="port_down", level="critical", needed="true"}
+        values: _x14 600x36
     alert_rule_test:
       - {eval_time: 10m, alertname: MlxRailDown, exp_alerts: []}
       - {eval_time: 19m, alertname: MlxPortDown, exp_alerts: []}
@@ -37,14 +49,30 @@ tests:
   - name: ports of one name that die minutes apart, and ports of different names, are no rail
     interval: 1m
     input_series:
-      - series: mlx_port_state_id{job="rdma", instance="n1", device="mlx5_6", port="1"}
-        values: 4x4 1x30
-      - series: mlx_port_state_id{job="rdma", instance="n2", device="mlx5_6", port="1"}
-        values: 4x9 1x30
-      - series: mlx_port_state_id{job="rdma", instance="n3", device="mlx5_6", port="1"}
-        values: 4x9 1x30
-      - series: mlx_port_state_id{job="rdma", instance="n4", device="mlx5_0", port="1"}
-        values: 4x9 1x30
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", device="mlx5_6",
+          port="1", check="port_down", level="warning", needed="true"}
+        values: _x5 300x3 stale
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", device="mlx5_6",
+          port="1", check="port_down", level="critical", needed="true"}
+        values: _x9 300x26
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n2", device="mlx5_6",
+          port="1", check="port_down", level="warning", needed="true"}
+        values: _x10 600x3 stale
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n2", device="mlx5_6",
+          port="1", check="port_down", level="critical", needed="true"}
+        values: _x14 600x26
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n3", device="mlx5_6",
+          port="1", check="port_down", level="warning", needed="true"}
+        values: _x10 600x3 stale
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n3", device="mlx5_6",
+          port="1", check="port_down", level="critical", needed="true"}
+        values: _x14 600x26
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n4", device="mlx5_0",
+          port="1", check="port_down", level="warning", needed="true"}
+        values: _x10 600x3 stale
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n4", device="mlx5_0",
+          port="1", check="port_down", level="critical", needed="true"}
+        values: _x14 600x26
     alert_rule_test:
       - {eval_time: 11m, alertname: MlxRailDown, exp_alerts: []}
     promql_expr_test:

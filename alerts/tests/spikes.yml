@@ -133,9 +133,10 @@ tests:
           status="retry_exc_err", syndrome="0x15", vendor_syndrome="0x81", owner="fabric",
           producer="nccl", source="jobs"}
         values: _x10 50x40
-      - series: mlx_port_symbol_error_total{job="rdma", instance="n1", rack="r1", device="mlx5_0",
-          port="1"}
-        values: 0x8 500x20
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", port="1", check="link_errors", level="warning",
+          counter="port_rcv_errors"}
+        values: _x9 540x4 stale
     alert_rule_test:
       - {eval_time: 9m, alertname: MlxCqeErrorSpikeOnBadLink, exp_alerts: []}
       - eval_time: 10m
@@ -161,8 +162,12 @@ tests:
           status="retry_exc_err", syndrome="0x15", vendor_syndrome="0x81", owner="fabric",
           producer="nccl", source="jobs"}
         values: _x10 50x40
-      - series: mlx_port_state_id{job="rdma", instance="n1", rack="r1", device="mlx5_0", port="1"}
-        values: 4x8 1x20
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", port="1", check="port_down", level="warning", needed="true"}
+        values: _x9 540x3 stale
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", port="1", check="port_down", level="critical", needed="true"}
+        values: _x13 540x16
     alert_rule_test:
       - eval_time: 10m
         alertname: MlxCqeErrorSpikeOnBadLink
@@ -179,8 +184,9 @@ tests:
           status="retry_exc_err", syndrome="0x15", vendor_syndrome="0x81", owner="fabric",
           producer="nccl", source="jobs"}
         values: _x10 50x40
-      - series: mlx_port_state_id{job="rdma", instance="n1", rack="r1", device="mlx5_0", port="1"}
-        values: 1x30
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", port="1", check="port_down", level="info"}
+        values: '0x30'
     alert_rule_test:
       - {eval_time: 10m, alertname: MlxCqeErrorSpikeOnBadLink, exp_alerts: []}
 
@@ -195,20 +201,22 @@ tests:
           status="rem_access_err", syndrome="0x13", vendor_syndrome="0x88", owner="application",
           producer="nccl", source="jobs"}
         values: _x10 50x40
-      - series: mlx_port_state_id{job="rdma", instance="n1", rack="r1", device="mlx5_0", port="1"}
-        values: 4x8 1x20
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", port="1", check="port_down", level="warning", needed="true"}
+        values: _x9 540x3 stale
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", port="1", check="port_down", level="critical", needed="true"}
+        values: _x13 540x16
     alert_rule_test:
       - {eval_time: 10m, alertname: MlxCqeErrorSpikeOnBadLink, exp_alerts: []}
 
   - name: hardware counts errors that no log shows
     interval: 1m
     input_series:
-      - series: mlx_hw_req_cqe_error_total{job="rdma", instance="n1", rack="r1", device="mlx5_0",
-          port="1"}
-        values: 0x9 5x20
-      - series: mlx_hw_req_cqe_flush_error_total{job="rdma", instance="n1", rack="r1", device="mlx5_0",
-          port="1"}
-        values: 0x9 4x20
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", port="1", check="failed_completions", level="info",
+          counter="hw_req_cqe_error"}
+        values: _x10 600x4 stale
     alert_rule_test:
       - {eval_time: 9m, alertname: MlxCqeUnloggedErrors, exp_alerts: []}
       - {eval_time: 16m, alertname: MlxCqeUnloggedErrors, exp_alerts: []}
@@ -225,24 +233,13 @@ tests:
               runbook_url: alerts/runbooks.md#mlxcqeunloggederrors
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1
 
-  - name: hardware counts only flushes
-    interval: 1m
-    input_series:
-      - series: mlx_hw_req_cqe_error_total{job="rdma", instance="n1", rack="r1", device="mlx5_0",
-          port="1"}
-        values: 0x9 5x20
-      - series: mlx_hw_req_cqe_flush_error_total{job="rdma", instance="n1", rack="r1", device="mlx5_0",
-          port="1"}
-        values: 0x9 5x20
-    alert_rule_test:
-      - {eval_time: 12m, alertname: MlxCqeUnloggedErrors, exp_alerts: []}
-
   - name: a log shows what the hardware counts
     interval: 1m
     input_series:
-      - series: mlx_hw_req_transport_retries_exceeded_total{job="rdma", instance="n1", rack="r1",
-          device="mlx5_0", port="1"}
-        values: 0x9 5x20
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", port="1", check="failed_completions", level="info",
+          counter="hw_req_transport_retries_exceeded"}
+        values: _x10 600x4 stale
       - series: mlx_cqe_last_error_timestamp_seconds{job="rdma", instance="n1", rack="r1",
           device="mlx5_0", status="retry_exc_err", syndrome="0x15", vendor_syndrome="0x81",
           owner="fabric", producer="nccl", source="jobs"}
@@ -257,9 +254,10 @@ tests:
   - name: a central log shows what the hardware counts
     interval: 1m
     input_series:
-      - series: mlx_hw_req_transport_retries_exceeded_total{job="rdma", instance="n1", rack="r1",
-          device="mlx5_0", port="1"}
-        values: 0x9 5x20
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", port="1", check="failed_completions", level="info",
+          counter="hw_req_transport_retries_exceeded"}
+        values: _x10 600x4 stale
       - series: mlx_host_address_info{job="rdma", instance="n1", rack="r1", address="gpu1"}
         values: 1x30
       - series: mlx_cqe_last_error_timestamp_seconds{job="rdma", instance="n9", rack="r9",

@@ -139,8 +139,12 @@ tests:
         values: '1'
       - series: mlx_host_address_info{job="rdma", instance="n1", rack="r1", address="192.0.2.1"}
         values: 1x90
-      - series: mlx_port_state_id{job="rdma", instance="n1", rack="r1", device="mlx5_0", port="1"}
-        values: 4x8 1x20
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", port="1", check="port_down", level="warning", needed="true"}
+        values: _x9 540x3 stale
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", port="1", check="port_down", level="critical", needed="true"}
+        values: _x13 540x16
       - *n2_cqe_last_error
       - *n2_cqe_errors
       - *n3_cqe_last_error
@@ -244,9 +248,10 @@ tests:
       - *n3_cqe_errors
       - *n2_cqe_peer_last_error
       - *n3_cqe_peer_last_error
-      - series: mlx_port_symbol_error_total{job="rdma", instance="n1", rack="r1", device="mlx5_0",
-          port="1"}
-        values: 0x8 500x20
+      - series: mlx_finding_since_timestamp_seconds{job="rdma", instance="n1", rack="r1",
+          device="mlx5_0", port="1", check="link_errors", level="warning",
+          counter="port_rcv_errors"}
+        values: _x9 540x4 stale
     alert_rule_test:
       - eval_time: 10m
         alertname: MlxCqePeerFailing

@@ -44,7 +44,9 @@ def lost_port(start, end=99, *, step_seconds=60, **labels):
 def drops(*steps, step_seconds=60, **labels):
     """How many of the drops at these steps were in the last five minutes."""
     recent = _RECENT_SECONDS // step_seconds
-    counts = [sum(now - recent < at <= now for at in steps) for now in range(max(steps) + recent + 1)]
+    counts = [
+        sum(now - recent < at <= now for at in steps) for now in range(max(steps) + recent + 1)
+    ]
     values = " ".join(str(count or "stale") for count in counts)
     return {selector("mlx_link_recent_drops", **labels): values}
 
@@ -57,11 +59,14 @@ class Fired:
 
 
 def firing(folder, inputs, alerts, minute, rule_files=RULE_FILES):
-    """Those of `alerts` that fire at that minute. promtool prints the ones it did not expect."""
+    """Those of `alerts` that fire at that minute. promtool prints them as unexpected."""
     checks = [{"alertname": name, "eval_time": f"{minute}m", "exp_alerts": []} for name in alerts]
     done = run(*promtool(folder, inputs, rule_files, alert_rule_test=checks), status=1)
     printed = re.findall(r"Labels:(\{.*\})\s+Annotations:(\{.*\})", done.stdout + done.stderr)
-    found = [[{k: json.loads(v) for k, v in _PAIR.findall(text)} for text in own] for own in printed]
+    assert printed, done.stdout + done.stderr
+    found = [
+        [{k: json.loads(v) for k, v in _PAIR.findall(text)} for text in own] for own in printed
+    ]
     return [Fired(labels, words["summary"], words["description"]) for labels, words in found]
 
 

@@ -3,17 +3,18 @@
 import asyncio
 import re
 from collections import defaultdict
+from contextlib import closing
 from types import SimpleNamespace
 from typing import get_args
 
-import promql_parser
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from mlx_exporter.cables.cabling import Cabling, Flaw, Survey
 from mlx_exporter.catalogue.advice import BY_STATUS
-from mlx_exporter.catalogue.checks import CHECKS
+from mlx_exporter.catalogue.checks import CHECKS, COMMON_LABELS
 from mlx_exporter.catalogue.events import EVENTS
+from mlx_exporter.catalogue.finding import SEVERITIES
 from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.catalogue.setup import BY_FAILURE
 from mlx_exporter.catalogue.terms import OWNERS
@@ -21,25 +22,24 @@ from mlx_exporter.counting.recorder import DROP_REASONS
 from mlx_exporter.jobs.usage import Job, JobInterval, Stuck, Usage
 from mlx_exporter.logs.sources.base import Problem
 from mlx_exporter.metrics import cables
-from mlx_exporter.metrics.ethtool import EthtoolCollector
 from mlx_exporter.metrics.jobs import JobCollector, QueuePairCollector
 from mlx_exporter.metrics.probes import ProbeCollector
-from tests.alerts.rules import ALERTS, RULES, each_alert
+from tests.alerts.rules import RULES, each_alert, selectors
+from tests.alerts.scenarios import FINDING
+from tests.health.simulation import Host, SetClock
 from tests.probes.rig import Rig, probe
 from tests.support.paths import FIXTURES
 from tests.support.surveys import link
 
-ETHTOOL = """rx_prio3_pause_duration tx_prio3_pause_duration tx_pause_storm_error_events
-    link_down_events_phy rx_crc_errors_phy rx_pcs_symbol_err_phy""".split()
 # The golden scrape has no central source.
 CENTRAL = """mlx_cqe_errors_total mlx_cqe_last_error_timestamp_seconds
     mlx_cqe_peer_last_error_timestamp_seconds mlx_nic_last_event_timestamp_seconds
     mlx_setup_last_failure_timestamp_seconds""".split()
 VALUES = {
-    "alertname": set(ALERTS),
     "check": set(CHECKS),
     "event": set(EVENTS),
     "failure": set(BY_FAILURE),
+    "level": set(SEVERITIES),
     "owner": set(OWNERS),
     "problem": set(get_args(Problem)),
     "reason": {*Reason, *DROP_REASONS},
@@ -58,12 +58,20 @@ def attribution():
     yield from cables.metrics(Cabling(Survey(1, 1), Flaw("stale", ""), links))
 
 
+def flapping(folder):
+    """The golden scrape is of one reading, in which nothing has grown."""
+    with closing(Host(folder, SetClock())) as host:
+        for drops in 0, 3:
+            host.clock.now += 15
+            host.grow(1, "link_downed", drops)
+            host.statistics = {"link_down_events_phy": drops}
+            yield from host.samples()
+
+
 @pytest.fixture(scope="module")
 def emitted(tmp_path_factory):
     """The labels of each metric."""
     families = list(text_string_to_metric_families((FIXTURES / "scrape.txt").read_text()))
-    poller = SimpleNamespace(readings=[("mlx5_0", "eth0", dict.fromkeys(ETHTOOL, 0))])
-    families += EthtoolCollector(poller).collect()
     families += attribution()
     with pytest.MonkeyPatch.context() as monkeypatch:
         rig = Rig(tmp_path_factory.mktemp("probes"), monkeypatch)
@@ -73,33 +81,20 @@ def emitted(tmp_path_factory):
             asyncio.run(scheduler.run_once(probe()))
             families += ProbeCollector(scheduler).collect()
     labels = defaultdict(lambda: {"job", "instance"}, up={"job", "instance"})
-    for sample in (sample for family in families for sample in family.samples):
+    samples = [sample for family in families for sample in family.samples]
+    for sample in *samples, *flapping(tmp_path_factory.mktemp("host")):
         labels[sample.name] |= sample.labels.keys()
-    # The golden scrape is of one reading, in which nothing has grown.
-    labels["mlx_link_over_threshold"] |= {"check", "counter", "device", "netdev", "port"}
-    labels["ALERTS"] |= {"alertname", "alertstate", "device", "owner", "severity"}
-    labels["ALERTS_FOR_STATE"] = labels["ALERTS"] - {"alertstate"}
+    assert labels[FINDING] >= set(COMMON_LABELS)
+    labels[FINDING].update(*(check.details for check in CHECKS.values()))
     for name in labels.keys() & CENTRAL:
         labels[name].add("origin_host")
     return dict(labels)
 
 
-def selectors(rule):
-    found = []
-
-    def visit(node):
-        node = getattr(node, "vector_selector", node)
-        if isinstance(node, promql_parser.VectorSelector):
-            found.append(node)
-
-    promql_parser.walk(promql_parser.parse(rule["expr"]), pre_visit=visit)
-    return found
-
-
 def within_reach(rule, emitted, seen=()):
     """The labels of all that a rule reads, and those that it adds."""
     labels = {*rule.get("labels", ()), *re.findall(r'"(\w+)", "[^"]*", "\w*", "', rule["expr"])}
-    for name in {selector.name for selector in selectors(rule)}.difference(seen):
+    for name in {selector.name for selector in selectors(rule["expr"])}.difference(seen):
         if ":" in name:
             [recording] = [r for r in RULES if r.get("record") == name]
             labels |= within_reach(recording, emitted, (*seen, name))
@@ -112,11 +107,13 @@ def within_reach(rule, emitted, seen=()):
 def test_rule_uses_only_real_metrics_labels_and_values(rule, emitted):
     labels = within_reach(rule, emitted)
     lists = re.findall(r"\b(?:by|without|on|ignoring|group_left) \((.*?)\)", rule["expr"])
-    templated = re.findall(r"\$labels\.(\w+)", str(rule.get("annotations")))
+    # The shared templates fall back on `instance` where there is no central source.
+    text = str(rule.get("annotations")).replace("or $labels.origin_host $labels.instance", "")
+    templated = re.findall(r"\$labels\.(\w+)", text)
 
-    assert selectors(rule) or rule["record"] == "mlx:site:info"
+    assert selectors(rule["expr"]) or rule["record"] == "mlx:site:info"
     assert {*re.findall(r"\w+", " ".join(lists)), *templated} <= labels
-    for selector in selectors(rule):
+    for selector in selectors(rule["expr"]):
         for matcher in selector.matchers.matchers:
             assert matcher.name in emitted.get(selector.name, labels) - {"job"}
             if matcher.name in VALUES:

@@ -5,8 +5,11 @@ import re
 import pytest
 import yaml
 
+from alerts.generate import generated_files, groups
+from alerts.model import Record
+from mlx_exporter.catalogue.checks import THRESHOLDS
 from mlx_exporter.catalogue.terms import OWNERS
-from tests.alerts.rules import ALERTS, each_alert, read_all
+from tests.alerts.rules import ALERTS, CHECKS_OF_ALERT, RULES, each_alert, read_all, selectors
 from tests.support.paths import ROOT, RULE_FILES
 from tests.support.tools import run, tool
 
@@ -27,25 +30,29 @@ def test_scenarios_pass(path):
     assert "SUCCESS" in run(tool("promtool"), "test", "rules", path).stdout
 
 
-@each_alert
-def test_alert_has_a_firing_and_a_quiet_scenario(alert):
-    outcomes = {bool(c["exp_alerts"]) for c in CHECKS if c["alertname"] == alert["alert"]}
+@pytest.mark.parametrize("name", sorted(ALERTS.keys() - CHECKS_OF_ALERT))
+def test_alert_that_is_no_finding_has_a_firing_and_a_quiet_scenario(name):
+    """`tests/health/test_agreement.py` shows that for the catalogue's alerts."""
+    outcomes = {bool(c["exp_alerts"]) for c in CHECKS if c["alertname"] == name}
 
     assert outcomes == {True, False}
 
 
 def test_scenarios_name_real_alerts():
     """promtool finds a misspelled alert quiet."""
-    assert {check["alertname"] for check in CHECKS} == ALERTS.keys()
+    assert {check["alertname"] for check in CHECKS} <= ALERTS.keys()
 
 
 @each_alert
 def test_alert_can_be_routed_and_read(alert):
     fired = [e for c in CHECKS if c["alertname"] == alert["alert"] for e in c["exp_alerts"]]
+    labels = [alert["labels"], *(expected["exp_labels"] for expected in fired)]
+    owners = {own["owner"] for own in labels if "owner" in own}
 
     assert alert["alert"].startswith("Mlx")
     assert alert["labels"]["severity"] in {"info", "warning", "critical"}
-    assert {expected["exp_labels"]["owner"] for expected in fired} <= OWNERS.keys() - {"none"}
+    assert owners
+    assert owners <= OWNERS.keys() - {"none"}
     assert alert["annotations"].keys() == {
         "summary",
         "description",
@@ -59,14 +66,48 @@ def test_alert_can_be_routed_and_read(alert):
 
 @each_alert
 def test_summary_gives_a_devices_facts_and_filters_them(alert):
-    """YAML cannot share a part of a text, so each alert has a copy."""
     summary = alert["annotations"]["summary"]
     untrusted = r"\{\{ [^{}]*(?:\.fact|\.switch_\w+|\.hpc_job|\.pod|\$name)\b([^{}]*)"
 
     if "labels.device" in summary and alert["alert"] not in {"MlxRailDown", "MlxCounterSaturated"}:
-        assert "mlx:device_fact:info{instance=%q,device=%q" in summary
+        assert "mlx:device_fact:info{" in summary
+        assert "instance=%q,device=%q" in summary
     for action in re.finditer(untrusted, " ".join(alert["annotations"].values())):
         assert ":=" in action[0] or action[1] == FILTER
+
+
+def test_every_rule_file_but_the_sites_own_is_generated():
+    assert [path.name for path in RULE_FILES if path not in generated_files()] == ["site.yml"]
+
+
+def metrics_of(expr):
+    return {selector.name for selector in selectors(expr)}
+
+
+def test_few_rules_read_their_own_output_and_each_lists_its_states():
+    records = [rule for group in groups() for rule in group.rules if isinstance(rule, Record)]
+    remembering = [rule for rule in records if rule.name in metrics_of(rule.expr)]
+
+    assert 0 < len(remembering) <= 8
+    for rule in remembering:
+        assert "reads itself" in " ".join(rule.comment.split()), rule.name
+        assert len(re.findall(r"(?m)^ *- ", rule.comment)) >= 2, rule.name
+
+
+def test_no_rule_reads_alerts():
+    """That would tie it to the order in which groups run, and to what alerts are called."""
+    read = {name for rule in RULES for name in metrics_of(rule["expr"])}
+
+    assert read.isdisjoint({"ALERTS", "ALERTS_FOR_STATE"})
+
+
+def test_no_rule_judges_a_counter_that_the_exporter_judges():
+    """A threshold has the name of its counter, apart from those that are listed here."""
+    others = "link_down_events_phy", "pause_duration", "pcie_errors", "cqe_flush_error"
+    counters = [*(key.removeprefix("eth_") for key in THRESHOLDS), *others]
+    read = {name for rule in RULES for name in metrics_of(rule["expr"])}
+
+    assert [name for name in read for counter in counters if counter in name] == []
 
 
 def test_inhibitions_name_real_alerts():
