@@ -541,6 +541,7 @@ groups:
         expr: |
           min without (check, level, pci_address, port) (mlx:finding:timestamp{check="link_dropped", level=~"warning|critical"})
           unless on (job, instance, device) mlx:rail_member:info
+          unless on (job, instance) max_over_time(mlx_host_booting[120s]) == 1
         labels: {severity: warning, owner: fabric}
         annotations:
           runbook: alerts/runbooks.md#mlxlinkdropped

@@ -372,7 +372,7 @@ CHECKS = {
                 levels=_ABOVE_INFO,
                 wait="",
                 labels=("device",),
-                held_back_by=("outage",),
+                held_back_by=("outage", "boot"),
                 summary="The link of {device} on {instance} went down{facts}",
                 description="The link dropped in the last five minutes, and may be back. "
                 f"See why: {_KERNEL_LOG}.",

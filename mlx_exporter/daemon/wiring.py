@@ -18,8 +18,7 @@ from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.checkpointer import Checkpointer
 from mlx_exporter.counting.recorder import ThisHost
 from mlx_exporter.daemon.services import Service, Services
-from mlx_exporter.health.history import Boot
-from mlx_exporter.health.judge import Health, Inputs, Judge
+from mlx_exporter.health.judge import Boot, Health, Inputs, Judge
 from mlx_exporter.host.ethtool import EthtoolPoller
 from mlx_exporter.host.reader import HostReader
 from mlx_exporter.jobs.poller import JobPoller

@@ -10,7 +10,6 @@ A `History` is a value: `after` returns the next one, and reads no clock or file
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as replace_field
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -30,10 +29,8 @@ _STEPS = 48
 _LONGEST_GAP_SECONDS = 3600
 
 
-class Boot(NamedTuple):
-    id: str
-    # When the kernel started. None if sysfs is a copy, and so not this kernel's.
-    time: float | None
+def is_in_boot_grace(booted_at: float | None, now: float, thresholds: Thresholds) -> bool:
+    return booted_at is not None and 0 <= now - booted_at < thresholds.boot_grace
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,17 +42,14 @@ class History:
     def now(self) -> float:
         return self.watch.read_at
 
-    def is_booting(self, thresholds: Thresholds) -> bool:
-        booted_at = self.watch.booted_at
-        return booted_at is not None and 0 <= self.now - booted_at < thresholds.boot_grace
-
     def after(
-        self, snapshot: Snapshot, cabling: Cabling, now: float, boot: Boot, thresholds: Thresholds
+        self, snapshot: Snapshot, cabling: Cabling, now: float, boot_id: str, thresholds: Thresholds
     ) -> "History":
-        has_rebooted = self.watch.boot_id not in ("", boot.id)
-        booted_at = now if has_rebooted else self.watch.booted_at or boot.time
-        watch = replace(self.watch, boot_id=boot.id, read_at=now, booted_at=booted_at)
-        step = _Step(min(self.now, now), now, History(watch).is_booting(thresholds), thresholds)
+        has_rebooted = self.watch.boot_id not in ("", boot_id)
+        booted_at = now if has_rebooted else self.watch.booted_at
+        watch = replace(self.watch, boot_id=boot_id, read_at=now, booted_at=booted_at)
+        is_booting = is_in_boot_grace(booted_at, now, thresholds)
+        step = _Step(min(self.now, now), now, is_booting, thresholds)
         devices = dict(step.of_absent(self.devices, snapshot))
         for device in snapshot.devices:
             old = self.devices.get(device.name)

@@ -12,7 +12,7 @@ from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.checkpointer import Checkpointer
 from mlx_exporter.health.checks import run_checks
 from mlx_exporter.health.context import with_context
-from mlx_exporter.health.history import Boot, History
+from mlx_exporter.health.history import History
 from mlx_exporter.health.observation import Observation
 from mlx_exporter.host.ethtool import EthtoolPoller
 from mlx_exporter.host.reader import HostReader
@@ -26,6 +26,12 @@ from mlx_exporter.store.health import Watch
 from mlx_exporter.store.state import Changes, EventLabels, State
 
 _WATCH_KEY = "last"
+
+
+class Boot(NamedTuple):
+    id: str
+    # When the kernel started. None if sysfs is a copy, and so not this kernel's.
+    time: float | None
 
 
 class Inputs(NamedTuple):
@@ -107,7 +113,7 @@ class Judge:
         cabling = inputs.survey.cabling(snapshot, now) if inputs.survey else Cabling()
         with self._lock:
             before = self._history
-            history = before.after(snapshot, cabling, now, self._boot, config.thresholds)
+            history = before.after(snapshot, cabling, now, self._boot.id, config.thresholds)
             self._history = history
         if history.devices != before.devices:
             self._on_change()
@@ -116,6 +122,7 @@ class Judge:
             config,
             now,
             history,
+            history.watch.booted_at or self._boot.time,
             cabling,
             usage=inputs.jobs.usage if inputs.jobs else Usage(),
             stuck=inputs.queue_pairs.stuck if inputs.queue_pairs else (),

@@ -8,7 +8,7 @@ from mlx_exporter.cables.cabling import Cabling
 from mlx_exporter.catalogue.checks import DROPS, RECENT_SECONDS
 from mlx_exporter.catalogue.terms import Severity
 from mlx_exporter.config.schema import Config
-from mlx_exporter.health.history import History
+from mlx_exporter.health.history import History, is_in_boot_grace
 from mlx_exporter.host.snapshot import Device, Port, Snapshot
 from mlx_exporter.jobs.usage import Stuck, Usage
 from mlx_exporter.probes.schedule import ProbeStatus
@@ -27,6 +27,8 @@ class Observation:
     now: float
     # It includes `snapshot`. None for `doctor` without `--url`, which reads the host once.
     history: History | None = None
+    # The last reboot that the history saw, or else the kernel's start.
+    booted_at: float | None = None
     # The rest is as of its last poll.
     cabling: Cabling = field(default_factory=Cabling)
     usage: Usage = field(default_factory=Usage)
@@ -38,11 +40,7 @@ class Observation:
 
     @property
     def is_booting(self) -> bool:
-        return bool(self.history and self.history.is_booting(self.config.thresholds))
-
-    @property
-    def booted_at(self) -> float | None:
-        return self.history.watch.booted_at if self.history else None
+        return is_in_boot_grace(self.booted_at, self.now, self.config.thresholds)
 
     @property
     def remembered(self) -> Mapping[str, DeviceHistory]:

@@ -41,7 +41,7 @@ class Watch(msgspec.Struct, frozen=True):
 
     boot_id: str = ""
     read_at: float = 0.0
-    # Ports come up, and bounce, for a while after this.
+    # The first reading after the last reboot that was seen. Ports come up, and bounce, for a while.
     booted_at: float | None = None
     # When the checks last ran, and when each finding that they had then began.
     judged_at: float = 0.0

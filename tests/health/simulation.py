@@ -10,8 +10,7 @@ from mlx_exporter.cables.survey_file import SurveyFile
 from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.checkpointer import Published
 from mlx_exporter.counting.recorder import FaultRecorder, ThisHost
-from mlx_exporter.health.history import Boot
-from mlx_exporter.health.judge import Inputs, Judge
+from mlx_exporter.health.judge import Boot, Inputs, Judge
 from mlx_exporter.host.device_index import read_device_index
 from mlx_exporter.host.reader import HostReader
 from mlx_exporter.logs.parse.times import WriteTime
