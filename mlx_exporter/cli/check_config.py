@@ -5,14 +5,14 @@ from argparse import Namespace
 
 from mlx_exporter.cli.settings import read_config, read_web_config
 from mlx_exporter.config.logs import log_warnings
-from mlx_exporter.config.web import web_doubts
+from mlx_exporter.config.web import web_warnings
 
 
 def run(args: Namespace) -> int:
     config = read_config(args.file)
     web = read_web_config(args.web_config_file)
-    for doubt in (*log_warnings(config.logs), *web_doubts(web, args.web_config_file)):
-        print(f"warning: {doubt}", file=sys.stderr)
+    for warning in (*log_warnings(config.logs), *web_warnings(web, args.web_config_file)):
+        print(f"warning: {warning}", file=sys.stderr)
     logs = ", ".join(entry.name for entry in config.logs) or "none"
     probes = ", ".join(probe.name for probe in config.probes) or "none"
     print(f"{args.file} is valid. Logs: {logs}. Probes: {probes}.")

@@ -11,7 +11,7 @@ from mlx_exporter.cli.settings import read_config, read_web_config
 from mlx_exporter.config.logs import FileLog, log_warnings
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.values import ConfigError
-from mlx_exporter.config.web import web_doubts
+from mlx_exporter.config.web import web_warnings
 from mlx_exporter.daemon import app
 from mlx_exporter.daemon.wiring import Settings
 from mlx_exporter.probes.protocol import read_credentials
@@ -38,8 +38,8 @@ def run(args: Namespace) -> int:
 def _read_settings(args: Namespace) -> Settings:
     config = _following(read_config(args.config_file), args.follow)
     web = read_web_config(args.web_config_file)
-    for doubt in (*log_warnings(config.logs), *web_doubts(web, args.web_config_file)):
-        logging.warning("%s", doubt)
+    for warning in (*log_warnings(config.logs), *web_warnings(web, args.web_config_file)):
+        logging.warning("%s", warning)
     keys = web.tls_server_config
     tls = None if keys is UNSET else Tls(keys, args.web_config_file)
     return Settings(config, read_credentials(config.peers), tls, web.users)

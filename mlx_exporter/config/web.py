@@ -67,7 +67,7 @@ class WebConfig(Section, frozen=True):
         return self.basic_auth_users if isinstance(self.basic_auth_users, dict) else {}
 
 
-def web_doubts(web: WebConfig, path: Path | None) -> Iterator[str]:
+def web_warnings(web: WebConfig, path: Path | None) -> Iterator[str]:
     """Warnings about a file that is valid but lets everyone in, as a truncated one does."""
     if web.basic_auth_users == {}:
         yield f"{path}: basic_auth_users is empty, so no password is asked for"

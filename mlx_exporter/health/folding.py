@@ -29,8 +29,13 @@ def fold(findings: Iterable[Finding]) -> list[Folded]:
 def _folded(group: list[Finding]) -> Folded:
     messages: dict[str, list[str]] = {}
     advice: dict[str, list[str]] = {}
+    contexts = set()
     for finding in group:
-        messages.setdefault(finding.description, []).extend(filter(None, [finding.place]))
+        # A device's switch port, cable and jobs follow only the first of its messages.
+        context = finding.place, finding.cabling, finding.jobs
+        text = finding.message if context in contexts else finding.description
+        contexts.add(context)
+        messages.setdefault(text, []).extend(filter(None, [finding.place]))
         advice.setdefault(_for_any_device(finding), []).append(finding.advice)
     return Folded(
         group[0], messages, [own[0] if len(set(own)) == 1 else text for text, own in advice.items()]

@@ -23,8 +23,8 @@ from mlx_exporter.probes.protocol import (
     Challenge,
     Credentials,
     Finish,
-    Message,
     ResponderRequest,
+    ShortAnswer,
     Start,
     Started,
     prove,
@@ -53,7 +53,7 @@ class UnreachableError(Exception):
 class PeerRefusedError(Exception):
     """The responder refused the request, or its answer cannot be trusted."""
 
-    def __init__(self, answer: Message, *, is_busy: bool = False) -> None:
+    def __init__(self, answer: ShortAnswer, *, is_busy: bool = False) -> None:
         super().__init__(answer.message)
         self.answer = answer
         self.is_busy = is_busy
@@ -81,7 +81,7 @@ class ResponderClient(NamedTuple):
             if answer.status != HTTPStatus.OK:
                 raise _refusal(answer)
             if not answer.is_signed:
-                raise PeerRefusedError(Message(_UNSIGNED))
+                raise PeerRefusedError(ShortAnswer(_UNSIGNED))
             return msgspec.json.decode(answer.body, type=kind), answer.address
         except OSError as error:
             why = error.strerror or "no answer"
@@ -89,14 +89,14 @@ class ResponderClient(NamedTuple):
                 why += "; if it is running, compare the two hosts' TLS settings"
             raise UnreachableError(why) from None
         except (HTTPException, ValueError, RecursionError):
-            raise PeerRefusedError(Message(_NOT_A_RESPONDER)) from None
+            raise PeerRefusedError(ShortAnswer(_NOT_A_RESPONDER)) from None
         finally:
             worker.shutdown()
 
-    async def tell(self, request: ResponderRequest, seconds: float) -> Message | None:
+    async def tell(self, request: ResponderRequest, seconds: float) -> ShortAnswer | None:
         """Send a request, and ignore any failure."""
         with suppress(UnreachableError, PeerRefusedError):
-            return (await self.ask(request, Message, seconds))[0]
+            return (await self.ask(request, ShortAnswer, seconds))[0]
         return None
 
     def _exchange(self, body: bytes, seconds: float) -> _HttpAnswer:
@@ -127,14 +127,14 @@ class ResponderClient(NamedTuple):
 
 def _refusal(answer: _HttpAnswer) -> PeerRefusedError:
     try:
-        refusal = msgspec.json.decode(answer.body, type=Message)
+        refusal = msgspec.json.decode(answer.body, type=ShortAnswer)
     except ValueError:
-        return PeerRefusedError(Message(f"HTTP status {answer.status}"))
+        return PeerRefusedError(ShortAnswer(f"HTTP status {answer.status}"))
     if answer.is_signed:
         return PeerRefusedError(refusal, is_busy=answer.status in _BUSY)
     # Anyone can have written an unsigned answer, so it never sets a probe's failure reason.
     return PeerRefusedError(
-        Message(refusal.message if answer.status in _NEVER_SIGNED else _UNSIGNED)
+        ShortAnswer(refusal.message if answer.status in _NEVER_SIGNED else _UNSIGNED)
     )
 
 
@@ -187,7 +187,7 @@ class Peer:
             refused = Failure(Reason.REFUSED_BY_PEER, f"{probe.peer} refused: {error}")
             return self._failure(error.answer) or refused
 
-    def _failure(self, answer: Message) -> Failure | None:
+    def _failure(self, answer: ShortAnswer) -> Failure | None:
         if not answer.reason:
             return None
         status = answer.status if answer.status in BY_NAME else None

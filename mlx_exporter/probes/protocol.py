@@ -189,7 +189,7 @@ class Ended(msgspec.Struct, omit_defaults=True):
         return ProbeResult(outcome, self.near, self.far)
 
 
-class Message(msgspec.Struct, omit_defaults=True):
+class ShortAnswer(msgspec.Struct, omit_defaults=True):
     """Any other answer. It has a reason when the responder's end of a run failed."""
 
     message: Annotated[str, msgspec.Meta(pattern=r"^[ -~]{0,300}\Z")]

@@ -32,9 +32,9 @@ from mlx_exporter.probes.protocol import (
     Ended,
     Finish,
     HostPorts,
-    Message,
     PortInfo,
     ResponderRequest,
+    ShortAnswer,
     Start,
     Started,
 )
@@ -47,7 +47,7 @@ log = logging.getLogger(__name__)
 
 ReadPorts = Callable[[], Awaitable[tuple[PortInfo, ...]]]
 
-ResponderAnswer = tuple[HTTPStatus, Started | Ended | HostPorts | Message]
+ResponderAnswer = tuple[HTTPStatus, Started | Ended | HostPorts | ShortAnswer]
 _Work = Callable[[], Coroutine[object, object, None]]
 
 # After its client has ended, a server gets this long to exit by itself and print its error.
@@ -210,9 +210,9 @@ class Responder:
             return await self._finish(request.run)
         is_of_sweep = not isinstance(request, Start) or request.run is not None
         if is_of_sweep and not self._limits.allow_sweep:
-            return HTTPStatus.FORBIDDEN, Message("its responder.allow_sweep is off")
+            return HTTPStatus.FORBIDDEN, ShortAnswer("its responder.allow_sweep is off")
         if why := self._limit_exceeded(request, is_of_sweep=is_of_sweep):
-            return HTTPStatus.BAD_REQUEST, Message(why)
+            return HTTPStatus.BAD_REQUEST, ShortAnswer(why)
         if isinstance(request, Describe):
             ports = await self._read_ports()
             return HTTPStatus.OK, HostPorts(self._identity, ports, self._is_rate_limited)
@@ -239,11 +239,11 @@ class Responder:
 
     async def _begin(self, request: Start | Connect, address: str) -> ResponderAnswer:
         if request.run in self._ended:
-            return HTTPStatus.CONFLICT, Message("the run is over")
+            return HTTPStatus.CONFLICT, ShortAnswer("the run is over")
         if self._run_lock.locked() or (self._latest and not self._latest.is_over.is_set()):
-            return HTTPStatus.CONFLICT, Message("busy: a test is running")
+            return HTTPStatus.CONFLICT, ShortAnswer("busy: a test is running")
         if self._is_rate_limited:
-            return HTTPStatus.TOO_MANY_REQUESTS, Message("busy: max_runs_per_hour is reached")
+            return HTTPStatus.TOO_MANY_REQUESTS, ShortAnswer("busy: max_runs_per_hour is reached")
         self._latest = accepted = AcceptedRun(request.run or os.urandom(16).hex())
         self._queue.put_nowait((accepted, lambda: self._runs.perform(accepted, request, address)))
         outcome = await asyncio.shield(accepted.answer)
@@ -251,7 +251,7 @@ class Responder:
             # Otherwise the client's next request could find this run still under way.
             await accepted.is_over.wait()
         if isinstance(outcome, Skip):
-            return HTTPStatus.CONFLICT, Message(f"busy: {outcome}")
+            return HTTPStatus.CONFLICT, ShortAnswer(f"busy: {outcome}")
         if isinstance(outcome, Failure):
             return HTTPStatus.UNPROCESSABLE_ENTITY, _as_message(outcome)
         return HTTPStatus.OK, outcome
@@ -259,15 +259,17 @@ class Responder:
     async def _finish(self, run: str) -> ResponderAnswer:
         self._ended.append(run)
         if not (accepted := self._latest) or accepted.run != run:
-            return HTTPStatus.NOT_FOUND, Message("there is no such run")
+            return HTTPStatus.NOT_FOUND, ShortAnswer("there is no such run")
         if not accepted.finish_requested.done():
             accepted.finish_requested.set_result(None)
         await accepted.is_over.wait()
-        return HTTPStatus.OK, _as_message(accepted.cause) if accepted.cause else Message("finished")
+        return HTTPStatus.OK, _as_message(accepted.cause) if accepted.cause else ShortAnswer(
+            "finished"
+        )
 
 
-def _as_message(failure: Failure) -> Message:
-    return Message(failure.explanation, failure.reason, failure.status)
+def _as_message(failure: Failure) -> ShortAnswer:
+    return ShortAnswer(failure.explanation, failure.reason, failure.status)
 
 
 def port_infos_of(

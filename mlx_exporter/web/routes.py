@@ -17,8 +17,8 @@ from mlx_exporter.probes.protocol import (
     SIGNATURE_HEADER,
     Authenticator,
     Challenge,
-    Message,
     ResponderRequest,
+    ShortAnswer,
 )
 from mlx_exporter.probes.protocol import PATH as RESPONDER_PATH
 from mlx_exporter.probes.responder import Responder, ResponderAnswer
@@ -61,7 +61,7 @@ class Routes:
         if request.path == RESPONDER_PATH:
             if self._responder:
                 return await self._responder(request)
-            body = msgspec.json.encode(Message("its responder is not enabled"))
+            body = msgspec.json.encode(ShortAnswer("its responder is not enabled"))
             return Response(HTTPStatus.NOT_FOUND, body, "application/json")
         handler = self._page if request.path in self._pages else self._fixed.get(request.path)
         if not handler:
@@ -128,7 +128,7 @@ class ResponderRoute:
             body = msgspec.json.encode(Challenge(self._authenticator.challenge()))
             return Response(HTTPStatus.OK, body, "application/json", headers)
         if refusal := self._authenticator.refusal(challenge, signature, request.body):
-            status, answer = HTTPStatus.UNAUTHORIZED, Message(refusal)
+            status, answer = HTTPStatus.UNAUTHORIZED, ShortAnswer(refusal)
         else:
             status, answer = await self._answer(request)
         self._statuses[status] += 1
@@ -141,7 +141,7 @@ class ResponderRoute:
         try:
             asked = _decode(request.body)
         except (ValueError, RecursionError) as error:
-            return HTTPStatus.BAD_REQUEST, Message(ascii(str(error))[1:-1][:300])
+            return HTTPStatus.BAD_REQUEST, ShortAnswer(ascii(str(error))[1:-1][:300])
         return await self._responder.answer(asked, request.local_address)
 
 

@@ -10,6 +10,7 @@ from mlx_exporter.config.probes import Probe
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.thresholds import Limit, Thresholds
 from mlx_exporter.config.values import ConfigError, Duration
+from mlx_exporter.health.folding import fold
 from mlx_exporter.logs.sources.positions import JOURNAL
 from mlx_exporter.probes.result import Failure, ProbeResult
 from mlx_exporter.probes.schedule import ProbeStatus
@@ -327,3 +328,16 @@ def test_congestion_warns_and_does_not_keep_a_drained_node_out(host):
     (finding,) = host.health().findings
     assert (finding.check, finding.severity) == ("congestion", "warning")
     assert not finding.keeps_node_out
+
+
+def test_several_counters_of_one_link_name_its_cable_once(tmp_path, make_host):
+    host = make_host(
+        config=Config(**save(tmp_path / "survey.json", link(0, seen_at=1_800_000_000)))
+    )
+    for counter in "symbol_error", "local_link_integrity_errors":
+        host.grow(0, counter, 200)
+    after(host, MINUTE)
+
+    (folded,) = fold(host.health().findings)
+
+    assert ["cable SN123" in message for message in folded.messages] == [True, False]
