@@ -17,7 +17,8 @@ RECENT_SECONDS = _5M
 # A netdev's `link_down_events_phy` goes by this name too.
 DROPS = "link_downed"
 
-# Why the rules may keep an alert quiet although its finding is there. See `alerts/findings.py`.
+# Why the rules may keep an alert quiet although its finding is there. "outage" suits whatever a
+# failed switch causes on its links. `alerts/findings.py` defines each.
 HoldBack = Literal["outage", "recent_outage", "host_in_outage", "outage_drops", "boot", "logged"]
 
 
@@ -41,10 +42,12 @@ class Threshold(NamedTuple):
 class Alert(NamedTuple):
     name: str
     severity: Severity
-    # It fires once a finding of one of these severities has lasted for `wait`.
+    # It fires once a finding of one of these severities has lasted for `wait`. Keep that shorter
+    # than the finding lasts, and long enough for what passes by itself.
     levels: tuple[Severity, ...]
     wait: str
-    # The finding's labels that it keeps. They are its identity, so released ones never change.
+    # The finding's labels that it keeps: one alert fires for each combination. Keep only those that
+    # need separate action. They are its identity, so released ones never change.
     labels: tuple[str, ...]
     held_back_by: tuple[HoldBack, ...]
     # A `{field}` is one of its labels, or an entry of `alerts/templates.py`.
@@ -53,6 +56,8 @@ class Alert(NamedTuple):
 
 
 class Check(NamedTuple):
+    # Who looks first. With "fabric", findings name the device's switch port and cable, and the
+    # dashboards list its link as bad. Use "unknown" if the cause can be another hop.
     owner: Owner
     meaning: str
     # For the manual: which severity it has, and when.
@@ -63,6 +68,7 @@ class Check(NamedTuple):
     # If it has any, they are all that the check does, and it needs no function.
     thresholds: tuple[Threshold, ...]
     # The labels that its findings have beside `COMMON_LABELS`. No others are exported.
+    # A threshold's findings can have `counter`, and `netdev` if that is an ethtool statistic.
     details: tuple[str, ...]
     # Whether a warning keeps a drained node from being resumed. A critical finding always does.
     keeps_node_out: bool

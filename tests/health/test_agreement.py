@@ -201,9 +201,9 @@ def test_a_fault_is_a_finding_and_raises_its_alerts(node, check, fault):
     node.assert_alerts_agree(also)
 
 
-@pytest.mark.parametrize("key", THRESHOLDS)
-def test_finding_and_alert_follow_a_counters_threshold(node, key):
-    check, row = CHECK_OF_THRESHOLD[key], THRESHOLDS[key]
+@pytest.mark.parametrize(("key", "check"), CHECK_OF_THRESHOLD.items())
+def test_finding_and_alert_follow_a_counters_threshold(node, key, check):
+    row = THRESHOLDS[key]
     scale = TERABITS_PER_SECOND * row.within_seconds if row.unit == "per terabit" else 1
     allowed, window = int(row.above * scale), row.within_seconds // 60
 

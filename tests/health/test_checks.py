@@ -68,6 +68,7 @@ def summary(*args, **options):
         (roce("::ffff:192.0.2.1"), {}, None),
         (roce("2001:db8::1"), {}, None),
     ],
+    ids=str,
 )
 def test_a_second_card(sysfs, files, pci_files, expected):
     add_card(sysfs, 1, files, pci_files=pci_files)
