@@ -59,7 +59,7 @@ def thresholds_table() -> str:
         *(
             (
                 f"`{key}`",
-                f"{row.above:,} in {span(row.within_seconds)}",
+                f"`{{above: {row.above}, within: {span(row.within_seconds)}}}`",
                 row.unit,
                 f"`{CHECK_OF_THRESHOLD[key]}`",
             )

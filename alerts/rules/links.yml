@@ -578,8 +578,8 @@ groups:
             | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
             {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
           description: >-
-            The port is not active, so jobs that use it fail. Drain the host, and run `mlx-exporter doctor
-            --url {{ $labels.instance }}`.
+            The port has no link or no subnet manager, so jobs that use it fail. Drain the host, and run
+            `mlx-exporter doctor --url {{ $labels.instance }}`.
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxportdown
           dashboard_url: >-

@@ -22,7 +22,7 @@ tests:
               owner: fabric}
             exp_annotations:
               summary: Port 1 of mlx5_0 on n1 is down
-              description: The port is not active, so jobs that use it fail. Drain the host, and run
+              description: The port has no link or no subnet manager, so jobs that use it fail. Drain the host, and run
                 `mlx-exporter doctor --url n1`.
               runbook: alerts/runbooks.md#mlxportdown
               runbook_url: alerts/runbooks.md#mlxportdown

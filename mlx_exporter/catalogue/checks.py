@@ -119,8 +119,8 @@ _PORT_DOWN = Alert(
     labels=("device", "port"),
     held_back_by=("outage", "boot"),
     summary="Port {port} of {device} on {instance} is down{facts}",
-    description="The port is not active, so jobs that use it fail. Drain the host, and run "
-    "{doctor}.",
+    description="The port has no link or no subnet manager, so jobs that use it fail. Drain the "
+    "host, and run {doctor}.",
 )
 _PORT_UNUSABLE = Alert(
     "MlxPortUnusable",

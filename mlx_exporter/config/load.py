@@ -10,12 +10,14 @@ import msgspec
 import yaml
 from msgspec import inspect
 
+from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD
 from mlx_exporter.config.values import ConfigError, Duration, Section
 from mlx_exporter.config.web import WebConfig
 
 S = TypeVar("S", bound=Section)
 Step = str | int
 
+_MOST_KEYS_NAMED = 3
 _UNKNOWN = "unknown key"
 _KINDS = {
     inspect.BoolType: "true or false",
@@ -137,6 +139,9 @@ def _explain(message: str, data: object, kind: inspect.Type) -> tuple[list[Step]
     if unknown := re.search(r"unknown field `(.*)`", problem, re.DOTALL):
         keys = [field.name for field in _struct_for(kind, data).fields]
         name = unknown[1] if unknown[1].isprintable() else repr(unknown[1])
+        if steps == ["thresholds"] and unknown[1] in CHECK_OF_THRESHOLD.values():
+            own = (key for key, check in CHECK_OF_THRESHOLD.items() if check == unknown[1])
+            return [*steps, name], f"that is a check; its thresholds are {', '.join(own)}"
         return [*steps, name], f"{_UNKNOWN}; {_suggest(unknown[1], keys)}"
     if missing := re.search(r"required field `(\w+)`", problem):
         return (
@@ -217,6 +222,8 @@ def _describe(kind: inspect.Type) -> str:
     if isinstance(kind, inspect.Metadata) and kind.extra_json_schema:
         return str(kind.extra_json_schema["description"])
     text = _KINDS.get(type(kind), "another value")
+    if isinstance(kind, inspect.StructType) and len(kind.fields) <= _MOST_KEYS_NAMED:
+        return f"{text}: {{{', '.join(f'{field.name}: ...' for field in kind.fields)}}}"
     for bound, words in ("gt", "above"), ("ge", "from"), ("le", "up to"):
         if (limit := getattr(kind, bound, None)) is not None:
             text += f" {words} {limit}"

@@ -61,6 +61,33 @@ def test_an_upgrade_replaces_and_removes_only_what_was_not_edited(tmp_path, writ
     assert "tuned.yml.new" not in write(newer)
 
 
+@pytest.mark.parametrize("resolution", ["delete", "merge"])
+@pytest.mark.parametrize("edited", ["a", "b"], ids=["lacks a rule", "has another file's rule"])
+def test_rules_that_do_not_fit_an_edited_file_wait_for_it(tmp_path, write, edited, resolution):
+    def rules():
+        return {f"rules/{path.name}": path.read_bytes() for path in tmp_path.glob("rules/*.yml")}
+
+    old = {"rules/a.yml": b"- alert: A\n", "rules/b.yml": b"- alert: B\n- record: mlx:c\n"}
+    new = {"rules/a.yml": b"- record: mlx:c\n- alert: A\n", "rules/b.yml": b"- alert: B\n"}
+    write(old | {"rules/gone.yml": b"- alert: C\n"})
+    path = tmp_path / "rules" / f"{edited}.yml"
+    path.write_bytes(path.read_bytes() + b"# mine\n")
+    before = rules()
+
+    for _ in range(2):
+        said = write(new)
+        assert rules() == before
+        assert "NOT upgraded" in said
+        assert "has the rules" not in said
+    if resolution == "delete":
+        path.unlink()
+    else:
+        path.with_name(f"{path.name}.new").replace(path)
+
+    assert "has the rules" in write(new)
+    assert rules() == new
+
+
 @pytest.mark.parametrize("record", [None, b"\xff", b"[]"])
 def test_a_file_of_unknown_origin_is_kept(tmp_path, write, record):
     (tmp_path / "prometheus.yml").write_text("mine")

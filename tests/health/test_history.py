@@ -341,3 +341,19 @@ def test_several_counters_of_one_link_name_its_cable_once(tmp_path, make_host):
     (folded,) = fold(host.health().findings)
 
     assert ["cable SN123" in message for message in folded.messages] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "hint"),
+    [
+        ("symbol_error: 500", "{above: ..., within: ...}"),
+        ("pcie_errors: {above: 1}", "its thresholds are aer_dev_nonfatal, aer_dev_fatal"),
+    ],
+)
+def test_a_mistaken_threshold_is_told_its_form(tmp_path, mistake, hint):
+    (file := tmp_path / "config.yml").write_text(f"thresholds: {{{mistake}}}")
+
+    with pytest.raises(ConfigError) as error:
+        load(file, Config)
+
+    assert hint in str(error.value)

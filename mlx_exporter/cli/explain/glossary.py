@@ -11,6 +11,9 @@ from mlx_exporter.cli.explain.counters import COUNTERS, Counter
 from mlx_exporter.host.values import CEILINGS
 from mlx_exporter.runtime.wording import span
 
+_OF_FINDINGS = {name for check in CHECKS.values() for name in alert_names(check)}
+_DEFAULTS = "Where `thresholds` has a key for a limit or time, this gives its default."
+
 
 class Entry(NamedTuple):
     as_json: dict[str, object]
@@ -84,7 +87,11 @@ def _counter(counter: Counter, word: str) -> Entry:
 def _alert(name: str, parts: dict[str, str]) -> Entry:
     return Entry(
         {"taken_as": "an alert", "alert": name, **{p.lower(): text for p, text in parts.items()}},
-        [("Alert", name), *((part, terminal.prose(text)) for part, text in parts.items())],
+        [
+            ("Alert", name),
+            *((part, terminal.prose(text)) for part, text in parts.items()),
+            ("Note", terminal.prose(_DEFAULTS) if name in _OF_FINDINGS else None),
+        ],
     )
 
 

@@ -126,6 +126,11 @@ def _recent_problem(excess: Excess, seen: Observation) -> Problem:
     else:
         amount = amount_in_words(excess.amount, threshold)
         message = f"{excess.counter} of {place} grew by {amount} in {within}."
+        if threshold.unit == "per terabit":
+            allowed = _allowed(threshold, device, seen)
+            message += (
+                f" FEC did not repair these errors, and the link's rate allows {allowed:,.0f}."
+            )
     details = _details(excess)
     return Problem(threshold.severity, message, at(device, port), details, excess.since, advice)
 
