@@ -66,7 +66,9 @@ def test_the_health_check_drains_but_spares_an_administrators_reason(guest, serv
 
     # The check runs this file as shell.
     guest.write("/etc/default/mlx-exporter-health-check", "trap 'echo $? >>/run/checks' EXIT\n")
-    service.start({"logs": [], "expect": [{"devices": "rxe*", "active_ports": 2}]})
+    expect = [{"devices": "rxe*", "active_ports": 2}]
+    at_once = {"boot_grace": "1s", "port_down_for": "1s"}
+    service.start({"logs": [], "expect": expect, "thresholds": at_once})
     start_slurm(HEALTH_CHECK)
     wait_for_checks(1)
     assert node(guest)[0] == "idle"
