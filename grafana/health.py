@@ -43,7 +43,7 @@ from grafana.queries import (
     or_zero,
     select,
 )
-from mlx_exporter.catalogue.checks import CHECKS
+from mlx_exporter.catalogue.checks import CHECKS, LINK_COUNTER_CHECKS
 from mlx_exporter.catalogue.finding import SEVERITIES
 from mlx_exporter.host.snapshot import PORT_ACTIVE
 
@@ -246,10 +246,7 @@ def bad_links(*, with_host: bool, width: int) -> Panel:
             "counter": Column("Counter"),
         }
     )
-    of_links = one_of(
-        "check",
-        [name for name, check in CHECKS.items() if check.thresholds and check.owner == "fabric"],
-    )
+    of_links = one_of("check", LINK_COUNTER_CHECKS)
     found, same_check = findings(ABOVE_INFO, of_links), "on (instance, device, check)"
     # The findings choose the rows. If `collectors.findings` is off, -1 stands in for the growth.
     growth = " or ".join(

@@ -884,6 +884,9 @@ CHECKS = {
 
 THRESHOLDS = {row.key: row for check in CHECKS.values() for row in check.thresholds}
 CHECK_OF_THRESHOLD = {row.key: name for name, check in CHECKS.items() for row in check.thresholds}
+LINK_COUNTER_CHECKS = [
+    name for name, check in CHECKS.items() if check.thresholds and check.owner == "fabric"
+]
 CRITICAL_COUNTER_CHECKS = [
     name
     for name, check in CHECKS.items()

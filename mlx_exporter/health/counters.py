@@ -40,6 +40,10 @@ def values_of(device: Device, links: Sequence[Link]) -> Values:
     return values
 
 
+def port_at(device: Device, place: str) -> Port | None:
+    return next((port for port in device.ports if str(port.number) == place), None)
+
+
 @lru_cache(maxsize=256)
 def thresholds_of(counter: str) -> tuple[Threshold, ...]:
     """The most severe first."""

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from mlx_exporter.cables.cabling import Cabling
-from mlx_exporter.catalogue.checks import DROPS, RECENT_SECONDS
+from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD, DROPS, RECENT_SECONDS
 from mlx_exporter.catalogue.terms import Severity
 from mlx_exporter.config.schema import Config
+from mlx_exporter.health.excess import Excess, excesses_of
 from mlx_exporter.health.history import History, is_in_boot_grace
 from mlx_exporter.host.snapshot import Device, Port, Snapshot
 from mlx_exporter.jobs.usage import Stuck, Usage
@@ -15,10 +17,12 @@ from mlx_exporter.probes.schedule import ProbeStatus
 from mlx_exporter.store.health import DeviceHistory, Growth
 from mlx_exporter.store.state import Series
 
+# In the advice of a `Problem`, this stands for the advice of its check's row.
+USUAL_ADVICE = "{usual}"
 _NOTHING_KNOWN = DeviceHistory()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Observation:
     """All that is known of the host at one time. A check reads no file or clock itself."""
 
@@ -49,6 +53,19 @@ class Observation:
     def past_of(self, device: str) -> DeviceHistory:
         return self.remembered.get(device, _NOTHING_KNOWN)
 
+    def excesses(self, check: str, device: Device) -> list[Excess]:
+        return self._excesses.get((check, device.name), [])
+
+    @cached_property
+    def _excesses(self) -> dict[tuple[str, str], list[Excess]]:
+        found: dict[tuple[str, str], list[Excess]] = {}
+        for device in self.snapshot.devices:
+            past = self.past_of(device.name)
+            for excess in excesses_of(device, past, self.config.thresholds, self.now):
+                check = CHECK_OF_THRESHOLD[excess.threshold.key]
+                found.setdefault((check, device.name), []).append(excess)
+        return found
+
     def recent_drops(self, device: str) -> list[Growth]:
         """Without those of a shutdown, or of a long time in which the exporter was stopped."""
         start = max(self.now - RECENT_SECONDS, self.booted_at or 0)
@@ -77,7 +94,7 @@ class Problem:
     details: dict[str, str] = field(default_factory=dict)
     # If the check knows when it began. Otherwise it dates from when it was first found.
     since: float | None = None
-    # In place of the row's advice.
+    # In place of the row's advice. It can include that as `USUAL_ADVICE`.
     advice: str | None = None
 
     def excused_by_boot(self, seen: Observation) -> "Problem":

@@ -8,11 +8,10 @@ from typing import get_args
 
 from prometheus_client.core import Metric
 
-from mlx_exporter.catalogue.checks import CHECKS
+from mlx_exporter.catalogue.checks import LINK_COUNTER_CHECKS
 from mlx_exporter.catalogue.finding import Verdict
 from mlx_exporter.config.host import Collectors, Expectation
 from mlx_exporter.health.checks.adapters import unsupported_by
-from mlx_exporter.health.checks.growth import excesses
 from mlx_exporter.health.checks.ports import active_ports
 from mlx_exporter.health.judge import Health
 from mlx_exporter.host.addresses import host_addresses, interface_addresses
@@ -129,10 +128,9 @@ def _verdict(health: Health) -> Iterator[Metric]:
                 | _link_labels(device.name, excess.place),
                 excess.amount,
             )
-            for name, check in CHECKS.items()
-            if check.thresholds and check.owner == "fabric"
+            for name in LINK_COUNTER_CHECKS
             for device in health.seen.snapshot.devices
-            for excess in excesses(name, device, health.seen)
+            for excess in health.seen.excesses(name, device)
         ),
     )
 

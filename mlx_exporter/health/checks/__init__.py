@@ -10,7 +10,7 @@ from types import ModuleType
 from mlx_exporter.catalogue.checks import CHECKS
 from mlx_exporter.catalogue.finding import Finding
 from mlx_exporter.health.checks import adapters, cables, devices, events, growth, ports
-from mlx_exporter.health.observation import Observation, Problem
+from mlx_exporter.health.observation import USUAL_ADVICE, Observation, Problem
 
 Functions = dict[str, Callable[[Observation], Iterable[Problem]]]
 
@@ -33,9 +33,8 @@ def run_checks(seen: Observation, functions: Functions = HOST_CHECKS) -> Iterato
 def _finding(check: str, problem: Problem) -> Finding:
     where, details = problem.where, problem.details
     place = details.get("netdev", where.port)
-    advice = problem.advice or CHECKS[check].advice.format_map(
-        {**where._asdict(), **details, "place": place}
-    )
+    usual = CHECKS[check].advice.format_map({**where._asdict(), **details, "place": place})
+    advice = (problem.advice or USUAL_ADVICE).replace(USUAL_ADVICE, usual)
     return Finding(
         check,
         problem.severity,

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from mlx_exporter.catalogue.checks import CHECKS
 from mlx_exporter.catalogue.terms import Severity
-from mlx_exporter.health.observation import Observation, Problem, Where
+from mlx_exporter.health.observation import USUAL_ADVICE, Observation, Problem, Where
 from mlx_exporter.host.inventory import Adapter
 from mlx_exporter.host.snapshot import Snapshot
 from mlx_exporter.host.support import SupportLimit, broken_limit
@@ -44,8 +43,7 @@ def adapter_without_device(seen: Observation) -> Iterator[Problem]:
             severity, reason = "critical", "no driver is bound to it"
         elif adapter.is_ethernet and snapshot.has_devices:
             severity, reason = "warning", "RoCE may be switched off on it"
-            usual = CHECKS["adapter_without_device"].advice.format(pci_address=address)
-            advice = f"If that is intended, add {address} to devices.exclude. {usual}"
+            advice = f"If that is intended, add {address} to devices.exclude. {USUAL_ADVICE}"
         else:
             severity, reason = "critical", f"{adapter.driver} is bound, and made none"
         message = f"This {adapter.model} has no RDMA device: {reason}."

@@ -95,22 +95,24 @@ def _has_empty_cage(name: str | None, seen: Observation) -> bool:
 
 
 def probe_failed(seen: Observation) -> Iterator[Problem]:
-    return (problem for is_setup, problem in _of_probes(seen) if not is_setup)
+    return _of_probes(seen, of_setup=False)
 
 
 def probe_cannot_run(seen: Observation) -> Iterator[Problem]:
-    return (problem for is_setup, problem in _of_probes(seen) if is_setup)
+    return _of_probes(seen, of_setup=True)
 
 
-def _of_probes(seen: Observation) -> Iterator[tuple[bool, Problem]]:
+def _of_probes(seen: Observation, *, of_setup: bool) -> Iterator[Problem]:
     for status in seen.probes:
         probe, result = status.probe, status.result
-        if result and (grade := report.grade(probe, result)) in ("failed", "slow"):
+        if not result or (grade := report.grade(probe, result)) not in ("failed", "slow"):
+            continue
+        outcome = result.outcome
+        if of_setup == (isinstance(outcome, Failure) and AT_FAULT[outcome.reason] == "setup"):
             what = "failed" if grade == "failed" else "was slow"
-            measured, outcome = report.measured(probe, result), result.outcome
+            measured = report.measured(probe, result)
             message = f"Probe {probe.name}, {report.path(probe)}, {what}: {measured}."
-            is_setup = isinstance(outcome, Failure) and AT_FAULT[outcome.reason] == "setup"
-            yield is_setup, Problem("warning", message, Where(probe.device), {"probe": probe.name})
+            yield Problem("warning", message, Where(probe.device), {"probe": probe.name})
 
 
 def stuck_queue_pairs(seen: Observation) -> Iterator[Problem]:

@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from mlx_exporter.catalogue.checks import CHECKS, DROPS
+from mlx_exporter.catalogue.checks import DROPS
 from mlx_exporter.catalogue.terms import Severity
 from mlx_exporter.config.host import Expectation
-from mlx_exporter.health.observation import Observation, Problem, at
+from mlx_exporter.health.observation import USUAL_ADVICE, Observation, Problem, at
 from mlx_exporter.host.snapshot import (
     PORT_ACTIVE,
     PORT_ARMED,
@@ -37,8 +37,7 @@ def port_down(seen: Observation) -> Iterator[Problem]:
             message = f"is down, and has been up: link_downed is {drops}."
             yield _not_active(seen, device, port, "warning", message)
         else:
-            usual = CHECKS["port_down"].advice.format(device=device.name)
-            advice = f"If it should be up, say so under `expect`. {usual}"
+            advice = f"If it should be up, say so under `expect`. {USUAL_ADVICE}"
             message = "is down; it may just have no cable."
             yield _not_active(seen, device, port, "info", message, advice)
 
