@@ -18,8 +18,9 @@ _GROUP_ORDER = ["site", "exporter", "links", "traffic", "adapters", "probes", "c
 _PAIR = re.compile(r'(\w+)=("(?:[^"\\]|\\.)*")')
 
 
-def selector(name, **labels):
-    return name + "{" + ", ".join(f'{key}="{value}"' for key, value in labels.items()) + "}"
+def selector(name, /, **labels):
+    known = (f'{key}="{value}"' for key, value in labels.items() if value not in (None, ""))
+    return name + "{" + ", ".join(known) + "}"
 
 
 def between(start, end, value):
@@ -80,5 +81,5 @@ def promtool(folder, inputs, rule_files, step_seconds=60, **checks):
         "evaluation_interval": f"{step_seconds}s",
         "tests": [{"interval": f"{step_seconds}s", "input_series": series, **checks}],
     }
-    (path := folder / "scenario.yml").write_text(yaml.safe_dump(tests))
+    (path := folder / "scenario.yml").write_text(yaml.dump(tests, Dumper=yaml.CSafeDumper))
     return tool("promtool"), "test", "rules", path

@@ -13,8 +13,9 @@ from mlx_exporter.cables.survey_file import write_survey
 from mlx_exporter.catalogue.checks import CHECKS, THRESHOLDS, Alert
 from mlx_exporter.catalogue.finding import HEALTH_PATH, SEVERITIES
 from mlx_exporter.config.values import Duration
+from tests.alerts.scenarios import selector
 from tests.health.machine import Machine
-from tests.health.simulation import promtool, selector
+from tests.health.simulation import promtool_on_scrapes
 from tests.host.trees import write_files
 from tests.probes.rig import Rig
 from tests.support.exporter import Exporter, append, following
@@ -133,9 +134,11 @@ class Node(Machine):
             for minute in range(self.minute + 1)
         ]
         checks.append(_exactly(firing.replace("!~", "=~"), self.minute, also))
-        target = ("job", "rdma"), ("instance", "n1"), ("rack", "r1")
-        series = {selector(name, (*target, *own)): v for (name, own), v in self.series.items()}
-        run(*promtool(self.home, series, 60, self.minute + 1, checks))
+        target = {"job": "rdma", "instance": "n1", "rack": "r1"}
+        series = {
+            selector(name, **target, **dict(own)): v for (name, own), v in self.series.items()
+        }
+        run(*promtool_on_scrapes(self.home, series, 60, self.minute + 1, checks))
 
 
 def _file_of(key, count):

@@ -4,8 +4,6 @@ from collections import defaultdict
 from functools import partial
 from types import SimpleNamespace
 
-import yaml
-
 from mlx_exporter.cables.survey_file import SurveyFile
 from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.checkpointer import Published
@@ -21,14 +19,11 @@ from mlx_exporter.metrics.logs import LogCollector
 from mlx_exporter.metrics.scrape import PROFILES, Scrape
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.store.state import Changes, State
-from tests.alerts.rules import read_all
+from tests.alerts.scenarios import promtool, selector
 from tests.health.machine import Machine
 from tests.logs.parse.samples import found
 from tests.support.paths import RULE_FILES
-from tests.support.tools import run, tool
-
-_GROUPS = [group["name"] for group in read_all(RULE_FILES, "groups")]
-_FIRST_GROUPS = ["mlx-site", "mlx-exporter", "mlx-links"]
+from tests.support.tools import run
 
 
 class SetClock(Clock):
@@ -182,7 +177,7 @@ class Fleet:
         samples = [
             {
                 "labels": selector(
-                    "", zip(("alertname", "instance", "device"), alert, strict=True)
+                    "", **dict(zip(("alertname", "instance", "device"), alert, strict=True))
                 ),
                 "value": 1,
             }
@@ -200,31 +195,18 @@ class Fleet:
 
     def _promtool(self, checks):
         series = {
-            selector(name, (("job", "rdma"), ("instance", host), *labels)): values
+            selector(name, job="rdma", instance=host, **dict(labels)): values
             for (name, host, labels), values in self._series.items()
         }
-        return promtool(self._folder, series, self._step, self._steps, checks)
+        return promtool_on_scrapes(self._folder, series, self._step, self._steps, checks)
 
 
-def promtool(folder, series, step_seconds, steps, checks):
+def promtool_on_scrapes(folder, series, step_seconds, steps, checks):
     """The command that runs the shipped rules over the series, whose values are by step."""
 
     def words(values):
         for step in range(steps):
             yield str(values[step]) if step in values else "stale" if step - 1 in values else "_"
 
-    inputs = [{"series": name, "values": " ".join(words(own))} for name, own in series.items()]
-    tests = {
-        "rule_files": [str(path) for path in RULE_FILES],
-        "evaluation_interval": f"{step_seconds}s",
-        "group_eval_order": list(dict.fromkeys(_FIRST_GROUPS + _GROUPS)),
-        "tests": [
-            {"interval": f"{step_seconds}s", "input_series": inputs, "promql_expr_test": checks}
-        ],
-    }
-    (path := folder / "scenario.yml").write_text(yaml.dump(tests, Dumper=yaml.CDumper))
-    return tool("promtool"), "test", "rules", path
-
-
-def selector(name, labels):
-    return name + "{" + ",".join(f'{key}="{value}"' for key, value in labels if value) + "}"
+    inputs = {name: " ".join(words(own)) for name, own in series.items()}
+    return promtool(folder, inputs, RULE_FILES, step_seconds, promql_expr_test=checks)
