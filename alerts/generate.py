@@ -22,7 +22,14 @@ def groups() -> list[Group]:
         Group(
             "links",
             str(outages.__doc__),
-            [*findings.RECORDS, *outages.LOST_LINKS, *facts.RECORDS, *outages.OUTAGES, *held],
+            [
+                *findings.RECORDS,
+                *outages.LOST_LINKS,
+                *facts.RECORDS,
+                *outages.OUTAGES,
+                *held,
+                *probes.OF_LINKS,
+            ],
         ),
         Group(
             "traffic",

@@ -5,7 +5,8 @@ from mlx_exporter.catalogue.probe_failures import AT_FAULT
 
 _OF_SETUP = "|".join(reason for reason, at_fault in AT_FAULT.items() if at_fault == "setup")
 
-RULES: list[Record | AlertRule] = [
+# These name the switch port, cable and jobs, so they are in the group that looks those up.
+OF_LINKS = [
     AlertRule(
         "MlxProbeFailing",
         "warning",
@@ -22,18 +23,6 @@ RULES: list[Record | AlertRule] = [
         """,
     ),
     AlertRule(
-        "MlxProbeCannotRun",
-        "warning",
-        "host",
-        when="One end lacks perftest, locked memory or the device, or the responder refused",
-        expr=f'mlx_perftest_failure_info{{reason=~"{_OF_SETUP}"}}',
-        summary="Probe {probe} cannot run on {instance}",
-        description="""
-            One of its ends is not set up for it: {reason}. Run `mlx-exporter probe
-            --config.file FILE {probe}`.
-        """,
-    ),
-    AlertRule(
         "MlxProbeSlow",
         "warning",
         "fabric",
@@ -43,6 +32,21 @@ RULES: list[Record | AlertRule] = [
         description="""
             Its last run on {device} missed its limit for bandwidth or latency. Run
             `mlx-exporter probe --config.file FILE {probe}`.
+        """,
+    ),
+]
+
+RULES: list[Record | AlertRule] = [
+    AlertRule(
+        "MlxProbeCannotRun",
+        "warning",
+        "host",
+        when="One end lacks perftest, locked memory or the device, or the responder refused",
+        expr=f'mlx_perftest_failure_info{{reason=~"{_OF_SETUP}"}}',
+        summary="Probe {probe} cannot run on {instance}",
+        description="""
+            One of its ends is not set up for it: {reason}. Run `mlx-exporter probe
+            --config.file FILE {probe}`.
         """,
     ),
     AlertRule(

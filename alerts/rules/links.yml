@@ -715,3 +715,48 @@ groups:
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqeunloggederrors
           dashboard_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+
+      - alert: MlxProbeFailing
+        expr: |
+          mlx_perftest_failure_info{reason!~"refused_by_peer|no_such_device|memlock|perftest_missing"}
+          unless on (job, instance, device) mlx:rail_member:info
+        labels: {severity: warning, owner: fabric}
+        annotations:
+          runbook: alerts/runbooks.md#mlxprobefailing
+          summary: >-
+            Probe {{ $labels.probe }} fails on {{ $labels.instance }}
+            {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
+            }}
+            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
+            {{- range printf "mlx:device_fact:info{%s}" $at | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
+          description: >-
+            Its last run on {{ $labels.device }} gave no measurement: {{ $labels.reason }}. Run `mlx-exporter
+            probe --config.file FILE {{ $labels.probe }}`.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxprobefailing
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+
+      - alert: MlxProbeSlow
+        expr: |
+          mlx_perftest_within_limits == 0
+        labels: {severity: warning, owner: fabric}
+        annotations:
+          runbook: alerts/runbooks.md#mlxprobeslow
+          summary: >-
+            Probe {{ $labels.probe }} is slow on {{ $labels.instance }}
+            {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
+            }}
+            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
+            {{- range printf "mlx:device_fact:info{%s}" $at | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
+          description: >-
+            Its last run on {{ $labels.device }} missed its limit for bandwidth or latency. Run `mlx-exporter
+            probe --config.file FILE {{ $labels.probe }}`.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxprobeslow
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}

@@ -115,3 +115,19 @@ def test_inhibitions_name_real_alerts():
     patterns = set(re.findall(r"Mlx[\w.*]+", str(config["inhibit_rules"])))
 
     assert {p for p in patterns if any(re.fullmatch(p, name) for name in ALERTS)} == patterns
+
+
+def test_an_alert_that_fires_at_once_on_a_scrape_comes_after_its_facts():
+    """Groups run in any order, so from another group its first notification could lack them."""
+    (links,) = (group for group in read_all(RULE_FILES, "groups") if group["name"] == "mlx-links")
+    names = [rule.get("alert") or rule["record"] for rule in links["rules"]]
+    at_once = {
+        name
+        for name, alert in ALERTS.items()
+        if alert["expr"].startswith("mlx_")
+        and "for" not in alert
+        and "mlx:device_fact:info" in alert["annotations"]["summary"]
+    }
+
+    assert at_once
+    assert at_once <= set(names[names.index("mlx:device_fact:info") :])
