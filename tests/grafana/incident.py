@@ -173,7 +173,13 @@ class Site:
         self.prometheus = start(WithRules, self.hosts)
         self.bare = start(Bare, self.hosts)
         self._wait_for("count(count_over_time(mlx_exporter_build_info[1h]) > 2)", len(self.hosts))
-        self.calm_time = time.time()
+        self.calm_time = wait_for(self._time_when_all_answered, "a scrape of every host")
+
+    def _time_when_all_answered(self):
+        """On a busy machine any scrape can time out, and is recorded only once it has."""
+        then = time.time() - 2
+        answered = self.prometheus.api("query", query="sum(up)", time=then)["result"]
+        return then if [s["value"][1] for s in answered] == [str(len(self.hosts))] else None
 
     def _start_jobs(self):
         self.first.kernel.start(100, pod(), "mlx5_0", "mlx5_1")

@@ -4,6 +4,7 @@ import re
 import time
 from collections import Counter
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
@@ -44,6 +45,16 @@ def site(tmp_path_factory):
 def choices(site, name):
     hosts = site.first, site.second, site.flapping, site.rail[0], site.central
     return [host.address for host in hosts] if name == "node" else [".+"]
+
+
+def wait_for_colours(server, name, expected, **variables):
+    """On a busy machine a scrape can time out, so the present state is waited for."""
+
+    def shown():
+        found = colours(server, name, **variables)
+        return {title: found[title] for title in expected}
+
+    wait_until_equal(shown, expected)
 
 
 def labels_shown(panel):
@@ -139,23 +150,22 @@ def test_sound_hosts_were_green_before_the_incident_whatever_their_info_findings
 @pytest.mark.parametrize("name", ["fleet", "node"])
 def test_the_verdict_is_red_for_each_host_that_an_alert_or_a_finding_calls_critical(site, name):
     for host in (site.doomed, site.flapping, site.second, *site.rail):
-        assert colours(site.prometheus, name, instance=host.address)["Verdict"] == "red"
+        wait_for_colours(site.prometheus, name, {"Verdict": "red"}, instance=host.address)
 
 
 def test_a_rail_turns_the_fleet_red_whichever_hosts_are_chosen_but_not_a_node_outside_it(site):
-    fleet = colours(site.prometheus, "fleet", instance=site.first.address)
-    node = colours(site.prometheus, "node", instance=site.first.address)
+    red = {"Verdict": "red", "Critical alerts": "red"}
 
-    assert (fleet["Verdict"], fleet["Critical alerts"], node["Verdict"]) == ("red", "red", "orange")
+    wait_for_colours(site.prometheus, "fleet", red, instance=site.first.address)
+    wait_for_colours(site.prometheus, "node", {"Verdict": "orange"}, instance=site.first.address)
 
 
 def test_without_rules_findings_turn_the_fleet_red_and_what_is_unknown_is_not_green(site):
-    shown = colours(site.bare, "fleet")
+    expected = {"Verdict": "red", "Critical hosts": "red", "Critical alerts": "text"}
 
-    assert (shown["Verdict"], shown["Critical hosts"]) == ("red", "red")
-    assert shown["Critical alerts"] == "text"
-    assert colours(site.bare, "fleet", instance=site.doomed.address)["Verdict"] == "orange"
-    assert colours(site.bare, "node", instance=site.doomed.address)["Verdict"] == "gray"
+    wait_for_colours(site.bare, "fleet", expected)
+    wait_for_colours(site.bare, "fleet", {"Verdict": "orange"}, instance=site.doomed.address)
+    wait_for_colours(site.bare, "node", {"Verdict": "gray"}, instance=site.doomed.address)
 
 
 def test_critical_alerts_are_counted_and_lead_the_others(site):
@@ -223,19 +233,20 @@ def test_bad_links_are_ranked_and_keep_their_rows_without_the_findings_collector
     damaged = "critical", "mlx5_1", "link_damaged", "symbol_error"
     flapping = "critical", "mlx5_1", "link_flapping", "link_downed"
 
-    assert list(shown(site.prometheus).items()) == [(damaged, 5000), (flapping, 4)]
-    assert shown(site.bare) == {damaged: -1, flapping: -1}
+    wait_until_equal(lambda: [*shown(site.prometheus).items()], [(damaged, 5000), (flapping, 4)])
+    wait_until_equal(lambda: shown(site.bare), {damaged: -1, flapping: -1})
 
 
 def test_a_node_without_the_findings_collector_shows_its_findings_worst_first(site):
     host = site.rail[2].address
-    rows = read(site.bare, "node", "Findings", "level", "check", "device", "port", instance=host)
+    columns = "level", "check", "device", "port"
+    rows = wait_for(lambda: read(site.bare, "node", "Findings", *columns, instance=host))
     first, *others = rows
 
     assert first == ("warning", "port_down", "mlx5_0", "1")
     assert ("info", "port_down", "mlx5_2", "1") in others
     assert site.calm_time - 1 < rows[first] / 1000 < time.time()
-    assert colours(site.bare, "node", instance=host)["Verdict"] == "orange"
+    wait_for_colours(site.bare, "node", {"Verdict": "orange"}, instance=host)
 
 
 def test_the_grid_has_only_faulty_hosts_worst_first_and_tells_a_rail_from_a_cable(site):
@@ -243,17 +254,21 @@ def test_the_grid_has_only_faulty_hosts_worst_first_and_tells_a_rail_from_a_cabl
     (states,) = next(
         p["value"] for o in overrides for p in o["properties"] if p["id"] == "mappings"
     )
-    grid = {}
-    for cell in table(site.prometheus, "fleet", "Hosts by rail"):
-        state = states["options"][f"{cell['Value']:g}"]["text"]
-        grid.setdefault(cell["instance"], []).append(state)
-    grid.pop(site.first.address, None)  # A warning, once its failing probe has run.
 
-    assert list(grid.items()) == [
+    def shown():
+        grid = {}
+        for cell in table(site.prometheus, "fleet", "Hosts by rail"):
+            state = states["options"][f"{cell['Value']:g}"]["text"]
+            grid.setdefault(cell["instance"], []).append(state)
+        grid.pop(site.first.address, None)  # A warning, once its failing probe has run.
+        return list(grid.items())
+
+    expected = [
         (site.flapping.address, ["ok", "critical", "unused"]),
         (site.second.address, ["ok", "down", "unused"]),
         *sorted((host.address, ["shared outage", "ok", "unused"]) for host in site.rail),
     ]
+    wait_until_equal(shown, expected)
 
 
 def test_cqe_headlines(site):
@@ -288,19 +303,21 @@ def test_node_headlines_are_of_the_chosen_host(site, host, expected):
 
 
 def test_blame_is_counted_without_rules_and_a_shared_address_blames_nobody(site):
-    assert (SHARED_ADDRESS,) in read(site.bare, "cqe", "Addresses blamed, last hour", "peer")
-    assert read(site.bare, "fleet", "Hosts blamed, last hour", "instance") == {
-        (site.doomed.address,): 1,
-        (site.flapping.address,): 2,
-        (site.rail[1].address,): 2,
-    }
+    blamed = {(site.doomed.address,): 1, (site.flapping.address,): 2, (site.rail[1].address,): 2}
+
+    wait_for(
+        lambda: (SHARED_ADDRESS,) in read(site.bare, "cqe", "Addresses blamed, last hour", "peer")
+    )
+    wait_until_equal(
+        lambda: read(site.bare, "fleet", "Hosts blamed, last hour", "instance"), blamed
+    )
 
 
 def test_a_first_burst_counts_in_full(site):
-    assert read(site.prometheus, "cqe", "By cause", "status", "syndrome", "owner") == {
-        ("retry_exc_err", "0x15", "fabric"): 28,
-        ("rem_access_err", "0x13", "application"): 1,
-    }
+    wait_until_equal(
+        lambda: read(site.prometheus, "cqe", "By cause", "status", "syndrome", "owner"),
+        {("retry_exc_err", "0x15", "fabric"): 28, ("rem_access_err", "0x13", "application"): 1},
+    )
 
 
 def test_a_setup_failure_shows_with_its_host_and_cause(site):
@@ -356,10 +373,13 @@ def test_findings_are_placed_and_none_is_lost_or_doubled(site):
     where = "leaf12", switch_id(12), "1", "SN101", "pod research/train-0"
     wait_for(lambda: (*dim, *where) in cells(site.prometheus, "fleet", "Findings", *labels, *FACTS))
 
-    then = time.time() - 1
-    found = site.prometheus.api("query", query=f'{SCRAPED}{{level!="info"}}', time=then)
-    rows = {tuple(s["metric"].get(label) for label in labels) for s in found["result"]}
-    assert (site.second.address, None, "expected_ports") in rows
+    def settled_findings():
+        then = time.time() - 2
+        found = site.prometheus.api("query", query=f'{SCRAPED}{{level!="info"}}', time=then)
+        rows = {tuple(s["metric"].get(label) for label in labels) for s in found["result"]}
+        return (site.second.address, None, "expected_ports") in rows and (then, rows)
+
+    then, rows = wait_for(settled_findings)
     assert cells(site.prometheus, "fleet", "Findings", *labels, at=then) == Counter(rows)
 
 
@@ -409,7 +429,7 @@ def test_an_ended_job_has_its_time_and_follows_those_that_run(site):
         return [(job, site.calm_time < end / 1000 < time.time()) for (job,), end in rows.items()]
 
     wait_until_equal(lambda: shown("node", "Jobs"), [("job 7005", False), ("job 7004", True)])
-    assert shown("fleet", "Jobs exposed") == [("job 7004", True)]
+    wait_until_equal(lambda: shown("fleet", "Jobs exposed"), [("job 7004", True)])
 
 
 def test_errors_after_fec_show_their_growth_and_not_their_count(site):
@@ -423,10 +443,8 @@ def test_errors_after_fec_show_their_growth_and_not_their_count(site):
 
 def test_a_lane_has_the_limits_of_its_direction_and_a_margin_to_the_nearer(site):
     labels, host = ("device", "direction", "lane"), site.first.address
-    columns = [
-        read(site.prometheus, "node", "Light", *labels, index=index, instance=host)
-        for index in range(4)
-    ]
+    light = partial(read, site.prometheus, "node", "Light", *labels, instance=host)
+    columns = [wait_for(partial(light, index=index)) for index in range(4)]
     rows = {lane: [round(column[lane], 1) for column in columns] for lane in columns[0]}
 
     assert len(rows) == 16
@@ -453,6 +471,7 @@ def test_a_stale_survey_and_a_blind_lookup_are_shown(site):
     ):
         title = "Why jobs or cables may be missing"
         wait_for_rows(site, "node", title, ("source", "problem"), rows, instance=host.address)
-    age = headlines(site.prometheus, "node", instance=site.rail[0].address)["Age of survey"]
+    host = site.rail[0].address
+    age = wait_for(lambda: headlines(site.prometheus, "node", instance=host)["Age of survey"])
 
     assert 7200 < age < 9000
