@@ -16,6 +16,12 @@ _FIELDS = {
     "filter": FILTER,
     # A central source reads the logs of other hosts.
     "host": "{{ or $labels.origin_host $labels.instance }}",
+    # After a reboot, a lost card's name can be another's.
+    "device_or_address": '{{ or $labels.device (printf "The adapter at %s" $labels.pci_address) }}',
+    "again": """
+        {{- with printf "topk(1, mlx_link_fault_repeats{instance=%q,device=%q})" $labels.instance $labels.device | query }}
+        {{- $n := . | first | value }} again ({{ if eq $n 2.0 }}second time{{ else }}{{ $n }} times now{{ end -}}
+        , same {{ . | first | label "same" }}){{ end }}""",
     "doctor": "`mlx-exporter doctor --url {instance}`",
     # The device's switch port, cable and jobs, each after a comma. See `facts.py`.
     "facts": """

@@ -7,7 +7,7 @@ groups:
     rules:
       - alert: MlxAdapterWithoutDevice
         expr: |
-          min without (port, model) (mlx:finding:timestamp{check=~"unsupported_adapter|adapter_without_device", level="critical"})
+          min without (port, maintenance, model) (mlx:finding:timestamp{check=~"unsupported_adapter|adapter_without_device", level="critical"})
         for: 10m
         labels: {severity: critical, owner: host}
         annotations:
@@ -24,7 +24,7 @@ groups:
 
       - alert: MlxAdapterUnsupported
         expr: |
-          min without (check, level, device, port) (mlx:finding:timestamp{check="unsupported_adapter", level=~"warning|critical"})
+          min without (check, level, device, port, maintenance) (mlx:finding:timestamp{check="unsupported_adapter", level=~"warning|critical"})
         for: 10m
         labels: {severity: warning, owner: host}
         annotations:
@@ -41,7 +41,7 @@ groups:
 
       - alert: MlxHardwareHidden
         expr: |
-          min without (port) (mlx:finding:timestamp{check=~"no_adapter|counters_hidden", level=~"warning|critical"})
+          min without (port, maintenance) (mlx:finding:timestamp{check=~"no_adapter|counters_hidden", level=~"warning|critical"})
         for: 15m
         labels: {severity: warning, owner: host}
         annotations:
@@ -56,52 +56,25 @@ groups:
           dashboard_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
-      - alert: MlxAdapterUnresponsive
+      - alert: MlxRepairOnTrial
         expr: |
-          min without (check, level, pci_address, port) (mlx:finding:timestamp{check="unresponsive_device", level="critical"})
-        labels: {severity: critical, owner: host}
+          min without (check, level, pci_address, port, maintenance, netdev) (mlx:finding:timestamp{check="repair_on_trial", level=~"warning|critical"})
+        labels: {severity: info, owner: host}
         annotations:
-          runbook: alerts/runbooks.md#mlxadapterunresponsive
+          runbook: alerts/runbooks.md#mlxrepairontrial
           summary: >-
-            {{ $labels.device }} on {{ $labels.instance }} does not answer
-            {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
-            }}
-            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
-            {{- range printf "mlx:device_fact:info{%s}" $at | query | sortByLabel "order" }}, {{ .Labels.fact
-            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
-            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
+            {{ $labels.device }} on {{ $labels.instance }} has a new cable or adapter, which is on trial
           description: >-
-            Reads of its sysfs files hang, so its firmware may be stuck. Read the driver's messages: `sudo
-            dmesg -T | grep -E 'mlx[45]'`.
+            A drained node returns after an hour with no drop. To return it now, run `sudo mlx-exporter
+            repaired {{ $labels.device }}` on the host.
           runbook_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxadapterunresponsive
-          dashboard_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
-
-      - alert: MlxAdapterVanished
-        expr: |
-          min without (check, level, port) (mlx:finding:timestamp{check="adapter_vanished", level="critical"})
-        labels: {severity: critical, owner: host}
-        annotations:
-          runbook: alerts/runbooks.md#mlxadaptervanished
-          summary: >-
-            {{ $labels.device }} has vanished from {{ $labels.instance }}
-            {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
-            }}
-            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
-            {{- range printf "mlx:device_fact:info{%s}" $at | query | sortByLabel "order" }}, {{ .Labels.fact
-            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
-            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
-          description: >-
-            No guest or container has it. See if the adapter is still on the bus: `lspci -d 15b3:`.
-          runbook_url: >-
-            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxadaptervanished
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxrepairontrial
           dashboard_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       - alert: MlxUnexpectedSetting
         expr: |
-          min without (port) (mlx:finding:timestamp{check=~"expected_firmware|expected_link_layer|expected_mtu", level=~"warning|critical"})
+          min without (port, maintenance) (mlx:finding:timestamp{check=~"expected_firmware|expected_link_layer|expected_mtu", level=~"warning|critical"})
         for: 10m
         labels: {severity: warning, owner: host}
         annotations:
@@ -124,7 +97,7 @@ groups:
 
       - alert: MlxPcieSlow
         expr: |
-          min without (port) (mlx:finding:timestamp{check="pcie_bottleneck", level=~"warning|critical"})
+          min without (port, maintenance) (mlx:finding:timestamp{check="pcie_bottleneck", level=~"warning|critical"})
         for: 10m
         labels: {severity: warning, owner: host}
         annotations:
@@ -147,7 +120,7 @@ groups:
 
       - alert: MlxPcieErrors
         expr: |
-          min without (check, level, pci_address, port) (mlx:finding:timestamp{check="pcie_errors", level=~"warning|critical"})
+          min without (check, level, pci_address, port, maintenance) (mlx:finding:timestamp{check="pcie_errors", level=~"warning|critical"})
         labels: {severity: warning, owner: host}
         annotations:
           runbook: alerts/runbooks.md#mlxpcieerrors
@@ -168,7 +141,7 @@ groups:
 
       - alert: MlxTemperatureHigh
         expr: |
-          min without (check, level, pci_address, port) (mlx:finding:timestamp{check="temperature", level=~"warning|critical"})
+          min without (check, level, pci_address, port, maintenance) (mlx:finding:timestamp{check="temperature", level=~"warning|critical"})
         for: 5m
         labels: {severity: warning, owner: host}
         annotations:
@@ -193,7 +166,7 @@ groups:
 
       - alert: MlxFirmwareMixed
         expr: |
-          min without (check, level, port) (mlx:finding:timestamp{check="mixed_firmware", level=~"warning|critical"})
+          min without (check, level, port, maintenance) (mlx:finding:timestamp{check="mixed_firmware", level=~"warning|critical"})
         for: 1h
         labels: {severity: warning, owner: host}
         annotations:
@@ -216,7 +189,7 @@ groups:
 
       - alert: MlxFirmwareEvent
         expr: |
-          min without (check, level, pci_address, port) (mlx:finding:timestamp{check="firmware_event", level=~"info|warning|critical"})
+          min without (check, level, pci_address, port, maintenance) (mlx:finding:timestamp{check="firmware_event", level=~"info|warning|critical"})
           or mlx:central_event:timestamp{event=~"firmware_error|firmware_stalled|device_fatal|device_reset|recovery_failed|command_timeout"}
         labels: {severity: warning, owner: host}
         annotations:
@@ -239,7 +212,7 @@ groups:
 
       - alert: MlxNicEvent
         expr: |
-          min without (check, level, pci_address, port) (mlx:finding:timestamp{check="nic_event", level=~"info|warning|critical"})
+          min without (check, level, pci_address, port, maintenance) (mlx:finding:timestamp{check="nic_event", level=~"info|warning|critical"})
           or mlx:central_event:timestamp{event=~"tx_timeout|rx_timeout|high_temperature|pcie_power|pcie_error|iommu_fault"}
         labels: {severity: warning, owner: host}
         annotations:
@@ -262,7 +235,7 @@ groups:
 
       - alert: MlxQueueEvent
         expr: |
-          min without (check, level, pci_address, port) (mlx:finding:timestamp{check="queue_event", level=~"info|warning|critical"})
+          min without (check, level, pci_address, port, maintenance) (mlx:finding:timestamp{check="queue_event", level=~"info|warning|critical"})
           or mlx:central_event:timestamp{event=~"cq_error|qp_error|qp_access_error|qp_request_error|srq_error|wq_error"}
         labels: {severity: warning, owner: application}
         annotations:
@@ -277,9 +250,26 @@ groups:
           dashboard_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
+      - alert: MlxHistoryUnusable
+        expr: |
+          min without (check, level, device, pci_address, port, maintenance) (mlx:finding:timestamp{check="history_unusable", level=~"warning|critical"})
+        for: 5m
+        labels: {severity: warning, owner: host}
+        annotations:
+          runbook: alerts/runbooks.md#mlxhistoryunusable
+          summary: >-
+            The exporter on {{ $labels.instance }} cannot use its record of faults or repairs
+          description: >-
+            A repair or a maintenance window may have gone unnoticed. Run `mlx-exporter doctor --url
+            {{ $labels.instance }}`.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxhistoryunusable
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+
       - alert: MlxSurveyUnusable
         expr: |
-          min without (check, level, device, pci_address, port) (mlx:finding:timestamp{check="survey_unusable", level=~"info|warning|critical"})
+          min without (check, level, device, pci_address, port, maintenance) (mlx:finding:timestamp{check="survey_unusable", level=~"info|warning|critical"})
         for: 30m
         labels: {severity: warning, owner: host}
         annotations:

@@ -74,7 +74,7 @@ groups:
       # down together are no outage.
       - record: mlx:port_dropped:timestamp
         expr: |
-          min without (check, level, pci_address, needed) (mlx_finding_since_timestamp_seconds{check=~"port_down|no_subnet_manager", needed="true"})
+          min without (check, level, pci_address, maintenance, needed) (mlx_finding_since_timestamp_seconds{check=~"port_down|no_subnet_manager", needed="true"})
 
       # Devices that have such a port, or a recent drop.
       - record: mlx:link_lost:info
@@ -89,7 +89,7 @@ groups:
           group without (port) (
             mlx:port_dropped:timestamp > time() - 2400
             or last_over_time(mlx:link_drops:increase5m[5m])
-            or min without (check, level, pci_address, port, counter, netdev) (mlx:finding:timestamp{check=~"link_damaged|link_errors", level!="info"})
+            or min without (check, level, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check=~"link_damaged|link_errors", level!="info"})
           )
           unless on (job, instance) mlx:exporter_unsettled:info
 
@@ -337,7 +337,7 @@ groups:
       # - Not excused if it has paged for a minute already, or drops more often than the other members.
       - record: mlx:flaps_excused:info
         expr: |
-          min without (check, level, pci_address, port, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level="critical"})
+          min without (check, level, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level="critical"})
           and (
             mlx:rail_member:info
             or (last_over_time(mlx:flaps_excused:info[12h]) unless mlx:link_drops:increase5m)
@@ -349,7 +349,7 @@ groups:
       # Links that flap by their own fault.
       - record: mlx:link_flapping:info
         expr: |
-          min without (check, level, pci_address, port, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level="critical"})
+          min without (check, level, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level="critical"})
           unless mlx:flaps_excused:info
 
       # Hosts that have a page about their link. It holds back the pages that rest on logs.
@@ -358,7 +358,7 @@ groups:
           group without (device) (
             mlx:rail_member:info
             or mlx:link_flapping:info
-            or min without (check, level, device, pci_address, port, counter, netdev) (mlx:finding:timestamp{check="link_damaged", level="critical"})
+            or min without (check, level, device, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check="link_damaged", level="critical"})
           )
 
       # The hosts of mlx:device_trouble. Another group pages on it, and can run between any two rules of
@@ -440,15 +440,65 @@ groups:
           dashboard_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-fleet
 
+      - alert: MlxAdapterUnresponsive
+        expr: |
+          min without (check, level, pci_address, port, maintenance) (mlx:finding:timestamp{check="unresponsive_device", level="critical"})
+          unless on (job, instance) max_over_time(mlx_host_booting[120s]) == 1
+        labels: {severity: critical, owner: host}
+        annotations:
+          runbook: alerts/runbooks.md#mlxadapterunresponsive
+          summary: >-
+            {{ $labels.device }} on {{ $labels.instance }} does not answer
+            {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
+            }}
+            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
+            {{- range printf "mlx:device_fact:info{%s}" $at | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
+          description: >-
+            Reads of its sysfs files hang or fail, so its firmware may be stuck. Read the driver's messages:
+            `sudo dmesg -T | grep -E 'mlx[45]'`.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxadapterunresponsive
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+
+      - alert: MlxAdapterVanished
+        expr: |
+          min without (check, level, port, maintenance) (mlx:finding:timestamp{check="adapter_vanished", level="critical"})
+          unless on (job, instance) max_over_time(mlx_host_booting[120s]) == 1
+        labels: {severity: critical, owner: host}
+        annotations:
+          runbook: alerts/runbooks.md#mlxadaptervanished
+          summary: >-
+            {{ or $labels.device (printf "The adapter at %s" $labels.pci_address) }} has vanished from
+            {{ $labels.instance }}
+            {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
+            }}
+            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
+            {{- range printf "mlx:device_fact:info{%s}" $at | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
+          description: >-
+            No guest or container has it. See if the adapter is still on the bus: `lspci -d 15b3:`.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxadaptervanished
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+
       - alert: MlxLinkFlapping
         expr: |
-          min without (check, level, pci_address, port, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level="critical"})
+          min without (check, level, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level="critical"})
           unless on (job, instance, device) mlx:flaps_excused:info
         labels: {severity: critical, owner: fabric}
         annotations:
           runbook: alerts/runbooks.md#mlxlinkflapping
           summary: >-
             The link of {{ $labels.device }} on {{ $labels.instance }} is flapping
+            {{- with printf "topk(1, mlx_link_fault_repeats{instance=%q,device=%q})" $labels.instance
+            $labels.device | query }}
+            {{- $n := . | first | value }} again ({{ if eq $n 2.0 }}second time{{ else }}{{ $n }} times
+            now{{ end -}} , same {{ . | first | label "same" }}){{ end }}
             {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
             }}
             {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
@@ -460,14 +510,39 @@ groups:
             "max(mlx_link_over_threshold{check='link_flapping',instance=%q,device=%q})" $labels.instance
             $labels.device | query }}{{ . | first | value }} times{{ else }}repeatedly{{ end }} lately. Drain
             the host, and check its cable and transceivers: `sudo mlxlink -d {{ $labels.device }} -m -c`.
+            After the repair, run `sudo mlx-exporter repaired {{ $labels.device }}` on the host.
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkflapping
           dashboard_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
+      - alert: MlxLinkUnrepaired
+        expr: |
+          min without (check, level, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check=~"link_flapping|link_damaged", level="warning"})
+          unless on (job, instance, device) mlx:flaps_excused:info
+        labels: {severity: warning, owner: fabric}
+        annotations:
+          runbook: alerts/runbooks.md#mlxlinkunrepaired
+          summary: >-
+            The link of {{ $labels.device }} on {{ $labels.instance }} went quiet, and was not repaired
+            {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
+            }}
+            {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
+            {{- range printf "mlx:device_fact:info{%s}" $at | query | sortByLabel "order" }}, {{ .Labels.fact
+            | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
+            {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
+          description: >-
+            It flapped or corrupted data, and a drained node stays out. Get the facts with `mlx-exporter
+            ticket --url {{ $labels.instance }} {{ $labels.device }}`. After the repair, run `sudo
+            mlx-exporter repaired {{ $labels.device }}` on the host.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkunrepaired
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+
       - alert: MlxLinkDamaged
         expr: |
-          min without (check, level, pci_address) (mlx:finding:timestamp{check="link_damaged", level="critical"})
+          min without (check, level, pci_address, maintenance) (mlx:finding:timestamp{check="link_damaged", level="critical"})
           unless on (job, instance, device) last_over_time(mlx:rail_member:info[1h])
         for: 2m
         labels: {severity: critical, owner: fabric}
@@ -475,6 +550,10 @@ groups:
           runbook: alerts/runbooks.md#mlxlinkdamaged
           summary: >-
             The link of {{ $labels.device }} on {{ $labels.instance }} corrupts or overruns
+            {{- with printf "topk(1, mlx_link_fault_repeats{instance=%q,device=%q})" $labels.instance
+            $labels.device | query }}
+            {{- $n := . | first | value }} again ({{ if eq $n 2.0 }}second time{{ else }}{{ $n }} times
+            now{{ end -}} , same {{ . | first | label "same" }}){{ end }}
             {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
             }}
             {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
@@ -483,7 +562,8 @@ groups:
             {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
           description: >-
             {{ $labels.counter }} grew by more than a sound link allows. Check the cable and transceivers:
-            `sudo mlxlink -d {{ $labels.device }} -m -c`.
+            `sudo mlxlink -d {{ $labels.device }} -m -c`. After the repair, run `sudo mlx-exporter repaired
+            {{ $labels.device }}` on the host.
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkdamaged
           dashboard_url: >-
@@ -491,7 +571,7 @@ groups:
 
       - alert: MlxLinkErrors
         expr: |
-          min without (check, level, pci_address) (mlx:finding:timestamp{check="link_errors", level=~"warning|critical"})
+          min without (check, level, pci_address, maintenance) (mlx:finding:timestamp{check="link_errors", level=~"warning|critical"})
           unless on (job, instance, device) last_over_time(mlx:rail_member:info[1h])
         for: 2m
         labels: {severity: warning, owner: fabric}
@@ -515,7 +595,7 @@ groups:
 
       - alert: MlxPacketLoss
         expr: |
-          min without (check, level, pci_address) (mlx:finding:timestamp{check="packet_loss", level=~"warning|critical"})
+          min without (check, level, pci_address, maintenance) (mlx:finding:timestamp{check="packet_loss", level=~"warning|critical"})
           unless on (job, instance, device) mlx:rail_member:info
         for: 5m
         labels: {severity: warning, owner: fabric}
@@ -539,7 +619,7 @@ groups:
 
       - alert: MlxLinkDropped
         expr: |
-          min without (check, level, pci_address, port) (mlx:finding:timestamp{check="link_dropped", level=~"warning|critical"})
+          min without (check, level, pci_address, port, maintenance, netdev) (mlx:finding:timestamp{check="link_dropped", level=~"warning|critical"})
           unless on (job, instance, device) mlx:rail_member:info
           unless on (job, instance) max_over_time(mlx_host_booting[120s]) == 1
         labels: {severity: warning, owner: fabric}
@@ -563,7 +643,7 @@ groups:
 
       - alert: MlxPortDown
         expr: |
-          min without (check, level, pci_address, needed) (mlx:finding:timestamp{check=~"port_down|no_subnet_manager", level="critical"})
+          min without (check, level, pci_address, maintenance, needed) (mlx:finding:timestamp{check=~"port_down|no_subnet_manager", level="critical"})
           unless on (job, instance, device) mlx:rail_member:info
           unless on (job, instance) max_over_time(mlx_host_booting[120s]) == 1
         labels: {severity: critical, owner: fabric}
@@ -587,7 +667,7 @@ groups:
 
       - alert: MlxPortUnusable
         expr: |
-          min without (port, needed) (mlx:finding:timestamp{check=~"no_subnet_manager|no_routable_gid", level="warning"})
+          min without (port, maintenance, needed) (mlx:finding:timestamp{check=~"no_subnet_manager|no_routable_gid", level="warning"})
           unless on (job, instance, device) mlx:rail_member:info
         for: 15m
         labels: {severity: warning, owner: fabric}
@@ -611,7 +691,7 @@ groups:
 
       - alert: MlxPortsMissing
         expr: |
-          min without (check, level, device, pci_address, port) (mlx:finding:timestamp{check="expected_ports", level="critical"})
+          min without (check, level, device, pci_address, port, maintenance) (mlx:finding:timestamp{check="expected_ports", level="critical"})
           unless on (job, instance) mlx:rail_member:info
           unless on (job, instance) max_over_time(mlx_host_booting[120s]) == 1
         for: 1m
@@ -628,9 +708,26 @@ groups:
           dashboard_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
+      - alert: MlxExpectUnmet
+        expr: |
+          min without (check, level, device, pci_address, port, maintenance) (mlx:finding:timestamp{check="expected_ports", level="warning"})
+          unless on (job, instance) mlx:rail_member:info
+        for: 15m
+        labels: {severity: warning, owner: fabric}
+        annotations:
+          runbook: alerts/runbooks.md#mlxexpectunmet
+          summary: >-
+            {{ $labels.instance }} does not have the ports that `expect` describes
+          description: >-
+            No device may be called {{ $labels.devices }}. Compare that with `rdma link`.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxexpectunmet
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+
       - alert: MlxLaneLight
         expr: |
-          min without (port, netdev) (mlx:finding:timestamp{check="lane_light", level=~"warning|critical"})
+          min without (port, maintenance, netdev) (mlx:finding:timestamp{check="lane_light", level=~"warning|critical"})
           unless on (job, instance, device) mlx:rail_member:info
         for: 15m
         labels: {severity: warning, owner: fabric}
@@ -661,7 +758,7 @@ groups:
 
       - alert: MlxLinkEvent
         expr: |
-          min without (check, level, pci_address, port) (mlx:finding:timestamp{check="link_event", level=~"info|warning|critical"})
+          min without (check, level, pci_address, port, maintenance) (mlx:finding:timestamp{check="link_event", level=~"info|warning|critical"})
           unless on (job, instance) mlx:rail_member:info
           or mlx:central_event:timestamp{event=~"port_down|port_error|cable_unplugged|cable_error|path_migration_error"}
         labels: {severity: warning, owner: fabric}
@@ -685,7 +782,7 @@ groups:
 
       - alert: MlxCqeUnloggedErrors
         expr: |
-          min without (check, level, pci_address, counter) (mlx:finding:timestamp{check="failed_completions", level=~"info|warning|critical"})
+          min without (check, level, pci_address, maintenance, counter) (mlx:finding:timestamp{check="failed_completions", level=~"info|warning|critical"})
           unless on (job, instance) mlx:rail_member:info
           unless on (instance) (
             mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", origin_host=""} > time() - 900

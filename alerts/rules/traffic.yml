@@ -7,7 +7,7 @@ groups:
     rules:
       - alert: MlxPauseStorm
         expr: |
-          min without (check, level, pci_address, port, counter) (mlx:finding:timestamp{check="pause_storm", level="critical"})
+          min without (check, level, pci_address, port, maintenance, counter) (mlx:finding:timestamp{check="pause_storm", level="critical"})
         for: 2m
         labels: {severity: critical, owner: fabric}
         annotations:
@@ -30,7 +30,7 @@ groups:
 
       - alert: MlxLinkSlow
         expr: |
-          min without (port) (mlx:finding:timestamp{check="slow_link", level=~"warning|critical"})
+          min without (port, maintenance) (mlx:finding:timestamp{check="slow_link", level=~"warning|critical"})
         for: 10m
         labels: {severity: warning, owner: fabric}
         annotations:
@@ -53,7 +53,7 @@ groups:
 
       - alert: MlxCounterSaturated
         expr: |
-          min without (check, level, pci_address) (mlx:finding:timestamp{check="saturated_counter", level=~"warning|critical"})
+          min without (check, level, pci_address, maintenance) (mlx:finding:timestamp{check="saturated_counter", level=~"warning|critical"})
         for: 15m
         labels: {severity: info, owner: fabric}
         annotations:
@@ -70,7 +70,7 @@ groups:
 
       - alert: MlxCongestion
         expr: |
-          min without (check, level, pci_address, port) (mlx:finding:timestamp{check="congestion", level=~"warning|critical"})
+          min without (check, level, pci_address, port, maintenance) (mlx:finding:timestamp{check="congestion", level=~"warning|critical"})
         for: 10m
         labels: {severity: warning, owner: fabric}
         annotations:

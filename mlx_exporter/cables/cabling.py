@@ -111,6 +111,12 @@ class Link(_Record, frozen=True):
     cable: Cable | None = None
     signal: Signal | None = None
     silence: Silence | None = None
+    # The adapter's.
+    guid: Line | None = None
+
+    @property
+    def place(self) -> str:
+        return self.member or str(self.port)
 
     def __str__(self) -> str:
         cable = self.cable and f"cable {self.cable.serial_number}"

@@ -4,9 +4,9 @@ import fcntl
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Iterator
-from concurrent.futures import Future, wait
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -17,10 +17,9 @@ from mlx_exporter.cables.cabling import Cabling, Flaw, Link, Survey
 from mlx_exporter.config.schema import Config
 from mlx_exporter.host.snapshot import Snapshot
 from mlx_exporter.runtime.wording import span
-from mlx_exporter.runtime.worker import Worker
+from mlx_exporter.runtime.worker import SlowFile
 
 _MAX_BYTES = 2**20
-_DEADLINE_SECONDS = 1
 
 
 def read_survey(path: str) -> Survey | Flaw:
@@ -39,20 +38,19 @@ def read_survey(path: str) -> Survey | Flaw:
 
 
 class SurveyFile:
-    """Reads the file on a thread of its own, since its disk may hang. No flaw in it raises."""
+    """No flaw in the file raises, and a disk that hangs holds nothing up."""
 
     def __init__(self, config: Config) -> None:
-        self._path = config.survey_path
         self._is_expected = config.survey_file is not None
         self._stale_after = config.survey.stale_after
-        self._worker = Worker("survey")
-        self._reading: Future[Survey | Flaw] | None = None
+        self._file = SlowFile("survey", partial(read_survey, config.survey_path))
 
     def close(self) -> None:
-        self._worker.shutdown()
+        self._file.close()
 
     def cabling(self, snapshot: Snapshot, now: float) -> Cabling:
-        survey, flaw = self._read(), None
+        survey = self._file.read() or Flaw("unreadable", "The survey file's disk does not answer.")
+        flaw = None
         if isinstance(survey, Flaw):
             is_unused = survey.problem == "missing" and not self._is_expected
             return Cabling(flaw=None if is_unused else survey)
@@ -60,33 +58,31 @@ class SurveyFile:
             when = f"{span(age)} old" if age > 0 else "dated in the future"
             flaw = Flaw("stale", f"The last survey is {when}, so cables may have moved since.")
         links: dict[str, dict[tuple[int, str | None], Link]] = defaultdict(dict)
-        for link in survey.links:
-            if name := name_now(link, snapshot):
-                links[name][link.port, link.member] = replace(link, signal=None) if flaw else link
+        for name, link in names_now(survey.links, snapshot):
+            links[name][link.port, link.member] = replace(link, signal=None) if flaw else link
         return Cabling(survey, flaw, {name: list(own.values()) for name, own in links.items()})
 
-    def _read(self) -> Survey | Flaw:
-        if not self._reading or self._reading.done():
-            self._reading = self._worker.submit(read_survey, self._path)
-            wait([self._reading], timeout=_DEADLINE_SECONDS)
-        if self._reading.done():
-            return self._reading.result()
-        return Flaw("unreadable", "The survey file's disk does not answer.")
 
+def names_now(links: Sequence[Link], snapshot: Snapshot) -> Iterator[tuple[str, Link]]:
+    """The links of the selected devices, each with its device's present name.
 
-def name_now(link: Link, snapshot: Snapshot) -> str | None:
-    """The present name of the link's device, or None if the link belongs to no selected device.
-
-    Links are matched by PCI address, because names can change at a reboot. A device that has
-    vanished keeps its old name, unless another device has taken it.
+    Names and PCI addresses can change at a reboot, so a link goes with its adapter's GUID, or else
+    with its address. A device that has vanished keeps its old name, unless another has taken it.
     """
-    addresses = {device.name: device.facts.pci_address for device in snapshot.devices}
-    if link.pci_address and addresses.get(link.device) != link.pci_address:
-        renamed = (name for name, address in addresses.items() if address == link.pci_address)
-        if name := next(renamed, None):
-            return name
-    is_anothers = addresses.get(link.device, link.pci_address) != link.pci_address
-    return None if is_anothers or link.device in snapshot.unselected else link.device
+    guids = {link.guid for link in links if link.guid}
+    for link in links:
+        same = [d for d in snapshot.devices if link.guid and d.facts.guid == link.guid]
+        others = [d for d in snapshot.devices if d.facts.guid not in guids or not link.guid]
+        there = [d.name for d in same or others if d.facts.pci_address == link.pci_address]
+        is_free = all(device.name != link.device for device in snapshot.devices)
+        if link.device in there:
+            yield link.device, link
+        elif there and link.pci_address:
+            yield there[0], link
+        elif same:
+            yield same[0].name, link
+        elif is_free and link.device not in snapshot.unselected:
+            yield link.device, link
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Surveys every port once. What a tool cannot report this time is kept from the last survey."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from mlx_exporter.cables import mlxlink
 from mlx_exporter.cables.cabling import Link, Neighbor, Refusal, Silence, Survey, Tool
 from mlx_exporter.cables.neighbors import ask_lldpctl, ask_smpquery, key_of
-from mlx_exporter.cables.survey_file import name_now
+from mlx_exporter.cables.survey_file import names_now
 from mlx_exporter.cables.tools import LocalToolError, MissingToolError, ToolError, as_line
 from mlx_exporter.host.facts import address_of, physical_netdev
 from mlx_exporter.host.snapshot import PORT_DOWN, Device, Port, Snapshot
@@ -70,19 +70,19 @@ class Surveyor:
         self._refusals: dict[Refusal, None] = {}
 
     def survey(
-        self, snapshot: Snapshot, ports: Iterable[PhysicalPort], before: Iterable[Link]
+        self, snapshot: Snapshot, ports: Iterable[PhysicalPort], before: Sequence[Link]
     ) -> Survey:
         known = {
             (name, link.port, link.member): replace(link, device=name, signal=None)
-            for link in before
-            if (name := name_now(link, snapshot))
+            for name, link in names_now(before, snapshot)
         }
         links = []
         for physical in ports:
             name, number = as_line(physical.device.name) or "?", physical.port.number
             member = as_line(physical.netdev) if physical.is_member else None
-            blank = Link(name, number, physical.device.facts.pci_address, member)
-            link = known.pop((name, number, member), blank)
+            facts = physical.device.facts
+            link = known.pop((name, number, member), Link(name, number, member=member))
+            link = replace(link, pci_address=facts.pci_address, guid=as_line(facts.guid))
             links.append(self._with_cable(physical, self._with_neighbor(physical, link)))
         # Keep the links of devices that hang or have vanished. Those are the cables that someone
         # will look for.

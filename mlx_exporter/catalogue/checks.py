@@ -16,6 +16,12 @@ MARGIN_CELSIUS, MODULE_MARGIN_CELSIUS = 10, 3
 RECENT_SECONDS = _5M
 # A netdev's `link_down_events_phy` goes by this name too.
 DROPS = "link_downed"
+# The faults of these checks can go quiet without being mended, so they last until a repair.
+HELD_CHECKS = ("link_flapping", "link_damaged")
+# A fault that has been quiet for this long is over, and one that returns within it is the same.
+HOLD_SECONDS = 30 * 24 * _1H
+# A new cable or adapter is a repair once its link has been clean for this long.
+TRIAL_SECONDS = _1H
 
 # Why the rules may keep an alert quiet although its finding is there. "outage" suits whatever a
 # failed switch causes on its links. `alerts/findings.py` defines each.
@@ -62,8 +68,9 @@ class Check(NamedTuple):
     meaning: str
     # For the manual: which severity it has, and when.
     levels: str
-    # A `{field}` is `device`, `pci_address`, `place` for the port or netdev, or one of the
-    # problem's details. A function can give other advice where it knows more.
+    # A `{field}` is `device`, `pci_address`, `place` for the port or netdev, `flags` for this
+    # exporter's own paths, or one of the problem's details.
+    # A function can give other advice where it knows more.
     advice: str
     # If it has any, they are all that the check does, and it needs no function.
     thresholds: tuple[Threshold, ...]
@@ -71,12 +78,13 @@ class Check(NamedTuple):
     # A threshold's findings can have `counter`, and `netdev` if that is an ethtool statistic.
     details: tuple[str, ...]
     # Whether a warning keeps a drained node from being resumed. A critical finding always does.
+    # A setting does not: the node ran jobs with it before, and would never return.
     keeps_node_out: bool
     # A plain name is an alert whose rule reads the same result from a series of its own.
     alerts: tuple[Alert | str, ...]
 
 
-COMMON_LABELS = ("check", "level", "device", "pci_address", "port")
+COMMON_LABELS = ("check", "level", "device", "pci_address", "port", "maintenance")
 
 _ABOVE_INFO: tuple[Severity, ...] = ("warning", "critical")
 _ANY_LEVEL: tuple[Severity, ...] = ("info", "warning", "critical")
@@ -84,9 +92,10 @@ _CHECK_AND_DEVICE = ("check", "level", "device", "pci_address")
 _COUNTER = ("device", "port", "netdev", "counter")
 _EVENT = ("device", "event")
 _CABLE = "Check the cable and transceivers: `sudo mlxlink -d {device} -m -c`."
+_AFTER_REPAIR = "After the repair, run `sudo mlx-exporter repaired {device}` on the host."
 _KERNEL_LOG = "`sudo dmesg -T | grep -E 'mlx[45]'`"
 _WHO_PAUSES = "See who pauses whom: `ethtool -S {place} | grep pause`."
-_PROBE = "Run it for a diagnosis: `mlx-exporter probe --config.file FILE {probe}`."
+_PROBE = "Run it for a diagnosis: `mlx-exporter probe{flags} {probe}`."
 _OF_THE_EVENT = "See what it means, and what to check: `mlx-exporter explain {event}`."
 
 # These alerts serve several checks.
@@ -132,6 +141,18 @@ _PORT_UNUSABLE = Alert(
     summary="{device} on {instance} has a link and is not configured{facts}",
     description="The port lacks a subnet manager or a routable GID ({check}). Run {doctor}.",
 )
+_UNREPAIRED = Alert(
+    "MlxLinkUnrepaired",
+    "warning",
+    levels=("warning",),
+    wait="",
+    labels=("device",),
+    held_back_by=("outage_drops",),
+    summary="The link of {device} on {instance} went quiet, and was not repaired{facts}",
+    description="It flapped or corrupted data, and a drained node stays out. Get the facts with "
+    "`mlx-exporter ticket --url {instance} {device}`. After the repair, run "
+    "`sudo mlx-exporter repaired {device}` on the host.",
+)
 _UNEXPECTED_SETTING = Alert(
     "MlxUnexpectedSetting",
     "warning",
@@ -152,7 +173,7 @@ CHECKS = {
         advice="Install a driver stack that supports it.",
         thresholds=(),
         details=("model",),
-        keeps_node_out=True,
+        keeps_node_out=False,
         alerts=(
             _WITHOUT_DEVICE,
             Alert(
@@ -171,9 +192,9 @@ CHECKS = {
     "adapter_without_device": Check(
         "host",
         "An adapter is on the PCI bus with no RDMA device.",
-        levels="Critical. A warning for an Ethernet function beside working ones, where RoCE may "
-        "be off. Info for a function that a guest has, that is the second of a bond, or that may "
-        "be in a container.",
+        levels="Critical, or a warning while `adapter_vanished` is one. A warning that keeps no "
+        "node out for an Ethernet function beside working ones, where RoCE may be off. Info for a "
+        "function that a guest has, that is the second of a bond, or that may be in a container.",
         advice="Load the driver (`modprobe mlx5_ib`, or `mlx4_ib`), and see why it failed: "
         "`sudo dmesg -T | grep {pci_address}`.",
         thresholds=(),
@@ -193,7 +214,7 @@ CHECKS = {
     ),
     "unresponsive_device": Check(
         "host",
-        "Reads of a device hang, so its firmware may be stuck.",
+        "Reads of a device hang or fail, so its firmware may be stuck.",
         levels="A warning, and critical after `device_lost_for`.",
         advice=f"Look for command timeouts: {_KERNEL_LOG}.",
         thresholds=(),
@@ -206,9 +227,9 @@ CHECKS = {
                 levels=("critical",),
                 wait="",
                 labels=("device",),
-                held_back_by=(),
+                held_back_by=("boot",),
                 summary="{device} on {instance} does not answer{facts}",
-                description="Reads of its sysfs files hang, so its firmware may be stuck. "
+                description="Reads of its sysfs files hang or fail, so its firmware may be stuck. "
                 f"Read the driver's messages: {_KERNEL_LOG}.",
             ),
         ),
@@ -216,7 +237,8 @@ CHECKS = {
     "adapter_vanished": Check(
         "host",
         "An RDMA device that the exporter has seen is gone.",
-        levels="A warning, and critical after `device_lost_for`.",
+        levels="A warning, and critical after `device_lost_for`, until it is back, replaced or "
+        "retired.",
         advice="See if its adapter is still on the bus: `lspci -d 15b3:`.",
         thresholds=(),
         details=(),
@@ -228,8 +250,8 @@ CHECKS = {
                 levels=("critical",),
                 wait="",
                 labels=("device", "pci_address"),
-                held_back_by=(),
-                summary="{device} has vanished from {instance}{facts}",
+                held_back_by=("boot",),
+                summary="{device_or_address} has vanished from {instance}{facts}",
                 description="No guest or container has it. See if the adapter is still on the "
                 "bus: `lspci -d 15b3:`.",
             ),
@@ -238,7 +260,8 @@ CHECKS = {
     "link_flapping": Check(
         "fabric",
         "A link keeps going down.",
-        levels="Critical.",
+        levels="Critical. Once it is quiet, a warning until a repair, or still critical if it has "
+        "come back.",
         advice=_CABLE,
         thresholds=(Threshold(DROPS, 2, "events", 12 * _1H, "critical", True),),
         details=("counter", "netdev"),
@@ -251,16 +274,17 @@ CHECKS = {
                 wait="",
                 labels=("device",),
                 held_back_by=("outage_drops",),
-                summary="The link of {device} on {instance} is flapping{facts}",
+                summary="The link of {device} on {instance} is flapping{again}{facts}",
                 description="The link dropped {drops} lately. Drain the host, and check its cable "
-                "and transceivers: `sudo mlxlink -d {device} -m -c`.",
+                f"and transceivers: `sudo mlxlink -d {{device}} -m -c`. {_AFTER_REPAIR}",
             ),
+            _UNREPAIRED,
         ),
     ),
     "link_damaged": Check(
         "fabric",
         "A link corrupts data, or overruns its buffers.",
-        levels="Critical.",
+        levels="As for `link_flapping`.",
         advice=_CABLE,
         thresholds=(
             Threshold("symbol_error", 120, "events", _1H, "critical", True),
@@ -277,8 +301,32 @@ CHECKS = {
                 wait="2m",
                 labels=_COUNTER,
                 held_back_by=("recent_outage",),
-                summary="The link of {device} on {instance} corrupts or overruns{facts}",
-                description=f"{{counter}} grew by more than a sound link allows. {_CABLE}",
+                summary="The link of {device} on {instance} corrupts or overruns{again}{facts}",
+                description=f"{{counter}} grew by more than a sound link allows. {_CABLE} "
+                + _AFTER_REPAIR,
+            ),
+            _UNREPAIRED,
+        ),
+    ),
+    "repair_on_trial": Check(
+        "host",
+        "A faulty link has a new cable or adapter, and has not yet been clean for an hour.",
+        levels="A warning.",
+        advice="Nothing to do: it ends by itself.",
+        thresholds=(),
+        details=("netdev",),
+        keeps_node_out=True,
+        alerts=(
+            Alert(
+                "MlxRepairOnTrial",
+                "info",
+                levels=_ABOVE_INFO,
+                wait="",
+                labels=("device",),
+                held_back_by=(),
+                summary="{device} on {instance} has a new cable or adapter, which is on trial",
+                description="A drained node returns after an hour with no drop. To return it "
+                "now, run `sudo mlx-exporter repaired {device}` on the host.",
             ),
         ),
     ),
@@ -369,7 +417,7 @@ CHECKS = {
         levels="A warning.",
         advice=f"See why: {_KERNEL_LOG}.",
         thresholds=(),
-        details=(),
+        details=("netdev",),
         keeps_node_out=True,
         alerts=(
             Alert(
@@ -389,7 +437,8 @@ CHECKS = {
         "fabric",
         "A port has no link. That matters if it has been active.",
         levels="Info, since it may have no cable, or a warning if it has been up. Critical once a "
-        "port that the exporter saw active has been down for `port_down_for`. Also critical on a "
+        "port that the exporter saw active has been down for `port_down_for`, until it is back "
+        "or retired. Also critical on a "
         "host that has never had an active port, unless `expect` gives a number.",
         advice="Check the cable and the switch port: `sudo mlxlink -d {device} -m`.",
         thresholds=(),
@@ -411,7 +460,8 @@ CHECKS = {
         "fabric",
         "Fewer ports are active than `expect` says.",
         levels="Critical. A warning while the missing ports have not been down for "
-        "`port_down_for`, or if another kind of `expect` entry matches no device.",
+        "`port_down_for`. An entry that matches none of the host's devices is taken for a mistake: "
+        "a warning that keeps no node out.",
         advice="See which port or device is missing: `rdma link`.",
         thresholds=(),
         details=("devices",),
@@ -427,6 +477,17 @@ CHECKS = {
                 summary="{instance} has fewer active ports than expected",
                 description="Fewer ports of {devices} are active than `expect` asks for. "
                 "See which is missing: `rdma link`.",
+            ),
+            Alert(
+                "MlxExpectUnmet",
+                "warning",
+                levels=("warning",),
+                # Longer than a boot's grace.
+                wait="15m",
+                labels=("devices",),
+                held_back_by=("host_in_outage",),
+                summary="{instance} does not have the ports that `expect` describes",
+                description="No device may be called {devices}. Compare that with `rdma link`.",
             ),
         ),
     ),
@@ -461,7 +522,7 @@ CHECKS = {
         advice="Find the cause, then reset the counters.",
         thresholds=(),
         details=("counter",),
-        keeps_node_out=True,
+        keeps_node_out=False,
         alerts=(
             Alert(
                 "MlxCounterSaturated",
@@ -483,7 +544,7 @@ CHECKS = {
         advice="Give its netdev an IP address, if it is meant for RDMA.",
         thresholds=(),
         details=(),
-        keeps_node_out=True,
+        keeps_node_out=False,
         alerts=(_PORT_UNUSABLE,),
     ),
     "counters_hidden": Check(
@@ -493,7 +554,7 @@ CHECKS = {
         advice="Mount the host's whole /sys, and name it with --path.sysfs.",
         thresholds=(),
         details=(),
-        keeps_node_out=True,
+        keeps_node_out=False,
         alerts=(_HARDWARE_HIDDEN,),
     ),
     "expected_firmware": Check(
@@ -503,7 +564,7 @@ CHECKS = {
         advice="Install that version, and restart the host.",
         thresholds=(),
         details=(),
-        keeps_node_out=True,
+        keeps_node_out=False,
         alerts=(_UNEXPECTED_SETTING,),
     ),
     "expected_link_layer": Check(
@@ -513,7 +574,7 @@ CHECKS = {
         advice="See its setting: `sudo mlxconfig -d {device} query | grep LINK_TYPE`.",
         thresholds=(),
         details=(),
-        keeps_node_out=True,
+        keeps_node_out=False,
         alerts=(_UNEXPECTED_SETTING,),
     ),
     "expected_mtu": Check(
@@ -523,7 +584,7 @@ CHECKS = {
         advice="Set it in the host's network configuration.",
         thresholds=(),
         details=(),
-        keeps_node_out=True,
+        keeps_node_out=False,
         alerts=(_UNEXPECTED_SETTING,),
     ),
     "pcie_bottleneck": Check(
@@ -534,7 +595,7 @@ CHECKS = {
         "`sudo lspci -vv -s {link}`.",
         thresholds=(),
         details=(),
-        keeps_node_out=True,
+        keeps_node_out=False,
         alerts=(
             Alert(
                 "MlxPcieSlow",
@@ -603,7 +664,7 @@ CHECKS = {
         advice="Bring them to one version.",
         thresholds=(),
         details=(),
-        keeps_node_out=True,
+        keeps_node_out=False,
         alerts=(
             Alert(
                 "MlxFirmwareMixed",
@@ -729,7 +790,7 @@ CHECKS = {
         advice=_PROBE,
         thresholds=(),
         details=("probe",),
-        keeps_node_out=True,
+        keeps_node_out=False,
         alerts=("MlxProbeCannotRun",),
     ),
     "link_event": Check(
@@ -816,6 +877,39 @@ CHECKS = {
         keeps_node_out=False,
         alerts=("MlxQueuePairsStuck",),
     ),
+    "maintenance": Check(
+        "host",
+        "The host, a device or a link is in a maintenance window.",
+        levels="Info.",
+        advice="To end it early: `sudo mlx-exporter maintenance --end`.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=False,
+        alerts=(),
+    ),
+    "history_unusable": Check(
+        "host",
+        "The record of repairs is damaged or unreadable, or the state directory does not answer.",
+        levels="A warning. It keeps a node out only in the last case, since a fault may be on "
+        "record there.",
+        advice="Run the last `repaired` or `maintenance` command again, or delete that file.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=False,
+        alerts=(
+            Alert(
+                "MlxHistoryUnusable",
+                "warning",
+                levels=_ABOVE_INFO,
+                wait="5m",
+                labels=(),
+                held_back_by=(),
+                summary="The exporter on {instance} cannot use its record of faults or repairs",
+                description="A repair or a maintenance window may have gone unnoticed. "
+                "Run {doctor}.",
+            ),
+        ),
+    ),
     "survey_unusable": Check(
         "host",
         "The survey file is missing, unreadable, damaged or stale.",
@@ -857,7 +951,7 @@ CHECKS = {
         advice="Run as root or with CAP_SYSLOG. A container needs the device itself, too.",
         thresholds=(),
         details=(),
-        keeps_node_out=True,
+        keeps_node_out=False,
         alerts=(),
     ),
     "perftest_missing": Check(
@@ -867,7 +961,7 @@ CHECKS = {
         advice="Install the perftest package.",
         thresholds=(),
         details=(),
-        keeps_node_out=True,
+        keeps_node_out=False,
         alerts=(),
     ),
     "memlock": Check(
@@ -877,7 +971,7 @@ CHECKS = {
         advice="Set LimitMEMLOCK=infinity in the unit, or: `ulimit -l unlimited`.",
         thresholds=(),
         details=(),
-        keeps_node_out=True,
+        keeps_node_out=False,
         alerts=(),
     ),
 }

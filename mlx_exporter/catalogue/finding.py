@@ -30,6 +30,14 @@ class Finding:
     since: float | None = None
     # Labels that tell it from others of its check and port, such as the counter's name.
     details: dict[str, str] = field(default_factory=dict, hash=False)
+    # Its facts in a few words, for a drain's reason.
+    brief: str | None = None
+    # What ends it, if that takes more than its cause going away.
+    until: str | None = None
+    # Whether a drained node must stay out while it lasts.
+    keeps_node_out: bool = True
+    # It is of hardware in a maintenance window, and so raises no alert.
+    in_maintenance: bool = False
 
     @property
     def description(self) -> str:
@@ -43,18 +51,13 @@ class Finding:
         return CHECKS[self.check].owner if self.check in CHECKS else "unknown"
 
     @property
-    def keeps_node_out(self) -> bool:
-        if self.severity == "warning" and self.check in CHECKS:
-            return CHECKS[self.check].keeps_node_out
-        return self.severity != "info"
-
-    @property
     def place(self) -> str | None:
         return self.device or self.pci_address
 
     def labels(self) -> dict[str, str]:
         """Only those that the catalogue declares, since the rules must know which to drop."""
-        common = self.check, self.severity, self.device, self.pci_address, self.port
+        maintenance = "true" if self.in_maintenance else None
+        common = self.check, self.severity, self.device, self.pci_address, self.port, maintenance
         values = dict(zip(COMMON_LABELS, common, strict=True)) | self.details
         names = *COMMON_LABELS, *CHECKS[self.check].details
         return {name: str(values[name]) for name in names if values.get(name) is not None}

@@ -63,6 +63,8 @@ def parse(argv: Sequence[str]) -> Namespace:
         ("postmortem", "say which node to drain, from a failed job's logs", _postmortem),
         ("explain", "say what an error, counter, check or alert means", _explain),
         ("doctor", "check this host's adapters, ports and drivers", _doctor),
+        ("repaired", "record a repair, so that the node can return to service", _repaired),
+        ("maintenance", "open or end a window in which faults page nobody", _maintenance),
         ("survey", "find each port's switch port and cable, as root", _survey),
         ("probe", "run perftest probes once, now, and give a verdict", _probe),
         ("sweep", "test the adapters of many hosts in pairs, and name the bad ones", _sweep),
@@ -132,8 +134,25 @@ def _add_host_flags(parser: ArgumentParser) -> None:
     )
 
 
+def _add_procfs(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--path.procfs",
+        dest="procfs",
+        type=_folder,
+        metavar="DIR",
+        help="where to read the uptime and the boot id (default: /proc)",
+    )
+
+
+def _folder(text: str) -> Path:
+    if not os.path.isdir(text):
+        raise ArgumentTypeError(f"{text!r} is no folder")
+    return Path(text)
+
+
 def _serve(parser: ArgumentParser) -> None:
     _add_host_flags(parser)
+    _add_procfs(parser)
     _add_address(parser, ":19683")
     _add_web_config_file(
         parser,
@@ -211,6 +230,7 @@ def _doctor(parser: ArgumentParser) -> None:
         "--fail-on names, 2 if there is no verdict, and otherwise 0."
     )
     _add_host_flags(parser)
+    _add_procfs(parser)
     parser.add_argument(
         "--url",
         help="ask a running exporter, such as http://127.0.0.1:19683, which knows the history",
@@ -232,6 +252,73 @@ def _doctor(parser: ArgumentParser) -> None:
         default="critical",
         help="exit with 1 on a finding of this severity or worse (default: %(default)s)",
     )
+
+
+def _add_state_flags(parser: ArgumentParser) -> None:
+    """For the commands that work on the state of this host's exporter."""
+    parser.add_argument(
+        "--config.file",
+        dest="config_file",
+        type=Path,
+        default=os.environ.get("MLX_EXPORTER_CONFIG_FILE") or None,
+        metavar="FILE",
+        help="the exporter's configuration (default: $MLX_EXPORTER_CONFIG_FILE, or the package's)",
+    )
+    parser.add_argument(
+        "--path.sysfs",
+        dest="sysfs",
+        type=Path,
+        default=os.environ.get("MLX_EXPORTER_SYSFS") or "/sys",
+        metavar="DIR",
+        help="where sysfs is mounted (default: $MLX_EXPORTER_SYSFS, or /sys)",
+    )
+
+
+def _add_hardware(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "devices",
+        nargs="*",
+        metavar="DEVICE",
+        help="a name or a PCI address, with /PORT for one port of a card (default: all)",
+    )
+    parser.add_argument(
+        "--switch", metavar="NAME", help="only the links to this switch, by its name or id"
+    )
+    _add_state_flags(parser)
+
+
+def _repaired(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "It exits with 1, and records no repair, if a port is dead, an adapter is gone or "
+        "unreadable, errors grew in the last five minutes, or the device's probe fails."
+    )
+    _add_hardware(parser)
+    parser.add_argument("--note", metavar="TEXT", help="what was done; the status page shows it")
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument(
+        "--retire",
+        action="store_true",
+        help="forget a lost adapter or a dead port that was taken out on purpose",
+    )
+    kind.add_argument(
+        "--outage",
+        action="store_true",
+        help="the drops were the switch's, so do not count them against the cables",
+    )
+    parser.add_argument("--no-probe", action="store_true", help="do not run the devices' probes")
+
+
+def _maintenance(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "Without DEVICE or --switch it is for the whole host. What is still broken at the end of "
+        "a window is a fault."
+    )
+    what = parser.add_mutually_exclusive_group(required=True)
+    what.add_argument("--for", dest="length", metavar="TIME", help="open a window, such as for 2h")
+    what.add_argument(
+        "--end", action="store_true", help="end it now, and list what has not come back"
+    )
+    _add_hardware(parser)
 
 
 def _survey(parser: ArgumentParser) -> None:

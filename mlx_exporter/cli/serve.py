@@ -42,7 +42,9 @@ def _read_settings(args: Namespace) -> Settings:
         logging.warning("%s", warning)
     keys = web.tls_server_config
     tls = None if keys is UNSET else Tls(keys, args.web_config_file)
-    return Settings(config, read_credentials(config.peers), tls, web.users)
+    config_file = args.config_file and args.config_file.absolute()
+    credentials = read_credentials(config.peers)
+    return Settings(config, credentials, tls, web.users, config_file, args.procfs)
 
 
 def _following(config: Config, globs: list[str]) -> Config:

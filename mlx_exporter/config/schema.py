@@ -1,5 +1,6 @@
 """The whole configuration file."""
 
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -10,6 +11,9 @@ from mlx_exporter.config.logs import KmsgLog, Log
 from mlx_exporter.config.probes import Busy, Peers, Probe, ResponderConfig
 from mlx_exporter.config.thresholds import Thresholds
 from mlx_exporter.config.values import Section, Text, require_unique
+
+# Where the packages put the configuration and the state.
+PACKAGED_CONFIG, PACKAGED_STATE = Path("/etc/mlx-exporter.yml"), Path("/var/lib/mlx-exporter")
 
 
 class Web(Section, frozen=True):

@@ -32,8 +32,9 @@ class Thresholds(_CounterLimits, frozen=True):  # type: ignore[misc, valid-type,
     port_down_for: Duration = Duration(4 * _MINUTE)
     device_lost_for: Duration = Duration(5 * _MINUTE)
     boot_grace: Duration = Duration(10 * _MINUTE)
-    remember_port_for: Duration = Duration(24 * _HOUR)
-    remember_device_for: Duration = Duration(2 * _HOUR)
+    # Without these two, what is lost is remembered until it is back or retired.
+    remember_port_for: Duration | None = None
+    remember_device_for: Duration | None = None
     remember_event_for: Duration = Duration(_HOUR)
 
     def __post_init__(self) -> None:
@@ -41,11 +42,11 @@ class Thresholds(_CounterLimits, frozen=True):  # type: ignore[misc, valid-type,
             given = self.limit(key)
             above = given.above if given.above >= 0 else default.above
             force_setattr(self, key, Limit(above, given.within or default.within))
-        if self.port_down_for >= self.remember_port_for:
+        if self.remember_port_for and self.port_down_for >= self.remember_port_for:
             raise ValueError(
                 "a port would never be critical; keep port_down_for below remember_port_for"
             )
-        if self.device_lost_for >= self.remember_device_for:
+        if self.remember_device_for and self.device_lost_for >= self.remember_device_for:
             raise ValueError(
                 "a device would never be critical; keep device_lost_for below remember_device_for"
             )

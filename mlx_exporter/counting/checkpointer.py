@@ -26,6 +26,7 @@ What must always hold:
 """
 
 import asyncio
+import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -68,6 +69,8 @@ class Checkpointer:
         self.also_saved: list[Callable[[Changes], None]] = []
         self._clock = clock
         self._expires_at = 0.0
+        # The clock may have been set back while the exporter was stopped.
+        self._collected_at = math.inf
         self.published = self._view()
 
     def configure(self, config: Config, tasks: Tasks | None) -> None:
@@ -97,6 +100,11 @@ class Checkpointer:
                 self._expires_at = self._clock.monotonic() + _EXPIRY_INTERVAL_SECONDS
                 self._recorder.counters.expire(self._clock.time())
                 self.pipelines.expire()
+            now = self._clock.time()
+            if now < self._collected_at:
+                self._recorder.counters.clamp(now)
+                self._recorder.history.clamp(now)
+            self._collected_at = now
             self._recorder.counters.collect(changes)
             self._recorder.history.collect(changes)
             self.pipelines.collect(changes, is_routine=is_routine, is_all=is_last)

@@ -85,6 +85,13 @@ class FaultCounters:
                 if isinstance(labels, ErrorLabels):
                     self.add(ExpiredLabels(labels.status), series.count, now)
 
+    def clamp(self, now: float) -> None:
+        """What was counted while the clock was ahead must still age."""
+        for labels, series in self._series.items():
+            if series.counted > now:
+                series.counted, series.last = now, min(series.last, now)
+                self._changed[labels] = None
+
     def collect(self, changes: Changes) -> None:
         counts = dict(self.collected)
         for labels in self._changed:

@@ -64,6 +64,10 @@ class FaultHistory:
                 if len(self._peer_timeouts) > MAX_PEER_TIMEOUTS:
                     self._peer_timeouts.popitem(last=False)
 
+    def clamp(self, now: float) -> None:
+        """An event that was logged while the clock was ahead must still age."""
+        self._kernel_events = {key: min(time, now) for key, time in self._kernel_events.items()}
+
     def collect(self, changes: Changes) -> None:
         faults = dict(self.faults)
         for bucket, new in self._new.items():

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import socket
-import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -14,16 +13,19 @@ from typing import TYPE_CHECKING
 
 from mlx_exporter.cables.survey_file import SurveyFile
 from mlx_exporter.catalogue.finding import HEALTH_PATH
-from mlx_exporter.config.schema import Config
+from mlx_exporter.config.schema import PACKAGED_STATE, Config
 from mlx_exporter.counting.checkpointer import Checkpointer
 from mlx_exporter.counting.recorder import ThisHost
 from mlx_exporter.daemon.services import Service, Services
-from mlx_exporter.health.judge import Boot, Health, Inputs, Judge
+from mlx_exporter.health.excess import WATCH_SECONDS
+from mlx_exporter.health.judge import Health, Inputs, Judge
+from mlx_exporter.health.observation import Invocation
+from mlx_exporter.host.boot import BootReader
 from mlx_exporter.host.ethtool import EthtoolPoller
 from mlx_exporter.host.reader import HostReader
 from mlx_exporter.jobs.poller import JobPoller
 from mlx_exporter.jobs.queue_pairs import QueuePairWatch
-from mlx_exporter.logs.sources.claims import current_boot_id
+from mlx_exporter.jobs.usage import Usage
 from mlx_exporter.metrics.collectors import Parts, scrape_of
 from mlx_exporter.metrics.ethtool import is_exported
 from mlx_exporter.metrics.process import Reloads
@@ -48,7 +50,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _LOCK_RETRY_SECONDS = 5
-_WATCH_SECONDS = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +60,9 @@ class Settings:
     credentials: Credentials | None = None
     tls: Tls | None = None
     password_hashes: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # Absolute, for the commands that findings give.
+    config_file: Path | None = None
+    procfs: Path | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,9 +97,10 @@ class Exporter:
         self._scraper = Worker("scrape")
         self._host = ThisHost(sysfs, clock)
         self._checkpointer = Checkpointer(None, self.store, self._host, clock)
-        self._judge = Judge(clock, _boot_of(sysfs, clock))
+        self._judge = Judge(clock, BootReader(settings.procfs, sysfs), self.store.folder.path)
         self._health: Callable[[], Health]  # Set with each configuration.
         self._scheduler: Scheduler | None = None
+        self._jobs: JobPoller | None = None
         self._results = SavedResults({})
         self._responses = Counter({200: 0, 401: 0})
         self._routes = Routes(self._scraper, lambda: self._checkpointer.is_ready)
@@ -125,7 +130,7 @@ class Exporter:
         inputs = self._inputs_for(config, settings.credentials)
         self._host.configure(name, config.devices, inputs.jobs)
         self._checkpointer.configure(config, self._tasks)
-        self._scheduler = inputs.scheduler
+        self._scheduler, self._jobs = inputs.scheduler, inputs.jobs
         self._health = judge = partial(self._judge.judge, inputs)
         self._tasks.start("watching", partial(self._watch, inputs))
         responder = self._services.run(
@@ -149,18 +154,21 @@ class Exporter:
         self._checkpointer.pipelines.configure((), None)
         self._checkpointer = checkpointer = Checkpointer(saved, self.store, self._host, self._clock)
         loop = asyncio.get_running_loop()
-        self._judge.restore(saved, lambda: loop.call_soon_threadsafe(self._save_soon))
+        watch = self._judge.restore(saved, lambda: loop.call_soon_threadsafe(self._save_soon))
+        if self._jobs:
+            self._jobs.restore(watch.jobs, min(watch.read_at, self._clock.time()))
         self._results = SavedResults(saved.probes)
         assert self._scheduler
         self._scheduler.restore(self._results.restored)
-        checkpointer.also_saved += self._judge.collect, self._collect_results
+        checkpointer.also_saved.append(self._collect)
         self.apply(self._settings)
         self._tasks.start("naming devices", self._host.run)
         self._tasks.start("counting", checkpointer.pipelines.run)
         self._tasks.start("saving", checkpointer.run)
 
-    def _collect_results(self, changes: Changes) -> None:
+    def _collect(self, changes: Changes) -> None:
         assert self._scheduler
+        self._judge.collect(changes, self._jobs.usage if self._jobs else Usage())
         self._results.collect(self._scheduler.statuses, changes)
 
     def _save_soon(self) -> None:
@@ -178,8 +186,8 @@ class Exporter:
         """Keeps the history of a host that nobody scrapes."""
         await self._scraper.call(self._judge.watch, inputs)
         while True:
-            await asyncio.sleep(_WATCH_SECONDS - self._judge.idle_seconds)
-            if self._judge.idle_seconds >= _WATCH_SECONDS:
+            await asyncio.sleep(WATCH_SECONDS - self._judge.idle_seconds)
+            if self._judge.idle_seconds >= WATCH_SECONDS:
                 await self._scraper.call(self._judge.watch, inputs)
 
     def _inputs_for(self, config: Config, credentials: Credentials | None) -> Inputs:
@@ -187,6 +195,8 @@ class Exporter:
         keep, run, sysfs, clock = self._services.keep, self._services.run, self._sysfs, self._clock
         devices, wanted, jobs = config.devices, config.collectors, config.jobs
         needs_file = PROFILES[wanted.profile].needs_file
+        is_pod = "KUBERNETES_SERVICE_HOST" in os.environ
+        needs_sudo = self.store.folder.path == PACKAGED_STATE and not is_pod
 
         def close_after_scrapes(part: HostReader | SurveyFile) -> None:
             self._scraper.submit(part.close)
@@ -194,6 +204,7 @@ class Exporter:
         return Inputs(
             config,
             checkpointer=self._checkpointer,
+            invocation=Invocation(self._settings.config_file, sysfs.absolute(), needs_sudo),
             reader=keep(
                 "host",
                 (devices, wanted),
@@ -259,8 +270,3 @@ class Exporter:
         return port_infos_of(
             health.seen.snapshot, health.seen.cabling, health.findings, self._settings.config.expect
         )
-
-
-def _boot_of(sysfs: Path, clock: Clock) -> Boot:
-    uptime = time.clock_gettime(time.CLOCK_BOOTTIME)
-    return Boot(current_boot_id(), clock.time() - uptime if os.path.ismount(sysfs) else None)

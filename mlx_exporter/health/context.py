@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from mlx_exporter.cables.cabling import Link
 from mlx_exporter.catalogue.finding import Finding
-from mlx_exporter.health.observation import Observation
-from mlx_exporter.jobs.usage import JobInterval, as_exposed
+from mlx_exporter.health.observation import Observation, Problem
+from mlx_exporter.jobs.usage import Job, JobInterval, as_exposed
 from mlx_exporter.runtime.wording import span
+from mlx_exporter.store.health import ADAPTER
 
 # The host's own faults that break jobs. No cable explains them.
 _OF_ADAPTER = (
@@ -17,30 +18,26 @@ _OF_ADAPTER = (
     "nic_event",
     "pcie_errors",
 )
-# The exporter can notice that a job has ended before it notices the fault that ended it.
-_NOTICED_WITHIN_SECONDS = 60
 _OLD_SECONDS = 86400
 
 
-def with_context(finding: Finding, seen: Observation) -> Finding:
+def with_context(finding: Finding, problem: Problem, seen: Observation) -> Finding:
     is_of_link = finding.owner == "fabric"
     if finding.severity == "info" or not (is_of_link or finding.check in _OF_ADAPTER):
         return finding
     device, now = finding.device or "", seen.now
-    links = seen.cabling.links.get(device, ()) if is_of_link else ()
+    own = problem.link(seen.past_at(problem.where))
+    every = seen.cabling.links.get(device, ()) if is_of_link else ()
+    # What is of a bond's port is of all its members.
+    links = [link for link in every if own in (ADAPTER, link.place, str(link.port))]
     signals = (link.signal for link in links if link.signal and finding.check == "port_down")
     said = {f" Its firmware said: {s.diagnosis.rstrip('.')}." for s in signals if s.diagnosis}
-    earliest = (finding.since or 0) - _NOTICED_WITHIN_SECONDS
-    intervals = [
-        interval
-        for interval in seen.usage.intervals.get(device, ())
-        if (interval.end or now) >= earliest
-    ]
+    intervals = seen.usage.during(device, finding.since or now, problem.last or now)
     return replace(
         finding,
         message=finding.message + "".join(sorted(said)),
         cabling=cabling_of(links, now),
-        jobs=jobs_of(intervals, now),
+        jobs=_jobs_of(intervals, problem.jobs, now),
     )
 
 
@@ -60,7 +57,8 @@ def _age(link: Link, now: float) -> str:
     return f", last seen there {span(seconds)} ago" if seconds > _OLD_SECONDS else ""
 
 
-def jobs_of(intervals: Sequence[JobInterval], now: float) -> str | None:
+def _jobs_of(intervals: Sequence[JobInterval], recorded: Sequence[Job], now: float) -> str | None:
     """On a shared adapter nothing says which job was hit."""
     names = [f"{s.job} (gone for {span(now - s.end)})" if s.end else str(s.job) for s in intervals]
+    names += (f"{job} (gone)" for job in recorded if all(own.job != job for own in intervals))
     return names[0] if len(names) == 1 else as_exposed(names) or None

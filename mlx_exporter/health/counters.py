@@ -7,11 +7,11 @@ from functools import lru_cache
 from mlx_exporter.cables.cabling import Link
 from mlx_exporter.catalogue.checks import DROPS, THRESHOLDS, Threshold
 from mlx_exporter.host.snapshot import Device, Port
+from mlx_exporter.store.health import ADAPTER
 
-# By place, which is a port's number, a netdev or `PCIE`, and then by counter.
+# By place, which is a port's number, a netdev or `ADAPTER`, and then by counter.
 Values = dict[str, dict[str, int]]
 
-PCIE = ""
 # The one counter that the survey reads.
 SURVEYED = "effective_errors"
 # An ethtool statistic, as mlx5 and mlx4 name it. Without a priority, it is the whole link's.
@@ -32,11 +32,10 @@ def values_of(device: Device, links: Sequence[Link]) -> Values:
     values |= {netdev: _of_netdev(own) for netdev, own in device.statistics.items()}
     if device.pci:
         errors = {f"aer_dev_{kind}": count for kind, count in device.pci.errors.items()}
-        values[PCIE] = {name: count for name, count in errors.items() if name in THRESHOLDS}
+        values[ADAPTER] = {name: count for name, count in errors.items() if name in THRESHOLDS}
     for link in links:
         if link.signal and link.signal.effective_errors is not None:
-            place = link.member or str(link.port)
-            values.setdefault(place, {})[SURVEYED] = link.signal.effective_errors
+            values.setdefault(link.place, {})[SURVEYED] = link.signal.effective_errors
     return values
 
 

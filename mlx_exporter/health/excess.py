@@ -7,7 +7,10 @@ from mlx_exporter.catalogue.checks import DROPS, Threshold
 from mlx_exporter.config.thresholds import Thresholds
 from mlx_exporter.health.counters import port_at, thresholds_of
 from mlx_exporter.host.snapshot import Device, Port
-from mlx_exporter.store.health import DeviceHistory, Growth
+from mlx_exporter.store.health import DeviceHistory, Drop, Growth
+
+# The exporter reads the counters at least this often.
+WATCH_SECONDS = 60
 
 
 class Excess(NamedTuple):
@@ -42,9 +45,14 @@ def excesses_of(
                 amount += step.since(start)
                 # Each drop can kill a job, so flapping dates from the first.
                 if not since and int(amount) > (0 if counter == DROPS else allowed):
-                    since = step.end
+                    since = happened_at(step) if counter == DROPS else step.end
             if int(amount) > allowed or is_filled:
                 yield Excess(device, place, counter, threshold, int(amount), since, is_filled)
+
+
+def happened_at(drop: Growth | Drop) -> float:
+    """The earliest time, if the exporter was watching, so that a drop precedes its errors."""
+    return max(drop.start, drop.end - WATCH_SECONDS)
 
 
 def allowed_growth(threshold: Threshold, device: Device, thresholds: Thresholds) -> float:

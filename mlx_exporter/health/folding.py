@@ -5,13 +5,18 @@ from typing import NamedTuple
 
 from mlx_exporter.catalogue.finding import Finding
 
+_MOST_ENDINGS = 4
+
 
 class Folded(NamedTuple):
     # For the check, severity and owner, which all share.
     first: Finding
     # Each different message, with the devices or addresses that it is about.
     messages: dict[str, list[str]]
+    # Each kind of advice once, with the commands for its first device, so that they can be copied.
     advice: list[str]
+    # Of the first few findings.
+    until: list[str]
 
     @property
     def places(self) -> list[str]:
@@ -28,7 +33,7 @@ def fold(findings: Iterable[Finding]) -> list[Folded]:
 
 def _folded(group: list[Finding]) -> Folded:
     messages: dict[str, list[str]] = {}
-    advice: dict[str, list[str]] = {}
+    advice: dict[str, str] = {}
     contexts = set()
     for finding in group:
         # A device's switch port, cable and jobs follow only the first of its messages.
@@ -36,14 +41,13 @@ def _folded(group: list[Finding]) -> Folded:
         text = finding.message if context in contexts else finding.description
         contexts.add(context)
         messages.setdefault(text, []).extend(filter(None, [finding.place]))
-        advice.setdefault(_for_any_device(finding), []).append(finding.advice)
-    return Folded(
-        group[0], messages, [own[0] if len(set(own)) == 1 else text for text, own in advice.items()]
-    )
+        advice.setdefault(_for_any_device(finding), finding.advice)
+    until = dict.fromkeys(finding.until for finding in group if finding.until)
+    return Folded(group[0], messages, list(advice.values()), list(until)[:_MOST_ENDINGS])
 
 
 def _for_any_device(finding: Finding) -> str:
     advice = finding.advice
-    for own, word in (finding.device, "DEVICE"), (finding.pci_address, "ADDRESS"):
-        advice = advice.replace(own, word) if own else advice
+    for own in filter(None, (finding.device, finding.pci_address)):
+        advice = advice.replace(own, "")
     return advice

@@ -1,63 +1,105 @@
 """What is remembered of a host from one reading to the next, and across restarts and reboots.
 
-One reading cannot tell a dead port from one with no cable, or new errors from last year's.
-So for each device the history keeps which ports have been active, since when they are not,
-and by how much each judged counter grew between readings. It also keeps when each finding began.
+One reading cannot tell a dead port from one with no cable, new errors from last year's, or seven
+cards from eight less one. So the history has a record for each adapter that the host has had.
+`identity` finds a device's record, `tracking` notes its counters, ports and cables, `episodes`
+follows its faults, and this module applies what `repaired` and `maintenance` did.
 
-A `History` is a value: `after` returns the next one, and reads no clock or file.
+A `History` is a value: `after` returns the next one, and reads no clock or file. Ages go by the
+wall clock, since they must outlast reboots. A jump forward is time that passed. After a jump back,
+every time that lies in the future becomes the present.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as replace_field
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from mlx_exporter.cables.cabling import Cabling
-from mlx_exporter.catalogue.checks import RECENT_SECONDS
+from mlx_exporter.catalogue.checks import DROPS
 from mlx_exporter.catalogue.finding import Finding
+from mlx_exporter.config.schema import Config
 from mlx_exporter.config.thresholds import Thresholds
-from mlx_exporter.health.counters import SURVEYED, Values, thresholds_of, values_of
-from mlx_exporter.host.snapshot import PORT_ACTIVE, Device, Snapshot
-from mlx_exporter.host.values import CEILINGS
-from mlx_exporter.store.health import DeviceHistory, Growth, Watch
+from mlx_exporter.health import episodes
+from mlx_exporter.health.identity import Identity, identities_in, is_other_adapter, match
+from mlx_exporter.health.tracking import Step, ends_after, excusing
+from mlx_exporter.host.boot import Boot
+from mlx_exporter.host.snapshot import Device, Snapshot
+from mlx_exporter.jobs.usage import Usage
+from mlx_exporter.store.actions import MAX_ACTIONS, Action, Target
+from mlx_exporter.store.health import (
+    ADAPTER,
+    DeviceHistory,
+    Drop,
+    Ending,
+    Growth,
+    Repair,
+    Watch,
+    Window,
+)
+from mlx_exporter.store.state import State
 
-# A counter that never stops growing is kept as this many steps in its threshold's time, and as
-# many again in the last `RECENT_SECONDS`.
-_STEPS = 48
+WATCH_KEY = "last"
 # If the checks did not run for longer, nothing says that a finding lasted through that time.
 _LONGEST_GAP_SECONDS = 3600
+_MAX_ABSENT = 256
+_MAX_LEFT_OUT = 1024
 
 
 def is_in_boot_grace(booted_at: float | None, now: float, thresholds: Thresholds) -> bool:
     return booted_at is not None and 0 <= now - booted_at < thresholds.boot_grace
 
 
+class Reading(NamedTuple):
+    snapshot: Snapshot
+    cabling: Cabling
+    now: float
+    boot: Boot
+    config: Config
+    usage: Usage
+    actions: Sequence[Action]
+    # Whether it is the first since the history was loaded.
+    is_first: bool
+
+
 @dataclass(frozen=True, slots=True)
 class History:
     watch: Watch = field(default_factory=Watch)
+    # By name. The key of a lost adapter whose name another device has taken is longer than that.
     devices: Mapping[str, DeviceHistory] = field(default_factory=dict)
 
-    @property
-    def now(self) -> float:
-        return self.watch.read_at
+    @classmethod
+    def of(cls, saved: State) -> "History":
+        devices = {key: replace(own, name=own.name or key) for key, own in saved.links.items()}
+        return cls(saved.watch.get(WATCH_KEY, Watch()), devices)
 
-    def after(
-        self, snapshot: Snapshot, cabling: Cabling, now: float, boot_id: str, thresholds: Thresholds
-    ) -> "History":
-        has_rebooted = self.watch.boot_id not in ("", boot_id)
-        booted_at = now if has_rebooted else self.watch.booted_at
-        watch = replace(self.watch, boot_id=boot_id, read_at=now, booted_at=booted_at)
-        is_booting = is_in_boot_grace(booted_at, now, thresholds)
-        step = _Step(min(self.now, now), now, is_booting, thresholds)
-        devices = dict(step.of_absent(self.devices, snapshot))
-        for device in snapshot.devices:
-            old = self.devices.get(device.name)
-            # After a reboot, a name can belong to another card.
-            if not old or old.pci_address != device.facts.pci_address:
-                old = DeviceHistory(device.facts.pci_address)
-            devices[device.name] = step.of_present(old, device, cabling)
-        return History(watch, devices)
+    def after(self, reading: Reading) -> "History":
+        now, snapshot, config = reading.now, reading.snapshot, reading.config
+        history = self._clamped(now) if now < self.watch.read_at else self
+        history = history._after_boot(reading.boot, now, config.thresholds)
+        history = history._with_hardware(reading)
+        is_booting = is_in_boot_grace(history.watch.booted_at, now, config.thresholds)
+        start = history.watch.read_at
+        step = Step(start, now, config, reading.usage, is_booting, reading.is_first, ())
+        for action in reading.actions:
+            if action.id not in history.watch.applied:
+                history = history._after_action(action, step)
+        step = replace_field(step, windows=history.watch.windows)
+        present = {device.name: device for device in snapshot.devices}
+        devices = {}
+        for key, past in history.devices.items():
+            new: list[Growth] = []
+            if device := present.get(key):
+                past, new = step.of_device(past, device, reading.cabling)
+            else:
+                past, _ = step.of_counters(past, past.values)
+            others = (e for k, own in history.devices.items() if k != key for e in own.episodes)
+            past = episodes.after_reading(past, device or Device(key, ()), new, step, others)
+            devices[key] = replace(past, windows=_still_open(past.windows, now))
+        windows = _still_open(history.watch.windows, now)
+        return History(replace(history.watch, read_at=now, windows=windows), devices)
 
     def dating(self, findings: Sequence[Finding], now: float) -> tuple["History", list[Finding]]:
         """Gives each finding its `since`: the earlier of its own, and the one remembered."""
@@ -65,109 +107,186 @@ class History:
         known = self.watch.findings_since if is_unbroken else {}
         dated, since = [], {}
         for finding in findings:
-            key = " ".join(value for name, value in finding.labels().items() if name != "level")
+            labels = finding.labels().items()
+            key = " ".join(value for name, value in labels if name not in ("level", "maintenance"))
             since[key] = min(known.get(key, now), finding.since or now, now)
             dated.append(replace_field(finding, since=since[key]))
         watch = replace(self.watch, judged_at=now, findings_since=since)
         return History(watch, self.devices), dated
 
+    def _clamped(self, now: float) -> "History":
+        booted_at = self.watch.booted_at
+        watch = replace(
+            self.watch,
+            read_at=now,
+            # Clamping this would begin a boot's grace.
+            booted_at=booted_at if booted_at and booted_at <= now else None,
+            windows=_begun_by(self.watch.windows, now),
+        )
+        return History(watch, {key: _clamped(own, now) for key, own in self.devices.items()})
 
-@dataclass(frozen=True, slots=True)
-class _Step:
-    """From one reading to the next."""
-
-    start: float
-    now: float
-    is_booting: bool
-    thresholds: Thresholds
-
-    def of_present(self, old: DeviceHistory, device: Device, cabling: Cabling) -> DeviceHistory:
-        values = values_of(device, cabling.links.get(device.name, ()))
-        surveyed_at = old.surveyed_at
-        if cabling.survey and any(SURVEYED in own for own in values.values()):
-            surveyed_at = min(cabling.survey.time, self.now)
-        growth, filled = list(old.growth), set(old.filled)
-        if values != old.values:
-            # A value that could not be read is compared when it next can be.
-            values = old.values | {at: old.values.get(at, {}) | new for at, new in values.items()}
-            for place, counter, amount in _changes(old.values, values):
-                filled.discard((place, counter))
-                # A surveyed count grew between two surveys, which can be far apart.
-                start = old.surveyed_at if counter == SURVEYED else self.start
-                if amount > 0 and not self.is_booting:
-                    growth.append(Growth(place, counter, start or self.start, self.now, amount))
-                is_full = place.isdigit() and values[place][counter] == CEILINGS.get(counter)
-                if is_full and self._ceiling_keeps_finding(growth, place, counter):
-                    filled.add((place, counter))
-        return DeviceHistory(
-            old.pci_address,
-            values,
-            self._compacted(growth),
-            tuple(sorted(filled)),
-            dict(self._down_since(old, device)),
-            surveyed_at=surveyed_at,
+    def _after_boot(self, boot: Boot, now: float, thresholds: Thresholds) -> "History":
+        watch, devices = self.watch, self.devices
+        if boot.id and watch.boot_id not in ("", boot.id):
+            shutdown = watch.read_at - thresholds.port_down_for
+            devices = {key: _after_reboot(own, shutdown) for key, own in devices.items()}
+            watch = replace(watch, booted_at=now)
+        booted_at = watch.booted_at if boot.time is None else boot.time
+        return History(
+            replace(watch, boot_id=boot.id or watch.boot_id, booted_at=booted_at), devices
         )
 
-    def of_absent(
-        self, known: Mapping[str, DeviceHistory], snapshot: Snapshot
-    ) -> Iterator[tuple[str, DeviceHistory]]:
-        for name in snapshot.unresponsive:
-            old = known.get(name, DeviceHistory())
-            since = old.unresponsive_since or self.now
-            yield name, replace(old, unresponsive_since=since, missing_since=None)
-        # udev and bonding rename devices.
-        renamed = {d.facts.pci_address for d in snapshot.devices if d.name not in known}
-        for name in known.keys() - {*snapshot.names(), *snapshot.unselected}:
-            since = known[name].missing_since or self.now
-            is_recent = since > self.now - self.thresholds.remember_device_for
-            if is_recent and known[name].pci_address not in renamed:
-                yield name, replace(known[name], unresponsive_since=None, missing_since=since)
+    def _with_hardware(self, reading: Reading) -> "History":
+        """Gives each device its record under its present name, and notes new hardware."""
+        snapshot, now = reading.snapshot, reading.now
+        present = identities_in(snapshot)
+        keys = match(present, self.devices, self.watch.left_out)
+        devices = {}
+        for identity in present:
+            past = _as(identity, self.devices[keys[identity]] if identity in keys else None, now)
+            if identity.name in snapshot.unresponsive:
+                since = past.unresponsive_since or now
+                past = replace(past, unresponsive_since=since, missing_since=None)
+            ends = ends_after(past, reading.cabling.links.get(identity.name, ()))
+            devices[identity.name] = episodes.after_survey(past, ends, now)
+        absent = {key: own for key, own in self.devices.items() if key not in keys.values()}
+        for key, past in list(_still_missed(absent, reading))[-_MAX_ABSENT:]:
+            is_taken = key in devices or key in snapshot.unselected
+            devices[f"{past.name} {past.pci_address} {past.guid}" if is_taken else key] = past
+        unselected = filter(None, map(snapshot.addresses.get, snapshot.unselected))
+        left_out = tuple(dict.fromkeys((*self.watch.left_out, *unselected)))[-_MAX_LEFT_OUT:]
+        return History(replace(self.watch, left_out=left_out), devices)
 
-    def _down_since(self, old: DeviceHistory, device: Device) -> Iterator[tuple[int, float | None]]:
-        for port in device.ports:
-            if port.state is not None and port.state >= PORT_ACTIVE:
-                yield port.number, None
-            elif port.number in old.down_since:
-                since = old.down_since[port.number] or (self.now if port.state else None)
-                if not since or since > self.now - self.thresholds.remember_port_for:
-                    yield port.number, since
-
-    def _compacted(self, growth: list[Growth]) -> tuple[Growth, ...]:
-        """Drops what has left its threshold's time, and joins steps that are close together."""
-        kept: dict[tuple[str, str], list[Growth]] = {}
-        for step in growth:
-            window = self._window(step.counter)
-            if step.end <= self.now - window:
+    def _after_action(self, action: Action, step: Step) -> "History":
+        time, windows = min(action.time, step.now), self.watch.windows
+        until_then = replace_field(step, now=max(time, step.start), windows=windows)
+        devices = dict(self.devices)
+        targets = {Identity(own.name, own.pci_address, own.guid): own for own in action.targets}
+        keys = match(targets, devices)
+        for identity, target in targets.items():
+            if identity not in keys or is_other_adapter(identity, devices[keys[identity]]):
                 continue
-            if step.end > self.now - RECENT_SECONDS:
-                window = min(window, RECENT_SECONDS)
-            own = kept.setdefault((step.place, step.counter), [])
-            if own and step.end - own[-1].start < window / _STEPS:
-                own[-1] = replace(own[-1], end=step.end, amount=own[-1].amount + step.amount)
-            else:
-                own.append(step)
-        return tuple(step for own in kept.values() for step in own)
-
-    def _ceiling_keeps_finding(self, growth: list[Growth], place: str, counter: str) -> bool:
-        """A counter that is stuck at its ceiling shows no growth, however bad the link is.
-
-        So a critical one keeps its finding. The milder ones reach their ceiling on any port that
-        is up for long, so they keep it only if they were rising fast when they got there.
-        """
-        (threshold,), limit = thresholds_of(counter), self.thresholds.limit(counter)
-        own = (g for g in growth if (g.place, g.counter) == (place, counter))
-        was_fast = sum(g.since(self.now - limit.within) for g in own) > limit.above / 10
-        return was_fast or threshold.severity == "critical"
-
-    def _window(self, counter: str) -> float:
-        """The longest time over which a check looks at this counter."""
-        limits = (self.thresholds.limit(row.key) for row in thresholds_of(counter))
-        return max([RECENT_SECONDS, *(limit.within for limit in limits)])
+            past = devices[key := keys[identity]]
+            if action.kind == "retire" and past.missing_since:
+                del devices[key]
+                continue
+            # Unless the exporter has read the counters since, the command's reading comes next.
+            if time >= step.start:
+                past, _ = until_then.of_counters(past, target.values)
+            devices[key] = _after_action(past, action, target, time)
+        if action.is_whole_host:
+            is_open = action.kind == "open_window"
+            windows = (Window(time, time + action.seconds),) if is_open else ()
+        applied = (*self.watch.applied, action.id)[-MAX_ACTIONS:]
+        return History(replace(self.watch, windows=windows, applied=applied), devices)
 
 
-def _changes(old: Values, new: Values) -> Iterator[tuple[str, str, int]]:
-    """A negative amount is a counter that was reset."""
-    for place, values in old.items():
-        for counter, value in values.items():
-            if amount := new[place][counter] - value:
-                yield place, counter, amount
+def _as(identity: Identity, past: DeviceHistory | None, now: float) -> DeviceHistory:
+    if past is None:
+        return DeviceHistory(identity.pci_address, identity.guid, identity.name)
+    if is_other_adapter(identity, past):
+        past = episodes.after_new_adapter(past, now)
+    elif identity.name != past.name:  # What the logs said of this name was of another card.
+        past = excusing(past, [ADAPTER], now)
+    return replace(
+        past,
+        name=identity.name,
+        pci_address=identity.pci_address or past.pci_address,
+        guid=identity.guid or past.guid,
+    )
+
+
+def _still_missed(
+    absent: Mapping[str, DeviceHistory], reading: Reading
+) -> Iterator[tuple[str, DeviceHistory]]:
+    """Forgets what the configuration leaves out, and virtual functions, which come and go."""
+    snapshot, config, now = reading.snapshot, reading.config, reading.now
+    unselected = {snapshot.addresses.get(name) or name for name in snapshot.unselected}
+    remember_for = config.thresholds.remember_device_for
+    for key, past in absent.items():
+        is_left_out = not config.devices.selects(past.name, past.pci_address) or (
+            not past.missing_since and (past.pci_address or past.name) in unselected
+        )
+        since = None if snapshot.may_be_lent(past.pci_address) else past.missing_since or now
+        is_too_old = since and remember_for and now - since >= remember_for
+        if not (is_left_out or is_too_old or past.has_parent):
+            yield key, replace(past, unresponsive_since=None, missing_since=since)
+
+
+def _after_action(
+    past: DeviceHistory, action: Action, target: Target, time: float
+) -> DeviceHistory:
+    links = set(target.links) or past.links()
+    if action.kind == "reading":
+        return past
+    if action.kind == "retire":
+        return episodes.after_retiring(past, [int(link) for link in target.links], time)
+    if action.kind in ("repair", "outage"):
+        ending: Ending = "outage" if action.kind == "outage" else "repaired"
+        past = episodes.after_repair(past, links, ending, time, action.note)
+        counted_from = {at: own for at, own in target.values.items() if past.link_at(at) in links}
+        return replace(
+            past, values=past.values | counted_from, last_repair=Repair(time, action.note)
+        )
+    scope = target.links or (ADAPTER,)
+    if action.kind == "end_window":
+        was_excused = [link for link in links if past.excused_until.get(link, 0) > time]
+        others = tuple(own for own in past.windows if target.links and own.link not in scope)
+        return replace(excusing(past, was_excused, time), windows=others)
+    end, windows = time + action.seconds, past.windows
+    if not action.is_whole_host:
+        opened = (Window(time, end, link, action.switch) for link in scope)
+        windows = (*(own for own in windows if own.link not in scope), *opened)
+    return replace(excusing(past, links, end), windows=windows)
+
+
+def _after_reboot(past: DeviceHistory, shutdown: float) -> DeviceHistory:
+    """The counters start from zero. A drop after `shutdown` that lasted was the reboot."""
+    down = {str(port): at for port, at in past.down_since.items() if at and at > shutdown}
+    growth = (
+        step
+        for step in past.growth
+        if step.counter != DROPS or step.end < down.get(past.link_at(step.place), float("inf"))
+    )
+    return replace(past, values={}, growth=tuple(growth), filled=())
+
+
+def _still_open(windows: tuple[Window, ...], now: float) -> tuple[Window, ...]:
+    return tuple(window for window in windows if now < window.end)
+
+
+def _begun_by(windows: tuple[Window, ...], now: float) -> tuple[Window, ...]:
+    """Each keeps its length."""
+    return tuple(
+        replace(own, start=now, end=now + own.end - own.start) if own.start > now else own
+        for own in windows
+    )
+
+
+def _clamped(past: DeviceHistory, now: float) -> DeviceHistory:
+    def clamp(time: float | None) -> float | None:
+        return time and min(time, now)
+
+    return replace(
+        past,
+        growth=tuple(replace(g, start=min(g.start, now), end=min(g.end, now)) for g in past.growth),
+        down_since={port: clamp(since) for port, since in past.down_since.items()},
+        unresponsive_since=clamp(past.unresponsive_since),
+        missing_since=clamp(past.missing_since),
+        surveyed_at=clamp(past.surveyed_at),
+        excused_until={link: min(until, now) for link, until in past.excused_until.items()},
+        windows=_begun_by(past.windows, now),
+        last_repair=(last := past.last_repair) and replace(last, time=min(last.time, now)),
+        episodes=tuple(
+            replace(
+                own,
+                start=min(own.start, now),
+                last=min(own.last, now),
+                drops=tuple(Drop(min(d.start, now), min(d.end, now), d.amount) for d in own.drops),
+                quiet_since=clamp(own.quiet_since),
+                clean_since=clamp(own.clean_since),
+                end=clamp(own.end),
+            )
+            for own in past.episodes
+        ),
+    )

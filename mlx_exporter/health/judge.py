@@ -3,7 +3,11 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace as replace_field
 
 from mlx_exporter.cables.cabling import Cabling
 from mlx_exporter.cables.survey_file import SurveyFile
@@ -11,9 +15,9 @@ from mlx_exporter.catalogue.finding import Finding, Verdict, verdict_of, worst_f
 from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.checkpointer import Checkpointer
 from mlx_exporter.health.checks import run_checks
-from mlx_exporter.health.context import with_context
-from mlx_exporter.health.history import History
-from mlx_exporter.health.observation import Observation
+from mlx_exporter.health.history import WATCH_KEY, History, Reading
+from mlx_exporter.health.observation import Invocation, Observation
+from mlx_exporter.host.boot import BootReader
 from mlx_exporter.host.ethtool import EthtoolPoller
 from mlx_exporter.host.reader import HostReader
 from mlx_exporter.host.snapshot import Snapshot
@@ -22,16 +26,10 @@ from mlx_exporter.jobs.queue_pairs import QueuePairWatch
 from mlx_exporter.jobs.usage import Usage
 from mlx_exporter.probes.schedule import Scheduler
 from mlx_exporter.runtime.clock import Clock
+from mlx_exporter.runtime.worker import SlowFile
+from mlx_exporter.store.actions import FILE, Action, UnusableActionsError, read_actions
 from mlx_exporter.store.health import Watch
 from mlx_exporter.store.state import Changes, EventLabels, State
-
-_WATCH_KEY = "last"
-
-
-class Boot(NamedTuple):
-    id: str
-    # When the kernel started. None if sysfs is a copy, and so not this kernel's.
-    time: float | None
 
 
 class Inputs(NamedTuple):
@@ -43,6 +41,7 @@ class Inputs(NamedTuple):
     survey: SurveyFile | None = None
     jobs: JobPoller | None = None
     queue_pairs: QueuePairWatch | None = None
+    invocation: Invocation = Invocation()
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,10 +65,12 @@ class Health:
 class Judge:
     """Keeps the history, which outlives reloads. It judges on the scrape's thread."""
 
-    def __init__(self, clock: Clock, boot: Boot) -> None:
+    def __init__(self, clock: Clock, boot: BootReader, state_dir: Path) -> None:
         self._clock = clock
         self._boot = boot
+        self._actions = SlowFile("repairs", partial(_actions_in, state_dir))
         self._history = self._saved = History()
+        self._is_first = True
         self._on_change: Callable[[], object] = lambda: None
         self._read_at = clock.monotonic()
         # It is never held during I/O, so the event loop may take it.
@@ -79,17 +80,22 @@ class Judge:
     def idle_seconds(self) -> float:
         return self._clock.monotonic() - self._read_at
 
-    def restore(self, saved: State, on_change: Callable[[], object]) -> None:
+    def close(self) -> None:
+        self._actions.close()
+
+    def restore(self, saved: State, on_change: Callable[[], object]) -> Watch:
         """`on_change` is called, on the judging thread, when there is something to save."""
         with self._lock:
-            self._history = self._saved = History(saved.watch.get(_WATCH_KEY, Watch()), saved.links)
-            self._on_change = on_change
+            self._history = self._saved = History.of(saved)
+            self._on_change, self._is_first = on_change, True
+            return self._history.watch
 
-    def collect(self, changes: Changes) -> None:
+    def collect(self, changes: Changes, usage: Usage) -> None:
         history = self._history
         changes.add_difference("links", self._saved.devices, history.devices)
-        if history.devices:
-            changes.written.watch[_WATCH_KEY] = history.watch
+        if history.devices or history.watch.applied:
+            jobs = {device: tuple(own) for device, own in usage.intervals.items()}
+            changes.written.watch[WATCH_KEY] = replace_field(history.watch, jobs=jobs)
         self._saved = history
 
     def watch(self, inputs: Inputs) -> None:
@@ -102,29 +108,34 @@ class Judge:
         findings = list(run_checks(seen))
         with self._lock:
             self._history, findings = self._history.dating(findings, seen.now)
-        return Health(seen, worst_first(with_context(finding, seen) for finding in findings))
+        return Health(seen, worst_first(findings))
 
     def _observe(self, inputs: Inputs, read: Callable[[], Snapshot]) -> Observation:
         self._read_at = self._clock.monotonic()
+        config, checkpointer = inputs.config, inputs.checkpointer
+        # First, so that the counters are no older than those of any action.
+        actions, flaw = self._actions.read() or ((), "is on a disk that does not answer")
         snapshot = _with_statistics(read(), inputs.poller)
         if inputs.queue_pairs:
             inputs.queue_pairs.note(snapshot)
-        now, config, published = self._clock.time(), inputs.config, inputs.checkpointer.published
+        now, published = self._clock.time(), checkpointer.published
         cabling = inputs.survey.cabling(snapshot, now) if inputs.survey else Cabling()
+        boot, usage = self._boot.read(now), inputs.jobs.usage if inputs.jobs else Usage()
         with self._lock:
             before = self._history
-            history = before.after(snapshot, cabling, now, self._boot.id, config.thresholds)
-            self._history = history
-        if history.devices != before.devices:
+            reading = Reading(snapshot, cabling, now, boot, config, usage, actions, self._is_first)
+            self._history = history = before.after(reading)
+            self._is_first = False
+        if (history.devices, history.watch.applied) != (before.devices, before.watch.applied):
             self._on_change()
         return Observation(
             snapshot,
             config,
             now,
             history,
-            history.watch.booted_at or self._boot.time,
+            history.watch.booted_at,
             cabling,
-            usage=inputs.jobs.usage if inputs.jobs else Usage(),
+            usage,
             stuck=inputs.queue_pairs.stuck if inputs.queue_pairs else (),
             probes=inputs.scheduler.statuses,
             # A central source's events have an origin host, and are not this host's.
@@ -134,7 +145,18 @@ class Judge:
                 if isinstance(labels, EventLabels) and not labels.origin_host
             },
             kernel_events=published.kernel_events,
+            has_state=checkpointer.has_state,
+            actions_flaw=flaw,
+            invocation=inputs.invocation,
         )
+
+
+def _actions_in(state_dir: Path) -> tuple[tuple[Action, ...], str | None]:
+    """Also gives what is wrong with the file."""
+    try:
+        return read_actions(state_dir / FILE), None
+    except UnusableActionsError as error:
+        return (), str(error)
 
 
 def _with_statistics(snapshot: Snapshot, poller: EthtoolPoller | None) -> Snapshot:

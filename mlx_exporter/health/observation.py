@@ -1,25 +1,50 @@
 """What a check is given, and what it gives back."""
 
-from collections.abc import Mapping, Sequence
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from mlx_exporter.cables.cabling import Cabling
 from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD, DROPS, RECENT_SECONDS
 from mlx_exporter.catalogue.terms import Severity
-from mlx_exporter.config.schema import Config
+from mlx_exporter.config.schema import PACKAGED_CONFIG, Config
 from mlx_exporter.health.excess import Excess, excesses_of
 from mlx_exporter.health.history import History, is_in_boot_grace
+from mlx_exporter.health.tracking import window_over
 from mlx_exporter.host.snapshot import Device, Port, Snapshot
-from mlx_exporter.jobs.usage import Stuck, Usage
+from mlx_exporter.jobs.usage import Job, Stuck, Usage
 from mlx_exporter.probes.schedule import ProbeStatus
-from mlx_exporter.store.health import DeviceHistory, Growth
+from mlx_exporter.store.health import ADAPTER, DeviceHistory, Episode, Growth, Window
 from mlx_exporter.store.state import Series
 
 # In the advice of a `Problem`, this stands for the advice of its check's row.
 USUAL_ADVICE = "{usual}"
 _NOTHING_KNOWN = DeviceHistory()
+
+
+class Invocation(NamedTuple):
+    """What a command needs in order to find this exporter's configuration, sysfs and state."""
+
+    config_file: Path | None = None
+    sysfs: Path = Path("/sys")
+    needs_sudo: bool = True
+
+    @property
+    def flags(self) -> str:
+        """Each follows a space."""
+        sysfs = None if self.sysfs == Path("/sys") else self.sysfs
+        paths = {"--config.file": self.config_file, "--path.sysfs": sysfs}
+        return "".join(f" {flag} {shlex.quote(str(path))}" for flag, path in paths.items() if path)
+
+    def command(self, name: str, *arguments: str) -> str:
+        """For the commands that find the packaged configuration by themselves."""
+        is_packaged = self.config_file == PACKAGED_CONFIG
+        flags = self._replace(config_file=None).flags if is_packaged else self.flags
+        words = f"mlx-exporter {name}{flags} {shlex.join(arguments)}".strip()
+        return f"sudo {words}" if self.needs_sudo else words
 
 
 @dataclass(frozen=True)
@@ -31,7 +56,6 @@ class Observation:
     now: float
     # It includes `snapshot`. None for `doctor` without `--url`, which reads the host once.
     history: History | None = None
-    # The last reboot that the history saw, or else the kernel's start.
     booted_at: float | None = None
     # The rest is as of its last poll.
     cabling: Cabling = field(default_factory=Cabling)
@@ -41,6 +65,10 @@ class Observation:
     # This host's events, by device and event: those of any log, and when the kernel logged each.
     logged_events: Mapping[tuple[str, str], Series] = field(default_factory=dict)
     kernel_events: Mapping[tuple[str, str], float] = field(default_factory=dict)
+    # Whether the saved history has been loaded, and what is wrong with the record of repairs.
+    has_state: bool = True
+    actions_flaw: str | None = None
+    invocation: Invocation = Invocation()  # noqa: RUF009 - a tuple cannot change
 
     @property
     def is_booting(self) -> bool:
@@ -52,6 +80,36 @@ class Observation:
 
     def past_of(self, device: str) -> DeviceHistory:
         return self.remembered.get(device, _NOTHING_KNOWN)
+
+    def open_episodes(self, *checks: str) -> Iterator[tuple["Where", DeviceHistory, Episode]]:
+        for key, past in self.remembered.items():
+            for episode in past.episodes:
+                if episode.end is None and episode.check in checks:
+                    yield where_of(key, past, episode.link), past, episode
+
+    def past_at(self, where: "Where") -> DeviceHistory:
+        """A lost adapter whose name another device has taken goes by its PCI address."""
+        if where.device or not where.pci_address:
+            return self.past_of(where.device or "")
+        there = (own for own in self.remembered.values() if own.pci_address == where.pci_address)
+        return next((own for own in there if own.missing_since), _NOTHING_KNOWN)
+
+    def windows(self) -> Iterator[tuple["Where", Window]]:
+        """All that are open."""
+        yield from ((Where(), own) for own in (self.history.watch.windows if self.history else ()))
+        for key, past in self.remembered.items():
+            yield from ((where_of(key, past, own.link), own) for own in past.windows)
+
+    def window_over(self, past: DeviceHistory, link: str = ADAPTER) -> Window | None:
+        host = self.history.watch.windows if self.history else ()
+        return window_over(link, (*host, *past.windows))
+
+    def repaired_command(self, where: "Where", *flags: str) -> str:
+        """It names the port if the card has another, which the command must leave alone."""
+        name, ports = where.device or where.pci_address or "", self.past_at(where).links()
+        has_several = sum(map(str.isdigit, ports)) > 1
+        target = f"{name}/{where.port}" if where.port and has_several else name
+        return self.invocation.command("repaired", *flags, target)
 
     def excesses(self, check: str, device: Device) -> list[Excess]:
         return self._excesses.get((check, device.name), [])
@@ -83,6 +141,13 @@ def at(device: Device, port: Port | None = None) -> Where:
     return Where(device.name, device.facts.pci_address, port.number if port else None)
 
 
+def where_of(key: str, past: DeviceHistory, link: str = ADAPTER) -> Where:
+    """For an entry of the history. It has no name if that is another device's now."""
+    return Where(
+        key if key == past.name else None, past.pci_address, int(link) if link.isdigit() else None
+    )
+
+
 @dataclass(frozen=True, slots=True)
 class Problem:
     """It becomes a finding of the check whose function gave it."""
@@ -96,10 +161,31 @@ class Problem:
     since: float | None = None
     # In place of the row's advice. It can include that as `USUAL_ADVICE`.
     advice: str | None = None
+    # These three are as in `Finding`. The last overrides the row for a warning.
+    brief: str | None = None
+    until: str | None = None
+    keeps_node_out: bool | None = None
+    # It was a fault before any present boot or window, so neither makes it milder.
+    is_established: bool = False
+    # For a problem of the whole host: windows over some of its links explain it.
+    is_planned: bool = False
+    # If the trouble is over, when it last happened, and the jobs that were recorded then.
+    last: float | None = None
+    jobs: tuple[Job, ...] = ()
+
+    def link(self, past: DeviceHistory) -> str:
+        return past.link_at(self.details.get("netdev") or str(self.where.port or ADAPTER))
+
+    def of_episode(self, episode: Episode | None) -> "Problem":
+        return replace(self, is_established=True, jobs=episode.jobs) if episode else self
+
+    def as_warning(self, why: str) -> "Problem":
+        if self.severity != "critical" or self.is_established:
+            return self
+        message = f"{self.message} {why}"
+        return replace(self, severity="warning", message=message, keeps_node_out=True)
 
     def excused_by_boot(self, seen: Observation) -> "Problem":
         """For what is missing: ports and devices can take minutes to come up."""
-        if self.severity != "critical" or not seen.is_booting:
-            return self
-        message = f"{self.message} The host has just booted, so this may pass."
-        return replace(self, severity="warning", message=message)
+        why = "The host has just booted, so this may pass."
+        return self.as_warning(why) if seen.is_booting else self

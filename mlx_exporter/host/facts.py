@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mlx_exporter.config.host import Devices
 from mlx_exporter.host.addresses import read_gids
-from mlx_exporter.host.pci import ADDRESS, function_of
+from mlx_exporter.host.pci import ADDRESS, function_of, slot_of
 from mlx_exporter.host.snapshot import DeviceFacts, PortFacts
 from mlx_exporter.host.support import has_pcie_switch, is_virtual, model_name
 from mlx_exporter.host.sysfs import class_folder, link_name, list_names, read_text
@@ -41,6 +41,7 @@ def read_device_facts(sysfs: Path, device: str, function: str | None) -> DeviceF
     known = _HCA_TYPE.fullmatch(hca_type or "")
     device_id = int(known[1]) if known else None
     address = address_of(function)
+    guid = (read_text(f"{device}/node_guid") or "").lower()
     numa_node = parse_integer(read_text(f"{function}/numa_node")) if function else None
     return DeviceFacts(
         model=model_name(device_id) or hca_type,
@@ -48,8 +49,12 @@ def read_device_facts(sysfs: Path, device: str, function: str | None) -> DeviceF
         board=read_text(f"{device}/board_id"),
         driver=link_name(f"{function}/driver") if function else None,
         pci_address=address,
+        # A virtual function's is all zeros until someone sets it.
+        guid=guid if guid.strip("0:") else None,
+        slot=slot_of(sysfs, function) if function else None,
         numa_node=None if numa_node == -1 else numa_node,
         is_virtual=is_virtual_function(device, function),
+        has_parent=has_parent_function(device),
         is_iwarp="RNIC" in (read_text(f"{device}/node_type") or ""),
         has_pcie_switch=has_pcie_switch(device_id),
         netdevs=netdevs_of(sysfs, device),

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from mlx_exporter.host.sysfs import list_names, read_text
 from mlx_exporter.host.values import parse_integer
@@ -59,6 +60,15 @@ def function_of(device: str) -> str | None:
     path = os.path.realpath(link)
     candidates = (path, os.path.dirname(path))
     return next((p for p in candidates if ADDRESS.fullmatch(os.path.basename(p))), path)
+
+
+def slot_of(sysfs: Path, function: str) -> str | None:
+    """The label of the slot that holds the function, or the nearest bridge above it."""
+    folder = f"{sysfs}/bus/pci/slots"
+    slots = {read_text(f"{folder}/{name}/address"): name for name in list_names(folder)}
+    # A slot's address has no function number.
+    above = (part.rpartition(".")[0] for part in reversed(function.split("/")))
+    return next((slots[address] for address in above if address in slots), None)
 
 
 def read_health(function: str, *, is_virtual: bool) -> PciHealth:

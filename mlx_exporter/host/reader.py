@@ -68,17 +68,14 @@ class HostReader:
     def read(self) -> Snapshot:
         """Blocks while the devices are read: at most two deadlines, however many hang."""
         with self._lock:
-            snapshot = self._read_devices(DeviceReader.read)
             return replace(
-                snapshot,
-                adapters=self._read_adapters(),
+                self._read_devices(DeviceReader.read),
                 stack=read_stack(self._sysfs),
-                can_lend=can_lend_devices(self._sysfs, has_devices=snapshot.has_devices),
                 may_have_no_adapter=self._selection.optional and self._inventory.sees_bus(),
             )
 
     def read_ports(self) -> Snapshot:
-        """Like `read`, but only states and counters: enough for the history, and not for checks."""
+        """Like `read`, but only what the history needs, which is not enough for checks."""
         with self._lock:
             return self._read_devices(DeviceReader.read_ports)
 
@@ -105,10 +102,14 @@ class HostReader:
         devices |= self._read_in_parallel(
             read, [name for name in names if name not in devices and name not in self._overdue]
         )
+        addresses = {name: address_of(at.function) for name, (_, at) in self._locations.items()}
         snapshot = Snapshot(
             devices=tuple(devices[name] for name in names if name in devices),
             unresponsive=tuple(name for name in names if name not in devices),
             unselected=tuple(name for name in inodes if name not in self._readers),
+            addresses=addresses,
+            adapters=self._read_adapters(addresses),
+            can_lend=can_lend_devices(self._sysfs, has_devices=bool(inodes)),
         )
         self._log_changes(snapshot)
         return snapshot
@@ -130,10 +131,9 @@ class HostReader:
                 )
         return [name for name in inodes if name in self._readers]
 
-    def _read_adapters(self) -> tuple[Adapter, ...]:
+    def _read_adapters(self, addresses: dict[str, str | None]) -> tuple[Adapter, ...]:
         """The adapters on the PCI bus, or the last known ones if the bus does not answer."""
         if self._wanted.adapters and self._bus_job.done():
-            addresses = {name: address_of(at.function) for name, (_, at) in self._locations.items()}
             self._bus_job = self._bus_worker.submit(self._inventory.read, addresses)
             if wait([self._bus_job], timeout=self._deadline_seconds).done:
                 self._adapters = self._bus_job.result()

@@ -1,6 +1,6 @@
 """One reading of the host. None, or a missing key, means the value could not be read."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mlx_exporter.config.host import Expectation
@@ -51,8 +51,13 @@ class DeviceFacts:
     board: str | None = None
     driver: str | None = None
     pci_address: str | None = None
+    guid: str | None = None
+    # The physical slot, as the platform labels it.
+    slot: str | None = None
     numa_node: int | None = None
     is_virtual: bool = False
+    # Whether it is a virtual function or subfunction of an adapter of this host.
+    has_parent: bool = False
     is_iwarp: bool = False
     has_pcie_switch: bool = False
     # Its physical netdevs, the bonds that they are in, and those bonds' other members.
@@ -83,6 +88,11 @@ class Device:
         """Its fastest port's data rate. Few cards are built to fill all their ports at once."""
         return max(filter(None, (port.data_bytes_per_second for port in self.ports)), default=None)
 
+    def is_unreadable(self, needed_ports: Collection[int]) -> bool:
+        """After a fatal error of the firmware, every read of a port's state fails."""
+        readable = {port.number for port in self.ports if port.state is not None}
+        return not readable.issuperset(needed_ports) or bool(self.ports and not readable)
+
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
@@ -91,6 +101,8 @@ class Snapshot:
     unresponsive: tuple[str, ...] = ()
     # Devices that the configuration leaves out.
     unselected: tuple[str, ...] = ()
+    # By name, for these two kinds as well.
+    addresses: Mapping[str, str | None] = field(default_factory=dict)
     adapters: tuple[Adapter, ...] = ()
     stack: Stack = field(default_factory=Stack)
     # RDMA namespaces are exclusive, and the driver makes devices.
@@ -109,6 +121,28 @@ class Snapshot:
             and not adapter.is_given_to_guest
             and self.can_lend
         ]
+
+    def harmless_reason(self, adapter: Adapter) -> str | None:
+        """Why an adapter with no device may have no fault."""
+        if adapter.is_given_to_guest:
+            return f"it is given to a guest ({adapter.driver})"
+        if adapter in self.lent:
+            return "RDMA namespaces are exclusive, so a container may have it"
+        if adapter.has_parent:
+            return "it is a virtual function, unused or moved to a container"
+        card = adapter.pci_address.rpartition(".")[0]
+        on_card = (other for other in self.adapters if other.pci_address.startswith(card))
+        siblings = [name for other in on_card for name in other.devices]
+        if siblings and (adapter.is_bonded or any("bond" in name for name in siblings)):
+            return f"it is part of the bond {siblings[0]}"
+        return None
+
+    def may_be_lent(self, pci_address: str | None) -> bool:
+        """Whether a bond, a guest or a container may have the device that was at this address."""
+        if not (self.adapters and pci_address):
+            return self.can_lend  # Nothing then tells a device in a container from a lost one.
+        there = (own for own in self.adapters if own.pci_address == pci_address)
+        return any(not own.devices and self.harmless_reason(own) for own in there)
 
     @property
     def has_devices(self) -> bool:

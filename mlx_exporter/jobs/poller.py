@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -159,6 +159,23 @@ class JobPoller:
         if self._worker.busy_seconds > _STALLED_SECONDS:
             return replace(self._usage, problems=self._usage.problems | {"stalled"})
         return self._usage
+
+    def restore(self, saved: Mapping[str, Sequence[JobInterval]], saved_at: float) -> None:
+        """Adds the jobs that were known before a restart. One that has gone ended at `saved_at`."""
+
+        def merge() -> None:
+            intervals = dict(self._usage.intervals)
+            for device, old in saved.items():
+                ended = {own.job: own._replace(end=own.end or saved_at) for own in old}
+                known = (
+                    own._replace(start=ended.pop(own.job, own).start)
+                    for own in intervals.get(device, ())
+                )
+                oldest = self._clock.time() - self._config.keep_for
+                intervals[device] = [*known, *(o for o in ended.values() if (o.end or 0) > oldest)]
+            self._usage = replace(self._usage, intervals={d: o for d, o in intervals.items() if o})
+
+        self._worker.submit(merge)
 
     def look_soon(self) -> None:
         """Poll early, since a job that has just logged an error may be new and about to exit."""

@@ -20,6 +20,10 @@ BLIND_SPOTS = {
     "stalled": "The last poll of the devices' users has not returned.",
 }
 _MOST_NAMED = 4
+# How many jobs are saved with a drop or an episode.
+MAX_JOBS = _MOST_NAMED + 1
+# The exporter can notice that a job has ended before it notices the fault that ended it.
+_NOTICED_WITHIN_SECONDS = 60
 
 
 class Job(msgspec.Struct, frozen=True, order=True, omit_defaults=True, gc=False):
@@ -65,6 +69,17 @@ class Usage:
     unsure: frozenset[str] = frozenset()
     # Keys of BLIND_SPOTS.
     problems: frozenset[str] = frozenset()
+
+    def during(self, device: str, start: float, end: float) -> list[JobInterval]:
+        """The jobs that a fault of the device could have hit in that time."""
+        return [
+            own
+            for own in self.intervals.get(device, ())
+            if own.start <= end and (own.end or end) >= start - _NOTICED_WITHIN_SECONDS
+        ]
+
+    def jobs_on(self, device: str, start: float, end: float) -> tuple[Job, ...]:
+        return tuple(own.job for own in self.during(device, start, end)[:MAX_JOBS])
 
 
 class Stuck(NamedTuple):

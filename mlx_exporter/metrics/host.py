@@ -8,11 +8,12 @@ from typing import get_args
 
 from prometheus_client.core import Metric
 
-from mlx_exporter.catalogue.checks import LINK_COUNTER_CHECKS
+from mlx_exporter.catalogue.checks import HELD_CHECKS, LINK_COUNTER_CHECKS
 from mlx_exporter.catalogue.finding import Verdict
 from mlx_exporter.config.host import Collectors, Expectation
 from mlx_exporter.health.checks.adapters import unsupported_by
 from mlx_exporter.health.checks.ports import active_ports
+from mlx_exporter.health.episodes import state_of
 from mlx_exporter.health.judge import Health
 from mlx_exporter.host.addresses import host_addresses, interface_addresses
 from mlx_exporter.host.device import FACTS_SECONDS
@@ -93,10 +94,34 @@ def _for_alerts(health: Health) -> Iterator[Metric]:
         "Whether the host booted less than `boot_grace` ago, so that its ports may yet come up.",
         [({}, seen.is_booting)],
     )
+    yield family(
+        "mlx_link_fault_repeats",
+        "Which time this is that a link flaps or corrupts data, from the second until its repair. "
+        "`same` is cable, or port if the cable is not known.",
+        (
+            (
+                {"check": own.check, "same": own.same}
+                | _link_labels(where.device or where.pci_address or "", own.link),
+                own.number,
+            )
+            for where, _, own in seen.open_episodes(*HELD_CHECKS)
+            if own.same and state_of(own) != "on trial"
+        ),
+    )
+    yield family(
+        "mlx_maintenance_end_timestamp_seconds",
+        "When a maintenance window ends. Present only while it is open. One for the whole host has "
+        "no device, and one for a whole device has no port or netdev.",
+        (
+            (_link_labels(where.device or where.pci_address or "", window.link), window.end)
+            for where, window in seen.windows()
+        ),
+    )
 
 
 def _link_labels(device: str, place: str) -> Labels:
-    return {"device": printable(device), "port" if place.isdigit() else "netdev": printable(place)}
+    labels = {"device": device, "port" if place.isdigit() else "netdev": place}
+    return {name: printable(text) for name, text in labels.items() if text}
 
 
 def _verdict(health: Health) -> Iterator[Metric]:

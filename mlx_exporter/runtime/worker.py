@@ -5,12 +5,14 @@ import queue
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, wait
 from functools import partial
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_FILE_SECONDS = 1
 
 
 class Worker(Executor):
@@ -63,3 +65,22 @@ class Worker(Executor):
             future.set_exception(error)
         finally:
             self._busy_since = None
+
+
+class SlowFile(Generic[T]):
+    """Reads a file on a thread of its own, since its disk may hang."""
+
+    def __init__(self, name: str, read: Callable[[], T]) -> None:
+        self._worker = Worker(name)
+        self._read = read
+        self._reading: Future[T] | None = None
+
+    def read(self) -> T | None:
+        """None if the disk does not answer. Only the first such call waits for it."""
+        if not self._reading or self._reading.done():
+            self._reading = self._worker.submit(self._read)
+            wait([self._reading], timeout=_FILE_SECONDS)
+        return self._reading.result() if self._reading.done() else None
+
+    def close(self) -> None:
+        self._worker.shutdown()

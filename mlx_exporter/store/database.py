@@ -41,15 +41,22 @@ class UnusableError(Exception):
 class Database:
     """An open state file. Only the store's thread uses it."""
 
-    def __init__(self, path: Path) -> None:
-        """Open an existing file. Raises FileNotFoundError if there is none."""
+    def __init__(self, path: Path, *, is_copy: bool = False) -> None:
+        """Open an existing file. Raises FileNotFoundError if there is none.
+
+        A copy is in memory. Taking it changes no file, and holds up the exporter only briefly.
+        """
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode) or not status.st_size:
             raise UnusableError("is damaged (it is empty, or no regular file)")
         self._path = path
         self._inode = status.st_ino
-        uri = f"{path.absolute().as_uri()}?mode=rw"
+        uri = f"{path.absolute().as_uri()}?mode={'ro' if is_copy else 'rw'}"
         self._sqlite = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=1)
+        if is_copy:
+            with closing(self._sqlite) as file:
+                self._sqlite = sqlite3.connect(":memory:")
+                file.backup(self._sqlite)
 
     @classmethod
     def create(cls, path: Path) -> "Database":

@@ -6,6 +6,7 @@ import os
 import sqlite3
 import time
 import zlib
+from contextlib import closing
 from pathlib import Path
 
 from mlx_exporter.config.values import ConfigError
@@ -13,6 +14,8 @@ from mlx_exporter.store.database import Database, UnusableError, journal_of
 from mlx_exporter.store.state import Changes, State
 
 log = logging.getLogger(__name__)
+
+FILE = "state.db"
 
 
 class StateInUseError(ConfigError):
@@ -25,6 +28,20 @@ def folder_for(state_dir: str | None) -> Path:
     return Path(os.path.expanduser(state_dir or systemd or f"{home}/mlx-exporter"))
 
 
+def read_copy(folder: Path) -> State:
+    """For a command that runs beside the exporter. A folder with no database has an empty state."""
+    try:
+        with closing(Database(folder / FILE, is_copy=True)) as database:
+            return database.read()
+    except FileNotFoundError:
+        return State()
+    except PermissionError:
+        raise ConfigError(f"cannot read the state in {folder}; run this with sudo") from None
+    except (UnusableError, OSError, sqlite3.Error) as error:
+        why = error if isinstance(error, UnusableError) else f"cannot be read ({error})"
+        raise ConfigError(f"{folder / FILE} {why}; start the exporter, and read its log") from None
+
+
 class Folder:
     """The state directory. It never overwrites a file that it could not read. Its calls can block.
 
@@ -34,7 +51,7 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.file = path / "state.db"
+        self.file = path / FILE
         self.was_set_aside = False
         self._old_file = path / "state.json"
         self._lock: int | None = None

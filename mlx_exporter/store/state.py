@@ -108,7 +108,7 @@ class State:
     peers: dict[tuple[str, str], float] = field(default_factory=dict)
     # By device and event: when the kernel itself last logged it.
     kernel_events: dict[tuple[str, str], float] = field(default_factory=dict)
-    # `links` is by device. `watch` has one entry, which says when they were last read.
+    # `links` is by device. `watch` has one entry, for the host as a whole.
     links: dict[str, DeviceHistory] = field(default_factory=dict)
     watch: dict[str, Watch] = field(default_factory=dict)
     # By probe: its last result. It is packed, so one that cannot be decoded spoils nothing else.

@@ -111,7 +111,9 @@ def test_what_repeats_is_said_once_with_advice_that_fits_each_link(tmp_path, doc
     findings = json.loads(doctor("--format", "json"))["findings"]
 
     assert text.startswith("1 warning finding.")
-    assert (text.count("ceiling"), text.count("perfquery -R -C DEVICE")) == (1, 1)
+    assert (text.count("ceiling"), text.count("perfquery -R")) == (1, 1)
+    assert "perfquery -R -C mlx5_0 -P 1" in text
+    assert "restarting the host" in text
     assert ["perfquery -R" in f["advice"] for f in findings[:9]] == [True] * 8 + [False]
 
 

@@ -40,6 +40,7 @@ _TROUBLE = (
     "hw_counters/rnr_nak_retry_err",
 )
 SHARED_ADDRESS = "192.0.2.99"
+_UP_AND_KNOWN = "sum(up and mlx:exporter:up)"
 
 
 def retry_exceeded(peer, gid=None, host="gpu"):
@@ -178,7 +179,7 @@ class Site:
     def _time_when_all_answered(self):
         """On a busy machine any scrape can time out, and is recorded only once it has."""
         then = time.time() - 2
-        answered = self.prometheus.api("query", query="sum(up)", time=then)["result"]
+        answered = self.prometheus.api("query", query=_UP_AND_KNOWN, time=then)["result"]
         return then if [s["value"][1] for s in answered] == [str(len(self.hosts))] else None
 
     def _start_jobs(self):

@@ -12,6 +12,10 @@ COUNTERS = """link_downed symbol_error local_link_integrity_errors port_rcv_erro
     port_xmit_discards""".split()
 
 
+def guid_of(card):
+    return f"0002:c903:0000:{card + 1:04x}"
+
+
 class Machine:
     """Its peers know it as 192.0.2.NUMBER."""
 
@@ -20,7 +24,8 @@ class Machine:
         files = {f"ports/1/counters/{name}": 0 for name in COUNTERS}
         gid = f"0000:0000:0000:0000:0000:ffff:c000:02{number:02x}"
         for device in range(devices):
-            add_card(self.sysfs, device, files | ({} if device else {"ports/1/gids/0": gid}))
+            own = {"node_guid": guid_of(device)} | ({} if device else {"ports/1/gids/0": gid})
+            add_card(self.sysfs, device, files | own)
 
     def folder(self, device):
         return self.sysfs / "class" / "infiniband" / f"mlx5_{device}"

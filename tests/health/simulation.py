@@ -1,16 +1,26 @@
 """The real judge and collectors on a stepped clock, and promtool to run the rules over them."""
 
 from collections import defaultdict
+from contextlib import closing, redirect_stderr, redirect_stdout
 from functools import partial
+from importlib import import_module
+from io import StringIO
 from types import SimpleNamespace
+from unittest.mock import patch
+
+from msgspec.structs import replace
 
 from mlx_exporter.cables.survey_file import SurveyFile
+from mlx_exporter.cli.arguments import parse
 from mlx_exporter.config.schema import Config
+from mlx_exporter.config.values import ConfigError
 from mlx_exporter.counting.checkpointer import Published
 from mlx_exporter.counting.recorder import FaultRecorder, ThisHost
-from mlx_exporter.health.judge import Boot, Inputs, Judge
+from mlx_exporter.health.judge import Inputs, Judge
+from mlx_exporter.host.boot import BootReader
 from mlx_exporter.host.device_index import read_device_index
 from mlx_exporter.host.reader import HostReader
+from mlx_exporter.jobs.usage import Usage
 from mlx_exporter.logs.parse.times import WriteTime
 from mlx_exporter.logs.sources.positions import KMSG
 from mlx_exporter.metrics.ethtool import EthtoolCollector
@@ -18,9 +28,11 @@ from mlx_exporter.metrics.host import HostCollector
 from mlx_exporter.metrics.logs import LogCollector
 from mlx_exporter.metrics.scrape import PROFILES, Scrape
 from mlx_exporter.runtime.clock import Clock
+from mlx_exporter.store.folder import Folder
 from mlx_exporter.store.state import Changes, State
 from tests.alerts.scenarios import promtool, selector
 from tests.health.machine import Machine
+from tests.host.trees import write_files
 from tests.logs.parse.samples import found
 from tests.support.paths import RULE_FILES
 from tests.support.tools import run
@@ -40,15 +52,17 @@ class SetClock(Clock):
 class Host(Machine):
     deadline_seconds = 60
     probes = ()
-    # When its kernel started, for an exporter that has no state.
-    kernel_started_at = None
+    usage = Usage()
 
     def __init__(self, folder, clock, number=1, devices=2, config=None):
         super().__init__(folder, number, devices)
         self.is_up, self.clock, self.config = True, clock, config or Config()
         # mlx5_0's netdev's.
         self.statistics = {}
+        self.procfs, self.state_dir = folder / "proc", folder / "state"
+        self.state_dir.mkdir()
         self._boots, self._saved = 0, State()
+        self._start_kernel(uptime=30 * 86400)
         self._this = ThisHost(self.sysfs, clock)
         self._this.device_index = read_device_index(self.sysfs)
         self._recorder = FaultRecorder(State(), self._this, clock)
@@ -65,8 +79,7 @@ class Host(Machine):
     def restart(self):
         """Of the exporter."""
         if self._judge:
-            self._judge.collect(changes := Changes(is_whole=True))
-            self._saved = changes.written
+            self._saved = self._collected().written
         self.close()
         self._reader = HostReader(
             self.sysfs,
@@ -75,21 +88,60 @@ class Host(Machine):
             deadline_seconds=self.deadline_seconds,
         )
         self._survey = SurveyFile(self.config) if self.config.survey_file else None
-        self._judge = Judge(self.clock, Boot(f"boot{self._boots}", self.kernel_started_at))
+        self._judge = Judge(self.clock, BootReader(self.procfs, self.sysfs), self.state_dir)
         self._judge.restore(self._saved, lambda: None)
 
+    def _collected(self):
+        self._judge.collect(changes := Changes(is_whole=True), self.usage)
+        return changes
+
+    def _start_kernel(self, uptime):
+        self._booted_at = self.clock.now - uptime
+        write_files(self.procfs, {"sys/kernel/random/boot_id": f"boot{self._boots}"})
+
+    def step_clock(self, seconds):
+        """The wall clock alone."""
+        self.clock.now += seconds
+        self._booted_at += seconds
+
+    def save(self):
+        """Returns the size of the state."""
+        with closing(Folder(self.state_dir)) as folder:
+            folder.save(self._collected())
+        return folder.file.stat().st_size
+
+    def command(self, *words):
+        """Runs it beside the exporter. Returns its exit status and its output."""
+        self.save()
+        config = replace(self.config, state_dir=str(self.state_dir))
+        args, output = parse([*words, "--path.sysfs", str(self.sysfs)]), StringIO()
+        with (
+            patch("mlx_exporter.cli.local.exporter_config", lambda _: config),
+            patch("mlx_exporter.cli.local.time", self.clock),
+            patch("logging.disable"),
+            redirect_stdout(output),
+            redirect_stderr(output),
+        ):
+            try:
+                status = import_module(f"mlx_exporter.cli.{args.command}").run(args)
+            except ConfigError as error:
+                return 2, str(error)
+        return status, output.getvalue()
+
     def close(self):
-        for part in filter(None, (self._reader, self._survey)):
+        for part in filter(None, (self._reader, self._survey, self._judge)):
             part.close()
 
     def boot(self):
         self.is_up, self._boots = True, self._boots + 1
+        self._start_kernel(uptime=0)
         self.reset_counters()
         self.restart()
 
     def boot_without_state(self):
         """As a diskless node does."""
-        self._judge, self._saved, self.kernel_started_at = None, State(), self.clock.now
+        self._judge.close()
+        self._judge, self._saved = None, State()
         self.boot()
 
     def log(self, text, stream="/job.log", scope="local"):
@@ -113,9 +165,10 @@ class Host(Machine):
         self._judge.watch(self._inputs())
 
     def _inputs(self):
+        (self.procfs / "uptime").write_text(f"{self.clock.now - self._booted_at} 0\n")
         scheduler = SimpleNamespace(statuses=self.probes)
         parts = self._reader, self._poller(), self._checkpointer, scheduler, self._survey
-        return Inputs(self.config, *parts)
+        return Inputs(self.config, *parts, SimpleNamespace(usage=self.usage))
 
     def problems(self):
         return {(f.check, f.severity) for f in self.health().findings if f.severity != "info"}

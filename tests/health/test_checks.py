@@ -45,7 +45,7 @@ def summary(*args, **options):
         (DOWN, {}, ("port_down", "info")),
         (DOWN | {"ports/1/counters/link_downed": 2}, {}, ("port_down", "warning")),
         (INIT, {}, ("no_subnet_manager", "warning")),
-        ({"ports/1/state": "junk"}, {}, None),
+        ({"ports/1/state": "junk"}, {}, ("unresponsive_device", "warning")),
         (HDR, {}, ("slow_link", "warning")),
         (HDR | {"board_id": "another"}, {}, None),
         ({"ports/1/rate": "100 Gb/sec (1X NDR)", "board_id": "x"}, {}, ("slow_link", "warning")),
@@ -198,9 +198,13 @@ def test_optional_devices_excuse_only_a_bus_that_is_seen_to_have_no_adapter(tmp_
 
 def test_an_unreadable_state_does_not_excuse_ports_that_are_plainly_missing(sysfs):
     add_card(sysfs, 1, {"ports/1/state": "junk"})
+    unreadable = "unresponsive_device", "warning"
 
-    assert summary(sysfs, Expectation(active_ports=2)) == []
-    assert summary(sysfs, Expectation(active_ports=8)) == [("expected_ports", "critical")]
+    assert summary(sysfs, Expectation(active_ports=2)) == [unreadable]
+    assert summary(sysfs, Expectation(active_ports=8)) == [
+        ("expected_ports", "critical"),
+        unreadable,
+    ]
 
 
 def test_a_mistyped_glob_is_not_health(sysfs):

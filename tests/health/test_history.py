@@ -44,13 +44,16 @@ def after(host, seconds):
         ("port_xmit_discards", 30_000, 5 * MINUTE, ("packet_loss", "warning")),
     ],
 )
-def test_growth_over_the_threshold_is_a_finding_that_clears(host, counter, most, within, finding):
+def test_growth_over_the_threshold_is_a_finding_for_the_thresholds_time(
+    host, counter, most, within, finding
+):
     host.grow(0, counter, most)
     assert after(host, 1) == set()
 
     host.grow(0, counter, 1)
     assert after(host, within - MINUTE) == {finding}
-    assert after(host, 2 * MINUTE) == set()
+    check, severity = finding
+    assert after(host, 2 * MINUTE) == ({(check, "warning")} if severity == "critical" else set())
 
 
 def test_a_trickle_never_adds_up_and_takes_little_room(host):
@@ -74,7 +77,7 @@ def test_drops_add_up_across_restarts_and_reboots_whose_own_are_excused(host):
     host.grow(0, "link_downed", 2)
 
     assert after(host, 10 * HOUR) == {("link_flapping", "critical")}
-    assert after(host, HOUR + MINUTE) == set()
+    assert after(host, HOUR + MINUTE) == {("link_flapping", "warning")}
 
 
 def test_growth_while_the_exporter_was_stopped_for_a_day_is_not_taken_as_recent(host):
@@ -107,13 +110,13 @@ def test_only_a_critical_counter_is_held_for_creeping_to_its_ceiling(host):
     assert after(host, 2 * HOUR) == {("link_damaged", "critical"), ("saturated_counter", "warning")}
 
 
-def test_a_lost_port_is_critical_from_four_minutes_to_a_day(host):
+def test_a_lost_port_is_critical_from_four_minutes_on(host):
     host.write(0, "state", "1: DOWN")
 
     assert after(host, 3 * MINUTE) == {("port_down", "warning")}
     host.restart()
     assert after(host, MINUTE) == {("port_down", "critical")}
-    host.clock.now += 24 * HOUR
+    host.recover(0)
     assert host.problems() == set()
 
 
@@ -132,18 +135,17 @@ def test_a_device_that_is_renamed_has_not_vanished(host):
     assert after(host, 10 * MINUTE) == set()
 
 
-def test_a_name_that_passes_to_another_card_brings_no_history(host):
+def test_a_history_stays_with_its_card_when_two_swap_names(host):
     host.write(1, "state", "1: DOWN")
-    host.clock.now += 25 * HOUR
-    after(host, 1)
-    host.clock.now += 25 * HOUR
-    host.health()
+    after(host, 10 * MINUTE)
     host.hide(0)
     host.folder(1).rename(host.folder(0))
     (host.sysfs / "hidden0").rename(host.folder(1))
     host.restart()
 
-    assert after(host, 10 * MINUTE) == set()
+    assert [(f.check, f.severity, f.device) for f in host.health().findings] == [
+        ("port_down", "critical", "mlx5_0")
+    ]
 
 
 def test_a_lent_adapter_does_not_excuse_one_that_left_the_bus(host):
@@ -153,8 +155,7 @@ def test_a_lent_adapter_does_not_excuse_one_that_left_the_bus(host):
 
     (host.sysfs / "bus" / "pci" / "devices" / "0000:11:00.0").unlink()
 
-    assert host.problems() == {("adapter_vanished", "critical")}
-    assert after(host, 2 * HOUR) == set()
+    assert after(host, 5 * MINUTE) == {("adapter_vanished", "critical")}
 
 
 def test_only_the_kernels_own_words_change_the_verdict(host):
@@ -179,7 +180,7 @@ def test_a_threshold_keeps_the_default_of_what_it_leaves_out(tmp_path):
     (file := tmp_path / "config.yml").write_text("thresholds: {link_downed: {above: 0}}")
     assert load(file, Config).thresholds.link_downed == Limit(0, Duration(12 * HOUR))
 
-    file.write_text("thresholds: {port_down_for: 2d}")
+    file.write_text("thresholds: {port_down_for: 2d, remember_port_for: 1d}")
     with pytest.raises(ConfigError, match="never be critical"):
         load(file, Config)
 

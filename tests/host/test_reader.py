@@ -44,7 +44,9 @@ def test_reads_ports_and_both_levels_of_counters(tmp_path, reader):
     add_device(tmp_path, "mlx4_0", files)
 
     port = Port(1, 4, 5, Rate(50e9, 4, "NDR"), {"link_downed": 3}, {"out_of_buffer": 2**40})
-    assert reader.read() == Snapshot((Device("mlx4_0", (port,), {"num_cqovf": 1}),))
+    assert reader.read() == Snapshot(
+        (Device("mlx4_0", (port,), {"num_cqovf": 1}),), addresses={"mlx4_0": None}
+    )
 
 
 def test_a_port_that_is_down_has_no_rate(tmp_path, reader):

@@ -3,7 +3,7 @@ import pytest
 from mlx_exporter.catalogue.finding import Finding
 from mlx_exporter.config.schema import Config
 from mlx_exporter.health.context import with_context
-from mlx_exporter.health.observation import Observation
+from mlx_exporter.health.observation import Observation, Problem
 from mlx_exporter.host.snapshot import Snapshot
 from mlx_exporter.jobs.involvement import involved_in
 from mlx_exporter.jobs.usage import Job, JobInterval, Usage
@@ -60,14 +60,12 @@ def test_a_job_is_named_only_on_evidence_from_the_faults_own_time(
 @pytest.mark.parametrize(
     ("since", "expected"),
     [
-        (None, "exposed: job 1, job 3 (gone for 4m)"),
         (140, "exposed: job 1, job 3 (gone for 4m)"),
         (160, "job 1"),
     ],
 )
 def test_a_finding_leaves_out_the_jobs_that_had_ended_well_before_it_began(since, expected):
     finding = Finding("port_down", "critical", "It is down.", "", "alone", since=since)
+    seen = Observation(Snapshot(), Config(), 330, usage=USAGE)
 
-    assert (
-        with_context(finding, Observation(Snapshot(), Config(), 330, usage=USAGE)).jobs == expected
-    )
+    assert with_context(finding, Problem("critical", ""), seen).jobs == expected

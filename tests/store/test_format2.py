@@ -62,6 +62,8 @@ def rows(path):
 def without_new_fields(new, old):
     if isinstance(new, dict) and isinstance(old, dict):
         return {key: without_new_fields(new[key], old[key]) for key in new.keys() & old.keys()}
+    if isinstance(new, list) and isinstance(old, list) and len(new) >= len(old):
+        return list(map(without_new_fields, new, old))  # A record can be saved as a list.
     return new
 
 

@@ -16,9 +16,9 @@ from mlx_exporter.cli.doctor import environment
 from mlx_exporter.cli.doctor.remote import ask
 from mlx_exporter.cli.settings import read_config, read_host
 from mlx_exporter.health.checks import HOST_CHECKS, functions_in, run_checks
-from mlx_exporter.health.context import with_context
 from mlx_exporter.health.folding import Folded, fold
-from mlx_exporter.health.observation import Observation
+from mlx_exporter.health.observation import Invocation, Observation
+from mlx_exporter.host.boot import BootReader
 from mlx_exporter.host.snapshot import PORT_ACTIVE, Snapshot
 from mlx_exporter.host.values import gigabits
 from mlx_exporter.jobs.poller import JobPoller
@@ -28,7 +28,6 @@ from mlx_exporter.runtime.wording import plural, printable
 
 _STYLES = {"info": "dim", "warning": "yellow", "critical": "bold red"}
 _LINE_WIDTH = 80
-_SWITCH_PORT_WIDTH = 28
 _NO_HISTORY = (
     "This is one reading, with no history. "
     "A running exporter knows what is recent: `mlx-exporter doctor --url http://127.0.0.1:19683`."
@@ -51,7 +50,8 @@ def run(args: Namespace) -> int:
         listed = {"findings": [f.as_json() for f in findings], "job_problems": job_problems}
         print(json.dumps(verdict | listed, indent=2))
     elif args.format == "line":
-        print(_line([f for f in findings if f.keeps_node_out or f.severity in failing], findings))
+        keep_out = (f for f in findings if f.severity != "info" and f.keeps_node_out)
+        print(_line([f for f in findings if f.severity in failing] or list(keep_out), findings))
     else:
         _show(findings, notes)
     return int(any(finding.severity in failing for finding in findings))
@@ -65,9 +65,12 @@ def _examine(args: Namespace) -> tuple[Observation, list[Finding]]:
         jobs.poll()
         usage = jobs.usage
     cabling = SurveyFile(config).cabling(snapshot, now)
-    seen = Observation(snapshot, config, now, cabling=cabling, usage=usage)
-    found = run_checks(seen, HOST_CHECKS | functions_in(environment))
-    return seen, worst_first(with_context(finding, seen) for finding in found)
+    booted_at = BootReader(args.procfs, args.sysfs).read(now).time
+    invocation = Invocation(args.config_file, args.sysfs)
+    seen = Observation(
+        snapshot, config, now, None, booted_at, cabling, usage, invocation=invocation
+    )
+    return seen, worst_first(run_checks(seen, HOST_CHECKS | functions_in(environment)))
 
 
 def _line(problems: list[Finding], findings: list[Finding]) -> str:
@@ -78,12 +81,14 @@ def _line(problems: list[Finding], findings: list[Finding]) -> str:
     first = min(worst, key=lambda finding: not finding.place)
     down = (f.place for f in findings if f.check in ("port_down", "no_subnet_manager"))
     place = first.place or (first.check == "expected_ports" and next(down, None)) or "rdma"
-    more = f" (+{len(worst) - 1} more)" if worst[1:] else ""
+    facts = first.brief or first.message.partition(". ")[0].removesuffix(".")
+    line = printable(f"{place} {first.check}: {facts}")
     # Whoever reads a drain reason is about to send someone to that switch port.
-    if first.cabling and len(switch_port := first.cabling.partition(",")[0]) <= _SWITCH_PORT_WIDTH:
-        more = f" ({printable(switch_port)}){more}"
-    text = printable(f"{place} {first.check}: {first.message.partition('. ')[0]}")
-    return shorten(text.removesuffix("."), _LINE_WIDTH - len(more), placeholder="...") + more
+    switch_port = first.cabling and printable(first.cabling.partition(",")[0])
+    for extra in switch_port, worst[1:] and f"+{len(worst) - 1} more":
+        if extra and len(longer := f"{line} ({extra})") <= _LINE_WIDTH:
+            line = longer
+    return shorten(line, _LINE_WIDTH, placeholder="...")
 
 
 def _show(findings: list[Finding], notes: list[str]) -> None:
@@ -112,7 +117,7 @@ def _row(group: Folded) -> tuple[Text, str, str, Group]:
         for message, own in group.messages.items()
     ]
     if first.severity != "info":
-        text += [terminal.prose(printable(advice)) for advice in group.advice]
+        text += [terminal.prose(printable(line)) for line in (*group.advice, *group.until)]
     return (
         Text(first.severity, _STYLES[first.severity]),
         plural(len(places), "device") if places[1:] else printable(where),

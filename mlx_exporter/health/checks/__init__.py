@@ -9,8 +9,10 @@ from types import ModuleType
 
 from mlx_exporter.catalogue.checks import CHECKS
 from mlx_exporter.catalogue.finding import Finding
-from mlx_exporter.health.checks import adapters, cables, devices, events, growth, ports
+from mlx_exporter.health.checks import adapters, cables, devices, events, growth, ports, repairs
+from mlx_exporter.health.context import with_context
 from mlx_exporter.health.observation import USUAL_ADVICE, Observation, Problem
+from mlx_exporter.store.health import ADAPTER
 
 Functions = dict[str, Callable[[Observation], Iterable[Problem]]]
 
@@ -19,7 +21,7 @@ def functions_in(*modules: ModuleType) -> Functions:
     return {name: own for module in modules for name, own in vars(module).items() if name in CHECKS}
 
 
-HOST_CHECKS = functions_in(adapters, cables, devices, events, growth, ports) | {
+HOST_CHECKS = functions_in(adapters, cables, devices, events, growth, ports, repairs) | {
     name: partial(growth.over_thresholds, name) for name, row in CHECKS.items() if row.thresholds
 }
 
@@ -27,20 +29,36 @@ HOST_CHECKS = functions_in(adapters, cables, devices, events, growth, ports) | {
 def run_checks(seen: Observation, functions: Functions = HOST_CHECKS) -> Iterator[Finding]:
     for name in CHECKS:
         for problem in functions[name](seen) if name in functions else ():
-            yield _finding(name, problem)
+            yield with_context(_finding(name, problem, seen), problem, seen)
 
 
-def _finding(check: str, problem: Problem) -> Finding:
-    where, details = problem.where, problem.details
-    place = details.get("netdev", where.port)
-    usual = CHECKS[check].advice.format_map({**where._asdict(), **details, "place": place})
-    advice = (problem.advice or USUAL_ADVICE).replace(USUAL_ADVICE, usual)
+def _finding(check: str, problem: Problem, seen: Observation) -> Finding:
+    row, where, details = CHECKS[check], problem.where, problem.details
+    in_maintenance = _is_in_maintenance(check, problem, seen)
+    if in_maintenance:
+        problem = problem.as_warning("It is in a maintenance window.")
+    fields = {"place": details.get("netdev", where.port), "flags": seen.invocation.flags}
+    usual = row.advice.format_map(where._asdict() | details | fields)
+    as_warning = row.keeps_node_out if problem.keeps_node_out is None else problem.keeps_node_out
     return Finding(
         check,
         problem.severity,
         problem.message,
-        advice,
+        (problem.advice or USUAL_ADVICE).replace(USUAL_ADVICE, usual),
         *where,
         since=problem.since,
         details=details,
+        brief=problem.brief,
+        until=problem.until,
+        keeps_node_out=as_warning if problem.severity == "warning" else problem.severity != "info",
+        in_maintenance=in_maintenance,
     )
+
+
+def _is_in_maintenance(check: str, problem: Problem, seen: Observation) -> bool:
+    """A window over some links covers their faults, and none of the adapter's own."""
+    past, is_of_link = seen.past_at(problem.where), CHECKS[check].owner == "fabric"
+    link = problem.link(past) if is_of_link else ADAPTER
+    # An event or a probe names no port.
+    is_any_link = is_of_link and link == ADAPTER and bool(past.windows)
+    return problem.is_planned or is_any_link or bool(seen.window_over(past, link))

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from mlx_exporter.catalogue.terms import Severity
-from mlx_exporter.health.observation import USUAL_ADVICE, Observation, Problem, Where
+from mlx_exporter.health.observation import USUAL_ADVICE, Observation, Problem, Where, where_of
 from mlx_exporter.host.inventory import Adapter
 from mlx_exporter.host.snapshot import Snapshot
 from mlx_exporter.host.support import SupportLimit, broken_limit
 from mlx_exporter.runtime.wording import span
+from mlx_exporter.store.health import ADAPTER
 
 
 def unsupported_adapter(seen: Observation) -> Iterator[Problem]:
@@ -22,6 +23,7 @@ def unsupported_adapter(seen: Observation) -> Iterator[Problem]:
                 Where(next(iter(adapter.devices), None), adapter.pci_address),
                 {"model": adapter.model},
                 advice=limit.remedy,
+                brief=f"{adapter.model} on OFED {snapshot.stack.version}",
             )
 
 
@@ -35,38 +37,27 @@ def adapter_without_device(seen: Observation) -> Iterator[Problem]:
     for adapter in snapshot.adapters:
         if adapter.devices or unsupported_by(adapter, snapshot):
             continue
-        severity: Severity
-        address, advice = adapter.pci_address, None
-        if reason := _harmless_reason(adapter, snapshot):
-            severity, advice = "info", "Nothing to do."
-        elif not adapter.driver:
-            severity, reason = "critical", "no driver is bound to it"
-        elif adapter.is_ethernet and snapshot.has_devices:
-            severity, reason = "warning", "RoCE may be switched off on it"
-            advice = f"If that is intended, add {address} to devices.exclude. {USUAL_ADVICE}"
+        where = Where(None, adapter.pci_address)
+        lacks = f"This {adapter.model} has no RDMA device"
+        if reason := snapshot.harmless_reason(adapter):
+            yield Problem("info", f"{lacks}: {reason}.", where, advice="Nothing to do.")
+        elif adapter.driver and adapter.is_ethernet and snapshot.has_devices:
+            yield Problem(
+                "warning",
+                f"{lacks}: RoCE may be switched off on it.",
+                where,
+                advice=f"If that is intended, add {adapter.pci_address} to devices.exclude. "
+                + USUAL_ADVICE,
+                keeps_node_out=False,
+            )
         else:
-            severity, reason = "critical", f"{adapter.driver} is bound, and made none"
-        message = f"This {adapter.model} has no RDMA device: {reason}."
-        yield Problem(severity, message, Where(None, address), advice=advice)
-
-
-def _harmless_reason(adapter: Adapter, snapshot: Snapshot) -> str | None:
-    if adapter.is_given_to_guest:
-        return f"it is given to a guest ({adapter.driver})"
-    if adapter in snapshot.lent:
-        return "RDMA namespaces are exclusive, so a container may have it"
-    if adapter.has_parent:
-        return "it is a virtual function, unused or moved to a container"
-    card = adapter.pci_address.rpartition(".")[0]
-    siblings = [
-        name
-        for other in snapshot.adapters
-        if other.pci_address.startswith(card)
-        for name in other.devices
-    ]
-    if siblings and (adapter.is_bonded or any("bond" in name for name in siblings)):
-        return f"it is part of the bond {siblings[0]}"
-    return None
+            driver = adapter.driver
+            reason = f"{driver} is bound, and made none" if driver else "no driver is bound to it"
+            # A reset of the firmware takes the device away for a moment.
+            since = seen.past_at(where).missing_since
+            severity = _severity_of_loss(seen, since) if since else "critical"
+            problem = Problem(severity, f"{lacks}: {reason}.", where, brief="no RDMA device")
+            yield problem.excused_by_boot(seen)
 
 
 def no_adapter(seen: Observation) -> Iterator[Problem]:
@@ -84,35 +75,52 @@ def no_adapter(seen: Observation) -> Iterator[Problem]:
 
 
 def unresponsive_device(seen: Observation) -> Iterator[Problem]:
-    for name in seen.snapshot.unresponsive:
-        since = seen.past_of(name).unresponsive_since
-        message = "It did not answer in time, so it was not checked. Its firmware may be stuck."
-        yield Problem(_severity_of_loss(seen, since), message, Where(name), since=since)
+    snapshot = seen.snapshot
+    hung = "It did not answer in time, so it was not checked."
+    faults = dict.fromkeys(snapshot.unresponsive, (hung, "no answer"))
+    for device in snapshot.devices if seen.config.collectors.ports else ():
+        if device.is_unreadable(seen.past_of(device.name).down_since):
+            failing = "The state of its port cannot be read."
+            faults[device.name] = failing, "unreadable"
+    for name, (message, brief) in faults.items():
+        past = seen.past_of(name)
+        since = past.unresponsive_since
+        yield (
+            Problem(
+                _severity_of_loss(seen, since),
+                f"{message} Its firmware may be stuck.",
+                Where(name),
+                since=since,
+                brief=f"{brief} for {span(seen.now - since)}" if since else brief,
+                until="It ends when the adapter answers again.",
+            )
+            .of_episode(past.open_episode("unresponsive_device", ADAPTER))
+            .excused_by_boot(seen)
+        )
 
 
 def adapter_vanished(seen: Observation) -> Iterator[Problem]:
-    """Leaves out the devices that a bond, a guest or a container has taken."""
-    snapshot = seen.snapshot
-    for name, past in seen.remembered.items():
+    for key, past in seen.remembered.items():
         if not (since := past.missing_since):
             continue
-        address = past.pci_address
-        # With no list of adapters, nothing tells a device in a container from a lost one.
-        may_be_lent = snapshot.can_lend and not (snapshot.adapters and address)
-        if not may_be_lent and not (address and _is_accounted_for(address, snapshot)):
-            message = f"It has been gone for {span(seen.now - since)}."
-            problem = Problem(
-                _severity_of_loss(seen, since), message, Where(name, address), since=since
+        where, gone_for = where_of(key, past), span(seen.now - since)
+        message = f"The adapter has been gone for {gone_for}."
+        if not where.device:
+            message += f" It was {past.name}, which is another card's name now."
+        retire = seen.repaired_command(where, "--retire")
+        yield (
+            Problem(
+                _severity_of_loss(seen, since),
+                message,
+                where,
+                since=since,
+                brief=f"gone for {gone_for}",
+                until="It ends when the adapter is back, or a new one is in its place. "
+                f"If it was removed on purpose: `{retire}`.",
             )
-            yield problem.excused_by_boot(seen)
-
-
-def _is_accounted_for(address: str, snapshot: Snapshot) -> bool:
-    return any(device.facts.pci_address == address for device in snapshot.devices) or any(
-        adapter.devices or _harmless_reason(adapter, snapshot)
-        for adapter in snapshot.adapters
-        if adapter.pci_address == address
-    )
+            .of_episode(past.open_episode("adapter_vanished", ADAPTER))
+            .excused_by_boot(seen)
+        )
 
 
 def _severity_of_loss(seen: Observation, since: float | None) -> Severity:

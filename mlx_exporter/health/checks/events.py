@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mlx_exporter.catalogue.checks import RECENT_SECONDS
-from mlx_exporter.catalogue.events import EVENTS
+from mlx_exporter.catalogue.events import EVENTS, Event
 from mlx_exporter.catalogue.probe_failures import AT_FAULT
 from mlx_exporter.catalogue.terms import Severity
 from mlx_exporter.health.observation import Observation, Problem, Where
@@ -11,6 +11,7 @@ from mlx_exporter.host.snapshot import PORT_ACTIVE
 from mlx_exporter.probes import report
 from mlx_exporter.probes.result import Failure
 from mlx_exporter.runtime.wording import span
+from mlx_exporter.store.health import ADAPTER
 
 # Events, each as its device, its name and its time.
 _Logged = list[tuple[str, str, float]]
@@ -63,7 +64,9 @@ def _problems(
             row, device = EVENTS.get(event), name if name in addresses else None
             if not row or row.check != check or time <= oldest or (device, event) in reported:
                 continue
-            if not _is_routine(event, device, time, seen):
+            if not _is_routine(event, device, time, seen) and not _is_excused(
+                name, time, row, seen
+            ):
                 reported.add((device, event))
                 yield Problem(
                     severity,
@@ -72,7 +75,16 @@ def _problems(
                     {"event": event, "device": name},
                     since=time,
                     advice=row.advice,
+                    brief=f"{event} {span(seen.now - time)} ago",
+                    until=None if severity == "info" else f"It ends in {span(time - oldest)}.",
                 )
+
+
+def _is_excused(name: str, time: float, row: Event, seen: Observation) -> bool:
+    """Whether it precedes a repair or a window's end, or is of another card of that name."""
+    excused = seen.past_of(name).excused_until
+    times = excused.values() if row.check == "link_event" else [excused.get(ADAPTER, 0)]
+    return any(time < until <= seen.now for until in times)
 
 
 def _is_routine(event: str, device: str | None, time: float, seen: Observation) -> bool:
@@ -106,6 +118,9 @@ def _of_probes(seen: Observation, *, of_setup: bool) -> Iterator[Problem]:
     for status in seen.probes:
         probe, result = status.probe, status.result
         if not result or (grade := report.grade(probe, result)) not in ("failed", "slow"):
+            continue
+        excused_until = seen.past_of(probe.device).excused_until.get(str(probe.port), 0)
+        if (status.ran_at or seen.now) < excused_until <= seen.now:
             continue
         outcome = result.outcome
         if of_setup == (isinstance(outcome, Failure) and AT_FAULT[outcome.reason] == "setup"):

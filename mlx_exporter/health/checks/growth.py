@@ -1,43 +1,105 @@
 """Counters that grew by more than their thresholds allow, and links that have just dropped."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
-from mlx_exporter.catalogue.checks import CHECKS, DROPS
+from mlx_exporter.catalogue.checks import CHECKS, DROPS, HOLD_SECONDS
 from mlx_exporter.health.checks.ports import how_to_reset
-from mlx_exporter.health.counters import PAUSE, PCIE, amount_in_words, port_at, values_of
-from mlx_exporter.health.excess import Excess, allowed_growth
+from mlx_exporter.health.counters import PAUSE, amount_in_words, port_at, values_of
+from mlx_exporter.health.episodes import state_of
+from mlx_exporter.health.excess import Excess, allowed_growth, happened_at
 from mlx_exporter.health.observation import USUAL_ADVICE, Observation, Problem, at
+from mlx_exporter.health.story import (
+    amount_of,
+    earlier_in_words,
+    place_in_words,
+    repeat_in_words,
+    what_happened,
+)
 from mlx_exporter.host.snapshot import Device
 from mlx_exporter.host.values import CEILINGS
 from mlx_exporter.runtime.wording import span
+from mlx_exporter.store.health import ADAPTER, DeviceHistory, Episode
 
 
 def over_thresholds(check: str, seen: Observation) -> Iterator[Problem]:
     """The function of every check that has thresholds."""
     for device in seen.snapshot.devices:
-        recent = _largest_drop_only(seen.excesses(check, device))
-        yield from (_recent_problem(excess, seen) for excess in recent)
-        for excess in () if recent else _largest_drop_only(list(_since_boot(check, device, seen))):
-            count = (
-                f"Since boot, {excess.counter} is {excess.amount:,} on {_in_words(excess.place)}."
-            )
-            where, details = at(device, excess.port), _details(excess)
-            if seen.history:
-                yield Problem("info", f"{count} Too little of that is recent.", where, details)
-            else:
+        past = seen.past_of(device.name)
+        recent = _one_for_each_link(seen.excesses(check, device), past)
+        yield from (_recent_problem(check, excess, seen) for excess in recent)
+        totals = [] if recent else list(_since_boot(check, device, seen))
+        for excess in _one_for_each_link(totals, past):
+            place = place_in_words(excess.place)
+            count = f"Since boot, {excess.counter} is {excess.amount:,} on {place}."
+            where, details = at(device, excess.port), _details(excess.place, excess.counter)
+            link = past.link_at(excess.place)
+            if not seen.history:
                 yield Problem("warning", f"{count} That may be old.", where, details)
+            elif link not in past.excused_until and not past.open_episode(check, link):
+                yield Problem("info", f"{count} Too little of that is recent.", where, details)
+    yield from _unrepaired(check, seen)
 
 
 def link_dropped(seen: Observation) -> Iterator[Problem]:
     for device in seen.snapshot.devices:
-        drops = sorted(seen.recent_drops(device.name), key=lambda drop: drop.end)
-        if drops and not seen.excesses("link_flapping", device):
-            last = drops[-1]
-            message = (
-                f"The link of {_in_words(last.place)} went down {span(seen.now - last.end)} ago."
+        past, by_link = seen.past_of(device.name), defaultdict(list)
+        for drop in sorted(seen.recent_drops(device.name), key=lambda drop: drop.end):
+            by_link[past.link_at(drop.place)].append(drop)
+        flapping = {past.link_at(own.place) for own in seen.excesses("link_flapping", device)}
+        for link in sorted(by_link.keys() - flapping):
+            first, last = by_link[link][0], by_link[link][-1]
+            ago = span(seen.now - happened_at(last))
+            yield Problem(
+                "warning",
+                f"The link of {place_in_words(link)} went down {ago} ago.",
+                at(device, port_at(device, link)),
+                {} if link.isdigit() else {"netdev": link},
+                since=happened_at(first),
+                brief=f"down {ago} ago",
+                last=last.end,
             )
-            port = port_at(device, last.place)
-            yield Problem("warning", message, at(device, port), since=drops[0].end)
+
+
+def _unrepaired(check: str, seen: Observation) -> Iterator[Problem]:
+    """Episodes whose counter is no longer over its threshold."""
+    for where, past, episode in seen.open_episodes(check):
+        state, is_gone = (
+            state_of(episode),
+            where.device not in {d.name for d in seen.snapshot.devices},
+        )
+        if state in ("quiet", "held") or (state == "present" and is_gone):
+            quiet_for = span(seen.now - episode.last)
+            yield _with_episode(
+                Problem(
+                    "warning" if state == "quiet" else "critical",
+                    f"{what_happened(episode)} It has been quiet for {quiet_for}, with no repair.",
+                    where,
+                    _details(episode.place or episode.link, episode.counter or DROPS),
+                    brief=f"{amount_of(episode)}, unrepaired",
+                ),
+                episode,
+                past,
+                seen,
+            )
+
+
+def _with_episode(
+    problem: Problem, episode: Episode, past: DeviceHistory, seen: Observation
+) -> Problem:
+    again = repeat_in_words(episode)
+    until = f"a repair: `{seen.repaired_command(problem.where)}`"
+    if not again:
+        until += f", or {span(HOLD_SECONDS - (seen.now - episode.last))} more with no drop"
+    return replace(
+        problem.of_episode(episode),
+        message=" ".join(filter(None, (problem.message, earlier_in_words(episode, past)))),
+        since=episode.start,
+        last=episode.last,
+        brief=", ".join(filter(None, (problem.brief, again))),
+        until=f"It keeps the node out until {until}.",
+    )
 
 
 def _since_boot(check: str, device: Device, seen: Observation) -> Iterator[Excess]:
@@ -54,44 +116,56 @@ def _since_boot(check: str, device: Device, seen: Observation) -> Iterator[Exces
                 yield Excess(device, place, threshold.key, threshold, value)
 
 
-def _largest_drop_only(found: list[Excess]) -> list[Excess]:
-    """A port and its netdev both count the same drops."""
-    if found and found[0].counter == DROPS:
-        return [max(found, key=lambda excess: excess.amount)]
-    return found
+def _one_for_each_link(found: list[Excess], past: DeviceHistory) -> list[Excess]:
+    """A port and its netdev both count the same drops. The larger count stands for both."""
+    by_amount = sorted(found, key=lambda excess: (excess.amount, excess.place.isdigit()))
+    largest = {(past.link_at(own.place), own.counter): own for own in by_amount}.values()
+    return [own for own in found if own.counter != DROPS or own in largest]
 
 
-def _recent_problem(excess: Excess, seen: Observation) -> Problem:
+def _recent_problem(check: str, excess: Excess, seen: Observation) -> Problem:
     device, port, threshold, advice = excess.device, excess.port, excess.threshold, None
-    place = _in_words(excess.place)
+    past, place = seen.past_of(device.name), place_in_words(excess.place)
     within = span(seen.config.thresholds.limit(threshold.key).within)
     if excess.is_filled and port:
         message = f"{excess.counter} of {place} grew until it reached its ceiling."
+        brief = f"{excess.counter} at its ceiling"
         advice = f"{USUAL_ADVICE} Once the counters' cause is mended, {how_to_reset(device, port)}"
     elif excess.counter == DROPS:
         message = f"The link of {place} went down {excess.amount:,} times in {within}."
+        brief = f"down {excess.amount:,} times in {within}"
+        port = port_at(device, past.link_at(excess.place))
     else:
         amount = amount_in_words(excess.amount, threshold)
         message = f"{excess.counter} of {place} grew by {amount} in {within}."
+        brief = f"{excess.counter} +{amount} in {within}"
         if threshold.unit == "per terabit":
             allowed = allowed_growth(threshold, device, seen.config.thresholds)
             message += (
                 f" FEC did not repair these errors, and the link's rate allows {allowed:,.0f}."
             )
-    details = _details(excess)
-    return Problem(threshold.severity, message, at(device, port), details, excess.since, advice)
+    problem = Problem(
+        threshold.severity,
+        message,
+        at(device, port),
+        _details(excess.place, excess.counter),
+        excess.since,
+        advice,
+        brief=brief,
+        until=None if excess.is_filled else f"It ends at most {within} after the growth stops.",
+        # Growth during a boot or a window is not counted, so this is from before.
+        is_established=True,
+    )
+    episode = past.open_episode(check, past.link_at(excess.place))
+    return _with_episode(problem, episode, past, seen) if episode else problem
 
 
-def _details(excess: Excess) -> dict[str, str]:
-    details = {"counter": excess.counter}
-    if excess.place == PCIE:
-        details["kind"] = excess.counter.removeprefix("aer_dev_")
-    elif not excess.place.isdigit():
-        details["netdev"] = excess.place
-    if pause := PAUSE.fullmatch(excess.counter):
+def _details(place: str, counter: str) -> dict[str, str]:
+    details = {"counter": counter}
+    if place == ADAPTER:
+        details["kind"] = counter.removeprefix("aer_dev_")
+    elif not place.isdigit():
+        details["netdev"] = place
+    if pause := PAUSE.fullmatch(counter):
         details |= {"direction": pause["direction"], "priority": pause[2] or pause[3] or "global"}
     return details
-
-
-def _in_words(place: str) -> str:
-    return "its PCIe link" if place == PCIE else f"port {place}" if place.isdigit() else place

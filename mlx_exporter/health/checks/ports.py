@@ -30,7 +30,10 @@ def port_down(seen: Observation) -> Iterator[Problem]:
     for device, port in seen.snapshot.ports():
         if port.state != PORT_DOWN:
             continue
-        if since := seen.past_of(device.name).down_since.get(port.number):
+        if port.number in seen.past_of(device.name).retired_ports:
+            message = f"Port {port.number} is down, and was retired."
+            yield Problem("info", message, at(device, port), advice="Nothing to do.")
+        elif since := seen.past_of(device.name).down_since.get(port.number):
             message = f"was active, and has been down for {span(seen.now - since)}."
             yield _not_active(seen, device, port, "warning", message)
         elif drops := port.counters.get(DROPS) or port.hw_counters.get(DROPS):
@@ -44,7 +47,8 @@ def port_down(seen: Observation) -> Iterator[Problem]:
 
 def no_subnet_manager(seen: Observation) -> Iterator[Problem]:
     for device, port in seen.snapshot.ports():
-        if port.state in (PORT_INIT, PORT_ARMED):
+        is_retired = port.number in seen.past_of(device.name).retired_ports
+        if port.state in (PORT_INIT, PORT_ARMED) and not is_retired:
             message = "has a link, and waits for a subnet manager."
             if since := seen.past_of(device.name).down_since.get(port.number):
                 message += f" It was active until {span(seen.now - since)} ago."
@@ -64,16 +68,31 @@ def _not_active(
     Only a needed port is critical, so that an empty cage is not blamed beside a dead link.
     """
     message, is_cut_off = f"Port {port.number} {state}", _is_cut_off(seen)
-    since = seen.past_of(device.name).down_since.get(port.number)
-    has_had_one = any(past.down_since for past in seen.remembered.values())
+    past = seen.past_of(device.name)
+    since = past.down_since.get(port.number)
+    has_had_one = any(own.down_since or own.retired_ports for own in seen.remembered.values())
     is_needed = bool(since) or (is_cut_off and not has_had_one)
     if is_needed and not (since and seen.now - since < seen.config.thresholds.port_down_for):
         severity = "critical"
     if is_needed and is_cut_off:
         message += " No port of this host is active."
     details = {"needed": "true"} if is_needed else {}
-    problem = Problem(severity, message, at(device, port), details, since, advice)
-    return problem.excused_by_boot(seen)
+    brief = f"port {port.number} {'down' if port.state == PORT_DOWN else 'not active'}"
+    retire = seen.repaired_command(at(device, port), "--retire")
+    until = f"It ends when the port is active. If it is out of use on purpose: `{retire}`."
+    problem = Problem(
+        severity,
+        message,
+        at(device, port),
+        details,
+        since,
+        advice,
+        brief=f"{brief} for {span(seen.now - since)}" if since else brief,
+        until=until if seen.history and severity != "info" else None,
+    )
+    return problem.of_episode(past.open_episode("port_down", str(port.number))).excused_by_boot(
+        seen
+    )
 
 
 def _is_cut_off(seen: Observation) -> bool:
@@ -90,20 +109,27 @@ def expected_ports(seen: Observation) -> Iterator[Problem]:
     snapshot = seen.snapshot
     for expectation in seen.config.expect:
         found, expected = active_ports(snapshot, expectation), expectation.active_ports or 0
-        has_device = any(map(expectation.covers, snapshot.names()))
+        is_short = found is not None and found < expected
+        names = *snapshot.names(), *(past.name for past in seen.remembered.values())
+        # A host with no device at all is short of ports, whatever they would be called.
+        is_mistake = not any(map(expectation.covers, names)) and (
+            snapshot.has_devices or not is_short
+        )
         details = {"devices": expectation.devices}
-        if found is not None and found < expected:
-            which = "" if expectation.devices == "*" else f" of {expectation.devices}"
-            message = f"Active ports{which}: {found}, where {expected} are expected."
-            if not has_device:
-                message += " No device has such a name."
-            may_return = found + _just_lost(seen, expectation) >= expected
-            problem = Problem("warning" if may_return else "critical", message, details=details)
-            yield problem.excused_by_boot(seen)
-        elif expectation.pins_a_setting and not snapshot.lent and not has_device:
+        if is_mistake and (is_short or (expectation.pins_a_setting and not snapshot.lent)):
             message = f"No device matches {expectation.devices}, which is to be checked."
             advice = "Compare the glob with: `rdma link`."
-            yield Problem("warning", message, details=details, advice=advice)
+            yield Problem("warning", message, details=details, advice=advice, keeps_node_out=False)
+        elif found is not None and is_short:
+            which = "" if expectation.devices == "*" else f" of {expectation.devices}"
+            planned, just_lost = _may_return(seen, expectation)
+            yield Problem(
+                "warning" if found + planned + just_lost >= expected else "critical",
+                f"Active ports{which}: {found}, where {expected} are expected.",
+                details=details,
+                brief=f"{found} of {expected} ports active",
+                is_planned=found + planned >= expected,
+            ).excused_by_boot(seen)
 
 
 def active_ports(snapshot: Snapshot, expectation: Expectation) -> int | None:
@@ -118,16 +144,20 @@ def active_ports(snapshot: Snapshot, expectation: Expectation) -> int | None:
     return None if unknown and most >= (expectation.active_ports or 0) else most
 
 
-def _just_lost(seen: Observation, expectation: Expectation) -> int:
-    """How many ports were active, and have not been lost for long enough to be critical."""
-    thresholds, count = seen.config.thresholds, 0
-    for name, past in seen.remembered.items():
-        for down_since in past.down_since.values() if expectation.covers(name) else ():
-            if down_since:
-                count += seen.now - down_since < thresholds.port_down_for
-            elif past.missing_since:
-                count += seen.now - past.missing_since < thresholds.device_lost_for
-    return count
+def _may_return(seen: Observation, expectation: Expectation) -> tuple[int, int]:
+    """Of the ports that were active and are lost: how many are in a maintenance window, and how
+    many others have not been lost for long enough to be critical.
+    """
+    thresholds, planned, just_lost = seen.config.thresholds, 0, 0
+    for past in seen.remembered.values():
+        for port, down_since in past.down_since.items() if expectation.covers(past.name) else ():
+            since = down_since or past.missing_since
+            patience = thresholds.port_down_for if down_since else thresholds.device_lost_for
+            if since and seen.window_over(past, str(port)):
+                planned += 1
+            elif since:
+                just_lost += seen.now - since < patience
+    return planned, just_lost
 
 
 def slow_link(seen: Observation) -> Iterator[Problem]:

@@ -1,0 +1,82 @@
+"""Episodes in words, as findings, the status page, `repaired` and `ticket` tell them."""
+
+from mlx_exporter.catalogue.checks import DROPS, HELD_CHECKS
+from mlx_exporter.health.episodes import state_of
+from mlx_exporter.runtime.wording import plural, span
+from mlx_exporter.store.health import ADAPTER, DeviceHistory, Ending, Episode
+
+_ORDINALS = {2: "second", 3: "third", 4: "fourth", 5: "fifth"}
+_ENDINGS: dict[Ending, str] = {
+    "recovered": "It recovered",
+    "repaired": "It was repaired",
+    "replaced": "It was repaired",
+    "outage": "It was put down to its switch",
+    "came_back": "It came back",
+    "aged": "It had stayed quiet for 30 days",
+    "retired": "The port was retired",
+}
+
+
+def place_in_words(place: str) -> str:
+    return "its PCIe link" if place == ADAPTER else f"port {place}" if place.isdigit() else place
+
+
+def amount_of(episode: Episode) -> str:
+    """For flaps and bit errors."""
+    if episode.counter == DROPS:
+        return f"down {plural(episode.amount, 'time')}"
+    return f"{episode.counter} +{episode.amount:,}"
+
+
+def what_happened(episode: Episode) -> str:
+    link = place_in_words(episode.link)
+    if episode.check == "adapter_vanished":
+        return "The adapter vanished."
+    if episode.check == "unresponsive_device":
+        return "The adapter stopped answering."
+    if episode.check == "port_down":
+        return f"The link of {link} stayed down."
+    if episode.counter == DROPS:
+        return f"The link of {link} went down {plural(episode.amount, 'time')}."
+    return f"{episode.counter} of {link} grew by {episode.amount:,}."
+
+
+def repeat_in_words(episode: Episode) -> str | None:
+    """As `second time, same cable`."""
+    ordinal = _ORDINALS.get(episode.number)
+    which = f"{ordinal} time" if ordinal else f"{episode.number} times now"
+    return f"{which}, same {episode.same}" if episode.same else None
+
+
+def earlier_in_words(episode: Episode, past: DeviceHistory) -> str | None:
+    """What the link's earlier episodes say about the cause of this one."""
+    if again := repeat_in_words(episode):
+        return f"It has come back: {again}."
+    earlier = [
+        old
+        for old in past.episodes
+        if old.end is not None and old.link == episode.link and old.check in HELD_CHECKS
+    ]
+    if earlier and earlier[-1].changed == "cable":
+        return "The last cable had a fault here too, so suspect the switch port or the adapter."
+    return None
+
+
+def change_in_words(episode: Episode) -> str | None:
+    """As `the cable was replaced (it was SN1)`."""
+    old = episode.ends.serial_number if episode.changed == "cable" else episode.guid
+    was = f" (it was {old})" if old else ""
+    return f"the {episode.changed} was replaced{was}" if episode.changed else None
+
+
+def how_it_stands(episode: Episode, now: float) -> str:
+    """Whether it is over, and how it ended."""
+    if episode.end is not None and episode.ending:
+        note = episode.note and f'noted as "{episode.note}"'
+        how = ", ".join(filter(None, (change_in_words(episode), note)))
+        return f"{_ENDINGS[episode.ending]} {span(now - episode.end)} ago{how and f': {how}'}."
+    if episode.clean_since is not None:
+        return f"Since then {change_in_words(episode)}, and it is on trial."
+    if state_of(episode) == "present":
+        return "It is still so."
+    return f"It has been quiet for {span(now - episode.last)}, with no repair."

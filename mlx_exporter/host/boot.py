@@ -1,0 +1,32 @@
+"""Which boot of the host this is, and when it began."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from mlx_exporter.host.sysfs import read_text
+
+
+class Boot(NamedTuple):
+    # Empty or None if it is not known.
+    id: str
+    time: float | None
+
+
+class BootReader:
+    def __init__(self, procfs: Path | None, sysfs: Path) -> None:
+        """Without `procfs` it reads /proc, whose uptime says nothing of a sysfs that is a copy."""
+        self._procfs = procfs or Path("/proc")
+        self._has_uptime = bool(procfs) or os.path.ismount(sysfs)
+        self._uptime: str | None = None
+        self._time: float | None = None
+
+    def read(self, now: float) -> Boot:
+        """An uptime that stands still is a copy's, and counts from when it was first read."""
+        uptime = read_text(self._procfs / "uptime") if self._has_uptime else None
+        if uptime and uptime != self._uptime:
+            with suppress(ValueError):
+                self._uptime, self._time = uptime, now - float(uptime.split()[0])
+        boot_id = read_text(self._procfs / "sys/kernel/random/boot_id") or ""
+        return Boot(boot_id.replace("-", ""), self._time)
