@@ -7,8 +7,8 @@ from typing import Literal
 from mlx_exporter.catalogue.checks import CHECKS, COMMON_LABELS
 from mlx_exporter.catalogue.terms import Owner, Severity
 
-# Where a running exporter serves its findings.
-HEALTH_PATH = "/api/v1/health"
+# Where a running exporter serves its findings, and its hardware with each adapter's history.
+HEALTH_PATH, HISTORY_PATH = "/api/v1/health", "/api/v1/history"
 
 Verdict = Literal["ok", "warning", "critical"]
 SEVERITIES: tuple[Severity, ...] = ("info", "warning", "critical")

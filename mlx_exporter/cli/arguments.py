@@ -65,6 +65,7 @@ def parse(argv: Sequence[str]) -> Namespace:
         ("doctor", "check this host's adapters, ports and drivers", _doctor),
         ("repaired", "record a repair, so that the node can return to service", _repaired),
         ("maintenance", "open or end a window in which faults page nobody", _maintenance),
+        ("ticket", "write what a technician or the vendor needs to know of a fault", _ticket),
         ("survey", "find each port's switch port and cable, as root", _survey),
         ("probe", "run perftest probes once, now, and give a verdict", _probe),
         ("sweep", "test the adapters of many hosts in pairs, and name the bad ones", _sweep),
@@ -224,13 +225,7 @@ def _explain(parser: ArgumentParser) -> None:
     _add_format(parser, "json prints one object per reading, one a line")
 
 
-def _doctor(parser: ArgumentParser) -> None:
-    parser.epilog = (
-        "Without --url it takes one reading of this host. The exit status is 1 for a finding that "
-        "--fail-on names, 2 if there is no verdict, and otherwise 0."
-    )
-    _add_host_flags(parser)
-    _add_procfs(parser)
+def _add_url(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--url",
         help="ask a running exporter, such as http://127.0.0.1:19683, which knows the history",
@@ -243,6 +238,16 @@ def _doctor(parser: ArgumentParser) -> None:
         help="a file that holds USER:PASSWORD, if the exporter at --url asks for a password "
         "(default: $MLX_EXPORTER_CREDENTIALS_FILE)",
     )
+
+
+def _doctor(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "Without --url it takes one reading of this host. The exit status is 1 for a finding that "
+        "--fail-on names, 2 if there is no verdict, and otherwise 0."
+    )
+    _add_host_flags(parser)
+    _add_procfs(parser)
+    _add_url(parser)
     summary = "json prints the verdict and findings; line prints one short reason to drain, or ok"
     _add_format(parser, summary, "line")
     parser.add_argument(
@@ -319,6 +324,28 @@ def _maintenance(parser: ArgumentParser) -> None:
         "--end", action="store_true", help="end it now, and list what has not come back"
     )
     _add_hardware(parser)
+
+
+def _ticket(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "Without --url it reads this host and its exporter's state, whether or not the exporter "
+        "runs. It changes nothing. The exit status is 0 whatever the verdict."
+    )
+    parser.add_argument(
+        "device",
+        nargs="?",
+        metavar="DEVICE",
+        help="a name or a PCI address, with /PORT for one port of a card "
+        "(default: the adapters that have a fault, or else all)",
+    )
+    parser.add_argument(
+        "--bundle",
+        type=Path,
+        metavar="FILE.tgz",
+        help="also write a new archive for the vendor, with versions, counters and kernel lines",
+    )
+    _add_url(parser)
+    _add_state_flags(parser)
 
 
 def _survey(parser: ArgumentParser) -> None:

@@ -10,9 +10,10 @@ import sys
 import time
 import uuid
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -34,6 +35,9 @@ from mlx_exporter.store import actions
 from mlx_exporter.store.actions import Action, Kind, Target, UnusableActionsError
 from mlx_exporter.store.folder import FILE, folder_for, read_copy
 from mlx_exporter.store.health import DeviceHistory
+from mlx_exporter.store.state import State
+
+K = TypeVar("K")
 
 # By the key of an adapter's history: the chosen links, or none for the adapter with all its links.
 Chosen = dict[str, tuple[str, ...]]
@@ -44,22 +48,35 @@ def exporter_config(config_file: Path | None) -> Config:
 
 
 class LocalHost:
-    def __init__(self, args: Namespace) -> None:
+    def __init__(self, args: Namespace, *, needs_state: bool = True) -> None:
         self.config = exporter_config(args.config_file)
         self.sysfs: Path = args.sysfs
-        self._folder = _state_folder(self.config)
         self._invocation = Invocation(args.config_file, self.sysfs, "SUDO_USER" in os.environ)
-        # Before the history, or an action could leave the file after the history was read.
         self._waiting: Sequence[Action] = ()
-        self._flaw = None
+        self._flaw: str | None = None
+        self._saved = State()
+        # If this is set, the host is judged by one reading, as `doctor` does.
+        self.why_no_history: str | None = None
+        try:
+            self._read_state()
+            if not (needs_state or self._saved.watch):
+                self.why_no_history = f"the exporter has saved none in {self._folder}"
+        except ConfigError as error:
+            if needs_state:
+                raise
+            self.why_no_history = str(error)
+        self._history = History.of(self._saved)
+        self._applied = self._history.watch.applied
+        self.last_read_at = self._history.watch.read_at
+
+    def _read_state(self) -> None:
+        self._folder = _state_folder(self.config)
+        # Before the history, or an action could leave the file after the history was read.
         try:
             self._waiting = actions.read_actions(self._folder / actions.FILE)
         except UnusableActionsError as error:
             self._flaw = str(error)
         self._saved = read_copy(self._folder)
-        self._history = History.of(self._saved)
-        self._applied = self._history.watch.applied
-        self.last_read_at = self._history.watch.read_at
 
     def judge(self) -> Health:
         """Reads the host anew."""
@@ -75,12 +92,12 @@ class LocalHost:
             snapshot,
             config,
             now,
-            history,
+            None if self.why_no_history else history,
             history.watch.booted_at,
             cabling,
             probes=[results.restored(own) for own in Scheduler(config, self.sysfs, None).statuses],
             kernel_events=self._saved.kernel_events,
-            actions_flaw=self._flaw,
+            actions_flaw=None if self.why_no_history else self._flaw,
             invocation=self._invocation,
         )
         return Health(seen, worst_first(run_checks(seen)))
@@ -131,25 +148,38 @@ def _target(key: str, links: tuple[str, ...], seen: Observation) -> Target:
 def choose(seen: Observation, devices: Sequence[str], switch: str | None = None) -> Chosen:
     """What DEVICE and --switch name. With neither, every adapter."""
     chosen: Chosen = {} if devices else dict.fromkeys(seen.remembered, ())
+    known = {
+        key: KnownDevice(label_of(key, own), own.pci_address, bool(own.missing_since), own.links())
+        for key, own in seen.remembered.items()
+    }
     for word in devices:
-        name, slash, port = word.strip().partition("/")
-        key = _key_of(name, seen)
-        if slash and not (port.isdigit() and port in seen.remembered[key].links()):
-            raise ConfigError(printable(f"{name} has no port {port!r}"))
+        key, port = find_device(word, known)
         is_whole = not port or chosen.get(key) == ()
         chosen[key] = () if is_whole else (*chosen.get(key, ()), port)
     return chosen if switch is None else _leading_to(switch, chosen, seen)
 
 
-def _key_of(name: str, seen: Observation) -> str:
-    """A lost adapter comes first, since another can have its address after a reboot."""
+class KnownDevice(NamedTuple):
+    label: str
+    pci_address: str | None
+    is_lost: bool
+    links: Collection[str]
+
+
+def find_device(word: str, known: Mapping[K, KnownDevice]) -> tuple[K, str]:
+    """The key of the adapter that a DEVICE names, and its port, or "" for the whole adapter.
+
+    A lost adapter comes first, since another can have its address after a reboot.
+    """
+    name, slash, port = word.strip().partition("/")
     wanted = name.lower()
-    records = sorted(seen.remembered.items(), key=lambda entry: not entry[1].missing_since)
-    for key, past in records:
-        if wanted == key.lower() or past.pci_address in (wanted, f"0000:{wanted}"):
-            return key
-    known = ", ".join(label_of(key, past) for key, past in seen.remembered.items()) or "none"
-    raise ConfigError(printable(f"this host has no device {name!r}; it has: {known}"))
+    for key, own in sorted(known.items(), key=lambda entry: not entry[1].is_lost):
+        if wanted == own.label.lower() or own.pci_address in (wanted, f"0000:{wanted}"):
+            if slash and not (port.isdigit() and port in own.links):
+                raise ConfigError(printable(f"{name} has no port {port!r}"))
+            return key, port
+    labels = ", ".join(own.label for own in known.values()) or "none"
+    raise ConfigError(printable(f"this host has no device {name!r}; it has: {labels}"))
 
 
 def _leading_to(switch: str, chosen: Chosen, seen: Observation) -> Chosen:

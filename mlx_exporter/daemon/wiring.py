@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mlx_exporter.cables.survey_file import SurveyFile
-from mlx_exporter.catalogue.finding import HEALTH_PATH
+from mlx_exporter.catalogue.finding import HEALTH_PATH, HISTORY_PATH
 from mlx_exporter.config.schema import PACKAGED_STATE, Config
 from mlx_exporter.counting.checkpointer import Checkpointer
 from mlx_exporter.counting.recorder import ThisHost
@@ -40,7 +40,7 @@ from mlx_exporter.store.folder import StateInUseError, folder_for
 from mlx_exporter.store.state import Changes, State
 from mlx_exporter.store.store import SAVE_SECONDS, Store
 from mlx_exporter.web.routes import ResponderRoute, Routes
-from mlx_exporter.web.server import Guard, Handler, Server, json_response
+from mlx_exporter.web.server import Guard, Handler, Response, Server, json_response
 from mlx_exporter.web.status import StatusPages
 from mlx_exporter.web.tls import Tls
 
@@ -77,6 +77,12 @@ class _Responding:
 
     def close(self) -> None:
         self.runner.close()
+
+
+def _history_page(host: str, health: Health) -> Response:
+    from mlx_exporter.health.reporting import report_of  # Late: few exporters are ever asked.
+
+    return json_response(report_of(host, health).as_json())
 
 
 class Exporter:
@@ -143,6 +149,7 @@ class Exporter:
         status = StatusPages(config, name, self._checkpointer, judge, inputs.scheduler)
         pages = status.routes() if config.web.status_page else {}
         pages[HEALTH_PATH] = lambda: json_response({"host": name, **judge().as_json()})
+        pages[HISTORY_PATH] = lambda: _history_page(name, judge())
         self._routes.configure(
             scrape_of(inputs, parts), pages, responder.handle if responder else None
         )

@@ -86,9 +86,15 @@ class Step:
             surveyed_at = min(cabling.survey.time, self.now)
         down_since = dict(self._down_since(past, device))
         is_unreadable = self.config.collectors.ports and device.is_unreadable(down_since)
+        facts = device.facts
         past = replace(
             past,
-            has_parent=device.facts.has_parent,
+            has_parent=facts.has_parent,
+            # The last reading of an adapter that is leaving the bus can lack any of these.
+            slot=facts.slot if facts.pci_address else past.slot,
+            model=facts.model or past.model,
+            board=facts.board or past.board,
+            firmware=facts.firmware or past.firmware,
             down_since=down_since,
             retired_ports=tuple(port for port in past.retired_ports if port not in down_since),
             unresponsive_since=(past.unresponsive_since or self.now) if is_unreadable else None,

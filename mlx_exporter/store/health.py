@@ -140,6 +140,11 @@ class DeviceHistory(_Record, frozen=True):
     # Oldest first.
     episodes: tuple[Episode, ...] = ()
     last_repair: Repair | None = None
+    # For the ticket of an adapter that can no longer be read.
+    slot: str | None = None
+    model: str | None = None
+    board: str | None = None
+    firmware: str | None = None
 
     def link_at(self, place: str) -> str:
         return self.netdev_links.get(place, place)

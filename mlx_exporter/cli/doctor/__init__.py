@@ -13,7 +13,7 @@ from mlx_exporter.cables.survey_file import SurveyFile
 from mlx_exporter.catalogue.finding import SEVERITIES, Finding, verdict_of, worst_first
 from mlx_exporter.cli import terminal
 from mlx_exporter.cli.doctor import environment
-from mlx_exporter.cli.doctor.remote import ask
+from mlx_exporter.cli.remote import ask_health
 from mlx_exporter.cli.settings import read_config, read_host
 from mlx_exporter.health.checks import HOST_CHECKS, functions_in, run_checks
 from mlx_exporter.health.folding import Folded, fold
@@ -40,7 +40,7 @@ def run(args: Namespace) -> int:
         notes = [_overview(seen.snapshot), _NO_HISTORY]
         job_problems = sorted(seen.usage.problems)
     else:
-        answer = ask(args.url, args.credentials_file)
+        answer = ask_health(args.url, args.credentials_file)
         findings, notes = worst_first(answer.findings), [f"From the exporter on {answer.host}."]
         job_problems = answer.job_problems
     notes += [f"Jobs may go unnamed. {BLIND_SPOTS.get(name, name)}" for name in job_problems]
