@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import shlex
+import shutil
 import signal
 import sys
 import threading
@@ -12,17 +14,21 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import yaml
+from msgspec.structs import replace
+
+from mlx_exporter.cli.settings import read_config
 from mlx_exporter.config.attribution import Jobs
-from mlx_exporter.config.host import Collectors, Expectation
-from mlx_exporter.config.logs import FileLog
-from mlx_exporter.config.schema import Config, Web
 from mlx_exporter.daemon import app
 from mlx_exporter.daemon.wiring import Settings
 from mlx_exporter.demo.failed_job import write_failed_job
-from mlx_exporter.demo.host import DEVICES, HOST, SimulatedIncidents, SimulatedSysfs
+from mlx_exporter.demo.host import DEVICES, HOST, SimulatedIncidents, SimulatedJobs, SimulatedSysfs
+from mlx_exporter.demo.past import REPAIRED, UNREPAIRED, write_past
 from mlx_exporter.web.server import address_of, listen
 
-_NOTICE = "This host is simulated. Its sysfs and logs are made up; the exporter is the real one."
+_NOTICE = (
+    "This host is simulated. Its sysfs, logs and job are made up; the exporter is the real one."
+)
 
 _say = partial(print, flush=True)
 
@@ -36,16 +42,12 @@ def run(args: Namespace) -> int:
         sysfs = SimulatedSysfs(root / "sys")
         incidents, stop = SimulatedIncidents(sysfs, root, _say), threading.Event()
         write_failed_job(root / "failed-job", datetime.fromtimestamp(time.time() - 3600))
-        config = Config(
-            state_dir=f"{root}/state",
-            hostname=HOST,
-            logs=(FileLog("simulated", (f"{root}/*.log",), start_at="beginning"),),
-            # These would show the real host's netdevs and jobs.
-            collectors=Collectors(ethtool=False, addresses=False),
-            jobs=Jobs(enabled=False),
-            survey_file=str(sysfs.survey_file),
-            expect=(Expectation(active_ports=len(DEVICES), rate_gbps=400),),
-            web=Web(show_paths=True, notice=_NOTICE),
+        config_file = _write_config(root, sysfs)
+        # The file leaves jobs off, or a command that is given it would show the real host's.
+        config = replace(read_config(config_file), jobs=Jobs())
+        write_past(sysfs, config, root / "state", time.time())
+        settings = Settings(
+            config, config_file=config_file, procfs=sysfs.procfs, job_poller=SimulatedJobs
         )
         _say(
             f"{_NOTICE}\nIt is listening on {address}; Ctrl-C stops it and removes its files.\n\n"
@@ -54,13 +56,43 @@ def run(args: Namespace) -> int:
             f"  Logs         {sys.argv[0]} decode {root}/*.log\n"
             f"  Adapters     {sys.argv[0]} doctor --url {address}\n"
             f"  A dead job   {sys.argv[0]} postmortem {root}/failed-job\n\n"
+            f"The link of {REPAIRED} has flapped, and was repaired. That of {UNREPAIRED} waits for "
+            "you:\nthe status page has the command that records its repair.\n"
+            f"{_how_to_run_commands()}\n"
             "Three incidents follow within ten seconds. The status page explains each.\n"
         )
         player = threading.Thread(target=incidents.play, args=[stop])
         player.start()
         try:
-            asyncio.run(app.serve(Settings(config), listener, sysfs.root))
+            asyncio.run(app.serve(settings, listener, sysfs.root))
         finally:
             stop.set()
             player.join()
     return 0
+
+
+def _write_config(root: Path, sysfs: SimulatedSysfs) -> Path:
+    """A file, so that the commands on the status page can find this exporter's state."""
+    logs = {"name": "simulated", "type": "file", "paths": [f"{root}/*.log"]}
+    config = {
+        "state_dir": f"{root}/state",
+        "hostname": HOST,
+        "logs": [{**logs, "start_at": "beginning"}],
+        # These would show the real host's netdevs.
+        "collectors": {"ethtool": False, "addresses": False},
+        "jobs": {"enabled": False},
+        "survey_file": str(sysfs.survey_file),
+        "expect": [{"active_ports": len(DEVICES), "rate_gbps": 400}],
+        "web": {"show_paths": True, "notice": _NOTICE},
+    }
+    path = root / "config.yml"
+    path.write_text(yaml.safe_dump(config))
+    return path
+
+
+def _how_to_run_commands() -> str:
+    """`make demo` runs a program that is not on the PATH."""
+    if shutil.which("mlx-exporter"):
+        return ""
+    folder = shlex.quote(str(Path(sys.argv[0]).absolute().parent))
+    return f'To paste the page\'s commands, first run: export PATH={folder}:"$PATH"\n'

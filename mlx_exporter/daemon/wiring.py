@@ -63,6 +63,8 @@ class Settings:
     # Absolute, for the commands that findings give.
     config_file: Path | None = None
     procfs: Path | None = None
+    # The demo has its own, since jobs are not read from sysfs or procfs alone.
+    job_poller: type[JobPoller] = JobPoller
 
 
 @dataclass(frozen=True, slots=True)
@@ -202,6 +204,7 @@ class Exporter:
         keep, run, sysfs, clock = self._services.keep, self._services.run, self._sysfs, self._clock
         devices, wanted, jobs = config.devices, config.collectors, config.jobs
         needs_file = PROFILES[wanted.profile].needs_file
+        job_poller = self._settings.job_poller
         is_pod = "KUBERNETES_SERVICE_HOST" in os.environ
         needs_sudo = self.store.folder.path == PACKAGED_STATE and not is_pod
 
@@ -236,7 +239,7 @@ class Exporter:
             jobs=run(
                 "jobs",
                 (devices, jobs),
-                lambda: JobPoller(sysfs, devices, jobs, clock) if jobs.enabled else None,
+                lambda: job_poller(sysfs, devices, jobs, clock) if jobs.enabled else None,
             ),
             queue_pairs=run(
                 "queue pairs",

@@ -1,4 +1,4 @@
-"""The simulated host: a sysfs with four ConnectX-7, and three incidents among healthy traffic."""
+"""The simulated host: a sysfs with four ConnectX-7, a job, and three incidents."""
 
 import itertools
 import random
@@ -10,7 +10,12 @@ from pathlib import Path
 
 from mlx_exporter.cables.cabling import Cable, Link, Neighbor, Survey
 from mlx_exporter.cables.survey_file import write_survey
+from mlx_exporter.config.attribution import Jobs
+from mlx_exporter.config.host import Devices
 from mlx_exporter.host.values import NARROW_COUNTER_BITS
+from mlx_exporter.jobs.poller import DeviceUserReader, DeviceUsers, JobPoller
+from mlx_exporter.jobs.usage import Job
+from mlx_exporter.runtime.clock import Clock
 
 DEVICES = [f"mlx5_{number}" for number in range(4)]
 _WORDS_PER_SECOND = 400e9 / 32
@@ -23,7 +28,9 @@ _HW_COUNTERS = """
 HOST = "simulated-node"
 _SECONDS_BETWEEN_INCIDENTS = 3
 # The first two incidents repeat, so that they are still recent for someone who looks later.
-_REPEAT_SECONDS = 600
+_ERROR_SECONDS, _DROP_SECONDS = 240, 600
+_UPTIME_SECONDS = 30 * 86400
+_JOB = Job("slurm", "884377")
 
 _DUMP = f"""\
 ERROR: daos_engine:1 mlx5: {HOST}: got completion with error:
@@ -51,23 +58,28 @@ class SimulatedSysfs:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.survey_file = root.with_name("survey.json")
+        self.procfs = root.with_name("proc")
+        self._cables = {name: f"SIMULATED{number}" for number, name in enumerate(DEVICES)}
         self._random = random.Random(1)
         self._counters: Counter[tuple[str, str]] = Counter()
         self._write("module/mlx5_core", {"version": "5.8-3.0.7"})
         for number, name in enumerate(DEVICES):
             self._add_card(number, name)
         self.carry_traffic(0)
-        self.survey()
+        self.procfs.mkdir()
+        (self.procfs / "uptime").write_text(f"{_UPTIME_SECONDS} 0\n")
 
-    def survey(self) -> None:
-        now = time.time()
+    def swap_cable(self, device: str) -> None:
+        self._cables[device] += "-NEW"
+
+    def survey(self, now: float) -> None:
         links = (
             Link(
                 name,
                 1,
                 _address(number),
                 neighbor=Neighbor(f"{0x200001 + number:#018x}", "17", now, f"leaf{number + 1}"),
-                cable=Cable(f"SIMULATED{number}", now),
+                cable=Cable(self._cables[name], now),
             )
             for number, name in enumerate(DEVICES)
         )
@@ -128,6 +140,18 @@ class SimulatedSysfs:
             staged.replace(path)  # A scrape must never see half a value.
 
 
+class _SimulatedUsers(DeviceUserReader):
+    def read(self) -> DeviceUsers:
+        """The storage server also holds mlx5_1, so the job is only exposed to its errors."""
+        return DeviceUsers({name: {_JOB} for name in DEVICES}, unsure={"mlx5_1"})
+
+
+class SimulatedJobs(JobPoller):
+    def __init__(self, sysfs: Path, selection: Devices, config: Jobs, clock: Clock) -> None:
+        super().__init__(sysfs, selection, config, clock)
+        self._reader = _SimulatedUsers(sysfs, selection, config.pod_directory)
+
+
 class SimulatedIncidents:
     def __init__(self, sysfs: SimulatedSysfs, logs: Path, announce: Callable[[str], None]) -> None:
         self._sysfs = sysfs
@@ -141,11 +165,11 @@ class SimulatedIncidents:
                 return
             self._sysfs.carry_traffic(1)
             self._append("training.log", f"step {second} | loss {2 + 1 / second:.4f}\n")
-            if second % _REPEAT_SECONDS == 0:
-                self._sysfs.survey()
-            elif second % _REPEAT_SECONDS == _SECONDS_BETWEEN_INCIDENTS:
+            if second % _DROP_SECONDS == 0:
+                self._sysfs.survey(time.time())
+            elif second % _ERROR_SECONDS == _SECONDS_BETWEEN_INCIDENTS:
                 self._remote_access_error()
-            elif second % _REPEAT_SECONDS == 2 * _SECONDS_BETWEEN_INCIDENTS:
+            elif second % _DROP_SECONDS == 2 * _SECONDS_BETWEEN_INCIDENTS:
                 self._retries_exceeded()
             elif second == 3 * _SECONDS_BETWEEN_INCIDENTS:
                 self._sysfs.add_connectx3_pro()

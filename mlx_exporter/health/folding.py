@@ -11,12 +11,17 @@ _MOST_ENDINGS = 4
 class Folded(NamedTuple):
     # For the check, severity and owner, which all share.
     first: Finding
-    # Each different message, with the devices or addresses that it is about.
-    messages: dict[str, list[str]]
+    # By message.
+    findings: dict[str, list[Finding]]
     # Each kind of advice once, with the commands for its first device, so that they can be copied.
     advice: list[str]
     # Of the first few findings.
     until: list[str]
+
+    @property
+    def messages(self) -> dict[str, list[str]]:
+        """Each different message, with the devices or addresses that it is about."""
+        return {text: [f.place for f in own if f.place] for text, own in self.findings.items()}
 
     @property
     def places(self) -> list[str]:
@@ -32,7 +37,7 @@ def fold(findings: Iterable[Finding]) -> list[Folded]:
 
 
 def _folded(group: list[Finding]) -> Folded:
-    messages: dict[str, list[str]] = {}
+    by_message: dict[str, list[Finding]] = {}
     advice: dict[str, str] = {}
     contexts = set()
     for finding in group:
@@ -40,10 +45,10 @@ def _folded(group: list[Finding]) -> Folded:
         context = finding.place, finding.cabling, finding.jobs
         text = finding.message if context in contexts else finding.description
         contexts.add(context)
-        messages.setdefault(text, []).extend(filter(None, [finding.place]))
+        by_message.setdefault(text, []).append(finding)
         advice.setdefault(_for_any_device(finding), finding.advice)
     until = dict.fromkeys(finding.until for finding in group if finding.until)
-    return Folded(group[0], messages, list(advice.values()), list(until)[:_MOST_ENDINGS])
+    return Folded(group[0], by_message, list(advice.values()), list(until)[:_MOST_ENDINGS])
 
 
 def _for_any_device(finding: Finding) -> str:

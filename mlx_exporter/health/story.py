@@ -1,6 +1,6 @@
 """Episodes in words, as findings, the status page, `repaired` and `ticket` tell them."""
 
-from mlx_exporter.catalogue.checks import DROPS, HELD_CHECKS
+from mlx_exporter.catalogue.checks import DROPS, HELD_CHECKS, HOLD_SECONDS
 from mlx_exporter.health.episodes import state_of
 from mlx_exporter.runtime.wording import plural, span
 from mlx_exporter.store.health import ADAPTER, DeviceHistory, Ending, Episode
@@ -80,3 +80,22 @@ def how_it_stands(episode: Episode, now: float) -> str:
     if state_of(episode) == "present":
         return "It is still so."
     return f"It has been quiet for {span(now - episode.last)}, with no repair."
+
+
+def how_the_repair_held(episode: Episode, past: DeviceHistory, *, is_sound: bool) -> str | None:
+    """None unless it was repaired. `is_sound` says that its link has no finding at present."""
+    end = episode.end
+    if end is None or episode.ending not in ("repaired", "replaced"):
+        return None
+    checks = HELD_CHECKS if episode.check in HELD_CHECKS else (episode.check,)
+    later = (e for e in past.episodes if e.end is None or e.end > end)
+    if starts := [e.start for e in later if e.link == episode.link and e.check in checks]:
+        lasted = min(starts) - end
+        if lasted >= HOLD_SECONDS:
+            return f"The repair held for {span(lasted)}."
+        then = f": the next fault began {span(lasted)} later" if lasted > 0 else ""
+        return f"The repair did not hold{then}."
+    since = (g for g in past.growth if g.end > end and past.link_at(g.place) == episode.link)
+    if any(growth.counter == DROPS for growth in since):
+        return "The link has gone down since."
+    return "The repair has held." if is_sound else None

@@ -8,6 +8,8 @@ from mlx_exporter.config.probes import Probe
 from mlx_exporter.host.values import BYTES_PER_GIGABIT, gigabits
 from mlx_exporter.probes.result import Failure, Measurement, ProbeResult, Skip
 
+NO_LIMIT = "no limit"
+
 _DOCTOR = "Check ports and GIDs on both ends: `mlx-exporter doctor`."
 _PATH = "RoCE: see that the two GIDs reach each other (ping, routes, MTU), then PFC and ECN."
 _INFINIBAND = "InfiniBand: compare the P_Key tables, and look at the switch ports."
@@ -121,4 +123,4 @@ def expected(probe: Probe, result: ProbeResult) -> str:
         return f"at least {gigabits(minimum)}"
     if probe.max_latency_us:
         return f"mean at most {probe.max_latency_us:g} us"
-    return "no limit" if isinstance(result.outcome, Measurement) else "a measurement"
+    return NO_LIMIT if isinstance(result.outcome, Measurement) else "a measurement"

@@ -14,13 +14,6 @@ from mlx_exporter.store.state import Logged
 from mlx_exporter.web.routes import Page
 from mlx_exporter.web.server import Response, json_response
 
-_HEADERS = {
-    # No script and no outside asset, whatever should get past the escaping.
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'",
-    # Going back must not show an old verdict.
-    "Cache-Control": "no-store",
-}
-
 
 class StatusPages:
     """Builds each page on the scrape's thread, from what the checkpointer has published."""
@@ -71,7 +64,7 @@ class StatusPages:
 
     def _page(self, *, is_live: bool) -> Response:
         # Imported late, so that only hosts whose page is opened spend memory on it and on Jinja.
-        from mlx_exporter.web.page.render import render
+        from mlx_exporter.web.page.render import content_policy, render
 
         html = render(
             self._config,
@@ -82,7 +75,9 @@ class StatusPages:
             self._scheduler.statuses,
             is_live=is_live,
         )
-        return Response(HTTPStatus.OK, html.encode(), "text/html; charset=utf-8", _HEADERS)
+        # Going back must not show an old verdict.
+        headers = {"Content-Security-Policy": content_policy(), "Cache-Control": "no-store"}
+        return Response(HTTPStatus.OK, html.encode(), "text/html; charset=utf-8", headers)
 
 
 def _jobs(involved: Involved | None) -> dict[str, object]:

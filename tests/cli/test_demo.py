@@ -1,8 +1,13 @@
+import html
+import re
+import shlex
 import signal
 
 import pytest
 
 from tests.support.demo import Demo
+from tests.support.exporter import MLX_EXPORTER
+from tests.support.tools import run
 from tests.support.waiting import wait_for
 
 
@@ -21,14 +26,31 @@ def test_the_three_incidents_unfold_among_traffic(start_server):
     assert scrape.total("mlx_port_xmit_bytes_total") > sent
     assert scrape.sum_by("mlx_finding_info", "check") == {
         "unsupported_adapter": 1,
+        "link_flapping": 1,
         "link_dropped": 1,
         "failed_completions": 2,
     }
     for words in "is simulated", "remote access error", "retry counter exceeded", "4.9 LTS":
         assert words in page
-    assert "leaf4 port 17" in page
+    assert "(leaf4 port 17, cable SIMULATED3, job 884377)" in page
+    assert "<b>job 884377</b> on mlx5_0, mlx5_1, mlx5_2, mlx5_3" in page
+    assert ("mlx5_1 (probably)" in page, "unnamed" in page) == (True, False)
     assert "Went down 1 time in 12h" in page
     assert "is simulated" in demo.log
+
+
+def test_it_shows_a_repair_and_its_page_has_the_command_for_another(start_server):
+    demo = start_server(Demo)
+    page = html.unescape(demo.get("/").text)
+    assert '(it was SIMULATED0), noted as "the cable was kinked". The repair has held.' in page
+    assert "The host booted" not in page
+    _, *arguments = shlex.split(re.search(r">(mlx-exporter repaired .*?)</code>", page)[1])
+
+    output = run(MLX_EXPORTER, *arguments).stdout
+
+    assert "mlx5_1: The link of port 1 went down 3 times. That is now closed." in output
+    assert "link_flapping" not in demo.scrape().sum_by("mlx_finding_info", "check")
+    assert demo.get("/").text.count("The repair has held.") == 2
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])

@@ -99,6 +99,10 @@ class Browser:
         self._call("Input.dispatchTouchEvent", type="touchStart", touchPoints=[{"x": x, "y": y}])
         self._call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
 
+    def press_tab(self):
+        for kind in "keyDown", "keyUp":
+            self._call("Input.dispatchKeyEvent", type=kind, key="Tab", windowsVirtualKeyCode=9)
+
     def _call(self, method, **parameters):
         request = {"id": next(self._numbers), "method": method, "params": parameters}
         self._process.stdin.write(json.dumps(request | self._session).encode() + b"\0")

@@ -65,7 +65,7 @@ def test_a_link_shows_its_history_and_is_not_green_while_it_is_bad(exporter, car
     bad, *good = browser.open(exporter.url).texts("#links article")
 
     assert bad.startswith("mlx5_2/1 active link_")
-    assert re.search(rf"Went down 3 times in 12h, last seen at {WHEN}", bad)
+    assert re.search(r"Down at [\d :-]+ \(3 times\)", bad)
     assert re.search(rf"symbol_error grew by 5,000 in 1h, last seen at {WHEN}", bad)
     assert [text.endswith(":00.0") for text in good] == [True, True]
     assert browser.each("#links h3 .badge:first-child", f"{FILL} == '{GREEN}'") == [0, 1, 1]
@@ -87,7 +87,7 @@ def test_three_counters_of_a_link_are_one_entry(sysfs, cards, start_exporter, br
     (entry,) = browser.open(exporter.url).texts("#findings article")
 
     assert [entry.count(text) for text in (*counters, "mlxlink")] == [1, 1, 1, 1]
-    assert browser.text("h1").endswith("See 2 similar findings below.")
+    assert browser.text("h1").endswith(" … and 2 more critical findings.")
     assert browser.texts("#links h3")[0] == "mlx5_2/1 active link_damaged"
 
 

@@ -9,48 +9,9 @@ from tests.logs.sources.logs import ERRORS
 from tests.support.browser import DESKTOP, PHONE
 from tests.support.exporter import append, following
 from tests.web.incident import FIRMWARE_STALLED, change, wait_for_probe
+from tests.web.layout import LEAST_CONTRAST, MISPLACED, check_fit
 
 HOST = "gpu037.rack12.hall-b.cluster.example.org"
-# Each line of text that is cut off at a side, and each gap in a row that has room for two lines.
-MISPLACED = """(() => {
-    const found = [], width = %d;
-    const boxes = root => {
-        const all = [], nodes = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
-        while (nodes.nextNode()) {
-            const range = new Range();
-            range.selectNode(nodes.currentNode);
-            for (const box of range.getClientRects()) all.push([box, nodes.currentNode.data]);
-        }
-        return all.sort((a, b) => a[0].top - b[0].top);
-    };
-    for (const [box, text] of boxes(document.body))
-        if (box.left < 0 || box.right > width) found.push(`off the screen: ${text}`);
-    for (const row of document.querySelectorAll("article")) {
-        const own = row.getBoundingClientRect();
-        let bottom = own.top;
-        for (const [box, text] of [...boxes(row), [{top: own.bottom}, row.innerText]]) {
-            if (box.top - bottom > 30) found.push(`blank space at: ${text}`);
-            bottom = Math.max(bottom, box.bottom);
-        }
-    }
-    return found;
-})()"""
-# WCAG's ratio of each piece of text to what is painted behind it.
-LEAST_CONTRAST = """(() => {
-    const paint = new OffscreenCanvas(1, 1).getContext("2d");
-    const light = colours => {
-        for (paint.fillStyle of colours) paint.fillRect(0, 0, 1, 1);
-        const [r, g, b] = [...paint.getImageData(0, 0, 1, 1).data]
-            .map(v => ((v / 255 + 0.055) / 1.055) ** 2.4);
-        return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
-    };
-    const behind = e => e ? [...behind(e.parentElement), getComputedStyle(e).backgroundColor] : [];
-    document.body.style.background = "Canvas";
-    return Math.min(...[...document.querySelectorAll("h1, h3, p, a, code, .badge")].map(e => {
-        const ratio = light([getComputedStyle(e).color]) / light(behind(e));
-        return Math.max(ratio, 1 / ratio);
-    }));
-})()"""
 
 
 @pytest.fixture
@@ -76,10 +37,7 @@ def exporter(tmp_path, sysfs, cards, folder, start_exporter):
 
 
 def check_layout(browser, size):
-    width, height = size
-    assert browser.evaluate("document.documentElement.scrollWidth") <= width
-    assert browser.evaluate(MISPLACED % width) == []
-    assert max(browser.each("header, .caveat", "e.getBoundingClientRect().bottom")) < height
+    check_fit(browser, size)
     columns = set(browser.each("section", "e.getBoundingClientRect().left"))
     assert len(columns) == (1 if size == PHONE else 2)
     assert f"retry_exc_err on mlx5_1, host {HOST}, peer 192.0.2.8" in browser.text("#latest")
@@ -125,6 +83,22 @@ def test_it_refreshes_by_itself_and_keeps_the_readers_place(exporter, cards, bro
 
     is_new = "document.querySelector('h1').innerText.includes('5 times')"
     browser.wait_until(f"{is_new} && scrollY == 200", step_seconds=3)
+
+
+def test_commands_are_tab_stops_and_the_focus_outlasts_a_refresh(exporter, cards, browser):
+    focused = "[document.activeElement.closest('[id]').id, getSelection().toString()]"
+    browser.open(exporter.url, DESKTOP)
+    for _ in range(len(browser.texts("#top a")) + 1):
+        browser.press_tab()
+    before = browser.evaluate(focused)
+    assert before == ["finding-link_flapping-critical", "sudo mlxlink -d mlx5_1 -m -c"]
+    change(exporter, cards[1], {"counters/link_downed": 5})
+
+    browser.wait_until("document.querySelector('h1').innerText.includes('5 times')", step_seconds=3)
+
+    assert browser.evaluate(focused) == before
+    browser.press_tab()
+    assert browser.evaluate(focused)[1].startswith("mlx-exporter repaired --config.file ")
 
 
 def test_opening_a_cause_pauses_the_page_and_says_so(exporter, browser):

@@ -1,16 +1,20 @@
 """What the page says of the logs: their errors, and whether they are being read."""
 
+import json
 import re
 import time
 
 import pytest
 
+from tests.host.trees import write_files
 from tests.logs.parse.samples import case, lines, nccl
 from tests.logs.sources.logs import ERRORS
 from tests.support.exporter import append, following
-from tests.web.incident import FIRMWARE_STALLED, health
+from tests.support.waiting import wait_for
+from tests.web.incident import FIRMWARE_STALLED, change, health
 
 EVENTS = "mlx_nic_events_total"
+TIMED_OUT = ["req_cqe_error", "req_transport_retries_exceeded"]
 
 
 @pytest.fixture
@@ -35,7 +39,7 @@ def test_a_stalled_firmware_in_a_jobs_log_does_not_look_healthy(exporter, log, b
     browser.open(exporter.url)
 
     assert browser.text("#verdict") == health(exporter)["verdict"] == "ok"
-    assert "firmware_stalled" in browser.text("h1")
+    assert browser.text("h1") == "ok No check of the adapters and their ports found a problem."
     assert browser.each("header", "e.className") == ["info"]
     assert browser.text("header + .caveat").startswith(
         "Logs show errors or events in the last 1h: firmware_stalled on mlx5_1"
@@ -56,7 +60,6 @@ def test_the_events_of_a_firmware_crash_are_one_entry(exporter, log, browser):
     (entry,) = browser.open(exporter.url).texts("#findings article")
 
     assert (entry.count("mlx5_1:"), entry.count("dmesg")) == (5, 1)
-    assert browser.text("h1").endswith("See 4 similar findings below.")
 
 
 def test_only_recent_errors_are_shown_at_the_top(sysfs, cards, log, start_exporter, browser):
@@ -126,6 +129,50 @@ def test_a_device_without_a_name_is_shown_by_what_the_log_has(exporter, log, bro
 
     assert f"1 time on an unnamed device, logged as {clue}," in browser.text("#event")
     assert f" on {clue}" in browser.text("#latest")
+
+
+@pytest.mark.parametrize(
+    ("status", "counted", "scope", "place"),
+    [
+        (10, {1: ["req_cqe_error"]}, "local", "mlx5_1 (probably)"),
+        (10, {1: ["resp_cqe_error"], 2: TIMED_OUT}, "local", "mlx5_1 (probably)"),
+        (12, {1: ["resp_cqe_error"], 2: TIMED_OUT}, "local", "mlx5_2 (probably)"),
+        (10, {1: ["req_cqe_error"], 2: ["req_cqe_error"]}, "local", "an unnamed device"),
+        (5, {1: ["req_cqe_error"]}, "local", "an unnamed device"),
+        (10, {1: ["req_cqe_error"]}, "central", "an unnamed device"),
+    ],
+    ids=["one", "another kind", "timeout", "two", "flush", "another host"],
+)
+def test_the_only_adapter_that_counted_an_error_is_its_probable_device(
+    sysfs, cards, log, start_exporter, browser, status, counted, scope, place
+):
+    counters = *TIMED_OUT, "resp_cqe_error", "req_cqe_flush_error", "resp_cqe_flush_error"
+    for card in cards:
+        write_files(card / "ports/1/hw_counters", dict.fromkeys(counters, 0))
+    exporter = start_exporter(following(log, scope=scope), sysfs=sysfs)
+    health(exporter)
+    append(log, lines(nccl(status)))
+    wait_for(lambda: json.loads(exporter.get("/api/v1/faults").body)["faults"], "the fault")
+    for number, names in counted.items():
+        write_files(cards[number] / "ports/1/hw_counters", dict.fromkeys(names, 1))
+
+    browser.open(exporter.url)
+
+    for part in ".caveat", "#completion", "#latest":
+        assert f" on {place}" in browser.text(part)
+    assert exporter.scrape().total(ERRORS, device="unknown") == 1
+
+
+def test_an_error_from_before_a_counter_grew_has_no_probable_device(
+    sysfs, cards, log, start_exporter, browser
+):
+    write_files(cards[1] / "ports/1/hw_counters", {"req_cqe_error": 0, "req_cqe_flush_error": 0})
+    append(log, lines(dated(60, nccl(10))))
+    exporter = start_exporter(following(log, start_at="beginning"), sysfs=sysfs)
+    exporter.wait_for_total(ERRORS, 1)
+    change(exporter, cards[1], {"hw_counters/req_cqe_error": 1})
+
+    assert "1 time on an unnamed device," in browser.open(exporter.url).text("#completion")
 
 
 def test_a_central_source_names_the_other_host(log, start_exporter, browser):

@@ -33,7 +33,7 @@ def test_odd_names_are_shown_as_text(tmp_path, log, start_exporter, browser):
 
     browser.open(exporter.url)
 
-    assert browser.each("img, script", "e.outerHTML") == []
+    assert browser.each("img, script", "e.parentNode.tagName") == ["BODY"]  # The page's own.
     assert browser.text("#links h3").startswith(f"{HOSTILE}/1 down")
     shown = rf"{log.parent}/{HOSTILE}\x1b[2J\x9b\u202e\udcff.log, byte 0"
     assert shown in browser.text("#latest")
@@ -41,6 +41,8 @@ def test_odd_names_are_shown_as_text(tmp_path, log, start_exporter, browser):
         page = exporter.get(path)
         assert {c for c in page.text if unicodedata.category(c).startswith("C")} == {"\n"}
         assert page.headers["Content-Security-Policy"].startswith("default-src 'none';")
+    added = "document.head.appendChild(document.createElement('script')).append('ran = true')"
+    assert browser.evaluate(f"{added}; typeof ran") == "undefined"
 
 
 def test_neither_log_text_nor_paths_are_served_by_default(log, start_exporter):

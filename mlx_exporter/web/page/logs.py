@@ -1,17 +1,20 @@
 """What the page says about the logs: their faults by cause, and the state of each source."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from mlx_exporter.catalogue.advice import advise
+from mlx_exporter.catalogue.checks import RECENT_SECONDS
 from mlx_exporter.catalogue.events import EVENTS
 from mlx_exporter.catalogue.setup import advise_setup
-from mlx_exporter.catalogue.status import BY_NAME, FLUSH, hex_code
+from mlx_exporter.catalogue.status import BY_NAME, FLUSH, UNANSWERED, hex_code
 from mlx_exporter.catalogue.terms import Advice
 from mlx_exporter.counting.checkpointer import Published
 from mlx_exporter.counting.counters import OTHER, UNKNOWN
+from mlx_exporter.health.observation import Observation
 from mlx_exporter.logs.parse.fault import Fault, Kind
 from mlx_exporter.logs.sources.base import Problem, Source
 from mlx_exporter.logs.sources.files.listing import NoFileReason
@@ -25,11 +28,16 @@ from mlx_exporter.store.state import (
     Series,
     SetupLabels,
 )
-from mlx_exporter.web.page.words import first_few
+from mlx_exporter.web.page.words import first_few, with_values
 
 _MOST_CAUSES = 20
 _MOST_PLACES = 6
 _FLUSH_DELAY_SECONDS = 300
+# Logs give times in whole seconds, and a line is written a moment after its error.
+_SLACK_SECONDS = 2
+_ERRORS, _TIMEOUTS = ("hw_req_cqe_error", "hw_resp_cqe_error"), "hw_req_transport_retries_exceeded"
+# A peer's name comes from a log, so only an address may go into a command.
+_ADDRESS = re.compile(r"[0-9a-f]*[.:][0-9a-f.:]+")
 _KINDS: dict[Kind, tuple[str, str]] = {
     "completion": ("Failed completions", "mlx_cqe_errors_total"),
     "setup": ("Set-up failures", "mlx_setup_failures_total"),
@@ -79,6 +87,10 @@ class Cause:
     logged_as: set[str] = field(default_factory=set)
     # The time and offset of its last line. The offset orders lines that have the same time.
     last_line: tuple[float, int] = (0, 0)
+    # For the placeholders in its advice, from its last line.
+    values: dict[str, str] = field(default_factory=dict)
+    # Of its last fault, if the log names none.
+    probable_device: str | None = None
 
     @property
     def anchor(self) -> str:
@@ -98,6 +110,10 @@ class Cause:
 
     @property
     def advice(self) -> Advice:
+        advice = self._usual_advice()
+        return replace(advice, checks=tuple(with_values(own, self.values) for own in advice.checks))
+
+    def _usual_advice(self) -> Advice:
         kind, code, detail = self.key
         if kind == "event":
             event = EVENTS[code]
@@ -110,6 +126,8 @@ class Cause:
     @property
     def places(self) -> str:
         """The devices that had this cause, each with its count if there are several."""
+        if self.count == 1:
+            return self.last_place_name
         if len(self.counts) == 1:
             return self.place_name(self.last_place)
         shown = sorted(self.counts.items(), key=lambda own: (-own[1], own[0]))[:_MOST_PLACES]
@@ -117,6 +135,11 @@ class Cause:
         if rest := len(self.counts) - len(shown):
             text += f" and {rest:,} more ({self.count - sum(count for _, count in shown):,})"
         return text
+
+    @property
+    def last_place_name(self) -> str:
+        probable = self.probable_device
+        return f"{probable} (probably)" if probable else self.place_name(self.last_place)
 
     def place_name(self, place: tuple[str, str]) -> str:
         host, device = place
@@ -142,7 +165,7 @@ class CauseGroup(NamedTuple):
     cut: list[Cause]
 
 
-def causes_of(published: Published) -> list[Cause]:
+def causes_of(published: Published, seen: Observation) -> list[Cause]:
     """Newest first, except that flushes stay below the error that they follow."""
     causes: dict[CauseKey, Cause] = {}
     for labels, series in published.counts.items():
@@ -157,10 +180,43 @@ def causes_of(published: Published) -> list[Cause]:
                 cause.producers.add(labels.producer)
     for fault in (entry.fault for entry in published.faults.values()):
         if counted := causes.get(_key_of_fault(fault)):
-            counted.last_line = max(counted.last_line, (fault.timestamp, fault.offset))
+            if (line := (fault.timestamp, fault.offset)) > counted.last_line:
+                counted.last_line = line
+                counted.values = _values_of(fault, seen, is_local=not counted.last_place[0])
             if not fault.device and (name := fault.pci_address or fault.netdev):
                 counted.logged_as.add(name)
+    for cause in causes.values():
+        if cause.last_place == ("", UNKNOWN) and not cause.logged_as:
+            cause.probable_device = probable_device(seen, cause.key.code, cause.last)
     return sorted(causes.values(), key=_rank, reverse=True)
+
+
+def probable_device(seen: Observation, code: str, time: float) -> str | None:
+    """The only adapter that counted such a failed completion at that time.
+
+    The history has the growth of every adapter only for a recent time, and has no flushes.
+    """
+    if code not in BY_NAME or code == FLUSH.name or time < seen.now - RECENT_SECONDS:
+        return None
+    devices = []
+    for device in seen.snapshot.devices:
+        grown: Counter[str] = Counter()
+        for step in seen.past_of(device.name).growth:
+            if step.start - _SLACK_SECONDS <= time <= step.end + _SLACK_SECONDS:
+                grown[step.counter] += step.amount
+        others = sum(grown[counter] for counter in _ERRORS) - grown[_TIMEOUTS]
+        if (grown[_TIMEOUTS] if code == UNANSWERED.name else others) > 0:
+            devices.append(device.name)
+    return devices[0] if len(devices) == 1 else None
+
+
+def _values_of(fault: Fault, seen: Observation, *, is_local: bool) -> dict[str, str]:
+    peer = (fault.peer or fault.peer_gid or "").removeprefix("::ffff:")
+    values = {"ADDRESS": peer} if _ADDRESS.fullmatch(peer) else {}
+    ports = [port for device, port in seen.snapshot.ports() if device.name == fault.device]
+    if is_local and len(ports) == 1 and (netdev := ports[0].facts.netdev):
+        values["NETDEV"] = netdev
+    return values
 
 
 def group_by_kind(causes: list[Cause]) -> list[CauseGroup]:
