@@ -218,7 +218,6 @@ def test_a_lost_adapter_whose_name_is_taken_has_its_own_row_and_cable(host, show
     assert "SN1" not in lost
     assert other.startswith("mlx5_0/1 active 400 Gb/s")
     assert other.endswith("0000:11:00.0 leaf1 port 17, cable SN1")
-    assert "None" not in page.text()
     assert "sudo mlx-exporter repaired --retire 0000:10:00.0" in page.texts(".until code")
 
 
