@@ -1,6 +1,6 @@
 """Failed completions that logs show, apart from the timeouts of a suspect's victims."""
 
-from alerts.findings import CARRIED, first_seen
+from alerts.findings import CARRIED, HOST_WINDOWS, first_seen
 from alerts.model import AlertRule, Record
 from mlx_exporter.catalogue.advice import BY_STATUS
 
@@ -76,7 +76,10 @@ RULES: list[Record | AlertRule] = [
             burst
         """,
         comment="One burst is a spike for 5 minutes, so it takes a storm or a third burst.",
-        expr="mlx:cqe_spike:errors5m and count_over_time(mlx:cqe_spike:errors5m[1h:1m]) > 12",
+        expr=f"""
+            mlx:cqe_spike:errors5m and count_over_time(mlx:cqe_spike:errors5m[1h:1m]) > 12
+            unless on (job, instance, origin_host) {HOST_WINDOWS}
+        """,
         summary="RDMA completion errors keep spiking on {host}",
         description="""
             {{ $value }} requests failed in five minutes, and errors have spiked for over 12

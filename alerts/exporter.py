@@ -1,5 +1,6 @@
 """The exporter itself. If it is down or cannot see, the absence of other alerts proves nothing."""
 
+from alerts.findings import HOST_WINDOWS
 from alerts.model import AlertRule, Record
 
 RULES: list[Record | AlertRule] = [
@@ -63,7 +64,7 @@ RULES: list[Record | AlertRule] = [
             The wait is longer than a reboot. A dead host that hurts its peers pages as
             MlxCqePeerDown.
         """,
-        expr="mlx:exporter:up == 0",
+        expr=f"mlx:exporter:up == 0 unless on (job, instance) {HOST_WINDOWS}",
         wait="15m",
         summary="The exporter on {instance} does not answer",
         description="""

@@ -15,6 +15,10 @@ from mlx_exporter.catalogue.events import EVENTS
 
 SCRAPED = "mlx_finding_since_timestamp_seconds"
 CARRIED = "mlx:finding:timestamp"
+# Hosts that are in a maintenance window as a whole, whether or not they answer.
+HOST_WINDOWS = f'{CARRIED}{{check="maintenance"}}'
+NOT_IN_WINDOW = 'maintenance=""'
+_JUST_BOOTED = f"max_over_time(mlx_host_booting[{TOGETHER_SECONDS_IN_RULES}s]) == 1"
 
 _HELD_BACK: dict[HoldBack, str] = {
     # The link fell with others, and their switch or rail has the page.
@@ -25,7 +29,7 @@ _HELD_BACK: dict[HoldBack, str] = {
     "host_in_outage": "unless on (job, instance) mlx:rail_member:info",
     "outage_drops": "unless on (job, instance, device) mlx:flaps_excused:info",
     # Hosts that booted together need this long to be seen as one outage.
-    "boot": f"unless on (job, instance) max_over_time(mlx_host_booting[{TOGETHER_SECONDS_IN_RULES}s]) == 1",
+    "boot": f"unless on (job, instance) {_JUST_BOOTED}",
     # A log, a probe or a central source showed a failed completion of this host.
     "logged": """unless on (instance) (
   mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", origin_host=""} > time() - 900
@@ -83,17 +87,21 @@ RECORDS = [
     Record(
         CARRIED,
         comment="""
-            The findings that can alert. It reads itself, so that a restart of the exporter does not
+            The findings that can alert, which those in a maintenance window cannot. It reads itself, so that a restart of the exporter does not
             end an alert and page again. A finding is in one of three states:
             - Its exporter answers: it is here exactly while it is scraped.
             - Its exporter has been silent for under a minute: it stays as it was, unless an outage
             held its alert back. Hosts that shut down together are an outage only until they go silent.
             - Its exporter has been silent for longer: a critical counter stays for 30 minutes,
             since no reboot mends a cable. The others end, since they may be of a shutdown.
+
+            A window of the whole host is here too, as the check `maintenance`. Its value is the
+            time at which it ends, and it stays until then while its host is silent.
         """,
         expr=f"""
-            {SCRAPED}{{level!="info"}}
-            or {SCRAPED}{{{one_of("check", _ALERTING_AS_INFO)}}}
+            {SCRAPED}{{level!="info", {NOT_IN_WINDOW}}}
+            or {SCRAPED}{{{one_of("check", _ALERTING_AS_INFO)}, {NOT_IN_WINDOW}}}
+            or label_replace(mlx_maintenance_end_timestamp_seconds{{device=""}}, "check", "maintenance", "", "")
             or (
               {CARRIED} unless on (job, instance) mlx:exporter_absent:info
                 unless ({CARRIED}{{{_held_back_by("outage")}}}
@@ -102,6 +110,7 @@ RECORDS = [
                   and on (job, instance) mlx:rail_member:info)
               or {CARRIED}{{{one_of("check", CRITICAL_COUNTER_CHECKS)}, level="critical"}}
                 unless on (job, instance) mlx:exporter_lost:timestamp < time() - 1800
+              or {HOST_WINDOWS} > time()
             ) and on (job, instance) up == 0
         """,
     ),
@@ -117,6 +126,23 @@ RECORDS = [
         ),
     ),
 ]
+
+
+PAGE_HELD_BACK = AlertRule(
+    "MlxPageHeldBack",
+    "info",
+    "host",
+    when="The host is critical, and a maintenance window or a boot holds back its page",
+    comment="So that no host is drained with no alert that says why.",
+    expr=f"""
+        group by (job, instance) (
+          {SCRAPED}{{level="critical", maintenance="true"}}
+          or {SCRAPED}{{{_held_back_by("boot")}, level="critical"}} and on (job, instance) {_JUST_BOOTED}
+        )
+    """,
+    summary="{instance} is critical, and is in maintenance or has just booted",
+    description="It pages if the fault is still there afterwards. See which it is with {doctor}.",
+)
 
 
 def alert_rules() -> Iterator[tuple[Alert, AlertRule]]:

@@ -28,6 +28,7 @@ def groups() -> list[Group]:
                 *facts.RECORDS,
                 *outages.OUTAGES,
                 *held,
+                findings.PAGE_HELD_BACK,
                 *probes.OF_LINKS,
             ],
         ),

@@ -24,10 +24,11 @@ What must always hold:
 - One outage is one page, also through restarts of exporters and reboots of its hosts.
 - Links that fall minutes apart, or all on one host, are no outage.
 - A link that is held back gets its own alert once the outage is over, if it is still bad.
-- Hosts that are booting or silent start no outage.
+- Hosts that are booting or silent start no outage, and neither do links in a maintenance window.
+- A host that an outage has left drained is named in an alert, with the command that clears it.
 """
 
-from alerts.findings import SCRAPED, findings
+from alerts.findings import HOST_WINDOWS, NOT_IN_WINDOW, SCRAPED, findings
 from alerts.model import AlertRule, Record
 from alerts.templates import FLEET_DASHBOARD
 from mlx_exporter.catalogue.blame import (
@@ -39,6 +40,11 @@ from mlx_exporter.catalogue.blame import (
 
 PORT_CHECKS = ("port_down", "no_subnet_manager")
 _CRITICAL = 'level="critical"'
+
+
+def _flapping(level: str) -> str:
+    return findings(["link_flapping"], level, keep=["device"])
+
 
 LOST_LINKS = [
     Record(
@@ -57,7 +63,9 @@ LOST_LINKS = [
             Since when a needed port is not active. It is not carried through a silence, so hosts
             that shut down together are no outage.
         """,
-        expr=findings(PORT_CHECKS, 'needed="true"', keep=("device", "port"), series=SCRAPED),
+        expr=findings(
+            PORT_CHECKS, f'needed="true", {NOT_IN_WINDOW}', keep=("device", "port"), series=SCRAPED
+        ),
     ),
     Record(
         "mlx:link_lost:info",
@@ -237,16 +245,18 @@ OUTAGES: list[Record | AlertRule] = [
         "mlx:flaps_excused:info",
         comment="""
             Links that count as flapping only because their switch restarted several times. The rule
-            reads itself, since their finding outlasts the outage by hours. A flapping link is:
-            - Excused, from when it is a member of an outage.
-            - Still excused after the outage, until it drops by itself.
+            reads itself, since their finding lasts until someone clears it. A flapping link is:
+            - Excused, from when it is critical as a member of an outage.
+            - Still excused after the outage, also once it has gone quiet, until it drops by itself.
             - Not excused if it has paged for a minute already, or drops more often than the other members.
         """,
         expr=f"""
-            {findings(["link_flapping"], _CRITICAL, keep=["device"])}
-            and (
-              mlx:rail_member:info
-              or (last_over_time(mlx:flaps_excused:info[12h]) unless mlx:link_drops:increase5m)
+            (
+              {_flapping(_CRITICAL)} and mlx:rail_member:info
+              or {_flapping('level!="info"')} and (
+                last_over_time(mlx:flaps_excused:info[12h])
+                unless (mlx:link_drops:increase5m unless mlx:rail_member:info)
+              )
             )
             unless (mlx:link_flapping:info and mlx:link_flapping:info offset 1m)
             unless mlx:link_drops:increase5m > on (job, device) group_left ()
@@ -257,14 +267,51 @@ OUTAGES: list[Record | AlertRule] = [
         "mlx:link_flapping:info",
         comment="Links that flap by their own fault.",
         expr=f"""
-            {findings(["link_flapping"], _CRITICAL, keep=["device"])}
+            {_flapping(_CRITICAL)}
             unless mlx:flaps_excused:info
+        """,
+    ),
+    Record(
+        "mlx:outage_clearable:info",
+        comment="""
+            Links that an outage may have left with a finding, and that have no fault of their own
+            which the command in its alert would clear as well.
+        """,
+        expr=f"""
+            mlx:rail_member:info unless {_flapping('level!="info"')}
+            or group without () (mlx:flaps_excused:info)
+        """,
+    ),
+    Record(
+        "mlx:outage_held:info",
+        comment="Links whose outage is over, and whose own alert it still holds back.",
+        expr=f"""
+            group without () (
+              mlx:flaps_excused:info
+              or {findings(["link_damaged"], _CRITICAL, keep=["device"])}
+                and last_over_time(mlx:rail_member:info[1h])
+            )
+            unless mlx:rail_member:info
+        """,
+    ),
+    Record(
+        "mlx:maintenance:info",
+        comment="""
+            Hosts whose timeouts, and those of their peers, are explained by maintenance: of the
+            whole host, or of a link that was down in the last ten minutes.
+        """,
+        expr=f"""
+            group by (job, instance) (
+              last_over_time({HOST_WINDOWS}[10m])
+              or last_over_time({SCRAPED}{{maintenance="true", level!="info"}}[10m])
+            )
         """,
     ),
     Record(
         "mlx:link_paged:info",
         comment="""
-            Hosts that have a page about their link. It holds back the pages that rest on logs.
+            Hosts that have a page about their link, or need none. It holds back the pages that rest
+            on logs.
         """,
         expr=f"""
             group without (device) (
@@ -272,6 +319,7 @@ OUTAGES: list[Record | AlertRule] = [
               or mlx:link_flapping:info
               or {findings(["link_damaged"], _CRITICAL, keep=[])}
             )
+            or on (job, instance) mlx:maintenance:info
         """,
     ),
     Record(
@@ -292,10 +340,7 @@ OUTAGES: list[Record | AlertRule] = [
         expr="count by (job, switch_id) (mlx:switch_link:info)",
         wait="1m",
         summary="""
-            {{ $name := $labels.switch_id }}
-            {{- with printf "mlx:device_neighbor:info{job=%q,switch_id=%q}" $labels.job $name | query }}
-            {{- $name = . | sortByLabel "switch_name" | first | label "switch_name" }}{{ end -}}
-            Switch {{ $name {filter} }} lost {{ $value }} links together
+            Switch {switch_name} lost {{ $value }} links together
             {{- $links := printf "mlx:switch_link:info{job=%q,switch_id=%q}" $labels.job $labels.switch_id }}
             {jobs_of_links}
         """,
@@ -304,7 +349,10 @@ OUTAGES: list[Record | AlertRule] = [
             are held back. They are
             {{- $links := printf "mlx:switch_link:info{job=%q,switch_id=%q}" $labels.job $labels.switch_id }}
             {hosts_of_links}. Check the switch's power and log. On InfiniBand, see if it answers:
-            `sudo ibswitches`.
+            `sudo ibswitches`. Its hosts return by themselves, unless it restarted several times.
+            Then clear them once it is back:
+            {{- $links = printf "mlx:outage_clearable:info and on (instance, device) %s" $links }}
+            {clear_outage}.
         """,
         dashboard=FLEET_DASHBOARD,
     ),
@@ -331,7 +379,39 @@ OUTAGES: list[Record | AlertRule] = [
             They are
             {{- $links := printf "mlx:rail_link:info{job=%q,device=%q}" $labels.job $labels.device }}
             {hosts_of_links}. Find the switch, and read its log: `sudo iblinkinfo`, or `lldpctl`
-            for RoCE.
+            for RoCE. The hosts return by themselves, unless it restarted several times. Then clear
+            them once it is back:
+            {{- $links = printf "mlx:outage_clearable:info and on (instance, device) %s" $links }}
+            {clear_outage}.
+        """,
+        dashboard=FLEET_DASHBOARD,
+    ),
+    AlertRule(
+        "MlxOutageKeepsHostsOut",
+        "warning",
+        "fabric",
+        when="A switch or rail is back, and its hosts still count its restarts against their links",
+        comment="One alert for each switch, and for each device name whose switch is not known.",
+        expr="""
+            count by (job, switch_id) (
+              mlx:device_neighbor:info and on (job, instance, device) mlx:outage_held:info
+            )
+            or count by (job, device) (
+              mlx:outage_held:info unless on (job, instance, device) mlx:device_neighbor:info
+            )
+        """,
+        summary="""
+            {{ $value }} links that fell with
+            {{- if $labels.switch_id }} switch {switch_name}{{ else }} rail {device}{{ end }}
+            keep their hosts out
+        """,
+        description="""
+            A host cannot tell a switch's restarts from a bad cable, so these stay drained. No
+            cable needs a repair. If the switch is sound again, clear them:
+            {{- $links := printf "mlx:outage_held:info{job=%q,device=%q} unless on (instance, device) mlx:device_neighbor:info" $labels.job $labels.device }}
+            {{- if $labels.switch_id }}
+            {{- $links = printf "mlx:outage_held:info and on (job, instance, device) mlx:device_neighbor:info{job=%q,switch_id=%q}" $labels.job $labels.switch_id }}{{ end }}
+            {clear_outage}.
         """,
         dashboard=FLEET_DASHBOARD,
     ),

@@ -1,9 +1,11 @@
 """perftest probes. A result stands until the next run, so waiting would add no evidence."""
 
+from alerts.findings import SCRAPED
 from alerts.model import AlertRule, Record
 from mlx_exporter.catalogue.probe_failures import AT_FAULT
 
 _OF_SETUP = "|".join(reason for reason, at_fault in AT_FAULT.items() if at_fault == "setup")
+_NOT_IN_MAINTENANCE = f'unless on (job, instance, probe) {SCRAPED}{{maintenance="true"}}'
 
 # These name the switch port, cable and jobs, so they are in the group that looks those up.
 OF_LINKS = [
@@ -15,6 +17,7 @@ OF_LINKS = [
         expr=f"""
             mlx_perftest_failure_info{{reason!~"{_OF_SETUP}"}}
             unless on (job, instance, device) mlx:rail_member:info
+            {_NOT_IN_MAINTENANCE}
         """,
         summary="Probe {probe} fails on {instance}{facts}",
         description="""
@@ -27,7 +30,7 @@ OF_LINKS = [
         "warning",
         "fabric",
         when="The last run missed its limit for bandwidth or latency",
-        expr="mlx_perftest_within_limits == 0",
+        expr=f"mlx_perftest_within_limits == 0\n{_NOT_IN_MAINTENANCE}",
         summary="Probe {probe} is slow on {instance}{facts}",
         description="""
             Its last run on {device} missed its limit for bandwidth or latency. Run

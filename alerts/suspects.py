@@ -11,7 +11,7 @@ What must always hold: a log alone never pages for a live host after one crash, 
 has a page about its link gets no second page from here.
 """
 
-from alerts.findings import SCRAPED
+from alerts.findings import HOST_WINDOWS, SCRAPED
 from alerts.model import AlertRule, Record
 from alerts.templates import ERRORS_DASHBOARD
 from mlx_exporter.catalogue.blame import ACCUSERS
@@ -128,7 +128,7 @@ RULES: list[Record | AlertRule] = [
     Record(
         "mlx:cqe_victim:info",
         comment="""
-            Hosts that blame a suspect, or whose link is in an outage. With the status as a label, a
+            Hosts that blame a suspect, or whose link is in an outage or in maintenance. With the status as a label, a
             join holds back only their timeouts, and not their other errors.
         """,
         expr="""
@@ -138,6 +138,7 @@ RULES: list[Record | AlertRule] = [
             group without (device) (
               label_replace(mlx:rail_member:info, "suspect", "rail $1", "device", "(.+)")
             )
+            or label_replace(mlx:maintenance:info, "suspect", "maintenance", "", "")
         """,
         labels={"status": "retry_exc_err"},
     ),
@@ -171,7 +172,7 @@ RULES: list[Record | AlertRule] = [
         when="""
             Other hosts' requests to this host time out, and it is unreachable or has lost a port
         """,
-        expr="mlx:cqe_dead_peer:hosts",
+        expr=f"mlx:cqe_dead_peer:hosts unless on (job, instance) {HOST_WINDOWS}",
         summary="""
             {{ $devices := printf "mlx:port_dropped:timestamp{instance=%q}" $labels.instance -}}
             {instance}

@@ -35,7 +35,11 @@ _FIELDS = {
         {{- $device := "" }}{{ range query $facts | sortByLabel "order" | sortByLabel "device" }}
         {{- if ne $device .Labels.device }}{{ $device = .Labels.device }}; {{ $device }}{{ end -}}
         , {{ .Labels.fact {filter} }}{{ end }}""",
-    # These two take a query in `$links`. Templates can sort only by labels, so each job's time
+    "switch_name": """{{ $name := $labels.switch_id }}
+        {{- with printf "mlx:device_neighbor:info{job=%q,switch_id=%q}" $labels.job $name | query }}
+        {{- $name = . | sortByLabel "switch_name" | first | label "switch_name" }}{{ end -}}
+        {{ $name {filter} }}""",
+    # These three take a query in `$links`. Templates can sort only by labels, so each job's time
     # becomes one, and the latest jobs come first.
     "jobs_of_links": """
         {{- $held := printf "max by (fact) (mlx:device_job:timestamp and on (instance, device) %s)" $links }}
@@ -46,6 +50,11 @@ _FIELDS = {
     "hosts_of_links": """
         {{- range $n, $host := printf "group by (instance) (%s)" $links | query | sortByLabel "instance" }}
         {{- if lt $n 10 }} {{ $host | label "instance" }}{{ else if eq $n 10 }} and more{{ end }}{{ end }}""",
+    # A switch chooses its own id, so only plain characters of it reach a shell.
+    "clear_outage": r"""{{- $id := $labels.switch_id | reReplaceAll `[^\w.:-]` "_" }} `clush -w
+        {{- range $n, $host := printf "group by (instance) (%s)" $links | query | sortByLabel "instance" }}
+        {{- if $n }},{{ else }} {{ end }}{{ $host | label "instance" | reReplaceAll `:\d+$` "" }}{{ end }}
+        sudo mlx-exporter repaired --outage {{ if $id }}--switch={{ $id }}{{ else }}{device}{{ end }}`""",
     # Figures for the catalogue's alerts. The collectors that export them can be switched off.
     "drops": """{{ with printf "max(mlx_link_over_threshold{check='link_flapping',instance=%q,device=%q})"
         $labels.instance $labels.device | query }}{{ . | first | value }} times{{ else }}repeatedly{{ end }}""",

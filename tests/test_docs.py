@@ -82,14 +82,17 @@ def test_the_readmes_example_is_what_decode_prints():
 
 
 def excess_of_a_link(folder):
-    """It takes two readings, and the golden scrape has one."""
+    """These take several readings, and the golden scrape has one."""
     with closing(Host(folder, SetClock())) as host:
         host.health()
         host.grow(0, "link_downed", 3)
+        for words in ["repaired"], ["maintenance", "--for", "1h", "mlx5_1/1"]:
+            host.health()
+            host.command(*words)
+        host.grow(0, "link_downed", 3)
         families = HostCollector(host.health, Collectors(), ()).collect()
-        own = [
-            family for family in families if family.name.startswith("mlx_link_") and family.samples
-        ]
+        kinds = "mlx_link_", "mlx_maintenance_"
+        own = [family for family in families if family.name.startswith(kinds) and family.samples]
     return generate_latest(SimpleNamespace(collect=lambda: own)).decode()
 
 

@@ -8,7 +8,7 @@ groups:
       - alert: MlxAdapterWithoutDevice
         expr: |
           min without (port, maintenance, model) (mlx:finding:timestamp{check=~"unsupported_adapter|adapter_without_device", level="critical"})
-        for: 10m
+        for: 2m
         labels: {severity: critical, owner: host}
         annotations:
           runbook: alerts/runbooks.md#mlxadapterwithoutdevice

@@ -105,8 +105,8 @@ groups:
             unless on (job, instance) mlx:link_paged:info
           )
 
-      # Hosts that blame a suspect, or whose link is in an outage. With the status as a label, a join
-      # holds back only their timeouts, and not their other errors.
+      # Hosts that blame a suspect, or whose link is in an outage or in maintenance. With the status as a
+      # label, a join holds back only their timeouts, and not their other errors.
       - record: mlx:cqe_victim:info
         expr: |
           mlx:cqe_blame:info
@@ -115,6 +115,7 @@ groups:
           group without (device) (
             label_replace(mlx:rail_member:info, "suspect", "rail $1", "device", "(.+)")
           )
+          or label_replace(mlx:maintenance:info, "suspect", "maintenance", "", "")
         labels: {"status": "retry_exc_err"}
 
       # The victims whose suspect already has a page.
@@ -136,7 +137,7 @@ groups:
 
       - alert: MlxCqePeerDown
         expr: |
-          mlx:cqe_dead_peer:hosts
+          mlx:cqe_dead_peer:hosts unless on (job, instance) mlx:finding:timestamp{check="maintenance"}
         labels: {severity: critical, owner: fabric}
         annotations:
           runbook: alerts/runbooks.md#mlxcqepeerdown
@@ -314,6 +315,7 @@ groups:
       - alert: MlxCqeErrorSpikePersistent
         expr: |
           mlx:cqe_spike:errors5m and count_over_time(mlx:cqe_spike:errors5m[1h:1m]) > 12
+          unless on (job, instance, origin_host) mlx:finding:timestamp{check="maintenance"}
         labels: {severity: critical}
         annotations:
           runbook: alerts/runbooks.md#mlxcqeerrorspikepersistent

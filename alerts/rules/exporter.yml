@@ -50,7 +50,7 @@ groups:
       # The wait is longer than a reboot. A dead host that hurts its peers pages as MlxCqePeerDown.
       - alert: MlxExporterDown
         expr: |
-          mlx:exporter:up == 0
+          mlx:exporter:up == 0 unless on (job, instance) mlx:finding:timestamp{check="maintenance"}
         for: 15m
         labels: {severity: warning, owner: host}
         annotations:

@@ -25,23 +25,29 @@
 # - One outage is one page, also through restarts of exporters and reboots of its hosts.
 # - Links that fall minutes apart, or all on one host, are no outage.
 # - A link that is held back gets its own alert once the outage is over, if it is still bad.
-# - Hosts that are booting or silent start no outage.
+# - Hosts that are booting or silent start no outage, and neither do links in a maintenance window.
+# - A host that an outage has left drained is named in an alert, with the command that clears it.
 #
 # `make generated` writes this file. Do not edit it.
 groups:
   - name: mlx-links
     rules:
-      # The findings that can alert. It reads itself, so that a restart of the exporter does not end an
-      # alert and page again. A finding is in one of three states:
+      # The findings that can alert, which those in a maintenance window cannot. It reads itself, so that
+      # a restart of the exporter does not end an alert and page again. A finding is in one of three
+      # states:
       # - Its exporter answers: it is here exactly while it is scraped.
       # - Its exporter has been silent for under a minute: it stays as it was, unless an outage held its
       #   alert back. Hosts that shut down together are an outage only until they go silent.
       # - Its exporter has been silent for longer: a critical counter stays for 30 minutes, since no
       #   reboot mends a cable. The others end, since they may be of a shutdown.
+      #
+      # A window of the whole host is here too, as the check `maintenance`. Its value is the time at which
+      # it ends, and it stays until then while its host is silent.
       - record: mlx:finding:timestamp
         expr: |
-          mlx_finding_since_timestamp_seconds{level!="info"}
-          or mlx_finding_since_timestamp_seconds{check=~"firmware_event|nic_event|probe_failed|probe_cannot_run|link_event|queue_event|failed_completions|stuck_queue_pairs|survey_unusable"}
+          mlx_finding_since_timestamp_seconds{level!="info", maintenance=""}
+          or mlx_finding_since_timestamp_seconds{check=~"firmware_event|nic_event|probe_failed|probe_cannot_run|link_event|queue_event|failed_completions|stuck_queue_pairs|survey_unusable", maintenance=""}
+          or label_replace(mlx_maintenance_end_timestamp_seconds{device=""}, "check", "maintenance", "", "")
           or (
             mlx:finding:timestamp unless on (job, instance) mlx:exporter_absent:info
               unless (mlx:finding:timestamp{check=~"packet_loss|link_dropped|port_down|no_subnet_manager|no_routable_gid|lane_light"}
@@ -50,6 +56,7 @@ groups:
                 and on (job, instance) mlx:rail_member:info)
             or mlx:finding:timestamp{check=~"link_flapping|link_damaged|pause_storm", level="critical"}
               unless on (job, instance) mlx:exporter_lost:timestamp < time() - 1800
+            or mlx:finding:timestamp{check="maintenance"} > time()
           ) and on (job, instance) up == 0
 
       # New events in the logs of other hosts, which a central source reads. They are no findings of its
@@ -74,7 +81,7 @@ groups:
       # down together are no outage.
       - record: mlx:port_dropped:timestamp
         expr: |
-          min without (check, level, pci_address, maintenance, needed) (mlx_finding_since_timestamp_seconds{check=~"port_down|no_subnet_manager", needed="true"})
+          min without (check, level, pci_address, maintenance, needed) (mlx_finding_since_timestamp_seconds{check=~"port_down|no_subnet_manager", needed="true", maintenance=""})
 
       # Devices that have such a port, or a recent drop.
       - record: mlx:link_lost:info
@@ -331,16 +338,18 @@ groups:
           or group without (as) (mlx:rail_candidate:info and on (job, instance, device) mlx:switch_link:info)
 
       # Links that count as flapping only because their switch restarted several times. The rule reads
-      # itself, since their finding outlasts the outage by hours. A flapping link is:
-      # - Excused, from when it is a member of an outage.
-      # - Still excused after the outage, until it drops by itself.
+      # itself, since their finding lasts until someone clears it. A flapping link is:
+      # - Excused, from when it is critical as a member of an outage.
+      # - Still excused after the outage, also once it has gone quiet, until it drops by itself.
       # - Not excused if it has paged for a minute already, or drops more often than the other members.
       - record: mlx:flaps_excused:info
         expr: |
-          min without (check, level, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level="critical"})
-          and (
-            mlx:rail_member:info
-            or (last_over_time(mlx:flaps_excused:info[12h]) unless mlx:link_drops:increase5m)
+          (
+            min without (check, level, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level="critical"}) and mlx:rail_member:info
+            or min without (check, level, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level!="info"}) and (
+              last_over_time(mlx:flaps_excused:info[12h])
+              unless (mlx:link_drops:increase5m unless mlx:rail_member:info)
+            )
           )
           unless (mlx:link_flapping:info and mlx:link_flapping:info offset 1m)
           unless mlx:link_drops:increase5m > on (job, device) group_left ()
@@ -352,7 +361,33 @@ groups:
           min without (check, level, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level="critical"})
           unless mlx:flaps_excused:info
 
-      # Hosts that have a page about their link. It holds back the pages that rest on logs.
+      # Links that an outage may have left with a finding, and that have no fault of their own which the
+      # command in its alert would clear as well.
+      - record: mlx:outage_clearable:info
+        expr: |
+          mlx:rail_member:info unless min without (check, level, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level!="info"})
+          or group without () (mlx:flaps_excused:info)
+
+      # Links whose outage is over, and whose own alert it still holds back.
+      - record: mlx:outage_held:info
+        expr: |
+          group without () (
+            mlx:flaps_excused:info
+            or min without (check, level, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check="link_damaged", level="critical"})
+              and last_over_time(mlx:rail_member:info[1h])
+          )
+          unless mlx:rail_member:info
+
+      # Hosts whose timeouts, and those of their peers, are explained by maintenance: of the whole host,
+      # or of a link that was down in the last ten minutes.
+      - record: mlx:maintenance:info
+        expr: |
+          group by (job, instance) (
+            last_over_time(mlx:finding:timestamp{check="maintenance"}[10m])
+            or last_over_time(mlx_finding_since_timestamp_seconds{maintenance="true", level!="info"}[10m])
+          )
+
+      # Hosts that have a page about their link, or need none. It holds back the pages that rest on logs.
       - record: mlx:link_paged:info
         expr: |
           group without (device) (
@@ -360,6 +395,7 @@ groups:
             or mlx:link_flapping:info
             or min without (check, level, device, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check="link_damaged", level="critical"})
           )
+          or on (job, instance) mlx:maintenance:info
 
       # The hosts of mlx:device_trouble. Another group pages on it, and can run between any two rules of
       # this one. So it comes after mlx:link_paged, which holds those pages back.
@@ -376,11 +412,11 @@ groups:
         annotations:
           runbook: alerts/runbooks.md#mlxswitchdown
           summary: >-
-            {{ $name := $labels.switch_id }}
+            Switch {{ $name := $labels.switch_id }}
             {{- with printf "mlx:device_neighbor:info{job=%q,switch_id=%q}" $labels.job $name | query }}
-            {{- $name = . | sortByLabel "switch_name" | first | label "switch_name" }}{{ end -}} Switch {{
-            $name | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }} lost
-            {{ $value }} links together
+            {{- $name = . | sortByLabel "switch_name" | first | label "switch_name" }}{{ end -}} {{ $name |
+            reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }} lost {{ $value }}
+            links together
             {{- $links := printf "mlx:switch_link:info{job=%q,switch_id=%q}" $labels.job $labels.switch_id }}
             {{- $held := printf "max by (fact) (mlx:device_job:timestamp and on (instance, device) %s)" $links
             }}
@@ -397,7 +433,15 @@ groups:
             }}
             {{- if lt $n 10 }} {{ $host | label "instance" }}{{ else if eq $n 10 }} and
             more{{ end }}{{ end }}. Check the switch's power and log. On InfiniBand, see if it answers: `sudo
-            ibswitches`.
+            ibswitches`. Its hosts return by themselves, unless it restarted several times. Then clear them
+            once it is back:
+            {{- $links = printf "mlx:outage_clearable:info and on (instance, device) %s" $links }}
+            {{- $id := $labels.switch_id | reReplaceAll `[^\w.:-]` "_" }} `clush -w
+            {{- range $n, $host := printf "group by (instance) (%s)" $links | query | sortByLabel "instance"
+            }}
+            {{- if $n }},{{ else }} {{ end }}{{ $host | label "instance" | reReplaceAll `:\d+$` "" }}{{ end }}
+            sudo mlx-exporter repaired --outage
+            {{ if $id }}--switch={{ $id }}{{ else }}{{ $labels.device }}{{ end }}`.
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxswitchdown
           dashboard_url: >-
@@ -434,9 +478,55 @@ groups:
             }}
             {{- if lt $n 10 }} {{ $host | label "instance" }}{{ else if eq $n 10 }} and
             more{{ end }}{{ end }}. Find the switch, and read its log: `sudo iblinkinfo`, or `lldpctl` for
-            RoCE.
+            RoCE. The hosts return by themselves, unless it restarted several times. Then clear them once it
+            is back:
+            {{- $links = printf "mlx:outage_clearable:info and on (instance, device) %s" $links }}
+            {{- $id := $labels.switch_id | reReplaceAll `[^\w.:-]` "_" }} `clush -w
+            {{- range $n, $host := printf "group by (instance) (%s)" $links | query | sortByLabel "instance"
+            }}
+            {{- if $n }},{{ else }} {{ end }}{{ $host | label "instance" | reReplaceAll `:\d+$` "" }}{{ end }}
+            sudo mlx-exporter repaired --outage
+            {{ if $id }}--switch={{ $id }}{{ else }}{{ $labels.device }}{{ end }}`.
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxraildown
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-fleet
+
+      # One alert for each switch, and for each device name whose switch is not known.
+      - alert: MlxOutageKeepsHostsOut
+        expr: |
+          count by (job, switch_id) (
+            mlx:device_neighbor:info and on (job, instance, device) mlx:outage_held:info
+          )
+          or count by (job, device) (
+            mlx:outage_held:info unless on (job, instance, device) mlx:device_neighbor:info
+          )
+        labels: {severity: warning, owner: fabric}
+        annotations:
+          runbook: alerts/runbooks.md#mlxoutagekeepshostsout
+          summary: >-
+            {{ $value }} links that fell with
+            {{- if $labels.switch_id }} switch {{ $name := $labels.switch_id }}
+            {{- with printf "mlx:device_neighbor:info{job=%q,switch_id=%q}" $labels.job $name | query }}
+            {{- $name = . | sortByLabel "switch_name" | first | label "switch_name" }}{{ end -}} {{ $name |
+            reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}{{ else }} rail
+            {{ $labels.device }}{{ end }} keep their hosts out
+          description: >-
+            A host cannot tell a switch's restarts from a bad cable, so these stay drained. No cable needs a
+            repair. If the switch is sound again, clear them:
+            {{- $links := printf "mlx:outage_held:info{job=%q,device=%q} unless on (instance, device)
+            mlx:device_neighbor:info" $labels.job $labels.device }}
+            {{- if $labels.switch_id }}
+            {{- $links = printf "mlx:outage_held:info and on (job, instance, device)
+            mlx:device_neighbor:info{job=%q,switch_id=%q}" $labels.job $labels.switch_id }}{{ end }}
+            {{- $id := $labels.switch_id | reReplaceAll `[^\w.:-]` "_" }} `clush -w
+            {{- range $n, $host := printf "group by (instance) (%s)" $links | query | sortByLabel "instance"
+            }}
+            {{- if $n }},{{ else }} {{ end }}{{ $host | label "instance" | reReplaceAll `:\d+$` "" }}{{ end }}
+            sudo mlx-exporter repaired --outage
+            {{ if $id }}--switch={{ $id }}{{ else }}{{ $labels.device }}{{ end }}`.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxoutagekeepshostsout
           dashboard_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-fleet
 
@@ -813,10 +903,31 @@ groups:
           dashboard_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
+      # So that no host is drained with no alert that says why.
+      - alert: MlxPageHeldBack
+        expr: |
+          group by (job, instance) (
+            mlx_finding_since_timestamp_seconds{level="critical", maintenance="true"}
+            or mlx_finding_since_timestamp_seconds{check=~"unresponsive_device|adapter_vanished|link_dropped|port_down|no_subnet_manager|expected_ports", level="critical"} and on (job, instance) max_over_time(mlx_host_booting[120s]) == 1
+          )
+        labels: {severity: info, owner: host}
+        annotations:
+          runbook: alerts/runbooks.md#mlxpageheldback
+          summary: >-
+            {{ $labels.instance }} is critical, and is in maintenance or has just booted
+          description: >-
+            It pages if the fault is still there afterwards. See which it is with `mlx-exporter doctor --url
+            {{ $labels.instance }}`.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxpageheldback
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+
       - alert: MlxProbeFailing
         expr: |
           mlx_perftest_failure_info{reason!~"refused_by_peer|no_such_device|memlock|perftest_missing"}
           unless on (job, instance, device) mlx:rail_member:info
+          unless on (job, instance, probe) mlx_finding_since_timestamp_seconds{maintenance="true"}
         labels: {severity: warning, owner: fabric}
         annotations:
           runbook: alerts/runbooks.md#mlxprobefailing
@@ -839,6 +950,7 @@ groups:
       - alert: MlxProbeSlow
         expr: |
           mlx_perftest_within_limits == 0
+          unless on (job, instance, probe) mlx_finding_since_timestamp_seconds{maintenance="true"}
         labels: {severity: warning, owner: fabric}
         annotations:
           runbook: alerts/runbooks.md#mlxprobeslow

@@ -201,7 +201,7 @@ tests:
           check="adapter_without_device", level="critical", pci_address="0000:10:00.0"}
         values: 0x11 stale
     alert_rule_test:
-      - {eval_time: 9m, alertname: MlxAdapterWithoutDevice, exp_alerts: []}
+      - {eval_time: 1m, alertname: MlxAdapterWithoutDevice, exp_alerts: []}
       - {eval_time: 12m, alertname: MlxAdapterWithoutDevice, exp_alerts: []}
       - eval_time: 10m
         alertname: MlxAdapterWithoutDevice
@@ -261,7 +261,7 @@ tests:
               owner: host}
             exp_annotations:
               summary: mlx5_0 on n1 does not answer
-              description: 'Reads of its sysfs files hang, so its firmware may be stuck. Read
+              description: 'Reads of its sysfs files hang or fail, so its firmware may be stuck. Read
                 the driver''s messages: `sudo dmesg -T | grep -E ''mlx[45]''`.'
               runbook: alerts/runbooks.md#mlxadapterunresponsive
               runbook_url: alerts/runbooks.md#mlxadapterunresponsive

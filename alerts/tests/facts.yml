@@ -93,7 +93,8 @@ tests:
             exp_annotations:
               summary: 'The link of mlx5_2 on plain is flapping, leaf12 port 17, cable SN123, job 7002'
               description: 'The link dropped 3 times lately. Drain the host, and check its cable and
-                transceivers: `sudo mlxlink -d mlx5_2 -m -c`.'
+                transceivers: `sudo mlxlink -d mlx5_2 -m -c`. After the repair, run `sudo mlx-exporter
+                repaired mlx5_2` on the host.'
               runbook: alerts/runbooks.md#mlxlinkflapping
               runbook_url: alerts/runbooks.md#mlxlinkflapping
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=plain
@@ -102,7 +103,8 @@ tests:
             exp_annotations:
               summary: 'The link of mlx5_2 on unmanaged is flapping, 0x13 port 1, pod ml/train-0'
               description: 'The link dropped 3 times lately. Drain the host, and check its cable and
-                transceivers: `sudo mlxlink -d mlx5_2 -m -c`.'
+                transceivers: `sudo mlxlink -d mlx5_2 -m -c`. After the repair, run `sudo mlx-exporter
+                repaired mlx5_2` on the host.'
               runbook: alerts/runbooks.md#mlxlinkflapping
               runbook_url: alerts/runbooks.md#mlxlinkflapping
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=unmanaged
@@ -111,7 +113,8 @@ tests:
               summary: 'The link of mlx5_2 on bond is flapping, 02:00:00:00:00:0b port Ethernet1/1 via
                 eth1, leaf1 port swp17 via eth0, cable SN2 via eth1'
               description: 'The link dropped 3 times lately. Drain the host, and check its cable and
-                transceivers: `sudo mlxlink -d mlx5_2 -m -c`.'
+                transceivers: `sudo mlxlink -d mlx5_2 -m -c`. After the repair, run `sudo mlx-exporter
+                repaired mlx5_2` on the host.'
               runbook: alerts/runbooks.md#mlxlinkflapping
               runbook_url: alerts/runbooks.md#mlxlinkflapping
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=bond
@@ -119,7 +122,8 @@ tests:
             exp_annotations:
               summary: 'The link of mlx5_2 on dual is flapping, cable SN1 via port 1'
               description: 'The link dropped 3 times lately. Drain the host, and check its cable and
-                transceivers: `sudo mlxlink -d mlx5_2 -m -c`.'
+                transceivers: `sudo mlxlink -d mlx5_2 -m -c`. After the repair, run `sudo mlx-exporter
+                repaired mlx5_2` on the host.'
               runbook: alerts/runbooks.md#mlxlinkflapping
               runbook_url: alerts/runbooks.md#mlxlinkflapping
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=dual
@@ -128,7 +132,8 @@ tests:
             exp_annotations:
               summary: 'The link of mlx5_2 on hostile is flapping, --here--id---id- port http:-x'
               description: 'The link dropped 3 times lately. Drain the host, and check its cable and
-                transceivers: `sudo mlxlink -d mlx5_2 -m -c`.'
+                transceivers: `sudo mlxlink -d mlx5_2 -m -c`. After the repair, run `sudo mlx-exporter
+                repaired mlx5_2` on the host.'
               runbook: alerts/runbooks.md#mlxlinkflapping
               runbook_url: alerts/runbooks.md#mlxlinkflapping
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=hostile
@@ -137,7 +142,8 @@ tests:
               summary: 'The link of mlx5_2 on shared is flapping, job 1 exposed, job 2 exposed, job 3
                 exposed, and more'
               description: 'The link dropped repeatedly lately. Drain the host, and check its cable and
-                transceivers: `sudo mlxlink -d mlx5_2 -m -c`.'
+                transceivers: `sudo mlxlink -d mlx5_2 -m -c`. After the repair, run `sudo mlx-exporter
+                repaired mlx5_2` on the host.'
               runbook: alerts/runbooks.md#mlxlinkflapping
               runbook_url: alerts/runbooks.md#mlxlinkflapping
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=shared

@@ -35,7 +35,9 @@ tests:
               summary: Rail mlx5_6 dropped on 3 hosts together
               description: 'They probably share a switch, so drain none of them. Their own alerts
                 are held back. They are n1 n2 n3. Find the switch, and read its log: `sudo
-                iblinkinfo`, or `lldpctl` for RoCE.'
+                iblinkinfo`, or `lldpctl` for RoCE. The hosts return by themselves, unless it restarted
+                several times. Then clear them once it is back: `clush -w n1,n2,n3 sudo mlx-exporter
+                repaired --outage mlx5_6`.'
               runbook: alerts/runbooks.md#mlxraildown
               runbook_url: alerts/runbooks.md#mlxraildown
               dashboard_url: http://localhost:3000/d/mlx-fleet

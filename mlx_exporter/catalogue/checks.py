@@ -103,7 +103,7 @@ _WITHOUT_DEVICE = Alert(
     "MlxAdapterWithoutDevice",
     "critical",
     levels=("critical",),
-    wait="10m",
+    wait="2m",
     labels=_CHECK_AND_DEVICE,
     held_back_by=(),
     summary="The adapter at {pci_address} on {instance} has no RDMA device",

@@ -3,6 +3,7 @@
 import logging
 import os
 from argparse import Namespace
+from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
@@ -51,6 +52,6 @@ def read_host(sysfs: Path, config: Config) -> Snapshot:
         )
     logging.disable(logging.WARNING)  # The commands report these problems themselves.
     # Use the default collectors: a site turns one off only to avoid duplicate metrics.
-    return HostReader(
-        sysfs, config.devices, Collectors(), deadline_seconds=_DEADLINE_SECONDS
-    ).read()
+    reader = HostReader(sysfs, config.devices, Collectors(), deadline_seconds=_DEADLINE_SECONDS)
+    with closing(reader):
+        return reader.read()

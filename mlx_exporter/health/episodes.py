@@ -117,7 +117,17 @@ def after_repair(
             return episode
         return replace(episode, end=episode.end or now, ending=ending, note=note)
 
-    return replace(counting_anew(past, links, now), episodes=tuple(map(repaired, past.episodes)))
+    episodes = list(map(repaired, past.episodes))
+    # If the switch's restarts were taken for the return of an older fault, that one still stands.
+    cleared = {
+        (e.check, e.link) for e in episodes if e.ending == "outage" and e not in past.episodes
+    }
+    for index, episode in reversed(list(enumerate(episodes))):
+        if (episode.check, episode.link) in cleared and episode.ending != "outage":
+            cleared.remove((episode.check, episode.link))
+            if episode.ending == "came_back" and not episode.changed:
+                episodes[index] = replace(episode, end=None, ending=None)
+    return replace(counting_anew(past, links, now), episodes=tuple(episodes))
 
 
 def after_retiring(past: DeviceHistory, ports: Collection[int], now: float) -> DeviceHistory:
@@ -262,12 +272,11 @@ def _numbered(new: Episode, own: Sequence[Episode], others: Sequence[Episode]) -
 
 
 def _bounded(episodes: list[Episode]) -> list[Episode]:
-    """An open episode is the latest of its check and link, so it is always kept."""
     counts: Counter[tuple[str, str]] = Counter()
     kept = []
     for episode in reversed(episodes):
         counts[episode.check, episode.link] += 1
-        if counts[episode.check, episode.link] <= _MAX_EPISODES:
+        if counts[episode.check, episode.link] <= _MAX_EPISODES or episode.end is None:
             kept.append(episode)
     return kept[::-1]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mlx_exporter.cables.cabling import Cabling
-from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD, DROPS, RECENT_SECONDS
+from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD, DROPS, HELD_CHECKS, RECENT_SECONDS
 from mlx_exporter.catalogue.terms import Severity
 from mlx_exporter.config.schema import PACKAGED_CONFIG, Config
 from mlx_exporter.health.excess import Excess, excesses_of
@@ -177,7 +177,11 @@ class Problem:
         return past.link_at(self.details.get("netdev") or str(self.where.port or ADAPTER))
 
     def of_episode(self, episode: Episode | None) -> "Problem":
-        return replace(self, is_established=True, jobs=episode.jobs) if episode else self
+        """An episode of a loss begins when it turns critical, and it stays so."""
+        if not episode:
+            return self
+        severity = self.severity if episode.check in HELD_CHECKS else "critical"
+        return replace(self, severity=severity, is_established=True, jobs=episode.jobs)
 
     def as_warning(self, why: str) -> "Problem":
         if self.severity != "critical" or self.is_established:

@@ -62,7 +62,10 @@ class Fired:
 def firing(folder, inputs, alerts, minute, rule_files=RULE_FILES):
     """Those of `alerts` that fire at that minute. promtool prints them as unexpected."""
     checks = [{"alertname": name, "eval_time": f"{minute}m", "exp_alerts": []} for name in alerts]
-    done = run(*promtool(folder, inputs, rule_files, alert_rule_test=checks), status=1)
+    return unexpected(run(*promtool(folder, inputs, rule_files, alert_rule_test=checks), status=1))
+
+
+def unexpected(done):
     printed = re.findall(r"Labels:(\{.*\})\s+Annotations:(\{.*\})", done.stdout + done.stderr)
     assert printed, done.stdout + done.stderr
     found = [

@@ -66,6 +66,11 @@ def flapping(folder):
             host.grow(1, "link_downed", drops)
             host.statistics = {"link_down_events_phy": drops}
             yield from host.samples()
+        for words in ["repaired"], ["maintenance", "--for", "1h", "mlx5_0/1"]:
+            host.command(*words)
+        host.drop(0)
+        host.grow(1, "link_downed", 3)
+        yield from host.samples()
 
 
 @pytest.fixture(scope="module")

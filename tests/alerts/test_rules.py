@@ -68,8 +68,9 @@ def test_alert_can_be_routed_and_read(alert):
 def test_summary_gives_a_devices_facts_and_filters_them(alert):
     summary = alert["annotations"]["summary"]
     untrusted = r"\{\{ [^{}]*(?:\.fact|\.switch_\w+|\.hpc_job|\.pod|\$name)\b([^{}]*)"
+    of_no_cable = "MlxRailDown MlxOutageKeepsHostsOut MlxCounterSaturated MlxRepairOnTrial".split()
 
-    if "labels.device" in summary and alert["alert"] not in {"MlxRailDown", "MlxCounterSaturated"}:
+    if "labels.device" in summary and alert["alert"] not in of_no_cable:
         assert "mlx:device_fact:info{" in summary
         assert "instance=%q,device=%q" in summary
     for action in re.finditer(untrusted, " ".join(alert["annotations"].values())):

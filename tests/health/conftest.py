@@ -2,7 +2,10 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from mlx_exporter.config.schema import Config
 from tests.health.simulation import Fleet, Host, SetClock
+from tests.health.steps import links
+from tests.support.surveys import save
 
 
 @pytest.fixture
@@ -25,3 +28,10 @@ def make_host(tmp_path):
             return host
 
         yield make_host
+
+
+@pytest.fixture
+def surveyed_host(make_host, tmp_path):
+    """Its two links lead to leaf12 and leaf13, with the cables SN0 and SN1."""
+    config = save(tmp_path / "survey.json", *links(1_800_000_000, "SN0", "SN1"))
+    return make_host(config=Config(**config))

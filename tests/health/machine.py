@@ -56,6 +56,21 @@ class Machine:
     def unhide(self, device):
         shutil.move(self.sysfs / f"hidden{device}", self.folder(device))
 
+    def pull(self, device):
+        """The card leaves the bus."""
+        address = (self.folder(device) / "device").resolve().name
+        shutil.rmtree(self.folder(device))
+        (self.sysfs / "bus/pci/devices" / address).unlink()
+
+    def enumerate_cards(self, cards):
+        """As at a boot, names the devices in order. `cards` has each one's number by slot."""
+        shutil.rmtree(self.sysfs)
+        (self.sysfs / "class/infiniband").mkdir(parents=True)
+        for name, slot in enumerate(sorted(cards)):
+            files = {f"ports/1/counters/{counter}": 0 for counter in COUNTERS}
+            guid = {} if cards[slot] is None else {"node_guid": guid_of(cards[slot])}
+            add_card(self.sysfs, slot, files | guid).rename(self.folder(name))
+
     def make_namespaces_exclusive(self):
         write_files(self.sysfs / "module", {"ib_core/parameters/netns_mode": "N", "mlx5_ib/x": ""})
 

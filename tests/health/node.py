@@ -138,7 +138,7 @@ class Node(Machine):
         series = {
             selector(name, **target, **dict(own)): v for (name, own), v in self.series.items()
         }
-        run(*promtool_on_scrapes(self.home, series, 60, self.minute + 1, checks))
+        run(*promtool_on_scrapes(self.home, series, 60, self.minute + 1, promql_expr_test=checks))
 
 
 def _file_of(key, count):

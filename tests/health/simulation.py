@@ -30,7 +30,7 @@ from mlx_exporter.metrics.scrape import PROFILES, Scrape
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.store.folder import Folder
 from mlx_exporter.store.state import Changes, State
-from tests.alerts.scenarios import promtool, selector
+from tests.alerts.scenarios import promtool, selector, unexpected
 from tests.health.machine import Machine
 from tests.host.trees import write_files
 from tests.logs.parse.samples import found
@@ -61,7 +61,7 @@ class Host(Machine):
         self.statistics = {}
         self.procfs, self.state_dir = folder / "proc", folder / "state"
         self.state_dir.mkdir()
-        self._boots, self._saved = 0, State()
+        self._boots = 0
         self._start_kernel(uptime=30 * 86400)
         self._this = ThisHost(self.sysfs, clock)
         self._this.device_index = read_device_index(self.sysfs)
@@ -74,12 +74,11 @@ class Host(Machine):
         )
         self._reader = self._judge = self._survey = None
         self.log("")
-        self.restart()
+        self.restart(State())
 
-    def restart(self):
+    def restart(self, saved=None):
         """Of the exporter."""
-        if self._judge:
-            self._saved = self._collected().written
+        saved = saved or self._collected().written
         self.close()
         self._reader = HostReader(
             self.sysfs,
@@ -89,7 +88,7 @@ class Host(Machine):
         )
         self._survey = SurveyFile(self.config) if self.config.survey_file else None
         self._judge = Judge(self.clock, BootReader(self.procfs, self.sysfs), self.state_dir)
-        self._judge.restore(self._saved, lambda: None)
+        self._judge.restore(saved, lambda: None)
 
     def _collected(self):
         self._judge.collect(changes := Changes(is_whole=True), self.usage)
@@ -132,17 +131,15 @@ class Host(Machine):
         for part in filter(None, (self._reader, self._survey, self._judge)):
             part.close()
 
-    def boot(self):
+    def boot(self, saved=None):
         self.is_up, self._boots = True, self._boots + 1
         self._start_kernel(uptime=0)
         self.reset_counters()
-        self.restart()
+        self.restart(saved)
 
     def boot_without_state(self):
         """As a diskless node does."""
-        self._judge.close()
-        self._judge, self._saved = None, State()
-        self.boot()
+        self.boot(State())
 
     def log(self, text, stream="/job.log", scope="local"):
         recorder = self._recorder
@@ -237,24 +234,31 @@ class Fleet:
             for alert in expected
         ]
         check = {"expr": f"group by (alertname, instance, device) ({alerts})", "eval_time": end}
-        run(*self._promtool([{**check, "exp_samples": samples}]))
+        run(*self._promtool(promql_expr_test=[{**check, "exp_samples": samples}]))
+
+    def descriptions(self, alert):
+        """Of those with that name that fire at the end."""
+        end = f"{(self._steps - 1) * self._step}s"
+        check = {"alertname": alert, "eval_time": end, "exp_alerts": []}
+        done = run(*self._promtool(alert_rule_test=[check]), status=1)
+        return [f"{own.summary}. {own.description}" for own in unexpected(done)]
 
     def answers(self, queries):
         """For each that finds something at the end, promtool's complaint, which lists it."""
         end = f"{(self._steps - 1) * self._step}s"
         checks = [{"expr": query, "eval_time": end, "exp_samples": []} for query in queries]
-        done = run(*self._promtool(checks), status=1)
+        done = run(*self._promtool(promql_expr_test=checks), status=1)
         return (done.stdout + done.stderr).split(" expr: ")[1:]
 
-    def _promtool(self, checks):
+    def _promtool(self, **checks):
         series = {
             selector(name, job="rdma", instance=host, **dict(labels)): values
             for (name, host, labels), values in self._series.items()
         }
-        return promtool_on_scrapes(self._folder, series, self._step, self._steps, checks)
+        return promtool_on_scrapes(self._folder, series, self._step, self._steps, **checks)
 
 
-def promtool_on_scrapes(folder, series, step_seconds, steps, checks):
+def promtool_on_scrapes(folder, series, step_seconds, steps, **checks):
     """The command that runs the shipped rules over the series, whose values are by step."""
 
     def words(values):
@@ -262,4 +266,4 @@ def promtool_on_scrapes(folder, series, step_seconds, steps, checks):
             yield str(values[step]) if step in values else "stale" if step - 1 in values else "_"
 
     inputs = {name: " ".join(words(own)) for name, own in series.items()}
-    return promtool(folder, inputs, RULE_FILES, step_seconds, promql_expr_test=checks)
+    return promtool(folder, inputs, RULE_FILES, step_seconds, **checks)

@@ -20,8 +20,10 @@ from mlx_exporter.health.checks import HOST_CHECKS, functions_in
 from tests.alerts.rules import ALERTS
 from tests.health.node import Node, minutes_of
 from tests.host.trees import add_adapter, hanging, load_modules, pcie_link, write_files
+from tests.support.exporter import MLX_EXPORTER
 from tests.support.netlink import ERR, slurm
 from tests.support.surveys import link
+from tests.support.tools import run
 from tests.support.waiting import wait_for
 
 TERABITS_PER_SECOND = 0.4
@@ -44,8 +46,7 @@ def lose_port(node, state="1: DOWN"):
 
 
 def lose_card(node):
-    node.hide(1)
-    (node.sysfs / "bus/pci/devices/0000:11:00.0").unlink()
+    node.pull(1)
 
 
 def hang(node):
@@ -114,6 +115,17 @@ def leave_queue_pairs_in_error(node):
     return ["MlxQueuePairsStuck"]
 
 
+def swap_flapping_cable(node):
+    node.counts.update(link_downed=3)
+    node.wait(1)
+    node.link = link(0, serial="SN124")
+
+
+def open_window(node):
+    flags = "--config.file", node.exporter.directory / "config.yml", "--path.sysfs", node.sysfs
+    run(MLX_EXPORTER, "maintenance", "--for", "1d", *flags)
+
+
 NO_GID = {"link_layer": "Ethernet", "gids/0": "fe80::1", "gid_attrs/types/0": "RoCE v2"}
 # By check: the severity that its finding ends with, and what happens to the host. A fault returns
 # the alerts with rules of their own that it raises.
@@ -163,6 +175,9 @@ FAULTS = {
     "probe_failed": ("warning", fail_probe),
     "probe_cannot_run": ("warning", lack_perftest),
     "stuck_queue_pairs": ("info", leave_queue_pairs_in_error),
+    "repair_on_trial": ("warning", swap_flapping_cable),
+    "maintenance": ("info", open_window),
+    "history_unusable": ("warning", lambda n: (n.exporter.state_dir / "repairs.json").touch()),
     "survey_unusable": ("info", lambda n: n.configure(survey_file=str(n.home / "missing.json"))),
     "survey_incomplete": (
         "info",

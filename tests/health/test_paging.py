@@ -2,8 +2,9 @@
 
 import pytest
 
+from mlx_exporter.config.host import Expectation
 from mlx_exporter.config.schema import Config
-from mlx_exporter.config.thresholds import Thresholds
+from mlx_exporter.config.thresholds import Limit, Thresholds
 from mlx_exporter.config.values import Duration
 from tests.health.machine import timeouts
 from tests.host.trees import write_files
@@ -53,7 +54,7 @@ def test_a_switch_that_keeps_restarting_is_not_held_against_its_links(make_fleet
     rail = ("MlxRailDown", None, "mlx5_1")
 
     fleet.run(80 * MINUTE)
-    fleet.assert_fired([rail], "warning|critical")
+    fleet.assert_fired([rail, ("MlxOutageKeepsHostsOut", None, "mlx5_1")], "warning|critical")
 
     flap(fleet, fleet.hosts[0], 1, [85 * MINUTE], MINUTE)
     fleet.run(90 * MINUTE)
@@ -116,7 +117,8 @@ def test_a_counter_that_runs_into_its_ceiling_alerts_until_it_is_reset(make_flee
     fleet.assert_fired([(alert, "node1", "mlx5_0")], **check)
     host.reset_counters()
     fleet.run(82 * MINUTE)
-    fleet.assert_fired([], **check)
+    unrepaired = [("MlxLinkUnrepaired", "node1", "mlx5_0")] * (counter == "symbol_error")
+    fleet.assert_fired(unrepaired, **check)
 
 
 def test_any_counter_at_its_ceiling_is_mentioned(make_fleet):
@@ -290,6 +292,108 @@ def reboot(fleet, host, time):
     fleet.at(time + 7 * MINUTE, host.drop, 0)
     fleet.at(time + 8 * MINUTE, host.write, 0, "state", "2: INIT")
     fleet.at(time + 12 * MINUTE, host.recover, 0)
+
+
+def test_the_command_in_a_switchs_alert_clears_its_hosts_and_no_other_fault(make_fleet):
+    fleet = make_fleet(4, step=MINUTE)
+    own, *sound = fleet.hosts
+    flap(fleet, own, 1, range(2 * MINUTE, 8 * MINUTE, 2 * MINUTE), MINUTE)
+    for host in fleet.hosts:
+        flap(fleet, host, 1, range(20 * MINUTE, 50 * MINUTE, 10 * MINUTE), 2 * MINUTE)
+    command = "`clush -w node2,node3,node4 sudo mlx-exporter repaired --outage mlx5_1`"
+    left = [("MlxLinkFlapping", "node1", "mlx5_1"), ("MlxOutageKeepsHostsOut", None, "mlx5_1")]
+
+    fleet.run(45 * MINUTE)
+    assert command in fleet.descriptions("MlxRailDown")[0]
+    fleet.run(65 * MINUTE)
+    fleet.assert_fired(left, ".+", at_end=True)
+    assert command in fleet.descriptions("MlxOutageKeepsHostsOut")[0]
+
+    for host in sound:
+        assert host.command("repaired", "--outage", "mlx5_1")[0] == 0
+    fleet.run(66 * MINUTE)
+    fleet.assert_fired(left[:1], ".+", at_end=True)
+    assert [host.health().verdict for host in fleet.hosts] == ["critical", "ok", "ok", "ok"]
+
+
+def test_a_switchs_restarts_blame_no_cable_once_they_have_gone_quiet(make_fleet):
+    config = Config(thresholds=Thresholds(link_downed=Limit(2, Duration(HOUR))))
+    fleet = make_fleet(3, step=MINUTE, config=config)
+    for host in fleet.hosts:
+        flap(fleet, host, 1, range(5 * MINUTE, 35 * MINUTE, 10 * MINUTE), 2 * MINUTE)
+
+    fleet.run(75 * MINUTE)
+
+    assert {host.health().verdict for host in fleet.hosts} == {"warning"}
+    outage = [("MlxRailDown", None, "mlx5_1"), ("MlxOutageKeepsHostsOut", None, "mlx5_1")]
+    fleet.assert_fired(outage, ".+")
+    fleet.assert_fired(outage[1:], ".+", at_end=True)
+
+
+def test_a_link_that_goes_quiet_warns_and_its_second_page_says_so(make_fleet):
+    config = Config(thresholds=Thresholds(link_downed=Limit(2, Duration(10 * MINUTE))))
+    fleet = make_fleet(1, step=MINUTE, config=config)
+    for start in MINUTE, 20 * MINUTE:
+        fleet.at(start, fleet.hosts[0].grow, 0, "link_downed", 3)
+
+    fleet.run(19 * MINUTE)
+    fleet.assert_fired([("MlxLinkUnrepaired", "node1", "mlx5_0")], ".+", at_end=True)
+    fleet.run(40 * MINUTE)
+
+    (page,) = fleet.descriptions("MlxLinkFlapping")
+    assert page.startswith("The link of mlx5_0 on node1 is flapping again (second time, same port)")
+
+
+def test_a_lost_card_has_an_alert_through_its_reboot_and_pages_by_its_address(make_fleet):
+    fleet = make_fleet(1, step=MINUTE, devices=3)
+    (host,) = fleet.hosts
+    fleet.at(MINUTE, host.pull, 1)
+    fleet.at(10 * MINUTE, host.enumerate_cards, {0: 0, 2: 2})
+    fleet.at(10 * MINUTE, host.boot)
+
+    fleet.run(12 * MINUTE)
+    fleet.assert_fired([("MlxPageHeldBack", "node1", None)], ".+", at_end=True)
+    fleet.run(25 * MINUTE)
+
+    (page,) = fleet.descriptions("MlxAdapterVanished")
+    assert page.startswith("The adapter at 0000:11:00.0 has vanished from node1. ")
+
+
+def test_an_announced_upgrade_under_a_job_raises_nothing_but_a_port_that_stays_dead(make_fleet):
+    fleet = make_fleet(5, step=30, config=Config(expect=(Expectation(active_ports=2),)))
+    *rack, outsider = fleet.hosts
+    for number, host in enumerate(rack):
+        fleet.at(MINUTE, host.command, "maintenance", "--for", "40m", "mlx5_1")
+        flap(fleet, host, 1, range(2 * MINUTE, 23 * MINUTE, 7 * MINUTE), 6 * MINUTE)
+        fleet.at(3 * MINUTE, host.grow, 1, "symbol_error", 900)
+        fleet.at(3 * MINUTE, host.kernel_logs, 1, UNPLUGGED)
+        fleet.at(3 * MINUTE, host.log, timeouts(rack[number - 1], 1))
+    fleet.at(3 * MINUTE, outsider.log, timeouts(rack[0], 1))
+    fleet.at(23 * MINUTE, rack[0].drop, 1)
+
+    fleet.run(40 * MINUTE)
+    fleet.assert_fired([], ".+")
+    fleet.run(43 * MINUTE)
+
+    fleet.assert_fired([("MlxPortDown", "node1", "mlx5_1"), ("MlxPortsMissing", "node1", None)])
+    assert [host.health().verdict for host in fleet.hosts] == ["critical", *["ok"] * 4]
+
+
+def test_a_host_that_is_off_in_its_window_raises_nothing_until_the_window_ends(make_fleet):
+    fleet = make_fleet(3, step=MINUTE)
+    host, *peers = fleet.hosts
+    fleet.at(MINUTE, host.command, "maintenance", "--for", "30m")
+    fleet.stop_at(3 * MINUTE, host)
+    for peer in peers:
+        fleet.at(3 * MINUTE, peer.log, timeouts(host, 0))
+
+    fleet.run(30 * MINUTE)
+    fleet.assert_fired([], ".+")
+    fleet.run(47 * MINUTE)
+
+    fleet.assert_fired(
+        [("MlxCqePeerDown", "node1", None), ("MlxExporterDown", "node1", None)], ".+"
+    )
 
 
 def test_a_cable_that_is_pulled_warns_beside_an_empty_cage(make_fleet):

@@ -98,3 +98,21 @@ def test_past_the_cap_running_jobs_are_kept_and_that_is_reported(tmp_path, sysfs
     assert scrape.total(JOBS) == 1000
     assert scrape.sum_by("mlx_job_lookup_problem", "problem") == {"too_many_jobs": 1}
     assert "jobs.max_series" in exporter.get("/").text
+
+
+def test_a_job_that_ended_just_before_a_restart_is_still_named(tmp_path, start_exporter):
+    machine, kernel = Machine(tmp_path), Kernel(tmp_path / "kernel", ["mlx5_0", "mlx5_1"])
+    kernel.start(100, slurm(7002), "mlx5_0")
+    config = {"jobs": {"interval": "100ms"}}
+    exporter = start_exporter(config, sysfs=machine.sysfs, program=kernel.program)
+    exporter.wait_for_total(JOBS, 1)
+    exporter.stop()
+    kernel.kill(100)
+    machine.grow(0, "link_downed", 3)
+
+    exporter.start()
+
+    (ended,) = wait_for(lambda: exporter.scrape().samples("mlx_job_end_timestamp_seconds"))
+    assert ended.labels["hpc_job"] == "7002"
+    (finding,) = json.loads(exporter.get("/api/v1/health").text)["findings"]
+    assert finding["jobs"].startswith("job 7002 (gone")

@@ -13,6 +13,9 @@ from msgspec.structs import replace
 from mlx_exporter.logs.parse.state import pack, unpack
 from mlx_exporter.logs.sources.files.content import OpenFile, key_of
 from mlx_exporter.logs.sources.positions import GLOBS, FilesPosition, GlobsPosition
+from mlx_exporter.store.folder import read_copy
+from tests.health.machine import guid_of
+from tests.health.simulation import Host, SetClock
 from tests.logs.sources.logs import ERRORS
 from tests.probes.rig import Rig
 from tests.support.exporter import Exporter, append, following
@@ -143,3 +146,21 @@ def test_the_exporter_shows_what_the_release_showed(tmp_path, monkeypatch):
     assert after.value("mlx_state_set_aside") == 0
     for name in before.names:
         assert sorted(after.samples(name), key=repr) == sorted(before.samples(name), key=repr)
+
+
+def test_the_releases_history_of_links_goes_on_by_hardware(tmp_path):
+    install("every-section.db", tmp_path / "old")
+    old = read_copy(tmp_path / "old")
+    (clock := SetClock()).now = old.watch["last"].read_at + 15
+    with closing(Host(tmp_path, clock, devices=len(old.links))) as host:
+        host.restart(old)
+        host.grow(2, "link_downed", 2)
+        host.health()
+        clock.now += 3600
+        host.grow(2, "link_downed", 1)
+
+        health = host.health()
+
+    assert {past.guid for past in health.seen.remembered.values()} == set(map(guid_of, range(3)))
+    (episode,) = health.seen.past_of("mlx5_2").episodes
+    assert (episode.check, episode.amount) == ("link_flapping", 3), "two drops are the release's"
