@@ -6,6 +6,8 @@ import shutil
 import pytest
 
 from tests.deploy.rdma_host import RdmaHost
+from tests.health.machine import Machine
+from tests.host.trees import add_card, write_files
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.paths import ROOT
 from tests.support.tools import run
@@ -25,7 +27,10 @@ case "$1 $2 $3" in
 *) exit 1 ;;
 esac
 """
-FINDING = "mlx5_0 link_flapping: The link of port 1 went down 3 times in 12h"
+FINDING = "mlx5_0 link_flapping: down 3 times in 12h"
+# As release 0.3.0 wrote it, which forgot a lost adapter after two hours.
+OLD_REASON = "mlx5_0 adapter_vanished: The adapter has been gone for 5m [mlx-exporter 80c0942d]"
+AT_ONCE = {"thresholds": {"port_down_for": "1ms"}}
 
 
 class Node:
@@ -39,8 +44,9 @@ class Node:
         (self.folder / name).write_text(f"#!/bin/sh\n{text}\n")
         (self.folder / name).chmod(0o755)
 
-    def doctor_says(self, line, status):
-        self.program("mlx-exporter", f"echo '{line}'; exit {status}")
+    def doctor_says(self, line, status, *, is_old=False):
+        other_commands = f"[ $1 = doctor ] || exit {2 if is_old else 0}"
+        self.program("mlx-exporter", f"{other_commands}; echo '{line}'; exit {status}")
 
     def set(self, state, reason=""):
         (self.folder / "state").write_text(state)
@@ -53,6 +59,10 @@ class Node:
     @property
     def reason(self):
         return (self.folder / "reason").read_text()
+
+    @property
+    def facts(self):
+        return re.fullmatch(r"(.*) \[mlx-exporter \w{8}\]", self.reason)[1]
 
     def check(self, status=0):
         """Run the hook as slurmd does. Return what it printed, and keep what it asked to change."""
@@ -77,59 +87,200 @@ def drained(node):
     node.check()
     assert node.state == "MIXED+DRAIN"
     (node.folder / "mlx-exporter").unlink()
-    node.settings["RESUME"] = "yes"
     return node
 
 
 @pytest.fixture
-def host(node, start_exporter, tmp_path):
-    host = RdmaHost(start_exporter, tmp_path / "sys")
-    node.settings["URL"] = host.exporter.url
-    return host
+def start_host(node, start_exporter, tmp_path):
+    def start(config=None):
+        host = RdmaHost(start_exporter, tmp_path, config)
+        node.settings["URL"] = host.exporter.url
+        return host
+
+    return start
 
 
-def test_only_a_critical_finding_drains_and_the_device_comes_first(node, host):
+@pytest.fixture
+def host(start_host):
+    return start_host()
+
+
+def test_a_dead_port_drains_and_the_node_returns_with_the_port(node, start_host):
+    host = start_host(AT_ONCE)
+    host.write(0, "state", "1: DOWN")
+    host.wait_for_finding("port_down", "critical")
+
     node.check()
-    host.drop_link(1, times=1)
+    assert node.state == "MIXED+DRAIN"
+    assert node.facts.startswith("mlx5_0 port_down: port 1 down for ")
+
+    host.recover(0)
     node.check()
     assert node.state == "MIXED"
 
+
+def test_a_quiet_flap_keeps_the_node_out_until_it_is_repaired(node, host):
     host.drop_link(0, times=3)
     node.check()
+    assert node.facts == FINDING
 
+    host.let_drops_age()
+    node.check()
     assert node.state == "MIXED+DRAIN"
-    assert re.fullmatch(rf"{FINDING} \[mlx-exporter \w{{8}}\]", node.reason)
+    assert node.facts.startswith("mlx5_0 link_flapping: down 3 times, unrepaired")
+
+    host.repair()
+    node.check()
+    assert node.state == "MIXED"
 
 
-def test_it_resumes_only_if_told_to(drained, host):
-    del drained.settings["RESUME"]
+def test_a_warning_about_a_setting_does_not_keep_the_node_out(drained, start_host):
+    host = start_host({"expect": [{"firmware": "28.40.*"}]})
+    host.wait_for_finding("expected_firmware", "warning")
+
     drained.check()
-    assert drained.updates == []
 
-    drained.settings["RESUME"] = "yes"
-    drained.check()
     assert drained.state == "MIXED"
 
+
+@pytest.mark.parametrize("config", [{}, {"expect": [{"active_ports": 2}]}])
+def test_a_short_drop_of_every_port_drains_nothing(node, start_host, config):
+    host = start_host(config)
+    host.drop(0)
+    host.drop(1)
+    host.wait_for_finding("port_down", "warning")
+
+    node.check()
+
+    assert node.updates == []
+
+
+def test_ports_that_wait_for_a_subnet_manager_drain_only_after_the_boot(
+    node, start_exporter, tmp_path
+):
+    machine, procfs = Machine(tmp_path), tmp_path / "proc"
+    for card in range(2):
+        machine.write(card, "state", "2: INIT")
+    write_files(procfs, {"uptime": "30.0 0", "sys/kernel/random/boot_id": "1"})
+    exporter = start_exporter(sysfs=machine.sysfs, args=["--path.procfs", procfs])
+    node.settings["URL"] = exporter.url
+
+    node.check()
+    assert node.updates == []
+
+    write_files(procfs, {"uptime": "900.0 0"})
+    node.check()
+    assert node.facts == "mlx5_0 no_subnet_manager: port 1 not active (+1 more)"
+
+
+def test_a_maintenance_window_drains_only_what_is_broken_at_its_end(node, start_host):
+    host = start_host(AT_ONCE)
+    host.command("maintenance", "--for", "1h")
+    host.wait_for_finding("maintenance", "info")
+    host.drop_link(0, times=3)
+    host.drop(1)
+    host.wait_for_finding("port_down", "warning")
+
+    node.check()
+    assert node.updates == []
+
+    host.command("maintenance", "--end")
+    host.wait_for_finding("port_down", "critical")
+    node.check()
+    assert re.fullmatch(r"mlx5_1 port_down: port 1 down for \w+", node.facts)
+
+
+def test_the_reason_keeps_its_facts_and_follows_a_new_cable_and_a_repeat(node, host):
+    host.plug_in("SN1")
+    host.drop_link(0, times=3)
+    node.check()
+    assert node.facts == f"{FINDING} (leaf12 port 17)"
+
+    host.plug_in("SN2")
+    node.check()
+    assert re.fullmatch(r"mlx5_0 repair_on_trial: new cable, clean for \w+", node.facts)
+
+    host.drop_link(0, times=3)
+    host.drop_link(1, times=3)
+    node.check()
+    assert node.facts == f"{FINDING} (leaf12 port 17) (+1 more)"
+
+    host.repair()
+    host.drop_link(0, times=3)
+    node.check()
+    assert node.facts == f"{FINDING}, second time, same cable (leaf12/17)"
+
+
+def test_the_reason_names_a_cards_second_port(node, start_exporter, tmp_path):
+    files = {"ports/2/state": "4: ACTIVE", "ports/2/counters/link_downed": 0}
+    card = add_card(tmp_path / "sys", 0, files)
+    exporter = start_exporter(sysfs=tmp_path / "sys")
+    exporter.scrape()
+    node.settings["URL"] = exporter.url
+    write_files(card, {"ports/2/counters/link_downed": 3})
+
+    node.check()
+
+    assert node.facts == "mlx5_0 link_flapping: port 2 down 3 times in 12h"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_updated"),
+    [
+        (FINDING, "mlx5_0 link_flapping: down 1,204 times in 12h", False),
+        ("mlx5_0 port_down: port 1 down for 9s", "mlx5_0 port_down: port 1 down for 3d", False),
+        ("mlx5_0 link_damaged: symbol_error +121", "mlx5_0 link_damaged: symbol_error +999", False),
+        (FINDING, FINDING.replace("mlx5_0", "mlx5_1"), True),
+        (FINDING, f"{FINDING} (+1 more)", True),
+    ],
+)
+def test_new_figures_alone_do_not_reset_the_time_of_the_drain(node, before, after, is_updated):
+    for line in before, after:
+        node.doctor_says(line, 1)
+        node.check()
+
+    assert node.facts == (after if is_updated else before)
+
+
+def test_resuming_can_be_switched_off(drained):
+    drained.settings["RESUME"] = "no"
+    drained.doctor_says("ok", 0)
+
     drained.check()
+
     assert drained.updates == []
 
 
-def test_a_warning_keeps_it_drained(drained, host):
-    host.drop_link(0, times=1)
+def test_a_release_that_forgets_faults_resumes_nothing(drained):
+    drained.doctor_says("ok", 0, is_old=True)
 
     drained.check()
 
     assert drained.updates == []
 
 
-def test_its_own_reason_is_updated_for_another_fault_but_not_for_another_count(drained, host):
-    host.drop_link(0, times=4)
-    drained.check()
-    assert drained.updates == []
+def test_an_upgrade_does_not_resume_a_node_whose_fault_may_have_been_forgotten(node):
+    node.doctor_says(OLD_REASON.partition(" [")[0], 1, is_old=True)
+    node.check()
+    assert node.reason == OLD_REASON
 
-    drained.doctor_says("mlx5_1 port_down: Port 1 is down", 1)
-    drained.check()
-    assert drained.reason.startswith("mlx5_1 port_down: ")
+    node.doctor_says("ok", 0)
+    node.check()
+    assert node.updates == []
+
+    node.settings["RESUME"] = "yes"
+    node.check()
+    assert node.state == "MIXED"
+
+
+def test_a_drain_from_before_an_upgrade_is_resumed_if_its_fault_was_found_again(node):
+    node.set("IDLE+DRAIN", OLD_REASON)
+
+    for verdict in ("mlx5_0 adapter_vanished: gone for 9m", 1), ("ok", 0):
+        node.doctor_says(*verdict)
+        node.check()
+
+    assert node.state == "IDLE"
 
 
 @pytest.mark.parametrize(
@@ -154,7 +305,7 @@ def test_its_own_reason_is_updated_for_another_fault_but_not_for_another_count(d
 def test_a_node_that_someone_else_holds_is_left_alone(drained, state, reason):
     drained.set(state, reason.format(own=drained.reason))
 
-    for verdict in ("mlx5_1 port_down: Port 1 is down", 1), ("ok", 0):
+    for verdict in ("mlx5_1 port_down: down", 1), ("mlx5_1 link_dropped: down", 0), ("ok", 0):
         drained.doctor_says(*verdict)
         drained.check()
         assert drained.updates == []
@@ -186,6 +337,7 @@ def test_an_exporter_that_is_down_changes_nothing(drained, host):
         (f"echo 'Traceback (most recent call last):' >&2; echo '{FINDING}'; exit 1", "with 1"),
         (f"echo '{FINDING}'; exit 2", "exited with 2"),
         ("echo ok; exit 124", "timed out"),
+        ("exit 0", "exited with 0"),
     ],
 )
 def test_a_doctor_that_breaks_changes_nothing(drained, program, why):
@@ -222,5 +374,5 @@ def test_its_time_limits_add_up_to_less_than_slurms(node):
     node.check()
 
     calls = re.findall(r"--kill-after=(\d+) (\d+) (\S+)", limits.read_text())
-    assert [program for *_, program in calls] == ["mlx-exporter", "scontrol", "scontrol"]
+    assert [program for *_, program in calls] == ["mlx-exporter"] * 2 + ["scontrol"] * 2
     assert sum(int(grace) + int(limit) for grace, limit, _ in calls) < 60

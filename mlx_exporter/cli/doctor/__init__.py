@@ -50,8 +50,10 @@ def run(args: Namespace) -> int:
         listed = {"findings": [f.as_json() for f in findings], "job_problems": job_problems}
         print(json.dumps(verdict | listed, indent=2))
     elif args.format == "line":
-        keep_out = (f for f in findings if f.severity != "info" and f.keeps_node_out)
-        print(_line([f for f in findings if f.severity in failing] or list(keep_out), findings))
+        keep_out = [f for f in findings if f.severity != "info" and f.keeps_node_out]
+        # What waits for a repair says more than what passes by itself.
+        keep_out.sort(key=lambda finding: not finding.until)
+        print(_line([f for f in findings if f.severity in failing] or keep_out, findings))
     else:
         _show(findings, notes)
     return int(any(finding.severity in failing for finding in findings))
@@ -82,13 +84,16 @@ def _line(problems: list[Finding], findings: list[Finding]) -> str:
     down = (f.place for f in findings if f.check in ("port_down", "no_subnet_manager"))
     place = first.place or (first.check == "expected_ports" and next(down, None)) or "rdma"
     facts = first.brief or first.message.partition(". ")[0].removesuffix(".")
+    if (first.port or 1) > 1 and f"port {first.port}" not in facts.lower():
+        facts = f"port {first.port} {facts}"
     line = printable(f"{place} {first.check}: {facts}")
+    more = f" (+{len(worst) - 1} more)" if worst[1:] else ""
     # Whoever reads a drain reason is about to send someone to that switch port.
-    switch_port = first.cabling and printable(first.cabling.partition(",")[0])
-    for extra in switch_port, worst[1:] and f"+{len(worst) - 1} more":
-        if extra and len(longer := f"{line} ({extra})") <= _LINE_WIDTH:
-            line = longer
-    return shorten(line, _LINE_WIDTH, placeholder="...")
+    switch_port = printable((first.cabling or "").partition(",")[0])
+    for name in switch_port, switch_port.replace(" port ", "/"):
+        if name and len(whole := f"{line} ({name}){more}") <= _LINE_WIDTH:
+            return whole
+    return shorten(line, _LINE_WIDTH - len(more), placeholder="...") + more
 
 
 def _show(findings: list[Finding], notes: list[str]) -> None:
