@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 import pytest
 import yaml
 
+from mlx_exporter.catalogue.checks import HELD_CHECKS
 from tests.deploy.rdma_host import RdmaHost
 from tests.host.trees import add_adapter
 from tests.support.paths import ROOT
@@ -28,7 +29,7 @@ def host(start_exporter, tmp_path):
     return RdmaHost(start_exporter, tmp_path)
 
 
-def test_only_a_critical_finding_is_a_problem_and_the_worst_is_named(host):
+def test_a_critical_finding_is_a_problem_and_the_worst_is_named(host):
     ask(host.exporter, HEALTHY)
     host.drop_link(0, times=1)
     ask(host.exporter, HEALTHY)
@@ -39,9 +40,28 @@ def test_only_a_critical_finding_is_a_problem_and_the_worst_is_named(host):
     assert message == "mlx5_1 link_flapping: The link of port 1 went down 3 times in 12h.\n"
 
 
-def test_a_finding_without_a_device_does_not_borrow_the_next_ones(host, tmp_path):
+def test_a_bad_link_stays_a_problem_until_it_is_repaired(host):
+    host.plug_in("SN1")
+    host.drop_link(0, times=3)
+    host.drop_link(1, times=1)
+
+    host.let_drops_age()
+    assert ask(host.exporter, PROBLEM).startswith("mlx5_0 link_flapping: The link of port 1 went")
+
+    host.plug_in("SN2")
+    assert ask(host.exporter, PROBLEM).startswith("mlx5_0 repair_on_trial: ")
+
+    host.repair()
+    ask(host.exporter, HEALTHY)
+
+
+def test_it_knows_every_check_whose_fault_is_held():
+    assert "|".join(HELD_CHECKS) in (FOLDER / "rdma-health").read_text()
+
+
+def test_a_finding_without_a_device_does_not_borrow_the_next_ones(host):
     host.drop_link(0, times=1)
-    add_adapter(tmp_path, "0000:99:00.0", 0x1021)
+    add_adapter(host.sysfs, "0000:99:00.0", 0x1021)
 
     assert ask(host.exporter, PROBLEM).startswith("0000:99:00.0 adapter_without_device: ")
 
