@@ -1,7 +1,7 @@
 """The image, built and run by Buildah in a chroot, which needs no daemon and no cgroups.
 
 Users, capabilities and volumes are real. The network, the devices and the process ids are the
-host's, and the root is writable.
+host's, and the root is writable unless a command asks otherwise.
 """
 
 import json
@@ -22,6 +22,7 @@ _BASE = "localhost/debian-stand-in"
 _NAME = "localhost/mlx-exporter"
 _NO_SIGNAL = 0
 _AUTHORITIES = "/etc/ssl/certs/ca-certificates.crt"
+_READ_ONLY = 'mount -o remount,bind,ro /; exec setpriv --inh-caps=-all --bounding-set="$0" -- "$@"'
 
 
 class Image:
@@ -42,11 +43,17 @@ class Image:
     def close(self):
         self._call("rm", "--all")
 
-    def command(self, words, *, user=None, capabilities=(), volumes=()):
+    def command(self, words, *, user=None, capabilities=(), volumes=(), env=(), read_only=False):
         """What runs `words` in the image, with no capabilities but those named."""
+        if read_only:
+            # Buildah has no flag for it. The capability that it takes is dropped afterwards.
+            keep = ",+".join(["-all", *map(str.lower, capabilities)])
+            words = ["sh", "-ec", _READ_ONLY, keep, *words]
+            capabilities = [*capabilities, "sys_admin"]
         flags = [] if user is None else [f"--user={user}"]
         flags += [f"--cap-add=CAP_{name.upper()}" for name in capabilities]
         flags += [f"--volume={volume}" for volume in volumes]
+        flags += [f"--env={variable}" for variable in env]
         return [*self._buildah, "run", "--isolation=chroot", *flags, self._container, "--", *words]
 
     def _make_base(self):

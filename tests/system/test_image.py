@@ -23,11 +23,13 @@ from tests.system.image import Container, Image, all_capabilities
 from tests.system.kubernetes_page import VALUES_EXAMPLES, documented
 
 USER = 19683
+FINDING = "mlx_finding_info"
 DAC_READ_SEARCH, SYSLOG = 1 << 2, 1 << 34
 ERROR = (
     "n1:1:2 [0] NCCL WARN NET/IB : Got completion from peer 10.0.0.2<40000> "
     "with error 12, opcode 0, len 0, vendor err 129 (Recv)\n"
 )
+WITHOUT_KMSG = following("/var/log/pods/*/*/*.log", name="pods")
 
 
 @pytest.fixture(scope="module")
@@ -120,24 +122,26 @@ def test_the_documented_docker_run_reads_the_host_and_drops_root(image, start_se
     docker.add_argument("words", nargs=argparse.REMAINDER)
     asked = docker.parse_args(documented("docker run --detach")[2:])
     (host / "mlx-exporter").mkdir()
-    command = image.command(
-        [asked.entrypoint, *asked.words],
-        user=asked.user,
-        capabilities=asked.cap_add,
-        volumes=[f"{host}/{volume.lstrip('/')}" for volume in asked.volume],
-    )
+    volumes = [f"{host}/{volume.lstrip('/')}" for volume in asked.volume]
+    words = [asked.entrypoint, *asked.words]
+    command = image.command(words, user=asked.user, capabilities=asked.cap_add, volumes=volumes)
 
     container = start_server(Container, command)
 
     scrape = container.wait_for_total("mlx_log_source_up", 1, source="kernel")
     assert scrape.value("mlx_devices") == 1
     assert_runs_as_the_user_with(container, SYSLOG)
+    repaired = "mlx-exporter", "repaired", "--path.sysfs", "/host/sys"
+    assert "fit for jobs" in run(*image.command(repaired, user=USER, volumes=volumes)).stdout
     assert container.stop() == 0
     assert {path.stat().st_uid for path in (host / "mlx-exporter").iterdir()} == {USER}
 
 
-def pod_command(image, objects, host):
-    """The chart's container as a kubelet would start it, with `host` for the node's files."""
+def pod_command(image, objects, host, *words):
+    """The chart's container as a kubelet would start it, with `host` for the node's files.
+
+    With `words`, what `kubectl exec` would run in it.
+    """
     pod, container = pod_of(objects)
     rights = container["securityContext"]
     capabilities = all_capabilities() if rights.get("privileged") else rights["capabilities"]["add"]
@@ -152,16 +156,19 @@ def pod_command(image, objects, host):
         if source.get("type") == "DirectoryOrCreate":
             folder.mkdir(parents=True, exist_ok=True)
         mounts.append(f"{folder}:{mount['mountPath']}:{'ro' if mount.get('readOnly') else 'rw'}")
-    words = [*container["command"], *container["args"]]
-    return image.command(words, user=rights["runAsUser"], capabilities=capabilities, volumes=mounts)
+    return image.command(
+        words or [*container["command"], *container["args"]],
+        user=rights["runAsUser"],
+        capabilities=capabilities,
+        volumes=mounts,
+        env=[f"{variable['name']}={variable['value']}" for variable in container["env"]],
+        read_only=rights["readOnlyRootFilesystem"],
+    )
 
 
 @pytest.mark.parametrize(
     ("config", "capabilities"),
-    [
-        (None, DAC_READ_SEARCH | SYSLOG),
-        (following("/var/log/pods/*/*/*.log", name="pods"), DAC_READ_SEARCH),
-    ],
+    [(None, DAC_READ_SEARCH | SYSLOG), (WITHOUT_KMSG, DAC_READ_SEARCH)],
     ids=["default", "unprivileged"],
 )
 def test_the_charts_pod_reads_roots_logs_and_the_next_pod_resumes(
@@ -181,6 +188,30 @@ def test_the_charts_pod_reads_roots_logs_and_the_next_pod_resumes(
     append(log, f"2026-01-01T01:00:00.000000000Z stderr F {ERROR.replace('n1:1:2', 'n1:3:4')}")
 
     pod.start().wait_for_total("mlx_cqe_errors_total", 2, source="pods")
+
+
+@pytest.mark.parametrize("config", [None, WITHOUT_KMSG], ids=["default", "unprivileged"])
+def test_kubectl_exec_repairs_and_opens_a_window_with_no_flags(image, start_server, host, config):
+    def kubectl_exec(*words, status=0):
+        done = run(*pod_command(image, objects, host, *words), status=status)
+        return done.stdout + done.stderr
+
+    objects = render({"config": config})
+    (host / "var/log/pods").mkdir(parents=True)
+    pod = start_server(Container, pod_command(image, objects, host))
+    pod.scrape()  # Growth counts from the first reading.
+    write_files(host / "sys/class/infiniband/mlx5_0", {"ports/1/counters/link_downed": 3})
+    pod.wait_for_total(FINDING, 1, check="link_flapping")
+    rights = kubectl_exec("sh", "-c", "setpriv --dump; touch /tmp/file", status=1)
+    assert "Read-only file system" in rights
+    assert ("set: chown,dac_read_search,setgid,setuid,setpcap\n" in rights) == bool(config)
+
+    assert "The node is fit for jobs" in kubectl_exec("mlx-exporter", "repaired")
+    pod.wait_for_total(FINDING, 0, check="link_flapping")
+
+    kubectl_exec("mlx-exporter", "maintenance", "--for=1h")
+    pod.wait_for_total(FINDING, 1, check="maintenance")
+    assert {path.stat().st_uid for path in (host / "var/lib/mlx-exporter").iterdir()} == {USER}
 
 
 def test_the_manuals_password_guards_the_metrics_and_lets_the_kubelet_probe(

@@ -69,8 +69,12 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ include "mlx-exporter.text" . | toJson }}
             {{- end }}
+          # So that `kubectl exec POD -- mlx-exporter repaired` needs no flags.
+          env:
+            - {name: MLX_EXPORTER_CONFIG_FILE, value: /etc/mlx-exporter/config.yml}
+            - {name: MLX_EXPORTER_SYSFS, value: /host/sys}
           securityContext:
-            # Only until drop-root has run.
+            # Only until drop-root has run, and for `kubectl exec`.
             runAsUser: 0
             readOnlyRootFilesystem: true
             {{- if or $readsKmsg $runsPerftest }}
