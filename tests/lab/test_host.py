@@ -6,14 +6,18 @@ from tests.support.exporter import MLX_EXPORTER
 from tests.support.tools import run, tool
 
 
-def test_a_link_that_goes_down_shows_and_is_critical_once_it_flaps(start_exporter):
-    exporter = start_exporter({"expect": [{"devices": "rxe*", "active_ports": 2}]})
+def test_a_link_that_goes_down_shows_and_is_critical_once_it_flaps(start_exporter, tmp_path):
+    # The lab has only just booted.
+    config = {"thresholds": {"boot_grace": "1s"}}
+    (tmp_path / "doctor.yml").write_text(json.dumps(config))
+    exporter = start_exporter(config | {"expect": [{"devices": "rxe*", "active_ports": 2}]})
     before = exporter.scrape()
     assert (before.value("mlx_found_active_ports"), before.samples("mlx_finding_info")) == (2, [])
 
     with link_down():
         scrape = exporter.wait_for_total("mlx_found_active_ports", 0)
-        findings = json.loads(run(MLX_EXPORTER, "doctor", "--format=json", status=1).stdout)
+        flags = "--format=json", "--config.file", tmp_path / "doctor.yml"
+        findings = json.loads(run(MLX_EXPORTER, "doctor", *flags, status=1).stdout)
 
     changes = "mlx_netdev_carrier_changes_total"
     assert scrape.sum_by("mlx_port_state_id", "device") == {"rxe0": 1, "rxe1": 1}

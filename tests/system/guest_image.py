@@ -13,7 +13,7 @@ FILES = Path(__file__).with_name("guest_files")
 # The lab unpacks it.
 KERNEL = debian.USER_CACHE / "rdma-lab" / "linux-image-amd64"
 PACKAGES = (
-    *("dbus", "iproute2", "kmod", "systemd", "systemd-sysv", "udev"),
+    *("dbus", "iproute2", "kmod", "sudo", "systemd", "systemd-sysv", "udev"),
     *("ibverbs-providers", "ibverbs-utils", "perftest"),
     *("munge", "slurm-client", "slurmctld", "slurmd"),
 )

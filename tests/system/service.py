@@ -4,6 +4,7 @@ import json
 
 import yaml
 
+from mlx_exporter.host.snapshot import PORT_ACTIVE, PORT_DOWN
 from tests.support.scrape import Scrape
 
 CONFIG = "/etc/mlx-exporter.yml"
@@ -11,6 +12,8 @@ STATE = "/var/lib/private/mlx-exporter"
 DROP_INS = "/etc/systemd/system/mlx-exporter.service.d"
 TOP = "/opt/mlx-exporter"
 ERRORS = "mlx_cqe_errors_total"
+# The guest may have only just booted, and drops count only after the grace.
+NO_BOOT_GRACE = {"boot_grace": "1s"}
 
 
 class Service:
@@ -78,6 +81,21 @@ class Service:
             return scrape.total(name, **labels) == expected and scrape
 
         return self.guest.wait_for(matching_scrape, f"{name}{labels} to reach {expected}")
+
+    def flap(self):
+        """Both links drop three times, and stay up afterwards."""
+        self.scrape()  # Growth counts from the first reading.
+        for _ in range(3):
+            self.guest.run("ip link set veth1 down")
+            self.wait_for_total("mlx_port_state_id", 2 * PORT_DOWN)
+            self.guest.run("ip link set veth1 up")
+            self.wait_for_total("mlx_port_state_id", 2 * PORT_ACTIVE)
+        self.guest.wait_for(lambda: self.verdict() == "critical", "a critical verdict")
+
+    def sudo(self, command):
+        """As an administrator types it, with sudo's own PATH and environment."""
+        self.guest.write("/etc/sudoers.d/alice", "alice ALL=(root) NOPASSWD: ALL\n")
+        return self.guest.run(f"umask 077; runuser -u alice -- sudo mlx-exporter {command}")
 
     def log_kernel_error(self, device):
         line = (

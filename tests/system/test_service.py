@@ -2,7 +2,7 @@
 
 import yaml
 
-from tests.system.service import CONFIG, DROP_INS, ERRORS, TOP
+from tests.system.service import CONFIG, DROP_INS, ERRORS, NO_BOOT_GRACE, STATE, TOP
 from tests.web.passwords import basic, hashed
 
 RELOADED = "mlx_config_last_reload_successful"
@@ -57,6 +57,28 @@ def test_it_comes_back_with_its_counts_after_a_stray_signal_and_a_reboot(guest, 
     service.wait_until_ready()
     service.log_kernel_error("after")
     assert service.wait_for_total(ERRORS, 1, device="after").total(ERRORS, device="before") == 1
+
+
+def test_repairs_and_windows_take_sudo_and_work_while_the_service_is_stopped(guest, service):
+    def has_window():
+        return bool(service.scrape().samples("mlx_finding_info", check="maintenance"))
+
+    service.start({"logs": [], "thresholds": NO_BOOT_GRACE})
+    service.flap()
+    for command in "repaired", "maintenance --for 1h":
+        status, said = guest.attempt(f"runuser -u alice -- mlx-exporter {command}")
+        assert (status, "run this with sudo" in said) == (2, True)
+    guest.run("systemctl stop mlx-exporter")
+
+    assert "That is now closed" in service.sudo("repaired")
+    service.sudo("maintenance --for 1h")
+    service.start()
+
+    assert (service.verdict(), has_window()) == ("ok", True)
+    assert "Everything has come back" in service.sudo("maintenance --end")
+    guest.wait_for(lambda: not has_window(), "the window to end")
+    user = guest.run(f"stat -c %u /proc/{service.show('MainPID')}")
+    assert set(guest.run(f"stat -c %u:%a {STATE}/*").split()) == {f"{user}:600"}
 
 
 def test_flags_from_the_defaults_file_can_ask_for_a_password(guest, service):

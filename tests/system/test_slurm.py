@@ -1,13 +1,14 @@
 """The exporter and the package's hooks, with a real Slurm of one node."""
 
 import json
+import re
 
 import pytest
 import yaml
 
 from tests.logs.parse.samples import nccl
 from tests.support.paths import ROOT
-from tests.system.service import ERRORS, TOP
+from tests.system.service import ERRORS, NO_BOOT_GRACE, TOP
 
 HEALTH_CHECK = f"HealthCheckProgram={TOP}/deploy/slurm/health-check\nHealthCheckInterval=15\n"
 
@@ -20,7 +21,7 @@ def start_slurm(guest, service):
         guest.wait_for(lambda: node(guest)[0] == "idle", "an idle node")
 
     yield start
-    guest.run("ip link set veth1 up; scancel --user=alice")
+    guest.run("scancel --user=alice")
     guest.wait_for(lambda: guest.run("squeue --noheader") == "", "the jobs to end")
     guest.run("systemctl stop slurmd slurmctld munge")
 
@@ -59,27 +60,28 @@ def test_a_job_and_an_arrays_task_are_named_with_their_errors(guest, service, st
     assert {error["device"]: error["hpc_job"] for error in errors} == expected
 
 
-def test_the_health_check_drains_but_spares_an_administrators_reason(guest, service, start_slurm):
+def test_a_node_is_drained_repaired_and_resumed_and_an_administrators_reason_is_spared(
+    guest, service, start_slurm
+):
     def wait_for_checks(count):
         guest.write("/run/checks", "")
         guest.wait_for(lambda: guest.run("cat /run/checks").split().count("0") >= count, "checks")
 
     # The check runs this file as shell.
     guest.write("/etc/default/mlx-exporter-health-check", "trap 'echo $? >>/run/checks' EXIT\n")
-    expect = [{"devices": "rxe*", "active_ports": 2}]
-    at_once = {"boot_grace": "1s", "port_down_for": "1s"}
-    service.start({"logs": [], "expect": expect, "thresholds": at_once})
+    service.start({"logs": [], "thresholds": NO_BOOT_GRACE})
     start_slurm(HEALTH_CHECK)
     wait_for_checks(1)
     assert node(guest)[0] == "idle"
 
     guest.run("scontrol update NodeName=node1 State=DRAIN Reason='replacing a DIMM'")
-    guest.run("ip link set veth1 down")
-    guest.wait_for(lambda: service.verdict() == "critical", "a critical verdict")
+    service.flap()
     wait_for_checks(2)  # The first may have begun before the fault.
     assert node(guest) == ("drained", "replacing a DIMM")
 
     guest.run("scontrol update NodeName=node1 State=RESUME")
     guest.wait_for(lambda: node(guest)[0] == "drained", "the drain")
-    assert "[mlx-exporter " in node(guest)[1]
-    assert "port" in node(guest)[1]
+    assert re.fullmatch(r"rxe. link_flapping: down 3 times .*\[mlx-exporter .*", node(guest)[1])
+
+    assert "The node is fit for jobs" in service.sudo("repaired")
+    guest.wait_for(lambda: node(guest)[0] == "idle", "the node to be resumed")
