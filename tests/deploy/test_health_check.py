@@ -2,6 +2,9 @@
 
 import re
 import shutil
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from threading import Thread
 
 import pytest
 
@@ -259,6 +262,27 @@ def test_a_release_that_forgets_faults_resumes_nothing(drained):
     assert drained.updates == []
 
 
+def test_an_old_exporter_beside_a_new_program_resumes_nothing(drained):
+    answer = drained.folder / "api/v1/health"
+    write_files(answer.parent, {answer.name: '{"host": "n1", "findings": [], "job_problems": []}'})
+    handler = partial(SimpleHTTPRequestHandler, directory=drained.folder)
+
+    with HTTPServer(("127.0.0.1", 0), handler) as exporter:
+        Thread(target=exporter.serve_forever, daemon=True).start()
+        drained.settings["URL"] = f"127.0.0.1:{exporter.server_port}"
+        drained.check()
+        exporter.shutdown()
+
+    assert drained.updates == []
+
+
+def test_a_ticket_that_breaks_resumes_nothing(drained):
+    drained.program("mlx-exporter", "[ $1 = doctor ] || exit 124; echo ok")
+
+    assert "ticket exited with 124" in drained.check(status=1)
+    assert drained.updates == []
+
+
 def test_an_upgrade_does_not_resume_a_node_whose_fault_may_have_been_forgotten(node):
     node.doctor_says(OLD_REASON.partition(" [")[0], 1, is_old=True)
     node.check()
@@ -366,13 +390,14 @@ def test_a_node_whose_state_cannot_be_read_is_left_alone(node):
     assert node.updates == []
 
 
-def test_its_time_limits_add_up_to_less_than_slurms(node):
-    limits = node.folder / "limits"
-    node.program("timeout", f'echo "$1 $2 $3" >>{limits}; exec {shutil.which("timeout")} "$@"')
-    node.doctor_says(FINDING, 1)
+def test_no_step_can_outlast_slurms_time_limit(drained):
+    limits = drained.folder / "limits"
+    drained.program("timeout", f'echo "$1 $2" >>{limits}; exec {shutil.which("timeout")} "$@"')
+    drained.doctor_says("ok", 0)
+    drained.settings["SECONDS"] = seconds_used = 35
 
-    node.check()
+    drained.check()
 
-    calls = re.findall(r"--kill-after=(\d+) (\d+) (\S+)", limits.read_text())
-    assert [program for *_, program in calls] == ["mlx-exporter"] * 2 + ["scontrol"] * 2
-    assert sum(int(grace) + int(limit) for grace, limit, _ in calls) < 60
+    calls = re.findall(r"--kill-after=(\d+) (\d+)", limits.read_text())
+    assert (drained.state, len(calls)) == ("MIXED", 5)
+    assert seconds_used + max(int(grace) + int(limit) for grace, limit in calls) < 60

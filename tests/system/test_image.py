@@ -191,7 +191,7 @@ def test_the_charts_pod_reads_roots_logs_and_the_next_pod_resumes(
 
 
 @pytest.mark.parametrize("config", [None, WITHOUT_KMSG], ids=["default", "unprivileged"])
-def test_kubectl_exec_repairs_and_opens_a_window_with_no_flags(image, start_server, host, config):
+def test_the_commands_need_no_flags_under_kubectl_exec(image, start_server, host, config):
     def kubectl_exec(*words, status=0):
         done = run(*pod_command(image, objects, host, *words), status=status)
         return done.stdout + done.stderr
@@ -206,6 +206,7 @@ def test_kubectl_exec_repairs_and_opens_a_window_with_no_flags(image, start_serv
     assert "Read-only file system" in rights
     assert ("set: chown,dac_read_search,setgid,setuid,setpcap\n" in rights) == bool(config)
 
+    assert "went down 3 times" in kubectl_exec("mlx-exporter", "ticket")
     assert "The node is fit for jobs" in kubectl_exec("mlx-exporter", "repaired")
     pod.wait_for_total(FINDING, 0, check="link_flapping")
 
