@@ -314,7 +314,9 @@ tests:
               summary: 'Switch leaf12 lost 3 links together, job 7002'
               description: 'Its id is 0x12. Drain none of the hosts. Their own alerts are held back.
                 They are n1 n2 n3. Check the switch''s power and log. On InfiniBand, see if it answers:
-                `sudo ibswitches`.'
+                `sudo ibswitches`. Its hosts return by themselves, unless it restarted several times.
+                Then clear them once it is back: `clush -w n1,n2,n3 sudo mlx-exporter repaired
+                --outage --switch=0x12`.'
               runbook: alerts/runbooks.md#mlxswitchdown
               runbook_url: alerts/runbooks.md#mlxswitchdown
               dashboard_url: http://localhost:3000/d/mlx-fleet
@@ -327,7 +329,9 @@ tests:
                 exposed'
               description: 'They probably share a switch, so drain none of them. Their own alerts are
                 held back. They are n4 n5 n6. Find the switch, and read its log: `sudo iblinkinfo`, or
-                `lldpctl` for RoCE.'
+                `lldpctl` for RoCE. The hosts return by themselves, unless it restarted several times.
+                Then clear them once it is back: `clush -w n4,n5,n6 sudo mlx-exporter repaired
+                --outage mlx5_3`.'
               runbook: alerts/runbooks.md#mlxraildown
               runbook_url: alerts/runbooks.md#mlxraildown
               dashboard_url: http://localhost:3000/d/mlx-fleet

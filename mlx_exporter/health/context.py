@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from msgspec.structs import replace as replace_field
+
 from mlx_exporter.cables.cabling import Link
+from mlx_exporter.catalogue.checks import HELD_CHECKS
 from mlx_exporter.catalogue.finding import Finding
 from mlx_exporter.health.observation import Observation, Problem
 from mlx_exporter.jobs.usage import Job, JobInterval, as_exposed
@@ -32,12 +35,16 @@ def with_context(finding: Finding, problem: Problem, seen: Observation) -> Findi
     links = [link for link in every if own in (ADAPTER, link.place, str(link.port))]
     signals = (link.signal for link in links if link.signal and finding.check == "port_down")
     said = {f" Its firmware said: {s.diagnosis.rstrip('.')}." for s in signals if s.diagnosis}
+    episode = problem.episode
+    if episode and episode.check in HELD_CHECKS and not episode.ends.serial_number:
+        links = [replace_field(link, cable=None) for link in links]
+    recorded = episode.jobs if episode and seen.config.jobs.enabled else ()
     intervals = seen.usage.during(device, finding.since or now, problem.last or now)
     return replace(
         finding,
         message=finding.message + "".join(sorted(said)),
         cabling=cabling_of(links, now),
-        jobs=_jobs_of(intervals, problem.jobs, now),
+        jobs=_jobs_of(intervals, recorded, now),
     )
 
 

@@ -47,6 +47,8 @@ State = Literal["present", "quiet", "held", "on trial", "ended"]
 # For each check and link.
 _MAX_EPISODES = 12
 _MAX_DROPS = 20
+# A survey runs within this time of any fault.
+_SURVEY_SECONDS = 900
 # A repair is recorded, and a survey sees its cable, within this time of the fault's end.
 _SAME_REPAIR_SECONDS = 86400
 
@@ -70,6 +72,8 @@ def after_reading(
 ) -> DeviceHistory:
     """`new` is the growth of this step. `others` are of the host's other adapters."""
     faults = {(e.check, e.link): e for e in (*_losses(past, step), *_bad_links(past, device, step))}
+    if not faults and all(own.end is not None for own in past.episodes):
+        return past
     episodes, growth = [], past.growth
     for old in past.episodes:
         episode = old
@@ -101,7 +105,7 @@ def after_survey(past: DeviceHistory, ends: dict[str, Ends], now: float) -> Devi
         if old.serial_number not in (None, ends[link].serial_number)
     }
     past = _after_change(past, "cable", swapped, now)
-    episodes = (_with_ends(e, ends.get(e.link)) if e.end is None else e for e in past.episodes)
+    episodes = (_with_ends(e, ends.get(e.link), now) if e.end is None else e for e in past.episodes)
     return replace(past, ends=ends, episodes=tuple(episodes))
 
 
@@ -222,7 +226,9 @@ def _continued(
         return replace(episode, end=now, ending="replaced") if is_faulty else episode
     if is_faulty and state != "present":
         return replace(episode, end=now, ending="came_back")
-    episode = _including(episode, new)
+    before, episode = episode, _including(episode, new)
+    if episode.amount > before.amount and not episode.ends.serial_number:
+        episode = replace(episode, ends=past.ends.get(episode.link, episode.ends))
     if not is_faulty and state == "present":
         episode = replace(episode, quiet_since=now)
     if state_of(episode) == "quiet" and now - episode.last >= HOLD_SECONDS:
@@ -297,11 +303,16 @@ def _is_recent(episode: Episode, now: float) -> bool:
     return episode.end is None or now - episode.end < _SAME_REPAIR_SECONDS
 
 
-def _with_ends(episode: Episode, ends: Ends | None) -> Episode:
-    """For an open episode, when the survey first sees its cable, or sees it put back."""
+def _with_ends(episode: Episode, ends: Ends | None, now: float) -> Episode:
+    """For an open episode, when the survey first sees its link, or sees its cable put back.
+
+    A cable that is first seen long after the fault may have replaced the one that had it.
+    """
     serial = episode.ends.serial_number
-    if ends and episode.changed == "cable" and serial and serial == ends.serial_number:
+    if not ends or (episode.changed and not (serial and serial == ends.serial_number)):
+        return episode
+    if episode.changed == "cable":
         return replace(episode, changed=None, clean_since=None)
-    if ends and not episode.changed and serial in (None, ends.serial_number):
-        return replace(episode, ends=ends)
-    return episode
+    if not serial and now - episode.start > _SURVEY_SECONDS:
+        ends = replace(ends, serial_number=None, part_number=None)
+    return replace(episode, ends=ends)

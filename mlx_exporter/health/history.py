@@ -3,7 +3,7 @@
 One reading cannot tell a dead port from one with no cable, new errors from last year's, or seven
 cards from eight less one. So the history has a record for each adapter that the host has had.
 `identity` finds a device's record, `tracking` notes its counters, ports and cables, `episodes`
-follows its faults, and this module applies what `repaired` and `maintenance` did.
+follows its faults, and `actions` applies what `repaired` and `maintenance` did.
 
 A `History` is a value: `after` returns the next one, and reads no clock or file. Ages go by the
 wall clock, since they must outlast reboots. A jump forward is time that passed. After a jump back,
@@ -23,19 +23,18 @@ from mlx_exporter.catalogue.finding import Finding
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.thresholds import Thresholds
 from mlx_exporter.health import episodes
+from mlx_exporter.health.actions import after_action
 from mlx_exporter.health.identity import Identity, identities_in, is_other_adapter, match
 from mlx_exporter.health.tracking import Step, ends_after, excusing
 from mlx_exporter.host.boot import Boot
 from mlx_exporter.host.snapshot import Device, Snapshot
 from mlx_exporter.jobs.usage import Usage
-from mlx_exporter.store.actions import MAX_ACTIONS, Action, Target
+from mlx_exporter.store.actions import Action
 from mlx_exporter.store.health import (
     ADAPTER,
     DeviceHistory,
     Drop,
-    Ending,
     Growth,
-    Repair,
     Watch,
     Window,
 )
@@ -85,7 +84,7 @@ class History:
         step = Step(start, now, config, reading.usage, is_booting, reading.is_first, ())
         for action in reading.actions:
             if action.id not in history.watch.applied:
-                history = history._after_action(action, step)
+                history = History(*after_action(history.watch, history.devices, action, step))
         step = replace_field(step, windows=history.watch.windows)
         present = {device.name: device for device in snapshot.devices}
         devices = {}
@@ -149,36 +148,14 @@ class History:
                 past = replace(past, unresponsive_since=since, missing_since=None)
             ends = ends_after(past, reading.cabling.links.get(identity.name, ()))
             devices[identity.name] = episodes.after_survey(past, ends, now)
-        absent = {key: own for key, own in self.devices.items() if key not in keys.values()}
+        matched = set(keys.values())
+        absent = {key: own for key, own in self.devices.items() if key not in matched}
         for key, past in list(_still_missed(absent, reading))[-_MAX_ABSENT:]:
             is_taken = key in devices or key in snapshot.unselected
             devices[f"{past.name} {past.pci_address} {past.guid}" if is_taken else key] = past
         unselected = filter(None, map(snapshot.addresses.get, snapshot.unselected))
         left_out = tuple(dict.fromkeys((*self.watch.left_out, *unselected)))[-_MAX_LEFT_OUT:]
         return History(replace(self.watch, left_out=left_out), devices)
-
-    def _after_action(self, action: Action, step: Step) -> "History":
-        time, windows = min(action.time, step.now), self.watch.windows
-        until_then = replace_field(step, now=max(time, step.start), windows=windows)
-        devices = dict(self.devices)
-        targets = {Identity(own.name, own.pci_address, own.guid): own for own in action.targets}
-        keys = match(targets, devices)
-        for identity, target in targets.items():
-            if identity not in keys or is_other_adapter(identity, devices[keys[identity]]):
-                continue
-            past = devices[key := keys[identity]]
-            if action.kind == "retire" and past.missing_since:
-                del devices[key]
-                continue
-            # Unless the exporter has read the counters since, the command's reading comes next.
-            if time >= step.start:
-                past, _ = until_then.of_counters(past, target.values)
-            devices[key] = _after_action(past, action, target, time)
-        if action.is_whole_host:
-            is_open = action.kind == "open_window"
-            windows = (Window(time, time + action.seconds),) if is_open else ()
-        applied = (*self.watch.applied, action.id)[-MAX_ACTIONS:]
-        return History(replace(self.watch, windows=windows, applied=applied), devices)
 
 
 def _as(identity: Identity, past: DeviceHistory | None, now: float) -> DeviceHistory:
@@ -211,33 +188,6 @@ def _still_missed(
         is_too_old = since and remember_for and now - since >= remember_for
         if not (is_left_out or is_too_old or past.has_parent):
             yield key, replace(past, unresponsive_since=None, missing_since=since)
-
-
-def _after_action(
-    past: DeviceHistory, action: Action, target: Target, time: float
-) -> DeviceHistory:
-    links = set(target.links) or past.links()
-    if action.kind == "reading":
-        return past
-    if action.kind == "retire":
-        return episodes.after_retiring(past, [int(link) for link in target.links], time)
-    if action.kind in ("repair", "outage"):
-        ending: Ending = "outage" if action.kind == "outage" else "repaired"
-        past = episodes.after_repair(past, links, ending, time, action.note)
-        counted_from = {at: own for at, own in target.values.items() if past.link_at(at) in links}
-        return replace(
-            past, values=past.values | counted_from, last_repair=Repair(time, action.note)
-        )
-    scope = target.links or (ADAPTER,)
-    if action.kind == "end_window":
-        was_excused = [link for link in links if past.excused_until.get(link, 0) > time]
-        others = tuple(own for own in past.windows if target.links and own.link not in scope)
-        return replace(excusing(past, was_excused, time), windows=others)
-    end, windows = time + action.seconds, past.windows
-    if not action.is_whole_host:
-        opened = (Window(time, end, link, action.switch) for link in scope)
-        windows = (*(own for own in windows if own.link not in scope), *opened)
-    return replace(excusing(past, links, end), windows=windows)
 
 
 def _after_reboot(past: DeviceHistory, shutdown: float) -> DeviceHistory:

@@ -15,7 +15,7 @@ from mlx_exporter.health.excess import Excess, excesses_of
 from mlx_exporter.health.history import History, is_in_boot_grace
 from mlx_exporter.health.tracking import window_over
 from mlx_exporter.host.snapshot import Device, Port, Snapshot
-from mlx_exporter.jobs.usage import Job, Stuck, Usage
+from mlx_exporter.jobs.usage import Stuck, Usage
 from mlx_exporter.probes.schedule import ProbeStatus
 from mlx_exporter.store.health import ADAPTER, DeviceHistory, Episode, Growth, Window
 from mlx_exporter.store.state import Series
@@ -169,9 +169,10 @@ class Problem:
     is_established: bool = False
     # For a problem of the whole host: windows over some of its links explain it.
     is_planned: bool = False
-    # If the trouble is over, when it last happened, and the jobs that were recorded then.
+    # If the trouble is over, when it last happened.
     last: float | None = None
-    jobs: tuple[Job, ...] = ()
+    # It has the jobs and the cable of that time.
+    episode: Episode | None = None
 
     def link(self, past: DeviceHistory) -> str:
         return past.link_at(self.details.get("netdev") or str(self.where.port or ADAPTER))
@@ -181,7 +182,7 @@ class Problem:
         if not episode:
             return self
         severity = self.severity if episode.check in HELD_CHECKS else "critical"
-        return replace(self, severity=severity, is_established=True, jobs=episode.jobs)
+        return replace(self, severity=severity, is_established=True, episode=episode)
 
     def as_warning(self, why: str) -> "Problem":
         if self.severity != "critical" or self.is_established:

@@ -72,9 +72,9 @@ def change_in_words(episode: Episode) -> str | None:
 def how_it_stands(episode: Episode, now: float) -> str:
     """Whether it is over, and how it ended."""
     if episode.end is not None and episode.ending:
-        note = episode.note and f'noted as "{episode.note}"'
-        how = ", ".join(filter(None, (change_in_words(episode), note)))
-        return f"{_ENDINGS[episode.ending]} {span(now - episode.end)} ago{how and f': {how}'}."
+        how = f": {change_in_words(episode)}" if episode.changed else ""
+        note = f', noted as "{episode.note}"' if episode.note else ""
+        return f"{_ENDINGS[episode.ending]} {span(now - episode.end)} ago{how}{note}."
     if episode.clean_since is not None:
         return f"Since then {change_in_words(episode)}, and it is on trial."
     if state_of(episode) == "present":

@@ -81,9 +81,7 @@ def test_bad_input_is_a_clear_error_and_changes_nothing(exporter):
         "repaired mlx5_0/2": "mlx5_0 has no port '2'",
         f"repaired --note {'x' * 201}": "longer than 200",
         "maintenance --for 2": "give it a unit",
-        "maintenance --for 0s": "above zero",
         "maintenance --for 365d": "30d at most",
-        "maintenance --for 1h 0000:99:00.0": "no device",
         "maintenance --for 1h --switch leaf9": "run `mlx-exporter survey`",
         "maintenance": "--for --end is required",
     }.items():

@@ -22,7 +22,7 @@ class Node(Machine):
         super().__init__(folder, number)
         self.survey_file = folder / "survey.json"
         config = self.plug(f"SN{number}") | {"thresholds": {"port_down_for": "1s"}}
-        self.exporter = start_exporter(config, sysfs=self.sysfs)
+        self.exporter = start_exporter(config | {"jobs": {"enabled": False}}, sysfs=self.sysfs)
 
     def plug(self, cable):
         return save(self.survey_file, link(0, serial=cable))

@@ -282,7 +282,7 @@ def test_a_window_that_passed_while_the_exporter_was_stopped_still_counts(host):
 
     host.restart()
 
-    assert host.health().findings == []
+    assert host.problems() == set()
 
 
 def test_one_window_can_end_while_another_stays(host):

@@ -5,6 +5,7 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
+from mlx_exporter.config.attribution import Jobs
 from mlx_exporter.config.host import Devices, Expectation
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.thresholds import Thresholds
@@ -57,6 +58,15 @@ def test_a_card_that_is_lost_is_critical_by_its_address_once_the_rest_are_rename
     assert host.problems() == {("adapter_vanished", "critical")}, "the boot's grace hid it"
     reboot(host, cards | {3: 3 if has_guids else None})
     assert host.problems() == set()
+
+
+def test_the_advice_for_a_lost_card_whose_name_is_taken_gives_its_address(make_host):
+    host = make_host()
+    flap(host, 0)
+
+    reboot(host, {1: 1})
+
+    assert "mlxlink -d 0000:10:00.0 " in worst(host).advice
 
 
 def test_a_lost_card_is_missed_although_another_has_its_address(make_host):
@@ -226,6 +236,20 @@ def test_a_new_cable_is_not_blamed_and_returns_the_node_after_a_clean_hour(host)
     assert outage.ends.serial_number == "SN0"
 
 
+@pytest.mark.parametrize(("first_survey", "is_named"), [(5 * MINUTE, True), (DAY, False)])
+def test_a_cable_that_is_first_seen_long_after_the_drops_is_not_named_for_them(
+    make_host, tmp_path, first_survey, is_named
+):
+    host = make_host(config=Config(survey_file=str(tmp_path / "survey.json")))
+    flap(host)
+    later(host, first_survey)
+
+    survey(host, "SN0")
+
+    assert worst(host).cabling == "leaf12 port 17" + ", cable SN0" * is_named
+    assert bool(episodes(host)[0].ends.serial_number) == is_named
+
+
 def test_a_drop_of_the_new_cable_starts_its_hour_anew(host):
     flap(host)
     survey(host, "NEW", "SN1")
@@ -348,6 +372,8 @@ def test_a_fault_names_the_jobs_of_its_drops_for_as_long_as_it_lasts(host):
     host.restart()
 
     assert worst(host).jobs == "job 7001 (gone)"
+    host.config, host.usage = replace(host.config, jobs=Jobs(enabled=False)), Usage()
+    assert worst(host).jobs is None
 
 
 def test_each_port_of_a_card_has_its_own_fault_cable_and_repair(make_host, tmp_path):

@@ -37,8 +37,12 @@ def _finding(check: str, problem: Problem, seen: Observation) -> Finding:
     in_maintenance = _is_in_maintenance(check, problem, seen)
     if in_maintenance:
         problem = problem.as_warning("It is in a maintenance window.")
-    fields = {"place": details.get("netdev", where.port), "flags": seen.invocation.flags}
-    usual = row.advice.format_map(where._asdict() | details | fields)
+    fields = {
+        "device": where.device or where.pci_address,
+        "place": details.get("netdev", where.port),
+        "flags": seen.invocation.flags,
+    }
+    usual = row.advice.format_map(where._asdict() | fields | details)
     as_warning = row.keeps_node_out if problem.keeps_node_out is None else problem.keeps_node_out
     return Finding(
         check,
@@ -59,6 +63,6 @@ def _is_in_maintenance(check: str, problem: Problem, seen: Observation) -> bool:
     """A window over some links covers their faults, and none of the adapter's own."""
     past, is_of_link = seen.past_at(problem.where), CHECKS[check].owner == "fabric"
     link = problem.link(past) if is_of_link else ADAPTER
-    # An event or a probe names no port.
+    # An event names no port.
     is_any_link = is_of_link and link == ADAPTER and bool(past.windows)
     return problem.is_planned or is_any_link or bool(seen.window_over(past, link))

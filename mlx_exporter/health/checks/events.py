@@ -127,7 +127,8 @@ def _of_probes(seen: Observation, *, of_setup: bool) -> Iterator[Problem]:
             what = "failed" if grade == "failed" else "was slow"
             measured = report.measured(probe, result)
             message = f"Probe {probe.name}, {report.path(probe)}, {what}: {measured}."
-            yield Problem("warning", message, Where(probe.device), {"probe": probe.name})
+            where = Where(probe.device, port=probe.port)
+            yield Problem("warning", message, where, {"probe": probe.name})
 
 
 def stuck_queue_pairs(seen: Observation) -> Iterator[Problem]:

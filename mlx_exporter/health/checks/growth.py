@@ -63,42 +63,37 @@ def link_dropped(seen: Observation) -> Iterator[Problem]:
 
 
 def _unrepaired(check: str, seen: Observation) -> Iterator[Problem]:
-    """Episodes whose counter is no longer over its threshold."""
+    """Episodes that no counter shows: it has gone quiet, or its adapter is out of sight."""
     for where, past, episode in seen.open_episodes(check):
-        state, is_gone = (
-            state_of(episode),
-            where.device not in {d.name for d in seen.snapshot.devices},
-        )
-        if state in ("quiet", "held") or (state == "present" and is_gone):
-            quiet_for = span(seen.now - episode.last)
-            yield _with_episode(
-                Problem(
-                    "warning" if state == "quiet" else "critical",
-                    f"{what_happened(episode)} It has been quiet for {quiet_for}, with no repair.",
-                    where,
-                    _details(episode.place or episode.link, episode.counter or DROPS),
-                    brief=f"{amount_of(episode)}, unrepaired",
-                ),
-                episode,
-                past,
-                seen,
+        state = state_of(episode)
+        is_read = any(device.name == where.device for device in seen.snapshot.devices)
+        if state in ("quiet", "held") or (state == "present" and not is_read):
+            problem = Problem(
+                "warning" if state == "quiet" else "critical",
+                what_happened(episode),
+                where,
+                _details(episode.place or episode.link, episode.counter or DROPS),
+                brief=amount_of(episode) + (", unrepaired" if state == "quiet" else ""),
             )
+            problem = _with_episode(problem, episode, past, seen)
+            quiet = f"It has been quiet for {span(seen.now - episode.last)}, with no repair."
+            yield replace(problem, message=f"{problem.message} {quiet}")
 
 
 def _with_episode(
     problem: Problem, episode: Episode, past: DeviceHistory, seen: Observation
 ) -> Problem:
     again = repeat_in_words(episode)
-    until = f"a repair: `{seen.repaired_command(problem.where)}`"
-    if not again:
-        until += f", or {span(HOLD_SECONDS - (seen.now - episode.last))} more with no drop"
+    left = span(HOLD_SECONDS - (seen.now - episode.last))
+    until = "a repair" if again else f"a repair, or for {left} more with no drop"
     return replace(
         problem.of_episode(episode),
         message=" ".join(filter(None, (problem.message, earlier_in_words(episode, past)))),
         since=episode.start,
         last=episode.last,
         brief=", ".join(filter(None, (problem.brief, again))),
-        until=f"It keeps the node out until {until}.",
+        until=f"It keeps the node out until {until}. After the repair: "
+        f"`{seen.repaired_command(problem.where)}`.",
     )
 
 
