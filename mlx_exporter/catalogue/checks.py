@@ -889,8 +889,8 @@ CHECKS = {
     ),
     "history_unusable": Check(
         "host",
-        "The record of repairs is damaged or unreadable, or the state directory does not answer.",
-        levels="A warning. It keeps a node out only in the last case, since a fault may be on "
+        "The record of repairs is damaged, or the saved state was damaged or does not answer.",
+        levels="A warning. Without the state it keeps a node out, since a fault may have been on "
         "record there.",
         advice="Run the last `repaired` or `maintenance` command again, or delete that file.",
         thresholds=(),

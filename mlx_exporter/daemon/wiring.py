@@ -163,7 +163,11 @@ class Exporter:
         self._checkpointer.pipelines.configure((), None)
         self._checkpointer = checkpointer = Checkpointer(saved, self.store, self._host, self._clock)
         loop = asyncio.get_running_loop()
-        watch = self._judge.restore(saved, lambda: loop.call_soon_threadsafe(self._save_soon))
+        watch = self._judge.restore(
+            saved,
+            lambda: loop.call_soon_threadsafe(self._save_soon),
+            was_lost=self.store.folder.was_set_aside,
+        )
         if self._jobs:
             self._jobs.restore(watch.jobs, min(watch.read_at, self._clock.time()))
         self._results = SavedResults(saved.probes)

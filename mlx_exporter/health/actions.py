@@ -37,6 +37,8 @@ def after_action(
         devices[key] = _of_adapter(past, action, target, time)
     if action.is_whole_host:
         windows = (Window(time, time + action.seconds),) if action.kind == "open_window" else ()
+    if action.kind == "repair":
+        watch = replace(watch, lost_at=None)
     applied = (*watch.applied, action.id)[-MAX_ACTIONS:]
     return replace(watch, windows=windows, applied=applied), devices
 

@@ -121,6 +121,7 @@ class History:
             # Clamping this would begin a boot's grace.
             booted_at=booted_at if booted_at and booted_at <= now else None,
             windows=_begun_by(self.watch.windows, now),
+            lost_at=self.watch.lost_at and min(self.watch.lost_at, now),
         )
         return History(watch, {key: _clamped(own, now) for key, own in self.devices.items()})
 

@@ -83,10 +83,13 @@ class Judge:
     def close(self) -> None:
         self._actions.close()
 
-    def restore(self, saved: State, on_change: Callable[[], object]) -> Watch:
+    def restore(self, saved: State, on_change: Callable[[], object], *, was_lost: bool) -> Watch:
         """`on_change` is called, on the judging thread, when there is something to save."""
         with self._lock:
             self._history = self._saved = History.of(saved)
+            if was_lost:
+                watch = replace_field(self._history.watch, lost_at=self._clock.time())
+                self._history = replace(self._history, watch=watch)
             self._on_change, self._is_first = on_change, True
             return self._history.watch
 

@@ -171,6 +171,8 @@ class Watch(msgspec.Struct, frozen=True):
     findings_since: dict[str, float] = {}
     # Of the whole host.
     windows: tuple[Window, ...] = ()
+    # When a damaged state was set aside, until the next repair.
+    lost_at: float | None = None
     # The ids of the latest actions that the history already includes.
     applied: tuple[str, ...] = ()
     # The PCI addresses of the devices that the configuration has left out.

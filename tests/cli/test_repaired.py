@@ -129,6 +129,20 @@ def test_a_damaged_record_is_reported_and_clears_nothing(exporter, damage):
     assert [own.read_bytes() for own in exporter.state_dir.glob("*set-aside*")] == [damaged]
 
 
+def test_a_damaged_state_does_not_return_the_node(exporter):
+    exporter.stop()
+    (exporter.state_dir / "state.db").write_text("damaged")
+    assert "is damaged" in run(*words(exporter, "repaired"), status=2).stderr
+    findings(exporter.start())
+    exporter.stop()
+
+    line = run(MLX_EXPORTER, "doctor", "--url", exporter.start().url, "--format", "line").stdout
+
+    assert line.startswith("rdma history_unusable: ")
+    run(*words(exporter, "repaired"))
+    assert findings(exporter) == set()
+
+
 def test_the_devices_own_probe_runs_first_and_can_refuse(tmp_path, exporter, monkeypatch):
     rig = Rig(tmp_path, monkeypatch)
     probes = [{"name": f"rail{n}", "device": f"mlx5_{n}", "skip_when_busy": False} for n in (0, 1)]

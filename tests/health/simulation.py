@@ -88,7 +88,7 @@ class Host(Machine):
         )
         self._survey = SurveyFile(self.config) if self.config.survey_file else None
         self._judge = Judge(self.clock, BootReader(self.procfs, self.sysfs), self.state_dir)
-        self._judge.restore(saved, lambda: None)
+        self._judge.restore(saved, lambda: None, was_lost=False)
 
     def _collected(self):
         self._judge.collect(changes := Changes(is_whole=True), self.usage)

@@ -238,10 +238,11 @@ def test_finding_and_alert_follow_a_counters_threshold(node, key, check):
     if allowed:
         node.configure(thresholds={key: {"above": row.above - 1}})
         assert is_found(allowed)
+        assert is_found(allowed + 1)
+        node.configure(thresholds={})
+    assert is_found(allowed + 1)
     node.configure(thresholds={key: {"above": 2 * row.above + 1}})
     assert not is_found(allowed + 1)
-    node.configure(thresholds={})
-    assert is_found(allowed + 1)
     node.assert_alerts_agree()
 
 

@@ -45,7 +45,7 @@ def test_a_held_fault_has_its_past_and_the_command_that_returns_the_node(host, s
     assert page.text("h1").startswith("critical mlx5_1: The link of port 1 went down 3 times.")
     assert page.text(".since") == "Since 2027-01-18 08:30:00 (5d ago)."
     assert page.text(".until") == (
-        "It keeps the node out until a repair: sudo mlx-exporter repaired mlx5_1."
+        "It keeps the node out until a repair. After the repair: sudo mlx-exporter repaired mlx5_1."
     )
     assert page.text("#links h4") == "1 earlier fault"
     assert page.texts(".episode p") == [
