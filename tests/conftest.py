@@ -9,6 +9,7 @@ from tests.logs.sources.rig import Rig
 from tests.support.alertmanager import Alertmanager, example_config
 from tests.support.exporter import Exporter
 from tests.support.prometheus import Prometheus
+from tests.support.server import reserve_port
 from tests.support.webhook import Webhook
 
 # The same examples on every run, and no limit on time: a busy machine must not fail a test.
@@ -44,6 +45,15 @@ def start_exporter(start_server):
 @pytest.fixture
 def start_prometheus(start_server):
     return lambda *args, **options: start_server(Prometheus, *args, **options)
+
+
+@pytest.fixture
+def responder_ports():
+    """Gives the keys of a responder's range, with one port that nothing else takes."""
+    with ExitStack() as stack:
+        yield lambda: dict.fromkeys(
+            ("first_port", "last_port"), stack.enter_context(reserve_port()).getsockname()[1]
+        )
 
 
 @pytest.fixture

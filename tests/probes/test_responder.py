@@ -3,7 +3,6 @@
 import json
 import select
 import signal
-import socket
 import subprocess
 import time
 from contextlib import closing
@@ -25,11 +24,9 @@ def secret_file(tmp_path):
 
 
 @pytest.fixture
-def start_responder(rig, secret_file, start_exporter):
+def start_responder(rig, secret_file, start_exporter, responder_ports):
     def start(config=None, **keys):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            ports = dict.fromkeys(("first_port", "last_port"), free.getsockname()[1])
-        responder = {"enabled": True, "skip_when_busy": False, **ports, **keys}
+        responder = {"enabled": True, "skip_when_busy": False, **responder_ports(), **keys}
         peers = {"secret_file": str(secret_file)}
         config = {"peers": peers, "responder": responder, **(config or {})}
         return start_exporter(config, sysfs=rig.sysfs, env=rig.env)

@@ -2,6 +2,7 @@
 
 import re
 import signal
+import socket
 import subprocess
 from dataclasses import dataclass
 from email.message import Message
@@ -23,6 +24,15 @@ class Response:
     @property
     def text(self):
         return self.body.decode()
+
+
+def reserve_port():
+    """A socket that is bound and never listens. It keeps its port from other connections, and a
+    server can still take it."""
+    reserved = socket.socket()
+    reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reserved.bind(("127.0.0.1", 0))
+    return reserved
 
 
 class Server:

@@ -115,13 +115,11 @@ def test_a_renewed_certificate_is_taken_up(authority, start_tls):
     assert exporter.get("/metrics").status == 200
 
 
-def test_a_peer_is_probed_over_tls(tmp_path, monkeypatch, authority, start_tls):
+def test_a_peer_is_probed_over_tls(tmp_path, monkeypatch, authority, start_tls, responder_ports):
     (tmp_path / "secret").write_text("a secret of good length")
     peers = {"secret_file": str(tmp_path / "secret")}
     tls = {"ca_file": authority.file, **authority.issue("client")}
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        ports = dict.fromkeys(("first_port", "last_port"), free.getsockname()[1])
-    responder = {"enabled": True, "skip_when_busy": False, **ports}
+    responder = {"enabled": True, "skip_when_busy": False, **responder_ports()}
     rig = Rig(tmp_path, monkeypatch)
     monkeypatch.undo()
     rig.play()

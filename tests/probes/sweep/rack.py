@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from pathlib import Path
 from tests.host.trees import add_card
 from tests.probes.rig import CAPTURES, Calls
 from tests.support.exporter import MLX_EXPORTER, Exporter
+from tests.support.server import reserve_port
 from tests.support.tools import run
 
 
@@ -25,10 +25,7 @@ class Host(Calls):
         for program in folder / "ib_write_bw", folder / "ib_read_lat":
             program.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n')
             program.chmod(0o755)
-        # Bound and never listening, it keeps the port from others, and perftest can still take it.
-        self._port = socket.socket()
-        self._port.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self._port.bind(("127.0.0.1", 0))
+        self._port = reserve_port()
         self.responder = {"enabled": True, "allow_sweep": True, "skip_when_busy": False}
         self.responder |= dict.fromkeys(("first_port", "last_port"), self._port.getsockname()[1])
         config = {"peers": {"secret_file": str(secret_file)}, "responder": self.responder}
