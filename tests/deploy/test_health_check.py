@@ -31,7 +31,7 @@ case "$1 $2 $3" in
 esac
 """
 FINDING = "mlx5_0 link_flapping: down 3 times in 12h"
-# As release 0.3.0 wrote it, which forgot a lost adapter after two hours.
+# As release 0.2.0 wrote it, which forgot a lost adapter after two hours.
 OLD_REASON = "mlx5_0 adapter_vanished: The adapter has been gone for 5m [mlx-exporter 80c0942d]"
 AT_ONCE = {"thresholds": {"port_down_for": "1ms"}}
 

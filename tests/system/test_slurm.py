@@ -23,7 +23,8 @@ def start_slurm(guest, service):
     yield start
     guest.run("scancel --user=alice")
     guest.wait_for(lambda: guest.run("squeue --noheader") == "", "the jobs to end")
-    guest.run("systemctl stop slurmd slurmctld munge")
+    # slurmd waits for a running health check, which needs the other two.
+    guest.run("systemctl stop slurmd; systemctl stop slurmctld munge")
 
 
 def node(guest):
