@@ -2,6 +2,7 @@
 
 import gzip
 import random
+import time
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
@@ -10,7 +11,11 @@ from statistics import median
 from benchmarks.make_sysfs import device_files
 from benchmarks.measure import Targets, cpu_seconds, running
 from benchmarks.peers import NodeExporter
-from tests.host.trees import add_device
+from mlx_exporter.config.schema import Config
+from tests.health.machine import guid_of
+from tests.health.simulation import Host, SetClock
+from tests.health.steps import DAY, have_a_year_of_faults
+from tests.host.trees import add_card, add_device
 from tests.support.exporter import Exporter
 from tests.support.server import Server
 
@@ -42,6 +47,35 @@ def run(folder: Path, targets: Targets) -> None:
         targets.at_most("CPU per series, of node_exporter's", ratio, 1)
         costs.append(ours)
     targets.at_most("CPU for 16 times the devices", costs[1] / costs[0], 16 * 1.2)
+    _with_history(folder, targets)
+
+
+def _with_history(folder: Path, targets: Targets) -> None:
+    """Beside an exporter with no history, on the same 16 devices."""
+    (clock := SetClock()).now = time.time() - 366 * DAY
+    config = Config(survey_file=str(folder / "year" / "survey.json"))
+    with closing(Host(folder / "year", clock, devices=16, config=config)) as host:
+        before = host.save()
+        have_a_year_of_faults(host, 16)
+        host.command("repaired")
+        host.health()
+        grown = host.save() - before
+    sysfs = folder / "year" / "full"
+    for number in range(16):
+        add_card(
+            sysfs, number, device_files(number, random.Random(1)) | {"node_guid": guid_of(number)}
+        )
+    saved = {"state_dir": str(host.state_dir)}
+    with (
+        running(Exporter(folder / "old", saved, sysfs=sysfs)) as old,
+        running(Exporter(folder / "new", sysfs=sysfs)) as new,
+    ):
+        rounds = [(_cost(old, 10), _cost(new, 10)) for _ in range(_ROUNDS)]
+    print("16 devices, after a year of two episodes a day on each")
+    targets.at_most("KiB added to the state", grown / 1024, 1024)
+    targets.at_most(
+        "CPU of a scrape, of one with no history", median(a / b for a, b in rounds), 1.05
+    )
 
 
 def make_sysfs(root: Path, devices: int) -> Path:

@@ -462,7 +462,8 @@ CHECKS = {
         levels="Critical. A warning while the missing ports have not been down for "
         "`port_down_for`. An entry that matches none of the host's devices is taken for a mistake: "
         "a warning that keeps no node out.",
-        advice="See which port or device is missing: `rdma link`.",
+        advice="If a port was retired, correct `expect`. Otherwise see which is missing: "
+        "`rdma link`.",
         thresholds=(),
         details=("devices",),
         keeps_node_out=True,

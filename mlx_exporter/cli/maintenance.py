@@ -53,7 +53,7 @@ def _end(host: LocalHost, health: Health, chosen: Chosen, what: str, *, is_whole
         health = host.record("end_window", chosen, health.seen, is_whole_host=is_whole_host)
     still_open = [finding for finding in health.findings if finding.check == "maintenance"]
     if len(still_open) < before:
-        say(f"Maintenance of {what} has ended.")
+        say("Maintenance has ended." if is_whole_host else f"Maintenance of {what} has ended.")
     else:
         say(f"No window is open for {what}{' alone' * bool(still_open)}.")
     if still_open:

@@ -3,13 +3,14 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
-from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD, HELD_CHECKS, RECENT_SECONDS
+from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD, RECENT_SECONDS
 from mlx_exporter.cli.interruption import run_interruptibly
 from mlx_exporter.cli.local import Chosen, LocalHost, choose, concerns, label_of, say, say_findings
 from mlx_exporter.config.probes import Probe
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.health.checks.ports import how_to_reset
 from mlx_exporter.health.counters import port_at, thresholds_of
+from mlx_exporter.health.episodes import is_at_ceiling
 from mlx_exporter.health.judge import Health
 from mlx_exporter.health.observation import Observation
 from mlx_exporter.health.story import change_in_words, place_in_words, what_happened
@@ -48,13 +49,29 @@ def run(args: Namespace) -> int:
         if health.seen.now - host.last_read_at > RECENT_SECONDS:
             host.record("reading", chosen, health.seen)  # Or growth would look new at each try.
         return _refuse(faults)
-    after = host.record("outage" if args.outage else "repair", chosen, health.seen, note=note)
-    for line in _changes(health.seen, after.seen, chosen):
+    after = host.record(
+        "outage" if args.outage else "repair",
+        chosen,
+        health.seen,
+        note=note,
+        is_whole_host=not args.devices and args.switch is None,
+    )
+    _report(health, after, chosen, checked)
+    return 0
+
+
+def _report(before: Health, after: Health, chosen: Chosen, checked: list[str]) -> None:
+    for line in _changes(before.seen, after.seen, chosen):
         say(line)
     for line in checked:
         say(f"Checked: {line}")
+    for finding in after.findings:
+        if finding.check in _OF_LOSS and concerns(finding, chosen, after.seen):
+            say(f"Not checked: {finding.place}: {finding.message}")
     _say_if_fit(after)
-    return 0
+    if any(after.seen.windows()):
+        end = after.seen.invocation.command("maintenance", "--end")
+        say(f"A maintenance window is open, in which no new fault counts. To end it: `{end}`.")
 
 
 def _retire(host: LocalHost, health: Health, chosen: Chosen, *, is_named: bool) -> int:
@@ -128,7 +145,8 @@ def _errors(device: Device, links: tuple[str, ...], seen: Observation) -> Iterat
     over = {
         (own.place, own.counter) for check in _OF_ERRORS for own in seen.excesses(check, device)
     }
-    latest = {(step.place, step.counter): step for step in past.growth}
+    steps = sorted((*past.growth, *past.excused_growth), key=lambda step: step.end)
+    latest = {(step.place, step.counter): step for step in steps}
     for (place, counter), step in latest.items():
         threshold = thresholds_of(counter)[0]
         is_error = CHECK_OF_THRESHOLD[threshold.key] in _OF_ERRORS and threshold.unit == "events"
@@ -139,11 +157,11 @@ def _errors(device: Device, links: tuple[str, ...], seen: Observation) -> Iterat
                 f"{counter} of {place_in_words(place)} grew by {step.amount:,} in the last five "
                 f"minutes. If it has stopped, try again in {span(wait)}."
             )
-    for place, counter in past.filled:
-        is_held = CHECK_OF_THRESHOLD[counter] in HELD_CHECKS and (not links or place in links)
-        if is_held and (port := port_at(device, place)):
+    for episode in past.episodes:
+        port, is_chosen = port_at(device, episode.link), not links or episode.link in links
+        if episode.end is None and port and is_chosen and is_at_ceiling(episode, past):
             reset = how_to_reset(device, port)
-            yield f"{counter} is at its ceiling, and hides errors. First {reset}"
+            yield f"{episode.counter} is at its ceiling, and hides errors. First {reset}"
 
 
 async def _probe(host: LocalHost, chosen: Chosen, checked: list[str], faults: list[str]) -> None:

@@ -13,7 +13,7 @@ from mlx_exporter.health import episodes
 from mlx_exporter.health.identity import Identity, is_other_adapter, match
 from mlx_exporter.health.tracking import Step, excusing
 from mlx_exporter.store.actions import MAX_ACTIONS, Action, Target
-from mlx_exporter.store.health import ADAPTER, DeviceHistory, Ending, Repair, Watch, Window
+from mlx_exporter.store.health import ADAPTER, DeviceHistory, Repair, Watch, Window
 
 
 def after_action(
@@ -22,7 +22,10 @@ def after_action(
     time, windows, devices = min(action.time, step.now), watch.windows, dict(records)
     until_then = replace_field(step, now=time, windows=windows)
     targets = {Identity(own.name, own.pci_address, own.guid): own for own in action.targets}
-    keys = match(targets, devices)
+    is_of_window = action.kind in ("open_window", "end_window")
+    # A history that begins anew knows nothing of what was repaired or retired in the last one.
+    is_new = not step.start
+    keys = {} if is_new and not is_of_window else match(targets, devices)
     for identity, target in targets.items():
         key = keys.get(identity)
         if key is None or is_other_adapter(identity, devices[key]):
@@ -32,12 +35,12 @@ def after_action(
             del devices[key]
             continue
         # Unless the exporter has read the counters since, the command's reading comes next.
-        if time >= step.start:
+        if time >= step.start and not is_new:
             past, _ = until_then.of_counters(past, target.values)
         devices[key] = _of_adapter(past, action, target, time)
-    if action.is_whole_host:
+    if action.is_whole_host and is_of_window:
         windows = (Window(time, time + action.seconds),) if action.kind == "open_window" else ()
-    if action.kind == "repair":
+    if action.is_whole_host and action.kind == "repair" and not is_new:
         watch = replace(watch, lost_at=None)
     applied = (*watch.applied, action.id)[-MAX_ACTIONS:]
     return replace(watch, windows=windows, applied=applied), devices
@@ -51,8 +54,8 @@ def _of_adapter(past: DeviceHistory, action: Action, target: Target, time: float
         case "retire":
             return episodes.after_retiring(past, [int(link) for link in target.links], time)
         case "repair" | "outage":
-            ending: Ending = "outage" if action.kind == "outage" else "repaired"
-            past = episodes.after_repair(past, links, ending, time, action.note)
+            close = episodes.after_outage if action.kind == "outage" else episodes.after_repair
+            past = close(past, links, time, action.note)
             then = {at: own for at, own in target.values.items() if past.link_at(at) in links}
             return replace(past, values=past.values | then, last_repair=Repair(time, action.note))
         case "open_window":

@@ -18,12 +18,14 @@ An open episode of flaps or bit errors is in one of these states:
 What must always hold:
 
 - A restart, a reboot, a new name or a new PCI address changes no episode.
-- An episode keeps the cable of its own time. A new cable starts with no drops and no errors.
+- An episode keeps the cable of its own time, and goes with it to another port of the host.
+- A new cable starts with no drops and no errors.
 - Nothing that happens during a boot or a maintenance window starts one.
 """
 
+import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
 from msgspec.structs import replace
@@ -39,6 +41,7 @@ from mlx_exporter.catalogue.checks import (
 from mlx_exporter.health.excess import Excess, allowed_growth, excesses_of
 from mlx_exporter.health.tracking import Step, counting_anew
 from mlx_exporter.host.snapshot import Device
+from mlx_exporter.host.values import CEILINGS
 from mlx_exporter.jobs.usage import MAX_JOBS, Job
 from mlx_exporter.store.health import ADAPTER, DeviceHistory, Drop, Ending, Ends, Episode, Growth
 
@@ -78,7 +81,7 @@ def after_reading(
     for old in past.episodes:
         episode = old
         if old.end is None:
-            episode = _continued(old, (old.check, old.link) in faults, past, new, step)
+            episode = _continued(old, faults.get((old.check, old.link)), past, new, step)
         if episode.end is None:
             faults.pop((old.check, old.link), None)
         if (state_of(old), state_of(episode)) in (("present", "quiet"), ("present", "held")):
@@ -109,41 +112,85 @@ def after_survey(past: DeviceHistory, ends: dict[str, Ends], now: float) -> Devi
     return replace(past, ends=ends, episodes=tuple(episodes))
 
 
-def after_repair(
-    past: DeviceHistory, links: Collection[str], ending: Ending, now: float, note: str | None
-) -> DeviceHistory:
-    """A dead port has recovered by the time that its repair is recorded, so that counts too."""
+def after_moved_cables(
+    before: Mapping[str, DeviceHistory], after: Mapping[str, DeviceHistory], now: float
+) -> dict[str, DeviceHistory]:
+    """A faulty cable that is moved to another port of the host takes its open episodes along.
 
-    def repaired(episode: Episode) -> Episode:
-        is_held = episode.end is None and episode.check in HELD_CHECKS
-        has_just_ended = episode.ending in ("recovered", "replaced") and _is_recent(episode, now)
-        if episode.link not in links or not (is_held or has_just_ended):
-            return episode
-        return replace(episode, end=episode.end or now, ending=ending, note=note)
-
-    episodes = list(map(repaired, past.episodes))
-    # If the switch's restarts were taken for the return of an older fault, that one still stands.
-    cleared = {
-        (e.check, e.link) for e in episodes if e.ending == "outage" and e not in past.episodes
+    The two arguments are the same records, before and after a survey.
+    """
+    arrived: dict[str | None, tuple[str, str]] = {
+        ends.serial_number: (key, link)
+        for key, past in after.items()
+        for link, ends in past.ends.items()
+        if ends.serial_number not in (None, before[key].ends.get(link, Ends()).serial_number)
     }
-    for index, episode in reversed(list(enumerate(episodes))):
-        if (episode.check, episode.link) in cleared and episode.ending != "outage":
-            cleared.remove((episode.check, episode.link))
-            if episode.ending == "came_back" and not episode.changed:
-                episodes[index] = replace(episode, end=None, ending=None)
+    moving = [
+        (key, episode)
+        for key, past in (after.items() if arrived else ())
+        for episode in past.episodes
+        if state_of(episode) == "on trial" and episode.ends.serial_number in arrived
+    ]
+    moved = dict(after)
+    for key, episode in moving:
+        others = tuple(own for own in moved[key].episodes if own is not episode)
+        moved[key] = replace(moved[key], episodes=others)
+    for _, episode in moving:
+        key, link = arrived[episode.ends.serial_number]
+        past = moved[key]
+        there = past.open_episode(episode.check, link)
+        kept = (replace(e, end=now, ending="replaced") if e is there else e for e in past.episodes)
+        episode = replace(episode, link=link, place=link, changed=None, clean_since=None)
+        moved[key] = replace(past, episodes=(*kept, episode))
+    return moved
+
+
+def after_repair(
+    past: DeviceHistory, links: Collection[str], now: float, note: str | None
+) -> DeviceHistory:
+    episodes = (
+        _closed(own, "repaired", now, note) if own.link in links else own for own in past.episodes
+    )
     return replace(counting_anew(past, links, now), episodes=tuple(episodes))
 
 
+def after_outage(
+    past: DeviceHistory, links: Collection[str], now: float, note: str | None
+) -> DeviceHistory:
+    """Closes what the switch caused. What a link had before that still stands."""
+    episodes = list(past.episodes)
+    for link in links:
+        own = [index for index, episode in enumerate(episodes) if episode.link == link]
+        flaps = [index for index in own if episodes[index].check == "link_flapping"]
+        losses = [episodes[index].start for index in own if episodes[index].check == "port_down"]
+        drops = (
+            g.start for g in past.growth if (past.link_at(g.place), g.counter) == (link, DROPS)
+        )
+        flapping = past.open_episode("link_flapping", link)
+        began = flapping.start if flapping else min((*losses[-1:], *drops), default=math.inf)
+        for index in own:
+            if episodes[index].start >= began - RECENT_SECONDS:
+                episodes[index] = _closed(episodes[index], "outage", now, note)
+        if flapping and flaps[:-1] and episodes[flaps[-2]].ending == "came_back":
+            episodes[flaps[-2]] = replace(episodes[flaps[-2]], end=None, ending=None)
+    return replace(counting_anew(past, links, now), episodes=tuple(episodes))
+
+
+def _closed(episode: Episode, ending: Ending, now: float, note: str | None) -> Episode:
+    """A dead port has recovered by the time that its repair is recorded, so that counts too."""
+    is_held = episode.end is None and episode.check in HELD_CHECKS
+    has_just_ended = episode.ending in ("recovered", "replaced") and _is_recent(episode, now)
+    if not (is_held or has_just_ended):
+        return episode
+    return replace(episode, end=episode.end or now, ending=ending, note=note)
+
+
 def after_retiring(past: DeviceHistory, ports: Collection[int], now: float) -> DeviceHistory:
-    links = set(map(str, ports))
+    """A retired port's flaps and bit errors stay on record, and count again if it comes back."""
     return replace(
-        counting_anew(past, links, now),
+        counting_anew(past, set(map(str, ports)), now),
         down_since={port: at for port, at in past.down_since.items() if port not in ports},
         retired_ports=tuple(sorted({*past.retired_ports, *ports})),
-        episodes=tuple(
-            replace(e, end=now, ending="retired") if e.end is None and e.link in links else e
-            for e in past.episodes
-        ),
     )
 
 
@@ -173,21 +220,25 @@ def _bad_links(past: DeviceHistory, device: Device, step: Step) -> Iterator[Epis
     excesses = excesses_of(device, past, step.config.thresholds, step.now)
     for excess in sorted(excesses, key=lambda excess: excess.amount):
         check, link = CHECK_OF_THRESHOLD[excess.threshold.key], past.link_at(excess.place)
-        if check in HELD_CHECKS and not _came_with_drops(excess, past, step):
+        if check in HELD_CHECKS and not _came_with_outage(excess, past, step):
             start = excess.since or step.now
             episode = Episode(check, link, start, start, past.guid, past.ends.get(link, Ends()))
             episode = replace(episode, place=excess.place, counter=excess.counter)
             yield _including(episode, past.growth)
 
 
-def _came_with_drops(excess: Excess, past: DeviceHistory, step: Step) -> bool:
-    """A sound link counts errors as its switch fails. Those are no reason to hold it."""
+def _came_with_outage(excess: Excess, past: DeviceHistory, step: Step) -> bool:
+    """A sound link counts errors as its switch fails. If the port then stays down, they are no
+    reason to hold it.
+    """
     if excess.counter == DROPS or excess.is_filled:
         return False
-    own = [growth for growth in past.growth if growth.place == excess.place]
-    drops = [growth.end for growth in own if growth.counter == DROPS]
-    errors = (growth for growth in own if growth.counter == excess.counter)
-    by_itself = sum(g.amount for g in errors if not any(g.start < at <= g.end for at in drops))
+    falls = [
+        since for port, since in past.down_since.items() if since and str(port) == excess.place
+    ]
+    falls += (e.start for e in past.episodes if (e.check, e.link) == ("port_down", excess.place))
+    errors = (g for g in past.growth if (g.place, g.counter) == (excess.place, excess.counter))
+    by_itself = sum(g.amount for g in errors if not any(g.start <= at <= g.end for at in falls))
     return by_itself <= allowed_growth(excess.threshold, excess.device, step.config.thresholds)
 
 
@@ -209,31 +260,50 @@ def _including(episode: Episode, growth: Iterable[Growth]) -> Episode:
 
 
 def _continued(
-    episode: Episode, is_faulty: bool, past: DeviceHistory, new: Sequence[Growth], step: Step
+    episode: Episode, fault: Episode | None, past: DeviceHistory, new: Sequence[Growth], step: Step
 ) -> Episode:
+    """`fault` is the episode that would begin, if the link has this fault at present."""
     state, now = state_of(episode), step.now
     if episode.check not in HELD_CHECKS:
-        return episode if is_faulty else replace(episode, end=now, ending=_end_of(episode, past))
-    if (clean_since := episode.clean_since) is not None:
-        is_down = any(
-            since and str(port) == episode.link for port, since in past.down_since.items()
-        )
-        has_dropped = any(g.counter == DROPS and past.link_at(g.place) == episode.link for g in new)
-        if is_down or has_dropped or past.missing_since or past.unresponsive_since:
-            episode = replace(episode, clean_since=now)
-        elif now - clean_since >= TRIAL_SECONDS:
+        return episode if fault else replace(episode, end=now, ending=_end_of(episode, past))
+    if episode.clean_since is not None:
+        clean_since = episode.clean_since if _is_clean(episode, past, new) else now
+        if fault or now - clean_since >= TRIAL_SECONDS:
             return replace(episode, end=now, ending="replaced")
-        return replace(episode, end=now, ending="replaced") if is_faulty else episode
-    if is_faulty and state != "present":
-        return replace(episode, end=now, ending="came_back")
+        return replace(episode, clean_since=clean_since)
+    if fault and state != "present":
+        return replace(_until(episode, fault.start), end=now, ending="came_back")
     before, episode = episode, _including(episode, new)
     if episode.amount > before.amount and not episode.ends.serial_number:
         episode = replace(episode, ends=past.ends.get(episode.link, episode.ends))
-    if not is_faulty and state == "present":
+    if not fault and state == "present":
         episode = replace(episode, quiet_since=now)
     if state_of(episode) == "quiet" and now - episode.last >= HOLD_SECONDS:
         return replace(episode, end=now, ending="aged")
     return episode
+
+
+def _is_clean(episode: Episode, past: DeviceHistory, new: Sequence[Growth]) -> bool:
+    is_down = any(since and str(port) == episode.link for port, since in past.down_since.items())
+    has_dropped = any(g.counter == DROPS and past.link_at(g.place) == episode.link for g in new)
+    is_away = past.missing_since or past.unresponsive_since
+    return not (is_down or has_dropped or is_away or is_at_ceiling(episode, past))
+
+
+def is_at_ceiling(episode: Episode, past: DeviceHistory) -> bool:
+    """Its counter can then show nothing, so the link cannot be known to be clean."""
+    place, counter = episode.place or "", episode.counter or ""
+    value = past.values.get(place, {}).get(counter)
+    return place.isdigit() and value is not None and value == CEILINGS.get(counter)
+
+
+def _until(episode: Episode, time: float) -> Episode:
+    """The later drops belong to the next episode."""
+    kept = tuple(drop for drop in episode.drops if drop.end < time)
+    if episode.counter != DROPS or not kept:
+        return episode
+    later = sum(drop.amount for drop in episode.drops[len(kept) :])
+    return replace(episode, drops=kept, amount=episode.amount - later, last=kept[-1].end)
 
 
 def _end_of(loss: Episode, past: DeviceHistory) -> Ending:

@@ -141,14 +141,16 @@ class History:
         snapshot, now = reading.snapshot, reading.now
         present = identities_in(snapshot)
         keys = match(present, self.devices, self.watch.left_out)
-        devices = {}
+        unsurveyed, devices = {}, {}
         for identity in present:
             past = _as(identity, self.devices[keys[identity]] if identity in keys else None, now)
             if identity.name in snapshot.unresponsive:
                 since = past.unresponsive_since or now
                 past = replace(past, unresponsive_since=since, missing_since=None)
             ends = ends_after(past, reading.cabling.links.get(identity.name, ()))
+            unsurveyed[identity.name] = past
             devices[identity.name] = episodes.after_survey(past, ends, now)
+        devices = episodes.after_moved_cables(unsurveyed, devices, now)
         matched = set(keys.values())
         absent = {key: own for key, own in self.devices.items() if key not in matched}
         for key, past in list(_still_missed(absent, reading))[-_MAX_ABSENT:]:

@@ -82,9 +82,11 @@ class Observation:
         return self.remembered.get(device, _NOTHING_KNOWN)
 
     def open_episodes(self, *checks: str) -> Iterator[tuple["Where", DeviceHistory, Episode]]:
+        """Without those of retired ports."""
         for key, past in self.remembered.items():
+            retired = set(map(str, past.retired_ports))
             for episode in past.episodes:
-                if episode.end is None and episode.check in checks:
+                if episode.end is None and episode.check in checks and episode.link not in retired:
                     yield where_of(key, past, episode.link), past, episode
 
     def past_at(self, where: "Where") -> DeviceHistory:

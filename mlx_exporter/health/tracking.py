@@ -36,6 +36,7 @@ def counting_anew(past: DeviceHistory, links: Collection[str], now: float) -> De
         excusing(past, links, now),
         values={at: own for at, own in past.values.items() if past.link_at(at) not in links},
         growth=tuple(step for step in past.growth if past.link_at(step.place) not in links),
+        excused_growth=tuple(g for g in past.excused_growth if past.link_at(g.place) not in links),
         filled=tuple(key for key in past.filled if past.link_at(key[0]) not in links),
     )
 
@@ -107,6 +108,7 @@ class Step:
         self, past: DeviceHistory, values: Values
     ) -> tuple[DeviceHistory, list[Growth]]:
         new, filled = [], set(past.filled)
+        excused = {(step.place, step.counter): step for step in past.excused_growth}
         if values != past.values:
             # A value that could not be read is compared when it next can be.
             values = past.values | {at: past.values.get(at, {}) | v for at, v in values.items()}
@@ -117,6 +119,10 @@ class Step:
                     is_full = place.isdigit() and values[place][counter] == CEILINGS.get(counter)
                     if is_full and self._ceiling_keeps_finding([*past.growth, *new], growth):
                         filled.add((place, counter))
+                elif amount > 0:
+                    excused[place, counter] = Growth(place, counter, self.start, self.now, amount)
+        recent = (step for step in excused.values() if 0 <= self.now - step.end < RECENT_SECONDS)
+        past = replace(past, excused_growth=tuple(recent))
         kept = self._compacted([*past.growth, *new])
         return replace(past, values=values, growth=kept, filled=tuple(sorted(filled))), new
 

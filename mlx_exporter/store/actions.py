@@ -44,10 +44,10 @@ class Action(msgspec.Struct, frozen=True, omit_defaults=True):
     time: float
     targets: tuple[Target, ...]
     note: str | None = None
-    # The rest is for windows.
+    is_whole_host: bool = False
+    # Of a window.
     seconds: float = 0
     switch: str | None = None
-    is_whole_host: bool = False
 
 
 class _Content(msgspec.Struct, forbid_unknown_fields=True):

@@ -120,6 +120,8 @@ class DeviceHistory(_Record, frozen=True):
     # Of the watched counters, as last read.
     values: dict[str, dict[str, int]] = {}
     growth: tuple[Growth, ...] = ()
+    # Each counter's latest growth of the last five minutes that a boot or a window excused.
+    excused_growth: tuple[Growth, ...] = ()
     # The place and name of each counter that reached its ceiling while watched, and is still there.
     filled: tuple[tuple[str, str], ...] = ()
     # For each port that has been active: since when it no longer is, or None.
@@ -171,7 +173,7 @@ class Watch(msgspec.Struct, frozen=True):
     findings_since: dict[str, float] = {}
     # Of the whole host.
     windows: tuple[Window, ...] = ()
-    # When a damaged state was set aside, until the next repair.
+    # When a damaged state was set aside, until the whole host is repaired.
     lost_at: float | None = None
     # The ids of the latest actions that the history already includes.
     applied: tuple[str, ...] = ()

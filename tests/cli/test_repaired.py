@@ -132,13 +132,15 @@ def test_a_damaged_record_is_reported_and_clears_nothing(exporter, damage):
 def test_a_damaged_state_does_not_return_the_node(exporter):
     exporter.stop()
     (exporter.state_dir / "state.db").write_text("damaged")
-    assert "is damaged" in run(*words(exporter, "repaired"), status=2).stderr
+    assert "state.db cannot be read" in run(*words(exporter, "repaired"), status=2).stderr
     findings(exporter.start())
     exporter.stop()
 
     line = run(MLX_EXPORTER, "doctor", "--url", exporter.start().url, "--format", "line").stdout
 
     assert line.startswith("rdma history_unusable: ")
+    run(*words(exporter, "repaired", "mlx5_1"))
+    assert "history_unusable" in findings(exporter)
     run(*words(exporter, "repaired"))
     assert findings(exporter) == set()
 

@@ -2,9 +2,6 @@
 
 import re
 import shutil
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
-from threading import Thread
 
 import pytest
 
@@ -31,7 +28,7 @@ case "$1 $2 $3" in
 esac
 """
 FINDING = "mlx5_0 link_flapping: down 3 times in 12h"
-# As release 0.2.0 wrote it, which forgot a lost adapter after two hours.
+# As release 0.2.0 wrote it.
 OLD_REASON = "mlx5_0 adapter_vanished: The adapter has been gone for 5m [mlx-exporter 80c0942d]"
 AT_ONCE = {"thresholds": {"port_down_for": "1ms"}}
 
@@ -47,9 +44,8 @@ class Node:
         (self.folder / name).write_text(f"#!/bin/sh\n{text}\n")
         (self.folder / name).chmod(0o755)
 
-    def doctor_says(self, line, status, *, is_old=False):
-        other_commands = f"[ $1 = doctor ] || exit {2 if is_old else 0}"
-        self.program("mlx-exporter", f"{other_commands}; echo '{line}'; exit {status}")
+    def doctor_says(self, line, status):
+        self.program("mlx-exporter", f"echo '{line}'; exit {status}")
 
     def set(self, state, reason=""):
         (self.folder / "state").write_text(state)
@@ -254,50 +250,7 @@ def test_resuming_can_be_switched_off(drained):
     assert drained.updates == []
 
 
-def test_a_release_that_forgets_faults_resumes_nothing(drained):
-    drained.doctor_says("ok", 0, is_old=True)
-
-    drained.check()
-
-    assert drained.updates == []
-
-
-def test_an_old_exporter_beside_a_new_program_resumes_nothing(drained):
-    answer = drained.folder / "api/v1/health"
-    write_files(answer.parent, {answer.name: '{"host": "n1", "findings": [], "job_problems": []}'})
-    handler = partial(SimpleHTTPRequestHandler, directory=drained.folder)
-
-    with HTTPServer(("127.0.0.1", 0), handler) as exporter:
-        Thread(target=exporter.serve_forever, daemon=True).start()
-        drained.settings["URL"] = f"127.0.0.1:{exporter.server_port}"
-        drained.check()
-        exporter.shutdown()
-
-    assert drained.updates == []
-
-
-def test_a_ticket_that_breaks_resumes_nothing(drained):
-    drained.program("mlx-exporter", "[ $1 = doctor ] || exit 124; echo ok")
-
-    assert "ticket exited with 124" in drained.check(status=1)
-    assert drained.updates == []
-
-
-def test_an_upgrade_does_not_resume_a_node_whose_fault_may_have_been_forgotten(node):
-    node.doctor_says(OLD_REASON.partition(" [")[0], 1, is_old=True)
-    node.check()
-    assert node.reason == OLD_REASON
-
-    node.doctor_says("ok", 0)
-    node.check()
-    assert node.updates == []
-
-    node.settings["RESUME"] = "yes"
-    node.check()
-    assert node.state == "MIXED"
-
-
-def test_a_drain_from_before_an_upgrade_is_resumed_if_its_fault_was_found_again(node):
+def test_a_drain_from_before_an_upgrade_is_its_own(node):
     node.set("IDLE+DRAIN", OLD_REASON)
 
     for verdict in ("mlx5_0 adapter_vanished: gone for 9m", 1), ("ok", 0):
@@ -399,5 +352,5 @@ def test_no_step_can_outlast_slurms_time_limit(drained):
     drained.check()
 
     calls = re.findall(r"--kill-after=(\d+) (\d+)", limits.read_text())
-    assert (drained.state, len(calls)) == ("MIXED", 5)
+    assert (drained.state, len(calls)) == ("MIXED", 3)
     assert seconds_used + max(int(grace) + int(limit) for grace, limit in calls) < 60

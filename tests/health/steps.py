@@ -1,5 +1,6 @@
 """What tests do to a simulated host, and ask of it. Those that act return its problems."""
 
+from mlx_exporter.jobs.usage import Job, JobInterval, Usage
 from tests.support.surveys import link, save
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -46,3 +47,22 @@ def reboot(host, cards):
     host.clock.now += 5 * MINUTE
     host.enumerate_cards(cards)
     host.boot()
+
+
+def have_a_year_of_faults(host, devices):
+    """Each day every port flaps under eight jobs, and then stays down for an hour."""
+    survey(host, *(f"MT2231VS0{n:04}" for n in range(devices)))
+    jobs = [Job("kubernetes", "", "research", f"pretraining-worker-{n}") for n in range(8)]
+    host.usage = Usage({f"mlx5_{n}": [JobInterval(j, 0) for j in jobs] for n in range(devices)})
+    for _ in range(365):
+        for device in range(devices):
+            host.grow(device, "link_downed", 4)
+            host.write(device, "state", "1: DOWN")
+        host.watch()
+        host.clock.now += HOUR
+        host.watch()
+        for device in range(devices):
+            host.recover(device)
+        host.clock.now += DAY - HOUR
+        host.watch()
+    host.usage = Usage()

@@ -6,6 +6,7 @@ from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.config.probes import Probe
 from mlx_exporter.probes.result import Failure, ProbeResult
 from mlx_exporter.probes.schedule import ProbeStatus
+from mlx_exporter.store.state import State
 from tests.health.steps import (
     DAY,
     FATAL,
@@ -202,6 +203,61 @@ def test_an_outage_does_not_clear_the_fault_that_the_link_had_before(host):
     succeeds(host, "repaired", "--outage")
 
     assert host.problems() == {QUIET}
+    assert "went down 3 times. It has been quiet for 24h" in worst(host).message
+
+
+def test_an_outage_clears_the_errors_that_came_with_it_and_no_older_ones(host):
+    host.grow(0, "symbol_error", 9000)
+    later(host, 3 * DAY)
+    host.grow(1, "symbol_error", 9000)
+    for device in 0, 1:
+        host.grow(device, "link_downed", 3)
+    later(host, 10 * MINUTE)
+
+    succeeds(host, "repaired", "--outage")
+
+    assert host.problems() == {("link_damaged", "warning")}
+    assert [f.device for f in host.health().findings if f.keeps_node_out] == ["mlx5_0"]
+
+
+@pytest.mark.parametrize("excuse", ["window", "ended window", "boot"])
+def test_errors_that_start_no_episode_still_refuse_a_repair(host, excuse):
+    flap(host)
+    host.boot() if excuse == "boot" else succeeds(host, "maintenance", "--for", "2h")
+    host.health()
+    host.grow(0, "symbol_error", 5000)
+    later(host, 30)
+    if excuse == "ended window":
+        succeeds(host, "maintenance", "--end")
+
+    refused(host, "repaired")
+
+    later(host, 5 * MINUTE)
+    assert ("window is open" in succeeds(host, "repaired")) == (excuse == "window")
+
+
+def test_retiring_a_port_does_not_repair_its_cable(host):
+    flap(host)
+    host.drop(0)
+    later(host, HOUR)
+    succeeds(host, "repaired", "--retire", "mlx5_0")
+    assert host.problems() == set()
+
+    host.recover(0)
+
+    assert host.problems() == {QUIET}
+
+
+def test_a_history_that_begins_anew_does_not_apply_an_old_retirement(host):
+    host.drop(0)
+    later(host, HOUR)
+    succeeds(host, "repaired", "--retire", "mlx5_0")
+    succeeds(host, "maintenance", "--for", "1h", "mlx5_1")
+
+    host.restart(State())
+
+    assert host.problems() == {("port_down", "warning")}
+    assert list(host.health().seen.windows())
 
 
 @pytest.mark.parametrize("scope", [(), ("mlx5_0",), ("--switch", "LEAF12")])

@@ -21,9 +21,9 @@ from tests.health.steps import (
     QUIET,
     episodes,
     flap,
+    have_a_year_of_faults,
     keeps_out,
     later,
-    links,
     reboot,
     survey,
     worst,
@@ -281,8 +281,43 @@ def test_the_old_cable_is_no_repair_when_it_is_put_back(host):
     assert later(host, DAY) == {QUIET}
 
 
+@pytest.mark.parametrize("exchanged", ["cables", "cards"])
+def test_a_bad_cable_stays_held_on_whichever_port_or_card_it_is_plugged_into(host, exchanged):
+    flap(host, 0)
+
+    if exchanged == "cards":
+        reboot(host, {0: 1, 1: 0})
+    else:
+        survey(host, "SN1", "SN0")
+
+    assert later(host, DAY) == {QUIET}
+    assert worst(host).device == ("mlx5_0" if exchanged == "cards" else "mlx5_1")
+    assert "cable SN0" in worst(host).cabling
+
+
+def test_errors_that_came_with_a_short_drop_are_held(host):
+    host.drop(0)
+    host.grow(0, "symbol_error", 5000)
+    later(host, MINUTE)
+    host.recover(0)
+
+    assert later(host, DAY) == {("link_damaged", "warning")}
+
+
+def test_a_new_cable_is_not_clean_while_its_counter_is_at_its_ceiling(host):
+    host.grow(0, "symbol_error", 65_535)
+    later(host, HOUR)
+    survey(host, "NEW", "SN1")
+
+    assert ON_TRIAL in later(host, DAY)
+    assert host.command("repaired")[0] == 1
+    host.reset_counters()
+    assert later(host, HOUR) == set()
+
+
 def test_a_cable_takes_its_record_to_another_port(host):
     flap(host, 0)
+    host.command("repaired")
     survey(host, "SN1", "SN0")
     later(host, DAY)
 
@@ -402,25 +437,10 @@ def test_a_mistake_in_expect_is_never_critical_and_keeps_no_node_out(make_host, 
 
 
 def test_a_year_of_daily_episodes_on_sixteen_ports_takes_little_room(make_host, tmp_path):
-    serials = [f"MT2231VS0{n:04}" for n in range(16)]
-    host = make_host(
-        devices=16, config=Config(**save(tmp_path / "survey.json", *links(1, *serials)))
-    )
-    jobs = [Job("kubernetes", "", "research", f"pretraining-worker-{n}") for n in range(8)]
-    host.usage = Usage({f"mlx5_{n}": [JobInterval(job, 0) for job in jobs] for n in range(16)})
+    host = make_host(devices=16, config=Config(survey_file=str(tmp_path / "survey.json")))
     before = host.save()
 
-    for _ in range(365):
-        for device in range(16):
-            host.grow(device, "link_downed", 4)
-            host.write(device, "state", "1: DOWN")
-        host.watch()
-        host.clock.now += HOUR
-        host.watch()
-        for device in range(16):
-            host.recover(device)
-        host.clock.now += DAY - HOUR
-        host.watch()
+    have_a_year_of_faults(host, 16)
 
     assert "365 times now, same cable" in worst(host).message
     assert host.save() - before < 2**19

@@ -52,7 +52,7 @@ def test_a_held_fault_has_its_past_and_the_command_that_returns_the_node(host, s
         "2027-01-18 08:30:00 The link of port 1 went down 3 times. Second time, same cable. "
         "It has been quiet for 5d, with no repair.",
         "Down at 2027-01-18 08:30:00, 08:40:00, 08:50:00 · leaf1 port 17, cable SN1",
-        "2027-01-15 08:00:00 The link of port 1 went down 3 times. It was repaired 8d ago: noted "
+        "2027-01-15 08:00:00 The link of port 1 went down 3 times. It was repaired 8d ago, noted "
         'as "reseated <b>`both`</b> ends". The repair did not hold: the next fault began 3d later.',
         "Down at 2027-01-15 08:00:00, 08:10:00, 08:20:00 · leaf1 port 17, cable SN1",
     ]

@@ -72,6 +72,8 @@ def _steps(report: HostReport) -> Iterator[str]:
         steps.setdefault((_step(finding, adapter), where), []).append(finding)
     if not steps:
         yield "Nothing: no fault was found in what this ticket covers."
+        if report.verdict != "ok":
+            yield "Another part of this host has one. Run `ticket` with no device for it."
     for number, ((step, where), findings) in enumerate(steps.items(), 1):
         yield f"{number}. {step}"
         yield from _indented(where, 3)
@@ -101,7 +103,7 @@ def _where(host: str, adapter: AdapterReport | None, finding: FindingReport) -> 
     place = finding.link and place_in_words(finding.link)
     yield _fact("Where", _joined(host, slot, address and f"PCI {address}", adapter.device, place))
     for link in adapter.links:
-        if link.link == finding.link and finding.owner == "fabric":
+        if adapter.state == "lost" or (link.link == finding.link and finding.owner == "fabric"):
             yield _fact("Other end", _far_end(link.far_end) or _UNSURVEYED)
             yield _fact("Cable", _cable(link.cable) or _UNSURVEYED)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mlx_exporter.catalogue.checks import HELD_CHECKS, HOLD_SECONDS, TRIAL_SECONDS
+from mlx_exporter.catalogue.checks import HELD_CHECKS, TRIAL_SECONDS
 from mlx_exporter.health.observation import Observation, Problem
 from mlx_exporter.health.story import change_in_words, place_in_words
 from mlx_exporter.runtime.wording import span
@@ -51,19 +51,18 @@ def history_unusable(seen: Observation) -> Iterator[Problem]:
             advice="Check the disk of `state_dir`.",
             keeps_node_out=True,
         )
-    elif lost_at and seen.now - lost_at < HOLD_SECONDS:
+    elif lost_at:
         yield Problem(
             "warning",
             "The saved state was damaged and set aside, so earlier faults are not known.",
             since=lost_at,
             advice="If the node is drained, see that the fault in the drain's reason is repaired.",
-            until=f"It ends after {span(HOLD_SECONDS)}, or with "
-            f"`{seen.invocation.command('repaired')}`.",
+            until=f"To declare the host sound: `{seen.invocation.command('repaired')}`.",
             keeps_node_out=True,
         )
     if seen.has_state and seen.actions_flaw:
         yield Problem(
             "warning",
             f"The record of repairs, {FILE} in the state directory, {seen.actions_flaw}. "
-            "Nothing in it is applied.",
+            "Nothing more in it is applied.",
         )
