@@ -9,7 +9,7 @@ from dataclasses import replace as replace_field
 
 from msgspec.structs import replace
 
-from mlx_exporter.health import episodes
+from mlx_exporter.health import repairs
 from mlx_exporter.health.identity import Identity, is_other_adapter, match
 from mlx_exporter.health.tracking import Step, excusing
 from mlx_exporter.store.actions import MAX_ACTIONS, Action, Target
@@ -52,9 +52,9 @@ def _of_adapter(past: DeviceHistory, action: Action, target: Target, time: float
         case "reading":
             return past
         case "retire":
-            return episodes.after_retiring(past, [int(link) for link in target.links], time)
+            return repairs.after_retiring(past, [int(link) for link in target.links], time)
         case "repair" | "outage":
-            close = episodes.after_outage if action.kind == "outage" else episodes.after_repair
+            close = repairs.after_outage if action.kind == "outage" else repairs.after_repair
             past = close(past, links, time, action.note)
             then = {at: own for at, own in target.values.items() if past.link_at(at) in links}
             return replace(past, values=past.values | then, last_repair=Repair(time, action.note))

@@ -2,8 +2,8 @@
 
 One reading cannot tell a dead port from one with no cable, new errors from last year's, or seven
 cards from eight less one. So the history has a record for each adapter that the host has had.
-`identity` finds a device's record, `tracking` notes its counters, ports and cables, `episodes`
-follows its faults, and `actions` applies what `repaired` and `maintenance` did.
+`identity` finds a device's record, and `tracking` notes its counters, ports and cables. `episodes`
+follows its faults, `repairs` ends them, and `actions` applies what the commands did.
 
 A `History` is a value: `after` returns the next one, and reads no clock or file. Ages go by the
 wall clock, since they must outlast reboots. A jump forward is time that passed. After a jump back,
@@ -22,7 +22,7 @@ from mlx_exporter.catalogue.checks import DROPS
 from mlx_exporter.catalogue.finding import Finding
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.thresholds import Thresholds
-from mlx_exporter.health import episodes
+from mlx_exporter.health import episodes, repairs
 from mlx_exporter.health.actions import after_action
 from mlx_exporter.health.identity import Identity, identities_in, is_other_adapter, match
 from mlx_exporter.health.tracking import Step, ends_after, excusing
@@ -149,8 +149,8 @@ class History:
                 past = replace(past, unresponsive_since=since, missing_since=None)
             ends = ends_after(past, reading.cabling.links.get(identity.name, ()))
             unsurveyed[identity.name] = past
-            devices[identity.name] = episodes.after_survey(past, ends, now)
-        devices = episodes.after_moved_cables(unsurveyed, devices, now)
+            devices[identity.name] = repairs.after_survey(past, ends, now)
+        devices = repairs.after_moved_cables(unsurveyed, devices, now)
         matched = set(keys.values())
         absent = {key: own for key, own in self.devices.items() if key not in matched}
         for key, past in list(_still_missed(absent, reading))[-_MAX_ABSENT:]:
@@ -165,7 +165,7 @@ def _as(identity: Identity, past: DeviceHistory | None, now: float) -> DeviceHis
     if past is None:
         return DeviceHistory(identity.pci_address, identity.guid, identity.name)
     if is_other_adapter(identity, past):
-        past = episodes.after_new_adapter(past, now)
+        past = repairs.after_new_adapter(past, now)
     elif identity.name != past.name:  # What the logs said of this name was of another card.
         past = excusing(past, [ADAPTER], now)
     return replace(
