@@ -63,6 +63,8 @@ class Node(Machine):
     def configure(self, **keys):
         self.exporter.config |= keys
         self.exporter.reload()
+        # A reload reads the host soon after. This waits for that, or it could see the next fault.
+        self.exporter.get(HEALTH_PATH)
 
     def set(self, device, files):
         write_files(self.folder(device), files)
