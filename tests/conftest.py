@@ -1,5 +1,6 @@
 """Fixtures that start real servers, and stop them after the test."""
 
+import os
 from contextlib import ExitStack
 
 import pytest
@@ -22,6 +23,8 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+# With Go's default, promtool spends a third of its time collecting garbage.
+os.environ.setdefault("GOGC", "800")
 
 
 @pytest.fixture

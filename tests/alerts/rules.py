@@ -1,5 +1,7 @@
 """The shipped rules, as data."""
 
+from functools import cache
+
 import promql_parser
 import pytest
 import yaml
@@ -9,9 +11,10 @@ from tests.support.paths import RULE_FILES
 
 
 def read_all(paths, key):
-    return [entry for path in paths for entry in yaml.safe_load(path.read_text())[key]]
+    return [own for path in paths for own in yaml.load(path.read_text(), yaml.CSafeLoader)[key]]
 
 
+@cache
 def selectors(expr):
     found = []
 

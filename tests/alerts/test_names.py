@@ -96,15 +96,18 @@ def emitted(tmp_path_factory):
     return dict(labels)
 
 
-def within_reach(rule, emitted, seen=()):
-    """The labels of all that a rule reads, and those that it adds."""
-    labels = {*rule.get("labels", ()), *re.findall(r'"(\w+)", "[^"]*", "\w*", "', rule["expr"])}
-    for name in {selector.name for selector in selectors(rule["expr"])}.difference(seen):
-        if ":" in name:
-            [recording] = [r for r in RULES if r.get("record") == name]
-            labels |= within_reach(recording, emitted, (*seen, name))
-        else:
-            labels |= emitted[name]
+def within_reach(rule, emitted):
+    """The labels of all that a rule reads, directly or through others, and those that they add."""
+    labels, seen, waiting = set(), set(), [rule]
+    for own in waiting:
+        labels |= {*own.get("labels", ()), *re.findall(r'"(\w+)", "[^"]*", "\w*", "', own["expr"])}
+        for name in {selector.name for selector in selectors(own["expr"])} - seen:
+            seen.add(name)
+            if ":" in name:
+                [recording] = [r for r in RULES if r.get("record") == name]
+                waiting.append(recording)
+            else:
+                labels |= emitted[name]
     return labels
 
 

@@ -21,6 +21,9 @@ from tests.grafana.incident import SHARED_ADDRESS, Site
 from tests.grafana.reading import ask, cells, colours, headlines, read, table
 from tests.support.waiting import wait_for, wait_until_equal
 
+# On one worker, so that the incident is played once.
+pytestmark = pytest.mark.xdist_group("live dashboards")
+
 CRITICAL_ALERTS = 'ALERTS{severity="critical", alertstate="firing"}'
 HOST_AND_ROLE = "instance", "origin_host", "role"
 FACTS = "switch", "switch_id", "switch_port", "serial_number", "holder"

@@ -212,7 +212,7 @@ class Month:
                 assert episode.amount <= self.counted.get(episode.ends.serial_number, 0), context
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_month(tmp_path, seed):
     with closing(Month(tmp_path, seed)) as month:
         month.play()

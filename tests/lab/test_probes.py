@@ -39,6 +39,9 @@ def run_probe(test="write_bw", **options):
 )
 def test_bandwidth(test, options):
     measured = run_probe(test, **options).outcome
+    # On a busy machine, Soft-RoCE's reads in both directions can end in a flush.
+    if getattr(measured, "status", None) == "wr_flush_err":
+        measured = run_probe(test, **options).outcome
 
     assert isinstance(measured, Measurement), measured
     expected = measured.messages_per_second * 4096

@@ -7,7 +7,7 @@ from tests.support.browser import PHONE, Browser
 from tests.web.simulated import PageServer, ServedHost
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser(tmp_path_factory):
     with closing(Browser(tmp_path_factory.mktemp("profile"))) as browser:
         yield browser
