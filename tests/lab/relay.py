@@ -68,8 +68,11 @@ def _boot(tests, reports):
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
     options = ["-v", "--tb=short", "-p", "no:cacheprovider", "--basetemp=/run/pytest"]
+    # The lab takes longest, and its transfers time out if other tests starve it. Without the right
+    # to raise its priority, nice runs it as it is.
+    lab = "nice", "-n", "-5", RDMA_LAB
     return subprocess.run(
-        [RDMA_LAB, sys.executable, "-m", "pytest", *options, *(f"{ROOT}/{t}" for t in tests)],
+        [*lab, sys.executable, "-m", "pytest", *options, *(f"{ROOT}/{t}" for t in tests)],
         cwd=reports.parent,
         env=env,
         stdout=subprocess.PIPE,

@@ -39,8 +39,8 @@ def run_probe(test="write_bw", **options):
 )
 def test_bandwidth(test, options):
     measured = run_probe(test, **options).outcome
-    # On a busy machine, Soft-RoCE's reads in both directions can end in a flush.
-    if getattr(measured, "status", None) == "wr_flush_err":
+    # An emulator that is short of CPU can move nothing during the second that perftest measures.
+    if not isinstance(measured, Measurement):
         measured = run_probe(test, **options).outcome
 
     assert isinstance(measured, Measurement), measured
