@@ -1,5 +1,6 @@
 """The command line. A command's module is imported only when it runs, and has `run(args)`."""
 
+import io
 import os
 import signal
 import sys
@@ -15,6 +16,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if args.command == "serve":  # Until it is ready to reload, SIGHUP would kill it.
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     command = import_module(f"mlx_exporter.cli.{args.command.replace('-', '_')}")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may not fit the locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = 128 + signal.SIGPIPE
     try:
         status = command.run(args)

@@ -62,6 +62,14 @@ def test_they_work_while_the_exporter_is_stopped_and_all_at_once(exporter):
     assert [own.labels for own in windows] == [{"device": "mlx5_0"}, {"device": "mlx5_1"}]
 
 
+def test_a_note_that_the_locale_cannot_print_is_escaped(exporter):
+    run(*words(exporter, "repaired", "--note", "Zo\u00eb"))
+
+    ticket = run(*words(exporter, "ticket"), env={"PYTHONIOENCODING": "ascii"}).stdout
+
+    assert '"Zo\\xeb"' in ticket
+
+
 def test_the_file_drops_what_the_exporter_has_saved(exporter):
     run(*words(exporter, "maintenance", "--for", "1h"))
     exporter.scrape()
