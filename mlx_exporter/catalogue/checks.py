@@ -150,8 +150,7 @@ _UNREPAIRED = Alert(
     held_back_by=("outage_drops",),
     summary="The link of {device} on {instance} went quiet, and was not repaired{facts}",
     description="It flapped or corrupted data, and a drained node stays out. Get the facts with "
-    "`mlx-exporter ticket --url {instance} {device}`. After the repair, run "
-    "`sudo mlx-exporter repaired {device}` on the host.",
+    "`mlx-exporter ticket --url {instance} {device}`. " + _AFTER_REPAIR,
 )
 _UNEXPECTED_SETTING = Alert(
     "MlxUnexpectedSetting",

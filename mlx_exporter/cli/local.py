@@ -26,7 +26,7 @@ from mlx_exporter.health.checks import run_checks
 from mlx_exporter.health.counters import values_of
 from mlx_exporter.health.history import History, Reading
 from mlx_exporter.health.judge import Health
-from mlx_exporter.health.observation import Invocation, Observation
+from mlx_exporter.health.observation import Invocation, Observation, link_of
 from mlx_exporter.host.boot import Boot
 from mlx_exporter.jobs.usage import Usage
 from mlx_exporter.probes.schedule import SavedResults, Scheduler
@@ -34,7 +34,7 @@ from mlx_exporter.runtime.wording import printable
 from mlx_exporter.store import actions
 from mlx_exporter.store.actions import Action, Kind, Target, UnusableActionsError
 from mlx_exporter.store.folder import FILE, folder_for, read_copy
-from mlx_exporter.store.health import DeviceHistory
+from mlx_exporter.store.health import ADAPTER, DeviceHistory
 from mlx_exporter.store.state import State
 
 K = TypeVar("K")
@@ -216,8 +216,7 @@ def label_of(key: str, past: DeviceHistory) -> str:
 def concerns(finding: Finding, chosen: Chosen, seen: Observation) -> bool:
     for key, links in chosen.items():
         past = seen.remembered[key]
-        place = finding.details.get("netdev") or finding.port
-        is_of_link = not (links and place) or past.link_at(str(place)) in links
+        is_of_link = not links or link_of(finding, past) in (ADAPTER, *links)
         if is_of_link and finding.place in (label_of(key, past), past.pci_address):
             return True
     return False

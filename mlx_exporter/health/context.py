@@ -8,7 +8,7 @@ from msgspec.structs import replace as replace_field
 from mlx_exporter.cables.cabling import Link
 from mlx_exporter.catalogue.checks import HELD_CHECKS
 from mlx_exporter.catalogue.finding import Finding
-from mlx_exporter.health.observation import Observation, Problem
+from mlx_exporter.health.observation import Observation, Problem, link_of
 from mlx_exporter.jobs.usage import Job, JobInterval, as_exposed
 from mlx_exporter.runtime.wording import span
 from mlx_exporter.store.health import ADAPTER
@@ -29,7 +29,7 @@ def with_context(finding: Finding, problem: Problem, seen: Observation) -> Findi
     if finding.severity == "info" or not (is_of_link or finding.check in _OF_ADAPTER):
         return finding
     device, now = finding.device or "", seen.now
-    own = problem.link(seen.past_at(problem.where))
+    own = link_of(problem, seen.past_at(problem.where))
     every = seen.cabling.links.get(device, ()) if is_of_link else ()
     # What is of a bond's port is of all its members.
     links = [link for link in every if own in (ADAPTER, link.place, str(link.port))]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from mlx_exporter.cables.cabling import Cabling
 from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD, DROPS, HELD_CHECKS, RECENT_SECONDS
+from mlx_exporter.catalogue.finding import Finding
 from mlx_exporter.catalogue.terms import Severity
 from mlx_exporter.config.schema import PACKAGED_CONFIG, Config
 from mlx_exporter.health.excess import Excess, excesses_of
@@ -108,7 +109,7 @@ class Observation:
 
     def repaired_command(self, where: "Where", *flags: str) -> str:
         """It names the port if the card has another, which the command must leave alone."""
-        name, ports = where.device or where.pci_address or "", self.past_at(where).links()
+        name, ports = where.place or "", self.past_at(where).links()
         has_several = sum(map(str.isdigit, ports)) > 1
         target = f"{name}/{where.port}" if where.port and has_several else name
         return self.invocation.command("repaired", *flags, target)
@@ -137,6 +138,11 @@ class Where(NamedTuple):
     device: str | None = None
     pci_address: str | None = None
     port: int | None = None
+
+    @property
+    def place(self) -> str | None:
+        """As `Finding.place`."""
+        return self.device or self.pci_address
 
 
 def at(device: Device, port: Port | None = None) -> Where:
@@ -176,8 +182,9 @@ class Problem:
     # It has the jobs and the cable of that time.
     episode: Episode | None = None
 
-    def link(self, past: DeviceHistory) -> str:
-        return past.link_at(self.details.get("netdev") or str(self.where.port or ADAPTER))
+    @property
+    def port(self) -> int | None:
+        return self.where.port
 
     def of_episode(self, episode: Episode | None) -> "Problem":
         """An episode of a loss begins when it turns critical, and it stays so."""
@@ -196,3 +203,8 @@ class Problem:
         """For what is missing: ports and devices can take minutes to come up."""
         why = "The host has just booted, so this may pass."
         return self.as_warning(why) if seen.is_booting else self
+
+
+def link_of(found: Problem | Finding, past: DeviceHistory) -> str:
+    """`ADAPTER` if it names no port and no netdev."""
+    return past.link_at(found.details.get("netdev") or str(found.port or ADAPTER))

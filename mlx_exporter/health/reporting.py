@@ -10,7 +10,7 @@ from mlx_exporter.catalogue.finding import Finding
 from mlx_exporter.health import report, story
 from mlx_exporter.health.episodes import state_of
 from mlx_exporter.health.judge import Health
-from mlx_exporter.health.observation import Observation
+from mlx_exporter.health.observation import Observation, link_of
 from mlx_exporter.health.tracking import ends_after
 from mlx_exporter.host.pci import PciHealth
 from mlx_exporter.host.snapshot import Device, Port
@@ -107,12 +107,11 @@ def _state(key: str, past: DeviceHistory, seen: Observation) -> str:
 
 
 def _finding(finding: Finding, past: DeviceHistory) -> report.FindingReport:
-    place = finding.details.get("netdev") or finding.port
     return report.FindingReport(
         check=finding.check,
         severity=finding.severity,
         owner=finding.owner,
-        link=past.link_at(str(place)) if place else None,
+        link=link_of(finding, past) or None,
         since=finding.since,
         message=finding.message,
         advice=finding.advice,

@@ -100,8 +100,7 @@ def _for_alerts(health: Health) -> Iterator[Metric]:
         "`same` is cable, or port if the cable is not known.",
         (
             (
-                {"check": own.check, "same": own.same}
-                | _link_labels(where.device or where.pci_address or "", own.link),
+                {"check": own.check, "same": own.same} | _link_labels(where.place or "", own.link),
                 own.number,
             )
             for where, _, own in seen.open_episodes(*HELD_CHECKS)
@@ -113,7 +112,7 @@ def _for_alerts(health: Health) -> Iterator[Metric]:
         "When a maintenance window ends. Present only while it is open. One for the whole host has "
         "no device, and one for a whole device has no port or netdev.",
         (
-            (_link_labels(where.device or where.pci_address or "", window.link), window.end)
+            (_link_labels(where.place or "", window.link), window.end)
             for where, window in seen.windows()
         ),
     )

@@ -11,7 +11,7 @@ from mlx_exporter.catalogue.checks import CHECKS
 from mlx_exporter.catalogue.finding import Finding
 from mlx_exporter.health.checks import adapters, cables, devices, events, growth, ports, repairs
 from mlx_exporter.health.context import with_context
-from mlx_exporter.health.observation import USUAL_ADVICE, Observation, Problem
+from mlx_exporter.health.observation import USUAL_ADVICE, Observation, Problem, link_of
 from mlx_exporter.store.health import ADAPTER
 
 Functions = dict[str, Callable[[Observation], Iterable[Problem]]]
@@ -38,7 +38,7 @@ def _finding(check: str, problem: Problem, seen: Observation) -> Finding:
     if in_maintenance:
         problem = problem.as_warning("It is in a maintenance window.")
     fields = {
-        "device": where.device or where.pci_address,
+        "device": where.place,
         "place": details.get("netdev", where.port),
         "flags": seen.invocation.flags,
     }
@@ -62,7 +62,7 @@ def _finding(check: str, problem: Problem, seen: Observation) -> Finding:
 def _is_in_maintenance(check: str, problem: Problem, seen: Observation) -> bool:
     """A window over some links covers their faults, and none of the adapter's own."""
     past, is_of_link = seen.past_at(problem.where), CHECKS[check].owner == "fabric"
-    link = problem.link(past) if is_of_link else ADAPTER
+    link = link_of(problem, past) if is_of_link else ADAPTER
     # An event names no port.
     is_any_link = is_of_link and link == ADAPTER and bool(past.windows)
     return problem.is_planned or is_any_link or bool(seen.window_over(past, link))

@@ -29,7 +29,7 @@ def repair_on_trial(seen: Observation) -> Iterator[Problem]:
 def maintenance(seen: Observation) -> Iterator[Problem]:
     end = seen.invocation.command("maintenance", "--end")
     for where, window in seen.windows():
-        what = "The adapter" if where.device or where.pci_address else "The host"
+        what = "The adapter" if where.place else "The host"
         if window.link:
             to_switch = f" to {window.switch}" if window.switch else ""
             what = f"The link of {place_in_words(window.link)}{to_switch}"

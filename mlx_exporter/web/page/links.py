@@ -10,7 +10,7 @@ from mlx_exporter.catalogue.terms import Severity
 from mlx_exporter.health.counters import amount_in_words, thresholds_of
 from mlx_exporter.health.excess import happened_at
 from mlx_exporter.health.judge import Health
-from mlx_exporter.health.observation import Observation, Where, where_of
+from mlx_exporter.health.observation import Observation, Where, link_of, where_of
 from mlx_exporter.host.snapshot import PORT_ACTIVE, PORT_ARMED, PORT_DOWN, PORT_INIT, Device, Port
 from mlx_exporter.host.values import gigabits
 from mlx_exporter.runtime.wording import plural, span
@@ -56,7 +56,7 @@ def link_rows(health: Health) -> list[LinkRow]:
         by_place[finding.place].append(finding)
     for key, past in seen.remembered.items():
         where = where_of(key, past)
-        findings = by_place[where.device or where.pci_address]
+        findings = by_place[where.place]
         loss = next((finding for finding in findings if finding.check in _LOST), None)
         if loss and (past.missing_since or past.unresponsive_since):
             rows.append(_lost_row(where, past, loss, findings, seen))
@@ -95,7 +95,7 @@ def _lost_row(
 def _port_row(device: Device, port: Port, of_device: list[Finding], seen: Observation) -> LinkRow:
     past, now = seen.past_of(device.name), seen.now
     links = _links_of(device, port, seen)
-    findings = [finding for finding in of_device if _link_of(finding, past) in (ADAPTER, *links)]
+    findings = [finding for finding in of_device if link_of(finding, past) in (ADAPTER, *links)]
     growth = _growth_of(past, links)
     down_since = past.down_since.get(port.number)
     history = [f"Not active since {when(down_since, now)}."] if down_since else []
@@ -119,10 +119,6 @@ def _links_of(device: Device, port: Port, seen: Observation) -> set[str]:
         return {str(port.number)}
     others = {str(other.number) for other in device.ports[1:]}
     return {str(port.number), *seen.past_of(device.name).links()} - others
-
-
-def _link_of(finding: Finding, past: DeviceHistory) -> str:
-    return past.link_at(finding.details.get("netdev") or str(finding.port or ADAPTER))
 
 
 def _cabling(seen: Observation, device: str, number: int | None = None) -> list[str]:

@@ -40,7 +40,7 @@ def headline(findings: list[Folded]) -> str:
 def maintenance_banner(seen: Observation) -> Iterator[Banner]:
     places: dict[tuple[float, str | None], list[str]] = defaultdict(list)
     for where, window in sorted(seen.windows(), key=lambda own: own[1].end):
-        name = where.device or where.pci_address or "this host"
+        name = where.place or "this host"
         places[window.end, window.switch].append(f"{name}/{window.link}" if window.link else name)
     phrases = [
         f"{words.first_few(names, _MOST_AT_TOP)}{f' (to {switch})' if switch else ''} until "
@@ -72,9 +72,7 @@ def repair_banner(seen: Observation) -> Iterator[Banner]:
     last = max(repairs.values(), key=lambda repair: repair.time, default=None)
     if last and seen.now - last.time < _REPAIR_SECONDS:
         places = (where_of(key, seen.remembered[key]) for key in repairs if repairs[key] == last)
-        names = words.first_few(
-            [own.device or own.pci_address or "" for own in places], _MOST_AT_TOP
-        )
+        names = words.first_few([own.place or "" for own in places], _MOST_AT_TOP)
         note = f', noted as "{last.note}"' if last.note else ""
         text = f"{names} at {words.when(last.time, seen.now)}{note}."
         yield Banner("Last repair:", text, "links")
