@@ -4,13 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from alerts.model import AlertRule, Record
 from mlx_exporter.catalogue.blame import TOGETHER_SECONDS_IN_RULES
-from mlx_exporter.catalogue.checks import (
-    CHECKS,
-    COMMON_LABELS,
-    CRITICAL_COUNTER_CHECKS,
-    Alert,
-    HoldBack,
-)
+from mlx_exporter.catalogue.check_columns import Alert, HoldBack
+from mlx_exporter.catalogue.checks import CHECKS, COMMON_LABELS, CRITICAL_COUNTER_CHECKS
 from mlx_exporter.catalogue.events import EVENTS
 
 SCRAPED = "mlx_finding_since_timestamp_seconds"

@@ -5,9 +5,16 @@ A row without thresholds needs a function of the same name in `health/checks/`.
 Only what makes jobs fail is critical, because sites drain nodes on that.
 """
 
-from typing import Literal, NamedTuple
-
-from mlx_exporter.catalogue.terms import Owner, Severity
+from mlx_exporter.catalogue.check_columns import (
+    ABOVE_INFO,
+    ANY_LEVEL,
+    CHECK_AND_DEVICE,
+    Alert,
+    Check,
+    Threshold,
+)
+from mlx_exporter.catalogue.job_checks import JOB_CHECKS, PROCESS_CHECKS
+from mlx_exporter.catalogue.setting_checks import SETTING_CHECKS
 
 _5M, _10M, _1H = 300, 600, 3600
 # How near a sensor may come to its limit. Optics run close to theirs by design.
@@ -23,72 +30,8 @@ HOLD_SECONDS = 30 * 24 * _1H
 # A new cable or adapter is a repair once its link has been clean for this long.
 TRIAL_SECONDS = _1H
 
-# Why the rules may keep an alert quiet although its finding is there. "outage" suits whatever a
-# failed switch causes on its links. `alerts/findings.py` defines each.
-HoldBack = Literal["outage", "recent_outage", "host_in_outage", "outage_drops", "boot", "logged"]
-
-
-class Threshold(NamedTuple):
-    """A counter is over it once it has grown by more than `above` in `within_seconds`."""
-
-    # Its key under `thresholds` in the configuration. It is the counter's name: a file of a port's
-    # `counters`, `hw_` and a file of `hw_counters`, or `eth_` and an ethtool statistic.
-    key: str
-    above: int
-    # A threshold in paused seconds applies to each priority and direction of a netdev.
-    # One per terabit is of the bits that the link could have carried in that time.
-    unit: Literal["events", "besides flushes", "paused seconds", "per terabit"]
-    within_seconds: int
-    severity: Severity
-    # Whether a total since boot that is above the threshold is worth a mention. Many counters
-    # grow on any busy host.
-    judges_total: bool
-
-
-class Alert(NamedTuple):
-    name: str
-    severity: Severity
-    # It fires once a finding of one of these severities has lasted for `wait`. Keep that shorter
-    # than the finding lasts, and long enough for what passes by itself.
-    levels: tuple[Severity, ...]
-    wait: str
-    # The finding's labels that it keeps: one alert fires for each combination. Keep only those that
-    # need separate action. They are its identity, so released ones never change.
-    labels: tuple[str, ...]
-    held_back_by: tuple[HoldBack, ...]
-    # A `{field}` is one of its labels, or an entry of `alerts/templates.py`.
-    summary: str
-    description: str
-
-
-class Check(NamedTuple):
-    # Who looks first. With "fabric", findings name the device's switch port and cable, and the
-    # dashboards list its link as bad. Use "unknown" if the cause can be another hop.
-    owner: Owner
-    meaning: str
-    # For the manual: which severity it has, and when.
-    levels: str
-    # A `{field}` is `device`, `pci_address`, `place` for the port or netdev, `flags` for this
-    # exporter's own paths, or one of the problem's details.
-    # A function can give other advice where it knows more.
-    advice: str
-    # If it has any, they are all that the check does, and it needs no function.
-    thresholds: tuple[Threshold, ...]
-    # The labels that its findings have beside `COMMON_LABELS`. No others are exported.
-    # A threshold's findings can have `counter`, and `netdev` if that is an ethtool statistic.
-    details: tuple[str, ...]
-    # Whether a warning keeps a drained node from being resumed. A critical finding always does.
-    # A setting does not: the node ran jobs with it before, and would never return.
-    keeps_node_out: bool
-    # A plain name is an alert whose rule reads the same result from a series of its own.
-    alerts: tuple[Alert | str, ...]
-
-
 COMMON_LABELS = ("check", "level", "device", "pci_address", "port", "maintenance")
 
-_ABOVE_INFO: tuple[Severity, ...] = ("warning", "critical")
-_ANY_LEVEL: tuple[Severity, ...] = ("info", "warning", "critical")
-_CHECK_AND_DEVICE = ("check", "level", "device", "pci_address")
 _COUNTER = ("device", "port", "netdev", "counter")
 _EVENT = ("device", "event")
 _CABLE = "Check the cable and transceivers: `sudo mlxlink -d {device} -m -c`."
@@ -104,7 +47,7 @@ _WITHOUT_DEVICE = Alert(
     "critical",
     levels=("critical",),
     wait="2m",
-    labels=_CHECK_AND_DEVICE,
+    labels=CHECK_AND_DEVICE,
     held_back_by=(),
     summary="The adapter at {pci_address} on {instance} has no RDMA device",
     description="It is on the PCI bus and of no use for RDMA ({check}). Run {doctor}.",
@@ -112,9 +55,9 @@ _WITHOUT_DEVICE = Alert(
 _HARDWARE_HIDDEN = Alert(
     "MlxHardwareHidden",
     "warning",
-    levels=_ABOVE_INFO,
+    levels=ABOVE_INFO,
     wait="15m",
-    labels=_CHECK_AND_DEVICE,
+    labels=CHECK_AND_DEVICE,
     held_back_by=(),
     summary="The exporter on {instance} cannot see the hardware",
     description="It finds no adapter, or no counters ({check}), as in a container without the "
@@ -136,7 +79,7 @@ _PORT_UNUSABLE = Alert(
     "warning",
     levels=("warning",),
     wait="15m",
-    labels=_CHECK_AND_DEVICE,
+    labels=CHECK_AND_DEVICE,
     held_back_by=("outage",),
     summary="{device} on {instance} has a link and is not configured{facts}",
     description="The port lacks a subnet manager or a routable GID ({check}). Run {doctor}.",
@@ -151,16 +94,6 @@ _UNREPAIRED = Alert(
     summary="The link of {device} on {instance} went quiet, and was not repaired{facts}",
     description="It flapped or corrupted data, and a drained node stays out. Get the facts with "
     "`mlx-exporter ticket --url {instance} {device}`. " + _AFTER_REPAIR,
-)
-_UNEXPECTED_SETTING = Alert(
-    "MlxUnexpectedSetting",
-    "warning",
-    levels=_ABOVE_INFO,
-    wait="10m",
-    labels=_CHECK_AND_DEVICE,
-    held_back_by=(),
-    summary="{device} on {instance} is not set up as expected{facts}",
-    description="It differs from what `expect` pins ({check}). Run {doctor}.",
 )
 
 # Among findings of one severity, those of earlier rows are shown first.
@@ -178,7 +111,7 @@ CHECKS = {
             Alert(
                 "MlxAdapterUnsupported",
                 "warning",
-                levels=_ABOVE_INFO,
+                levels=ABOVE_INFO,
                 wait="10m",
                 labels=("model", "pci_address"),
                 held_back_by=(),
@@ -319,7 +252,7 @@ CHECKS = {
             Alert(
                 "MlxRepairOnTrial",
                 "info",
-                levels=_ABOVE_INFO,
+                levels=ABOVE_INFO,
                 wait="",
                 labels=("device",),
                 held_back_by=(),
@@ -374,7 +307,7 @@ CHECKS = {
             Alert(
                 "MlxLinkErrors",
                 "warning",
-                levels=_ABOVE_INFO,
+                levels=ABOVE_INFO,
                 wait="2m",
                 labels=_COUNTER,
                 held_back_by=("recent_outage",),
@@ -400,7 +333,7 @@ CHECKS = {
             Alert(
                 "MlxPacketLoss",
                 "warning",
-                levels=_ABOVE_INFO,
+                levels=ABOVE_INFO,
                 wait="5m",
                 labels=_COUNTER,
                 held_back_by=("outage",),
@@ -422,7 +355,7 @@ CHECKS = {
             Alert(
                 "MlxLinkDropped",
                 "warning",
-                levels=_ABOVE_INFO,
+                levels=ABOVE_INFO,
                 wait="",
                 labels=("device",),
                 held_back_by=("outage", "boot"),
@@ -505,9 +438,9 @@ CHECKS = {
             Alert(
                 "MlxLinkSlow",
                 "warning",
-                levels=_ABOVE_INFO,
+                levels=ABOVE_INFO,
                 wait="10m",
-                labels=_CHECK_AND_DEVICE,
+                labels=CHECK_AND_DEVICE,
                 held_back_by=(),
                 summary="The link of {device} on {instance} is slower than it should be{facts}",
                 description="It runs below the configured rate, below similar ports of this host, "
@@ -527,7 +460,7 @@ CHECKS = {
             Alert(
                 "MlxCounterSaturated",
                 "info",
-                levels=_ABOVE_INFO,
+                levels=ABOVE_INFO,
                 wait="15m",
                 labels=("device", "port", "counter"),
                 held_back_by=(),
@@ -557,36 +490,8 @@ CHECKS = {
         keeps_node_out=False,
         alerts=(_HARDWARE_HIDDEN,),
     ),
-    "expected_firmware": Check(
-        "host",
-        "A device's firmware is not that under `expect`.",
-        levels="A warning.",
-        advice="Install that version, and restart the host.",
-        thresholds=(),
-        details=(),
-        keeps_node_out=False,
-        alerts=(_UNEXPECTED_SETTING,),
-    ),
-    "expected_link_layer": Check(
-        "host",
-        "A port's link layer is not that under `expect`.",
-        levels="A warning.",
-        advice="See its setting: `sudo mlxconfig -d {device} query | grep LINK_TYPE`.",
-        thresholds=(),
-        details=(),
-        keeps_node_out=False,
-        alerts=(_UNEXPECTED_SETTING,),
-    ),
-    "expected_mtu": Check(
-        "host",
-        "The MTU of a port's netdev is not that under `expect`.",
-        levels="A warning.",
-        advice="Set it in the host's network configuration.",
-        thresholds=(),
-        details=(),
-        keeps_node_out=False,
-        alerts=(_UNEXPECTED_SETTING,),
-    ),
+    **SETTING_CHECKS,
+    **JOB_CHECKS,
     "pcie_bottleneck": Check(
         "host",
         "A PCIe link between card and CPU is slower than the port.",
@@ -600,9 +505,9 @@ CHECKS = {
             Alert(
                 "MlxPcieSlow",
                 "warning",
-                levels=_ABOVE_INFO,
+                levels=ABOVE_INFO,
                 wait="10m",
-                labels=_CHECK_AND_DEVICE,
+                labels=CHECK_AND_DEVICE,
                 held_back_by=(),
                 summary="PCIe limits {device} on {instance}{facts}",
                 description="A PCIe link between card and CPU carries less than the port does. "
@@ -625,7 +530,7 @@ CHECKS = {
             Alert(
                 "MlxPcieErrors",
                 "warning",
-                levels=_ABOVE_INFO,
+                levels=ABOVE_INFO,
                 wait="",
                 labels=("device", "kind"),
                 held_back_by=(),
@@ -647,7 +552,7 @@ CHECKS = {
             Alert(
                 "MlxTemperatureHigh",
                 "warning",
-                levels=_ABOVE_INFO,
+                levels=ABOVE_INFO,
                 wait="5m",
                 labels=("device", "sensor"),
                 held_back_by=(),
@@ -669,7 +574,7 @@ CHECKS = {
             Alert(
                 "MlxFirmwareMixed",
                 "warning",
-                levels=_ABOVE_INFO,
+                levels=ABOVE_INFO,
                 wait="1h",
                 labels=("device", "pci_address"),
                 held_back_by=(),
@@ -691,10 +596,10 @@ CHECKS = {
             Alert(
                 "MlxLaneLight",
                 "warning",
-                levels=_ABOVE_INFO,
+                levels=ABOVE_INFO,
                 # Two surveys, so that a reading taken while the link was down does not count.
                 wait="15m",
-                labels=_CHECK_AND_DEVICE,
+                labels=CHECK_AND_DEVICE,
                 held_back_by=("outage",),
                 summary="The light of {device} on {instance} is outside its limits{lanes}{facts}",
                 description="Weak rx light points at the fibre or the far end, and bad tx light "
@@ -715,7 +620,7 @@ CHECKS = {
             Alert(
                 "MlxFirmwareEvent",
                 "warning",
-                levels=_ANY_LEVEL,
+                levels=ANY_LEVEL,
                 wait="",
                 labels=_EVENT,
                 held_back_by=(),
@@ -738,7 +643,7 @@ CHECKS = {
             Alert(
                 "MlxNicEvent",
                 "warning",
-                levels=_ANY_LEVEL,
+                levels=ANY_LEVEL,
                 wait="",
                 labels=_EVENT,
                 held_back_by=(),
@@ -763,7 +668,7 @@ CHECKS = {
             Alert(
                 "MlxCongestion",
                 "warning",
-                levels=_ABOVE_INFO,
+                levels=ABOVE_INFO,
                 wait="10m",
                 labels=("device", "netdev", "priority", "direction"),
                 held_back_by=(),
@@ -806,7 +711,7 @@ CHECKS = {
             Alert(
                 "MlxLinkEvent",
                 "warning",
-                levels=_ANY_LEVEL,
+                levels=ANY_LEVEL,
                 wait="",
                 labels=_EVENT,
                 held_back_by=("host_in_outage",),
@@ -828,7 +733,7 @@ CHECKS = {
             Alert(
                 "MlxQueueEvent",
                 "warning",
-                levels=_ANY_LEVEL,
+                levels=ANY_LEVEL,
                 wait="",
                 labels=_EVENT,
                 held_back_by=(),
@@ -854,7 +759,7 @@ CHECKS = {
             Alert(
                 "MlxCqeUnloggedErrors",
                 "warning",
-                levels=_ANY_LEVEL,
+                levels=ANY_LEVEL,
                 # Time for a log to arrive.
                 wait="2m",
                 labels=("device", "port"),
@@ -900,7 +805,7 @@ CHECKS = {
             Alert(
                 "MlxHistoryUnusable",
                 "warning",
-                levels=_ABOVE_INFO,
+                levels=ABOVE_INFO,
                 wait="5m",
                 labels=(),
                 held_back_by=(),
@@ -922,7 +827,7 @@ CHECKS = {
             Alert(
                 "MlxSurveyUnusable",
                 "warning",
-                levels=_ANY_LEVEL,
+                levels=ANY_LEVEL,
                 # A boot and two runs of the survey.
                 wait="30m",
                 labels=("problem",),
@@ -943,37 +848,7 @@ CHECKS = {
         keeps_node_out=False,
         alerts=(),
     ),
-    # Only `doctor` without `--url` makes the last three. They are about its own process.
-    "kernel_log": Check(
-        "host",
-        "The kernel log cannot be read, so its errors would be missed.",
-        levels="A warning, from `doctor` without `--url`.",
-        advice="Run as root or with CAP_SYSLOG. A container needs the device itself, too.",
-        thresholds=(),
-        details=(),
-        keeps_node_out=False,
-        alerts=(),
-    ),
-    "perftest_missing": Check(
-        "host",
-        "perftest is not installed, so probes cannot run.",
-        levels="A warning, from `doctor` without `--url`. Info if no probe is configured.",
-        advice="Install the perftest package.",
-        thresholds=(),
-        details=(),
-        keeps_node_out=False,
-        alerts=(),
-    ),
-    "memlock": Check(
-        "host",
-        "Locked memory is limited, which can stop a probe.",
-        levels="As for `perftest_missing`.",
-        advice="Set LimitMEMLOCK=infinity in the unit, or: `ulimit -l unlimited`.",
-        thresholds=(),
-        details=(),
-        keeps_node_out=False,
-        alerts=(),
-    ),
+    **PROCESS_CHECKS,
 }
 
 THRESHOLDS = {row.key: row for check in CHECKS.values() for row in check.thresholds}

@@ -67,6 +67,22 @@ class Finding:
         return {**fields, "owner": self.owner}
 
 
+@dataclass(frozen=True, slots=True)
+class NotChecked:
+    """A check whose source is absent, unreadable or cut short. It has neither passed nor failed."""
+
+    check: str
+    # A clause, with no capital and no full stop.
+    because: str
+
+    @property
+    def message(self) -> str:
+        return f"{self.check}: not checked, because {self.because}."
+
+    def as_json(self) -> dict[str, object]:
+        return {**asdict(self), "message": self.message}
+
+
 def verdict_of(findings: Iterable[Finding]) -> Verdict:
     found = {finding.severity for finding in findings}
     return "critical" if "critical" in found else "warning" if "warning" in found else "ok"

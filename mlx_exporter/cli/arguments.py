@@ -141,7 +141,7 @@ def _add_procfs(parser: ArgumentParser) -> None:
         dest="procfs",
         type=_folder,
         metavar="DIR",
-        help="where to read the uptime and the boot id (default: /proc)",
+        help="where procfs is mounted (default: /proc, unless --path.sysfs names a copy)",
     )
 
 
@@ -349,6 +349,7 @@ def _ticket(parser: ArgumentParser) -> None:
 
 
 def _survey(parser: ArgumentParser) -> None:
+    _add_procfs(parser)
     parser.epilog = (
         "It asks smpquery, lldpctl and mlxlink, changes nothing, and writes the configuration's "
         "survey_file for the exporter. A tool that is missing or refuses costs only its own facts."

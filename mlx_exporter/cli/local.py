@@ -100,7 +100,7 @@ class LocalHost:
             actions_flaw=None if self.why_no_history else self._flaw,
             invocation=self._invocation,
         )
-        return Health(seen, worst_first(run_checks(seen)))
+        return Health(seen, worst_first(run_checks(seen).findings))
 
     def record(self, kind: Kind, chosen: Chosen, seen: Observation, **fields: object) -> Health:
         """Leaves an action for the exporter, and returns the health that follows from it."""

@@ -10,7 +10,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import msgspec
 
-from mlx_exporter.catalogue.finding import HEALTH_PATH, HISTORY_PATH, Finding
+from mlx_exporter.catalogue.finding import HEALTH_PATH, HISTORY_PATH, Finding, NotChecked
 from mlx_exporter.config.probes import DEFAULT_PORT
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.health.report import HostReport
@@ -30,6 +30,7 @@ class Answer(msgspec.Struct):
     findings: list[Finding]
     host: str
     job_problems: list[str]
+    not_checked: list[NotChecked] = []
 
 
 def ask_health(address: str, credentials_file: Path | None) -> Answer:

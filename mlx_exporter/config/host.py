@@ -1,30 +1,37 @@
 """The `devices`, `collectors` and `expect` sections."""
 
-from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 import msgspec
 
+from mlx_exporter.config.device_lists import EVERY_DEVICE, DeviceList, is_listed
 from mlx_exporter.config.values import Duration, Section, Text
 
+_NO_DEVICE = DeviceList()
 _LinkLayer = Annotated[
     str, msgspec.Meta(pattern=r"(?i)^(infiniband|ethernet)\Z", description="InfiniBand or Ethernet")
 ]
 
 
 class Devices(Section, frozen=True):
-    """Patterns match a device's name or its PCI address."""
-
-    include: tuple[Text, ...] = ("*",)
-    exclude: tuple[Text, ...] = ()
+    include: DeviceList = EVERY_DEVICE
+    exclude: DeviceList = _NO_DEVICE
     virtual_functions: bool = False
+    management_functions: bool = False
     optional: bool = False
 
-    def excludes(self, *names: str | None) -> bool:
-        return _any_match(self.exclude, names)
+    def __post_init__(self) -> None:
+        if "/" in self.include + self.exclude:
+            raise ValueError(
+                "this selects whole devices, so leave out the /PORT; for a port that is out of "
+                "use, run `mlx-exporter repaired --retire`"
+            )
 
-    def selects(self, *names: str | None) -> bool:
-        return _any_match(self.include, names) and not self.excludes(*names)
+    def excludes(self, name: str | None, address: str | None) -> bool:
+        return is_listed(self.exclude, name, address)
+
+    def selects(self, name: str, address: str | None) -> bool:
+        return is_listed(self.include, name, address) and not self.excludes(name, address)
 
 
 class Collectors(Section, frozen=True):
@@ -47,7 +54,7 @@ class Collectors(Section, frozen=True):
 
 
 class Expectation(Section, frozen=True):
-    devices: Text = "*"
+    devices: DeviceList = EVERY_DEVICE
     active_ports: Annotated[int, msgspec.Meta(ge=0)] | None = None
     rate_gbps: Annotated[float, msgspec.Meta(gt=0, le=100_000)] | None = None
     # A version, or a glob such as `28.39.*`.
@@ -56,6 +63,8 @@ class Expectation(Section, frozen=True):
     mtu: Annotated[int, msgspec.Meta(gt=0)] | None = None
 
     def __post_init__(self) -> None:
+        if not self.devices:
+            raise ValueError("devices is empty; name some, or remove the key")
         if self.active_ports is None and not self.pins_a_setting:
             raise ValueError(
                 "this expects nothing; add active_ports, rate_gbps, firmware, link_layer or mtu"
@@ -65,9 +74,5 @@ class Expectation(Section, frozen=True):
     def pins_a_setting(self) -> bool:
         return any((self.rate_gbps, self.firmware, self.link_layer, self.mtu))
 
-    def covers(self, device: str) -> bool:
-        return fnmatchcase(device, self.devices)
-
-
-def _any_match(patterns: tuple[str, ...], names: tuple[str | None, ...]) -> bool:
-    return any(fnmatchcase(name, pattern) for name in names if name for pattern in patterns)
+    def covers(self, name: str, address: str | None, port: int | None = None) -> bool:
+        return is_listed(self.devices, name, address, port)

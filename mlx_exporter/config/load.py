@@ -11,6 +11,7 @@ import yaml
 from msgspec import inspect
 
 from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD
+from mlx_exporter.config.device_lists import DeviceList
 from mlx_exporter.config.values import ConfigError, Duration, Section
 from mlx_exporter.config.web import WebConfig
 
@@ -107,8 +108,8 @@ def _without_blanks(data: object, schema: type[Section]) -> object:
 
 
 def _convert(kind: type, value: object) -> object:
-    if kind is Duration:
-        return Duration.parse(value)
+    if kind is Duration or kind is DeviceList:
+        return kind.parse(value)
     raise NotImplementedError
 
 

@@ -51,6 +51,11 @@ class Duration(float):
         return cls(seconds)
 
 
+def split_list(text: str) -> list[str]:
+    """Split at commas and blanks, except those between brackets."""
+    return re.findall(r"(?:\[[^][]*\]|[^\s,\ufeff])+", text)
+
+
 def is_glob(text: str) -> bool:
     return any(character in text for character in "*?[")
 

@@ -23,6 +23,8 @@ from mlx_exporter.health.observation import Invocation
 from mlx_exporter.host.boot import BootReader
 from mlx_exporter.host.ethtool import EthtoolPoller
 from mlx_exporter.host.reader import HostReader
+from mlx_exporter.host.settings import SettingsReader
+from mlx_exporter.host.sysfs import Roots
 from mlx_exporter.jobs.poller import JobPoller
 from mlx_exporter.jobs.queue_pairs import QueuePairWatch
 from mlx_exporter.jobs.usage import Usage
@@ -212,7 +214,7 @@ class Exporter:
         is_pod = "KUBERNETES_SERVICE_HOST" in os.environ
         needs_sudo = self.store.folder.path == PACKAGED_STATE and not is_pod
 
-        def close_after_scrapes(part: HostReader | SurveyFile) -> None:
+        def close_after_scrapes(part: HostReader | SettingsReader | SurveyFile) -> None:
             self._scraper.submit(part.close)
 
         return Inputs(
@@ -223,6 +225,13 @@ class Exporter:
                 "host",
                 (devices, wanted),
                 lambda: HostReader(sysfs, devices, wanted, needs_file=needs_file),
+                close_after_scrapes,
+            ),
+            # Every reload reads them anew, so that an operator need not wait to see a cure work.
+            settings=keep(
+                "settings",
+                object(),
+                lambda: SettingsReader(Roots.of(sysfs, self._settings.procfs), clock),
                 close_after_scrapes,
             ),
             survey=keep(

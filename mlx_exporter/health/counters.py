@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from mlx_exporter.cables.cabling import Link
-from mlx_exporter.catalogue.checks import DROPS, THRESHOLDS, Threshold
+from mlx_exporter.catalogue.check_columns import Threshold
+from mlx_exporter.catalogue.checks import DROPS, THRESHOLDS
 from mlx_exporter.host.snapshot import Device, Port
 from mlx_exporter.store.health import ADAPTER
 

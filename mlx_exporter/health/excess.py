@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mlx_exporter.catalogue.checks import DROPS, Threshold
+from mlx_exporter.catalogue.check_columns import Threshold
+from mlx_exporter.catalogue.checks import DROPS
 from mlx_exporter.config.thresholds import Thresholds
 from mlx_exporter.health.counters import port_at, thresholds_of
 from mlx_exporter.host.snapshot import Device, Port

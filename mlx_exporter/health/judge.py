@@ -1,7 +1,7 @@
 """The one judge of this host's health. Scrapes, the status page and `doctor --url` all ask it."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from msgspec.structs import replace as replace_field
 
 from mlx_exporter.cables.cabling import Cabling
 from mlx_exporter.cables.survey_file import SurveyFile
-from mlx_exporter.catalogue.finding import Finding, Verdict, verdict_of, worst_first
+from mlx_exporter.catalogue.finding import Finding, NotChecked, Verdict, verdict_of, worst_first
 from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.checkpointer import Checkpointer
 from mlx_exporter.health.checks import run_checks
@@ -20,6 +20,7 @@ from mlx_exporter.health.observation import Invocation, Observation
 from mlx_exporter.host.boot import BootReader
 from mlx_exporter.host.ethtool import EthtoolPoller
 from mlx_exporter.host.reader import HostReader
+from mlx_exporter.host.settings import SettingsReader
 from mlx_exporter.host.snapshot import Snapshot
 from mlx_exporter.jobs.poller import JobPoller
 from mlx_exporter.jobs.queue_pairs import QueuePairWatch
@@ -42,6 +43,7 @@ class Inputs(NamedTuple):
     jobs: JobPoller | None = None
     queue_pairs: QueuePairWatch | None = None
     invocation: Invocation = Invocation()
+    settings: SettingsReader | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +51,7 @@ class Health:
     seen: Observation
     # Worst first.
     findings: list[Finding]
+    not_checked: Sequence[NotChecked] = ()
 
     @property
     def verdict(self) -> Verdict:
@@ -58,6 +61,7 @@ class Health:
         return {
             "verdict": self.verdict,
             "findings": [finding.as_json() for finding in self.findings],
+            "not_checked": [own.as_json() for own in self.not_checked],
             "job_problems": sorted(self.seen.usage.problems),
         }
 
@@ -108,10 +112,12 @@ class Judge:
     def judge(self, inputs: Inputs) -> Health:
         """Blocks while the devices are read."""
         seen = self._observe(inputs, inputs.reader.read)
-        findings = list(run_checks(seen))
+        if inputs.settings:
+            seen = replace(seen, settings=inputs.settings.read(seen.snapshot))
+        findings, not_checked = run_checks(seen)
         with self._lock:
             self._history, findings = self._history.dating(findings, seen.now)
-        return Health(seen, worst_first(findings))
+        return Health(seen, worst_first(findings), not_checked)
 
     def _observe(self, inputs: Inputs, read: Callable[[], Snapshot]) -> Observation:
         self._read_at = self._clock.monotonic()

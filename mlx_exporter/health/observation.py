@@ -15,6 +15,7 @@ from mlx_exporter.config.schema import PACKAGED_CONFIG, Config
 from mlx_exporter.health.excess import Excess, excesses_of
 from mlx_exporter.health.history import History, is_in_boot_grace
 from mlx_exporter.health.tracking import window_over
+from mlx_exporter.host.settings import HostSettings
 from mlx_exporter.host.snapshot import Device, Port, Snapshot
 from mlx_exporter.jobs.usage import Stuck, Usage
 from mlx_exporter.probes.schedule import ProbeStatus
@@ -69,6 +70,8 @@ class Observation:
     # Whether the saved history has been loaded, and what is wrong with the record of repairs.
     has_state: bool = True
     actions_flaw: str | None = None
+    # None until they have been read.
+    settings: HostSettings | None = None
     invocation: Invocation = Invocation()  # noqa: RUF009 - a tuple cannot change
 
     @property
@@ -203,6 +206,12 @@ class Problem:
         """For what is missing: ports and devices can take minutes to come up."""
         why = "The host has just booted, so this may pass."
         return self.as_warning(why) if seen.is_booting else self
+
+
+class Unknown(NamedTuple):
+    """A check gives this where its source does not tell. It becomes a `NotChecked`."""
+
+    because: str
 
 
 def link_of(found: Problem | Finding, past: DeviceHistory) -> str:

@@ -1,11 +1,10 @@
 """Which boot of the host this is, and when it began."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from mlx_exporter.host.sysfs import read_text
+from mlx_exporter.host.sysfs import is_live, read_text
 
 
 class Boot(NamedTuple):
@@ -18,7 +17,7 @@ class BootReader:
     def __init__(self, procfs: Path | None, sysfs: Path) -> None:
         """Without `procfs` it reads /proc, whose uptime says nothing of a sysfs that is a copy."""
         self._procfs = procfs or Path("/proc")
-        self._has_uptime = bool(procfs) or os.path.ismount(sysfs)
+        self._has_uptime = bool(procfs) or is_live(sysfs)
         self._uptime: str | None = None
         self._time: float | None = None
 

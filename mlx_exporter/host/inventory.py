@@ -76,7 +76,7 @@ class Inventory:
         folder = f"{self._bus}/{address}"
         has_parent = os.path.lexists(f"{folder}/physfn")
         if (has_parent and not self._selection.virtual_functions) or self._selection.excludes(
-            address
+            None, address
         ):
             return None
         device_id = parse_integer(read_text(f"{folder}/device"))

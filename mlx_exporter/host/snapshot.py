@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from mlx_exporter.config.host import Expectation
 from mlx_exporter.host.inventory import Adapter
@@ -156,8 +157,13 @@ class Snapshot:
         return ((device, port) for device in self.devices for port in device.ports)
 
 
-def expected_rate(device: Device, expect: Sequence[Expectation]) -> float | None:
-    rates = (
-        e.rate_gbps * BYTES_PER_GIGABIT for e in expect if e.rate_gbps and e.covers(device.name)
-    )
-    return next(rates, None)
+def pinned(expect: Sequence[Expectation], key: str, device: Device, port: Port | None) -> Any:
+    """The value of the first entry that covers the port and has that key, or else None."""
+    where = device.name, device.facts.pci_address, port.number if port else None
+    values = (getattr(entry, key) for entry in expect if entry.covers(*where))
+    return next((value for value in values if value is not None), None)
+
+
+def expected_rate(device: Device, port: Port, expect: Sequence[Expectation]) -> float | None:
+    gigabits: float | None = pinned(expect, "rate_gbps", device, port)
+    return gigabits and gigabits * BYTES_PER_GIGABIT

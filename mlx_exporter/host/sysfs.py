@@ -5,9 +5,27 @@ import re
 import stat
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 PAGE_BYTES = 4096
 _is_plane_manager = re.compile(r"smi\d+").fullmatch
+
+
+class Roots(NamedTuple):
+    """Where a host is read."""
+
+    sysfs: Path
+    # None if sysfs is a copy and no procfs was named, since /proc is then another host's.
+    procfs: Path | None
+
+    @classmethod
+    def of(cls, sysfs: Path, procfs: Path | None) -> "Roots":
+        return cls(sysfs, procfs or (Path("/proc") if is_live(sysfs) else None))
+
+
+def is_live(sysfs: Path) -> bool:
+    """Whether it is this kernel's and no copy, so that netlink tells of the same devices."""
+    return os.path.ismount(sysfs)
 
 
 def read_text(path: Path | str, most_bytes: int = PAGE_BYTES) -> str | None:

@@ -11,9 +11,10 @@ from pathlib import Path
 
 from mlx_exporter.config.attribution import Jobs
 from mlx_exporter.config.host import Devices
+from mlx_exporter.host import rdma_netlink
 from mlx_exporter.host.facts import locate
+from mlx_exporter.host.netlink import NetlinkError
 from mlx_exporter.host.sysfs import class_folder, device_names
-from mlx_exporter.jobs import netlink
 from mlx_exporter.jobs.owners import Owner, Owners, blind_spots, lacks_pod_name
 from mlx_exporter.jobs.usage import BLIND_SPOTS, Job, JobInterval, Usage
 from mlx_exporter.runtime.clock import Clock
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 
 # A device's name and index.
 _Registered = tuple[str, int]
-_Held = list[tuple[str, int, list[netlink.Holder]]]
+_Held = list[tuple[str, int, list[rdma_netlink.Holder]]]
 
 # While the kernel's list of holders is unchanged, up to this many polls in a row skip /proc. That
 # is safe because a process gets its cgroup before it opens a device.
@@ -52,7 +53,7 @@ class DeviceUserReader:
         self._owners = Owners(pod_directory)
         # These caches keep only the entries that the last poll used.
         self._shown_as: dict[_Registered, str | None] = {}
-        self._parsed: dict[tuple[bytes, ...], list[netlink.Holder]] = {}
+        self._parsed: dict[tuple[bytes, ...], list[rdma_netlink.Holder]] = {}
         self._parsed_before = self._parsed
         # The kernel forgets who opened a context once that thread has ended.
         self._by_context: dict[tuple[int, int | None], Owner] = {}
@@ -65,7 +66,7 @@ class DeviceUserReader:
             return users
         self._parsed_before, self._parsed = self._parsed, {}
         try:
-            with closing(netlink.Netlink()) as link:
+            with closing(rdma_netlink.Netlink()) as link:
                 held = [
                     (device, index, self._holders(link, index))
                     for device, index in self._devices(link, names, users)
@@ -83,7 +84,7 @@ class DeviceUserReader:
         return users
 
     def _devices(
-        self, link: netlink.Netlink, names: list[str], users: DeviceUsers
+        self, link: rdma_netlink.Netlink, names: list[str], users: DeviceUsers
     ) -> Iterator[_Registered]:
         indexes = link.devices()
         known, self._shown_as = self._shown_as, {}
@@ -106,20 +107,20 @@ class DeviceUserReader:
         selected = (n for n in candidates if locate(self._sysfs, n, self._selection).is_selected)
         return next(selected, None)
 
-    def _holders(self, link: netlink.Netlink, index: int) -> list[netlink.Holder]:
+    def _holders(self, link: rdma_netlink.Netlink, index: int) -> list[rdma_netlink.Holder]:
         """The device's contexts, or its protection domains if contexts show no threads."""
         try:
             contexts = self._parse(link.contexts(index))
-        except netlink.NetlinkError:
+        except NetlinkError:
             return self._parse(link.domains(index))
         if all(own.thread or (index, own.context) in self._by_context for own in contexts):
             return contexts
         threads = {d.context: d.thread for d in self._parse(link.domains(index)) if d.thread}
         return [own._replace(thread=own.thread or threads.get(own.context)) for own in contexts]
 
-    def _parse(self, reply: tuple[bytes, ...]) -> list[netlink.Holder]:
+    def _parse(self, reply: tuple[bytes, ...]) -> list[rdma_netlink.Holder]:
         """Parsing is costly and a reply stays the same while a job runs, so it is cached."""
-        self._parsed[reply] = self._parsed_before.get(reply) or netlink.holders(reply)
+        self._parsed[reply] = self._parsed_before.get(reply) or rdma_netlink.holders(reply)
         return self._parsed[reply]
 
     def _add_owners(self, held: _Held, users: DeviceUsers) -> None:

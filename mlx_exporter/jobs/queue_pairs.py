@@ -12,8 +12,8 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 from mlx_exporter.config.schema import Config
+from mlx_exporter.host.rdma_netlink import Netlink, QueuePair
 from mlx_exporter.host.snapshot import Device, Snapshot
-from mlx_exporter.jobs.netlink import Netlink, QueuePair
 from mlx_exporter.jobs.owners import Owners
 from mlx_exporter.jobs.usage import Stuck
 from mlx_exporter.runtime.clock import Clock

@@ -174,7 +174,7 @@ def _adapters(snapshot: Snapshot) -> Iterator[Metric]:
 
 
 def _expectations(snapshot: Snapshot, expect: Sequence[Expectation]) -> Iterator[Metric]:
-    counted = [({"devices": e.devices}, e) for e in expect if e.active_ports is not None]
+    counted = [({"devices": str(e.devices)}, e) for e in expect if e.active_ports is not None]
     yield family(
         "mlx_expected_active_ports",
         "Ports that should be active on these devices, from the configuration.",
@@ -191,7 +191,7 @@ def _expectations(snapshot: Snapshot, expect: Sequence[Expectation]) -> Iterator
         (
             (
                 {"device": printable(device.name), "port": str(port.number)},
-                expected_rate(device, expect),
+                expected_rate(device, port, expect),
             )
             for device, port in (snapshot.ports() if expect else ())
         ),

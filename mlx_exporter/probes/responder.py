@@ -301,7 +301,7 @@ def _port_ends(
         down = Failure(Reason.PORT_DOWN, "its port is not active")
         due = rate or 0
         if port.rate and port.rate.bytes_per_second:
-            due *= max((expected_rate(device, expect) or 0) / port.rate.bytes_per_second, 1)
+            due *= max((expected_rate(device, port, expect) or 0) / port.rate.bytes_per_second, 1)
         yield end, None if port.state in (PORT_ACTIVE, None) else down, due
     for name in snapshot.unresponsive:
         yield End(name, 1), Failure(Reason.TIMEOUT, "it does not answer its host"), 0

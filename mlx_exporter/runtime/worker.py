@@ -1,6 +1,7 @@
 """A thread for calls that may never return."""
 
 import asyncio
+import logging
 import queue
 import threading
 import time
@@ -8,6 +9,10 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future, wait
 from functools import partial
 from typing import Any, Generic, ParamSpec, TypeVar
+
+from mlx_exporter.runtime.clock import Clock
+
+log = logging.getLogger(__name__)
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -65,6 +70,45 @@ class Worker(Executor):
             future.set_exception(error)
         finally:
             self._busy_since = None
+
+
+class Periodic(Generic[T]):
+    """Repeats a reading on a thread of its own, when it is asked for and the last is old."""
+
+    def __init__(self, name: str, seconds: float, clock: Clock) -> None:
+        self._worker = Worker(name)
+        self._seconds = seconds
+        self._clock = clock
+        self._reading: Future[T] | None = None
+        self._started_at = 0.0
+        self._last: T | None = None
+
+    def latest(self, read: Callable[[], T]) -> T | None:
+        """Waits a moment only if it has no recent reading. None if it then still has none."""
+        now = self._clock.monotonic()
+        if not self._reading or (self._reading.done() and now - self._started_at >= self._seconds):
+            is_recent = self._reading and now - self._started_at < 2 * self._seconds
+            self._last = self._result() if is_recent else None
+            self._reading, self._started_at = self._worker.submit(read), now
+            self._reading.add_done_callback(_log_failure)
+            if not is_recent:
+                wait([self._reading], timeout=_FILE_SECONDS)
+        if self._reading.done():
+            return self._result()
+        return self._last if now - self._started_at < self._seconds else None
+
+    def _result(self) -> T | None:
+        return self._reading.result() if self._reading and not self._reading.exception() else None
+
+    def close(self) -> None:
+        self._worker.shutdown()
+
+
+def _log_failure(reading: Future[Any]) -> None:
+    if error := reading.exception():
+        log.error(
+            "a reading on the thread %s failed", threading.current_thread().name, exc_info=error
+        )
 
 
 class SlowFile(Generic[T]):

@@ -6,7 +6,8 @@ import promql_parser
 import pytest
 import yaml
 
-from mlx_exporter.catalogue.checks import CHECKS, Alert
+from mlx_exporter.catalogue.check_columns import Alert
+from mlx_exporter.catalogue.checks import CHECKS
 from tests.support.paths import RULE_FILES
 
 

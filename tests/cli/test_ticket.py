@@ -405,7 +405,7 @@ def test_another_hosts_bundle_has_no_kernel_lines_of_this_one_and_no_jobs(host, 
     seen = host.health().seen
     stuck = [Stuck("mlx5_0", Job("slurm", "987654321"), 2)]
     seen = Observation(seen.snapshot, seen.config, seen.now, seen.history, stuck=stuck)
-    answer = report_of("gpu003", Health(seen, list(run_checks(seen)))).as_json()
+    answer = report_of("gpu003", Health(seen, run_checks(seen).findings)).as_json()
     assert "987654321" in json.dumps(answer)
 
     with answering(answer) as url:

@@ -7,7 +7,8 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from mlx_exporter.catalogue.checks import CHECKS, Alert
+from mlx_exporter.catalogue.check_columns import Alert
+from mlx_exporter.catalogue.checks import CHECKS
 from tests.health.machine import Machine
 from tests.host.trees import add_adapter, hanging, write_files
 from tests.support.exporter import MLX_EXPORTER, Exporter

@@ -98,4 +98,6 @@ def timeouts(peer, device, count=20):
 
 def findings_of(snapshot, *expect, **polled):
     """Of one reading with no history, as `doctor` makes it."""
-    return worst_first(run_checks(Observation(snapshot, Config(expect=expect), 0, **polled)))
+    return worst_first(
+        run_checks(Observation(snapshot, Config(expect=expect), 0, **polled)).findings
+    )

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from mlx_exporter.cables.cabling import Survey
 from mlx_exporter.cables.survey_file import write_survey
-from mlx_exporter.catalogue.checks import CHECKS, THRESHOLDS, Alert
+from mlx_exporter.catalogue.check_columns import Alert
+from mlx_exporter.catalogue.checks import CHECKS, THRESHOLDS
 from mlx_exporter.catalogue.finding import HEALTH_PATH, SEVERITIES
 from mlx_exporter.config.values import Duration
 from tests.alerts.scenarios import selector

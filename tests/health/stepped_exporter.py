@@ -7,8 +7,8 @@ from collections import Counter
 from pathlib import Path
 
 from mlx_exporter.cli import main
-from mlx_exporter.host import ethtool
-from mlx_exporter.jobs import netlink, owners
+from mlx_exporter.host import ethtool, netlink
+from mlx_exporter.jobs import owners
 from mlx_exporter.probes import schedule
 from mlx_exporter.runtime.clock import Clock
 from tests.support.netlink import _Socket
@@ -24,6 +24,6 @@ if __name__ == "__main__":
         lambda _self: [ethtool.NetdevStatistics("mlx5_0", "eth0", read("statistics"))]
     )
     owners.PROC = str(folder / "kernel" / "proc")
-    netlink.open_socket = lambda: _Socket(folder / "kernel", Counter())
+    netlink.open_socket = lambda _: _Socket(folder / "kernel", Counter())
     schedule.first_delay_seconds = lambda _probe: 0
     sys.exit(main())

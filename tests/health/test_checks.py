@@ -177,7 +177,7 @@ def test_harmless_reasons_for_no_device(sysfs, address, driver, files, severitie
 def test_an_adapter_can_be_excluded_by_address(sysfs):
     add_adapter(sysfs, "0000:81:00.0", 0x1021)
 
-    assert summary(sysfs, selection=Devices(exclude=("0000:81:*",))) == []
+    assert summary(sysfs, selection=Devices(exclude="0000:81:*")) == []
 
 
 def test_a_host_with_nothing(tmp_path):
@@ -208,5 +208,5 @@ def test_an_unreadable_state_does_not_excuse_ports_that_are_plainly_missing(sysf
 
 
 def test_a_mistyped_glob_is_not_health(sysfs):
-    assert summary(sysfs, selection=Devices(include=("typo",))) == [("no_adapter", "warning")]
+    assert summary(sysfs, selection=Devices(include="typo")) == [("no_adapter", "warning")]
     assert summary(sysfs, Expectation("typo", rate_gbps=400)) == [("expected_ports", "warning")]

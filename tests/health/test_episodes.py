@@ -80,7 +80,7 @@ def test_a_lost_card_is_missed_although_another_has_its_address(make_host):
 
 
 def test_a_card_that_was_left_out_does_not_pass_for_a_lost_one(make_host):
-    host = make_host(devices=3, config=Config(devices=Devices(exclude=("mlx5_2",))))
+    host = make_host(devices=3, config=Config(devices=Devices(exclude="mlx5_2")))
 
     reboot(host, {0: 0, 2: 2})
 

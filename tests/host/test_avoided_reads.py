@@ -38,9 +38,9 @@ def read(*args):
     [
         (Devices(), ["mlx5_0", "mlx5_1"]),
         (Devices(virtual_functions=True), ["mlx5_0", "mlx5_1", "mlx5_2"]),
-        (Devices(include=("mlx5_0",)), ["mlx5_0"]),
-        (Devices(exclude=("mlx5_0",)), ["mlx5_1"]),
-        (Devices(exclude=("0000:10:*",)), ["mlx5_1"]),
+        (Devices(include="mlx5_0"), ["mlx5_0"]),
+        (Devices(exclude="mlx5_0"), ["mlx5_1"]),
+        (Devices(exclude="0000:10:*"), ["mlx5_1"]),
     ],
 )
 def test_devices_are_selected_before_any_read(tmp_path, opened, selection, names):

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from mlx_exporter.jobs import netlink
+from mlx_exporter.host import netlink
 from mlx_exporter.jobs.usage import Job
 from tests.host.trees import add_card, add_device
 from tests.support.netlink import CTX_GET, GET, PD_GET, POD_UID, SERVICE, pod, slurm
@@ -124,7 +124,7 @@ def with_hidepid(kernel, **_):
 
 
 def without_netlink(monkeypatch, **_):
-    def refuse():
+    def refuse(_family):
         raise OSError(93, "Protocol not supported")
 
     monkeypatch.setattr(netlink, "open_socket", refuse)

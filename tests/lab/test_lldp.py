@@ -52,7 +52,7 @@ def _fabric(tmp_path, monkeypatch):
 
 
 def test_the_neighbour_is_found_outlasts_a_dead_link_and_follows_a_moved_cable():
-    reader, links = HostReader(SYSFS, Devices(include=("rxe2",)), deadline_seconds=60), ()
+    reader, links = HostReader(SYSFS, Devices(include="rxe2"), deadline_seconds=60), ()
 
     def survey():
         nonlocal links

@@ -92,7 +92,7 @@ def outcomes(scheduler):
 def test_a_glob_follows_the_selected_devices_as_they_come_and_go(rig, monkeypatch):
     monkeypatch.setattr(schedule, "_MATCH_SECONDS", 0.05)
     rig.play()
-    scheduler = rig.scheduler(probe(device="ib*", interval=0.1), devices=Devices(exclude=("ib9",)))
+    scheduler = rig.scheduler(probe(device="ib*", interval=0.1), devices=Devices(exclude="ib9"))
     folder = rig.sysfs / "class" / "infiniband"
     steps = [
         ({"ib*": "no_such_device"}, lambda: [add_device(rig.sysfs, f"ib{n}") for n in (9, 0, 1)]),

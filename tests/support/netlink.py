@@ -17,7 +17,8 @@ from functools import cache
 from pathlib import Path
 
 from mlx_exporter.cli import main
-from mlx_exporter.jobs import netlink, owners
+from mlx_exporter.host import netlink
+from mlx_exporter.jobs import owners
 
 GET, RES_GET, QP_GET, PD_GET, CTX_GET = 1, 9, 10, 14, 22
 RTS, ERR = 3, 6
@@ -66,7 +67,7 @@ class Kernel:
 
     def install(self, monkeypatch):
         """In this process."""
-        monkeypatch.setattr(netlink, "open_socket", lambda: _Socket(self.folder, self.asked))
+        monkeypatch.setattr(netlink, "open_socket", lambda _: _Socket(self.folder, self.asked))
         monkeypatch.setattr(owners, "PROC", str(self.proc))
         return self
 
@@ -168,5 +169,5 @@ def _pack(*attributes):
 
 if __name__ == "__main__":
     _folder, owners.PROC = Path(sys.argv[1]), sys.argv[2]
-    netlink.open_socket = lambda: _Socket(_folder, Counter())
+    netlink.open_socket = lambda _: _Socket(_folder, Counter())
     sys.exit(main(sys.argv[3:]))

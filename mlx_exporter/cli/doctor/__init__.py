@@ -15,11 +15,13 @@ from mlx_exporter.cli import terminal
 from mlx_exporter.cli.doctor import environment
 from mlx_exporter.cli.remote import ask_health
 from mlx_exporter.cli.settings import read_config, read_host
-from mlx_exporter.health.checks import HOST_CHECKS, functions_in, run_checks
+from mlx_exporter.health.checks import HOST_CHECKS, Results, functions_in, run_checks
 from mlx_exporter.health.folding import Folded, fold
 from mlx_exporter.health.observation import Invocation, Observation
 from mlx_exporter.host.boot import BootReader
+from mlx_exporter.host.settings import read_settings
 from mlx_exporter.host.snapshot import PORT_ACTIVE, Snapshot
+from mlx_exporter.host.sysfs import Roots
 from mlx_exporter.host.values import gigabits
 from mlx_exporter.jobs.poller import JobPoller
 from mlx_exporter.jobs.usage import BLIND_SPOTS, Usage
@@ -36,18 +38,24 @@ _NO_HISTORY = (
 
 def run(args: Namespace) -> int:
     if args.url is None:
-        seen, findings = _examine(args)
+        seen, (findings, not_checked) = _examine(args)
+        findings = worst_first(findings)
         notes = [_overview(seen.snapshot), _NO_HISTORY]
         job_problems = sorted(seen.usage.problems)
     else:
         answer = ask_health(args.url, args.credentials_file)
         findings, notes = worst_first(answer.findings), [f"From the exporter on {answer.host}."]
-        job_problems = answer.job_problems
+        job_problems, not_checked = answer.job_problems, answer.not_checked
+    notes += [own.message for own in not_checked]
     notes += [f"Jobs may go unnamed. {BLIND_SPOTS.get(name, name)}" for name in job_problems]
     failing = SEVERITIES[SEVERITIES.index(args.fail_on) :]
     if args.format == "json":
         verdict = {"verdict": verdict_of(findings), "has_history": args.url is not None}
-        listed = {"findings": [f.as_json() for f in findings], "job_problems": job_problems}
+        listed = {
+            "findings": [finding.as_json() for finding in findings],
+            "not_checked": [own.as_json() for own in not_checked],
+            "job_problems": job_problems,
+        }
         print(json.dumps(verdict | listed, indent=2))
     elif args.format == "line":
         keep_out = [f for f in findings if f.severity != "info" and f.keeps_node_out]
@@ -59,7 +67,7 @@ def run(args: Namespace) -> int:
     return int(any(finding.severity in failing for finding in findings))
 
 
-def _examine(args: Namespace) -> tuple[Observation, list[Finding]]:
+def _examine(args: Namespace) -> tuple[Observation, Results]:
     config = read_config(args.config_file)
     snapshot, now, usage = read_host(args.sysfs, config), time.time(), Usage()
     if config.jobs.enabled:
@@ -68,11 +76,20 @@ def _examine(args: Namespace) -> tuple[Observation, list[Finding]]:
         usage = jobs.usage
     cabling = SurveyFile(config).cabling(snapshot, now)
     booted_at = BootReader(args.procfs, args.sysfs).read(now).time
+    settings = read_settings(Roots.of(args.sysfs, args.procfs), snapshot)
     invocation = Invocation(args.config_file, args.sysfs)
     seen = Observation(
-        snapshot, config, now, None, booted_at, cabling, usage, invocation=invocation
+        snapshot,
+        config,
+        now,
+        None,
+        booted_at,
+        cabling,
+        usage,
+        settings=settings,
+        invocation=invocation,
     )
-    return seen, worst_first(run_checks(seen, HOST_CHECKS | functions_in(environment)))
+    return seen, run_checks(seen, HOST_CHECKS | functions_in(environment))
 
 
 def _line(problems: list[Finding], findings: list[Finding]) -> str:

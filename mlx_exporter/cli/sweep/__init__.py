@@ -13,7 +13,7 @@ from mlx_exporter.cli.settings import probe_keys, read_config
 from mlx_exporter.cli.sweep import report as sweep_report
 from mlx_exporter.config.load import from_flags
 from mlx_exporter.config.probes import DEFAULT_PORT, Probe, split_address
-from mlx_exporter.config.values import ConfigError, Duration, require_plain_ranges
+from mlx_exporter.config.values import ConfigError, Duration, require_plain_ranges, split_list
 from mlx_exporter.probes.protocol import read_credentials
 from mlx_exporter.probes.sweep.runner import SweepClient, SweepPlan, SweepRunner
 from mlx_exporter.probes.sweep.verdicts import conclude
@@ -77,11 +77,6 @@ def _plan(args: Namespace) -> SweepPlan:
     if "timeout" not in given:
         probe = replace(probe, timeout=Duration(probe.workload.seconds + _SECONDS_TO_START))
     return SweepPlan(hosts, globs, probe, [int(gpu) for gpu in gpus])
-
-
-def split_list(text: str) -> list[str]:
-    """Split at commas and blanks, except those between brackets."""
-    return re.findall(r"(?:\[[^][]*\]|[^\s,\ufeff])+", text)
 
 
 def parse_hosts(text: str) -> list[str]:

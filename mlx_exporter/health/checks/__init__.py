@@ -3,33 +3,53 @@
 A check is the function in this package that has its row's name, or else its row's thresholds.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import partial
 from types import ModuleType
+from typing import NamedTuple
 
 from mlx_exporter.catalogue.checks import CHECKS
-from mlx_exporter.catalogue.finding import Finding
-from mlx_exporter.health.checks import adapters, cables, devices, events, growth, ports, repairs
+from mlx_exporter.catalogue.finding import Finding, NotChecked
+from mlx_exporter.health.checks import (
+    adapters,
+    cables,
+    devices,
+    events,
+    growth,
+    job_settings,
+    ports,
+    repairs,
+)
 from mlx_exporter.health.context import with_context
-from mlx_exporter.health.observation import USUAL_ADVICE, Observation, Problem, link_of
+from mlx_exporter.health.observation import USUAL_ADVICE, Observation, Problem, Unknown, link_of
 from mlx_exporter.store.health import ADAPTER
 
-Functions = dict[str, Callable[[Observation], Iterable[Problem]]]
+Functions = dict[str, Callable[[Observation], Iterable[Problem | Unknown]]]
 
 
 def functions_in(*modules: ModuleType) -> Functions:
     return {name: own for module in modules for name, own in vars(module).items() if name in CHECKS}
 
 
-HOST_CHECKS = functions_in(adapters, cables, devices, events, growth, ports, repairs) | {
-    name: partial(growth.over_thresholds, name) for name, row in CHECKS.items() if row.thresholds
-}
+HOST_CHECKS = functions_in(
+    adapters, cables, devices, events, growth, job_settings, ports, repairs
+) | {name: partial(growth.over_thresholds, name) for name, row in CHECKS.items() if row.thresholds}
 
 
-def run_checks(seen: Observation, functions: Functions = HOST_CHECKS) -> Iterator[Finding]:
+class Results(NamedTuple):
+    findings: list[Finding]
+    not_checked: list[NotChecked]
+
+
+def run_checks(seen: Observation, functions: Functions = HOST_CHECKS) -> Results:
+    findings, not_checked = [], []
     for name in CHECKS:
-        for problem in functions[name](seen) if name in functions else ():
-            yield with_context(_finding(name, problem, seen), problem, seen)
+        for found in functions[name](seen) if name in functions else ():
+            if isinstance(found, Unknown):
+                not_checked.append(NotChecked(name, found.because))
+            else:
+                findings.append(with_context(_finding(name, found, seen), found, seen))
+    return Results(findings, list(dict.fromkeys(not_checked)))
 
 
 def _finding(check: str, problem: Problem, seen: Observation) -> Finding:

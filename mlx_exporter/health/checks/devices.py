@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from mlx_exporter.catalogue.checks import MARGIN_CELSIUS, MODULE_MARGIN_CELSIUS
-from mlx_exporter.config.host import Expectation
 from mlx_exporter.health.observation import Observation, Problem, at
-from mlx_exporter.host.snapshot import Device
+from mlx_exporter.host.snapshot import Device, pinned
 from mlx_exporter.host.values import gigabits
 
 
@@ -70,33 +69,27 @@ def _version(device: Device) -> list[int]:
     return [int(part) for part in re.findall(r"[0-9]{1,9}", device.facts.firmware or "")]
 
 
-# For each setting, the first entry of `expect` that pins it counts. An unknown value is not wrong.
+# An unknown value is not wrong.
 def expected_firmware(seen: Observation) -> Iterator[Problem]:
     for device in seen.snapshot.devices:
-        found = device.facts.firmware
-        pinned = next((e.firmware for e in _expectations(seen, device) if e.firmware), None)
-        if pinned and found and not fnmatchcase(found, pinned):
-            message = f"It has firmware {found}, and {pinned} is expected."
+        found, wanted = device.facts.firmware, pinned(seen.config.expect, "firmware", device, None)
+        if wanted and found and not fnmatchcase(found, wanted):
+            message = f"It has firmware {found}, and {wanted} is expected."
             yield Problem("warning", message, at(device))
 
 
 def expected_link_layer(seen: Observation) -> Iterator[Problem]:
     for device, port in seen.snapshot.ports():
         found = port.facts.link_layer
-        pinned = next((e.link_layer for e in _expectations(seen, device) if e.link_layer), None)
-        if pinned and found and found.lower() != pinned.lower():
-            message = f"Port {port.number} is set to {found}, and {pinned} is expected."
+        wanted = pinned(seen.config.expect, "link_layer", device, port)
+        if wanted and found and found.lower() != wanted.lower():
+            message = f"Port {port.number} is set to {found}, and {wanted} is expected."
             yield Problem("warning", message, at(device, port))
 
 
 def expected_mtu(seen: Observation) -> Iterator[Problem]:
     for device, port in seen.snapshot.ports():
-        found = port.facts.mtu
-        pinned = next((e.mtu for e in _expectations(seen, device) if e.mtu), None)
-        if pinned and found and found != pinned:
-            message = f"{port.facts.netdev} has an MTU of {found}, and {pinned} is expected."
+        found, wanted = port.facts.mtu, pinned(seen.config.expect, "mtu", device, port)
+        if wanted and found and found != wanted:
+            message = f"{port.facts.netdev} has an MTU of {found}, and {wanted} is expected."
             yield Problem("warning", message, at(device, port))
-
-
-def _expectations(seen: Observation, device: Device) -> list[Expectation]:
-    return [expectation for expectation in seen.config.expect if expectation.covers(device.name)]

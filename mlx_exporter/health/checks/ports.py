@@ -110,12 +110,13 @@ def expected_ports(seen: Observation) -> Iterator[Problem]:
     for expectation in seen.config.expect:
         found, expected = active_ports(snapshot, expectation), expectation.active_ports or 0
         is_short = found is not None and found < expected
-        names = *snapshot.names(), *(past.name for past in seen.remembered.values())
+        known = [(name, snapshot.addresses.get(name)) for name in snapshot.names()]
+        known += [(past.name, past.pci_address) for past in seen.remembered.values()]
         # A host with no device at all is short of ports, whatever they would be called.
-        is_mistake = not any(map(expectation.covers, names)) and (
+        is_mistake = not any(expectation.covers(*own) for own in known) and (
             snapshot.has_devices or not is_short
         )
-        details = {"devices": expectation.devices}
+        details = {"devices": str(expectation.devices)}
         if is_mistake and (is_short or (expectation.pins_a_setting and not snapshot.lent)):
             message = f"No device matches {expectation.devices}, which is to be checked."
             advice = "Compare the glob with: `rdma link`."
@@ -137,8 +138,9 @@ def active_ports(snapshot: Snapshot, expectation: Expectation) -> int | None:
 
     So with such ports this is the most that can be active, and None if that may be enough.
     """
-    states = [port.state for device, port in snapshot.ports() if expectation.covers(device.name)]
-    hung = sum(map(expectation.covers, snapshot.unresponsive))
+    covers, addresses = expectation.covers, snapshot.addresses
+    states = [p.state for d, p in snapshot.ports() if covers(d.name, d.facts.pci_address, p.number)]
+    hung = sum(covers(name, addresses.get(name)) for name in snapshot.unresponsive)
     unknown = states.count(None) + hung * _MOST_PORTS_PER_DEVICE + len(snapshot.lent)
     most = states.count(PORT_ACTIVE) + unknown
     return None if unknown and most >= (expectation.active_ports or 0) else most
@@ -150,7 +152,9 @@ def _may_return(seen: Observation, expectation: Expectation) -> tuple[int, int]:
     """
     thresholds, planned, just_lost = seen.config.thresholds, 0, 0
     for past in seen.remembered.values():
-        for port, down_since in past.down_since.items() if expectation.covers(past.name) else ():
+        for port, down_since in past.down_since.items():
+            if not expectation.covers(past.name, past.pci_address, port):
+                continue
             since = down_since or past.missing_since
             patience = thresholds.port_down_for if down_since else thresholds.device_lost_for
             if since and seen.window_over(past, str(port)):
@@ -167,7 +171,7 @@ def slow_link(seen: Observation) -> Iterator[Problem]:
             continue
         rate = port.rate.bytes_per_second
         usual = usual_rates.get((device.facts.board, port.facts.link_layer))
-        if expected := expected_rate(device, seen.config.expect):
+        if expected := expected_rate(device, port, seen.config.expect):
             why = f"and {gigabits(expected)} is expected" if rate < expected else None
         elif usual and rate < usual:
             why = f"and others on the same kind of board at {gigabits(usual)}"

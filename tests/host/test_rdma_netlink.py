@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from mlx_exporter.jobs import netlink
+from mlx_exporter.host import netlink, rdma_netlink
 from tests.support.paths import FIXTURES
 
 
@@ -23,8 +23,8 @@ def replay(request, monkeypatch):
             assert (data[:8], data[12:]) == (asked[:8], asked[12:])  # All but its sequence number.
 
         link = SimpleNamespace(send=send, recv=lambda _: next(replies)[: -cut or None])
-        monkeypatch.setattr(netlink, "open_socket", lambda: link)
-        return netlink.Netlink(), exchange["decoded"]
+        monkeypatch.setattr(netlink, "open_socket", lambda _: link)
+        return rdma_netlink.Netlink(), exchange["decoded"]
 
     return replay
 
@@ -33,7 +33,7 @@ def test_devices_contexts_and_the_count(replay):
     pid = replay("qps_healthy")[1][0]["pid"]
 
     assert replay("devices")[0].devices() == {"rxe0": 0, "rxe1": 1}
-    assert netlink.holders(replay("contexts")[0].contexts(0)) == [(0, pid)]
+    assert rdma_netlink.holders(replay("contexts")[0].contexts(0)) == [(0, pid)]
     assert replay("summary")[0].count_queue_pairs(0) == 6
 
 
@@ -47,7 +47,7 @@ def test_only_the_queue_pairs_in_err_are_listed(replay):
 
 def test_one_queue_pair_by_its_number(replay):
     link, qp = replay("qp_by_number")
-    pair = netlink.QueuePair(1, qp["lqpn"], qp["pid"])
+    pair = rdma_netlink.QueuePair(1, qp["lqpn"], qp["pid"])
 
     assert link.is_still_failed(0, pair)
     assert not replay("qp_by_number")[0].is_still_failed(0, pair._replace(thread=1))

@@ -1,0 +1,1 @@
+"""Settings of the host that make a job fail to start."""
