@@ -25,7 +25,7 @@ class DeviceList(str):
         parts = value if isinstance(value, list | tuple) else [value]
         if not all(isinstance(part, str) for part in parts):
             raise ValueError(f"{value!r:.60} names no device; write {_EXAMPLE}")
-        items = [item for part in parts for item in split_list(part)]
+        items = [item for part in parts for item in split_list(str(part))]
         if parts and not items:
             raise ValueError(f"{value!r:.60} names no device; write {_EXAMPLE}")
         for item in items:
