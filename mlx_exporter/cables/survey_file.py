@@ -81,7 +81,7 @@ def names_now(links: Sequence[Link], snapshot: Snapshot) -> Iterator[tuple[str, 
             yield there[0], link
         elif same:
             yield same[0].name, link
-        elif is_free and link.device not in snapshot.unselected:
+        elif is_free and link.device not in snapshot.left_out:
             yield link.device, link
 
 

@@ -1,6 +1,7 @@
 """Surveys every port once. What a tool cannot report this time is kept from the last survey."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -12,9 +13,9 @@ from mlx_exporter.cables.cabling import Link, Neighbor, Refusal, Silence, Survey
 from mlx_exporter.cables.neighbors import ask_lldpctl, ask_smpquery, key_of
 from mlx_exporter.cables.survey_file import names_now
 from mlx_exporter.cables.tools import LocalToolError, MissingToolError, ToolError, as_line
-from mlx_exporter.host.facts import address_of, physical_netdev
+from mlx_exporter.host.facts import address_of
 from mlx_exporter.host.snapshot import PORT_DOWN, Device, Port, Snapshot
-from mlx_exporter.host.sysfs import class_folder, list_names
+from mlx_exporter.host.sysfs import list_names
 
 T = TypeVar("T")
 
@@ -33,23 +34,28 @@ class PhysicalPort(NamedTuple):
     # The PCI address of the netdev, if that is not the RDMA device's own function.
     other_function: str | None = None
     is_member: bool = False
+    # Its number on its function. A switchdev device counts its virtual ports too.
+    number: int = 1
 
 
 def physical_ports_of(sysfs: Path, snapshot: Snapshot) -> Iterator[PhysicalPort]:
-    for device, port in snapshot.ports():
-        if port.facts.link_layer != "Ethernet":
-            yield PhysicalPort(device, port)
-            continue
-        own = physical_netdev(f"{class_folder(sysfs)}/{device.name}", port.number)
-        others = dict(_bonded_siblings(sysfs, device)) if len(device.ports) == 1 else {}
-        yield PhysicalPort(device, port, own or port.facts.netdev, None, bool(others))
-        yield from (PhysicalPort(device, port, *member, True) for member in others.items())
+    for device in snapshot.devices:
+        functions: Counter[str | None] = Counter()
+        for port in device.ports:
+            is_ethernet = port.facts.link_layer == "Ethernet"
+            netdev = (port.facts.own_netdev or port.facts.netdev) if is_ethernet else None
+            siblings = dict(_served_siblings(sysfs, device)) if is_ethernet else {}
+            members = siblings if len(device.ports) == 1 else {}
+            function = siblings.get(netdev or "")
+            functions[function] += 1
+            yield PhysicalPort(device, port, netdev, function, bool(members), functions[function])
+            yield from (PhysicalPort(device, port, *member, True) for member in members.items())
 
 
-def _bonded_siblings(sysfs: Path, device: Device) -> Iterator[tuple[str, str]]:
+def _served_siblings(sysfs: Path, device: Device) -> Iterator[tuple[str, str]]:
     """The netdev and PCI address of the card's other functions that this device serves.
 
-    When a card bonds its functions, only the first keeps an RDMA device.
+    When a card bonds its functions or joins them as planes, only the first keeps an RDMA device.
     """
     own = device.facts.pci_address or ""
     for netdev in device.facts.netdevs:
@@ -136,7 +142,9 @@ class Surveyor:
     def _with_cable(self, physical: PhysicalPort, link: Link) -> Link:
         target = physical.other_function or physical.device.name
         found = self._ask(
-            "mlxlink", link, lambda: mlxlink.ask_link(target, link.port, self._seconds, self._now)
+            "mlxlink",
+            link,
+            lambda: mlxlink.ask_link(target, physical.number, self._seconds, self._now),
         )
         if not found:
             return link

@@ -154,9 +154,9 @@ class History:
         matched = set(keys.values())
         absent = {key: own for key, own in self.devices.items() if key not in matched}
         for key, past in list(_still_missed(absent, reading))[-_MAX_ABSENT:]:
-            is_taken = key in devices or key in snapshot.unselected
+            is_taken = key in devices or key in snapshot.left_out
             devices[f"{past.name} {past.pci_address} {past.guid}" if is_taken else key] = past
-        unselected = filter(None, map(snapshot.addresses.get, snapshot.unselected))
+        unselected = filter(None, map(snapshot.addresses.get, snapshot.left_out))
         left_out = tuple(dict.fromkeys((*self.watch.left_out, *unselected)))[-_MAX_LEFT_OUT:]
         return History(replace(self.watch, left_out=left_out), devices)
 
@@ -181,7 +181,7 @@ def _still_missed(
 ) -> Iterator[tuple[str, DeviceHistory]]:
     """Forgets what the configuration leaves out, and virtual functions, which come and go."""
     snapshot, config, now = reading.snapshot, reading.config, reading.now
-    unselected = {snapshot.addresses.get(name) or name for name in snapshot.unselected}
+    unselected = {snapshot.addresses.get(name) or name for name in snapshot.left_out}
     remember_for = config.thresholds.remember_device_for
     for key, past in absent.items():
         is_left_out = not config.devices.selects(past.name, past.pci_address) or (

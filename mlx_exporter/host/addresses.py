@@ -38,6 +38,11 @@ class GidSlot:
         return self.kind == "RoCE v2" and not self.is_link_local
 
     @property
+    def preference(self) -> tuple[bool, bool, bool, int]:
+        """Lowest for the slot that a job would best use."""
+        return not self.is_routable, self.kind != "RoCE v2", not self.is_ipv4, self.index
+
+    @property
     def is_link_local(self) -> bool:
         return self.gid.startswith((b"\xfe\x80", _IPV4_PREFIX + bytes([169, 254])))
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from mlx_exporter.config.host import Collectors
 from mlx_exporter.host.descriptors import DescriptorBudget, OpenFolder
-from mlx_exporter.host.facts import Location, physical_ports, read_device_facts, read_port_facts
+from mlx_exporter.host.facts import Location, read_device_facts, read_port_facts
 from mlx_exporter.host.pci import read_health, read_temperatures
+from mlx_exporter.host.roles import data_ports, is_management
 from mlx_exporter.host.snapshot import PORT_ACTIVE, Carrier, Device, DeviceFacts, Port, PortFacts
 from mlx_exporter.host.sysfs import list_numbers, read_text
 from mlx_exporter.host.values import parse_integer, parse_rate, parse_state
@@ -32,7 +33,10 @@ class DeviceReader:
         wanted: Collectors,
         needs_file: Callable[[str], bool],
         budget: DescriptorBudget,
+        *,
+        reads_management: bool,
     ) -> None:
+        self._reads_management = reads_management
         self._sysfs = sysfs
         self._path, self._function, _ = location
         self._wanted = wanted
@@ -40,7 +44,9 @@ class DeviceReader:
         self._budget = budget
         self._folders: dict[str, OpenFolder] = {}
         self._port_numbers: list[int] = []
-        self._physical_ports: list[int] = []
+        self._data_ports: dict[int, str | None] = {}
+        # What the data ports were chosen from. On a switchdev device it is costly to choose again.
+        self._layout: tuple[list[int], tuple[str, ...]] | None = None
         self._facts: DeviceFacts | None = None
         self._facts_expire = 0.0
         # Keyed by port number and state, because a port gets its addresses when it comes up.
@@ -50,7 +56,8 @@ class DeviceReader:
         if time.monotonic() >= self._facts_expire:
             self._facts = None
         device, wanted, function = self.read_ports(), self._wanted, self._function
-        facts = device.facts
+        if (facts := device.facts).is_management:
+            return device
         return replace(
             device,
             temperatures=read_temperatures(function) if function and wanted.temperature else (),
@@ -63,14 +70,19 @@ class DeviceReader:
         if numbers != self._port_numbers:
             self.close()
             self._port_numbers, self._facts = numbers, None
+        name = self._path.rpartition("/")[2]
         if not (facts := self._facts):
+            if not self._reads_management and is_management(self._path):
+                self.close()
+                return Device(name, (), facts=DeviceFacts(is_management=True))
             self._facts = facts = read_device_facts(self._sysfs, self._path, self._function)
-            self._physical_ports = physical_ports(self._path, numbers, facts)
+            if self._layout != (layout := (numbers, facts.netdevs)):
+                self._layout, self._data_ports = layout, data_ports(self._path)
             self._facts_expire = time.monotonic() + FACTS_SECONDS
             self._port_facts.clear()
         return Device(
-            name=self._path.rpartition("/")[2],
-            ports=tuple(self._read_port(number, facts) for number in self._physical_ports),
+            name=name,
+            ports=tuple(self._read_port(number, facts) for number in self._data_ports),
             hw_counters=self._read_counters(f"{self._path}/hw_counters", self._wanted.hw_counters),
             facts=facts,
             pci=read_health(self._function, is_virtual=facts.is_virtual)
@@ -89,12 +101,17 @@ class DeviceReader:
             state = parse_state(read_text(f"{path}/state"))
             physical_state = parse_state(read_text(f"{path}/phys_state"))
         if (number, state) not in self._port_facts:
-            self._port_facts[number, state] = read_port_facts(self._sysfs, self._path, number)
+            self._port_facts[number, state] = read_port_facts(
+                self._sysfs, self._path, number, self._data_ports[number]
+            )
         facts = self._port_facts[number, state]
         if state == PORT_ACTIVE:
             rate = parse_rate(read_text(f"{path}/rate"))
             if rate == _DEFAULT_RATE and self._is_made_up(device, facts):
                 rate = None
+        if device.is_switchdev and number != min(self._data_ports):
+            # Every port of such a device shows the counters of its first function.
+            return Port(number, state, physical_state, rate, {}, {}, facts)
         counters = self._read_counters(f"{path}/counters", wanted.counters)
         for name, value in self._read_counters(f"{path}/counters_ext", wanted.counters).items():
             plain = _plain_name(name)

@@ -18,7 +18,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mlx_exporter.config.host import Devices
-from mlx_exporter.host.facts import is_virtual_function, locate, netdevs_of
+from mlx_exporter.host.facts import is_virtual_function, locate
+from mlx_exporter.host.roles import is_management, netdevs_of
 from mlx_exporter.host.sysfs import list_devices
 from mlx_exporter.runtime.worker import Worker
 
@@ -79,7 +80,9 @@ class EthtoolPoller:
         for name in list_devices(self._sysfs):
             folder, function, is_selected = locate(self._sysfs, name, self._selection)
             # Virtual functions are skipped: on a busy one, the ioctl can block for ever.
-            if is_selected and not is_virtual_function(folder, function):
+            if not is_selected or is_virtual_function(folder, function):
+                continue
+            if self._selection.management_functions or not is_management(folder):
                 for netdev in netdevs_of(self._sysfs, folder):
                     owners.setdefault(netdev, name)
         self._readings = [

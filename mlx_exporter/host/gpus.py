@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from mlx_exporter.host.inventory import DATA_DIRECT, MELLANOX
 from mlx_exporter.host.pci import ADDRESS
 from mlx_exporter.host.sysfs import Roots, link_name, list_names, read_text
 from mlx_exporter.host.values import parse_integer
@@ -11,7 +12,6 @@ from mlx_exporter.host.values import parse_integer
 NVIDIA = 0x10DE
 # Data-centre GPUs are 3D controllers. A VGA controller may be any desktop card.
 _3D_CONTROLLER = 0x0302
-DATA_DIRECT = 0x2100
 _PEER_MEMORY = (
     "module/nvidia_peermem/version",
     "kernel/mm/memory_peers/nv_mem/version",
@@ -71,7 +71,7 @@ def find_functions(roots: Roots) -> tuple[list[Function], list[Function]]:
         if vendor == NVIDIA:
             if (parse_integer(read_text(f"{folder}/class")) or 0) >> 8 == _3D_CONTROLLER:
                 gpus.append(Function.at(folder))
-        elif vendor == 0x15B3 and parse_integer(read_text(f"{folder}/device")) == DATA_DIRECT:
+        elif vendor == MELLANOX and parse_integer(read_text(f"{folder}/device")) == DATA_DIRECT:
             data_direct.append(Function.at(folder))
     return gpus, data_direct
 

@@ -11,6 +11,8 @@ from mlx_exporter.host.sysfs import device_names, link_name, list_names, read_te
 from mlx_exporter.host.values import parse_integer
 
 MELLANOX = 0x15B3
+# A function through which an adapter reaches a GPU on Grace. It has no port.
+DATA_DIRECT = 0x2100
 _NETWORK_CLASS = 0x02
 _ETHERNET_CLASS = 0x0200
 _GUEST_DRIVERS = ("vfio-pci", "mlx5_vfio_pci", "pci-stub", "pciback")
@@ -82,7 +84,8 @@ class Inventory:
         device_id = parse_integer(read_text(f"{folder}/device"))
         kind = parse_integer(read_text(f"{folder}/class")) or 0
         # Mellanox's PCIe bridges and management functions share its vendor ID.
-        if device_id is None or not (model_name(device_id) or kind >> 16 == _NETWORK_CLASS):
+        is_network = kind >> 16 == _NETWORK_CLASS and device_id != DATA_DIRECT
+        if device_id is None or not (model_name(device_id) or is_network):
             return None
         devices = {name for name, at in addresses.items() if at == address}
         devices.update(device_names(f"{folder}/infiniband"))

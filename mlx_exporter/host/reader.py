@@ -103,8 +103,10 @@ class HostReader:
             read, [name for name in names if name not in devices and name not in self._overdue]
         )
         addresses = {name: address_of(at.function) for name, (_, at) in self._locations.items()}
+        management = tuple(n for n in names if n in devices and devices[n].facts.is_management)
         snapshot = Snapshot(
-            devices=tuple(devices[name] for name in names if name in devices),
+            devices=tuple(devices[n] for n in names if n in devices and n not in management),
+            management=management,
             unresponsive=tuple(name for name in names if name not in devices),
             unselected=tuple(name for name in inodes if name not in self._readers),
             addresses=addresses,
@@ -127,7 +129,12 @@ class HostReader:
             self._locations[name] = inodes[name], location
             if location.is_selected:
                 self._readers[name] = DeviceReader(
-                    self._sysfs, location, self._wanted, self._needs_file, self._budget
+                    self._sysfs,
+                    location,
+                    self._wanted,
+                    self._needs_file,
+                    self._budget,
+                    reads_management=self._selection.management_functions,
                 )
         return [name for name in inodes if name in self._readers]
 

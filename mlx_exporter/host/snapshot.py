@@ -16,10 +16,14 @@ PORT_DOWN, PORT_INIT, PORT_ARMED, PORT_ACTIVE = 1, 2, 3, 4  # enum ib_port_state
 @dataclass(frozen=True, slots=True)
 class PortFacts:
     link_layer: str | None = None
+    # That of its GIDs, which can be a VLAN or bond on top of its own.
     netdev: str | None = None
+    own_netdev: str | None = None
     lid: int | None = None
     gids: tuple[bytes, ...] = ()
-    # None unless the port speaks RoCE and its GID table can be read.
+    # These three are None unless the port speaks RoCE and its GID table can be read.
+    gid_index: int | None = None
+    gid_type: str | None = None
     has_routable_gid: bool | None = None
     has_counters: bool = True
     # The netdev's.
@@ -61,7 +65,9 @@ class DeviceFacts:
     has_parent: bool = False
     is_iwarp: bool = False
     has_pcie_switch: bool = False
-    # Its physical netdevs, the bonds that they are in, and those bonds' other members.
+    is_switchdev: bool = False
+    is_management: bool = False
+    # The netdevs whose cables carry its traffic, and their bonds.
     netdevs: tuple[str, ...] = ()
 
 
@@ -102,7 +108,9 @@ class Snapshot:
     unresponsive: tuple[str, ...] = ()
     # Devices that the configuration leaves out.
     unselected: tuple[str, ...] = ()
-    # By name, for these two kinds as well.
+    # Functions that only manage NVSwitches, and are not read.
+    management: tuple[str, ...] = ()
+    # By name, for these three kinds as well.
     addresses: Mapping[str, str | None] = field(default_factory=dict)
     adapters: tuple[Adapter, ...] = ()
     stack: Stack = field(default_factory=Stack)
@@ -110,6 +118,10 @@ class Snapshot:
     can_lend: bool = False
     # `devices.optional` is set, and the PCI bus is in sight, so that an adapter would show.
     may_have_no_adapter: bool = False
+
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        return self.unselected + self.management
 
     @property
     def lent(self) -> list[Adapter]:
@@ -136,6 +148,9 @@ class Snapshot:
         siblings = [name for other in on_card for name in other.devices]
         if siblings and (adapter.is_bonded or any("bond" in name for name in siblings)):
             return f"it is part of the bond {siblings[0]}"
+        for device in self.devices:
+            if device.name in siblings and len(device.ports) > 1:
+                return f"its port is one of {device.name}'s"
         return None
 
     def may_be_lent(self, pci_address: str | None) -> bool:
@@ -147,7 +162,7 @@ class Snapshot:
 
     @property
     def has_devices(self) -> bool:
-        """Whether sysfs lists any, read or not."""
+        """Whether sysfs lists any, read or not, besides those that manage NVSwitches."""
         return bool(self.devices or self.unresponsive or self.unselected)
 
     def names(self) -> list[str]:

@@ -18,6 +18,7 @@ from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.config.probes import Busy, Endpoint
 from mlx_exporter.host.addresses import GidSlot, format_gid, parse_gid, read_gids
 from mlx_exporter.host.facts import read_port_facts
+from mlx_exporter.host.roles import data_ports
 from mlx_exporter.host.snapshot import PORT_ACTIVE
 from mlx_exporter.host.sysfs import class_folder, read_text
 from mlx_exporter.host.values import parse_integer, parse_rate, parse_state
@@ -49,7 +50,8 @@ def prepare(
     if parse_state(read_text(f"{port}/state")) not in (PORT_ACTIVE, None):
         raise failed(Reason.PORT_DOWN, f"port {number} of {name} is not active")
 
-    facts, rate = read_port_facts(sysfs, device, number), parse_rate(read_text(f"{port}/rate"))
+    facts = read_port_facts(sysfs, device, number, data_ports(device).get(number))
+    rate = parse_rate(read_text(f"{port}/rate"))
     is_ethernet = facts.link_layer == "Ethernet"
     slots = list(read_gids(Path(port)))
     slot = next((slot for slot in slots if slot.index == endpoint.gid_index), None)

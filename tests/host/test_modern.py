@@ -32,7 +32,7 @@ def problems(sysfs, *expect):
 
 @pytest.mark.parametrize(
     ("vports", "files", "ports"),
-    [(9, {}, [1]), (1, {"hw_counters/out_of_buffer": 0}, [1]), (1, {}, [1, 2])],
+    [(9, {}, [10]), (1, {"hw_counters/out_of_buffer": 0}, [2]), (1, {}, [1, 2])],
     ids=["many vports", "one vport", "a card's two ports"],
 )
 def test_in_switchdev_mode_only_the_uplink_is_a_port(machine, vports, files, ports):

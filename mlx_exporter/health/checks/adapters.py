@@ -66,8 +66,10 @@ def no_adapter(seen: Observation) -> Iterator[Problem]:
         names = ", ".join(snapshot.unselected[:8])
         message = f"The configuration leaves out every device: {names}."
         yield Problem("warning", message, advice="Check `devices` in the configuration.")
-    if not snapshot.has_devices and not snapshot.adapters:
-        message = "No RDMA device, and no Mellanox adapter on the PCI bus."
+    managing = {snapshot.addresses.get(name) for name in snapshot.management}
+    if not snapshot.has_devices and all(own.pci_address in managing for own in snapshot.adapters):
+        besides = ", besides those that manage NVSwitches" if managing else ""
+        message = f"No RDMA device, and no Mellanox adapter on the PCI bus{besides}."
         if snapshot.may_have_no_adapter:
             yield Problem("info", message, advice="Nothing to do: devices.optional is set.")
         else:

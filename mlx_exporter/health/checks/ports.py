@@ -212,7 +212,13 @@ def how_to_reset(device: Device, port: Port) -> str:
 
 
 def no_routable_gid(seen: Observation) -> Iterator[Problem]:
-    for device, port in seen.snapshot.ports():
+    """Jobs use a switchdev uplink through virtual functions, and a bond's standby has no GIDs."""
+    ports = list(seen.snapshot.ports())
+    bonds = {name for d, p in ports if p.facts.has_routable_gid for name in d.facts.netdevs}
+    for device, port in ports:
+        is_standby = len(device.ports) == 1 and not bonds.isdisjoint(device.facts.netdevs)
+        if device.facts.is_switchdev or is_standby:
+            continue
         if port.state == PORT_ACTIVE and port.facts.has_routable_gid is False:
             netdev = port.facts.netdev
             yield Problem(
