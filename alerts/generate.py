@@ -2,7 +2,18 @@
 
 from pathlib import Path
 
-from alerts import completions, exporter, facts, findings, manual, outages, probes, setup, suspects
+from alerts import (
+    completions,
+    exporter,
+    facts,
+    findings,
+    manual,
+    outages,
+    pauses,
+    probes,
+    setup,
+    suspects,
+)
 from alerts.model import AlertRule, Group, to_yaml
 
 _ROOT = Path(__file__).parents[1]
@@ -34,8 +45,8 @@ def groups() -> list[Group]:
         ),
         Group(
             "traffic",
-            f"Links that are up, and carry traffic badly. {of_findings}",
-            [rule for rule in others if rule.owner == "fabric"],
+            f"Links that are up, and carry traffic badly. {of_findings}\n\n{pauses.__doc__}",
+            [*pauses.RULES, *(rule for rule in others if rule.owner == "fabric")],
         ),
         Group(
             "adapters",

@@ -50,6 +50,13 @@ _FIELDS = {
     "hosts_of_links": """
         {{- range $n, $host := printf "group by (instance) (%s)" $links | query | sortByLabel "instance" }}
         {{- if lt $n 10 }} {{ $host | label "instance" }}{{ else if eq $n 10 }} and more{{ end }}{{ end }}""",
+    # The hosts of this Prometheus job that receive pauses. See `pauses.py`.
+    "victims": """
+        {{- $links := printf "mlx:host_paused:info{job=%q}" $labels.job }}
+        {{- if query $links }} Paused, and not to be drained:{hosts_of_links}.{{ end }}""",
+    "pause_senders": """
+        {{- $links := printf "mlx:finding:timestamp{job=%q,check='congestion'}" $labels.job }}
+        {{- if query $links }} Sending pauses, with no stall:{hosts_of_links}.{{ end }}""",
     # A switch chooses its own id, so only plain characters of it reach a shell.
     "clear_outage": r"""{{- $id := $labels.switch_id | reReplaceAll `[^\w.:-]` "_" }} `clush -w
         {{- range $n, $host := printf "group by (instance) (%s)" $links | query | sortByLabel "instance" }}

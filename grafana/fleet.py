@@ -84,6 +84,7 @@ def _places() -> list[Panel]:
             width=6,
         ),
         health.bad_links(with_host=True, width=24),
+        health.pauses(24),
         health.dropped_ports(24),
         health.fleet_findings(24),
         cables_and_jobs.faulty_cables(15),

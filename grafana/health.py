@@ -263,8 +263,8 @@ def bad_links(*, with_host: bool, width: int) -> Panel:
     return listing(
         "Bad links",
         "Findings about a link's counters, the 20 worst of each kind, with their growth in the "
-        "threshold's time. Drops and errors point at the cable or a transceiver. Pauses, which are "
-        "in seconds, and lost packets point at congestion.",
+        "threshold's time. Drops and errors point at the cable or a transceiver. Pauses that the "
+        "host sent, which are in seconds, and lost packets point at congestion.",
         labels | FACTS | {"role": ROLE},
         {
             f"topk by (level, check, counter, role) (20, {links})": Column(
@@ -273,6 +273,34 @@ def bad_links(*, with_host: bool, width: int) -> Panel:
         },
         first_by="level",
         sort="Growth",
+        width=width,
+    )
+
+
+def pauses(width: int) -> Panel:
+    parts = {
+        "pause_storm": "source: stalled, drain it",
+        "congestion": "sends pauses: may be the target of many senders",
+        "paused": "victim: leave it in service",
+    }
+    labels = {
+        "level": LEVEL,
+        "instance": HOST,
+        "device": NARROW_DEVICE,
+        "netdev": Column("Netdev"),
+        "check": Column("Role", names=parts),
+    }
+    found = findings(ABOVE_INFO, one_of("check", list(parts)))
+    began = f"1000 * min by ({', '.join(labels)}) ({found})"
+    return listing(
+        "Pauses: sources and victims",
+        "The first 20 links of each role. If there are only victims, the source is a switch or a "
+        "host with no exporter.",
+        labels,
+        {f"bottomk by (check) (20, {began})": Column("Since", "dateTimeFromNow")},
+        first_by="level",
+        sort="Role",
+        descending=False,
         width=width,
     )
 

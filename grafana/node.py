@@ -23,6 +23,7 @@ from mlx_exporter.host.snapshot import PORT_ACTIVE
 
 _PORT = "{{device}}/{{port}}"
 _NO_ETHTOOL = "No ethtool counters"
+_NO_WAITS = "Unknown"
 
 
 def node_dashboard() -> Dashboard:
@@ -177,13 +178,33 @@ def _errors() -> list[Panel]:
 
 
 def _congestion() -> list[Panel]:
+    full = select("mlx_port_saturated", 'counter="port_xmit_wait"') + " == 1"
+    waits = f"({rate('mlx_port_xmit_wait_total')} unless on (job, instance, device, port) {full})"
     return [
         graph(
             "Waiting to send (InfiniBand)",
-            "Ticks a second with data queued and no credit to send it. Compare ports: the length "
-            "of a tick is not known.",
-            {_PORT: rate("mlx_port_xmit_wait_total")},
+            "Ticks a second with data queued and no credit to send it. The port is a victim: a "
+            "slow receiver shows at its own switch port. The length of a tick is not known. A "
+            "port has no line while its counter is full.",
+            {_PORT: waits},
             unit="short",
+            absent=_NO_WAITS,
+        ),
+        graph(
+            "Waits for each megabyte sent (InfiniBand)",
+            "Collectives move the same bytes on every rail, so the port with the most ticks has "
+            "the slowest path. A port has no line while its counter is full.",
+            {_PORT: f"1e6 * {waits} / ({rate('mlx_port_xmit_bytes_total')} > 0)"},
+            unit="short",
+            absent=_NO_WAITS,
+        ),
+        listing(
+            "Ports whose waits are unknown",
+            "Their counter has stopped at 32 bits, so they may be congested or calm. To count "
+            "again, run `sudo perfquery -R -C DEVICE -P PORT`, which also clears the error counts.",
+            {"device": DEVICE, "port": Column("Port")},
+            {f"max by (device, port) ({full})": Column("Counter", names={"1": "full"})},
+            width=8,
         ),
         graph(
             "Congestion notices (RoCE)",
@@ -199,18 +220,27 @@ def _congestion() -> list[Panel]:
             points=True,
         ),
         graph(
-            "Time paused (RoCE)",
-            "Share of five minutes for the most paused priority. A host that keeps pausing the "
-            "network cannot drain its adapter, and slows its neighbours.",
-            {
-                f"{{{{netdev}}}} {name}": "max by (netdev) "
-                f"({polled_rate(f'mlx_eth_{side}_pause_duration_seconds_total')})"
-                for side, name in (("rx", "by the network"), ("tx", "by this host"))
-            },
+            "Pausing the network (RoCE)",
+            "Share of five minutes for the priority that this host pauses most. It is the source "
+            "of a storm if it has a `pause_storm` finding. The target of many senders pauses too.",
+            _paused_share("tx"),
+            unit="percentunit",
+            absent=_NO_ETHTOOL,
+        ),
+        graph(
+            "Paused by the network (RoCE)",
+            "Share of five minutes for the priority that the switch pauses most. The cause is "
+            "elsewhere, so this is no reason to drain the host.",
+            _paused_share("rx"),
             unit="percentunit",
             absent=_NO_ETHTOOL,
         ),
     ]
+
+
+def _paused_share(side: str) -> dict[str, str]:
+    share = polled_rate(f"mlx_eth_{side}_pause_duration_seconds_total")
+    return {"{{netdev}}": f"max by (netdev) ({share})"}
 
 
 def _adapters() -> list[Panel]:

@@ -46,7 +46,7 @@ groups:
       - record: mlx:finding:timestamp
         expr: |
           mlx_finding_since_timestamp_seconds{level!="info", maintenance=""}
-          or mlx_finding_since_timestamp_seconds{check=~"firmware_event|nic_event|probe_failed|probe_cannot_run|link_event|queue_event|failed_completions|stuck_queue_pairs|survey_unusable", maintenance=""}
+          or mlx_finding_since_timestamp_seconds{check=~"firmware_event|nic_event|paused|probe_failed|probe_cannot_run|link_event|queue_event|failed_completions|stuck_queue_pairs|survey_unusable", maintenance=""}
           or label_replace(mlx_maintenance_end_timestamp_seconds{device=""}, "check", "maintenance", "", "")
           or (
             mlx:finding:timestamp unless on (job, instance) mlx:exporter_absent:info

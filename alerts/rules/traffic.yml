@@ -1,10 +1,48 @@
 # Links that are up, and carry traffic badly. Each alert is a finding of the exporter, and so
 # follows its thresholds.
 #
+# The victims of pauses. The page of a storm lists them, so none has an alert of its own.
+#
 # `make generated` writes this file. Do not edit it.
 groups:
   - name: mlx-traffic
     rules:
+      # The hosts that the network pauses. The exporter leaves out a storm's source.
+      - record: mlx:host_paused:info
+        expr: |
+          group by (job, instance) (mlx:finding:timestamp{check="paused"})
+
+      # The wait outlasts the minutes by which victims precede and follow their source.
+      - alert: MlxHostsPaused
+        expr: |
+          count by (job) (mlx:host_paused:info)
+          unless on (job) mlx:finding:timestamp{check="pause_storm", level="critical"}
+        for: 10m
+        labels: {severity: warning, owner: fabric}
+        annotations:
+          runbook: alerts/runbooks.md#mlxhostspaused
+          summary: >-
+            The network pauses {{ $value }} host{{ if gt $value 1.0 }}s{{ end }}, and no stalled host is known
+          description: >-
+            The source may be a switch, a busy host, or a host with no exporter.
+            {{- $links := printf "mlx:host_paused:info{job=%q}" $labels.job }}
+            {{- if query $links }} Paused, and not to be drained:
+            {{- range $n, $host := printf "group by (instance) (%s)" $links | query | sortByLabel "instance"
+            }}
+            {{- if lt $n 10 }} {{ $host | label "instance" }}{{ else if eq $n 10 }} and
+            more{{ end }}{{ end }}.{{ end }}
+            {{- $links := printf "mlx:finding:timestamp{job=%q,check='congestion'}" $labels.job }}
+            {{- if query $links }} Sending pauses, with no stall:
+            {{- range $n, $host := printf "group by (instance) (%s)" $links | query | sortByLabel "instance"
+            }}
+            {{- if lt $n 10 }} {{ $host | label "instance" }}{{ else if eq $n 10 }} and
+            more{{ end }}{{ end }}.{{ end }} Run `mlx-exporter doctor --url HOST` for a paused link's switch
+            port, and follow the pauses from there.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxhostspaused
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-fleet
+
       - alert: MlxPauseStorm
         expr: |
           min without (check, level, pci_address, port, maintenance, counter) (mlx:finding:timestamp{check="pause_storm", level="critical"})
@@ -13,7 +51,7 @@ groups:
         annotations:
           runbook: alerts/runbooks.md#mlxpausestorm
           summary: >-
-            PFC pause storm on {{ $labels.netdev }} ({{ $labels.device }}) of {{ $labels.instance }}
+            PFC pause storm from {{ $labels.netdev }} ({{ $labels.device }}) of {{ $labels.instance }}
             {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
             }}
             {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
@@ -21,8 +59,14 @@ groups:
             | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
             {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
           description: >-
-            Traffic is paused most of the time, or the adapter gave up pausing the network. See who pauses
-            whom: `ethtool -S {{ $labels.netdev }} | grep pause`.
+            This adapter is stalled, and pauses the network.
+            {{- $links := printf "mlx:host_paused:info{job=%q}" $labels.job }}
+            {{- if query $links }} Paused, and not to be drained:
+            {{- range $n, $host := printf "group by (instance) (%s)" $links | query | sortByLabel "instance"
+            }}
+            {{- if lt $n 10 }} {{ $host | label "instance" }}{{ else if eq $n 10 }} and
+            more{{ end }}{{ end }}.{{ end }} Drain this host, and see what stalls: `ethtool -S
+            {{ $labels.netdev }} | grep -E 'pause|stalled'`.
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxpausestorm
           dashboard_url: >-
@@ -76,7 +120,7 @@ groups:
         annotations:
           runbook: alerts/runbooks.md#mlxcongestion
           summary: >-
-            {{ $labels.netdev }} on {{ $labels.instance }} is often paused
+            {{ $labels.netdev }} on {{ $labels.instance }} often pauses the network
             {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
             }}
             {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
@@ -84,8 +128,8 @@ groups:
             | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
             {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
           description: >-
-            Priority {{ $labels.priority }} is often paused ({{ $labels.direction }}: rx is by the network, tx
-            by this host). Run `ethtool -S {{ $labels.netdev }} | grep pause`.
+            Priority {{ $labels.priority }} gets more than this host takes, as when many send to it. Run
+            `ethtool -S {{ $labels.netdev }} | grep -E 'pause|stalled'`.
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcongestion
           dashboard_url: >-

@@ -17,6 +17,7 @@ class Threshold(NamedTuple):
     key: str
     above: int
     # A threshold in paused seconds applies to each priority and direction of a netdev.
+    # Only a stalled adapter's pauses get its severity: see `health/pauses.py`.
     # One per terabit is of the bits that the link could have carried in that time.
     unit: Literal["events", "besides flushes", "paused seconds", "per terabit"]
     within_seconds: int

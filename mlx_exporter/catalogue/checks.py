@@ -37,7 +37,7 @@ _EVENT = ("device", "event")
 _CABLE = "Check the cable and transceivers: `sudo mlxlink -d {device} -m -c`."
 _AFTER_REPAIR = "After the repair, run `sudo mlx-exporter repaired {device}` on the host."
 _KERNEL_LOG = "`sudo dmesg -T | grep -E 'mlx[45]'`"
-_WHO_PAUSES = "See who pauses whom: `ethtool -S {place} | grep pause`."
+_PAUSES = "`ethtool -S {place} | grep -E 'pause|stalled'`"
 _PROBE = "Run it for a diagnosis: `mlx-exporter probe{flags} {probe}`."
 _OF_THE_EVENT = "See what it means, and what to check: `mlx-exporter explain {event}`."
 
@@ -264,9 +264,11 @@ CHECKS = {
     ),
     "pause_storm": Check(
         "fabric",
-        "Flow control pauses a netdev's traffic most of the time.",
-        levels="Critical.",
-        advice=_WHO_PAUSES,
+        "A stalled adapter pauses the network, and with it other hosts.",
+        levels="Critical. Sent pauses count only while the adapter counts storm events, its PCIe "
+        "link is stalled, or it receives little.",
+        advice=f"See what stalls: {_PAUSES}. Check the slot, ACS and the driver's messages, and "
+        "reset the adapter if it goes on.",
         thresholds=(
             Threshold("eth_pause_seconds", 150, "paused seconds", _5M, "critical", False),
             Threshold("eth_tx_pause_storm_error_events", 0, "events", _10M, "critical", False),
@@ -281,9 +283,9 @@ CHECKS = {
                 wait="2m",
                 labels=("device", "netdev"),
                 held_back_by=(),
-                summary="PFC pause storm on {netdev} ({device}) of {instance}{facts}",
-                description="Traffic is paused most of the time, or the adapter gave up pausing "
-                "the network. See who pauses whom: `ethtool -S {netdev} | grep pause`.",
+                summary="PFC pause storm from {netdev} ({device}) of {instance}{facts}",
+                description="This adapter is stalled, and pauses the network.{victims} Drain this "
+                "host, and see what stalls: `ethtool -S {netdev} | grep -E 'pause|stalled'`.",
             ),
         ),
     ),
@@ -655,14 +657,14 @@ CHECKS = {
     ),
     "congestion": Check(
         "fabric",
-        "Flow control often pauses one priority of a netdev.",
-        levels="A warning.",
-        advice=_WHO_PAUSES,
+        "A netdev often pauses the network, and is not known to be stalled.",
+        levels="A warning, since the target of many senders does so too.",
+        advice=f"See whether many hosts send to this one, and watch {_PAUSES}.",
         thresholds=(
             Threshold("eth_congestion_seconds", 15, "paused seconds", _5M, "warning", False),
         ),
         details=("netdev", "priority", "direction"),
-        # It comes and goes with the jobs' traffic, and is rarely this host's fault.
+        # It comes and goes with the jobs' traffic.
         keeps_node_out=False,
         alerts=(
             Alert(
@@ -672,11 +674,23 @@ CHECKS = {
                 wait="10m",
                 labels=("device", "netdev", "priority", "direction"),
                 held_back_by=(),
-                summary="{netdev} on {instance} is often paused{facts}",
-                description="Priority {priority} is often paused ({direction}: rx is by the "
-                "network, tx by this host). Run `ethtool -S {netdev} | grep pause`.",
+                summary="{netdev} on {instance} often pauses the network{facts}",
+                description="Priority {priority} gets more than this host takes, as when many "
+                "send to it. Run `ethtool -S {netdev} | grep -E 'pause|stalled'`.",
             ),
         ),
+    ),
+    "paused": Check(
+        "fabric",
+        "The network often pauses a netdev. The host is a victim: do not drain it.",
+        levels="A warning, once received pauses are over `eth_congestion_seconds` or "
+        "`eth_pause_seconds`.",
+        advice="Look for a host with `pause_storm` or `congestion`. If there is none, follow the "
+        "pauses from this link's switch port.",
+        thresholds=(),
+        details=("netdev", "priority"),
+        keeps_node_out=False,
+        alerts=("MlxHostsPaused",),
     ),
     "probe_failed": Check(
         "fabric",
@@ -746,7 +760,8 @@ CHECKS = {
     "failed_completions": Check(
         "unknown",
         "The adapter counted failed completions other than flushes.",
-        levels="Info, since a job can cause them.",
+        levels="Info, since a job can cause them. A few beside many flushes count only if the "
+        "counter of a cause grew too.",
         advice="See which kind: `rdma statistic show link {device}/{place}`.",
         thresholds=(
             Threshold("hw_req_cqe_error", 0, "besides flushes", _5M, "info", False),

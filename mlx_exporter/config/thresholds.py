@@ -40,8 +40,11 @@ class Thresholds(_CounterLimits, frozen=True):  # type: ignore[misc, valid-type,
     def __post_init__(self) -> None:
         for key, default in _DEFAULTS.items():
             given = self.limit(key)
-            above = given.above if given.above >= 0 else default.above
-            force_setattr(self, key, Limit(above, given.within or default.within))
+            within, above = given.within or default.within, default.above
+            # Nothing is paused for longer than `within`, so the default becomes its share of that.
+            if THRESHOLDS[key].unit == "paused seconds" and within <= above:
+                above = int(above * within / default.within)
+            force_setattr(self, key, Limit(given.above if given.above >= 0 else above, within))
         if self.remember_port_for and self.port_down_for >= self.remember_port_for:
             raise ValueError(
                 "a port would never be critical; keep port_down_for below remember_port_for"

@@ -1,12 +1,13 @@
 """Which of a device's counters are judged, and under which names."""
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 
 from mlx_exporter.cables.cabling import Link
 from mlx_exporter.catalogue.check_columns import Threshold
-from mlx_exporter.catalogue.checks import DROPS, THRESHOLDS
+from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD, DROPS, THRESHOLDS
+from mlx_exporter.health.pauses import pause_of, stall_counters
 from mlx_exporter.host.snapshot import Device, Port
 from mlx_exporter.store.health import ADAPTER
 
@@ -15,22 +16,34 @@ Values = dict[str, dict[str, int]]
 
 # The one counter that the survey reads.
 SURVEYED = "effective_errors"
-# An ethtool statistic, as mlx5 and mlx4 name it. Without a priority, it is the whole link's.
-PAUSE = re.compile(r"(?P<direction>[rt]x)_(?:prio(\d)_|global_)?pause_duration(?:_prio_(\d))?")
 
 _HW_FILES = {key.removeprefix("hw_"): key for key in THRESHOLDS if key.startswith("hw_")}
 # The error counters seem to include flushes, which only follow from other errors.
 _FLUSH_FILES = {
-    file: file.replace("_error", "_flush_error")
+    key: file.replace("_error", "_flush_error")
     for file, key in _HW_FILES.items()
     if THRESHOLDS[key].unit == "besides flushes"
 }
-JUDGED_FILES = frozenset((*THRESHOLDS, *_HW_FILES, *_FLUSH_FILES.values()))
+_RETRIES_EXCEEDED = "req_transport_retries_exceeded"
+# The files that each count one cause of those errors.
+_CAUSE_FILES = {
+    "hw_req_cqe_error": (
+        "req_remote_invalid_request",
+        "req_remote_access_errors",
+        "req_rnr_retries_exceeded",
+        _RETRIES_EXCEEDED,
+    ),
+    "hw_resp_cqe_error": ("resp_local_length_error", "resp_remote_access_errors"),
+}
+_FLUSH_AND_CAUSE_FILES = (*_FLUSH_FILES.values(), *chain(*_CAUSE_FILES.values()))
+JUDGED_FILES = frozenset((*THRESHOLDS, *_HW_FILES, *_FLUSH_AND_CAUSE_FILES))
 
 
 def values_of(device: Device, links: Sequence[Link]) -> Values:
+    """The counters that have thresholds, and those that say what their growth means."""
     values = {str(port.number): _of_port(port) for port in device.ports}
-    values |= {netdev: _of_netdev(own) for netdev, own in device.statistics.items()}
+    for netdev, statistics in device.statistics.items():
+        values[netdev] = _of_netdev(statistics) | stall_counters(device, netdev)
     if device.pci:
         errors = {f"aer_dev_{kind}": count for kind, count in device.pci.errors.items()}
         values[ADAPTER] = {name: count for name, count in errors.items() if name in THRESHOLDS}
@@ -47,9 +60,29 @@ def port_at(device: Device, place: str) -> Port | None:
 @lru_cache(maxsize=256)
 def thresholds_of(counter: str) -> tuple[Threshold, ...]:
     """The most severe first."""
-    if PAUSE.fullmatch(counter):
+    if pause_of(counter):
         return tuple(row for row in THRESHOLDS.values() if row.unit == "paused seconds")
     return (THRESHOLDS[counter],) if counter in THRESHOLDS else ()
+
+
+def check_of(counter: str, key: str) -> str:
+    """The check that holds a counter to a threshold. Received pauses have one of their own."""
+    return "paused" if pause_of(counter).get("direction") == "rx" else CHECK_OF_THRESHOLD[key]
+
+
+def is_only_flushes(counter: str, grown: Mapping[str, int]) -> bool:
+    """Whether an error counter's growth beyond its flushes is too small to mean a failure.
+
+    Sound hosts count about 1% more errors than flushes. One real failure flushes a whole queue and
+    looks the same, but for the counter of its cause. `grown` has each known counter of the port.
+    """
+    if counter not in _FLUSH_FILES:
+        return False
+    causes = _CAUSE_FILES[counter]
+    if _RETRIES_EXCEEDED in causes and _RETRIES_EXCEEDED not in grown:  # Older drivers lack it.
+        causes = (*causes, "hw_local_ack_timeout_err")
+    has_cause = any(grown.get(cause, 0) > 0 for cause in causes)
+    return not has_cause and 10 * grown[counter] <= grown.get(_FLUSH_FILES[counter], 0)
 
 
 def amount_in_words(amount: int, threshold: Threshold) -> str:
@@ -61,9 +94,10 @@ def _of_port(port: Port) -> dict[str, int]:
     values = {name: value for name, value in port.counters.items() if name in THRESHOLDS}
     files = port.hw_counters
     for file, key in _HW_FILES.items():
-        flushes = files.get(_FLUSH_FILES[file]) if file in _FLUSH_FILES else 0
+        flushes = files.get(_FLUSH_FILES[key]) if key in _FLUSH_FILES else 0
         if file in files and flushes is not None:
             values[key] = files[file] - flushes
+    values |= {file: files[file] for file in _FLUSH_AND_CAUSE_FILES if file in files}
     if DROPS in files:  # Soft-RoCE keeps it there.
         values.setdefault(DROPS, files[DROPS])
     return values
@@ -76,6 +110,6 @@ def _of_netdev(statistics: Mapping[str, int]) -> dict[str, int]:
             values[DROPS] = value
         elif f"eth_{name}" in THRESHOLDS:
             values[f"eth_{name}"] = value
-        elif PAUSE.fullmatch(name):
+        elif pause_of(name):
             values[name] = value // 1_000_000
     return values

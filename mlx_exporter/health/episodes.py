@@ -30,7 +30,6 @@ from typing import Literal
 from msgspec.structs import replace
 
 from mlx_exporter.catalogue.checks import (
-    CHECK_OF_THRESHOLD,
     DROPS,
     HELD_CHECKS,
     HOLD_SECONDS,
@@ -112,9 +111,9 @@ def _has_begun(fault: Episode, past: DeviceHistory, step: Step) -> bool:
 
 def _bad_links(past: DeviceHistory, device: Device, step: Step) -> Iterator[Episode]:
     """The largest comes last: a port and its netdev both count the same drops."""
-    excesses = excesses_of(device, past, step.config.thresholds, step.now)
+    excesses = excesses_of(device, past, step.config, step.now)
     for excess in sorted(excesses, key=lambda excess: excess.amount):
-        check, link = CHECK_OF_THRESHOLD[excess.threshold.key], past.link_at(excess.place)
+        check, link = excess.check, past.link_at(excess.place)
         if check in HELD_CHECKS and not _came_with_outage(excess, past, step):
             start = excess.since or step.now
             episode = Episode(check, link, start, start, past.guid, past.ends.get(link, Ends()))

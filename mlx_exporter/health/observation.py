@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mlx_exporter.cables.cabling import Cabling
-from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD, DROPS, HELD_CHECKS, RECENT_SECONDS
+from mlx_exporter.catalogue.checks import DROPS, HELD_CHECKS, RECENT_SECONDS
 from mlx_exporter.catalogue.finding import Finding
 from mlx_exporter.catalogue.terms import Severity
 from mlx_exporter.config.schema import PACKAGED_CONFIG, Config
@@ -125,9 +125,8 @@ class Observation:
         found: dict[tuple[str, str], list[Excess]] = {}
         for device in self.snapshot.devices:
             past = self.past_of(device.name)
-            for excess in excesses_of(device, past, self.config.thresholds, self.now):
-                check = CHECK_OF_THRESHOLD[excess.threshold.key]
-                found.setdefault((check, device.name), []).append(excess)
+            for excess in excesses_of(device, past, self.config, self.now):
+                found.setdefault((excess.check, device.name), []).append(excess)
         return found
 
     def recent_drops(self, device: str) -> list[Growth]:

@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from mlx_exporter.cables.cabling import Cabling, Link
 from mlx_exporter.catalogue.checks import DROPS, RECENT_SECONDS
 from mlx_exporter.config.schema import Config
-from mlx_exporter.health.counters import SURVEYED, Values, thresholds_of, values_of
+from mlx_exporter.health.counters import SURVEYED, Values, is_only_flushes, thresholds_of, values_of
+from mlx_exporter.health.excess import window_of
+from mlx_exporter.health.pauses import is_sent_pause, stall_in, without_unpaused_traffic
 from mlx_exporter.host.snapshot import PORT_ACTIVE, Device
 from mlx_exporter.host.values import CEILINGS
 from mlx_exporter.jobs.usage import Usage
@@ -81,7 +83,9 @@ class Step:
         """Also returns the growth that is new."""
         values = values_of(device, cabling.links.get(device.name, ()))
         past = replace(past, netdev_links=dict(_netdev_links(device, past)))
-        past, growth = self.of_counters(past, values)
+        for netdev in device.statistics:
+            values[netdev] = without_unpaused_traffic(values[netdev], past.values.get(netdev, {}))
+        past, growth = self.of_counters(past, values, device)
         surveyed_at = past.surveyed_at
         if cabling.survey and any(SURVEYED in own for own in values.values()):
             surveyed_at = min(cabling.survey.time, self.now)
@@ -105,22 +109,27 @@ class Step:
         return past, growth
 
     def of_counters(
-        self, past: DeviceHistory, values: Values
+        self, past: DeviceHistory, values: Values, device: Device | None = None
     ) -> tuple[DeviceHistory, list[Growth]]:
         new, filled = [], set(past.filled)
         excused = {(step.place, step.counter): step for step in past.excused_growth}
-        if values != past.values:
-            # A value that could not be read is compared when it next can be.
-            values = past.values | {at: past.values.get(at, {}) | v for at, v in values.items()}
-            for place, counter, amount in _changes(past.values, values):
-                filled.discard((place, counter))
-                if amount > 0 and (growth := self._growth(past, place, counter, amount)):
-                    new.append(growth)
-                    is_full = place.isdigit() and values[place][counter] == CEILINGS.get(counter)
-                    if is_full and self._ceiling_keeps_finding([*past.growth, *new], growth):
-                        filled.add((place, counter))
-                elif amount > 0:
+        for place, grown in _changes(past.values, values):
+            for counter, amount in grown.items():
+                if amount:
+                    filled.discard((place, counter))
+                if amount <= 0 or not thresholds_of(counter) or is_only_flushes(counter, grown):
+                    continue
+                if not (growth := self._growth(past, place, counter, amount)):
                     excused[place, counter] = Growth(place, counter, self.start, self.now, amount)
+                    continue
+                if is_sent_pause(counter):
+                    growth = replace(growth, stall=stall_in(grown, amount, device, place))
+                new.append(growth)
+                is_full = place.isdigit() and values[place][counter] == CEILINGS.get(counter)
+                if is_full and self._ceiling_keeps_finding([*past.growth, *new], growth):
+                    filled.add((place, counter))
+        # A value that could not be read is compared when it next can be.
+        values = past.values | {at: past.values.get(at, {}) | own for at, own in values.items()}
         recent = (step for step in excused.values() if 0 <= self.now - step.end < RECENT_SECONDS)
         past = replace(past, excused_growth=tuple(recent))
         kept = self._compacted([*past.growth, *new])
@@ -171,7 +180,11 @@ class Step:
                 window = min(window, RECENT_SECONDS)
             own = kept.setdefault((step.place, step.counter), [])
             is_close = own and step.end - own[-1].start < window / _STEPS
-            if is_close and not (step.counter == DROPS and has_few_drops):
+            if (
+                is_close
+                and step.stall == own[-1].stall
+                and not (step.counter == DROPS and has_few_drops)
+            ):
                 own[-1] = replace(own[-1], end=step.end, amount=own[-1].amount + step.amount)
             else:
                 own.append(step)
@@ -180,19 +193,20 @@ class Step:
     def _ceiling_keeps_finding(self, growth: list[Growth], last: Growth) -> bool:
         """A counter that is stuck at its ceiling shows no growth, however bad the link is.
 
-        So a critical one keeps its finding. The milder ones reach their ceiling on any port that
-        is up for long, so they keep it only if they were rising fast when they got there.
+        So it keeps a critical finding if it was over its limit when it got there, or went through
+        its whole range. A warning drains no node, so for that a tenth of the limit is enough.
         """
         (threshold,) = thresholds_of(last.counter)
         limit = self.config.thresholds.limit(last.counter)
         own = (g for g in growth if (g.place, g.counter) == (last.place, last.counter))
-        was_fast = sum(g.since(self.now - limit.within) for g in own) > limit.above / 10
-        return was_fast or threshold.severity == "critical"
+        amount = sum(g.since(self.now - limit.within) for g in own)
+        allowed = limit.above if threshold.severity == "critical" else limit.above / 10
+        return amount > allowed or amount >= CEILINGS[last.counter]
 
     def _window(self, counter: str) -> float:
         """The longest time over which a check looks at this counter."""
-        limits = (self.config.thresholds.limit(row.key) for row in thresholds_of(counter))
-        return max([RECENT_SECONDS, *(limit.within for limit in limits)])
+        windows = (window_of(row, self.config) for row in thresholds_of(counter))
+        return max([RECENT_SECONDS, *windows])
 
 
 def _netdev_links(device: Device, past: DeviceHistory) -> Iterator[tuple[str, str]]:
@@ -204,9 +218,8 @@ def _netdev_links(device: Device, past: DeviceHistory) -> Iterator[tuple[str, st
             yield netdev, str(ports[0].number)
 
 
-def _changes(old: Values, new: Values) -> Iterator[tuple[str, str, int]]:
-    """A negative amount is a counter that was reset."""
-    for place, values in old.items():
-        for counter, value in values.items():
-            if amount := new[place][counter] - value:
-                yield place, counter, amount
+def _changes(old: Values, new: Values) -> Iterator[tuple[str, dict[str, int]]]:
+    """By place, of the counters that are in both. A negative amount is one that was reset."""
+    for place, values in new.items():
+        if values != (before := old.get(place, {})):
+            yield place, {name: n - before[name] for name, n in values.items() if name in before}

@@ -43,7 +43,9 @@ HELP = {
     "local_link_integrity_errors": "Times physical errors passed their threshold.",
     "excessive_buffer_overrun_errors": "Sustained overruns of the receive buffer.",
     "VL15_dropped": "Management packets dropped.",
-    "port_xmit_wait": "Ticks, of unknown length, with data queued and none sent: congestion.",
+    "port_xmit_wait": "Ticks, of unknown length, with data queued and none sent: the fabric held "
+    "this port back. It stops at 32 bits, and while mlx_port_saturated says so, a rate of 0 means "
+    "unknown.",
     "port_xmit_data": "Bytes sent. On mlx5, RDMA traffic only.",
     "port_rcv_data": "Bytes received. On mlx5, RDMA traffic only.",
     "port_xmit_packets": "Packets sent.",
@@ -64,8 +66,10 @@ HELP = {
     "packet_seq_err": "Sequence NAKs received. These are retried.",
     "implied_nak_seq_err": "Responses that skipped ahead, which implies loss.",
     "local_ack_timeout_err": "Acknowledgement timeouts. These are retried.",
-    "req_cqe_error": "Failed completions as requester. Seems to include flushes.",
-    "resp_cqe_error": "Failed completions as responder. Seems to include flushes.",
+    "req_cqe_error": "Failed completions as requester. Seems to include flushes, and can exceed "
+    "them slightly with no failure.",
+    "resp_cqe_error": "Failed completions as responder. Seems to include flushes, and can exceed "
+    "them slightly with no failure.",
     "req_cqe_flush_error": "Flushed completions as requester. Normal at teardown.",
     "resp_cqe_flush_error": "Flushed completions as responder. Normal at teardown.",
     "req_remote_invalid_request": "Requests that a peer rejected as invalid (status 9).",

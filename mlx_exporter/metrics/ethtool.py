@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from prometheus_client.core import Metric
 
+from mlx_exporter.health.pauses import PAUSE_DURATION
 from mlx_exporter.host.ethtool import EthtoolPoller
 from mlx_exporter.metrics.families import Labels, family, printable
 
@@ -26,7 +27,7 @@ def _pauses(side: str, who: str) -> tuple[_Statistic, ...]:
             f"Pause frames with which {who}.",
         ),
         _Statistic(
-            rf"{side}_(?:(?:prio(\d)|global)_pause_duration|pause_duration_prio_(\d))",
+            f"{side}_{PAUSE_DURATION}",
             f"{side}_pause_duration_seconds",
             f"Time for which {who}.",
             1_000_000,
@@ -41,8 +42,11 @@ def _plain(name: str, help_text: str) -> _Statistic:
 STATISTICS = (
     *_pauses("rx", "the network paused this host"),
     *_pauses("tx", "this host paused the network"),
-    _plain("tx_pause_storm_warning_events", "Times this host paused the network for long."),
+    _plain("tx_pause_storm_warning_events", "Times the adapter stalled and paused for long."),
     _plain("tx_pause_storm_error_events", "Times it paused so long that the adapter gave up."),
+    _plain("rx_bytes_phy", "Bytes that the physical port received, of every kind of traffic."),
+    _plain("rx_packets_phy", "Packets that the physical port received."),
+    _plain("rx_bytes", "Bytes that the netdev received. On mlx5, without RDMA traffic."),
     _plain("rx_discards_phy", "Packets dropped for lack of buffer."),
     _Statistic(r"rx_prio(\d)_discards", "rx_prio_discards", "Packets dropped, by priority."),
     _plain("link_down_events_phy", "Times the physical link went down."),

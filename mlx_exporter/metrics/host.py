@@ -152,7 +152,7 @@ def _verdict(health: Health) -> Iterator[Metric]:
                 | _link_labels(device.name, excess.place),
                 excess.amount,
             )
-            for name in LINK_COUNTER_CHECKS
+            for name in (*LINK_COUNTER_CHECKS, "paused")
             for device in health.seen.snapshot.devices
             for excess in health.seen.excesses(name, device)
         ),

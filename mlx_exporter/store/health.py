@@ -20,6 +20,10 @@ class _Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     pass
 
 
+# What showed that an adapter was stalled while it sent pauses. See `health.pauses`.
+Stall = Literal["storm_events", "pcie", "receives_little"]
+
+
 class Growth(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """One increase of a counter."""
 
@@ -31,6 +35,7 @@ class Growth(msgspec.Struct, frozen=True, array_like=True, gc=False):
     amount: int
     # Those that held the device. They are kept only for drops.
     jobs: tuple[Job, ...] = ()
+    stall: Stall | None = None
 
     def since(self, time: float) -> float:
         """Growth over a long gap, such as while the exporter was stopped, is spread evenly."""

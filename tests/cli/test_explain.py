@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD, CHECKS
+from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD, CHECKS, THRESHOLDS
 from mlx_exporter.cli import main
 from mlx_exporter.metrics.counter_names import HELP
 from mlx_exporter.metrics.ethtool import STATISTICS
@@ -125,7 +125,8 @@ def test_a_word_with_two_readings_shows_both_and_the_fault_first(answers):
         ("mlx_device_hw_num_cqovf_total", "num_cqovf", None),
         ("link_down_events_phy", "link_down_events_phy", "link_flapping"),
         ("rx_prio3_pause", "rx_pause", None),
-        ("rx_prio3_pause_duration", "rx_pause_duration_seconds", "pause_storm"),
+        ("rx_prio3_pause_duration", "rx_pause_duration_seconds", "paused"),
+        ("tx_global_pause_duration", "tx_pause_duration_seconds", "pause_storm"),
         ("rx_corrected_bits_phy", "rx_fec_corrected_phy", None),
     ],
 )
@@ -154,7 +155,9 @@ def test_a_counter_names_the_metric_that_is_exported(answers):
 
 def test_every_threshold_leads_to_its_counters_and_check(answers):
     for key, check in CHECK_OF_THRESHOLD.items():
-        assert {(a["threshold"]["name"], a["check"]) for a in answers(key)} == {(key, check)}
+        checks = [check, "paused"] if THRESHOLDS[key].unit == "paused seconds" else [check]
+        found = {(a["threshold"]["name"], a["check"]) for a in answers(key)}
+        assert found == {(key, name) for name in checks}
 
 
 def test_every_check_has_an_answer(answers):

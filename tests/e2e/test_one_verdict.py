@@ -1,17 +1,15 @@
 """Whenever a host's hardware pages, `doctor --url`, its page and the fleet dashboard are red."""
 
 import json
-import os
 import re
-import sys
 from contextlib import ExitStack
-from pathlib import Path
 
 from mlx_exporter.catalogue.check_columns import Alert
 from mlx_exporter.catalogue.checks import CHECKS
+from tests.e2e.with_pauses import Pausing
 from tests.health.machine import Machine
-from tests.host.trees import add_adapter, hanging, write_files
-from tests.support.exporter import MLX_EXPORTER, Exporter
+from tests.host.trees import add_adapter, hanging
+from tests.support.exporter import MLX_EXPORTER
 from tests.support.paths import ROOT
 from tests.support.tools import run
 from tests.support.waiting import wait_for, wait_until_equal
@@ -23,7 +21,7 @@ def vanish(machine, _stack):
 
 
 def storm(machine, _stack):
-    (machine.sysfs / "pauses").write_text("1")
+    (machine.sysfs / "pauses").write_text(json.dumps({"tx_pause_storm_error_events": 1}))
 
 
 # By alert: the fault, and how the reason to drain begins.
@@ -46,11 +44,6 @@ FAULTS = {
 EXPECTED_PORTS = {"MlxPortsMissing": 3}
 
 
-class Pausing(Exporter):
-    def command(self):
-        return [sys.executable, Path(__file__).with_name("with_pauses.py"), *super().command()[1:]]
-
-
 def test_every_page_about_one_hosts_hardware_is_here():
     alerts = {alert for check in CHECKS.values() for alert in check.alerts}
     pages = {a.name for a in alerts if isinstance(a, Alert) and a.severity == "critical"}
@@ -61,14 +54,8 @@ def test_every_page_about_one_hosts_hardware_is_here():
 def test_each_fault_is_red_everywhere(tmp_path, start_server, start_prometheus):
     machines, exporters = {alert: Machine(tmp_path / alert) for alert in FAULTS}, {}
     for alert, machine in machines.items():
-        write_files(machine.sysfs, {"pauses": 0})
-        write_files(machine.folder(0) / "device", {"net/eth0/dev_port": 0})
-        config = {
-            "thresholds": {"port_down_for": "1s", "device_lost_for": "1s"},
-            "collectors": {"ethtool_interval": "1s"},
-        }
-        env = {**os.environ, "PAUSES": str(machine.sysfs / "pauses")}
-        exporters[alert] = start_server(Pausing, config, sysfs=machine.sysfs, env=env)
+        config = {"thresholds": {"port_down_for": "1s", "device_lost_for": "1s"}}
+        exporters[alert] = start_server(Pausing, config, machine, tx_pause_storm_error_events=0)
     prometheus = start_prometheus(exporters.values())
     prometheus.wait_for_series(f"count(mlx_eth_read_success == 1) == {len(FAULTS)}")
     assert [value for _, value in prometheus.query(critical_hosts(".+"))] == [0]

@@ -39,6 +39,11 @@ _TROUBLE = (
     *("hw_counters/local_ack_timeout_err", "hw_counters/packet_seq_err"),
     "hw_counters/rnr_nak_retry_err",
 )
+_UNCABLED = {
+    "ports/1/state": "1: DOWN",
+    "ports/1/phys_state": "2: Polling",
+    "ports/1/counters/port_xmit_wait": 2**32 - 1,
+}
 SHARED_ADDRESS = "192.0.2.99"
 _UP_AND_KNOWN = "sum(up and mlx:exporter:up)"
 
@@ -62,7 +67,7 @@ def _stand_in_for_perftest(folder):
 
 
 class Host(Exporter):
-    """Two cabled cards and an uncabled one."""
+    """Two cabled cards, and an uncabled one whose wait counter is full."""
 
     def __init__(
         self, directory, number, *, probes=(), logs=(), expect=(), scope="local", **collectors
@@ -100,9 +105,7 @@ class Host(Exporter):
         self.cards = [
             self._add_card(0, f"192.0.2.{number}", SHARED_ADDRESS),
             self._add_card(1, f"198.51.100.{number}"),
-            add_card(
-                self.sysfs, 2, {"ports/1/state": "1: DOWN", "ports/1/phys_state": "2: Polling"}
-            ),
+            add_card(self.sysfs, 2, _UNCABLED),
         ]
 
     def _add_card(self, index, *addresses):
@@ -198,6 +201,7 @@ class Site:
 
     def have_incident(self):
         """Three incidents at once, and lesser faults that give every panel something to show."""
+        (self.flapping.kernel.folder / "ib1.paused").touch()
         self._kill_a_host()
         self._damage_a_cable()
         self._drop_a_rail()

@@ -110,13 +110,13 @@ def finding(name, level, labels):
     }
 
 
-CONGESTION = finding("congestion", "warning", 'netdev="eth0", priority="3", direction="rx"')
+CONGESTION = finding("congestion", "warning", 'netdev="eth0", priority="3", direction="tx"')
 
 
 @pytest.mark.parametrize(
     ("inputs", "details"),
     [
-        (CONGESTION, ["eth0 3 rx"]),
+        (CONGESTION, ["eth0 3 tx"]),
         (finding("pcie_errors", "warning", 'kind="fatal"'), ["fatal"]),
         (finding("link_errors", "warning", 'counter="effective_errors"'), ["effective_errors"]),
         (finding("failed_completions", "info", 'counter="hw_req_cqe_error"'), ["hw_req_cqe_error"]),
@@ -134,11 +134,36 @@ def test_a_node_has_a_row_for_each_counter_or_event_with_its_time(check, inputs,
 
 
 def test_a_bad_link_has_the_level_of_its_finding(check):
-    growth = f'{HOST}, device="mlx5_0", check="congestion", counter="rx_prio3_pause_duration"'
+    growth = f'{HOST}, device="mlx5_0", check="congestion", counter="tx_prio3_pause_duration"'
     inputs = CONGESTION | {f"mlx_link_over_threshold{{{growth}}}": "20x3"}
     rows = f"sum by (level, check) ({query('fleet', 'Bad links')})"
 
     check(inputs, rows, {'level="warning", check="congestion"': 20})
+
+
+def test_a_paused_host_is_a_victim_and_no_bad_link(check):
+    inputs = finding("paused", "warning", 'netdev="eth0"') | CONGESTION
+    pauses, bad = (query("fleet", title) for title in ("Pauses: sources and victims", "Bad links"))
+
+    check(inputs, f"count by (check) ({pauses})", {'check="paused"': 1, 'check="congestion"': 1})
+    check(inputs, f"count by (check) ({bad})", {'check="congestion"': 1})
+
+
+def test_a_full_wait_counter_is_unknown_and_not_calm(check):
+    inputs = {}
+    for device, waits, is_full in ("full", f"{2**32 - 1}x3", 1), ("calm", "7x3", 0):
+        port = f'{HOST}, device="{device}", port="1"'
+        inputs[f"mlx_port_xmit_wait_total{{{port}}}"] = waits
+        inputs[f"mlx_port_xmit_bytes_total{{{port}}}"] = "0+1000x3"
+        inputs[f'mlx_port_saturated{{{port}, counter="port_xmit_wait"}}'] = f"{is_full}x3"
+
+    for title, rows in {
+        "Waiting to send (InfiniBand)": {'device="calm"': 0},
+        "Waits for each megabyte sent (InfiniBand)": {'device="calm"': 0},
+        "Ports whose waits are unknown": {'device="full"': 1},
+    }.items():
+        expr = query("node", title, instance="n1").replace("[1m]", "[4m]")
+        check(inputs, f"sum by (device) ({expr})", rows)
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,21 @@
 """The exporter of `support/netlink.py`, with growing ethtool statistics for its netdevs."""
 
 import runpy
+import sys
 from itertools import count
 from pathlib import Path
 
 from mlx_exporter.host import ethtool
 
 _polls = count()
+_FOLDER = Path(sys.argv[1])
 
 
 def read_statistics(netdev):
     polls = next(_polls)
+    is_paused = (_FOLDER / f"{netdev}.paused").exists()
     return {
-        "rx_prio3_pause_duration": 20_000 * polls,
+        "rx_prio3_pause_duration": 20_000 * polls + 60_000_000 * is_paused,
         "tx_prio3_pause_duration": 5_000 * polls,
         "rx_pcs_symbol_err_phy": polls // 10,
         "rx_crc_errors_phy": polls,

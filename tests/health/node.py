@@ -28,10 +28,11 @@ from tests.support.waiting import wait_for
 
 # Counters of mlx5_0's netdev, by their thresholds' keys.
 STATISTICS = {key: key.removeprefix("eth_") for key in THRESHOLDS if key.startswith("eth_")} | {
-    key: "rx_prio3_pause_duration"
+    key: "tx_prio3_pause_duration"
     for key, threshold in THRESHOLDS.items()
     if threshold.unit == "paused seconds"
 }
+STATISTICS |= {name: name for name in ("rx_prio3_pause_duration", "rx_bytes_phy")}
 FLUSHES = ["hw_req_cqe_flush_error", "hw_resp_cqe_flush_error"]
 
 
@@ -136,7 +137,10 @@ class Node(Machine):
             _exactly(firing, minute, set(self.expected_alerts(minute)))
             for minute in range(self.minute + 1)
         ]
-        checks.append(_exactly(firing.replace("!~", "=~"), self.minute, also))
+        # An alert about several hosts has no instance, and none of a target's labels.
+        others = f'ALERTS{{alertstate="firing", alertname=~"{"|".join(also)}"}}'
+        others = f'{others} unless ALERTS{{instance!="", rack=""}}'
+        checks.append(_exactly(others, self.minute, also))
         target = {"job": "rdma", "instance": "n1", "rack": "r1"}
         series = {
             selector(name, **target, **dict(own)): v for (name, own), v in self.series.items()

@@ -115,6 +115,12 @@ def leave_queue_pairs_in_error(node):
     return ["MlxQueuePairsStuck"]
 
 
+def receive_pauses(node):
+    node.configure(thresholds={"eth_congestion_seconds": {"within": "20m"}})
+    node.counts.update(rx_prio3_pause_duration=60)
+    return ["MlxHostsPaused"]
+
+
 def swap_flapping_cable(node):
     node.counts.update(link_downed=3)
     node.wait(1)
@@ -172,6 +178,7 @@ FAULTS = {
         "info",
         lambda n: n.log("CQ error on CQN 0x41c, syndrome 0x1"),
     ),
+    "paused": ("warning", receive_pauses),
     "probe_failed": ("warning", fail_probe),
     "probe_cannot_run": ("warning", lack_perftest),
     "stuck_queue_pairs": ("info", leave_queue_pairs_in_error),

@@ -4,16 +4,18 @@ import pytest
 from msgspec.structs import replace
 
 from mlx_exporter.catalogue.probe_failures import Reason
-from mlx_exporter.config.host import Expectation
+from mlx_exporter.config.host import Collectors, Expectation
 from mlx_exporter.config.load import load
 from mlx_exporter.config.probes import Probe
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.thresholds import Limit, Thresholds
 from mlx_exporter.config.values import ConfigError, Duration
 from mlx_exporter.health.folding import fold
+from mlx_exporter.host.values import CEILINGS
 from mlx_exporter.logs.sources.positions import JOURNAL
 from mlx_exporter.probes.result import Failure, ProbeResult
 from mlx_exporter.probes.schedule import ProbeStatus
+from mlx_exporter.store.state import State
 from tests.host.trees import add_device, write_files
 from tests.support.surveys import link, save
 
@@ -98,16 +100,27 @@ def test_old_counts_are_not_critical_even_at_their_ceiling(host):
     }
 
 
-def test_only_a_critical_counter_is_held_for_creeping_to_its_ceiling(host):
-    for counter in "symbol_error", "port_xmit_discards":
-        host.grow(0, counter, 65_530)
-    after(host, 2 * HOUR)
-    for counter in "symbol_error", "port_xmit_discards":
-        host.grow(0, counter, 5)
+@pytest.mark.parametrize(
+    ("counter", "first", "each_minute", "held"),
+    [
+        ("symbol_error", 65_535 - 90, 1, None),
+        ("symbol_error", 65_535 - 150, 3, ("link_damaged", "critical")),
+        ("link_downed", 254, 1, None),
+        ("port_xmit_discards", 65_530, 5, None),
+    ],
+)
+def test_a_counter_is_held_at_its_ceiling_only_if_it_got_there_fast(
+    host, counter, first, each_minute, held
+):
+    host.write(0, f"counters/{counter}", first)
+    host.restart(State())
     host.health()
+    for _ in range((CEILINGS[counter] - first) // each_minute):
+        host.grow(0, counter, each_minute)
+        after(host, MINUTE)
     host.restart()
 
-    assert after(host, 2 * HOUR) == {("link_damaged", "critical"), ("saturated_counter", "warning")}
+    assert after(host, 2 * HOUR) == {("saturated_counter", "warning"), held} - {None}
 
 
 def test_a_lost_port_is_critical_from_four_minutes_on(host):
@@ -321,14 +334,34 @@ def test_flushes_and_corrected_pcie_errors_are_no_findings(make_host):
     assert host.health().findings == []
 
 
-def test_congestion_warns_and_does_not_keep_a_drained_node_out(host):
-    for seconds in 0, 30:
-        host.statistics = {"rx_prio3_pause_duration": seconds * 1_000_000}
+@pytest.mark.parametrize(
+    ("side", "errors", "flushes", "others", "is_found"),
+    [
+        ("resp", 1009, 998, {"resp_local_length_error": 0}, False),
+        ("req", 1009, 998, {"req_remote_access_errors": 0}, False),
+        ("resp", 1009, 998, {"req_remote_access_errors": 1}, False),
+        ("resp", 1009, 998, {"resp_local_length_error": 11}, True),
+        ("req", 999, 998, {"req_remote_access_errors": 1}, True),
+        ("req", 999, 998, {"local_ack_timeout_err": 7}, True),
+        ("req", 999, 998, {"local_ack_timeout_err": 7, "req_transport_retries_exceeded": 0}, False),
+        ("resp", 1, 0, {}, True),
+        ("req", 500, 100, {}, True),
+    ],
+    ids=str,
+)
+def test_a_few_errors_among_flushes_need_a_cause(
+    make_host, side, errors, flushes, others, is_found
+):
+    host = make_host(devices=1, config=Config(collectors=Collectors(profile="lean")))
+    counts = {f"{side}_cqe_error": errors, f"{side}_cqe_flush_error": flushes} | others
+
+    for times in 0, 1:
+        files = {f"ports/1/hw_counters/{name}": n * times for name, n in counts.items()}
+        write_files(host.folder(0), files)
+        host.restart()
         after(host, MINUTE)
 
-    (finding,) = host.health().findings
-    assert (finding.check, finding.severity) == ("congestion", "warning")
-    assert not finding.keeps_node_out
+    assert [f.check for f in host.health().findings] == ["failed_completions"] * is_found
 
 
 def test_several_counters_of_one_link_name_its_cable_once(tmp_path, make_host):

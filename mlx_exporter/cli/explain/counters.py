@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mlx_exporter.catalogue.checks import DROPS
-from mlx_exporter.health.counters import thresholds_of
+from mlx_exporter.health.counters import check_of, thresholds_of
 from mlx_exporter.host.values import CEILINGS
 from mlx_exporter.metrics.counter_names import (
     HELP,
@@ -30,10 +30,19 @@ class Counter(NamedTuple):
     def names(self) -> list[str]:
         return [self.name, self.metric, *self.thresholds]
 
+    def check(self, key: str) -> str:
+        """The one that holds it to that threshold."""
+        return check_of(_as_judged(self.name), key)
+
     def is_called(self, word: str) -> bool:
         spellings = {word, f"{word}_total"}
         is_named = any(name.lower() in spellings for name in self.names)
         return is_named or bool(re.fullmatch(self.pattern, word))
+
+
+def _as_judged(name: str) -> str:
+    """The metric of paused time stands for every priority's counter, and the whole link's."""
+    return name.replace("_pause_duration_seconds", "_global_pause_duration")
 
 
 def _keys(counter: str) -> tuple[str, ...]:
@@ -59,7 +68,7 @@ def _of_sysfs() -> Iterator[Counter]:
 def _of_ethtool() -> Iterator[Counter]:
     for entry in STATISTICS:
         name, metric = entry.name, f"mlx_eth_{entry.name}_total"
-        keys = _keys(f"eth_{name}") or _keys(name.removesuffix("_seconds"))
+        keys = _keys(f"eth_{name}") or _keys(_as_judged(name))
         keys = (DROPS,) if name == "link_down_events_phy" else keys
         yield Counter(name, "`ethtool -S NETDEV`", metric, entry.help, keys, entry.pattern)
 

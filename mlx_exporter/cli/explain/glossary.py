@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mlx_exporter.catalogue import nccl
-from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD, CHECKS, THRESHOLDS, alert_names
+from mlx_exporter.catalogue.checks import CHECKS, THRESHOLDS, alert_names
 from mlx_exporter.cli import terminal
 from mlx_exporter.cli.explain import runbooks
 from mlx_exporter.cli.explain.counters import COUNTERS, Counter
@@ -61,7 +61,7 @@ def _check(name: str) -> Entry:
 def _counter(counter: Counter, word: str) -> Entry:
     key = word if word in counter.thresholds else next(iter(counter.thresholds), None)
     ceiling = CEILINGS.get(counter.name)
-    check = CHECK_OF_THRESHOLD[key] if key else None
+    check = counter.check(key) if key else None
     return Entry(
         {
             "taken_as": "a counter",

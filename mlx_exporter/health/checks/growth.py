@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from mlx_exporter.catalogue.checks import CHECKS, DROPS, HOLD_SECONDS
 from mlx_exporter.health.checks.ports import how_to_reset
-from mlx_exporter.health.counters import PAUSE, amount_in_words, port_at, values_of
+from mlx_exporter.health.counters import amount_in_words, port_at, values_of
 from mlx_exporter.health.episodes import state_of
-from mlx_exporter.health.excess import Excess, allowed_growth, happened_at
+from mlx_exporter.health.excess import Excess, allowed_growth, happened_at, window_of
 from mlx_exporter.health.observation import USUAL_ADVICE, Observation, Problem, at
+from mlx_exporter.health.pauses import LITTLE, pause_of
 from mlx_exporter.health.story import (
     amount_of,
     earlier_in_words,
@@ -20,7 +21,13 @@ from mlx_exporter.health.story import (
 from mlx_exporter.host.snapshot import Device
 from mlx_exporter.host.values import CEILINGS
 from mlx_exporter.runtime.wording import span
-from mlx_exporter.store.health import ADAPTER, DeviceHistory, Episode
+from mlx_exporter.store.health import ADAPTER, DeviceHistory, Episode, Stall
+
+_STALLS: dict[Stall, str] = {
+    "storm_events": "it counted pause storm events",
+    "pcie": "its PCIe link was stalled",
+    "receives_little": f"it received under {LITTLE:.0%} of its rate",
+}
 
 
 def over_thresholds(check: str, seen: Observation) -> Iterator[Problem]:
@@ -40,6 +47,12 @@ def over_thresholds(check: str, seen: Observation) -> Iterator[Problem]:
             elif link not in past.excused_until and not past.open_episode(check, link):
                 yield Problem("info", f"{count} Too little of that is recent.", where, details)
     yield from _unrepaired(check, seen)
+
+
+def paused(seen: Observation) -> Iterator[Problem]:
+    """The source of a storm can be paused too, and is no victim."""
+    if not any(seen.excesses("pause_storm", device) for device in seen.snapshot.devices):
+        yield from over_thresholds("paused", seen)
 
 
 def link_dropped(seen: Observation) -> Iterator[Problem]:
@@ -121,7 +134,7 @@ def _one_for_each_link(found: list[Excess], past: DeviceHistory) -> list[Excess]
 def _recent_problem(check: str, excess: Excess, seen: Observation) -> Problem:
     device, port, threshold, advice = excess.device, excess.port, excess.threshold, None
     past, place = seen.past_of(device.name), place_in_words(excess.place)
-    within = span(seen.config.thresholds.limit(threshold.key).within)
+    within = span(window_of(threshold, seen.config))
     if excess.is_filled and port:
         message = f"{excess.counter} of {place} grew until it reached its ceiling."
         brief = f"{excess.counter} at its ceiling"
@@ -130,6 +143,9 @@ def _recent_problem(check: str, excess: Excess, seen: Observation) -> Problem:
         message = f"The link of {place} went down {excess.amount:,} times in {within}."
         brief = f"down {excess.amount:,} times in {within}"
         port = port_at(device, past.link_at(excess.place))
+    elif pause_of(excess.counter):
+        message = _pauses_in_words(excess, within)
+        brief = f"{excess.counter} +{amount_in_words(excess.amount, threshold)} in {within}"
     else:
         amount = amount_in_words(excess.amount, threshold)
         message = f"{excess.counter} of {place} grew by {amount} in {within}."
@@ -140,7 +156,7 @@ def _recent_problem(check: str, excess: Excess, seen: Observation) -> Problem:
                 f" FEC did not repair these errors, and the link's rate allows {allowed:,.0f}."
             )
     problem = Problem(
-        threshold.severity,
+        "warning" if check in ("paused", "congestion") else threshold.severity,
         message,
         at(device, port),
         _details(excess.place, excess.counter),
@@ -155,12 +171,23 @@ def _recent_problem(check: str, excess: Excess, seen: Observation) -> Problem:
     return _with_episode(problem, episode, past, seen) if episode else problem
 
 
+def _pauses_in_words(excess: Excess, within: str) -> str:
+    how_long = f"for {excess.amount:,} seconds in {within} ({excess.counter})"
+    if excess.check == "paused":
+        return (
+            f"The network paused {excess.place} {how_long}. The cause is elsewhere, so do not "
+            "drain this host for it."
+        )
+    sent = f"{excess.place} paused the network {how_long}"
+    if excess.stall:
+        return f"{sent}, while {_STALLS[excess.stall]}. The adapter is stalled."
+    return f"{sent}. That alone shows no stall: the target of many senders pauses too."
+
+
 def _details(place: str, counter: str) -> dict[str, str]:
     details = {"counter": counter}
     if place == ADAPTER:
         details["kind"] = counter.removeprefix("aer_dev_")
     elif not place.isdigit():
         details["netdev"] = place
-    if pause := PAUSE.fullmatch(counter):
-        details |= {"direction": pause["direction"], "priority": pause[2] or pause[3] or "global"}
-    return details
+    return details | pause_of(counter)
