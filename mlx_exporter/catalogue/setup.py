@@ -26,7 +26,11 @@ FAILURE_BY_VERB = {
     "create_event_channel": "no_device",
 }
 
-_ULIMIT = "Read the limit inside the job, container or service, not at a login: `ulimit -l`."
+_PROCESS = "Inside the job or container, see what it lacks: `mlx-exporter doctor --process`."
+_ULIMIT = (
+    "Read the limit inside the job, container or service, not at a login, with `ulimit -l` or: "
+    "`mlx-exporter doctor --process`."
+)
 _LIMITS = (
     "Look for exhausted firmware resources: `sudo dmesg -T | grep -E 'op_mod|limits exceeded'`."
 )
@@ -74,7 +78,7 @@ BY_FAILURE: dict[str, Advice] = {
         "low",
         "public reports, whose causes differ with the errno",
         ("RoCE: a wrong GID index, or no path between the two GIDs.",),
-        (_GIDS, _PING, _GID_INDEX),
+        (_PROCESS, _GIDS, _PING, _GID_INDEX),
     ),
     "address_unresolved": Advice(
         "The peer's address could not be turned into a path.",
@@ -82,7 +86,7 @@ BY_FAILURE: dict[str, Advice] = {
         "low",
         "what the call does, and public reports of timeouts",
         ("No route or neighbour entry for the peer.", "The address is not on an RDMA port."),
-        (_PING, "See which netdev leads to the peer: `ip route get ADDRESS`.", _DOCTOR),
+        (_PING, "See which netdev leads to the peer: `ip route get ADDRESS`.", _DOCTOR, _PROCESS),
     ),
     "connect_rejected": Advice(
         "The peer's host answered, and rejected the connection.",
@@ -104,7 +108,7 @@ BY_FAILURE: dict[str, Advice] = {
             "The container was not given the device.",
             "It is another pod's virtual function, which is harmless if the job has its own.",
         ),
-        (_NODES, _DEVICES),
+        (_PROCESS, _NODES, _DEVICES),
     ),
     "no_device": Advice(
         "The program found no usable device, so it stops, or falls back to sockets and is slow.",
@@ -116,7 +120,13 @@ BY_FAILURE: dict[str, Advice] = {
             "The container was not given the devices.",
             "The device that the job names is absent, or no port is active.",
         ),
-        (_DEVICES, _NODES, _DOCTOR, "NCCL: see that `NCCL_IB_HCA` names devices of this host."),
+        (
+            _PROCESS,
+            _DEVICES,
+            _NODES,
+            _DOCTOR,
+            "NCCL: see that `NCCL_IB_HCA` names devices of this host.",
+        ),
     ),
     "verbs_library_missing": Advice(
         "libibverbs or its provider is absent, so the program stops, or falls back to sockets.",
@@ -125,6 +135,7 @@ BY_FAILURE: dict[str, Advice] = {
         "three public reports, in which installing it restored RDMA",
         ("The container image or environment lacks rdma-core.",),
         (
+            _PROCESS,
             "Look for it where the job runs: `ldconfig -p | grep -E 'libibverbs|libmlx5'`.",
             "Add libibverbs and its providers to the image.",
         ),
@@ -139,7 +150,7 @@ BY_FAILURE: dict[str, Advice] = {
             "The GPU driver was built before the RDMA driver, and so without peer memory.",
             "The platform has none. It is reported as normal on DGX Spark.",
         ),
-        (PEERMEM, "If the module will not load, build the GPU driver again.", VERSIONS),
+        (_PROCESS, PEERMEM, "If the module will not load, build the GPU driver again.", VERSIONS),
     ),
 }
 
@@ -163,6 +174,7 @@ _BAD_MEMORY = Advice(
     ),
     (
         PEERMEM,
+        _PROCESS,
         "Under PyTorch, try without `expandable_segments` in `PYTORCH_CUDA_ALLOC_CONF`.",
         "Run `ib_write_bw` with and without `--use_cuda`.",
     ),
@@ -182,6 +194,7 @@ _NO_PATH = Advice(
         "NCCL: name the right adapters in `NCCL_IB_HCA`. With separate rails, `NCCL_CROSS_NIC=0`.",
         "UCX: name the right adapters in `UCX_NET_DEVICES`.",
         _DOCTOR,
+        _PROCESS,
     ),
 )
 _BAD_GID = Advice(
@@ -190,7 +203,7 @@ _BAD_GID = Advice(
     "low",
     "NCCL's own hint; three public reports found no cause",
     ("A forced GID index that is wrong for this port or container.",),
-    (_GIDS, _GID_INDEX),
+    (_PROCESS, _GIDS, _GID_INDEX),
 )
 
 BY_ERRNO: dict[tuple[str, str], Advice] = {
@@ -211,7 +224,12 @@ BY_ERRNO: dict[tuple[str, str], Advice] = {
             "A fixed GID index names an empty slot, or the GID has moved to another.",
             "The netdev has lost its IP address, or never had one.",
         ),
-        (_GID_INDEX, _GIDS, "See that the device's netdev has its address: `ip -brief address`."),
+        (
+            _GID_INDEX,
+            _PROCESS,
+            _GIDS,
+            "See that the device's netdev has its address: `ip -brief address`.",
+        ),
     ),
     ("modify_qp_failed", "ETIMEDOUT"): _NO_PATH,
     ("modify_qp_failed", "EINVAL"): _BAD_GID,

@@ -248,6 +248,11 @@ def _doctor(parser: ArgumentParser) -> None:
     _add_host_flags(parser)
     _add_procfs(parser)
     _add_url(parser)
+    parser.add_argument(
+        "--process",
+        action="store_true",
+        help="say whether this very process can use RDMA; run it inside the job or container",
+    )
     summary = "json prints the verdict and findings; line prints one short reason to drain, or ok"
     _add_format(parser, summary, "line")
     parser.add_argument(

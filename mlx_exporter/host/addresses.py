@@ -75,7 +75,7 @@ def parse_gid(text: str) -> bytes | None:
     return gid if len(gid) == 16 else None
 
 
-def read_gids(port: Path) -> Iterator[GidSlot]:
+def read_gids(port: Path, longest_gap: int | None = _LONGEST_GAP) -> Iterator[GidSlot]:
     """The GID slots in use. The kernel answers from its cache, without asking the firmware."""
     gap = 0
     for index in list_numbers(port / "gids"):
@@ -85,7 +85,7 @@ def read_gids(port: Path) -> Iterator[GidSlot]:
             gap = 0
             netdev, kind = (read_text(f"{port}/gid_attrs/{a}/{index}") for a in ("ndevs", "types"))
             yield GidSlot(index, gid, netdev or None, kind or None)
-        elif (gap := gap + 1) == _LONGEST_GAP:
+        elif (gap := gap + 1) == longest_gap:
             return
 
 

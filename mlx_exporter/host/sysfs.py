@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 PAGE_BYTES = 4096
+NO_PROCFS = "sysfs is a copy, and --path.procfs names no procfs to go with it"
 _is_plane_manager = re.compile(r"smi\d+").fullmatch
 
 

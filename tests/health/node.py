@@ -59,7 +59,10 @@ class Node(Machine):
         self.write_state()
         config = following(self.log_file) | {"survey_file": str(folder / "survey.json")}
         env = {"STEPPED": str(folder), "PYTHONPATH": str(ROOT), **self.perftest.env}
-        self.exporter = start_server(Stepped, config, sysfs=self.sysfs, env=os.environ | env)
+        self.procfs = folder / "proc"
+        self.procfs.mkdir()
+        options = {"args": ["--path.procfs", self.procfs], "env": os.environ | env}
+        self.exporter = start_server(Stepped, config, sysfs=self.sysfs, **options)
         self._scrape()
 
     def configure(self, **keys):

@@ -15,10 +15,12 @@ import pytest
 from mlx_exporter.cables.cabling import Refusal
 from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD, CHECKS, THRESHOLDS
 from mlx_exporter.cli.doctor import environment
+from mlx_exporter.cli.doctor.process import POINTS
 from mlx_exporter.config.thresholds import Thresholds
 from mlx_exporter.health.checks import HOST_CHECKS, functions_in
 from tests.alerts.rules import ALERTS
 from tests.health.node import Node, minutes_of
+from tests.host.job_trees import add_process, add_verbs, share_subnet
 from tests.host.trees import add_adapter, hanging, load_modules, pcie_link, write_files
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.netlink import ERR, slurm
@@ -80,6 +82,21 @@ def set_mtu(node):
     files = {f"ports/1/{name}": text for name, text in roce.items()}
     node.set_fact(1, files | {"ports/1/gid_attrs/types/0": "RoCE v2"})
     node.configure(expect=[{"mtu": 9000}])
+
+
+def lose_verbs(node):
+    add_verbs(node.sysfs, "mlx5_0")
+    node.configure()
+
+
+def limit_slurmd(node):
+    add_process(node.procfs, 900, "slurmd", 2**23)
+    node.configure()
+
+
+def answer_arp_twice(node):
+    share_subnet(node.sysfs, node.procfs)
+    node.set_fact(1, {})
 
 
 def fail_probe(node):
@@ -158,6 +175,9 @@ FAULTS = {
     "expected_firmware": ("warning", lambda n: n.configure(expect=[{"firmware": "28.40.*"}])),
     "expected_link_layer": ("warning", lambda n: n.configure(expect=[{"link_layer": "Ethernet"}])),
     "expected_mtu": ("warning", set_mtu),
+    "verbs_missing": ("warning", lose_verbs),
+    "job_memlock": ("warning", limit_slurmd),
+    "arp_flux": ("warning", answer_arp_twice),
     "pcie_bottleneck": ("warning", lambda n: write_files(n.folder(1) / "device", pcie_link(16, 8))),
     "temperature": ("warning", lambda n: n.set(1, {"device/hwmon/hwmon1/temp1_input": 99_000})),
     "mixed_firmware": ("warning", lambda n: n.set_fact(1, {"fw_ver": "28.40.1000"})),
@@ -191,7 +211,7 @@ FAULTS = {
         lambda n: setattr(n, "refusals", (Refusal("mlxlink", "it failed", "mlx5_0"),)),
     ),
 }
-OF_DOCTOR = functions_in(environment)
+OF_DOCTOR = [*functions_in(environment), *POINTS]
 WITH_FUNCTIONS = [
     name for name, row in CHECKS.items() if not row.thresholds and name not in OF_DOCTOR
 ]

@@ -4,20 +4,27 @@ import json
 import time
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Sequence
 from textwrap import shorten
 
+from msgspec.structs import replace
 from rich.console import Group
 from rich.text import Text
 
 from mlx_exporter.cables.survey_file import SurveyFile
-from mlx_exporter.catalogue.finding import SEVERITIES, Finding, verdict_of, worst_first
+from mlx_exporter.catalogue.finding import SEVERITIES, Finding, NotChecked, verdict_of, worst_first
 from mlx_exporter.cli import terminal
 from mlx_exporter.cli.doctor import environment
+from mlx_exporter.cli.doctor.answer import answer_for
 from mlx_exporter.cli.remote import ask_health
 from mlx_exporter.cli.settings import read_config, read_host
-from mlx_exporter.health.checks import HOST_CHECKS, Results, functions_in, run_checks
+from mlx_exporter.config.host import Devices
+from mlx_exporter.config.schema import Config
+from mlx_exporter.config.values import ConfigError
+from mlx_exporter.health.checks import HOST_CHECKS, functions_in, run_checks
 from mlx_exporter.health.folding import Folded, fold
 from mlx_exporter.health.observation import Invocation, Observation
+from mlx_exporter.host.access import read_access
 from mlx_exporter.host.boot import BootReader
 from mlx_exporter.host.settings import read_settings
 from mlx_exporter.host.snapshot import PORT_ACTIVE, Snapshot
@@ -37,8 +44,11 @@ _NO_HISTORY = (
 
 
 def run(args: Namespace) -> int:
+    if args.process:
+        return _judge_process(args)
     if args.url is None:
-        seen, (findings, not_checked) = _examine(args)
+        seen = _observe(args, read_config(args.config_file))
+        findings, not_checked = run_checks(seen, HOST_CHECKS | functions_in(environment))
         findings = worst_first(findings)
         notes = [_overview(seen.snapshot), _NO_HISTORY]
         job_problems = sorted(seen.usage.problems)
@@ -48,48 +58,79 @@ def run(args: Namespace) -> int:
         job_problems, not_checked = answer.job_problems, answer.not_checked
     notes += [own.message for own in not_checked]
     notes += [f"Jobs may go unnamed. {BLIND_SPOTS.get(name, name)}" for name in job_problems]
-    failing = SEVERITIES[SEVERITIES.index(args.fail_on) :]
+    failing = _failing(findings, args)
     if args.format == "json":
-        verdict = {"verdict": verdict_of(findings), "has_history": args.url is not None}
-        listed = {
-            "findings": [finding.as_json() for finding in findings],
-            "not_checked": [own.as_json() for own in not_checked],
-            "job_problems": job_problems,
-        }
-        print(json.dumps(verdict | listed, indent=2))
+        print(json.dumps(_as_json(args, findings, not_checked, job_problems), indent=2))
     elif args.format == "line":
         keep_out = [f for f in findings if f.severity != "info" and f.keeps_node_out]
         # What waits for a repair says more than what passes by itself.
         keep_out.sort(key=lambda finding: not finding.until)
-        print(_line([f for f in findings if f.severity in failing] or keep_out, findings))
+        print(_line(failing or keep_out, findings))
     else:
         _show(findings, notes)
-    return int(any(finding.severity in failing for finding in findings))
+    return int(bool(failing))
 
 
-def _examine(args: Namespace) -> tuple[Observation, Results]:
+def _judge_process(args: Namespace) -> int:
+    if args.url is not None:
+        raise ConfigError("--process judges this very process, which no exporter sees; omit --url")
     config = read_config(args.config_file)
+    # The process can use any device, whichever the exporter watches. A pod's is often virtual.
+    every_device, no_jobs = Devices(virtual_functions=True), replace(config.jobs, enabled=False)
+    seen = _observe(args, replace(config, devices=every_device, jobs=no_jobs))
+    answer = answer_for(read_access(Roots.of(args.sysfs, args.procfs), seen.snapshot), seen)
+    findings = worst_first([*answer.of_process.findings, *answer.of_devices])
+    failing = _failing(findings, args)
+    if args.format == "json":
+        listed = _as_json(args, findings, answer.of_process.not_checked, [])
+        print(json.dumps(answer.as_json() | listed, indent=2))
+    elif args.format == "line":
+        print(_line(failing, findings) if failing or answer.can_use_rdma else "unknown")
+    else:
+        answer.show()
+        if answer.of_devices:
+            terminal.console().print("\nThe host's findings on its devices:")
+            _show_table(fold(answer.of_devices))
+    return int(bool(failing))
+
+
+def _observe(args: Namespace, config: Config) -> Observation:
     snapshot, now, usage = read_host(args.sysfs, config), time.time(), Usage()
     if config.jobs.enabled:
         jobs = JobPoller(args.sysfs, config.devices, config.jobs, Clock())
         jobs.poll()
         usage = jobs.usage
-    cabling = SurveyFile(config).cabling(snapshot, now)
-    booted_at = BootReader(args.procfs, args.sysfs).read(now).time
-    settings = read_settings(Roots.of(args.sysfs, args.procfs), snapshot)
-    invocation = Invocation(args.config_file, args.sysfs)
-    seen = Observation(
+    return Observation(
         snapshot,
         config,
         now,
         None,
-        booted_at,
-        cabling,
+        BootReader(args.procfs, args.sysfs).read(now).time,
+        SurveyFile(config).cabling(snapshot, now),
         usage,
-        settings=settings,
-        invocation=invocation,
+        settings=read_settings(Roots.of(args.sysfs, args.procfs), snapshot),
+        invocation=Invocation(args.config_file, args.sysfs),
     )
-    return seen, run_checks(seen, HOST_CHECKS | functions_in(environment))
+
+
+def _failing(findings: list[Finding], args: Namespace) -> list[Finding]:
+    severities = SEVERITIES[SEVERITIES.index(args.fail_on) :]
+    return [finding for finding in findings if finding.severity in severities]
+
+
+def _as_json(
+    args: Namespace,
+    findings: list[Finding],
+    not_checked: Sequence[NotChecked],
+    job_problems: Sequence[str],
+) -> dict[str, object]:
+    return {
+        "verdict": verdict_of(findings),
+        "has_history": args.url is not None,
+        "findings": [finding.as_json() for finding in findings],
+        "not_checked": [own.as_json() for own in not_checked],
+        "job_problems": job_problems,
+    }
 
 
 def _line(problems: list[Finding], findings: list[Finding]) -> str:
@@ -124,11 +165,15 @@ def _show(findings: list[Finding], notes: list[str]) -> None:
     for note in notes:
         output.print(terminal.prose(printable(note)))
     if folded:
-        table = terminal.table("Severity", "Where", "Whose", "Finding")
-        for group in folded:
-            table.add_row(*_row(group))
         output.print()
-        output.print(table)
+        _show_table(folded)
+
+
+def _show_table(folded: list[Folded]) -> None:
+    table = terminal.table("Severity", "Where", "Whose", "Finding")
+    for group in folded:
+        table.add_row(*_row(group))
+    terminal.console().print(table)
 
 
 def _row(group: Folded) -> tuple[Text, str, str, Group]:

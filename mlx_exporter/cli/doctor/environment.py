@@ -1,16 +1,14 @@
 """Checks of this process: what would hinder an exporter that is started in the same way."""
 
 import os
-import resource
 import shutil
 from collections.abc import Iterator
 
 from mlx_exporter.catalogue.terms import Severity
 from mlx_exporter.config.logs import KmsgLog
 from mlx_exporter.health.observation import Observation, Problem
-from mlx_exporter.host.sysfs import read_text
+from mlx_exporter.host.memlock import has_ipc_lock, in_words, own_limit
 
-_CAP_IPC_LOCK = 1 << 14
 # Comfortably above what a probe pins, and what distributions allow by default.
 _ENOUGH_MEMLOCK_BYTES = 64 * 1024 * 1024
 
@@ -34,16 +32,13 @@ def perftest_missing(seen: Observation) -> Iterator[Problem]:
 
 
 def memlock(seen: Observation) -> Iterator[Problem]:
-    limit = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
-    if 0 <= limit < _ENOUGH_MEMLOCK_BYTES and not _capabilities() & _CAP_IPC_LOCK:
-        message = f"Locked memory is limited to {limit // 1024:,} KiB, which can stop a probe."
+    if (limit := own_limit().soft) < _ENOUGH_MEMLOCK_BYTES and not has_ipc_lock():
+        message = (
+            f"This command may lock only {in_words(limit)} of memory, which can stop a probe that "
+            "is started in the same way. Jobs have a limit of their own."
+        )
         yield Problem(_severity_for_probes(seen), message)
 
 
 def _severity_for_probes(seen: Observation) -> Severity:
     return "warning" if seen.config.probes or seen.config.responder.enabled else "info"
-
-
-def _capabilities() -> int:
-    status = read_text("/proc/self/status") or ""
-    return int(status.partition("CapEff:")[2].partition("\n")[0] or "0", 16)
