@@ -95,6 +95,56 @@ groups:
           dashboard_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
+      - alert: MlxVerbsMissing
+        expr: |
+          min without (check, level, device, pci_address, port, maintenance) (mlx:finding:timestamp{check="verbs_missing", level=~"warning|critical"})
+        for: 10m
+        labels: {severity: warning, owner: host}
+        annotations:
+          runbook: alerts/runbooks.md#mlxverbsmissing
+          summary: >-
+            {{ $labels.instance }} lacks a verbs or rdma_cm device
+          description: >-
+            Programs cannot open an adapter, or cannot connect. Run `mlx-exporter doctor --url
+            {{ $labels.instance }}`.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxverbsmissing
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+
+      - alert: MlxJobMemlockLow
+        expr: |
+          min without (check, level, device, pci_address, port, maintenance, launcher) (mlx:finding:timestamp{check="job_memlock", level=~"warning|critical"})
+        for: 10m
+        labels: {severity: warning, owner: host}
+        annotations:
+          runbook: alerts/runbooks.md#mlxjobmemlocklow
+          summary: >-
+            Jobs on {{ $labels.instance }} may lock too little memory
+          description: >-
+            They can fail to register memory or to create queues. Run `mlx-exporter doctor --url
+            {{ $labels.instance }}`.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxjobmemlocklow
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+
+      - alert: MlxArpFlux
+        expr: |
+          min without (check, level, device, pci_address, port, maintenance) (mlx:finding:timestamp{check="arp_flux", level=~"warning|critical"})
+        for: 10m
+        labels: {severity: warning, owner: host}
+        annotations:
+          runbook: alerts/runbooks.md#mlxarpflux
+          summary: >-
+            The wrong adapter of {{ $labels.instance }} answers ARP, or none does
+          description: >-
+            Connections to its adapters can time out. Run `mlx-exporter doctor --url {{ $labels.instance }}`.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxarpflux
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+
       - alert: MlxPcieSlow
         expr: |
           min without (port, maintenance) (mlx:finding:timestamp{check="pcie_bottleneck", level=~"warning|critical"})

@@ -12,7 +12,7 @@ import socket
 import struct
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
@@ -100,8 +100,9 @@ def read_arp(roots: Roots, snapshot: Snapshot) -> Arp:
         return Arp()
     if procfs and is_live(roots.sysfs) and _is_in_container(procfs):
         return Arp((), "this process is in a network namespace of its own")
-    netdevs = _rdma_netdevs(roots.sysfs, snapshot)
-    if len({(own.device, own.port) for own in netdevs}) < 2:
+    up = _rdma_netdevs(roots.sysfs, snapshot)
+    netdevs = [own for own in up if _has_several_ports(o for o in up if o.vrf == own.vrf)]
+    if not netdevs:
         return Arp()
     if not procfs:
         return Arp((), NO_PROCFS)
@@ -113,6 +114,10 @@ def read_arp(roots: Roots, snapshot: Snapshot) -> Arp:
         return Arp((), str(error))
     except OSError as error:
         return Arp((), f"the kernel did not give its addresses and routes ({error})")
+
+
+def _has_several_ports(netdevs: Iterable[_Netdev]) -> bool:
+    return len({(own.device, own.port) for own in netdevs}) > 1
 
 
 def _is_in_container(procfs: Path) -> bool:
@@ -156,7 +161,7 @@ def _shared_subnets(
             if network.prefixlen <= _LONGEST_PREFIX:
                 segments[network, (netdev.vrf, netdev.pkey, source.vlan(netdev))].append(netdev)
     for (network, _), sharing in segments.items():
-        if len({(own.device, own.port) for own in sharing}) > 1:
+        if _has_several_ports(sharing):
             members = (
                 Member(*own[:3], _filters(procfs, own.name), source.route_back(own, network))
                 for own in sharing
@@ -254,7 +259,7 @@ class _Copy:
 
     def networks(self, netdev: _Netdev) -> list[IPv4Network]:
         routes = sorted(self._on_link[netdev.name], key=lambda network: -network.prefixlen)
-        if netdev.pkey or netdev.vrf:
+        if netdev.pkey:
             return routes
         found = {next((net for net in routes if gid in net), None) for gid in netdev.gids}
         if found == {None}:

@@ -12,6 +12,7 @@ NO_LIMIT = "no limit"
 
 _DOCTOR = "Check ports and GIDs on both ends: `mlx-exporter doctor`."
 _PATH = "RoCE: see that the two GIDs reach each other (ping, routes, MTU), then PFC and ECN."
+_PROCESS = "Where the probe runs, see what it lacks: `mlx-exporter doctor --process`."
 _INFINIBAND = "InfiniBand: compare the P_Key tables, and look at the switch ports."
 _CHECKS: dict[Reason, tuple[str, ...]] = {
     Reason.NO_TRAFFIC: (_DOCTOR, _PATH, _INFINIBAND),
@@ -27,6 +28,7 @@ _CHECKS: dict[Reason, tuple[str, ...]] = {
     Reason.PORT_DOWN: ("Check the cable, the switch port and the subnet manager.", _DOCTOR),
     Reason.NO_SUCH_DEVICE: (
         "List the devices: `rdma link`.",
+        _PROCESS,
         "If it is listed, see that the exporter may open /dev/infiniband. Its systemd unit needs "
         "the drop-in probes.conf for that, even if the probe works from a shell.",
     ),
@@ -34,6 +36,7 @@ _CHECKS: dict[Reason, tuple[str, ...]] = {
     Reason.MEMLOCK: (
         "Under systemd, install the drop-in probes.conf. In a shell: `ulimit -l unlimited`.",
         "For GPU memory, see that nvidia-peermem is loaded, or set cuda_dmabuf.",
+        _PROCESS,
     ),
     Reason.PERFTEST_MISSING: ("Install the perftest package.",),
 }

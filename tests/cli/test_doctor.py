@@ -34,7 +34,7 @@ def test_a_healthy_host_says_so_in_a_few_lines(tmp_path, doctor):
 
     assert lines[0] == "Healthy: no problems found."
     assert lines[1].startswith("8 RDMA devices (8 ConnectX-7); 8 of 8 ports active at 400 Gb/s;")
-    assert len(lines) <= 6
+    assert len([line for line in lines if "not checked" not in line]) <= 6
 
 
 def test_a_connectx3_pro_under_a_new_ofed(tmp_path, doctor):

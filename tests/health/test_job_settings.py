@@ -112,12 +112,16 @@ def test_the_defaults_are_right_where_no_segment_is_shared(host, layout):
     assert host.results("arp_flux") == []
 
 
-def test_the_defaults_are_right_in_a_vrf_for_each(host):
+@pytest.mark.parametrize(("second", "expected"), [("blue", []), ("red", ["not checked"])])
+def test_a_vrf_for_each_is_right_and_a_copy_lacks_the_routes_of_a_shared_one(
+    host, second, expected
+):
     share_subnet(host.sysfs, host.procfs)
-    for number in range(2):
-        (host.sysfs / f"class/net/eth{number}/master").symlink_to(f"../vrf{number}")
+    write_files(host.procfs, {"net/route": "Iface"})
+    for netdev, vrf in ("eth0", "red"), ("eth1", second):
+        (host.sysfs / "class/net" / netdev / "master").symlink_to(f"../{vrf}")
 
-    assert host.results("arp_flux") == []
+    assert host.results("arp_flux") == expected
 
 
 def test_a_netdev_that_is_down_answers_nothing(host):

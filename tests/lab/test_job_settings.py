@@ -48,9 +48,9 @@ def doctor(capsys, monkeypatch):
 def segment():
     """Two more devices and a peer, on a bridge that stands for their switch."""
     before = {name: (CONF / "all" / name).read_text() for name in SYSCTLS}
-    # The lab's own pair shares a subnet too.
+    # The lab's own pair shares a subnet too. It answers no ARP meanwhile, and so is not judged.
     for netdev in "veth0", "veth1":
-        (CONF / netdev / "arp_ignore").write_text("1")
+        (CONF / netdev / "arp_ignore").write_text("8")
     lines = ["link add switch type bridge", "link set switch arp off up"]
     for name, mac in MACS.items():
         lines += [
@@ -71,6 +71,8 @@ def segment():
         (CONF / "all" / name).write_text(value)
     for netdev in "veth0", "veth1":
         (CONF / netdev / "arp_ignore").write_text("0")
+    # An entry that failed meanwhile would delay the next test's first packet.
+    ip("neighbour flush all")
 
 
 @pytest.fixture
