@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Meta
 
 from mlx_exporter.catalogue.naming import MANAGED_SWITCH, UNMANAGED_SWITCH
+from mlx_exporter.host.pci_config import PciConfig
 
 MAX_CHARACTERS = 96
 MAX_LANES = 16
@@ -137,6 +138,9 @@ class Survey(_Record, frozen=True):
     # The tools that this host's ports needed.
     tools: tuple[Tool, ...] = ()
     refusals: tuple[Refusal, ...] = ()
+    # What only root can read of PCI functions, by address. It holds until the next boot.
+    pci_configs: Annotated[dict[Line, PciConfig], Meta(max_length=4096)] = {}
+    boot_id: Line | None = None
 
 
 class Flaw(NamedTuple):

@@ -13,9 +13,13 @@ from mlx_exporter.cables.cabling import Cable, Flaw, Light, Link, Neighbor, Sign
 from mlx_exporter.cables.neighbors import key_of, read_name_map
 from mlx_exporter.cables.survey_file import read_survey, survey_lock, write_survey
 from mlx_exporter.cables.surveyor import Surveyor, physical_ports_of
+from mlx_exporter.cables.tools import as_line
 from mlx_exporter.cli import terminal
 from mlx_exporter.cli.settings import read_config, read_host
 from mlx_exporter.config.values import ConfigError
+from mlx_exporter.host.boot import read_boot_id
+from mlx_exporter.host.settings import read_topology
+from mlx_exporter.host.sysfs import Roots
 from mlx_exporter.runtime.wording import plural, printable, span
 
 _PACKAGES = {"smpquery": "infiniband-diags", "lldpctl": "lldpd", "mlxlink": "mstflint, or MFT"}
@@ -26,6 +30,8 @@ def run(args: Namespace) -> int:
     map_path = args.node_name_map or config.survey.node_name_map
     path = Path(config.survey_path)
     snapshot = read_host(args.sysfs, config)
+    roots = Roots.of(args.sysfs, args.procfs)
+    configs = dict(read_topology(roots, snapshot).configs)
     try:
         with survey_lock(path):
             before = read_survey(str(path))
@@ -35,6 +41,9 @@ def run(args: Namespace) -> int:
                 snapshot,
                 physical_ports_of(args.sysfs, snapshot),
                 [replace(link, silence=None) for link in known] if args.retry else known,
+            )
+            survey = replace(
+                survey, pci_configs=configs, boot_id=as_line(read_boot_id(roots.procfs))
             )
             write_survey(path, survey)
     except OSError as error:

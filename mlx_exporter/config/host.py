@@ -11,6 +11,15 @@ _NO_DEVICE = DeviceList()
 _LinkLayer = Annotated[
     str, msgspec.Meta(pattern=r"(?i)^(infiniband|ethernet)\Z", description="InfiniBand or Ethernet")
 ]
+_Priority = Annotated[int, msgspec.Meta(ge=0, le=7)]
+_HexKey = Annotated[str, msgspec.Meta(pattern=r"^0x[0-9a-fA-F]{4}\Z")]
+_PciAddress = Annotated[
+    str,
+    msgspec.Meta(
+        pattern=r"(?i)^([0-9a-f]{4,8}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]\Z",
+        description="a PCI address in quotes, such as '0000:18:00.0'",
+    ),
+]
 
 
 class Devices(Section, frozen=True):
@@ -61,18 +70,29 @@ class Expectation(Section, frozen=True):
     firmware: Text | None = None
     link_layer: _LinkLayer | None = None
     mtu: Annotated[int, msgspec.Meta(gt=0)] | None = None
+    # The rest are the catalogue's `COMPARED`.
+    roce_mtu: Literal[256, 512, 1024, 2048, 4096] | None = None
+    gid_index: Annotated[int, msgspec.Meta(ge=0, le=1023)] | None = None
+    gid_type: Literal["v1", "v2"] | None = None
+    traffic_class: Annotated[int, msgspec.Meta(ge=0, le=255)] | Literal["unset"] | None = None
+    trust: Literal["dscp", "pcp"] | None = None
+    pfc: tuple[_Priority, ...] | _Priority | Literal["none"] | None = None
+    pkey: Annotated[int, msgspec.Meta(ge=1, le=0xFFFF)] | _HexKey | None = None
+    max_read_request: Literal[128, 256, 512, 1024, 2048, 4096] | None = None
+    nearest_gpu: _PciAddress | None = None
+    gpu_distance: Literal["PIX", "PXB", "PHB", "SYS"] | None = None
 
     def __post_init__(self) -> None:
         if not self.devices:
             raise ValueError("devices is empty; name some, or remove the key")
         if self.active_ports is None and not self.pins_a_setting:
             raise ValueError(
-                "this expects nothing; add active_ports, rate_gbps, firmware, link_layer or mtu"
+                f"this expects nothing; add one of {', '.join(self.__struct_fields__[1:])}"
             )
 
     @property
     def pins_a_setting(self) -> bool:
-        return any((self.rate_gbps, self.firmware, self.link_layer, self.mtu))
+        return any(getattr(self, key) is not None for key in self.__struct_fields__[2:])
 
     def covers(self, name: str, address: str | None, port: int | None = None) -> bool:
         return is_listed(self.devices, name, address, port)

@@ -18,7 +18,7 @@ from mlx_exporter.counting.checkpointer import Checkpointer
 from mlx_exporter.counting.recorder import ThisHost
 from mlx_exporter.daemon.services import Service, Services
 from mlx_exporter.health.excess import WATCH_SECONDS
-from mlx_exporter.health.judge import Health, Inputs, Judge
+from mlx_exporter.health.judge import Health, Inputs, Judge, SharedHealth
 from mlx_exporter.health.observation import Invocation
 from mlx_exporter.host.boot import BootReader
 from mlx_exporter.host.ethtool import EthtoolPoller
@@ -141,7 +141,8 @@ class Exporter:
         self._host.configure(name, config.devices, inputs.jobs)
         self._checkpointer.configure(config, self._tasks)
         self._scheduler, self._jobs = inputs.scheduler, inputs.jobs
-        self._health = judge = partial(self._judge.judge, inputs)
+        shared = SharedHealth(partial(self._judge.judge, inputs), self._clock)
+        self._health = judge = shared.recent
         self._tasks.start("watching", partial(self._watch, inputs))
         responder = self._services.run(
             "the responder",
@@ -149,7 +150,9 @@ class Exporter:
             lambda: self._new_responder(config, settings.credentials, inputs.scheduler),
         )
         responses = self._responses if responder else None
-        parts = Parts(judge, name, self._clock, self._started_at, self.reloads, responses)
+        parts = Parts(
+            shared.for_scrape, name, self._clock, self._started_at, self.reloads, responses
+        )
         status = StatusPages(config, name, self._checkpointer, judge, inputs.scheduler)
         pages = status.routes() if config.web.status_page else {}
         pages[HEALTH_PATH] = lambda: json_response({"host": name, **judge().as_json()})

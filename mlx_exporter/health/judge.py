@@ -32,6 +32,8 @@ from mlx_exporter.store.actions import FILE, Action, UnusableActionsError, read_
 from mlx_exporter.store.health import Watch
 from mlx_exporter.store.state import Changes, EventLabels, State
 
+_SHARED_SECONDS = 1
+
 
 class Inputs(NamedTuple):
     config: Config
@@ -115,6 +117,8 @@ class Judge:
         if inputs.settings:
             seen = replace(seen, settings=inputs.settings.read(seen.snapshot))
         findings, not_checked = run_checks(seen)
+        if inputs.settings and not seen.settings:
+            not_checked.append(NotChecked("settings", "their reading has not finished"))
         with self._lock:
             self._history, findings = self._history.dating(findings, seen.now)
         return Health(seen, worst_first(findings), not_checked)
@@ -158,6 +162,30 @@ class Judge:
             actions_flaw=flaw,
             invocation=inputs.invocation,
         )
+
+
+class SharedHealth:
+    """Lets requests that come together cost the adapters one reading. For the scrape's thread."""
+
+    def __init__(self, judge: Callable[[], Health], clock: Clock) -> None:
+        self._judge = judge
+        self._clock = clock
+        self._last: Health | None = None
+        self._read_at = 0.0
+        self._was_scraped = False
+
+    def recent(self) -> Health:
+        if not self._last or abs(self._clock.time() - self._read_at) >= _SHARED_SECONDS:
+            self._last, self._was_scraped = self._judge(), False
+            self._read_at = self._clock.time()
+        return self._last
+
+    def for_scrape(self) -> Health:
+        """Prometheus dates a sample by its scrape, so two of one reading would show no traffic."""
+        if self._was_scraped:
+            self._last = None
+        health, self._was_scraped = self.recent(), True
+        return health
 
 
 def _actions_in(state_dir: Path) -> tuple[tuple[Action, ...], str | None]:

@@ -15,6 +15,7 @@ from mlx_exporter.config.schema import PACKAGED_CONFIG, Config
 from mlx_exporter.health.excess import Excess, excesses_of
 from mlx_exporter.health.history import History, is_in_boot_grace
 from mlx_exporter.health.tracking import window_over
+from mlx_exporter.host.pci_config import PciConfig
 from mlx_exporter.host.settings import HostSettings
 from mlx_exporter.host.snapshot import Device, Port, Snapshot
 from mlx_exporter.jobs.usage import Stuck, Usage
@@ -116,6 +117,16 @@ class Observation:
         has_several = sum(map(str.isdigit, ports)) > 1
         target = f"{name}/{where.port}" if where.port and has_several else name
         return self.invocation.command("repaired", *flags, target)
+
+    def pci_config(self, address: str) -> PciConfig:
+        """As this process could read it, or else as root's survey of this boot did."""
+        if not self.settings:
+            return PciConfig()
+        own, survey = self.settings.topology.configs.get(address, PciConfig()), self.cabling.survey
+        if own.acs is not None or not survey or self.cabling.flaw:
+            return own
+        is_of_this_boot = self.settings.boot_id in ("", survey.boot_id or self.settings.boot_id)
+        return survey.pci_configs.get(address, own) if is_of_this_boot else own
 
     def excesses(self, check: str, device: Device) -> list[Excess]:
         return self._excesses.get((check, device.name), [])

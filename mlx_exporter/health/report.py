@@ -47,6 +47,7 @@ class PortReport(_Part, frozen=True):
     rate_gbps: float | None
     counters: dict[str, int]
     hw_counters: dict[str, int]
+    settings: dict[str, str] = {}
 
 
 class CableReport(_Part, frozen=True):
@@ -166,6 +167,7 @@ class AdapterReport(_Part, frozen=True):
     episodes: tuple[EpisodeReport, ...]
     last_repair: RepairReport | None
     windows: tuple[WindowReport, ...]
+    settings: dict[str, str] = {}
 
     @property
     def label(self) -> str:

@@ -8,6 +8,7 @@ from mlx_exporter.cables.cabling import Light, Link, Signal
 from mlx_exporter.catalogue.checks import DROPS
 from mlx_exporter.catalogue.finding import Finding
 from mlx_exporter.health import report, story
+from mlx_exporter.health.compared import values_of
 from mlx_exporter.health.episodes import state_of
 from mlx_exporter.health.judge import Health
 from mlx_exporter.health.observation import Observation, link_of
@@ -73,6 +74,10 @@ def _adapter(
 ) -> report.AdapterReport:
     device = next((own for own in seen.snapshot.devices if own.name == key), Device(key, ()))
     facts, repair = device.facts, past.last_repair
+    settings: dict[int | None, dict[str, str]] = defaultdict(dict)
+    for port, name, text in values_of(seen, device):
+        if text:
+            settings[port.number if port else None][name] = text
     return report.AdapterReport(
         device=key if key == past.name else None,
         last_name=past.name or None,
@@ -89,12 +94,13 @@ def _adapter(
         temperatures_celsius={own.sensor: own.celsius for own in device.temperatures},
         hw_counters=dict(device.hw_counters),
         netdev_counters={netdev: dict(own) for netdev, own in device.statistics.items()},
-        ports=tuple(map(_port, device.ports)),
+        ports=tuple(_port(own, settings[own.number]) for own in device.ports),
         links=tuple(_links(device, past, seen)),
         findings=tuple(_finding(own, past) for own in findings),
         episodes=tuple(_episode(own, seen) for own in past.episodes),
         last_repair=report.RepairReport(repair.time, repair.note) if repair else None,
         windows=_windows(past.windows),
+        settings=settings[None],
     )
 
 
@@ -127,7 +133,7 @@ def _pcie(pci: PciHealth) -> report.PcieReport:
     return report.PcieReport(link, best, dict(pci.errors))
 
 
-def _port(port: Port) -> report.PortReport:
+def _port(port: Port, settings: dict[str, str]) -> report.PortReport:
     return report.PortReport(
         number=port.number,
         state=_STATES.get(port.state or 0),
@@ -137,6 +143,7 @@ def _port(port: Port) -> report.PortReport:
         rate_gbps=port.rate.bytes_per_second / BYTES_PER_GIGABIT if port.rate else None,
         counters=dict(port.counters),
         hw_counters=dict(port.hw_counters),
+        settings=settings,
     )
 
 

@@ -27,5 +27,8 @@ class BootReader:
         if uptime and uptime != self._uptime:
             with suppress(ValueError):
                 self._uptime, self._time = uptime, now - float(uptime.split()[0])
-        boot_id = read_text(self._procfs / "sys/kernel/random/boot_id") or ""
-        return Boot(boot_id.replace("-", ""), self._time)
+        return Boot(read_boot_id(self._procfs), self._time)
+
+
+def read_boot_id(procfs: Path | None) -> str:
+    return ((procfs and read_text(procfs / "sys/kernel/random/boot_id")) or "").replace("-", "")

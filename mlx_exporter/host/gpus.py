@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from mlx_exporter.host.inventory import DATA_DIRECT, MELLANOX
+from mlx_exporter.host.inventory import DATA_DIRECT, GUEST_DRIVERS, MELLANOX
 from mlx_exporter.host.pci import ADDRESS
 from mlx_exporter.host.sysfs import Roots, link_name, list_names, read_text
 from mlx_exporter.host.values import parse_integer
@@ -26,21 +26,31 @@ class Function(NamedTuple):
     """A PCI function, and its place in the tree."""
 
     address: str
+    folder: str
     # From the root port down.
     bridges: tuple[str, ...]
     root: str
     numa_node: int | None
     driver: str | None
+    # The type of its IOMMU group. None without an IOMMU, and empty if the type cannot be read.
+    iommu: str | None
 
     @classmethod
     def at(cls, folder: str) -> "Function":
-        *above, address = os.path.realpath(folder).split("/")
+        *above, address = (folder := os.path.realpath(folder)).split("/")
         bridges = tuple(name for name in above if ADDRESS.fullmatch(name))
         root = next((name for name in reversed(above) if name.startswith("pci")), "")
         node = parse_integer(read_text(f"{folder}/numa_node"))
-        return cls(
-            address, bridges, root, None if node == -1 else node, link_name(f"{folder}/driver")
-        )
+        group, driver = f"{folder}/iommu_group", link_name(f"{folder}/driver")
+        iommu = read_text(f"{group}/type") or ("" if os.path.lexists(group) else None)
+        return cls(address, folder, bridges, root, None if node == -1 else node, driver, iommu)
+
+    @property
+    def is_given_to_guest(self) -> bool:
+        return self.driver in GUEST_DRIVERS
+
+    def bridge_folders(self) -> list[str]:
+        return [self.folder.partition(f"/{own}/")[0] + f"/{own}" for own in self.bridges]
 
     def shared_bridges(self, other: "Function") -> int:
         return len(set(self.bridges) & set(other.bridges))

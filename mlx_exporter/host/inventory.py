@@ -15,7 +15,7 @@ MELLANOX = 0x15B3
 DATA_DIRECT = 0x2100
 _NETWORK_CLASS = 0x02
 _ETHERNET_CLASS = 0x0200
-_GUEST_DRIVERS = ("vfio-pci", "mlx5_vfio_pci", "pci-stub", "pciback")
+GUEST_DRIVERS = ("vfio-pci", "mlx5_vfio_pci", "nvgrace_gpu_vfio_pci", "pci-stub", "pciback")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +41,7 @@ class Adapter:
 
     @property
     def is_given_to_guest(self) -> bool:
-        return self.driver in _GUEST_DRIVERS
+        return self.driver in GUEST_DRIVERS
 
 
 class Inventory:

@@ -13,6 +13,7 @@ from mlx_exporter.catalogue.finding import Verdict
 from mlx_exporter.config.host import Collectors, Expectation
 from mlx_exporter.health.checks.adapters import unsupported_by
 from mlx_exporter.health.checks.ports import active_ports
+from mlx_exporter.health.compared import values_of
 from mlx_exporter.health.episodes import state_of
 from mlx_exporter.health.judge import Health
 from mlx_exporter.host.addresses import host_addresses, interface_addresses
@@ -51,6 +52,7 @@ class HostCollector:
         yield from _for_alerts(health)
         if self._wanted.info:
             yield from devices.facts(snapshot)
+            yield from _settings(health)
         if self._wanted.addresses:
             yield self._addresses(snapshot)
         if self._wanted.findings:
@@ -121,6 +123,35 @@ def _for_alerts(health: Health) -> Iterator[Metric]:
 def _link_labels(device: str, place: str) -> Labels:
     labels = {"device": device, "port" if place.isdigit() else "netdev": place}
     return {name: printable(text) for name, text in labels.items() if text}
+
+
+def _settings(health: Health) -> Iterator[Metric]:
+    seen, snapshot = health.seen, health.seen.snapshot
+    roles = {d.name: "virtual" if d.facts.has_parent else "data" for d in snapshot.devices}
+    yield info(
+        "mlx_device_role_info",
+        "What the device is for: data, virtual (a function of one of this host's adapters) or "
+        "management (of NVSwitches, and not read).",
+        (
+            {"device": name, "role": role}
+            for name, role in (roles | dict.fromkeys(snapshot.management, "management")).items()
+        ),
+    )
+    yield info(
+        "mlx_setting_info",
+        "A setting that is only wrong if it differs from other hosts'. Absent while it is unknown.",
+        (
+            {"device": device.name, "port": port and port.number, "setting": name, "value": text}
+            for device in snapshot.devices
+            for port, name, text in values_of(seen, device)
+            if text
+        ),
+    )
+    yield info(
+        "mlx_check_skipped_info",
+        "A check whose source cannot be read, so that it has neither passed nor failed.",
+        ({"check": own.check} for own in health.not_checked),
+    )
 
 
 def _verdict(health: Health) -> Iterator[Metric]:

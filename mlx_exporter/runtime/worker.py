@@ -85,17 +85,18 @@ class Periodic(Generic[T]):
 
     def latest(self, read: Callable[[], T]) -> T | None:
         """Waits a moment only if it has no recent reading. None if it then still has none."""
-        now = self._clock.monotonic()
-        if not self._reading or (self._reading.done() and now - self._started_at >= self._seconds):
-            is_recent = self._reading and now - self._started_at < 2 * self._seconds
+        now = self._clock.time()
+        age = abs(now - self._started_at)
+        if not self._reading or (self._reading.done() and age >= self._seconds):
+            is_recent = self._reading and age < 2 * self._seconds
             self._last = self._result() if is_recent else None
-            self._reading, self._started_at = self._worker.submit(read), now
+            self._reading, self._started_at, age = self._worker.submit(read), now, 0
             self._reading.add_done_callback(_log_failure)
             if not is_recent:
                 wait([self._reading], timeout=_FILE_SECONDS)
         if self._reading.done():
             return self._result()
-        return self._last if now - self._started_at < self._seconds else None
+        return self._last if age < self._seconds else None
 
     def _result(self) -> T | None:
         return self._reading.result() if self._reading and not self._reading.exception() else None

@@ -73,6 +73,7 @@ class Host(Machine):
             pipelines=SimpleNamespace(sources=[]),
         )
         self._reader = self._judge = self._survey = None
+        self.settings = None
         self.log("")
         self.restart(State())
 
@@ -165,7 +166,9 @@ class Host(Machine):
         (self.procfs / "uptime").write_text(f"{self.clock.now - self._booted_at} 0\n")
         scheduler = SimpleNamespace(statuses=self.probes)
         parts = self._reader, self._poller(), self._checkpointer, scheduler, self._survey
-        return Inputs(self.config, *parts, SimpleNamespace(usage=self.usage))
+        return Inputs(
+            self.config, *parts, SimpleNamespace(usage=self.usage), settings=self.settings
+        )
 
     def problems(self):
         return {(f.check, f.severity) for f in self.health().findings if f.severity != "info"}

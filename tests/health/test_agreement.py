@@ -21,6 +21,7 @@ from mlx_exporter.health.checks import HOST_CHECKS, functions_in
 from tests.alerts.rules import ALERTS
 from tests.health.node import Node, minutes_of
 from tests.host.job_trees import add_process, add_verbs, share_subnet
+from tests.host.platforms import CLOSED_DRIVER, OPEN_DRIVER, Tree
 from tests.host.trees import add_adapter, hanging, load_modules, pcie_link, write_files
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.netlink import ERR, slurm
@@ -76,6 +77,11 @@ def hide_counters(node):
     node.set_fact(1, {})
 
 
+def pin_pkey(node):
+    node.set(1, {"ports/1/pkeys/0": "0x7fff"})
+    node.configure(expect=[{"pkey": 0xFFFF}])
+
+
 def set_mtu(node):
     write_files(node.sysfs / "class/net/eth1", {"mtu": 1500})
     roce = {"link_layer": "Ethernet", "gids/0": "::ffff:192.0.2.1", "gid_attrs/ndevs/0": "eth1"}
@@ -97,6 +103,14 @@ def limit_slurmd(node):
 def answer_arp_twice(node):
     share_subnet(node.sysfs, node.procfs)
     node.set_fact(1, {})
+
+
+def add_gpu(node, acs=(0, 0, 0), iommu="identity", driver=OPEN_DRIVER):
+    tree = Tree(node.home)
+    tree.rdma(tree.adapter(tree.switch(7, acs), "0000:74:00.0"), "mlx5_7")
+    tree.iommu(iommu)
+    write_files(tree.procfs, {"driver/nvidia/version": driver})
+    node.configure()
 
 
 def fail_probe(node):
@@ -178,6 +192,10 @@ FAULTS = {
     "verbs_missing": ("warning", lose_verbs),
     "job_memlock": ("warning", limit_slurmd),
     "arp_flux": ("warning", answer_arp_twice),
+    "expected_setting": ("warning", pin_pkey),
+    "acs_redirect": ("warning", lambda n: add_gpu(n, acs=(0x1D, 0x1D, 0x1D))),
+    "gpudirect_missing": ("warning", lambda n: add_gpu(n, driver=CLOSED_DRIVER)),
+    "iommu_translating": ("warning", lambda n: add_gpu(n, iommu="DMA")),
     "pcie_bottleneck": ("warning", lambda n: write_files(n.folder(1) / "device", pcie_link(16, 8))),
     "temperature": ("warning", lambda n: n.set(1, {"device/hwmon/hwmon1/temp1_input": 99_000})),
     "mixed_firmware": ("warning", lambda n: n.set_fact(1, {"fw_ver": "28.40.1000"})),

@@ -12,6 +12,7 @@ from mlx_exporter.catalogue.checks import CHECKS
 from mlx_exporter.catalogue.events import EVENTS
 from mlx_exporter.catalogue.lookup import Reading, readings, setup_readings
 from mlx_exporter.catalogue.nccl import RESULTS
+from mlx_exporter.catalogue.settings import COMPARED, JUDGED
 from mlx_exporter.catalogue.setup import BY_FAILURE, advise_setup
 from mlx_exporter.catalogue.status import BY_NAME, STATUSES, hex_code
 from mlx_exporter.cli import terminal
@@ -32,8 +33,8 @@ def run(args: Namespace) -> int:
     entries = list(glossary.look_up(query))
     if not is_fault and not entries:
         raise ConfigError(
-            f"{query!r} is no status, syndrome, set-up failure, NIC event, counter, check, alert "
-            f"or NCCL result; {_suggestion(query)}"
+            f"{query!r} is no status, syndrome, set-up failure, NIC event, counter, check, "
+            f"setting, alert or NCCL result; {_suggestion(query)}"
         )
     for number, entry in enumerate(entries):
         if as_json:
@@ -140,6 +141,8 @@ def _show_all(output: Console) -> None:
     output.print(f"\nSet-up failures: {', '.join(BY_FAILURE)}")
     output.print(f"\nNIC events: {', '.join(EVENTS)}")
     output.print(f"\nChecks: {', '.join(CHECKS)}")
+    settings = *(row.aliases[0] for row in JUDGED.values()), *COMPARED
+    output.print(f"\nSettings: {', '.join(settings)}")
     output.print(f"\nAlerts: {', '.join(runbooks.entries())}")
     output.print(f"\nNCCL results: {', '.join(result.name for result in RESULTS)}")
     output.print("\nCounters: by their names in sysfs, ethtool or the metrics, as symbol_error")

@@ -1,10 +1,12 @@
-"""What `explain` says of checks, counters, alerts and NCCL's results."""
+"""What `explain` says of checks, settings, counters, alerts and NCCL's results."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from mlx_exporter.catalogue import nccl
 from mlx_exporter.catalogue.checks import CHECKS, THRESHOLDS, alert_names
+from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD, CHECKS, THRESHOLDS, alert_names
+from mlx_exporter.catalogue.settings import COMPARED, SETTINGS
 from mlx_exporter.cli import terminal
 from mlx_exporter.cli.explain import runbooks
 from mlx_exporter.cli.explain.counters import COUNTERS, Counter
@@ -22,13 +24,22 @@ class Entry(NamedTuple):
 
 def names() -> list[str]:
     counters = (name for counter in COUNTERS for name in counter.names)
-    return [*CHECKS, *counters, *runbooks.entries(), *(result.name for result in nccl.RESULTS)]
+    settings = (word for name, row in SETTINGS.items() for word in (name, *row.aliases))
+    return [
+        *CHECKS,
+        *settings,
+        *counters,
+        *runbooks.entries(),
+        *(result.name for result in nccl.RESULTS),
+    ]
 
 
 def look_up(query: str) -> Iterator[Entry]:
     word = query.lower()
     if word in CHECKS:
         yield _check(word)
+    spelt = word.replace("-", "_").replace(" ", "_")
+    yield from (_setting(name) for name, row in SETTINGS.items() if spelt in (name, *row.aliases))
     yield from (_counter(counter, word) for counter in COUNTERS if counter.is_called(word))
     for alert, parts in runbooks.entries().items():
         if alert.lower() == word:
@@ -54,6 +65,24 @@ def _check(name: str) -> Entry:
             ("Severity", terminal.prose(check.levels)),
             ("Alerts", ", ".join(alert_names(check)) or None),
             ("Default thresholds", terminal.items([_threshold(key) for key in keys])),
+        ],
+    )
+
+
+def _setting(name: str) -> Entry:
+    row, is_compared = SETTINGS[name], name in COMPARED
+    check = "expected_setting" if is_compared else name
+    facts = {"meaning": row.meaning, "wrong": row.wrong, "symptom": row.symptom, "cure": row.cure}
+    return Entry(
+        {"taken_as": "a setting", "setting": name, **facts, "check": check},
+        [
+            ("Setting", name if is_compared else row.aliases[0]),
+            ("What it is", terminal.prose(row.meaning)),
+            ("When it is wrong", terminal.prose(row.wrong)),
+            ("Symptom", terminal.prose(row.symptom)),
+            ("Cure", terminal.prose(row.cure)),
+            ("Judged by", f"{check}, if `expect` pins {name}" if is_compared else check),
+            ("Metric", f'mlx_setting_info{{setting="{name}"}}' if is_compared else None),
         ],
     )
 

@@ -15,6 +15,7 @@ from mlx_exporter.health.checks import (
     cables,
     devices,
     events,
+    gpudirect,
     growth,
     job_settings,
     ports,
@@ -32,7 +33,7 @@ def functions_in(*modules: ModuleType) -> Functions:
 
 
 HOST_CHECKS = functions_in(
-    adapters, cables, devices, events, growth, job_settings, ports, repairs
+    adapters, cables, devices, events, gpudirect, growth, job_settings, ports, repairs
 ) | {name: partial(growth.over_thresholds, name) for name, row in CHECKS.items() if row.thresholds}
 
 

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from mlx_exporter.catalogue.checks import MARGIN_CELSIUS, MODULE_MARGIN_CELSIUS
-from mlx_exporter.health.observation import Observation, Problem, at
+from mlx_exporter.catalogue.settings import COMPARED
+from mlx_exporter.health.compared import as_text, values_of
+from mlx_exporter.health.observation import Observation, Problem, Unknown, at
 from mlx_exporter.host.snapshot import Device, pinned
 from mlx_exporter.host.values import gigabits
 
@@ -93,3 +95,15 @@ def expected_mtu(seen: Observation) -> Iterator[Problem]:
         if wanted and found and found != wanted:
             message = f"{port.facts.netdev} has an MTU of {found}, and {wanted} is expected."
             yield Problem("warning", message, at(device, port))
+
+
+def expected_setting(seen: Observation) -> Iterator[Problem | Unknown]:
+    for device in seen.snapshot.devices if seen.config.expect else ():
+        for port, name, found in values_of(seen, device):
+            wanted = as_text(name, pinned(seen.config.expect, name, device, port))
+            if wanted and not found:
+                yield Unknown(f"{name} is unknown: {COMPARED[name].unknown_because}")
+            elif wanted and found != wanted:
+                whose = f"Port {port.number} has" if port else "It has"
+                message = f"{whose} {name} {found}, and {wanted} is expected."
+                yield Problem("warning", message, at(device, port), {"setting": name})

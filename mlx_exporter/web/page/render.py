@@ -68,6 +68,7 @@ def render(
         ],
         repairs=list(top.repair_banner(seen)),
         findings=[finding_row(group, now) for group in findings],
+        not_checked=health.not_checked,
         most_endings=_MOST_ENDINGS,
         links=link_rows(health),
         jobs=job_rows(seen.usage),
