@@ -49,7 +49,8 @@ def test_every_key_is_documented():
 
 
 @pytest.mark.parametrize(
-    "page", ["configuration.md", "host.md", "large-fleets.md", "probes.md", "sweep.md"]
+    "page",
+    ["configuration.md", "host.md", "large-fleets.md", "probes.md", "settings.md", "sweep.md"],
 )
 def test_the_examples_are_valid(tmp_path, page):
     examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)

@@ -20,9 +20,11 @@ logs:
     # Or the position in every past job's output would be kept for as long as that file is.
     forget_after: 2h
 
-# Without this, a dead link looks like a port with no cable.
+# Without this, a link that never came up looks like a port with no cable.
 expect:
-  - {devices: "mlx5_[0-7]", active_ports: 8, rate_gbps: 400}
+  - {active_ports: 8}
+  # To pin the rate, name the jobs' devices. `rdma link` lists them, and their numbers can have gaps.
+  # - {devices: "mlx5_[01],mlx5_[4-9]", active_ports: 8, rate_gbps: 400}
 
 # Under systemd these need the drop-in systemd/probes.conf. A node at work skips them.
 probes:

@@ -17,9 +17,8 @@ _LISTING_SECONDS = 60
 # Enough for about 40 mlx5 ports. Each open sysfs file pins 4.4 KiB of kernel memory.
 _MOST_DESCRIPTORS = 2048
 
-# A read gives EINVAL when its firmware query fails. On some PCI functions, such as those that
-# manage NVSwitches, every query fails and writes to the kernel log. So a file that gives EINVAL is
-# read less and less often.
+# A read gives EINVAL when its firmware query fails. On some PCI functions every query fails and
+# writes to the kernel log. So a file that gives EINVAL is read less and less often.
 _FIRST_BACKOFF_SECONDS = 60
 _LONGEST_BACKOFF_SECONDS = 6 * 3600
 

@@ -337,3 +337,14 @@ def test_no_threshold_is_left_out():
     tested = {*THRESHOLDS, *dict(DELAYS), *dict(MEMORIES), "boot_grace"}
 
     assert tested == set(Thresholds.__struct_fields__)
+
+
+def test_a_scrape_a_health_request_and_the_page_at_one_time_share_a_reading(node):
+    node.wait(1)
+    lose_port(node)
+    paths = "/api/v1/health", "/"
+    assert ["port_down" in node.exporter.get(path).text for path in paths] == [False, False]
+
+    node.wait(1)
+
+    assert ["port_down" in node.exporter.get(path).text for path in paths] == [True, True]

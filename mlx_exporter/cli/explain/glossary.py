@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from mlx_exporter.catalogue import nccl
 from mlx_exporter.catalogue.checks import CHECKS, THRESHOLDS, alert_names
-from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD, CHECKS, THRESHOLDS, alert_names
 from mlx_exporter.catalogue.settings import COMPARED, SETTINGS
 from mlx_exporter.cli import terminal
 from mlx_exporter.cli.explain import runbooks

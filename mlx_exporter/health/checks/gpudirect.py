@@ -84,7 +84,7 @@ def _acs_cure(wanted: dict[str, int]) -> str:
     argument = ";".join(f"{_as_flags(wanted[address])}@{address}" for address in sorted(wanted))
     return (
         f"Until the next boot, with no job running: `{commands}`. For good, set it in the BIOS, or "
-        f'on Linux 6.11 and later boot with `pci=config_acs="{argument}"`. '
+        f'boot a recent kernel with `pci=config_acs="{argument}"`. '
         "Then run `sudo mlx-exporter survey`."
     )
 
