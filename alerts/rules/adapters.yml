@@ -72,9 +72,25 @@ groups:
           dashboard_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
+      - alert: MlxGpuDirectImpaired
+        expr: |
+          min without (level, device, pci_address, port, maintenance) (mlx:finding:timestamp{check=~"acs_redirect|gpudirect_missing|iommu_translating", level=~"warning|critical"})
+        for: 15m
+        labels: {severity: warning, owner: host}
+        annotations:
+          runbook: alerts/runbooks.md#mlxgpudirectimpaired
+          summary: >-
+            A setting of {{ $labels.instance }} hinders GPUDirect ({{ $labels.check }})
+          description: >-
+            Jobs there are slow, or fail. Run `mlx-exporter doctor --url {{ $labels.instance }}` for the cure.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxgpudirectimpaired
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
+
       - alert: MlxUnexpectedSetting
         expr: |
-          min without (port, maintenance) (mlx:finding:timestamp{check=~"expected_firmware|expected_link_layer|expected_mtu", level=~"warning|critical"})
+          min without (port, maintenance, setting) (mlx:finding:timestamp{check=~"expected_firmware|expected_link_layer|expected_mtu|expected_setting", level=~"warning|critical"})
         for: 10m
         labels: {severity: warning, owner: host}
         annotations:

@@ -204,4 +204,7 @@ def _overview(snapshot: Snapshot) -> str:
         text += f"; {sum(port.state == PORT_ACTIVE for port in ports)} of {len(ports)} ports active"
     if rates:
         text += f" at {', '.join(map(gigabits, rates))}"
-    return f"{text}." if snapshot.stack.kind == "none" and ports else f"{text}; {snapshot.stack}."
+    text += "." if snapshot.stack.kind == "none" and ports else f"; {snapshot.stack}."
+    if snapshot.management:
+        text += f" Not read, since they only manage NVSwitches: {', '.join(snapshot.management)}."
+    return text
