@@ -59,7 +59,6 @@ def run(host, rates, polls=5, each_scrape=lambda: None):
         ({"rx_global_pause_duration": 100_000}, PAUSED),
         (IDLE | {"tx_prio3_pause_duration": 0, "outbound_pci_stalled_wr_events": 1}, set()),
     ],
-    ids=str,
 )
 def test_only_a_stalled_sender_is_critical_and_kept_out(host, rates, expected):
     assert run(host, rates)[-1] == expected
