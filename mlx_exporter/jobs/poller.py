@@ -1,4 +1,4 @@
-"""Polls which jobs hold each device open, apart from the scrape, and remembers those that ended."""
+"""Polls which jobs use each device, apart from the scrape, and remembers those that ended."""
 
 import asyncio
 import logging
@@ -45,7 +45,7 @@ class DeviceUsers:
 
 
 class DeviceUserReader:
-    """Finds who holds each device open. It blocks, but takes no firmware command."""
+    """Finds who uses each device. It blocks, but takes no firmware command."""
 
     def __init__(self, sysfs: Path, selection: Devices, pod_directory: str) -> None:
         self._sysfs = sysfs
@@ -55,7 +55,7 @@ class DeviceUserReader:
         self._shown_as: dict[_Registered, str | None] = {}
         self._parsed: dict[tuple[bytes, ...], list[rdma_netlink.Holder]] = {}
         self._parsed_before = self._parsed
-        # The kernel forgets who opened a context once that thread has ended.
+        # The kernel forgets who made a context or a domain once that thread has ended.
         self._by_context: dict[tuple[int, int | None], Owner] = {}
         self._last: tuple[_Held, DeviceUsers] = [], DeviceUsers()
         self._polls_to_skip = 0
@@ -108,15 +108,22 @@ class DeviceUserReader:
         return next(selected, None)
 
     def _holders(self, link: rdma_netlink.Netlink, index: int) -> list[rdma_netlink.Holder]:
-        """The device's contexts, or its protection domains if contexts show no threads."""
-        try:
-            contexts = self._parse(link.contexts(index))
-        except NetlinkError:
-            return self._parse(link.domains(index))
-        if all(own.thread or (index, own.context) in self._by_context for own in contexts):
-            return contexts
-        threads = {d.context: d.thread for d in self._parse(link.domains(index)) if d.thread}
-        return [own._replace(thread=own.thread or threads.get(own.context)) for own in contexts]
+        """The contexts that have a protection domain, without which nothing can be sent.
+
+        A context alone shows no use: NCCL opens every active device, and then picks some.
+        """
+        domains = self._parse(link.domains(index))
+        if all(own.thread or (index, own.context) in self._by_context for own in domains):
+            return domains
+        # The thread that made a domain has ended. Another of the same context may be alive.
+        others = domains
+        with suppress(NetlinkError):  # Older kernels list domains, but no contexts.
+            others = [*domains, *self._parse(link.contexts(index))]
+        threads = {context: thread for context, thread in others if thread and context is not None}
+        return [
+            own if own.context is None else own._replace(thread=threads.get(own.context))
+            for own in domains
+        ]
 
     def _parse(self, reply: tuple[bytes, ...]) -> list[rdma_netlink.Holder]:
         """Parsing is costly and a reply stays the same while a job runs, so it is cached."""

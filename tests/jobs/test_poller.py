@@ -34,7 +34,24 @@ def test_jobs_are_named_by_device_and_kept_for_ten_minutes(kernel, poll):
         {"mlx5_1": ["pod research/train-0"]},
         {102, 103},
     )
-    assert {command for command, _ in kernel.asked} == {GET, CTX_GET}
+    assert {command for command, _ in kernel.asked} == {GET, PD_GET}
+
+
+def test_a_job_is_named_only_where_it_has_a_protection_domain(kernel, poll):
+    kernel.start(100, slurm(1), "mlx5_0")
+    kernel.open(100, "mlx5_1", domains=0)
+    kernel.open(None, "mlx5_1", domains=0)
+
+    assert (names(usage := poll()), usage.problems) == ({"mlx5_0": ["job 1"]}, set())
+
+
+@pytest.mark.parametrize("threads", [(100, None), (None, None, 100)], ids=["context", "domain"])
+def test_a_domain_whose_thread_has_ended_goes_by_another_of_its_context(kernel, poll, threads):
+    kernel.start(100, slurm(1), "mlx5_0")
+    kernel.contexts["mlx5_0"][0][1:] = threads
+    kernel.save()
+
+    assert (names(usage := poll()), usage.problems) == ({"mlx5_0": ["job 1"]}, set())
 
 
 def test_a_process_that_is_moved_into_a_job_follows(kernel, poll):
@@ -96,6 +113,9 @@ def test_a_kernel_that_lists_no_contexts_still_has_protection_domains(kernel, po
     kernel.refused.append(CTX_GET)
     kernel.start(100, slurm(1), "mlx5_0")
     assert (names(poll()), poll().problems) == ({"mlx5_0": ["job 1"]}, set())
+
+    kernel.open(None, "mlx5_1")
+    assert poll().problems == {"unknown_owner"}
 
     kernel.refused.append(PD_GET)
     kernel.save()

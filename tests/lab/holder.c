@@ -1,6 +1,7 @@
 /* Holds a connected queue pair from rxe0 to rxe1, like a job that logs nothing. A line on its
  * input makes it write to a peer that is gone, which the adapter retries and then gives up on.
- * As in NCCL, the devices are opened by a thread that then ends. */
+ * As in NCCL, the devices are opened by a thread that then ends. With ONLY_RXE0 set, it
+ * opens both but uses only the first, in loopback. */
 #include <infiniband/verbs.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -56,6 +57,9 @@ static void join(struct ibv_qp *qp, struct end *peer) {
 int main(void) {
     pthread_t opener;
     MUST(!pthread_create(&opener, NULL, open_devices, NULL) && !pthread_join(opener, NULL));
+    MUST(ends[1].context);
+    if (getenv("ONLY_RXE0"))
+        ends[1].context = ends[0].context;
     prepare(&ends[0]);
     prepare(&ends[1]);
     join(ends[0].qp, &ends[1]);

@@ -49,14 +49,15 @@ def test_jobs_are_named_even_once_killed_and_a_queue_pair_in_err_is_seen(
     batch, in_pod = hold(slurm(7002)), hold(pod())
     as_step_daemon = "bash", "-c", """exec -a 'slurmstepd: [7003.0]' sh -c '"$@"; :' sh "$@" """, ""
     hold(slurm("s8FA2C0D9RT400"), *as_step_daemon)
+    hold(slurm(7004), "env", "ONLY_RXE0=1")
     exporter = start_server(Service, config, sysfs="/sys")
     named = {
         (device, *job): 1
         for device in ("rxe0", "rxe1")
         for job in [("7002", None, None), ("7003", None, None), (None, "research", "train-0")]
-    }
+    } | {("rxe0", "7004", None, None): 1}
 
-    scrape = exporter.wait_for_total(JOBS, 6)
+    scrape = exporter.wait_for_total(JOBS, 7)
     assert scrape.sum_by(JOBS, "device", "hpc_job", "namespace", "pod") == named
     assert scrape.names.isdisjoint({"mlx_job_lookup_problem", "mlx_queue_pair_listings_total"})
 

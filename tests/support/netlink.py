@@ -41,7 +41,7 @@ class Kernel:
     def __init__(self, folder, devices, *, real_proc=False):
         self.folder = folder
         self.proc = Path("/proc") if real_proc else folder / "proc"
-        # By device. A context is [number, thread, the thread of its protection domain].
+        # By device. A context is [number, thread, the thread of each protection domain].
         self.contexts = {name: [] for name in devices}
         # By device and number: [state, thread].
         self.queue_pairs = {name: {} for name in devices}
@@ -81,9 +81,9 @@ class Kernel:
         self.add_process(thread, cgroup, **process)
         self.open(thread, *devices)
 
-    def open(self, thread, *devices):
+    def open(self, thread, *devices, domains=1):
         for device in devices:
-            self.contexts[device].append([next(self._numbers), thread, thread])
+            self.contexts[device].append([next(self._numbers), thread, *[thread] * domains])
         self.save()
 
     def kill(self, thread):
@@ -148,10 +148,11 @@ def _resources(command, asked, contexts, queue_pairs):
         if asked[21] not in pairs:
             raise OSError(errno.ENOENT, "")
         return [pairs[asked[21]]]
+    domains = [_pack((64, number), (28, thread)) for number, _, *own in contexts for thread in own]
     table, rows = {
         QP_GET: (19, list(pairs.values())),
-        CTX_GET: (86, [_pack((64, number), (28, thread)) for number, thread, _ in contexts]),
-        PD_GET: (46, [_pack((29, "ib_core")), *(_pack((64, n), (28, t)) for n, _, t in contexts)]),
+        CTX_GET: (86, [_pack((64, number), (28, thread)) for number, thread, *_ in contexts]),
+        PD_GET: (46, [_pack((29, "ib_core")), *domains]),
     }[command]
     batches = (rows[start : start + 500] for start in range(0, len(rows), 500))
     return [_pack((table, _pack(*((table + 1, row) for row in batch)))) for batch in batches]
