@@ -140,15 +140,19 @@ class Surveyor:
         return link
 
     def _with_cable(self, physical: PhysicalPort, link: Link) -> Link:
-        target = physical.other_function or physical.device.name
+        device = physical.device
+        # mstlink takes a device's name only if it has the form of mlx5_0.
+        target = physical.other_function or device.facts.pci_address or device.name
+        # mlxlink counts physical ports only. On switchdev, the one uplink is RDMA's last port.
+        number = device.ports.index(physical.port) + 1
         found = self._ask(
-            "mlxlink",
-            link,
-            lambda: mlxlink.ask_link(target, physical.number, self._seconds, self._now),
+            "mlxlink", link, lambda: mlxlink.ask_link(target, number, self._seconds, self._now)
         )
         if not found:
             return link
-        cable, signal = found
+        cable, signal, complaint = found
+        if complaint:
+            self._refusals[Refusal("mlxlink", complaint, link.device)] = None
         is_new = cable and link.cable and cable.serial_number != link.cable.serial_number
         # The cable was replaced, so the remembered neighbour may be wrong.
         if is_new and link.neighbor and link.neighbor.seen_at < self._now:

@@ -20,7 +20,11 @@ _TERMINATE_SECONDS = 2
 
 
 class ToolError(Exception):
-    """The message is for the operator."""
+    """The message is for the operator. `output` is what the tool printed before it failed."""
+
+    def __init__(self, message: str, output: str = "") -> None:
+        super().__init__(message)
+        self.output = output
 
 
 class LocalToolError(ToolError):
@@ -44,7 +48,8 @@ def ask(tool: Tool, arguments: list[str], seconds: float) -> str:
         message = _text(transcript.stderr).strip().rpartition("\n")[2]
         if not message and (printed := _ERROR_MESSAGE.search(_text(transcript.stdout))):
             message = printed[1] or printed[2]
-        raise ToolError(message or f"it exited with {transcript.exit_status}")
+        why = message or f"it exited with {transcript.exit_status}"
+        raise ToolError(why, _text(transcript.stdout))
     return _text(transcript.stdout)
 
 

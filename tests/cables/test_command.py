@@ -36,7 +36,7 @@ def test_the_tools_get_fixed_arguments_and_anyone_can_read_the_file(rig):
     assert rig.calls[3:] == [
         "smpquery -C mlx5_1 -P 1 -D nodeinfo 0,1",
         "smpquery -C mlx5_1 -P 1 -D nodedesc 0,1",
-        "mstlink -d mlx5_1 -m -c --json",
+        "mstlink -d 0000:11:00.0 -m -c --json",
     ]
     assert "mlx5_1/1 leaf12 port 17 EX0000000017 up; 0 errors after FEC" in rig.out
     assert [path.stat().st_mode & 0o777 for path in (rig.file, rig.file.parent)] == [0o644, 0o755]
@@ -54,7 +54,7 @@ def test_the_switch_and_cable_outlast_a_dead_link_and_a_lost_device(rig):
 
     assert places(rig.survey()) == [("MF0;leaf12:MQM9700/U1", "17")] * 2
 
-    assert rig.calls == ["mlxlink -d mlx5_0 -m -c --json"]
+    assert rig.calls == ["mlxlink -d 0000:10:00.0 -m -c --json"]
     assert ("last seen" in rig.out, "Cable is unplugged" in rig.out) == (True, True)
     (down,) = (finding for finding in rig.findings() if finding["check"] == "port_down")
     assert down["cabling"] == "leaf12 port 17, cable EX0000000017"
@@ -85,7 +85,7 @@ def test_a_cable_stays_with_its_slot_when_devices_are_renamed(rig):
     shutil.move(rig.folder(1), rig.folder(0))
     shutil.move(rig.sysfs / "hidden0", rig.folder(1))
 
-    assert [(f["device"], f["cabling"]) for f in rig.findings()] == [("mlx5_1", "cable mlx5_0")]
+    assert [(f["device"], f["cabling"]) for f in rig.findings()] == [("mlx5_1", "cable 0000:10:00.0")]
 
 
 def test_what_is_not_seen_for_a_month_is_forgotten(rig, monkeypatch):
@@ -258,8 +258,47 @@ def test_each_member_of_a_bond_has_its_own_switch_port_and_cable(rig, start_expo
 
     scrape = start_exporter(rig.config, sysfs=rig.sysfs).scrape()
     assert scrape.sum_by("mlx_cable_info", "port", "netdev", "serial_number") == {
-        ("1", "ens1np0", "mlx5_0"): 1,
+        ("1", "ens1np0", "0000:10:00.0"): 1,
         ("1", "ens2np0", "0000:10:00.1"): 1,
     }
     rig.printing("lldpctl", (SAMPLES / "lldpctl-none.json0.json").read_text())
     assert (places(rig.survey()), rig.err) == ([("leaf07", "swp17"), ("leaf07", "swp18")], "")
+
+
+def test_a_module_with_one_optical_lane_has_no_dark_ones(rig):
+    rig.printing("mlxlink", sample("single-lambda"))
+
+    assert rig.survey()[0]["signal"]["rx"]["lanes"] == [1.204]
+    assert ("outside" in rig.out, rig.findings()) == (False, [])
+
+
+@pytest.mark.parametrize(
+    ("light", "said"),
+    [
+        ({"rx_power": "-12,-40,-40,-40 [-8.9..6.5]"}, "Lane 0 of port 1 receives -12 dBm"),
+        ({"tx_power": "1,1,1,1 [-5.9..6.5]"}, "Lane 1 of port 1 receives -40 dBm"),
+    ],
+)
+def test_a_lane_that_the_module_has_is_still_judged(rig, light, said):
+    rig.printing("mlxlink", sample("single-lambda", MODULE, **light))
+    rig.survey()
+
+    assert rig.findings()[0]["message"].startswith(said)
+
+
+def test_what_mlxlink_printed_before_it_failed_is_kept(rig):
+    rig.tool("mlxlink", f"cat '{SAMPLES}/sample-mlxlink-exit-1-with-module.json'; exit 1")
+
+    link = rig.survey()[0]
+
+    assert (link["cable"]["serial_number"], link["signal"]["is_up"]) == ("SN0001", True)
+    assert "mlxlink on mlx5_0: Showing BER" in rig.err
+
+
+def test_mstlink_gets_the_pci_address_since_it_refuses_other_names(rig):
+    shutil.move(rig.folder(0), rig.folder(0).with_name("ibp16s0"))
+    rig.tool("mstlink", f"case $2 in ibp*) exit 1;; esac; {BY_TARGET}")
+
+    cables = {link["device"]: link["cable"]["serial_number"] for link in rig.survey()}
+
+    assert cables["ibp16s0"] == "0000:10:00.0"

@@ -104,7 +104,7 @@ def test_whatever_mlxlink_prints_gives_a_file_that_can_be_read(tmp_path_factory,
         for key in data.draw(st.sets(st.sampled_from(list(section)))):
             section[key] = data.draw(VALUES)
     try:
-        cable, signal = mlxlink.parse(json.dumps(answer), 1)
+        cable, signal, _ = mlxlink.parse(json.dumps(answer), 1)
     except ToolError:
         return
     path = tmp_path_factory.mktemp("survey") / "survey.json"
