@@ -35,6 +35,8 @@ COMMON_LABELS = ("check", "level", "device", "pci_address", "port", "maintenance
 _COUNTER = ("device", "port", "netdev", "counter")
 _EVENT = ("device", "event")
 _CABLE = "Check the cable and transceivers: `sudo mlxlink -d {device} -m -c`."
+# mstlink refuses a name such as ibp16s0. A finding has the PCI address, which these alerts lack.
+_CABLE_AT_ADDRESS = _CABLE.replace("{device}", "{address}")
 _AFTER_REPAIR = "After the repair, run `sudo mlx-exporter repaired {device}` on the host."
 _KERNEL_LOG = "`sudo dmesg -T | grep -E 'mlx[45]'`"
 _PAUSES = "`ethtool -S {place} | grep -E 'pause|stalled'`"
@@ -194,7 +196,7 @@ CHECKS = {
         "A link keeps going down.",
         levels="Critical. Once it is quiet, a warning until a repair, or still critical if it has "
         "come back.",
-        advice=_CABLE,
+        advice=_CABLE_AT_ADDRESS,
         thresholds=(Threshold(DROPS, 2, "events", 12 * _1H, "critical", True),),
         details=("counter", "netdev"),
         keeps_node_out=True,
@@ -217,7 +219,7 @@ CHECKS = {
         "fabric",
         "A link corrupts data, or overruns its buffers.",
         levels="As for `link_flapping`.",
-        advice=_CABLE,
+        advice=_CABLE_AT_ADDRESS,
         thresholds=(
             Threshold("symbol_error", 120, "events", _1H, "critical", True),
             Threshold("local_link_integrity_errors", 0, "events", _10M, "critical", True),
@@ -293,7 +295,7 @@ CHECKS = {
         "fabric",
         "A link retrains, receives damaged packets, or has errors that FEC cannot repair.",
         levels="A warning.",
-        advice=_CABLE,
+        advice=_CABLE_AT_ADDRESS,
         thresholds=(
             Threshold("link_error_recovery", 25, "events", _5M, "warning", True),
             Threshold("port_rcv_errors", 3000, "events", _5M, "warning", True),
@@ -374,7 +376,7 @@ CHECKS = {
         "port that the exporter saw active has been down for `port_down_for`, until it is back "
         "or retired. Also critical on a "
         "host that has never had an active port, unless `expect` gives a number.",
-        advice="Check the cable and the switch port: `sudo mlxlink -d {device} -m`.",
+        advice="Check the cable and the switch port: `sudo mlxlink -d {address} -m`.",
         thresholds=(),
         details=("needed",),
         keeps_node_out=True,

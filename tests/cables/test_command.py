@@ -85,7 +85,9 @@ def test_a_cable_stays_with_its_slot_when_devices_are_renamed(rig):
     shutil.move(rig.folder(1), rig.folder(0))
     shutil.move(rig.sysfs / "hidden0", rig.folder(1))
 
-    assert [(f["device"], f["cabling"]) for f in rig.findings()] == [("mlx5_1", "cable 0000:10:00.0")]
+    assert [(f["device"], f["cabling"]) for f in rig.findings()] == [
+        ("mlx5_1", "cable 0000:10:00.0")
+    ]
 
 
 def test_what_is_not_seen_for_a_month_is_forgotten(rig, monkeypatch):

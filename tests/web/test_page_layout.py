@@ -74,7 +74,7 @@ def test_a_tap_selects_a_whole_command(exporter, browser):
 
     browser.wait_until("getSelection().toString()")
 
-    assert browser.evaluate("getSelection().toString()") == "sudo mlxlink -d mlx5_1 -m -c"
+    assert browser.evaluate("getSelection().toString()") == "sudo mlxlink -d 0000:11:00.0 -m -c"
 
 
 def test_it_refreshes_by_itself_and_keeps_the_readers_place(exporter, cards, browser):
@@ -91,7 +91,7 @@ def test_commands_are_tab_stops_and_the_focus_outlasts_a_refresh(exporter, cards
     for _ in range(len(browser.texts("#top a")) + 1):
         browser.press_tab()
     before = browser.evaluate(focused)
-    assert before == ["finding-link_flapping-critical", "sudo mlxlink -d mlx5_1 -m -c"]
+    assert before == ["finding-link_flapping-critical", "sudo mlxlink -d 0000:11:00.0 -m -c"]
     change(exporter, cards[1], {"counters/link_downed": 5})
 
     browser.wait_until("document.querySelector('h1').innerText.includes('5 times')", step_seconds=3)

@@ -60,6 +60,7 @@ def _finding(check: str, problem: Problem, seen: Observation) -> Finding:
         problem = problem.as_warning("It is in a maintenance window.")
     fields = {
         "device": where.place,
+        "address": where.pci_address or where.place,
         "place": details.get("netdev", where.port),
         "flags": seen.invocation.flags,
     }
