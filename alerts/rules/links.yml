@@ -925,7 +925,7 @@ groups:
 
       - alert: MlxProbeFailing
         expr: |
-          mlx_perftest_failure_info{reason!~"refused_by_peer|no_such_device|memlock|perftest_missing"}
+          mlx_perftest_failure_info{reason!~"refused_by_peer|no_such_device|management_function|memlock|perftest_missing"}
           unless on (job, instance, device) mlx:rail_member:info
           unless on (job, instance, probe) mlx_finding_since_timestamp_seconds{maintenance="true"}
         labels: {severity: warning, owner: fabric}

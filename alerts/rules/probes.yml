@@ -6,7 +6,7 @@ groups:
     rules:
       - alert: MlxProbeCannotRun
         expr: |
-          mlx_perftest_failure_info{reason=~"refused_by_peer|no_such_device|memlock|perftest_missing"}
+          mlx_perftest_failure_info{reason=~"refused_by_peer|no_such_device|management_function|memlock|perftest_missing"}
         labels: {severity: warning, owner: host}
         annotations:
           runbook: alerts/runbooks.md#mlxprobecannotrun

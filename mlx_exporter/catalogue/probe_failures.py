@@ -15,6 +15,7 @@ class Reason(StrEnum):
     REFUSED_BY_PEER = "refused_by_peer"
     PORT_DOWN = "port_down"
     NO_SUCH_DEVICE = "no_such_device"
+    MANAGEMENT_FUNCTION = "management_function"
     NO_USABLE_GID = "no_usable_gid"
     MEMLOCK = "memlock"
     PERFTEST_MISSING = "perftest_missing"
@@ -33,6 +34,7 @@ AT_FAULT: dict[Reason, Literal["setup", "fabric", "either"]] = {
     Reason.REFUSED_BY_PEER: "setup",
     Reason.PORT_DOWN: "fabric",
     Reason.NO_SUCH_DEVICE: "setup",
+    Reason.MANAGEMENT_FUNCTION: "setup",
     Reason.NO_USABLE_GID: "fabric",
     Reason.MEMLOCK: "setup",
     Reason.PERFTEST_MISSING: "setup",

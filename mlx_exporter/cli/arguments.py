@@ -10,8 +10,8 @@ from mlx_exporter.version import __version__
 
 # The keys of a probe, as flags.
 _PROBE_FLAGS = (
-    ("device", "NAME", "the RDMA device, or a glob; without a peer, it is tested in loopback"),
-    ("port", "N", "the device's port (default: 1)"),
+    ("device", "LIST", "RDMA devices, such as 'mlx5_[01],mlx5_4'; without a peer, in loopback"),
+    ("port", "N", "the device's port (default: 1, or the data ports if port 1 is none)"),
     ("test", "TEST", "write_bw (default), read_bw, send_bw, write_lat, read_lat or send_lat"),
     ("peer", "HOST:PORT", "the exporter at the other end, whose responder must be enabled"),
     ("peer_device", "NAME", "the device at the other end (default: as --device)"),
@@ -24,6 +24,8 @@ _PROBE_FLAGS = (
     ("gid_subnet", "CIDR", "choose the RoCE GID from this subnet"),
     ("gid_index", "N", "use this GID instead of choosing one"),
     ("peer_gid_index", "N", "use this GID at the other end"),
+    ("traffic_class", "N", "the jobs' traffic class on RoCE, as in NCCL_IB_TC: 0 (default) to 255"),
+    ("service_level", "N", "the jobs' service level, as in NCCL_IB_SL: 0 (default) to 15"),
     ("cuda_device", "N", "use this GPU's memory"),
     ("peer_cuda_device", "N", "use this GPU's memory at the other end"),
     ("cuda_dmabuf", None, "reach GPU memory through DMA-BUF"),
@@ -289,7 +291,7 @@ def _add_hardware(parser: ArgumentParser) -> None:
         "devices",
         nargs="*",
         metavar="DEVICE",
-        help="a name or a PCI address, with /PORT for one port of a card (default: all)",
+        help="names, PCI addresses or globs, with /PORT for one port of a card (default: all)",
     )
     parser.add_argument(
         "--switch", metavar="NAME", help="only the links to this switch, by its name or id"
@@ -340,7 +342,7 @@ def _ticket(parser: ArgumentParser) -> None:
         "device",
         nargs="?",
         metavar="DEVICE",
-        help="a name or a PCI address, with /PORT for one port of a card "
+        help="names, PCI addresses or globs, with commas, and /PORT for one port of a card "
         "(default: the adapters that have a fault, or else all)",
     )
     parser.add_argument(
@@ -407,7 +409,7 @@ def _sweep(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--devices",
         action="append",
-        metavar="GLOB",
+        metavar="LIST",
         help="the devices to test, such as 'mlx5_[0-7]' or mlx5_0,mlx4_0/2 (default: all)",
     )
     _add_config_file(parser, "a configuration, of which only `peers` is used")
@@ -419,7 +421,7 @@ def _sweep(parser: ArgumentParser) -> None:
         "--cuda-device",
         dest="cuda_devices",
         metavar="N[,N...]",
-        help="use GPU memory: one GPU for all rails, or one for each in the order of their names",
+        help="use GPU memory: one GPU for all rails, or one for each device or rail, in order",
     )
 
 

@@ -12,6 +12,7 @@ import uuid
 from argparse import Namespace
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -19,9 +20,10 @@ from msgspec.structs import replace
 
 from mlx_exporter.cables.survey_file import SurveyFile
 from mlx_exporter.catalogue.finding import Finding, worst_first
-from mlx_exporter.cli.settings import read_config, read_host
+from mlx_exporter.cli.settings import device_list, read_config, read_host
+from mlx_exporter.config.device_lists import is_glob, is_listed
 from mlx_exporter.config.schema import PACKAGED_CONFIG, PACKAGED_STATE, Config
-from mlx_exporter.config.values import ConfigError
+from mlx_exporter.config.values import ConfigError, split_list
 from mlx_exporter.health.checks import run_checks
 from mlx_exporter.health.counters import values_of
 from mlx_exporter.health.history import History, Reading
@@ -147,15 +149,11 @@ def _target(key: str, links: tuple[str, ...], seen: Observation) -> Target:
 
 def choose(seen: Observation, devices: Sequence[str], switch: str | None = None) -> Chosen:
     """What DEVICE and --switch name. With neither, every adapter."""
-    chosen: Chosen = {} if devices else dict.fromkeys(seen.remembered, ())
     known = {
         key: KnownDevice(label_of(key, own), own.pci_address, bool(own.missing_since), own.links())
         for key, own in seen.remembered.items()
     }
-    for word in devices:
-        key, port = find_device(word, known)
-        is_whole = not port or chosen.get(key) == ()
-        chosen[key] = () if is_whole else (*chosen.get(key, ()), port)
+    chosen: Chosen = find_devices(devices, known) if devices else dict.fromkeys(known, ())
     return chosen if switch is None else _leading_to(switch, chosen, seen)
 
 
@@ -166,20 +164,37 @@ class KnownDevice(NamedTuple):
     links: Collection[str]
 
 
-def find_device(word: str, known: Mapping[K, KnownDevice]) -> tuple[K, str]:
-    """The key of the adapter that a DEVICE names, and its port, or "" for the whole adapter.
+def find_devices(words: Sequence[str], known: Mapping[K, KnownDevice]) -> dict[K, tuple[str, ...]]:
+    """The keys of the adapters that are listed, each with its ports, or none for all of it."""
+    found: dict[K, tuple[str, ...]] = {}
+    for item in split_list(device_list("DEVICE", words)):
+        for key, ports in _matches(item, known).items():
+            is_whole = not ports or found.get(key) == ()
+            found[key] = () if is_whole else tuple(dict.fromkeys((*found.get(key, ()), *ports)))
+    return found
 
-    A lost adapter comes first, since another can have its address after a reboot.
-    """
-    name, slash, port = word.strip().partition("/")
-    wanted = name.lower()
-    for key, own in sorted(known.items(), key=lambda entry: not entry[1].is_lost):
-        if wanted == own.label.lower() or own.pci_address in (wanted, f"0000:{wanted}"):
-            if slash and not (port.isdigit() and port in own.links):
-                raise ConfigError(printable(f"{name} has no port {port!r}"))
-            return key, port
-    labels = ", ".join(own.label for own in known.values()) or "none"
-    raise ConfigError(printable(f"this host has no device {name!r}; it has: {labels}"))
+
+def _matches(item: str, known: Mapping[K, KnownDevice]) -> dict[K, list[str]]:
+    name, _, port = item.partition("/")
+    keys = [
+        k for k, own in known.items() if is_listed(name.lower(), own.label.lower(), own.pci_address)
+    ]
+    if not keys:
+        labels = ", ".join(own.label for own in known.values()) or "none"
+        raise ConfigError(printable(f"this host has no device {name!r}; it has: {labels}"))
+    if not is_glob(name):
+        # A lost adapter comes first, since another can have its address after a reboot.
+        keys = [min(keys, key=lambda key: not known[key].is_lost)]
+    if not port:
+        return {key: [] for key in keys}
+    found = {
+        key: ports
+        for key in keys
+        if (ports := [n for n in known[key].links if n.isdigit() and fnmatchcase(n, port)])
+    }
+    if not found:
+        raise ConfigError(printable(f"{name} has no port {port!r}"))
+    return found
 
 
 def _leading_to(switch: str, chosen: Chosen, seen: Observation) -> Chosen:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from argparse import Namespace
 from collections import Counter
 from dataclasses import asdict
@@ -19,9 +20,9 @@ from mlx_exporter.cli.settings import probe_keys, read_config
 from mlx_exporter.config.load import from_flags
 from mlx_exporter.config.probes import Probe
 from mlx_exporter.config.schema import Config
-from mlx_exporter.config.values import ConfigError, is_glob
+from mlx_exporter.config.values import NAME, ConfigError
 from mlx_exporter.probes.protocol import read_credentials
-from mlx_exporter.probes.report import expected, grade, measured, path, verdict_on
+from mlx_exporter.probes.report import classes, expected, grade, measured, path, verdict_on
 from mlx_exporter.probes.result import Failure, Measurement, ProbeResult, Skip
 from mlx_exporter.probes.schedule import Scheduler
 from mlx_exporter.runtime.wording import printable
@@ -55,7 +56,7 @@ def _chosen(config: Config, args: Namespace) -> Config:
     keys = probe_keys(args)
     if keys and (args.names or "device" not in keys):
         raise ConfigError("flags describe a probe of their own: give --device, and no probe's name")
-    name = "matched" if is_glob(device := str(keys.get("device"))) else device
+    name = device if re.match(NAME, device := str(keys.get("device"))) else "matched"
     probes = [from_flags({"name": name, **keys}, Probe)] if keys else list(config.probes)
     known = [probe.name for probe in probes]
     if unknown := [name for name in args.names if name not in known]:
@@ -80,16 +81,18 @@ async def _run_all(
     scheduler: Scheduler, results: list[tuple[Probe, ProbeResult]], *, is_json: bool
 ) -> None:
     progress = terminal.console(stderr=True)
+    await scheduler.find_devices()
     probes = [status.probe for status in scheduler.statuses]
     for number, probe in enumerate(probes, 1):
         doing = f"[{number}/{len(probes)}] {probe.name}: {probe.test}, {path(probe)}"
         if not progress.is_terminal:
             progress.print(doing)
         with progress.status(terminal.prose(doing)):
-            result = await scheduler.run_once(probe)
-        if is_json:
-            print(json.dumps(as_json(probe, result)), flush=True)
-        results.append((probe, result))
+            by_port = await scheduler.run_ports(probe)
+        for port, own, result in by_port:
+            if is_json:
+                print(json.dumps({**as_json(own, result), "port": port}), flush=True)
+            results.append((own, result))
 
 
 def show(output: Console, results: list[tuple[Probe, ProbeResult]]) -> None:
@@ -100,10 +103,14 @@ def show(output: Console, results: list[tuple[Probe, ProbeResult]]) -> None:
         figures = found, expected(probe, result)
         table.add_row(probe.name, probe.test, path(probe), *figures, Text(word, _STYLES[word]))
     output.print(table)
+    for line in dict.fromkeys(f"{p.name}: {own}" for p, r in results if (own := classes(p, r))):
+        output.print(line)
     names = Counter(probe.name for probe, _ in results)
     for probe, result in results:
         verdict = verdict_on(probe, result)
         name = probe.name if names[probe.name] == 1 else f"{probe.name}, {probe.device}"
+        if names[probe.name] > 1 and probe.port not in (None, 1):
+            name += f"/{probe.port}"
         if verdict.is_over_line_rate:
             output.print(f"\n{name}: {_OVER_LINE_RATE}.", style="yellow")
         if checks := verdict.checks:
@@ -143,6 +150,8 @@ def as_json(probe: Probe, result: ProbeResult) -> dict[str, object]:
     return {
         "probe": probe.name,
         "test": probe.test,
+        "traffic_class": probe.traffic_class,
+        "service_level": probe.service_level,
         "device": probe.device,
         "peer": probe.peer,
         "result": grade(probe, result),

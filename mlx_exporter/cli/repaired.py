@@ -167,10 +167,10 @@ def _errors(device: Device, links: tuple[str, ...], seen: Observation) -> Iterat
 async def _probe(host: LocalHost, chosen: Chosen, checked: list[str], faults: list[str]) -> None:
     """A probe that is skipped, because jobs use the port, refuses nothing."""
 
-    def is_chosen(probe: Probe) -> bool:
-        ends = [(probe.device, probe.port)]
+    def is_chosen(probe: Probe, port: int) -> bool:
+        ends: list[tuple[str, int]] = [(probe.device, port)]
         if probe.peer_device and not probe.peer:
-            ends.append((probe.peer_device, probe.peer_port or probe.port))
+            ends.append((probe.peer_device, probe.peer_port or port))
         return any(
             name in chosen and str(port) in (chosen[name] or [str(port)]) for name, port in ends
         )
@@ -178,8 +178,14 @@ async def _probe(host: LocalHost, chosen: Chosen, checked: list[str], faults: li
     config = host.config
     credentials = read_credentials(config.peers) if any(own.peer for own in config.probes) else None
     scheduler = Scheduler(config, host.sysfs, credentials)
-    for probe in filter(is_chosen, [status.probe for status in scheduler.statuses]):
-        result = await scheduler.run_once(probe)
+    await scheduler.find_devices()
+    results = [
+        own
+        for probe in [status.probe for status in scheduler.statuses]
+        if probe.device in chosen or (not probe.peer and probe.peer_device in chosen)
+        for own in await scheduler.run_ports(probe, is_chosen)
+    ]
+    for _, probe, result in results:
         grade = report.grade(probe, result)
         line = (
             f"Probe {probe.name}, {report.path(probe)}: {grade}, {report.measured(probe, result)}."

@@ -3,10 +3,12 @@
 import logging
 import os
 from argparse import Namespace
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
+from mlx_exporter.config.device_lists import DeviceList
 from mlx_exporter.config.host import Collectors
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.values import ConfigError, Section
@@ -43,6 +45,13 @@ def probe_keys(args: Namespace) -> dict[str, object]:
         for name, value in vars(args).items()
         if name.startswith("probe_") and value is not None
     }
+
+
+def device_list(flag: str, words: Sequence[str]) -> DeviceList:
+    try:
+        return DeviceList.parse(",".join(words))
+    except ValueError as error:
+        raise ConfigError(f"{flag}: {error}") from None
 
 
 def read_host(sysfs: Path, config: Config) -> Snapshot:

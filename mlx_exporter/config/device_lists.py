@@ -39,6 +39,10 @@ class DeviceList(str):
         return cls(",".join(items))
 
 
+def is_glob(text: str) -> bool:
+    return any(character in text for character in "*?[")
+
+
 EVERY_DEVICE = DeviceList("*")
 
 

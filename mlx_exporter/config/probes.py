@@ -7,14 +7,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from mlx_exporter.config.values import (
-    DeviceGlob,
-    Duration,
-    Name,
-    Section,
-    Text,
-    require_plain_ranges,
-)
+from mlx_exporter.config.device_lists import DeviceList
+from mlx_exporter.config.values import Duration, Name, Section, Text
 
 Test = Literal["write_bw", "read_bw", "send_bw", "write_lat", "read_lat", "send_lat"]
 # These bounds also apply to the requests that a responder gets.
@@ -23,6 +17,8 @@ QueuePairs = Annotated[int, Meta(ge=1, le=64)]
 Iterations = Annotated[int, Meta(ge=5, le=100_000)]
 PortNumber = Annotated[int, Meta(ge=1, le=254)]
 GidIndex = Annotated[int, Meta(ge=0, le=255)]
+TrafficClass = Annotated[int, Meta(ge=0, le=255)]
+ServiceLevel = Annotated[int, Meta(ge=0, le=15)]
 GidType = Literal["v1", "v2"]
 Gpu = Annotated[int, Meta(ge=0, le=63)]
 _TcpPort = Annotated[int, Meta(ge=1024, le=65535)]
@@ -41,8 +37,11 @@ _MAX_BUFFER_BYTES = 64 * 2**20
 _USUAL_SECONDS = 5
 
 
-class Workload(Section, frozen=True):
-    """What both ends of a run must agree on."""
+class Workload(Section, frozen=True, omit_defaults=True):
+    """What both ends of a run must agree on.
+
+    Defaults are not sent, since a responder refuses a key that it does not know.
+    """
 
     test: Test
     size: Size
@@ -52,6 +51,8 @@ class Workload(Section, frozen=True):
     seconds: Annotated[int, Meta(ge=1, le=MAX_SECONDS)] = _USUAL_SECONDS
     iterations: Iterations = 1000
     bidirectional: bool = False
+    traffic_class: TrafficClass = 0
+    service_level: ServiceLevel = 0
 
     def __post_init__(self) -> None:
         if self.is_latency and (self.bidirectional or self.queue_pairs > 1):
@@ -64,11 +65,12 @@ class Workload(Section, frozen=True):
         return self.test.endswith("_lat")
 
 
-class Endpoint(Section, frozen=True):
+class Endpoint(Section, frozen=True, omit_defaults=True):
     """The configured device, port, GID and GPU of one end of a run."""
 
     device: Name
-    port: PortNumber = 1
+    # None for the device's first data port.
+    port: PortNumber | None = None
     gid_index: GidIndex | None = None
     gid_type: GidType = "v2"
     cuda_device: Gpu | None = None
@@ -77,9 +79,9 @@ class Endpoint(Section, frozen=True):
 
 class Probe(Section, frozen=True):
     name: Name
-    device: DeviceGlob
+    device: DeviceList
     test: Test = "write_bw"
-    port: PortNumber = 1
+    port: PortNumber | None = None
     peer: PeerAddress | None = None
     peer_device: Name | None = None
     peer_port: PortNumber | None = None
@@ -101,9 +103,14 @@ class Probe(Section, frozen=True):
     min_line_rate_ratio: _Ratio = 0.9
     min_bandwidth_gbps: Annotated[float, Meta(gt=0)] | None = None
     max_latency_us: Annotated[float, Meta(gt=0)] | None = None
+    traffic_class: TrafficClass = 0
+    service_level: ServiceLevel = 0
 
     def __post_init__(self) -> None:
-        require_plain_ranges(self.device)
+        if not self.device:
+            raise ValueError("device is empty; name one, such as mlx5_0")
+        if self.port and "/" in self.device:
+            raise ValueError("device has a /PORT, and port is set too; remove one")
         if self.duration and not self.duration <= MAX_SECONDS:
             raise ValueError(f"a duration above {MAX_SECONDS}s is not allowed; lower it")
         workload = self.workload
@@ -140,12 +147,14 @@ class Probe(Section, frozen=True):
             math.ceil(self.duration or min(_USUAL_SECONDS, self.timeout / 4)),
             self.iterations or 1000,
             self.bidirectional,
+            self.traffic_class,
+            self.service_level,
         )
 
     @property
     def near(self) -> Endpoint:
         return Endpoint(
-            self.device,
+            str(self.device),  # msgspec encodes no subclass of str.
             self.port,
             self.gid_index,
             self.gid_type,
@@ -158,7 +167,7 @@ class Probe(Section, frozen=True):
         is_same_device = not self.peer and self.peer_device in (None, self.device)
         gid_index = self.peer_gid_index
         return Endpoint(
-            self.peer_device or self.device,
+            self.peer_device or str(self.device),
             self.peer_port or self.port,
             self.gid_index if gid_index is None and is_same_device else gid_index,
             self.gid_type,
@@ -168,7 +177,8 @@ class Probe(Section, frozen=True):
 
     @property
     def is_loopback(self) -> bool:
-        return not self.peer and (self.far.device, self.far.port) == (self.device, self.port)
+        is_same_port = self.peer_port in (None, self.port or 1)
+        return not self.peer and self.far.device == self.device and is_same_port
 
 
 def split_address(peer: str) -> tuple[str, int]:

@@ -6,23 +6,16 @@ from typing import Annotated, Self
 
 import msgspec
 
+NAME = r"^[A-Za-z0-9][\w.-]{0,62}\Z"
 Name = Annotated[
     str,
     msgspec.Meta(
-        pattern=r"^[A-Za-z0-9][\w.-]{0,62}\Z",
+        pattern=NAME,
         description="a name of up to 63 letters, digits, '_', '.' or '-' (quote a number)",
     ),
 ]
 Text = Annotated[
     str, msgspec.Meta(pattern=r"^[^\x00\ud800-\udfff]+\Z", description="some text (quote a number)")
-]
-
-DeviceGlob = Annotated[
-    str,
-    msgspec.Meta(
-        pattern=r"^[A-Za-z0-9*?\[][\w.*?!\[\]-]{0,62}\Z",
-        description="a device's name, such as mlx5_0, or a glob in quotes, such as 'mlx5_[0-7]'",
-    ),
 ]
 
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -54,19 +47,6 @@ class Duration(float):
 def split_list(text: str) -> list[str]:
     """Split at commas and blanks, except those between brackets."""
     return re.findall(r"(?:\[[^][]*\]|[^\s,\ufeff])+", text)
-
-
-def is_glob(text: str) -> bool:
-    return any(character in text for character in "*?[")
-
-
-def require_plain_ranges(glob: str) -> None:
-    """Refuse a glob such as `mlx5_[0-11]`, which looks like twelve devices but matches two."""
-    if re.search(r"\[[^]]*(\d\d-\d|\d-\d\d)", glob):
-        raise ValueError(
-            f"in the glob {glob!r}, brackets stand for one character; "
-            "for twelve devices, give both mlx5_[0-9] and mlx5_1[01]"
-        )
 
 
 def require_unique(section: str, names: Iterable[str], key: str = "name") -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import os
+import re
 from contextlib import closing, suppress
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
@@ -41,6 +42,7 @@ _BUSY = (HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
 _NEVER_SIGNED = (HTTPStatus.NOT_FOUND, HTTPStatus.UNAUTHORIZED)
 _NOT_A_RESPONDER = "its answer is not a responder's; perhaps only one of the two uses TLS"
 _UNSIGNED = "its answer is not signed with the secret; if its exporter is too old, upgrade it"
+_UNKNOWN_KEY = re.compile(r"unknown field `(\w{1,32})`")
 
 _ANSWER_SECONDS = 30
 _FINISH_SECONDS = 10
@@ -130,6 +132,9 @@ def _refusal(answer: _HttpAnswer) -> PeerRefusedError:
         refusal = msgspec.json.decode(answer.body, type=ShortAnswer)
     except ValueError:
         return PeerRefusedError(ShortAnswer(f"HTTP status {answer.status}"))
+    if answer.is_signed and (key := _UNKNOWN_KEY.search(refusal.message)):
+        why = f"its exporter is too old for {key[1]}; upgrade it, or leave that setting out"
+        return PeerRefusedError(ShortAnswer(why))
     if answer.is_signed:
         return PeerRefusedError(refusal, is_busy=answer.status in _BUSY)
     # Anyone can have written an unsigned answer, so it never sets a probe's failure reason.

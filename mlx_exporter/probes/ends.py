@@ -15,10 +15,11 @@ import psutil
 from msgspec.structs import replace
 
 from mlx_exporter.catalogue.probe_failures import Reason
+from mlx_exporter.config.host import Devices
 from mlx_exporter.config.probes import Busy, Endpoint
 from mlx_exporter.host.addresses import GidSlot, format_gid, parse_gid, read_gids
 from mlx_exporter.host.facts import read_port_facts
-from mlx_exporter.host.roles import data_ports
+from mlx_exporter.host.roles import data_ports, is_management
 from mlx_exporter.host.snapshot import PORT_ACTIVE
 from mlx_exporter.host.sysfs import class_folder, read_text
 from mlx_exporter.host.values import parse_integer, parse_rate, parse_state
@@ -30,18 +31,44 @@ _SAMPLE_SECONDS = 1
 
 
 class PreparedEnd(NamedTuple):
-    # The configured endpoint, with its GID index filled in.
+    # The configured endpoint, with its port and GID index filled in.
     endpoint: Endpoint
     end: End
     # The CPUs on the adapter's NUMA node. Empty if that is unknown.
     cpus: frozenset[int]
 
 
+def is_never_probed(sysfs: Path, name: str, selection: Devices) -> bool:
+    return not selection.management_functions and is_management(f"{class_folder(sysfs)}/{name}")
+
+
+def require_probeable(sysfs: Path, name: str, selection: Devices) -> None:
+    if is_never_probed(sysfs, name, selection):
+        raise failed(Reason.MANAGEMENT_FUNCTION, f"{name} manages NVSwitches, so it is not probed")
+
+
+def default_ports(sysfs: Path, name: str) -> list[int]:
+    """The ports of a probe that names none: port 1 if it carries data, or else all that do.
+
+    An ordinary card's second port often has no cable, so it is tested only on request.
+    """
+    numbers = sorted(data_ports(f"{class_folder(sysfs)}/{name}"))
+    return numbers if numbers and 1 not in numbers else [1]
+
+
 def prepare(
-    sysfs: Path, endpoint: Endpoint, *, subnet: str | None = None, towards: str | None = None
+    sysfs: Path,
+    selection: Devices,
+    endpoint: Endpoint,
+    *,
+    subnet: str | None = None,
+    towards: str | None = None,
 ) -> PreparedEnd:
     """Check the port and choose its GID. Unlike perftest's errors, these name the faulty end."""
-    name, number = endpoint.device, endpoint.port
+    name = endpoint.device
+    require_probeable(sysfs, name, selection)
+    number = endpoint.port or default_ports(sysfs, name)[0]
+    endpoint = replace(endpoint, port=number)
     device = f"{class_folder(sysfs)}/{name}"
     port = f"{device}/ports/{number}"
     if not os.path.isdir(port):

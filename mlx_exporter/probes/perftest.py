@@ -104,7 +104,7 @@ def _arguments(workload: Workload, end: Endpoint, address: str, tcp_port: int) -
         "-d",
         end.device,
         "-i",
-        end.port,
+        end.port or 1,
         "-p",
         tcp_port,
         "-F",
@@ -117,6 +117,11 @@ def _arguments(workload: Workload, end: Endpoint, address: str, tcp_port: int) -
         words += ["-q", workload.queue_pairs, "-D", workload.seconds, "--report_gbit"]
     if workload.bidirectional:
         words.append("-b")
+    # Each side's flags apply to what that side sends, its acknowledgements included.
+    if workload.traffic_class:
+        words.append(f"--tclass={workload.traffic_class}")
+    if workload.service_level:
+        words.append(f"--sl={workload.service_level}")
     if end.gid_index is not None:
         words += ["-x", end.gid_index]
     if end.cuda_device is not None:

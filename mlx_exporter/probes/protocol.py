@@ -20,6 +20,7 @@ from mlx_exporter.cables.cabling import Link
 from mlx_exporter.catalogue.finding import Finding
 from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.catalogue.status import BY_NAME
+from mlx_exporter.config.device_lists import DeviceList
 from mlx_exporter.config.probes import Endpoint, PeerAddress, Peers, PeerTls, Probe, Workload
 from mlx_exporter.config.values import ConfigError, Duration
 from mlx_exporter.probes.result import End, Failure, Measurement, ProbeResult, Skip
@@ -101,7 +102,7 @@ class Connect(msgspec.Struct, tag="connect", forbid_unknown_fields=True):
         load, end = self.workload, self.endpoint
         return Probe(
             "sweep",
-            end.device,
+            DeviceList(end.device),
             load.test,
             end.port,
             self.peer,
@@ -119,6 +120,8 @@ class Connect(msgspec.Struct, tag="connect", forbid_unknown_fields=True):
             cuda_dmabuf=end.cuda_dmabuf,
             timeout=Duration(min(self.timeout, longest)),
             skip_when_busy=False,
+            traffic_class=load.traffic_class,
+            service_level=load.service_level,
         )
 
 
@@ -139,6 +142,7 @@ class PortInfo(msgspec.Struct, frozen=True, omit_defaults=True):
     findings: tuple[Finding, ...] = ()
     # The port's data rate, or more if the host's `expect` asks for more.
     due_bytes_per_second: float = 0
+    pci_address: str | None = None
 
 
 class HostPorts(msgspec.Struct, frozen=True):

@@ -32,6 +32,9 @@ _CHECKS: dict[Reason, tuple[str, ...]] = {
         "If it is listed, see that the exporter may open /dev/infiniband. Its systemd unit needs "
         "the drop-in probes.conf for that, even if the probe works from a shell.",
     ),
+    Reason.MANAGEMENT_FUNCTION: (
+        "Name an adapter that jobs use. If this is one, set `devices.management_functions: true`.",
+    ),
     Reason.NO_USABLE_GID: ("Give both netdevs an address of the same family: `ip address`.",),
     Reason.MEMLOCK: (
         "Under systemd, install the drop-in probes.conf. In a shell: `ulimit -l unlimited`.",
@@ -88,9 +91,26 @@ def verdict_on(probe: Probe, result: ProbeResult) -> ProbeVerdict:
 
 
 def path(probe: Probe) -> str:
+    near, far = (
+        end.device if end.port in (None, 1) else f"{end.device}/{end.port}"
+        for end in (probe.near, probe.far)
+    )
     if probe.is_loopback:
-        return f"{probe.device} in loopback"
-    return f"{probe.device} to {probe.far.device}" + (f" on {probe.peer}" if probe.peer else "")
+        return f"{near} in loopback"
+    return f"{near} to {far}" + (f" on {probe.peer}" if probe.peer else "")
+
+
+def classes(probe: Probe, result: ProbeResult | None) -> str:
+    """The traffic class and the service level, where they are set."""
+    end = result and result.near
+    # The class is a field of the global route header, which InfiniBand sends only with a GID.
+    is_unused = end and end.lid and end.gid_index is None
+    remark = " (unused on InfiniBand)" if is_unused else ""
+    parts = (
+        probe.traffic_class and f"traffic class {probe.traffic_class}{remark}",
+        probe.service_level and f"service level {probe.service_level}",
+    )
+    return ", ".join(part for part in parts if part)
 
 
 def grade(probe: Probe, result: ProbeResult) -> str:

@@ -114,7 +114,9 @@ class ResponderRuns:
     ) -> None:
         workload = request.workload
         program = await require_program(workload, worker)
-        end = await worker.call(prepare, self._sysfs, request.endpoint, towards=request.towards)
+        end = await worker.call(
+            prepare, self._sysfs, self._config.devices, request.endpoint, towards=request.towards
+        )
         await self._require_idle(await self._every_port() if request.run else [end.end], worker)
         port = self._free_port()
         self._count_run()
@@ -138,7 +140,7 @@ class ResponderRuns:
         self._count_run()
         log.info("responder: testing %s on %s with %s", probe.test, probe.device, probe.peer)
         peer = Peer(probe, self._credentials, request.run)
-        result = await Run(probe, self._sysfs, worker, self._config.busy, peer).result()
+        result = await Run(probe, self._sysfs, worker, self._config, peer).result()
         accepted.answer.set_result(Ended.of(result))
 
     async def _every_port(self) -> list[End]:
@@ -269,13 +271,17 @@ class Responder:
 
 
 def _as_message(failure: Failure) -> ShortAnswer:
-    return ShortAnswer(failure.explanation, failure.reason, failure.status)
+    # For the client, this is a refusal like that of an excluded device.
+    is_refusal = failure.reason is Reason.MANAGEMENT_FUNCTION
+    reason = Reason.REFUSED_BY_PEER if is_refusal else failure.reason
+    return ShortAnswer(failure.explanation, reason, failure.status)
 
 
 def port_infos_of(
     snapshot: Snapshot, cabling: Cabling, findings: Sequence[Finding], expect: Sequence[Expectation]
 ) -> tuple[PortInfo, ...]:
     """What this host tells a sweep about its ports."""
+    addresses = {device.name: device.facts.pci_address for device in snapshot.devices}
     return tuple(
         PortInfo(
             end,
@@ -287,6 +293,7 @@ def port_infos_of(
             ),
             tuple(f for f in findings if f.device == end.device and f.severity != "info"),
             due,
+            addresses.get(end.device),
         )
         for end, fault, due in _port_ends(snapshot, expect)
     )

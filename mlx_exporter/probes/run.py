@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from mlx_exporter.catalogue.probe_failures import Reason
-from mlx_exporter.config.probes import Busy, Probe
+from mlx_exporter.config.probes import Endpoint, Probe
+from mlx_exporter.config.schema import Config
 from mlx_exporter.probes.client import Peer
 from mlx_exporter.probes.ends import PreparedEnd, prepare, require_idle
 from mlx_exporter.probes.output import find_cause, judge, last_words
@@ -24,13 +25,13 @@ _FINISH_PEER_SECONDS = 4
 
 class Run:
     def __init__(
-        self, probe: Probe, sysfs: Path, worker: Worker, busy: Busy, peer: Peer | None
+        self, probe: Probe, sysfs: Path, worker: Worker, config: Config, peer: Peer | None
     ) -> None:
         """Blocking calls go to `worker`."""
         self._probe = probe
         self._sysfs = sysfs
         self._worker = worker
-        self._busy = busy
+        self._config = config
         self._peer = peer
         self._near: End | None = None
         self._far: End | None = None
@@ -63,9 +64,7 @@ class Run:
                     program = await require_program(workload, self._worker)
                     perftest = Perftest(program, workload, group, self._worker)
                     self._children = perftest.children
-                    near = await self._worker.call(
-                        prepare, self._sysfs, self._probe.near, subnet=self._probe.gid_subnet
-                    )
+                    near = await self._prepare(self._probe.near, subnet=self._probe.gid_subnet)
                     self._near = near.end
                     await (
                         self._run_with_peer(self._peer, perftest, near)
@@ -75,7 +74,7 @@ class Run:
             return judge(self._transcript("client"), self._transcript("server"))
 
     async def _run_locally(self, perftest: Perftest, near: PreparedEnd) -> None:
-        far = await self._worker.call(prepare, self._sysfs, self._probe.far, towards=near.end.gid)
+        far = await self._prepare(self._probe.far, towards=near.end.gid)
         self._far = far.end
         await self._require_idle(near.end, far.end)
         port = _free_tcp_port()
@@ -95,9 +94,13 @@ class Run:
         client = await perftest.start_client(near, address, started.tcp_port)
         await asyncio.wait([client.ended])
 
+    async def _prepare(self, endpoint: Endpoint, **wishes: str | None) -> PreparedEnd:
+        selection = self._config.devices
+        return await self._worker.call(prepare, self._sysfs, selection, endpoint, **wishes)
+
     async def _require_idle(self, *ends: End) -> None:
         if self._probe.skip_when_busy:
-            await self._worker.call(require_idle, self._sysfs, ends, self._busy)
+            await self._worker.call(require_idle, self._sysfs, ends, self._config.busy)
 
     def _transcript(self, role: str) -> Transcript:
         return self._children[role].transcript if role in self._children else Transcript()

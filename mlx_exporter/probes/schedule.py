@@ -7,26 +7,25 @@ import random
 import socket
 import time
 import zlib
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Set
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from mlx_exporter.catalogue.probe_failures import Reason
-from mlx_exporter.config.host import Devices
+from mlx_exporter.config.device_lists import DeviceList
 from mlx_exporter.config.probes import Probe
 from mlx_exporter.config.schema import Config
-from mlx_exporter.config.values import is_glob
-from mlx_exporter.host.facts import locate
-from mlx_exporter.host.sysfs import class_folder, device_names
 from mlx_exporter.probes.client import Peer
 from mlx_exporter.probes.perftest import find_program, program_name
 from mlx_exporter.probes.protocol import Credentials, Ended
-from mlx_exporter.probes.result import Failure, ProbeResult, RunAbortedError, Skip
+from mlx_exporter.probes.report import grade
+from mlx_exporter.probes.result import Failure, ProbeResult, RunAbortedError, Skip, failed
 from mlx_exporter.probes.run import Run, RunWorkers
+from mlx_exporter.probes.targets import ListedDevices, probes_by_port
 from mlx_exporter.runtime.worker import Worker
 from mlx_exporter.store.state import Changes
 
@@ -34,8 +33,17 @@ log = logging.getLogger(__name__)
 
 _FIRST_RUN_WITHIN_SECONDS = 300
 _MATCH_SECONDS = 60
+_ROLE_SECONDS = 5
 
 _POLL_SECONDS = 0.25
+_WORST_FIRST = "failed", "slow", "skipped", "ok"
+
+
+class PortResult(NamedTuple):
+    port: int
+    # The probe as it ran on that port.
+    probe: Probe
+    result: ProbeResult
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,12 +59,19 @@ class ProbeStatus:
     # Why and when the last attempt was skipped, if it was.
     skipped: tuple[Skip, float] | None = None
     counts: Mapping[Reason | Skip, int] = field(default_factory=dict)
-    # Whether the probe comes from a device glob, so that other probes share its name.
-    is_matched: bool = False
+    # The list of devices that the probe comes from, if it does. Other probes then share its name.
+    listed_in: DeviceList | None = None
+    # The port that `result` is of.
+    port: int = 1
 
     @property
     def key(self) -> str:
-        return f"{self.probe.name}/{self.probe.device}" if self.is_matched else self.probe.name
+        return f"{self.probe.name}/{self.probe.device}" if self.listed_in else self.probe.name
+
+    @property
+    def tested(self) -> Probe:
+        """The probe, with the port that `result` is of."""
+        return msgspec.structs.replace(self.probe, port=self.probe.port or self.port)
 
 
 def first_delay_seconds(probe: Probe) -> float:
@@ -83,6 +98,7 @@ class Scheduler:
         self._credentials = credentials
         self._on_attempt = on_attempt
         self._statuses: dict[Probe, ProbeStatus] = {}
+        self._devices = ListedDevices(sysfs, config.devices)
         self._match_devices(earlier._statuses if earlier else {})
         self._workers = RunWorkers("probe")
         self._finder = Worker("probe-path")
@@ -102,41 +118,82 @@ class Scheduler:
         """Run every probe at its interval, until cancelled."""
         repeating: dict[Probe, asyncio.Task[None]] = {}
         await self._look_for_programs()
+        await self.find_devices()
         async with asyncio.TaskGroup() as tasks:
             while self._statuses:
                 for probe in self._statuses.keys() - repeating:
                     repeating[probe] = tasks.create_task(self._repeat(probe))
                 await asyncio.sleep(_MATCH_SECONDS)
-                async with self.run_lock:
-                    self._match_devices(self._statuses)
-                    for probe in repeating.keys() - self._statuses:
-                        repeating.pop(probe).cancel()
+                await self.find_devices()
+                for probe in repeating.keys() - self._statuses:
+                    repeating.pop(probe).cancel()
+
+    async def find_devices(self) -> None:
+        """Match the lists of devices afresh, without the functions that manage NVSwitches."""
+        async with self.run_lock:
+            self._devices.refresh()
+            for name in self._devices.globbed(self._config.probes):
+                worker = self._workers.for_run_on((name, name))
+                # A device that hangs stays listed, and its probe fails.
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(worker.call(self._devices.examine, name), _ROLE_SECONDS)
+            self._match_devices(self._statuses)
 
     def close(self) -> None:
         self._finder.shutdown()
         self._workers.close()
 
     async def run_once(self, probe: Probe) -> ProbeResult:
-        """Run one of this scheduler's probes as soon as no other runs, and record the result."""
-        peer = Peer(probe, self._credentials) if probe.peer and self._credentials else None
+        """Run one of this scheduler's probes on each of its ports, and record the worst result."""
+        results = await self.run_ports(probe)
+        worst = min(results, key=lambda own: _WORST_FIRST.index(grade(own.probe, own.result)))
+        self._record(probe, worst.port, worst.result)
+        return worst.result
+
+    async def run_ports(
+        self, probe: Probe, is_wanted: Callable[[Probe, int], bool] = lambda *_: True
+    ) -> list[PortResult]:
+        """Run one of this scheduler's probes on each of its ports, as soon as no other runs."""
         try:
             async with self.run_lock, _host_lock(self._sysfs, probe.timeout):
                 await self._look_for_programs()
-                worker = self._workers.for_run_on((probe.device, probe.far.device))
-                result = await Run(probe, self._sysfs, worker, self._config.busy, peer).result()
+                return [
+                    PortResult(port, own, await self._run(own))
+                    for port, own in (await self._by_port(probe)).items()
+                    if is_wanted(own, port)
+                ]
         except RunAbortedError as ending:
-            result = ProbeResult(ending.outcome)
-        self._record(probe, result)
-        return result
+            return [PortResult(probe.port or 1, probe, ProbeResult(ending.outcome))]
+
+    async def _by_port(self, probe: Probe) -> dict[int, Probe]:
+        worker = self._workers.for_run_on((probe.device, probe.far.device))
+        devices = self._statuses[probe].listed_in or probe.device
+        try:
+            async with asyncio.timeout(probe.timeout):
+                return await worker.call(
+                    probes_by_port, self._sysfs, self._config.devices, probe, devices
+                )
+        except TimeoutError:
+            raise failed(Reason.TIMEOUT, f"{probe.device} does not answer its host") from None
+
+    async def _run(self, probe: Probe) -> ProbeResult:
+        peer = Peer(probe, self._credentials) if probe.peer and self._credentials else None
+        worker = self._workers.for_run_on((probe.device, probe.far.device))
+        return await Run(probe, self._sysfs, worker, self._config, peer).result()
 
     def _match_devices(self, kept: Mapping[Probe, ProbeStatus]) -> None:
-        """Expand the globs. A device that has vanished keeps its probe, which then fails."""
-        known = {status.probe.device for status in self.statuses if status.is_matched}
-        self._statuses = {
-            probe: kept.get(probe) or ProbeStatus(probe, time.time(), is_matched=probe != entry)
-            for entry in self._config.probes
-            for probe in _expand_glob(entry, self._sysfs, self._config.devices, known)
-        }
+        """Make one probe for each device that an entry lists."""
+        statuses = {}
+        for entry in self._config.probes:
+            for name in self._devices.matching(entry.device):
+                probe = msgspec.structs.replace(entry, device=name)
+                new = ProbeStatus(
+                    probe, time.time(), listed_in=entry.device if probe != entry else None
+                )
+                old = kept.get(probe, new)
+                is_same = _settings(old) == _settings(new)
+                statuses[probe] = replace(old, listed_in=new.listed_in) if is_same else new
+        self._statuses = statuses
 
     async def _repeat(self, probe: Probe) -> None:
         await asyncio.sleep(first_delay_seconds(probe))
@@ -168,13 +225,13 @@ class Scheduler:
                 " and ".join(sorted(missing)),
             )
 
-    def _record(self, probe: Probe, result: ProbeResult) -> None:
+    def _record(self, probe: Probe, port: int, result: ProbeResult) -> None:
         before, outcome, now = self._statuses[probe], result.outcome, time.time()
         status = replace(before, attempted_at=now)
         if isinstance(outcome, Skip):
             status = replace(status, skipped=(outcome, now))
         else:
-            status = replace(status, result=result, ran_at=now, skipped=None)
+            status = replace(status, result=result, port=port, ran_at=now, skipped=None)
             _log_change(before, result)
         if isinstance(outcome, Skip | Failure):
             key = outcome.reason if isinstance(outcome, Failure) else outcome
@@ -199,23 +256,6 @@ def _log_change(before: ProbeStatus, result: ProbeResult) -> None:
         log.warning("probe %s failed (%s): %s%s", name, outcome.reason, outcome.explanation, ends)
 
 
-def _expand_glob(entry: Probe, sysfs: Path, selection: Devices, known: Set[str]) -> list[Probe]:
-    """One probe for each device that the entry's glob matches, including vanished ones in `known`.
-
-    A glob that matches nothing is returned as it is, and fails with `no_such_device`. This reads no
-    device's own files, so it cannot hang.
-    """
-    if not is_glob(entry.device):
-        return [entry]
-    present = (
-        name
-        for name in device_names(class_folder(sysfs))
-        if locate(sysfs, name, selection).is_selected
-    )
-    names = sorted(name for name in {*present, *known} if fnmatchcase(name, entry.device))
-    return [msgspec.structs.replace(entry, device=name) for name in names] or [entry]
-
-
 @asynccontextmanager
 async def _host_lock(sysfs: Path, wait_seconds: float) -> AsyncIterator[None]:
     """Allow one probe at a time on a host, whether the exporter or `mlx-exporter probe` runs it.
@@ -236,9 +276,17 @@ async def _host_lock(sysfs: Path, wait_seconds: float) -> AsyncIterator[None]:
         yield
 
 
+def _settings(status: ProbeStatus) -> str:
+    """The text by which a result is known to be this probe's. Saved results depend on its form."""
+    probe = msgspec.structs.replace(status.probe, port=status.probe.port or 1)
+    text = repr(probe).replace(", traffic_class=0, service_level=0", "")
+    return f"{text} of {status.listed_in}" if "/" in (status.listed_in or "") else text
+
+
 class _SavedResult(Ended, kw_only=True):
     # Every setting of the probe: under other settings, the result would mean something else.
     probe: str
+    port: int = 1
     ran_at: float | None = None
     succeeded_at: float | None = None
     skipped: tuple[Skip, float] | None = None
@@ -260,11 +308,12 @@ class SavedResults:
             old = msgspec.json.decode(self._saved[status.key], type=_SavedResult)
         except (KeyError, ValueError, msgspec.DecodeError):
             return status
-        if old.probe != repr(status.probe):
+        if old.probe != _settings(status):
             return status
         return replace(
             status,
             result=old.result if old.measurement or old.failure else None,
+            port=old.port,
             ran_at=old.ran_at,
             succeeded_at=old.succeeded_at,
             skipped=status.skipped or old.skipped,
@@ -280,7 +329,8 @@ def _encoded(status: ProbeStatus) -> bytes:
     ended = Ended.of(status.result) if status.result else Ended()
     saved = _SavedResult(
         **msgspec.structs.asdict(ended),
-        probe=repr(status.probe),
+        probe=_settings(status),
+        port=status.port,
         ran_at=status.ran_at,
         succeeded_at=status.succeeded_at,
         skipped=status.skipped,

@@ -1,7 +1,9 @@
 import json
+import shutil
 
 import pytest
 
+from tests.host.trees import add_device, write_files
 from tests.probes.rig import Rig
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.tools import run
@@ -103,9 +105,49 @@ def test_a_build_without_cuda_is_named(rig, tmp_path):
         (["--device=a", "--test=write"], "--test: 'write' is not allowed; did you mean"),
         (["--device=a", "--queue-pairs=0"], "--queue-pairs: '0' is not allowed; write a whole"),
         (["--device=mlx5_[0-11]"], "brackets stand for one character"),
+        (["--device=a", "--traffic-class=256"], "write a whole number from 0 up to 255"),
+        (["--device=a", "--service-level=16"], "write a whole number from 0 up to 15"),
+        (["--device=a/2", "--port=1"], "remove one"),
         (["--device=a", "--duration=5"], "give it a unit"),
         (["--device=a", "--peer=127.0.0.1:1"], "give --secret-file"),
     ],
 )
 def test_bad_usage(rig, args, fix):
     assert fix in probe(rig, *args, status=2).stderr
+
+
+def results(rig, *flags, status=0):
+    lines = probe(rig, *flags, "--format=json", status=status).stdout.splitlines()
+    return [json.loads(line) for line in lines]
+
+
+def test_a_list_has_names_addresses_and_ports_and_no_item_goes_unnoticed(rig):
+    rig.play()
+    ports = add_device(rig.sysfs, "mlx4_0", pci_address="0000:3b:00.0") / "ports"
+    shutil.copytree(ports / "1", ports / "2")
+
+    found = results(rig, "--device=mlx5_1,3b:00.0/2,ib*,mlx5_0/7", status=1)
+
+    assert [(own["device"], own["port"], own["reason"]) for own in found] == [
+        ("mlx5_1", 1, None),
+        ("mlx4_0", 2, None),
+        ("ib*", 1, "no_such_device"),
+        ("mlx5_0", 7, "no_such_device"),
+    ]
+
+
+def test_the_traffic_class_and_service_level_are_reported(rig):
+    rig.play()
+    flags = "--device=mlx5_0", "--traffic-class=106", "--service-level=3"
+    (found,) = results(rig, *flags)
+    assert (found["traffic_class"], found["service_level"]) == (106, 3)
+    assert [{"--tclass=106", "--sl=3"} <= set(call["arguments"]) for call in rig.calls] == [
+        True
+    ] * 2
+
+    write_files(
+        rig.sysfs / "class/infiniband/mlx5_0/ports/1", {"link_layer": "InfiniBand", "lid": 5}
+    )
+
+    said = "mlx5_0: traffic class 106 (unused on InfiniBand), service level 3"
+    assert said in probe(rig, *flags).stdout

@@ -86,6 +86,8 @@ def test_bad_input_is_a_clear_error_and_changes_nothing(exporter):
 
     for command, message in {
         "repaired mlx5_0 mlx5_9": "no device 'mlx5_9'; it has: mlx5_0, mlx5_1",
+        "repaired mlx5_[01],ib*": "no device 'ib*'",
+        "repaired mlx5_[0-11]": "brackets stand for one character",
         "repaired mlx5_0/2": "mlx5_0 has no port '2'",
         f"repaired --note {'x' * 201}": "longer than 200",
         "maintenance --for 2": "give it a unit",

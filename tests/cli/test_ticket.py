@@ -238,6 +238,9 @@ def test_a_port_can_be_named_and_an_unknown_device_writes_nothing(host, tmp_path
     text = host.ticket("mlx5_0/2")
     assert ("Port 2" in text, "Port 1" in text, "SN123" in text) == (True, False, False)
 
+    text = host.ticket("mlx5_[0]/[2-9],11:00.0")
+    assert (text.count("Port 2"), "0000:10:00.0" in text, "0000:11:00.0" in text) == (1, True, True)
+
     for word, error in ("mlx5_9", "it has: mlx5_0, mlx5_1"), ("mlx5_0/3", "has no port '3'"):
         status, text = host.command("ticket", word, "--bundle", str(tmp_path / "a.tgz"))
         assert (status, error in text, (tmp_path / "a.tgz").exists()) == (2, True, False)

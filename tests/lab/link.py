@@ -25,10 +25,11 @@ def restore_link():
 
 
 @contextmanager
-def packets_dropped():
-    """RoCE's packets vanish, while the ports stay active and TCP works."""
+def packets_dropped(condition=""):
+    """RoCE's packets vanish, or those that meet nft's condition. The ports and TCP still work."""
     chain = "add chain inet lab pre { type filter hook prerouting priority 0; }"
-    run("nft", f"add table inet lab; {chain}; add rule inet lab pre udp dport 4791 drop")
+    rule = f"add rule inet lab pre udp dport 4791 {condition} drop"
+    run("nft", f"add table inet lab; {chain}; {rule}")
     try:
         yield
     finally:

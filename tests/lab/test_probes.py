@@ -56,6 +56,13 @@ def test_latency(test):
     assert (result.near.gid, result.far.gid) == ("192.0.2.1", "192.0.2.2")
 
 
+def test_both_ends_send_in_the_traffic_class():
+    with packets_dropped("ip dscp != 26"):
+        result = run_probe("write_lat", traffic_class=106, service_level=3)
+        assert isinstance(result.outcome, Measurement), result
+        assert run_probe("write_lat", timeout=3).outcome.reason is Reason.TIMEOUT
+
+
 def test_status_12_from_dropped_packets(tmp_path, monkeypatch):
     library = tmp_path / "finite_retry.so"
     run(tool("gcc"), "-shared", "-fPIC", "-o", library, Path(__file__).with_name("finite_retry.c"))

@@ -12,7 +12,7 @@ from mlx_exporter.config.probes import Probe
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.values import Duration
 from mlx_exporter.probes.schedule import Scheduler
-from tests.host.trees import add_device
+from tests.host.trees import add_device, write_files
 from tests.support.paths import FIXTURES
 
 CAPTURES = FIXTURES / "perftest"
@@ -22,6 +22,16 @@ GOOD_RUN = "4.5-0.17/ok-write_bw-gbit-duration"
 def probe(name="rail0", device="mlx5_0", *, interval=3600, timeout=60, **options):
     options.setdefault("skip_when_busy", False)
     return Probe(name, device, interval=Duration(interval), timeout=Duration(timeout), **options)
+
+
+def add_uplinks(device, numbers):
+    """Make those a card's data ports, with virtual ports that are down in between."""
+    write_files(device, {"ports/1/link_layer": "Ethernet"})
+    for number in range(2, numbers[-1] + 1):
+        shutil.copytree(device / "ports/1", device / f"ports/{number}")
+    down = set(range(1, numbers[-1])) - set(numbers)
+    write_files(device, {f"ports/{number}/state": "1: DOWN" for number in down})
+    write_files(device, {f"device/net/p{n}/phys_port_name": f"p{n}" for n in range(len(numbers))})
 
 
 class Calls:

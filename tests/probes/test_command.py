@@ -20,6 +20,10 @@ def command_lines(chosen, address="127.0.0.1", version=(6, 6)):
         ({"timeout": 8}, "-s 65536 -q 4 -D 2 --report_gbit"),
         ({"size": 8, "queue_pairs": 1, "bidirectional": True}, "-s 8 -q 1 -D 5 --report_gbit -b"),
         ({"test": "read_lat"}, "-s 2 -n 1000"),
+        (
+            {"test": "read_lat", "traffic_class": 106, "service_level": 3},
+            "-s 2 -n 1000 --tclass=106 --sl=3",
+        ),
     ],
 )
 def test_the_two_sides_differ_only_in_device_and_address(options, shared):

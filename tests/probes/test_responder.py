@@ -1,5 +1,6 @@
 """The responder of a running exporter, with the stand-in for perftest."""
 
+import asyncio
 import json
 import select
 import signal
@@ -8,10 +9,13 @@ import time
 from contextlib import closing
 from http.client import HTTPConnection
 
+import msgspec
 import pytest
 
-from mlx_exporter.probes.protocol import PATH, Authenticator, sign
+from mlx_exporter.probes.client import PeerRefusedError, ResponderClient
+from mlx_exporter.probes.protocol import PATH, Authenticator, Credentials, Start, Started, sign
 from tests.probes.asking import SECRET, START, post, signed, stranger
+from tests.probes.rig import probe
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.tools import run
 from tests.support.waiting import wait_for
@@ -206,3 +210,26 @@ def test_it_refuses_to_start_without_a_good_secret(tmp_path, peers, why):
     flags = "--config.file=c.yml", "--web.listen-address=127.0.0.1:0"
 
     assert why in run(MLX_EXPORTER, *flags, status=2, cwd=tmp_path).stderr
+
+
+def test_a_request_has_new_keys_only_where_they_are_set():
+    plain, classed = probe(), probe(traffic_class=106)
+
+    assert json.loads(msgspec.json.encode(Start(plain.workload, plain.far))) == {
+        "type": "start",
+        "workload": {"test": "write_bw", "size": 65536, "queue_pairs": 4},
+        "endpoint": {"device": "mlx5_0"},
+    }
+    assert b'"traffic_class":106' in msgspec.json.encode(classed.workload)
+
+
+def test_a_class_out_of_range_or_a_key_that_the_responder_lacks_is_refused(rig, start_responder):
+    exporter = start_responder()
+    for key, value in ("traffic_class", 256), ("service_level", 16), ("service_level", -1):
+        status, text = post(exporter, *signed(exporter, changed("workload", **{key: value})))
+        assert (status, key in text) == (400, True)
+
+    client = ResponderClient(exporter.address, Credentials(SECRET))
+    with pytest.raises(PeerRefusedError, match="too old for colour; upgrade it"):
+        asyncio.run(client.ask(changed("workload", colour=1), Started, 60))
+    assert rig.calls == []

@@ -44,7 +44,14 @@ def test_a_result_comes_back_whole(rig, fails):
 
 def test_a_result_in_the_released_form_is_read_and_written_alike(rig):
     released = {
-        "probe": repr(probe()),
+        "probe": (
+            "Probe(name='rail0', device='mlx5_0', test='write_bw', port=1, peer=None, "
+            "peer_device=None, peer_port=None, size=None, queue_pairs=None, duration=None, "
+            "iterations=None, bidirectional=False, gid_type='v2', gid_subnet=None, gid_index=None, "
+            "peer_gid_index=None, cuda_device=None, peer_cuda_device=None, cuda_dmabuf=False, "
+            "interval=3600.0, timeout=60.0, skip_when_busy=False, min_line_rate_ratio=0.9, "
+            "min_bandwidth_gbps=None, max_latency_us=None)"
+        ),
         "failure": {
             "reason": "timeout",
             "explanation": "x",

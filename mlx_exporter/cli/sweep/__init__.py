@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from mlx_exporter.cli import terminal
 from mlx_exporter.cli.interruption import run_interruptibly
-from mlx_exporter.cli.settings import probe_keys, read_config
+from mlx_exporter.cli.settings import device_list, probe_keys, read_config
 from mlx_exporter.cli.sweep import report as sweep_report
 from mlx_exporter.config.load import from_flags
 from mlx_exporter.config.probes import DEFAULT_PORT, Probe, split_address
-from mlx_exporter.config.values import ConfigError, Duration, require_plain_ranges, split_list
+from mlx_exporter.config.values import ConfigError, Duration, split_list
 from mlx_exporter.probes.protocol import read_credentials
 from mlx_exporter.probes.sweep.runner import SweepClient, SweepPlan, SweepRunner
 from mlx_exporter.probes.sweep.verdicts import conclude
@@ -58,12 +58,7 @@ def _say(text: str) -> None:
 
 def _plan(args: Namespace) -> SweepPlan:
     hosts = parse_hosts(",".join(args.hosts))
-    globs = split_list(",".join(args.devices or "*")) or [""]
-    try:
-        for glob in globs:
-            require_plain_ranges(glob)
-    except ValueError as error:
-        raise ConfigError(f"--devices: {error}") from None
+    devices = device_list("--devices", args.devices or ["*"])
     given = probe_keys(args)
     keys = {"name": "sweep", "device": "any", "timeout": "1h", **given}
     gpus = split_list(args.cuda_devices or "")
@@ -76,7 +71,7 @@ def _plan(args: Namespace) -> SweepPlan:
         raise ConfigError(f"--timeout leaves the test no time to start; give at least {least}s")
     if "timeout" not in given:
         probe = replace(probe, timeout=Duration(probe.workload.seconds + _SECONDS_TO_START))
-    return SweepPlan(hosts, globs, probe, [int(gpu) for gpu in gpus])
+    return SweepPlan(hosts, split_list(devices), probe, [int(gpu) for gpu in gpus])
 
 
 def parse_hosts(text: str) -> list[str]:

@@ -13,7 +13,7 @@ from mlx_exporter.cli import terminal
 from mlx_exporter.config.probes import Probe
 from mlx_exporter.health.context import cabling_of
 from mlx_exporter.host.values import BYTES_PER_GIGABIT, gigabits
-from mlx_exporter.probes.report import expected, measured, verdict_on
+from mlx_exporter.probes.report import classes, expected, measured, verdict_on
 from mlx_exporter.probes.result import Measurement, ProbeResult
 from mlx_exporter.probes.sweep.evidence import PairOutcome, PairTest, Rail, SweepResults
 from mlx_exporter.probes.sweep.verdicts import Conclusion, Judgement, Outage
@@ -29,6 +29,8 @@ _OUTAGE_ADVICE = {
     "switch": "Look at the switch's power, log and uplinks before any of the hosts.",
     "path": "Both ends pass with others. Look at the links between their switches, and at their "
     "subnets, VLANs or P_Keys.",
+    "partition": "They pass with each other. Look at the uplinks of their switch, and at their "
+    "subnet, VLAN or P_Keys.",
 }
 _TWO_HOSTS = "With two hosts it can also be either adapter. A third host would tell."
 
@@ -38,7 +40,9 @@ def show(output: Console, probe: Probe, results: SweepResults, conclusion: Concl
     if results.rails():
         unit = "mean latency in us" if probe.workload.is_latency else "bandwidth in Gb/s"
         memory = "" if probe.cuda_device is None else " from GPU memory"
-        output.print(f"{probe.test}{memory}: each good adapter's {unit}")
+        ran = next((test.result for test in results.tests if test.result.near), None)
+        used = f", {own}" if (own := classes(probe, ran)) else ""
+        output.print(f"{probe.test}{memory}{used}: each good adapter's {unit}")
         for line in _matrix(results, judgements):
             output.print(line, soft_wrap=True)
     details = _Details(output, results, probe)
@@ -100,9 +104,11 @@ class _Details:
             and not all(member.fault for member in members)
         ):
             advice.append(_TWO_HOSTS)
+        switches = {neighbor.name for member in members for neighbor in member.neighbors}
         down = [member for member in members if member.fault]
         rows: list[terminal.Row] = [
             ("Adapters", _places(members)),
+            ("Switch", printable(fold(switches)) if outage.kind == "partition" else None),
             ("Not active", _places(down) if down else None),
             ("Low rate", self._low_rates(members)),
             ("One host says", _findings(next(iter(down), members[0]))),

@@ -59,8 +59,10 @@ def _covered(adapters: tuple[AdapterReport, ...], word: str | None) -> tuple[Ada
         )
         for index, own in enumerate(adapters)
     }
-    index, port = local.find_device(word, known)
-    return (_only_port(adapters[index], port) if port else adapters[index],)
+    return tuple(
+        _only_ports(adapters[index], ports) if ports else adapters[index]
+        for index, ports in local.find_devices([word], known).items()
+    )
 
 
 def _has_fault(adapter: AdapterReport) -> bool:
@@ -69,16 +71,16 @@ def _has_fault(adapter: AdapterReport) -> bool:
     )
 
 
-def _only_port(adapter: AdapterReport, port: str) -> AdapterReport:
+def _only_ports(adapter: AdapterReport, ports: tuple[str, ...]) -> AdapterReport:
     """Keeps what is of the whole adapter, and a bond's members."""
-    others = {own.link for own in adapter.links if own.link.isdigit()} - {port}
+    others = {own.link for own in adapter.links if own.link.isdigit()} - set(ports)
 
     def kept(parts: Iterable[P]) -> tuple[P, ...]:
         return tuple(part for part in parts if part.link not in others)
 
     return replace(
         adapter,
-        ports=tuple(own for own in adapter.ports if str(own.number) == port),
+        ports=tuple(own for own in adapter.ports if str(own.number) in ports),
         links=kept(adapter.links),
         findings=kept(adapter.findings),
         episodes=kept(adapter.episodes),

@@ -116,7 +116,7 @@ def probe_cannot_run(seen: Observation) -> Iterator[Problem]:
 
 def _of_probes(seen: Observation, *, of_setup: bool) -> Iterator[Problem]:
     for status in seen.probes:
-        probe, result = status.probe, status.result
+        probe, result = status.tested, status.result
         if not result or (grade := report.grade(probe, result)) not in ("failed", "slow"):
             continue
         excused_until = seen.past_of(probe.device).excused_until.get(str(probe.port), 0)

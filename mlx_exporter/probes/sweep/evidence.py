@@ -18,6 +18,9 @@ An adapter is in one of these states:
 - Blamed: a suspect whose failures are with FAILURES_IN_SWEEP different partners, or with as many
   as its rail has sound adapters.
 
+Sound adapters that are cut off from the others fail with them just as bad ones do. So the blamed
+are also tested with each other, as `partitions.py` describes.
+
 These always hold:
 
 - The states are worked out afresh from all the tests, so the order of the tests does not matter.
@@ -27,10 +30,9 @@ These always hold:
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import NamedTuple
 
@@ -57,10 +59,6 @@ class Rail(NamedTuple):
     def order(self) -> tuple[str, int]:
         """mlx5_10 comes after mlx5_9."""
         return re.sub(r"\d+", lambda number: number[0].zfill(9), self.device), self.port
-
-    def matches(self, globs: Sequence[str]) -> bool:
-        names = self.device, f"{self.device}/{self.port}"
-        return any(fnmatchcase(name, glob) for name in names for glob in globs)
 
 
 class SweptAdapter(NamedTuple):
@@ -159,9 +157,9 @@ class PairTest:
     pair: Pair
     probe: Probe
     result: ProbeResult
-    # Whether this repeats a pair that failed although both ends are good. A repeat is evidence
-    # about the path, and not about the adapters.
-    is_repeat: bool = False
+    # Whether the test is evidence about the path, and not about the adapters: it repeats a pair
+    # that failed although both ends are good, or it looks for a partition.
+    is_of_path: bool = False
 
     @property
     def failure(self) -> Failure | None:
@@ -207,7 +205,9 @@ class SweepResults:
         ]
 
     def evidence(self) -> SweepEvidence:
-        return SweepEvidence((test.pair, test.outcome) for test in self.tests if not test.is_repeat)
+        return SweepEvidence(
+            (test.pair, test.outcome) for test in self.tests if not test.is_of_path
+        )
 
     def unexplained(self, evidence: SweepEvidence) -> dict[Pair, list[PairTest]]:
         """The pairs that have failed and never passed, although both ends are good."""

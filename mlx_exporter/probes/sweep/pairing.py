@@ -6,7 +6,7 @@ round do not slow each other on the links between switches.
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Sequence
 
 from mlx_exporter.catalogue.blame import ACCUSERS, FAILURES_IN_SWEEP
 from mlx_exporter.probes.sweep.evidence import (
@@ -17,8 +17,10 @@ from mlx_exporter.probes.sweep.evidence import (
     PartnerOutcome,
     Rail,
     SweepEvidence,
+    SweepResults,
     SweptAdapter,
 )
+from mlx_exporter.probes.sweep.partitions import Partitions
 
 RING_ROUNDS = 2
 
@@ -71,14 +73,19 @@ def retests(
     return pairs
 
 
-def repeats(failures: Mapping[Pair, Sized], adapters: Sequence[SweptAdapter]) -> list[Pair]:
-    """One round of the pairs that failed between good adapters, to tell chance from a bad path."""
-    taken: set[str] = set()
-    testable, chosen = set(adapters), []
+def path_tests(
+    results: SweepResults, adapters: Sequence[SweptAdapter], evidence: SweepEvidence
+) -> list[Pair]:
+    """One round that tells bad paths from chance, and partitions from bad adapters."""
+    failures, taken, chosen = results.unexplained(evidence), set[str](), []
+    testable = set(adapters)
     # Pairs with the most failures go first, since they need the fewest further rounds.
-    for pair in sorted(failures, key=lambda pair: -len(failures[pair])):
-        is_open = len(failures[pair]) < FAILURES_IN_SWEEP and testable.issuperset(pair)
-        if is_open and taken.isdisjoint(hosts := {end.host for end in pair}):
+    repeats = sorted(failures, key=lambda pair: -len(failures[pair]))
+    for pair in (
+        *Partitions(results, evidence).next_pairs(),
+        *(pair for pair in repeats if len(failures[pair]) < FAILURES_IN_SWEEP),
+    ):
+        if testable.issuperset(pair) and taken.isdisjoint(hosts := {end.host for end in pair}):
             taken |= hosts
             chosen.append(pair)
     return chosen

@@ -6,21 +6,30 @@ still undecided, and finally asks every host for its ports again.
 
 import asyncio
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from mlx_exporter.catalogue.probe_failures import Reason
+from mlx_exporter.config.device_lists import is_listed
 from mlx_exporter.config.probes import Probe
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.host.values import BYTES_PER_GIGABIT
 from mlx_exporter.probes.client import PeerRefusedError, ResponderClient, UnreachableError
-from mlx_exporter.probes.protocol import Connect, Credentials, Describe, Ended, Finish, HostPorts
+from mlx_exporter.probes.protocol import (
+    Connect,
+    Credentials,
+    Describe,
+    Ended,
+    Finish,
+    HostPorts,
+    PortInfo,
+)
 from mlx_exporter.probes.result import Failure, Measurement, ProbeResult, Skip
 from mlx_exporter.probes.sweep.evidence import Pair, PairOutcome, PairTest, Rail, SweepResults
-from mlx_exporter.probes.sweep.pairing import RING_ROUNDS, most_rounds, repeats, retests, ring
+from mlx_exporter.probes.sweep.pairing import RING_ROUNDS, most_rounds, path_tests, retests, ring
 from mlx_exporter.runtime.hostlists import fold
 
 # A host is left out after it was busy this many times in a row. One of its own probes can account
@@ -37,10 +46,11 @@ _GRACE_SECONDS = 15
 @dataclass(frozen=True, slots=True)
 class SweepPlan:
     hosts: list[str]
-    globs: Sequence[str]
+    # The items of a list of devices.
+    devices: Sequence[str]
     # The probe that every pair runs. Its hosts and device are filled in for each test.
     probe: Probe
-    # No GPU, one for all rails, or one for each rail.
+    # No GPU, one for all rails, or one for each device or rail.
     gpus: Sequence[int] = ()
 
 
@@ -103,7 +113,8 @@ class SweepRunner:
         self._say = say
         self._probes: dict[Rail, Probe] = {}
         self._names: dict[str, str] = {}
-        self._seen: set[Rail] = set()
+        # The rails that hosts have, each with the PCI addresses of its devices.
+        self._seen: dict[Rail, set[str | None]] = defaultdict(set)
         self._rate_limited: set[str] = set()
         self._refusals: Counter[str] = Counter()
 
@@ -118,13 +129,17 @@ class SweepRunner:
             adapters = [adapter for adapter in results.testable() if adapter.rail == rail]
             for step, pairs in enumerate(ring(adapters, index), RING_ROUNDS * index + 1):
                 await self._run_round(f"[{step}/{RING_ROUNDS * len(rails)}] {rail}", pairs)
-        for step in range(1, most_rounds(len(rails)) - results.rounds + 1):
+        steps = most_rounds(len(rails)) - results.rounds
+        for step in range(1, steps + 1):
             adapters = [adapter for adapter in results.testable() if adapter.rail in self._probes]
             evidence = results.evidence()
-            if pairs := retests(results.hosts, adapters, evidence):
+            pairs = retests(results.hosts, adapters, evidence)
+            # Paths come last, but are not left out when the rounds run short.
+            is_turn_of_paths = not pairs or steps - step < len(rails)
+            if is_turn_of_paths and (paths := path_tests(results, adapters, evidence)):
+                await self._run_round(f"[retest {step}]", paths, is_of_path=True)
+            elif pairs:
                 await self._run_round(f"[retest {step}]", pairs)
-            elif pairs := repeats(results.unexplained(evidence), adapters):
-                await self._run_round(f"[retest {step}]", pairs, is_repeat=True)
             else:
                 break
         # A host or link that has failed since its last test is not accepted.
@@ -132,20 +147,23 @@ class SweepRunner:
         results.is_complete = True
 
     def _require_matches(self) -> None:
-        """Refuse a glob that matches nothing, or a typo would leave a rail untested."""
-        for glob in self._plan.globs if self._seen else ():
-            if not any(rail.matches([glob]) for rail in self._seen):
+        """Refuse an item that matches nothing, or a typo would leave a rail untested."""
+        known = [(rail, address) for rail, own in self._seen.items() for address in own]
+        for item in self._plan.devices if known else ():
+            if not any(is_listed(item, rail.device, at, rail.port) for rail, at in known):
                 names = fold(map(str, self._seen))
                 raise ConfigError(
-                    f"--devices: no host has a device like {glob!r}; they have {names}"
+                    f"--devices: no host has a device like {item!r}; they have {names}"
                 )
 
     def _probe_for(self, rail: Rail, rails: list[Rail]) -> Probe:
         probe, gpus = self._plan.probe, self._plan.gpus
-        if len(gpus) not in (0, 1, len(rails)):
-            names = ", ".join(map(str, rails))
+        devices = list(dict.fromkeys(own.device for own in rails))
+        if len(gpus) not in (0, 1, len(devices), len(rails)):
+            names = ", ".join(devices)
             raise ConfigError(f"--cuda-device: give one GPU, or one for each of {names}")
-        gpu = gpus[rails.index(rail) % len(gpus)] if gpus else None
+        index = rails.index(rail) if len(gpus) == len(rails) else devices.index(rail.device)
+        gpu = gpus[index % len(gpus)] if gpus else None
         # A probe's own limit follows its slower end, which would pass a link that trained at too
         # low a rate. So the limit comes from the rail's best rate.
         due = self.results.due_bytes_per_second(rail) * (2 if probe.bidirectional else 1)
@@ -160,7 +178,7 @@ class SweepRunner:
             min_bandwidth_gbps=None if probe.workload.is_latency else least or None,
         )
 
-    async def _run_round(self, title: str, pairs: list[Pair], *, is_repeat: bool = False) -> None:
+    async def _run_round(self, title: str, pairs: list[Pair], *, is_of_path: bool = False) -> None:
         results = self.results
         pairs = [p for p in pairs if results.dropped.keys().isdisjoint(end.host for end in p)]
         if not pairs:
@@ -169,7 +187,7 @@ class SweepRunner:
         async with asyncio.TaskGroup() as tasks:
             running = [tasks.create_task(self._test(pair)) for pair in pairs]
         tests = [
-            PairTest(results.rounds, pair, *task.result(), is_repeat)
+            PairTest(results.rounds, pair, *task.result(), is_of_path)
             for pair, task in zip(pairs, running, strict=True)
         ]
         results.tests += tests
@@ -220,21 +238,40 @@ class SweepRunner:
         results, plan = self.results, self._plan
         asked = [host for host in hosts if host not in results.dropped]
         answers = await asyncio.gather(*(self._client.describe(h, plan.probe) for h in asked))
+        answered = {}
         for host, answer in zip(asked, answers, strict=True):
             if isinstance(answer, str):
                 self._drop(host, f"during the sweep, {answer}" if host in results.ports else answer)
             elif (name := self._names.setdefault(answer.exporter, host)) != host:
                 self._drop(host, f"it is the same exporter as {name}")
             else:
-                rails = {
-                    Rail(port_info.end.device, port_info.end.port): port_info
-                    for port_info in answer.offers
-                }
-                self._seen.update(rails)
-                results.ports[host] = {r: o for r, o in rails.items() if r.matches(plan.globs)}
+                answered[host] = answer.offers
                 if answer.is_rate_limited:
                     self._rate_limited.add(host)
+        offers = [offer for own in answered.values() for offer in own]
+        for offer in sorted(offers, key=_is_unresponsive):
+            for rail in self._rails_of(offer):
+                self._seen[rail].add(offer.pci_address)
+        devices = ",".join(plan.devices)
+        for host, own in answered.items():
+            results.ports[host] = {
+                rail: offer
+                for offer in own
+                for rail in self._rails_of(offer)
+                for address in ([offer.pci_address] if offer.pci_address else self._seen[rail])
+                if is_listed(devices, rail.device, address, rail.port)
+            }
+
+    def _rails_of(self, offer: PortInfo) -> list[Rail]:
+        """A host cannot list the ports of a device that hangs, so those of its namesakes count."""
+        end = offer.end
+        alike = [r for r in self._seen if r.device == end.device] if _is_unresponsive(offer) else []
+        return alike or [Rail(end.device, end.port)]
 
     def _drop(self, host: str, why: str) -> None:
         self.results.dropped[host] = why
         self._say(f"{host} is left out: {why}.")
+
+
+def _is_unresponsive(offer: PortInfo) -> bool:
+    return offer.fault is not None and offer.fault.reason is Reason.TIMEOUT

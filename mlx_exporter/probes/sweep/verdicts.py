@@ -21,6 +21,7 @@ from mlx_exporter.probes.sweep.evidence import (
     SweepResults,
     SweptAdapter,
 )
+from mlx_exporter.probes.sweep.partitions import Group, Partitions
 from mlx_exporter.runtime.hostlists import fold
 
 AdapterVerdict = Literal["good", "bad", "untested"]
@@ -55,12 +56,14 @@ class Judgement:
 class Outage:
     """Adapters that fail together, so that none of them is blamed."""
 
-    kind: Literal["rail", "switch", "path"]
+    kind: Literal["rail", "switch", "path", "partition"]
     name: str
     members: Sequence[Judgement]
 
     @property
     def description(self) -> str:
+        if self.kind == "partition":
+            return f"the partition {self.name} is cut off from the other hosts"
         return f"{'the' if self.kind == 'path' else 'all of'} {self.kind} {self.name} fails"
 
 
@@ -76,15 +79,20 @@ class Conclusion:
 
 def conclude(results: SweepResults) -> Conclusion:
     evidence = results.evidence()
-    judged = list(_AdapterJudge(results, evidence).judgements())
-    outages = list(_dead_rails(judged, evidence))
+    partitions = Partitions(results, evidence)
+    judged = list(_AdapterJudge(results, evidence, partitions.unsettled()).judgements())
+    outages = [*_dead_rails(judged, evidence), *_partitions(judged, partitions.found)]
     judged = _without_blame(judged, outages)
-    outages += [*_dead_switches(judged), *_dead_paths(judged, results.unexplained(evidence))]
+    outages += _dead_switches(judged)
+    outages += _dead_paths(judged, results.unexplained(evidence), partitions)
     return Conclusion(_without_blame(judged, outages), outages)
 
 
 class _AdapterJudge:
-    def __init__(self, results: SweepResults, evidence: SweepEvidence) -> None:
+    def __init__(
+        self, results: SweepResults, evidence: SweepEvidence, unsettled: set[SweptAdapter]
+    ) -> None:
+        self._unsettled = unsettled
         self._results = results
         self._evidence = evidence
         self._tests: dict[SweptAdapter, list[PairTest]] = defaultdict(list)
@@ -118,6 +126,9 @@ class _AdapterJudge:
 
         if port_info and port_info.fault:
             return found("bad", port_info.fault.explanation)
+        if adapter in self._unsettled:
+            why = "it may be cut off, as another rail of its host is; sweep this rail alone to tell"
+            return found("untested", why)
         if adapter in evidence.blamed:
             # A failure that may be the host's set-up counts against an adapter only if another
             # adapter of that host passes.
@@ -162,6 +173,14 @@ def _dead_rails(judged: list[Judgement], evidence: SweepEvidence) -> Iterator[Ou
             yield Outage("rail", str(rail), [m for m in members if m.fault or m.example])
 
 
+def _partitions(judged: list[Judgement], groups: list[Group]) -> Iterator[Outage]:
+    for group in groups:
+        own = [j for j in judged if (j.host, j.rail) in group]
+        # A port that has gone down since is bad all the same.
+        if members := [j for j in own if j.verdict != "good" and not j.fault]:
+            yield Outage("partition", f"{fold(j.host for j in own)} on {own[0].rail}", members)
+
+
 def _dead_switches(judged: list[Judgement]) -> Iterator[Outage]:
     switches: dict[str, list[tuple[Neighbor, Judgement]]] = defaultdict(list)
     for judgement in judged:
@@ -175,11 +194,13 @@ def _dead_switches(judged: list[Judgement]) -> Iterator[Outage]:
 
 
 def _dead_paths(
-    judged: list[Judgement], failures: Mapping[Pair, list[PairTest]]
+    judged: list[Judgement], failures: Mapping[Pair, list[PairTest]], partitions: Partitions
 ) -> Iterator[Outage]:
     good = {(j.host, j.rail): j for j in judged if j.verdict == "good"}
     for pair, tests in failures.items():
-        if len(tests) >= FAILURES_IN_SWEEP and all(end in good for end in pair):
+        # The rounds can run out before a pair is repeated. Other pairs then stand in for it.
+        count = max(len(tests), partitions.failures_across(pair))
+        if count >= FAILURES_IN_SWEEP and all(end in good for end in pair):
             name = f"{pair.client.host} to {pair.server.host} on {pair.client.rail}"
             yield Outage("path", name, [replace(good[end], example=tests[-1]) for end in pair])
 

@@ -111,5 +111,7 @@ def probe_row(status: ProbeStatus, now: float) -> ProbeRow:
     if status.skipped:
         skip, at = status.skipped
         lines.append(f"Skipped at {when(at, now)}, as {_SKIPS[skip]} ({skip}).")
-    path = f"{probe.test}, {report.path(probe)}"
+    path = ", ".join(
+        filter(None, (probe.test, report.path(status.tested), report.classes(probe, result)))
+    )
     return ProbeRow(probe.name, state, _PROBE_TONES.get(state, "info"), path, lines, checks)

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from mlx_exporter.catalogue.finding import Finding
 from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.config.values import ConfigError
-from mlx_exporter.probes.result import Failure, Measurement
+from mlx_exporter.probes.protocol import HostPorts, PortInfo
+from mlx_exporter.probes.result import End, Failure, Measurement
 from tests.probes.sweep.simulation import DEAD, RATE, SLOW, Cluster, port_info
 from tests.support.surveys import link
 
@@ -268,3 +269,72 @@ def test_each_rail_gets_its_gpu():
     assert used == {"mlx5_2": 4, "mlx5_9": 5, "mlx5_10": 6}
     with pytest.raises(ConfigError, match="one for each of mlx5_0, mlx5_1, mlx5_2"):
         Cluster(2, 3).sweep(gpus=[0, 1])
+
+
+def cut_off(hosts, rails, *numbers):
+    cluster = Cluster(hosts, rails)
+    apart = {cluster.hosts[number] for number in numbers}
+    cluster.broken_paths = lambda client, server: (client in apart) != (server in apart)
+    return cluster
+
+
+def test_sound_hosts_behind_cut_uplinks_are_a_partition_and_a_dead_one_is_still_bad():
+    cluster = cut_off(16, 1, 2, 7, 11)
+    cluster.break_down([("gpu14", "mlx5_0")])
+
+    assert list(cluster.sweep().judged("bad")) == [("gpu14", "mlx5_0")]
+    assert [(own.kind, own.name) for own in cluster.conclusion.outages] == [
+        ("partition", "gpu[02,07,11] on mlx5_0")
+    ]
+    assert "is cut off from the other hosts, so none of its adapters is blamed" in cluster.report()
+
+
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_no_partition_of_eight_hosts_gets_an_adapter_blamed(count):
+    for numbers in itertools.combinations(range(8), count):
+        cluster = cut_off(8, 1, *numbers).sweep()
+
+        assert (cluster.judged("bad"), cluster.conclusion.is_all_good) == ({}, False), numbers
+
+
+@pytest.mark.parametrize("numbers", [(4, 9, 13), (0, 13, 14)])
+def test_hosts_that_are_cut_off_on_all_rails_are_not_blamed_when_the_rounds_run_out(numbers):
+    cluster = cut_off(16, 8, *numbers).sweep()
+
+    assert (cluster.judged("bad"), cluster.results.rounds) == ({}, 56)
+    assert "partition" in {own.kind for own in cluster.conclusion.outages}
+
+
+def test_a_survey_finds_a_partition_among_many_dead_adapters():
+    cluster = cut_off(64, 1, 2, 30, 60)
+    change(cluster, [cluster.adapters[n] for n in (2, 30, 60)], links=(link(0, switch=7),))
+    cluster.break_down(dead := cluster.adapters[5:58:4])
+
+    assert list(cluster.sweep().judged("bad")) == dead
+    assert "Switch leaf7" in cluster.report()
+
+
+def test_rails_are_chosen_by_pci_address_too():
+    cluster = Cluster(2, 2)
+    change(cluster, cluster.adapters[1::2], pci_address="0000:3b:00.0")
+
+    assert {probe.device for probe in cluster.sweep(["3b:00.0"]).probes} == {"mlx5_1"}
+
+
+def test_a_four_plane_device_that_hangs_is_bad_on_each_plane_and_each_device_has_one_gpu():
+    cluster = Cluster(3, 2)
+    hung = Failure(Reason.TIMEOUT, "it does not answer its host")
+
+    async def describe(host, _probe):
+        planes = [PortInfo(End(name, n)) for name in cluster.devices for n in (3, 6, 9, 12)]
+        if host == "gpu00":
+            planes[:4] = [PortInfo(End("mlx5_0", 1), hung)]
+        return HostPorts(host, tuple(planes))
+
+    cluster.describe = describe
+    judged = cluster.sweep(gpus=[4, 5]).conclusion.judgements
+
+    assert [(j.host, str(j.rail), j.verdict) for j in judged if j.verdict != "good"] == [
+        ("gpu00", f"mlx5_0/{port}", "bad") for port in (3, 6, 9, 12)
+    ]
+    assert {(p.device, p.cuda_device) for p in cluster.probes} == {("mlx5_0", 4), ("mlx5_1", 5)}
