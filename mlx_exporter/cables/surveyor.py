@@ -143,10 +143,10 @@ class Surveyor:
         device = physical.device
         # mstlink takes a device's name only if it has the form of mlx5_0.
         target = physical.other_function or device.facts.pci_address or device.name
-        # mlxlink counts physical ports only. On switchdev, the one uplink is RDMA's last port.
-        number = device.ports.index(physical.port) + 1
         found = self._ask(
-            "mlxlink", link, lambda: mlxlink.ask_link(target, number, self._seconds, self._now)
+            "mlxlink",
+            link,
+            lambda: mlxlink.ask_link(target, physical.number, self._seconds, self._now),
         )
         if not found:
             return link

@@ -70,7 +70,7 @@ SETTING_CHECKS = {
         "host",
         "A port's link layer is not that under `expect`.",
         levels="A warning.",
-        advice="See its setting: `sudo mlxconfig -d {device} query | grep LINK_TYPE`.",
+        advice="See its setting: `sudo mlxconfig -d {address} query | grep LINK_TYPE`.",
         thresholds=(),
         details=(),
         keeps_node_out=False,

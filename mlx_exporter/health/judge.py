@@ -165,27 +165,26 @@ class Judge:
 
 
 class SharedHealth:
-    """Lets requests that come together cost the adapters one reading. For the scrape's thread."""
+    """Lets different requests that come together cost the adapters one reading.
+
+    Whoever asks twice gets a new one: two scrapes of one reading would show no traffic.
+    Only the scrape's thread may use it.
+    """
 
     def __init__(self, judge: Callable[[], Health], clock: Clock) -> None:
         self._judge = judge
         self._clock = clock
         self._last: Health | None = None
         self._read_at = 0.0
-        self._was_scraped = False
+        self._given_to: set[str] = set()
 
-    def recent(self) -> Health:
-        if not self._last or abs(self._clock.time() - self._read_at) >= _SHARED_SECONDS:
-            self._last, self._was_scraped = self._judge(), False
+    def given_to(self, asker: str) -> Health:
+        is_recent = abs(self._clock.time() - self._read_at) < _SHARED_SECONDS
+        if not self._last or not is_recent or asker in self._given_to:
+            self._last, self._given_to = self._judge(), set()
             self._read_at = self._clock.time()
+        self._given_to.add(asker)
         return self._last
-
-    def for_scrape(self) -> Health:
-        """Prometheus dates a sample by its scrape, so two of one reading would show no traffic."""
-        if self._was_scraped:
-            self._last = None
-        health, self._was_scraped = self.recent(), True
-        return health
 
 
 def _actions_in(state_dir: Path) -> tuple[tuple[Action, ...], str | None]:
