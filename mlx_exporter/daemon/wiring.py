@@ -141,8 +141,8 @@ class Exporter:
         self._host.configure(name, config.devices, inputs.jobs)
         self._checkpointer.configure(config, self._tasks)
         self._scheduler, self._jobs = inputs.scheduler, inputs.jobs
-        shared = SharedHealth(partial(self._judge.judge, inputs), self._clock)
-        self._health = judge = shared.recent
+        judge = SharedHealth(partial(self._judge.judge, inputs), self._clock).given_to
+        self._health = partial(judge, "responder")
         self._tasks.start("watching", partial(self._watch, inputs))
         responder = self._services.run(
             "the responder",
@@ -151,12 +151,14 @@ class Exporter:
         )
         responses = self._responses if responder else None
         parts = Parts(
-            shared.for_scrape, name, self._clock, self._started_at, self.reloads, responses
+            partial(judge, "scrape"), name, self._clock, self._started_at, self.reloads, responses
         )
-        status = StatusPages(config, name, self._checkpointer, judge, inputs.scheduler)
+        status = StatusPages(
+            config, name, self._checkpointer, partial(judge, "page"), inputs.scheduler
+        )
         pages = status.routes() if config.web.status_page else {}
-        pages[HEALTH_PATH] = lambda: json_response({"host": name, **judge().as_json()})
-        pages[HISTORY_PATH] = lambda: _history_page(name, judge())
+        pages[HEALTH_PATH] = lambda: json_response({"host": name, **judge("health").as_json()})
+        pages[HISTORY_PATH] = lambda: _history_page(name, judge("history"))
         self._routes.configure(
             scrape_of(inputs, parts), pages, responder.handle if responder else None
         )

@@ -340,11 +340,9 @@ def test_no_threshold_is_left_out():
 
 
 def test_a_scrape_a_health_request_and_the_page_at_one_time_share_a_reading(node):
-    node.wait(1)
+    node.exporter.scrape()
     lose_port(node)
     paths = "/api/v1/health", "/"
     assert ["port_down" in node.exporter.get(path).text for path in paths] == [False, False]
-
-    node.wait(1)
 
     assert ["port_down" in node.exporter.get(path).text for path in paths] == [True, True]

@@ -343,20 +343,15 @@ def test_explain_knows_each_setting(capsys, word):
     assert any(json.loads(line).get("cure") for line in capsys.readouterr().out.splitlines())
 
 
-def test_requests_within_a_second_share_a_reading_but_two_scrapes_do_not():
+def test_different_requests_within_a_second_share_a_reading():
     clock, readings = SetClock(), iter(range(1, 9))
-    shared = SharedHealth(lambda: next(readings), clock)
+    ask = SharedHealth(lambda: next(readings), clock).given_to
 
-    assert [shared.recent(), shared.for_scrape(), shared.recent(), shared.for_scrape()] == [
-        1,
-        1,
-        1,
-        2,
-    ]
+    assert [ask("health"), ask("scrape"), ask("page"), ask("scrape")] == [1, 1, 1, 2]
     clock.now += 0.9
-    assert shared.recent() == 2
+    assert ask("page") == 2
     clock.now += 0.2
-    assert [shared.recent(), shared.for_scrape()] == [3, 3]
+    assert [ask("health"), ask("scrape")] == [3, 3]
 
 
 def test_settings_are_read_rarely_and_a_reading_that_hangs_holds_up_nothing():
