@@ -88,8 +88,8 @@ groups:
             | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
             {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
           description: >-
-            It runs below the configured rate, below similar ports of this host, or on one lane. Run
-            `mlx-exporter doctor --url {{ $labels.instance }}`.
+            It runs below the configured rate, below similar ports of this host, on one lane, or without a
+            member of its bond. Run `mlx-exporter doctor --url {{ $labels.instance }}`.
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxlinkslow
           dashboard_url: >-

@@ -430,7 +430,8 @@ CHECKS = {
     ),
     "slow_link": Check(
         "fabric",
-        "A port runs below `expect`, below similar ports of its host, or on one lane.",
+        "A port runs below `expect`, below similar ports of its host, on one lane, or without a "
+        "member of its bond.",
         levels="A warning. Ports are compared with others on the same kind of board, and only if "
         "`expect` gives no rate.",
         advice="Check the cable and the switch port. If this is intended, give its rate_gbps "
@@ -448,7 +449,7 @@ CHECKS = {
                 held_back_by=(),
                 summary="The link of {device} on {instance} is slower than it should be{facts}",
                 description="It runs below the configured rate, below similar ports of this host, "
-                "or on one lane. Run {doctor}.",
+                "on one lane, or without a member of its bond. Run {doctor}.",
             ),
         ),
     ),

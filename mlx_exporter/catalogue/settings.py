@@ -58,7 +58,9 @@ COMPARED = {
             "Only if a job forces an index that is empty, or of another kind than its peers'. "
             "Indexes differ in containers.",
             "`modify_qp` fails, or status 12 comes at once.",
-            "Unset NCCL_IB_GID_INDEX: NCCL 2.21 and later choose for themselves.",
+            "Unset NCCL_IB_GID_INDEX: NCCL 2.21 and later choose for themselves. The index "
+            "follows from the netdev's addresses and VLANs, and the order in which they were "
+            "added.",
         ),
         "RoCE port",
         _NO_GIDS,
@@ -193,7 +195,8 @@ JUDGED = {
         "If both adapters answer, or the wrong one, or neither. Routing rules and VRFs can set "
         "that right.",
         "Status 12 on some rails, which comes and goes.",
-        "Set `arp_ignore=2`, `arp_announce=1` and `rp_filter=2` for those netdevs.",
+        "Set `arp_ignore=1` and `arp_announce=2`, and `rp_filter=2` where it is 1. The finding has "
+        "the exact command.",
     ),
     "job_memlock": Setting(
         ("memlock", "ulimit"),

@@ -11,7 +11,7 @@ from typing import Self
 
 from mlx_exporter.config.values import split_list
 
-_ITEM = re.compile(r"[^\s/\x00-\x1f\ud800-\udfff]{1,128}(?:/[\d*?!\[\],-]{1,16})?")
+_ITEM = re.compile(r"[^\s/{}\x00-\x1f\ud800-\udfff]{1,128}(?:/[\d*?!\[\],-]{1,16})?")
 _EXAMPLE = "mlx5_0, or in quotes 'mlx5_[01],mlx5_[4-9]'"
 
 
@@ -23,9 +23,11 @@ class DeviceList(str):
     @classmethod
     def parse(cls, value: object) -> Self:
         parts = value if isinstance(value, list | tuple) else [value]
+        if any(isinstance(part, float) for part in parts):
+            raise ValueError("YAML reads this as a number; put a PCI address in quotes")
         if not all(isinstance(part, str) for part in parts):
             raise ValueError(f"{value!r:.60} names no device; write {_EXAMPLE}")
-        items = [item for part in parts for item in split_list(str(part))]
+        items = [_as_usual(item) for part in parts for item in split_list(str(part))]
         if parts and not items:
             raise ValueError(f"{value!r:.60} names no device; write {_EXAMPLE}")
         for item in items:
@@ -37,6 +39,12 @@ class DeviceList(str):
                     "for twelve devices, give both mlx5_[0-9] and mlx5_1[01]"
                 )
         return cls(",".join(items))
+
+
+def _as_usual(item: str) -> str:
+    """NCCL and UCX write a port as mlx5_0:1, and nvidia-smi gives a domain eight digits."""
+    item = re.sub(r"^0000(?=[0-9a-fA-F]{4}:)", "", item)
+    return re.sub(r"^([^:]*[g-zG-Z][^:]*):(\d+)$", r"\1/\2", item)
 
 
 def is_glob(text: str) -> bool:

@@ -64,10 +64,11 @@ def _of_port(seen: Observation, device: Device, port: Port) -> dict[str, object]
     if facts.link_layer != "Ethernet" or device.facts.is_iwarp:
         return {}
     room = (facts.mtu or 0) - (_HEADER_BYTES if device.facts.pci_address else _SOFT_HEADER_BYTES)
+    gid = {"gid_index": facts.gid_index, "gid_type": facts.gid_type and facts.gid_type[-2:]}
+    has_own_gid = facts.has_routable_gid or not seen.snapshot.needs_no_gid(device, port)
     return {
         "roce_mtu": next((size for size in _ROCE_MTUS if size <= room), None),
-        "gid_index": facts.gid_index,
-        "gid_type": facts.gid_type and facts.gid_type[-2:],
+        **(gid if has_own_gid else {}),
         "traffic_class": own.traffic_class,
         "trust": own.qos.trust,
         "pfc": own.qos.pfc,

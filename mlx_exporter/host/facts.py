@@ -69,11 +69,14 @@ def read_port_facts(sysfs: Path, device: str, number: int, own_netdev: str | Non
     is_roce = link_layer == "Ethernet" and any(slot.kind for slot in slots)
     lid = parse_integer(read_text(f"{port}/lid")) if link_layer == "InfiniBand" else None
     netdev = next((s.netdev for s in slots if s.netdev), None) or own_netdev
+    own = f"{sysfs}/class/net/{own_netdev}"
     usual = min(slots, key=lambda slot: slot.preference) if is_roce else None
     return PortFacts(
         link_layer=link_layer,
         netdev=netdev,
         own_netdev=own_netdev,
+        pci_address=address_of(function_of(own)) if own_netdev else None,
+        has_master=bool(own_netdev) and os.path.lexists(f"{own}/master"),
         mtu=parse_integer(read_text(f"{sysfs}/class/net/{netdev}/mtu")) if netdev else None,
         lid=lid if lid and lid != 0xFFFF else None,
         gids=tuple(dict.fromkeys(slot.gid for slot in slots)),

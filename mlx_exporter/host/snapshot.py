@@ -19,6 +19,10 @@ class PortFacts:
     # That of its GIDs, which can be a VLAN or bond on top of its own.
     netdev: str | None = None
     own_netdev: str | None = None
+    # Of its own netdev's function. Each plane has another.
+    pci_address: str | None = None
+    # Whether its own netdev is a member of another, such as a bond.
+    has_master: bool = False
     lid: int | None = None
     gids: tuple[bytes, ...] = ()
     # These three are None unless the port speaks RoCE and its GID table can be read.
@@ -92,8 +96,12 @@ class Device:
 
     @property
     def needed_bytes_per_second(self) -> float | None:
-        """Its fastest port's data rate. Few cards are built to fill all their ports at once."""
-        return max(filter(None, (port.data_bytes_per_second for port in self.ports)), default=None)
+        """Its fastest port's data rate, or half of its planes' sum if that is more.
+
+        Few cards are built to fill all their ports at once.
+        """
+        rates = list(filter(None, (port.data_bytes_per_second for port in self.ports)))
+        return max(*rates, sum(rates) / 2) if rates else None
 
     def is_unreadable(self, needed_ports: Collection[int]) -> bool:
         """After a fatal error of the firmware, every read of a port's state fails."""
@@ -148,6 +156,8 @@ class Snapshot:
         siblings = [name for other in on_card for name in other.devices]
         if siblings and (adapter.is_bonded or any("bond" in name for name in siblings)):
             return f"it is part of the bond {siblings[0]}"
+        if unread := [name for name in siblings if name in (*self.unselected, *self.unresponsive)]:
+            return f"its port may be one of {unread[0]}'s, which is not read"
         for device in self.devices:
             if device.name in siblings and len(device.ports) > 1:
                 return f"its port is one of {device.name}'s"
@@ -164,6 +174,18 @@ class Snapshot:
     def has_devices(self) -> bool:
         """Whether sysfs lists any, read or not, besides those that manage NVSwitches."""
         return bool(self.devices or self.unresponsive or self.unselected)
+
+    def needs_no_gid(self, device: Device, port: Port) -> bool:
+        """Whether its addresses belong elsewhere: to a switchdev uplink's virtual functions, to a
+        bond's active member, or to the netdev that a cloud pairs with a guest's virtual function.
+        """
+        facts = device.facts
+        if facts.is_switchdev or (facts.is_virtual and port.facts.has_master):
+            return True
+        served = (
+            d.facts.netdevs for d, p in self.ports() if p.facts.has_routable_gid and d is not device
+        )
+        return port.facts.has_master and any(set(facts.netdevs) & set(own) for own in served)
 
     def names(self) -> list[str]:
         return [*(device.name for device in self.devices), *self.unresponsive]

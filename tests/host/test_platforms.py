@@ -10,7 +10,8 @@ import pytest
 from mlx_exporter.cables.cabling import Link, Neighbor, Survey
 from mlx_exporter.cables.survey_file import write_survey
 from mlx_exporter.cables.surveyor import physical_ports_of
-from mlx_exporter.config.host import Devices
+from mlx_exporter.config.device_lists import DeviceList
+from mlx_exporter.config.host import Devices, Expectation
 from mlx_exporter.config.schema import Config
 from mlx_exporter.host import ethtool, roles
 from mlx_exporter.host.reader import HostReader
@@ -19,7 +20,7 @@ from mlx_exporter.host.sysfs import Roots
 from tests.health.simulation import Host, SetClock
 from tests.host import platforms
 from tests.host.platforms import ETHERNET, PLATFORMS, Tree
-from tests.host.trees import hanging, write_files
+from tests.host.trees import hanging, pcie_link, write_files
 
 MANAGEMENT = ("mlx5_10", "mlx5_11", "mlx5_12", "mlx5_13")
 
@@ -229,3 +230,85 @@ def test_a_bond_with_no_address_at_all_has_no_routable_gid(watch):
         (host.tree.device("mlx5_0") / f"ports/1/gids/{slot}").unlink()
 
     assert [finding.check for finding in host.after(0)] == ["no_routable_gid"] * 2
+
+
+@pytest.mark.parametrize(("gigatransfers", "is_slow"), [(32, False), (16, True)])
+def test_four_planes_need_more_of_pcie_than_one_does(watch, gigatransfers, is_slow):
+    host = watch(platforms.four_plane_b300)
+    write_files(host.tree.pci("0000:14:00.0"), pcie_link(gigatransfers, 16))
+
+    assert [finding.check for finding in host.after(0)] == ["pcie_bottleneck"] * is_slow
+
+
+def test_a_card_that_is_left_out_takes_its_planes_with_it(watch):
+    host = watch(platforms.four_plane_b300, Config(devices=Devices(exclude="mlx5_1")))
+
+    assert host.after(0) == []
+
+
+def test_the_advice_for_a_dead_plane_names_its_own_function(watch):
+    host = watch(platforms.four_plane_b300)
+    host.health()
+    host.tree.set_state("mlx5_0", 6, "1: DOWN")
+
+    assert "mlxlink -d 0000:14:00.1 " in host.after(300)[0].advice
+
+
+def test_a_bond_on_one_card_that_has_lost_a_member_is_slow(watch):
+    def build(folder):
+        tree = Tree(folder)
+        functions = [tree.adapter(None, f"0000:3b:00.{n}", kind=ETHERNET) for n in range(2)]
+        tree.rdma(functions[0], "mlx5_bond_0")
+        for n, function in enumerate(functions):
+            tree.netdev(function, f"eth{n}", f"p{n}")
+        tree.bond("eth0", "eth1")
+        return tree
+
+    host = watch(build)
+    assert host.after(0) == []
+    write_files(host.sysfs / "class/net/eth1", {"operstate": "down"})
+
+    assert [(f.check, f.brief) for f in host.after(3600)] == [("slow_link", "eth1 down")]
+
+
+def test_a_standby_and_a_guests_paired_function_need_no_gid(watch):
+    def build(folder):
+        tree = platforms.bond_over_two_cards(folder)
+        function = tree.adapter(None, "0001:00:02.0", platforms.VIRTUAL_FUNCTION, ETHERNET)
+        tree.rdma(function, "mlx5_an0")
+        tree.netdev(function, "enP1s1")
+        tree.gids("mlx5_an0", 1, "enP1s1", routable=False)
+        tree.link(function / "net/enP1s1/master", tree.sysfs / "class/net/eth9")
+        return tree
+
+    assert watch(build, Config(expect=(Expectation(gid_index=3),))).after(0) == []
+
+
+@pytest.mark.parametrize(
+    "devices",
+    ["mlx5_[01], mlx5_3", ["mlx5_0:1", "00000000:24:00.0", "44:00.*"], ["mlx5_[0,1]/1", "mlx5_3"]],
+)
+def test_expect_takes_devices_as_people_write_them(watch, devices):
+    entry = Expectation(DeviceList.parse(devices), active_ports=3)
+    host = watch(platforms.h100, Config(expect=(entry,)))
+    host.tree.set_state("mlx5_2", 1, "1: DOWN")
+    assert host.after(3600) == []
+
+    host.tree.set_state("mlx5_1", 1, "1: DOWN")
+
+    assert [finding.check for finding in host.after(3600)] == ["port_down", "expected_ports"]
+
+
+def test_too_few_ports_name_the_item_that_matches_nothing(watch):
+    host = watch(platforms.h100, Config(expect=(Expectation("mlx5_0,mlx_1", active_ports=2),)))
+
+    assert "No device matches mlx_1." in host.after(0)[0].message
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [(840.0, "in quotes"), ("mlx5_{0..7}", "no device or glob"), ("mlx5_[0-11]", "one character")],
+)
+def test_a_list_that_would_be_misread_is_refused(value, words):
+    with pytest.raises(ValueError, match=words):
+        DeviceList.parse(value)

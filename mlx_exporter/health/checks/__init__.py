@@ -22,7 +22,14 @@ from mlx_exporter.health.checks import (
     repairs,
 )
 from mlx_exporter.health.context import with_context
-from mlx_exporter.health.observation import USUAL_ADVICE, Observation, Problem, Unknown, link_of
+from mlx_exporter.health.observation import (
+    USUAL_ADVICE,
+    Observation,
+    Problem,
+    Unknown,
+    Where,
+    link_of,
+)
 from mlx_exporter.store.health import ADAPTER
 
 Functions = dict[str, Callable[[Observation], Iterable[Problem | Unknown]]]
@@ -60,7 +67,7 @@ def _finding(check: str, problem: Problem, seen: Observation) -> Finding:
         problem = problem.as_warning("It is in a maintenance window.")
     fields = {
         "device": where.place,
-        "address": where.pci_address or where.place,
+        "address": _function_of_port(where, seen) or where.pci_address or where.place,
         "place": details.get("netdev", where.port),
         "flags": seen.invocation.flags,
     }
@@ -78,6 +85,14 @@ def _finding(check: str, problem: Problem, seen: Observation) -> Finding:
         until=problem.until,
         keeps_node_out=as_warning if problem.severity == "warning" else problem.severity != "info",
         in_maintenance=in_maintenance,
+    )
+
+
+def _function_of_port(where: Where, seen: Observation) -> str | None:
+    ports = seen.snapshot.ports() if where.port else ()
+    return next(
+        (p.facts.pci_address for d, p in ports if (d.name, p.number) == (where.device, where.port)),
+        None,
     )
 
 

@@ -89,10 +89,12 @@ def expected_link_layer(seen: Observation) -> Iterator[Problem]:
             yield Problem("warning", message, at(device, port))
 
 
-def expected_mtu(seen: Observation) -> Iterator[Problem]:
+def expected_mtu(seen: Observation) -> Iterator[Problem | Unknown]:
     for device, port in seen.snapshot.ports():
         found, wanted = port.facts.mtu, pinned(seen.config.expect, "mtu", device, port)
-        if wanted and found and found != wanted:
+        if wanted and not found:
+            yield Unknown("a port has no netdev with an MTU")
+        elif wanted and found != wanted:
             message = f"{port.facts.netdev} has an MTU of {found}, and {wanted} is expected."
             yield Problem("warning", message, at(device, port))
 

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 
 from mlx_exporter.catalogue.checks import DROPS
 from mlx_exporter.catalogue.terms import Severity
+from mlx_exporter.config.device_lists import is_listed
 from mlx_exporter.config.host import Expectation
+from mlx_exporter.config.values import split_list
 from mlx_exporter.health.observation import USUAL_ADVICE, Observation, Problem, at
 from mlx_exporter.host.snapshot import (
     PORT_ACTIVE,
@@ -118,15 +120,20 @@ def expected_ports(seen: Observation) -> Iterator[Problem]:
         )
         details = {"devices": str(expectation.devices)}
         if is_mistake and (is_short or (expectation.pins_a_setting and not snapshot.lent)):
-            message = f"No device matches {expectation.devices}, which is to be checked."
-            advice = "Compare the glob with: `rdma link`."
+            message = f"`expect` names {expectation.devices}, and no watched device matches that."
+            advice = "Correct the configuration. `rdma link` lists the devices."
+            if snapshot.left_out:
+                advice += f" These are not watched: {', '.join(snapshot.left_out[:8])}."
             yield Problem("warning", message, details=details, advice=advice, keeps_node_out=False)
         elif found is not None and is_short:
             which = "" if expectation.devices == "*" else f" of {expectation.devices}"
+            items = split_list(expectation.devices) if known else ()
+            unmatched = [item for item in items if not any(is_listed(item, *own) for own in known)]
+            remark = f" No device matches {', '.join(unmatched)}." if unmatched else ""
             planned, just_lost = _may_return(seen, expectation)
             yield Problem(
                 "warning" if found + planned + just_lost >= expected else "critical",
-                f"Active ports{which}: {found}, where {expected} are expected.",
+                f"Active ports{which}: {found}, where {expected} are expected.{remark}",
                 details=details,
                 brief=f"{found} of {expected} ports active",
                 is_planned=found + planned >= expected,
@@ -181,6 +188,21 @@ def slow_link(seen: Observation) -> Iterator[Problem]:
         if why:
             message = f"Port {port.number} runs at {gigabits(rate)}, {why}."
             yield Problem("warning", message, at(device, port))
+        yield from _lost_members(device, port)
+
+
+def _lost_members(device: Device, port: Port) -> Iterator[Problem]:
+    """A card that bonds its functions has one port, which stays active while any has a link."""
+    for member in device.carriers if port.facts.has_master and len(device.ports) == 1 else ():
+        if member.is_up is False:
+            yield Problem(
+                "warning",
+                f"{member.netdev} of its bond has no link.",
+                at(device, port),
+                {"netdev": member.netdev},
+                advice="Check that member's cable and switch port.",
+                brief=f"{member.netdev} down",
+            )
 
 
 def _usual_rates(snapshot: Snapshot) -> dict[tuple[str | None, str | None], float]:
@@ -212,14 +234,9 @@ def how_to_reset(device: Device, port: Port) -> str:
 
 
 def no_routable_gid(seen: Observation) -> Iterator[Problem]:
-    """Jobs use a switchdev uplink through virtual functions, and a bond's standby has no GIDs."""
-    ports = list(seen.snapshot.ports())
-    bonds = {name for d, p in ports if p.facts.has_routable_gid for name in d.facts.netdevs}
-    for device, port in ports:
-        is_standby = len(device.ports) == 1 and not bonds.isdisjoint(device.facts.netdevs)
-        if device.facts.is_switchdev or is_standby:
-            continue
-        if port.state == PORT_ACTIVE and port.facts.has_routable_gid is False:
+    for device, port in seen.snapshot.ports():
+        lacks_one = port.state == PORT_ACTIVE and port.facts.has_routable_gid is False
+        if lacks_one and not seen.snapshot.needs_no_gid(device, port):
             netdev = port.facts.netdev
             yield Problem(
                 "warning",
