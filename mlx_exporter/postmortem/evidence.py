@@ -16,11 +16,21 @@ Kind = Literal[
     "port_active",
     "progress",
     "restart",
+    # The job's work is done. Without that, `running` is its last word that all was well.
+    "finished",
+    "running",
+    # What runs the job. The code is `slurm`, `lsf`, `mpi` or `pod`.
+    "launcher",
+    # What makes a job slow. The code is `gpudirect_unavailable` or `mixed_link_layers`.
+    "slow",
+    # The host's exporter does not answer.
+    "silent",
     # What a host, or the program that manages it, reports about that host.
     "node_failure",
     "gpu_fault",
     "adapter_fault",
     "port_down",
+    "gid_change",
     "gpu_peer_fault",
     "gpu_unclear",
     "daemon_lost",
@@ -31,8 +41,11 @@ Kind = Literal[
     "out_of_memory",
     "exception",
     "bad_request",
-    # A host's report that a peer does not answer.
+    # A queue pair failed in a way that the program, a setting or the link can cause.
+    "queue_error",
+    # A host's report that a peer does not answer, or that it is up and refuses a connection.
     "unreachable",
+    "refused",
     # Consequences, which follow any kind of failure.
     "flush",
     "timeout",
@@ -42,13 +55,16 @@ Kind = Literal[
     "cancelled",
 ]
 BACKGROUND = frozenset(
-    "identity boot clock deduplicated network port_active progress restart".split()
+    "identity boot clock deduplicated network port_active progress restart finished running "
+    "launcher slow silent".split()
 )
 HARDWARE: tuple[Kind, ...] = ("node_failure", "gpu_fault", "adapter_fault", "port_down")
 # The kinds that show a possible fault of a host. Those in `HARDWARE` can get it drained.
 HOST_FAULTS: tuple[Kind, ...] = (*HARDWARE, "gpu_peer_fault", "gpu_unclear", "warning")
 # These kinds do not show that the job failed: it can survive them, and Slurm cancels healthy jobs.
-_SURVIVABLE = frozenset({"port_down", "no_rdma", "warning", "cancelled"})
+_SURVIVABLE = frozenset({"port_down", "gid_change", "no_rdma", "warning", "refused", "cancelled"})
+# How srun names the signals that end a process without a word of its own.
+_SUDDEN_ENDS = ("Killed", "Segmentation fault", "Bus error")
 # The `device` of a TCP connection. No RDMA device that a log names can be spelled this way.
 SOCKET = "(socket)"
 
@@ -79,10 +95,17 @@ class Evidence(msgspec.Struct, frozen=True, gc=False):
     # For a new communicator, its size. For `progress`, the last collective that began. For a
     # `timeout`, the seconds waited. For `cancelled` and `node_failure`, the job's id.
     number: int | None = None
+    # For `progress`, the collective that the rank waits in. None if it waits in none.
+    waits_in: int | None = None
     # The tasks whose end srun reports in this line.
     tasks: tuple[int, ...] = ()
     # The kernel or a daemon wrote the line, so it may be unrelated to this job.
     is_system: bool = False
+    # Slurm dated it, by its host's clock and not by that of the job's container.
+    is_slurms: bool = False
+    # From an exporter: the switch port and cable in words, and whether this job used the device.
+    cabling: str | None = None
+    is_used: bool = False
     file: str = ""
     line: int = 0
     count: int = 1
@@ -108,7 +131,7 @@ class Evidence(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def is_sudden_end(self) -> bool:
-        return self.kind == "exit" and self.code in ("Killed", "Segmentation fault")
+        return self.kind == "exit" and self.code in _SUDDEN_ENDS
 
     @property
     def waited(self) -> int:
@@ -126,3 +149,14 @@ class Evidence(msgspec.Struct, frozen=True, gc=False):
         if self.file == other.file:
             return self.line > other.line
         return self.earliest > other.latest
+
+
+class JobRecord(msgspec.Struct, frozen=True):
+    """What Slurm knows of the job to be judged. How it ended is among the evidence."""
+
+    # Every form in which logs can give it, such as `7009` and `7002_7` for an array's task.
+    ids: tuple[str, ...]
+    nodes: tuple[str, ...]
+    # In Unix seconds. `end` is None while the job runs.
+    start: float | None
+    end: float | None

@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 from itertools import accumulate
+from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
 
@@ -16,8 +17,8 @@ from mlx_exporter.logs.parse.formats import KERNEL_PRODUCERS
 from mlx_exporter.logs.parse.stream import scan_of_any_vendor
 from mlx_exporter.logs.parse.times import WriteTime
 from mlx_exporter.postmortem.context_reader import ContextReader
-from mlx_exporter.postmortem.evidence import Evidence, Kind
-from mlx_exporter.postmortem.names import is_system_log
+from mlx_exporter.postmortem.evidence import Evidence, JobRecord, Kind
+from mlx_exporter.postmortem.names import HostsEntry, is_system_log
 
 # A failed job gives about five items of evidence for each rank.
 MAX_EVIDENCE = 500_000
@@ -31,10 +32,24 @@ _NO_RDMA = ("no_device", "verbs_library_missing", "open_device_failed")
 _NO_PATH = ("ETIMEDOUT", "EHOSTUNREACH", "ENETUNREACH")
 
 
+class Omission(NamedTuple):
+    """Input that was cut, refused or skipped."""
+
+    name: str
+    # Completes a sentence that begins with the name.
+    why: str
+
+
 class JobLogs:
     def __init__(self) -> None:
         self.evidence: list[Evidence] = []
         self.files: list[str] = []
+        # Addresses, LIDs as `lid:N`, and pods' names, each with the names of its host.
+        self.hosts: list[HostsEntry] = []
+        # The hosts whose exporter answered.
+        self.answered: set[str] = set()
+        self.job: JobRecord | None = None
+        self.omissions: list[Omission] = []
         # Evidence was dropped at the limit, and the cause may have been among it.
         self.is_partial = False
 
