@@ -18,7 +18,8 @@ from mlx_exporter.logs.parse.stream import scan_of_any_vendor
 from mlx_exporter.logs.parse.times import WriteTime
 from mlx_exporter.postmortem.context_reader import ContextReader
 from mlx_exporter.postmortem.evidence import Evidence, JobRecord, Kind
-from mlx_exporter.postmortem.names import HostsEntry, is_system_log
+from mlx_exporter.postmortem.file_names import is_system_log
+from mlx_exporter.postmortem.names import HostsEntry
 
 # A failed job gives about five items of evidence for each rank.
 MAX_EVIDENCE = 500_000
