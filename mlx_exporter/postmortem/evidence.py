@@ -120,6 +120,19 @@ class Evidence(msgspec.Struct, frozen=True, gc=False):
         return not (self.is_system or self.kind in BACKGROUND or self.kind in _SURVIVABLE)
 
     @property
+    def is_of_record(self) -> bool:
+        """Whether Slurm gave it when asked about the job."""
+        return self.is_slurms and self.file in ("scontrol", "sacct")
+
+    @property
+    def is_of_exporter(self) -> bool:
+        return self.file.startswith(("http://", "https://"))
+
+    @property
+    def source(self) -> str:
+        return self.file if self.is_of_record or self.is_of_exporter else f"{self.file}:{self.line}"
+
+    @property
     def is_host_fault(self) -> bool:
         """A bad request is the program's fault, but the kernel logs it as an adapter's event."""
         return self.kind in HOST_FAULTS or (self.kind == "bad_request" and self.is_system)

@@ -3,17 +3,16 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Generic, TypeVar
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
 from mlx_exporter.logs.parse.origin import short_name
 from mlx_exporter.postmortem.evidence import Evidence
 from mlx_exporter.postmortem.file_names import is_system_log, kernel_hosts, known_host
+from mlx_exporter.postmortem.runs import Section, Sections
 from mlx_exporter.runtime.hostlists import as_address, is_name
 
-K = TypeVar("K", bound=Hashable)
 # An address and the names of its host, as in /etc/hosts.
 HostsEntry = tuple[str, Sequence[str]]
 
@@ -28,33 +27,56 @@ _INTERFACE = re.compile(r"-(?:ib|hsn|net|eth|rdma|roce|bond|mgmt|data|opa)\d*(?:
 _LEADING_NUMBER = re.compile(r"^[\d.]++(?=[A-Za-z])")
 _NO_NAMES = ("localhost", "localhost6", "unknown")
 
-_JOB = re.compile(r"slurm-(\d{1,9})\.(?:out|err|log)\b")
 
-
-class _Owners(Generic[K]):
-    """Maps each key to its host, as long as only one host claims it."""
+class _Owners:
+    """Maps each address to its host, as long as only one host claims it."""
 
     def __init__(self) -> None:
-        self.claims: defaultdict[K, set[str]] = defaultdict(set)
+        self.claims: defaultdict[str, set[str]] = defaultdict(set)
 
-    def add(self, key: K | None, host: str | None) -> None:
+    def add(self, key: str | None, host: str | None) -> None:
         if key is not None and host:
             self.claims[key].add(host)
 
-    def get(self, key: K | None) -> str | None:
+    def get(self, key: str | None) -> str | None:
         hosts = self.claims.get(key, ()) if key is not None else ()
         return next(iter(hosts)) if len(hosts) == 1 else None
 
 
+class _Places:
+    """Maps each rank or task to its host, by the lines of the same run."""
+
+    def __init__(self, sections: Sections) -> None:
+        self._sections = sections
+        self.claims: defaultdict[int, set[tuple[str, Section]]] = defaultdict(set)
+
+    def add(self, number: int | None, host: str | None, source: Evidence) -> None:
+        if number is not None and host:
+            self.claims[number].add((host, self._sections.of(source)))
+
+    def get(self, number: int | None, line: Evidence) -> str | None:
+        if number is None or number not in self.claims:
+            return None
+        section, can_place = self._sections.of(line), self._sections.can_place
+        hosts = {host for host, source in self.claims[number] if can_place(source, section)}
+        return hosts.pop() if len(hosts) == 1 else None
+
+
 class HostNames:
     def __init__(
-        self, evidence: Sequence[Evidence], entries: Iterable[HostsEntry], files: Sequence[str]
+        self,
+        evidence: Sequence[Evidence],
+        entries: Iterable[HostsEntry],
+        files: Sequence[str],
+        nodes: Sequence[str],
     ) -> None:
+        """`nodes` are the job's, if Slurm has named them."""
         self._spellings: dict[str, str] = {}
         self._aliases: dict[str, str] = {}
-        self._by_address: _Owners[str] = _Owners()
-        self._by_task: _Owners[int] = _Owners()
-        self._by_rank: _Owners[int] = _Owners()
+        self._by_address = _Owners()
+        sections = Sections(evidence)
+        self._by_task, self._by_rank = _Places(sections), _Places(sections)
+        self.nodes_of_pods: dict[str, str] = {}
         # The address of each host's sockets, by which NCCL names it in its peers' errors.
         self.addresses: dict[str, str] = {}
         written = {item.host for item in evidence if item.host}
@@ -63,7 +85,7 @@ class HostNames:
             name: own for name, own in plain.items() if own != name and own in written
         }
         evidence = list(map(self._with_clean_host, evidence)) if self._clean_names else evidence
-        self._learn_names(evidence, list(entries))
+        self._learn_names(evidence, list(entries), nodes)
         self._by_file = self._hosts_of_files(evidence, files)
         self._learn_addresses(evidence)
         self._learn_ranks([e for e in evidence if not e.is_system])
@@ -80,18 +102,30 @@ class HostNames:
             ),
         )
 
+    def canonical(self, name: str) -> str:
+        return self._host(name) or name
+
     def has_own_file(self, item: Evidence) -> bool:
-        return item.host is not None and self._by_file.get(item.file) == item.host
+        return item.is_of_exporter or (
+            item.host is not None and self._by_file.get(item.file) == item.host
+        )
+
+    @property
+    def hosts_with_kernel_logs(self) -> set[str]:
+        return {host for file, host in self._by_file.items() if is_system_log(file)}
 
     def _with_clean_host(self, item: Evidence) -> Evidence:
         host = self._clean_names.get(item.host or "")
         return replace(item, host=host) if host else item
 
-    def _learn_names(self, evidence: Sequence[Evidence], entries: list[HostsEntry]) -> None:
+    def _learn_names(
+        self, evidence: Sequence[Evidence], entries: list[HostsEntry], nodes: Sequence[str]
+    ) -> None:
         full = {
             e.host.lower() for e in evidence if e.host and e.code != "torchrun" and "." in e.host
         }
         self._ambiguous = {n for n, size in Counter(map(short_name, full)).items() if size > 1}
+        self._know(nodes)
         # torchrun's names are left out: like reverse DNS, it can give the name of an interface.
         self._know(e.host for e in evidence if e.code != "torchrun")
         self._know(e.wrapper for e in evidence if e.is_system)
@@ -104,7 +138,10 @@ class HostNames:
             known = [host for host in hosts if host.lower() in self._spellings]
             if host := next(iter(known or hosts), None):
                 self._know([host])
-                self._by_address.add(address, host)
+                if as_address(address) or address.startswith("lid:"):
+                    self._by_address.add(as_address(address) or address, host)
+                else:
+                    self.nodes_of_pods[self._key(address)] = host
                 self._aliases |= {self._key(n): host for n in names if n not in known}
 
     def _key(self, name: str) -> str:
@@ -164,14 +201,14 @@ class HostNames:
             world = 0
         for item in evidence:
             for task in (item.task, *item.tasks):
-                self._by_task.add(task, self._writer(item))
+                self._by_task.add(task, self._writer(item), item)
         for item in evidence:
             is_of_job = item.code != "communicator" or item.number == world
             if is_of_job and item.rank is not None:
-                host = self._writer(item) or self._by_task.get(item.task)
+                host = self._writer(item) or self._by_task.get(item.task, item)
                 for rank in _ranks_on_its_host(item):
-                    self._by_rank.add(rank, host)
-        self._has_ranks = {host for hosts in self._by_rank.claims.values() for host in hosts}
+                    self._by_rank.add(rank, host, item)
+        self._has_ranks = {host for own in self._by_rank.claims.values() for host, _ in own}
         # Whether the host of every rank is known.
         self.is_complete = bool(world) and len(self._by_rank.claims) >= world
         pairs = [(e.rank, e.local_rank) for e in evidence if e.local_rank is not None]
@@ -188,12 +225,14 @@ class HostNames:
 
     def _host(self, text: str | None) -> str | None:
         """The canonical name for a name or address. An unknown address stays as it is."""
+        if text and self.nodes_of_pods and (node := self.nodes_of_pods.get(self._key(text))):
+            return node
         if not text or text in self._spellings:
             return self._spellings.get(text or "")
         if address := as_address(text):
             return self._by_address.get(address) or address
         if not is_name(text):
-            return text if text.startswith("lid:") else None
+            return (self._by_address.get(text) or text) if text.startswith("lid:") else None
         if (short := self._key(text)) in _NO_NAMES:
             return None
         plain = self._spellings.get(_INTERFACE.sub("", short))
@@ -207,16 +246,16 @@ class HostNames:
 
     def _by_numbers(self, item: Evidence) -> str | None:
         rank, local = item.rank, item.local_rank
-        if host := self._by_task.get(item.task) or self._by_rank.get(rank):
+        if host := self._by_task.get(item.task, item) or self._by_rank.get(rank, item):
             return host
         if rank is None or local is None:
-            return self._by_task.get(rank) if self._ranks_are_tasks else None
-        siblings = {self._by_rank.get(other) for other in range(rank - local, rank)} - {None}
+            return self._by_task.get(rank, item) if self._ranks_are_tasks else None
+        siblings = {self._by_rank.get(other, item) for other in range(rank - local, rank)} - {None}
         # Under torchrun each host runs one task, so a rank's number suggests its task's. Tasks need
         # not be in the order of the ranks, so trust that guess only if the task was among the first
         # to end, and its host is not known to have other ranks.
         tasks = {(rank - local) // size for size in self._ranks_on_a_host} & self._first_ended
-        hosts = siblings or {self._by_task.get(task) for task in tasks} - self._has_ranks
+        hosts = siblings or {self._by_task.get(task, item) for task in tasks} - self._has_ranks
         return hosts.pop() if len(hosts) == 1 else None
 
 
@@ -237,8 +276,3 @@ def read_hosts(text: str) -> list[HostsEntry | int]:
             is_entry = address and names and all(map(is_name, names))
             entries.append((address, names) if address and is_entry else number)
     return entries
-
-
-def job_of(file: str) -> int | None:
-    match = _JOB.match(file.rpartition("/")[2])
-    return int(match[1]) if match else None

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from mlx_exporter.postmortem.evidence import Evidence
@@ -36,6 +37,7 @@ class FailedPaths:
         for path in self.lines:
             for end in {path.reporter, path.peer}:
                 self._by_end[end].append(path)
+        self._explained_by = lru_cache(_MAX_TRIED)(self._find_explained)
         self.reporters = {path.reporter for path in self.lines}
         self.peers = {path.peer for path in self.lines}
 
@@ -51,6 +53,15 @@ class FailedPaths:
         else:
             ends = set(self._by_end) if len(self._by_end) <= _MAX_TRIED else set()
         return sorted(end for end in ends if self._explains(end) and not self._is_cleared(end))
+
+    def explaining_more(self, hosts: Sequence[str]) -> list[str]:
+        """The other hosts that explain all the paths that these do, and more."""
+        own = self._explained_by(*hosts)
+        ends = {end for path in self.lines.keys() - own for end in (path.reporter, path.peer)}
+        tried = ends if len(ends) <= _MAX_TRIED else self.candidates()
+        return sorted(
+            end for end in tried if self._explained_by(end) > own and not self._is_cleared(end)
+        )
 
     def reporters_elsewhere(self, hosts: Sequence[str]) -> set[str]:
         """The reporters of paths between other hosts that failed too early to be a consequence."""
@@ -70,7 +81,10 @@ class FailedPaths:
         return path.peer not in self.reporters or self.lines[path].code in _SETUP_TIMEOUTS
 
     def _explains(self, *hosts: str) -> bool:
-        """Whether every path touches these hosts, or leads to one of their victims.
+        return len(self._explained_by(*hosts)) == len(self.lines)
+
+    def _find_explained(self, *hosts: str) -> set[FailedPath]:
+        """The paths that touch these hosts, or lead to one of their victims.
 
         A process that gets an error exits, so its own peers then time out on it, and so on.
         """
@@ -84,7 +98,7 @@ class FailedPaths:
                     if path.reporter not in ended:
                         ended.add(path.reporter)
                         waiting.append(path.reporter)
-        return len(explained) == len(self.lines)
+        return explained
 
     def _is_cleared(self, host: str) -> bool:
         """A host is cleared if several of its adapters fail towards only one, silent, peer."""

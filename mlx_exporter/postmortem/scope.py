@@ -1,25 +1,33 @@
-"""Decides which evidence belongs to the failure that is being judged, and to its attempt."""
+"""Decides which evidence belongs to the failure that is being judged."""
 
 import math
+import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from functools import cached_property
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from mlx_exporter.postmortem.evidence import BACKGROUND, HARDWARE, HOST_FAULTS, Evidence, Kind
-from mlx_exporter.postmortem.names import HostNames, job_of
+from mlx_exporter.postmortem.evidence import (
+    BACKGROUND,
+    HARDWARE,
+    HOST_FAULTS,
+    Evidence,
+    JobRecord,
+    Kind,
+)
+from mlx_exporter.postmortem.names import HostNames
+from mlx_exporter.runtime.hostlists import is_name
 
 # A "sign" is a line with a time that shows that the job failed. A cause comes at most this long
 # before the first sign, or before the start of the wait that a watchdog's timeout reports.
 _LEAD_SECONDS = 900
 # A cause can be logged this long after the first sign, since clocks differ and drivers poll.
-_SKEW_SECONDS = 120
-# Less is allowed if the first sign is the program's own exception, which hardware rarely causes.
-_SKEW_AFTER_EXCEPTION = 30
+SKEW_SECONDS = 120
 # Signs further apart than this belong to different failures.
 _APART_SECONDS = 3600
 _BOOT_SECONDS = 180
@@ -31,9 +39,14 @@ _LATE_KINDS = ("exit", "node_failure", "out_of_memory", "peer_left")
 _YEAR = 365 * 86_400
 _LEAST_TASKS = 3
 LONG_BEFORE = "from long before the failure"
-
-# The last ranks of one attempt still print these after the first ranks of the next have started.
-_SHUTDOWN_KINDS = ("exit", "abort", "peer_left", "flush")
+_LONGEST_HANG_SECONDS = 86_400
+# A job logs these when it starts, however long before its failure.
+_OF_THE_START = ("identity", "network", "no_rdma", "launcher", "slow")
+_OF_NCCL = ("", "nccl_info", "communicator")
+# How Kubernetes and its training operators end the names of pods.
+_POD = re.compile(
+    r"-(?:worker|master|launcher|chief)(?:-\d+)+$|-[a-z0-9]{8,10}-[b-df-hj-np-tv-xz24-9]{5}$"
+)
 
 
 @dataclass
@@ -42,28 +55,97 @@ class Case:
 
     # Earliest first.
     evidence: list[Evidence]
-    # The job's hosts, as far as its logs name them.
+    # The job's hosts, as far as its logs or Slurm name them.
     members: set[str]
+    # The jobs that failed. If there is more than one, there is no verdict.
+    jobs: Sequence[str]
+    earlier_failures: int
+    # Whether there is any output of the job, Slurm's record of it, and `--since` or `--until`.
+    has_job: bool
+    has_record: bool
+    is_bounded: bool
+    # What runs the job, and what it logs.
+    launchers: set[str]
+    has_nccl: bool
+    has_nccl_info: bool
+    has_labels: bool
+    # Each host's own address, and the hosts that exporters have named as the nodes of pods.
+    addresses: Mapping[str, str]
+    nodes_of_pods: set[str]
+    # The hosts whose kernel log or exporter was read.
+    hosts_read: set[str]
+    # By host, and PCI address or netdev.
+    devices: Mapping[tuple[str | None, str | None], str]
     # Hosts' faults that do not belong to this failure, each with the reason.
     set_aside: list[tuple[Evidence, str]] = field(default_factory=list)
     # Events from system logs that cannot be placed, because they or the failure have no time.
-    undated: list[Evidence] = field(default_factory=list)
+    # Only its keys are used.
+    undated: dict[Evidence, None] = field(default_factory=dict)
     # Faults from any time or attempt whose host is certain. Earliest first.
     recorded_faults: list[Evidence] = field(default_factory=list)
-    earlier_failures: int = 0
-    # The jobs that the logs are from. If there is more than one, there is no verdict.
-    jobs: Sequence[str] = ()
+    # Errors that did not fail the job.
+    survived: Sequence[Evidence] = ()
+    other_jobs: Sequence[str] = ()
+    job_offset: float | None = None
+    has_answers: bool = False
 
     def of(self, *kinds: Kind) -> list[Evidence]:
-        return [item for item in self.evidence if item.kind in kinds]
+        numbers = sorted(chain.from_iterable(self._numbers.get(kind, ()) for kind in kinds))
+        return [self.evidence[number] for number in numbers]
+
+    @cached_property
+    def _numbers(self) -> dict[Kind, list[int]]:
+        numbers = defaultdict(list)
+        for number, item in enumerate(self.evidence):
+            numbers[item.kind].append(number)
+        return numbers
 
     def faults_of(self, host: str) -> list[Evidence]:
         """Every fault that the host has on record, whether or not it belongs to this failure."""
         return [e for e in (*self.recorded_faults, *self.of(*HOST_FAULTS)) if e.host == host]
 
-    @property
+    def device_of(self, item: Evidence) -> str | None:
+        names = (self.devices.get((item.host, own)) for own in (item.pci_address, item.netdev))
+        return item.device or next(filter(None, names), None)
+
+    def recovery_of(self, down: Evidence) -> Evidence | None:
+        """The line that says that the port is back. One that names no port may be of any."""
+        device = self.device_of(down)
+        for back in self._recoveries.get(down.host, ()):
+            pairs = (self.device_of(back), device), (back.pci_address, down.pci_address)
+            if back.is_after(down) and not any(a and b and a != b for a, b in pairs):
+                return back
+        return None
+
+    @cached_property
+    def _recoveries(self) -> dict[str | None, list[Evidence]]:
+        by_host = defaultdict(list)
+        for item in (*self.of("port_active"), *self.undated):
+            if item.kind == "port_active":
+                by_host[item.host].append(item)
+        return by_host
+
+    @cached_property
     def has_failed(self) -> bool:
         return any(item.is_failure for item in self.evidence)
+
+    @property
+    def ran_out_of_time(self) -> bool:
+        return any(end.code == "time limit" for end in self.of("cancelled"))
+
+    @property
+    def is_in_kubernetes(self) -> bool:
+        return (
+            "pod" in self.launchers or bool(self.members & self.nodes_of_pods)
+        ) and "slurm" not in self.launchers
+
+    def is_pod(self, host: str) -> bool:
+        """In a pod, programs give the pod's name for their host's."""
+        if host in self.nodes_of_pods or host in self.hosts_read or not is_name(host):
+            return False
+        return self.is_in_kubernetes or bool(
+            _POD.search(host) and not self.launchers & {"slurm", "lsf"}
+        )
 
     @property
     def silent_task(self) -> int | None:
@@ -74,51 +156,111 @@ class Case:
         return min(set(range(len(ended))) - ended)
 
 
-def case_of(evidence: Sequence[Evidence], names: HostNames, *, is_bounded: bool) -> Case:
+def case_of(
+    evidence: Sequence[Evidence],
+    names: HostNames,
+    jobs: Sequence[str],
+    record: JobRecord | None,
+    *,
+    is_bounded: bool,
+) -> Case:
     """The job's last failure. `is_bounded` says that the user has limited `evidence` by time."""
-    evidence = sorted(_in_one_year(_without_boot_messages(evidence)), key=lambda e: e.order)
-    members = {e.host for e in evidence if e.host and not e.is_system} - names.shared_names
-    members |= {e.peer for e in evidence if e.peer and not e.is_system}
-    failures = _failures(evidence)
-    case = Case([], members, earlier_failures=max(len(failures) - 1, 0))
-    case.jobs = _jobs(evidence, failures)
-    members |= {
-        e.host
+    devices: dict[tuple[str | None, str | None], str] = {
+        (e.host, own): e.device
         for e in evidence
-        if e.kind == "node_failure" and e.host and str(e.number) in case.jobs
+        if e.device
+        for own in (e.pci_address, e.netdev)
+        if own
     }
-    has_job = not all(e.is_system for e in evidence)
+    evidence = sorted(_in_one_year(_without_boot_messages(evidence)), key=lambda e: e.order)
+    own = [e for e in evidence if not e.is_system]
+    failures = _failures(e for e in own if not e.is_of_record)
+    jobs = jobs or _jobs_by_time(failures)
+    members = {e.host for e in own if e.host} - names.shared_names
+    members |= {e.peer for e in own if e.peer} | set(
+        map(names.canonical, record.nodes if record else ())
+    )
+    members |= {
+        e.host for e in evidence if e.kind == "node_failure" and e.host and str(e.number) in jobs
+    }
+    is_slurms = any(e.is_slurms or e.tasks or "slurm-" in e.file.rpartition("/")[2] for e in own)
+    case = Case(
+        [],
+        members,
+        jobs,
+        earlier_failures=max(len(failures) - 1, 0),
+        has_job=bool(own),
+        has_record=bool(record),
+        is_bounded=is_bounded,
+        launchers={e.code for e in own if e.kind == "launcher"}
+        | ({"slurm"} if is_slurms else set()),
+        has_nccl=any(
+            e.kind in ("network", "timeout") or (e.kind == "identity" and e.code in _OF_NCCL)
+            for e in own
+        ),
+        has_nccl_info=any(
+            e.kind == "network" or e.code in ("nccl_info", "communicator") for e in own
+        ),
+        has_labels=any(e.task is not None for e in own),
+        addresses=names.addresses,
+        nodes_of_pods=set(names.nodes_of_pods.values()),
+        hosts_read=names.hosts_with_kernel_logs
+        | {
+            e.host
+            for e in evidence
+            if e.is_system and e.host and e.kind not in ("silent", "node_failure")
+        },
+        devices=devices,
+    )
+    ends = [e for e in own if e.kind == "cancelled"]
+    window = _window(failures, own, record)
     restarts = _restarts(evidence)
-    ends = [e for e in evidence if e.kind == "cancelled" and not e.is_system]
-    signs = failures[-1] if failures else [e for e in ends if e.time][-1:]
-    start, end = _window(signs, evidence)
     for item in evidence:
-        why = None
-        is_late = case.earlier_failures and item.kind in _LATE_KINDS
-        if item.kind in ("identity", "network", "no_rdma") and not case.earlier_failures:
-            pass
-        elif item.is_failure and not failures:
-            pass  # The job may have hung from then until it was cancelled.
-        elif (item.earliest if is_late else item.latest) < start:
-            why = LONG_BEFORE
-        elif item.is_system:
-            # Slurm takes minutes to declare a node failed, and a node takes minutes to boot.
-            grace = _LEAD_SECONDS if item.kind in ("node_failure", "boot") else 0
-            if item.earliest > end + grace:
-                why = "from after the failure"
-            elif item.time and item.latest < restarts.get(item.host, -math.inf):
-                why = "from before its host was last started"
-            elif has_job and not _is_of_the_job(item, members, names):
-                why = "on hosts that are not known to be the job's"
-            elif not (item.time and (signs or is_bounded)):
-                case.undated += [item] if item.code not in _ALSO_LOGGED_AT_BOOT else []
-                continue
-        if not why:
+        if why := _why_not(item, case, window, restarts, names):
+            case.set_aside += [(item, why)] if item.is_host_fault else []
+        elif not item.is_system or (item.time and (window or is_bounded)):
             case.evidence.append(item)
-        elif item.is_host_fault:
-            case.set_aside.append((item, why))
+        elif item.code not in _ALSO_LOGGED_AT_BOOT:
+            case.undated[item] = None
     case.evidence = _without_effects_of_cancellation(case.evidence, ends)
     return case
+
+
+class _Window(NamedTuple):
+    """Between these times an event may be the cause of the failure."""
+
+    start: float
+    end: float
+    # Whether the job's own errors date it, and not only its end.
+    is_of_errors: bool
+
+
+def _why_not(
+    item: Evidence,
+    case: Case,
+    window: _Window | None,
+    restarts: Mapping[str | None, float],
+    names: HostNames,
+) -> str | None:
+    """Why the line does not belong to this failure."""
+    start, end, is_of_errors = window or (-math.inf, math.inf, False)
+    if item.kind in _OF_THE_START and not case.earlier_failures:
+        return None
+    if item.is_failure and not is_of_errors:
+        return None  # The job may have hung from then until it was cancelled.
+    is_late = case.earlier_failures and item.kind in _LATE_KINDS
+    if (item.earliest if is_late else item.latest) < start:
+        return LONG_BEFORE
+    if not item.is_system:
+        return None
+    # Slurm takes minutes to declare a node failed, and a node takes minutes to boot.
+    if item.earliest > end + (_LEAD_SECONDS if item.kind in ("node_failure", "boot") else 0):
+        return "from after the failure"
+    if item.time and item.latest < restarts.get(item.host, -math.inf):
+        return "from before its host was last started"
+    if case.has_job and not _is_of_the_job(item, case, names):
+        return "on hosts that are not known to be the job's"
+    return None
 
 
 def recorded_faults(evidence: Iterable[Evidence], names: HostNames) -> list[Evidence]:
@@ -132,26 +274,38 @@ def recorded_faults(evidence: Iterable[Evidence], names: HostNames) -> list[Evid
     return sorted(faults, key=lambda e: e.order)
 
 
-def _window(signs: Sequence[Evidence], evidence: Sequence[Evidence]) -> tuple[float, float]:
-    """Between these times an event may be the cause of the failure that `signs` date."""
-    if not signs:
-        return -math.inf, math.inf
-    first = min(sign.latest for sign in signs)
-    own = [e for e in evidence if e.is_failure and first <= e.latest < math.inf]
-    began = min(map(_began, [*signs, *own]))
-    is_exception = bool(own) and own[0].kind == "exception"
-    return began - _LEAD_SECONDS, first + (_SKEW_AFTER_EXCEPTION if is_exception else _SKEW_SECONDS)
+def _window(
+    failures: list[list[Evidence]], own: Sequence[Evidence], record: JobRecord | None
+) -> _Window | None:
+    """None if nothing dates the failure or the job's end."""
+    started = (record and record.start) or -math.inf
+    if failures:
+        first = min(sign.latest for sign in failures[-1])
+        signs = (e for e in own if e.is_failure and first <= e.latest < math.inf)
+        began = min(map(_began, [*failures[-1], *signs]))
+        start = max(began - _LEAD_SECONDS, started if started <= first else -math.inf)
+        return _Window(start, first + SKEW_SECONDS, is_of_errors=True)
+    ends = [
+        e for e in own if e.time and (e.kind == "cancelled" or (e.is_of_record and e.is_failure))
+    ]
+    if not ends:
+        return None
+    # A job can hang without a word until Slurm ends it.
+    end = ends[-1].latest
+    return _Window(
+        max(end - _LONGEST_HANG_SECONDS, started), end + SKEW_SECONDS, is_of_errors=False
+    )
 
 
-def _is_of_the_job(item: Evidence, members: set[str], names: HostNames) -> bool:
+def _is_of_the_job(item: Evidence, case: Case, names: HostNames) -> bool:
     """A whole cluster's log has other jobs' hosts too, so only those that the job names count.
 
     A host with a log file of its own counts as well, since someone fetched that for this job,
-    unless the job's output lists all its hosts.
+    unless the job's output or Slurm lists all its hosts.
     """
-    if item.host is None or item.host in members:
+    if item.host is None or item.host in case.members:
         return True
-    return names.has_own_file(item) and not names.is_complete
+    return names.has_own_file(item) and not (names.is_complete or case.has_record)
 
 
 def _restarts(evidence: Sequence[Evidence]) -> dict[str | None, float]:
@@ -213,16 +367,11 @@ def _failures(evidence: Iterable[Evidence]) -> list[list[Evidence]]:
     return failures
 
 
-def _jobs(evidence: Sequence[Evidence], failures: list[list[Evidence]]) -> list[str]:
-    files = {e.file for e in evidence if not e.is_system}
-    cancelled = {e.number for e in evidence if e.kind == "cancelled" and not e.is_system}
-    numbers = sorted(filter(None, {*map(job_of, files), *cancelled}))
-    if len(numbers) > 1:
-        return [str(number) for number in numbers]
+def _jobs_by_time(failures: list[list[Evidence]]) -> list[str]:
+    """Failures that have no file in common are of different jobs, which go by a file's name."""
     by_failure = [{sign.file for sign in failure} for failure in failures]
-    if not numbers and len(by_failure) > 1 and not set.intersection(*by_failure):
-        return [min(own) for own in by_failure]
-    return [str(number) for number in numbers]
+    is_several = len(by_failure) > 1 and not set.intersection(*by_failure)
+    return [min(own) for own in by_failure] if is_several else []
 
 
 def _without_effects_of_cancellation(
@@ -233,69 +382,19 @@ def _without_effects_of_cancellation(
     if not (end := next((end for end in ends if end in kept), None)):
         return evidence
 
+    # srun can report the signal before Slurm logs the cancellation that sent it.
+    signalled = next((e for e in evidence if e.kind == "exit" and e.code == "Terminated"), None)
+
     def follows(item: Evidence) -> bool:
         if item.kind in (*HARDWARE, *BACKGROUND, "out_of_memory", "warning"):
             return False
         is_of_a_later_step = end.latest + _LEAD_SECONDS < item.latest < math.inf
-        # srun can report the signal before Slurm logs the cancellation that sent it.
-        is_signalled = item.kind == "exit" and item.code == "Terminated"
-        return is_signalled or (item.is_after(end) and not is_of_a_later_step)
+        is_signalled = signalled and (item == signalled or item.is_after(signalled))
+        is_after = (
+            is_signalled
+            or item.is_after(end)
+            or (item.kind == "exit" and item.code == "Terminated")
+        )
+        return is_after and not is_of_a_later_step and item.kind != "cancelled"
 
     return [item for item in evidence if not follows(item)]
-
-
-@dataclass
-class _JobAttempt:
-    first_line: int = 0
-    previous_end: float = -math.inf
-    has_failed: bool = False
-
-
-class OtherAttempts(NamedTuple):
-    """The evidence from every attempt except the last one that failed."""
-
-    earlier_failures: int
-    evidence: set[Evidence]
-
-
-def other_attempts(evidence: Sequence[Evidence]) -> OtherAttempts:
-    """A restarted job appends to the same log, and its ranks may move to other hosts.
-
-    The evidence from each log must be in the order of its lines.
-    """
-    spans: dict[str, tuple[int, float]] = {}
-    ended, failures = -math.inf, 0
-    for file, attempts in _attempts(evidence).items():
-        if len(attempts) > 1:
-            last = max((n for n, attempt in enumerate(attempts) if attempt.has_failed), default=0)
-            stop = attempts[last + 1].first_line if attempts[last + 1 :] else math.inf
-            spans[file] = attempts[last].first_line, stop
-            ended = max(ended, attempts[last].previous_end)
-            # Every host's torchrun logs the same restart, so count only the attempts that failed.
-            failures = max(failures, sum(attempt.has_failed for attempt in attempts[:last]))
-
-    def is_of_another(item: Evidence) -> bool:
-        if item.file not in spans:
-            return item.latest <= ended and item.kind not in BACKGROUND
-        first, stop = spans[item.file]
-        places_a_rank = item.kind == "identity" and item.rank is not None
-        return item.line < first or (item.line >= stop and places_a_rank)
-
-    return OtherAttempts(failures, set(filter(is_of_another, evidence)) if spans else set())
-
-
-def _attempts(evidence: Sequence[Evidence]) -> dict[str, list[_JobAttempt]]:
-    """An attempt begins at torchrun's restart line, or when NCCL starts after a cancellation."""
-    by_file: defaultdict[str, list[_JobAttempt]] = defaultdict(lambda: [_JobAttempt()])
-    ends: dict[str, Evidence] = {}
-    for item in (e for e in evidence if not e.is_system):
-        file, attempts = item.file, by_file[item.file]
-        is_nccl_start = item.kind == "identity" and item.address
-        if item.kind == "cancelled":
-            ends[file] = item
-        elif item.kind == "restart" or (is_nccl_start and file in ends):
-            end = ends.pop(file, item)
-            attempts.append(_JobAttempt(item.line, end.latest if end.time else -math.inf))
-        elif item.is_failure and item.kind not in _SHUTDOWN_KINDS:
-            attempts[-1].has_failed = True
-    return by_file

@@ -1,10 +1,9 @@
-"""The verdict, its words and JSON, and the next steps that several rules give."""
+"""The verdict, in words and in JSON."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from mlx_exporter.catalogue.status import BY_NAME
 from mlx_exporter.postmortem.evidence import Evidence
@@ -21,6 +20,7 @@ _BY_CODE = {
     "cuda_error": "CUDA error",
     "device_assert": "assertion failed on a GPU",
     "gpu_out_of_memory": "out of GPU memory",
+    "unrecognised": "the log ends with an error",
     "no_route": "no route",
     "ras_dead": "NCCL's keep-alives go unanswered",
     "retry_exc_err": "requests time out",
@@ -40,6 +40,10 @@ _BY_KIND = {
     "peer_left": "connection closed by the peer",
     "port_active": "port is back",
     "boot": "boots",
+    "silent": "its exporter does not answer",
+    "refused": "refuses a connection",
+    "finished": "the job's work is done",
+    "running": "the job is running",
 }
 _CONSEQUENCES = {
     "flush": ("flush", "flushes"),
@@ -47,9 +51,13 @@ _CONSEQUENCES = {
     "peer_left": ("closed connection", "closed connections"),
 }
 
-NAME_THE_ADDRESSES = "Name the addresses with `--hosts FILE`, in the form of /etc/hosts."
-NODE_STATES = "Ask Slurm whether it lost a node then: `sinfo -R`."
-LOG_MORE = "Run it again with `NCCL_DEBUG=INFO` and `srun --label`, so that each line has a host."
+
+class Mention(NamedTuple):
+    """A fault that does not decide the verdict."""
+
+    fault: Evidence
+    # Why not. Empty for a rival that is as good as the others.
+    why: str
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,8 @@ class Suspect:
     cause: str
     drain: bool
     evidence: Sequence[Evidence]
+    # Its switch port and cable, in words.
+    cabling: str | None = None
 
 
 @dataclass(frozen=True)
@@ -73,6 +83,13 @@ class JobVerdict:
     victims: Sequence[str] = ()
     consequences: Counter[str] = field(default_factory=Counter)
     notes: Sequence[str] = ()
+    # The faults that may be the cause as well, and all the other faults that hosts logged.
+    rivals: Sequence[Mention] = ()
+    other_faults: Sequence[Mention] = ()
+    # Input that was not read, each with its name and the rest of a sentence.
+    omissions: Sequence[tuple[str, str]] = ()
+    # The suspects that are pods, and whose nodes are not known.
+    pods: frozenset[str] = frozenset()
     # The address of each suspect whose name and address are both known.
     addresses: dict[str, str] = field(default_factory=dict)
 
@@ -87,6 +104,10 @@ class JobVerdict:
             who += f" ({self.addresses[first.host]})"
         if not others and first.device:
             who += f", {first.device}"
+        if not others and first.cabling:
+            who += f" ({first.cabling})"
+        if self.pods:
+            who = f"the node of pod {who}"
         return f"{'Drain' if first.drain else 'Suspect'} {who}: {self.reason}"
 
     @property
@@ -106,12 +127,16 @@ class JobVerdict:
                     "host": suspect.host if is_name(suspect.host) else None,
                     "address": self.addresses.get(suspect.host, as_address(suspect.host)),
                     "device": suspect.device,
+                    "cabling": suspect.cabling,
                     "cause": suspect.cause,
                     "drain": suspect.drain,
                     "evidence": [_cited(step) for step in suspect.evidence],
                 }
                 for suspect in self.suspects
             ],
+            "rivals": list(map(_mentioned, self.rivals)),
+            "other_faults": list(map(_mentioned, self.other_faults)),
+            "omissions": [{"name": name, "why": why} for name, why in self.omissions],
             "victims": list(self.victims),
             "timeline": [{**_cited(step[0]), "hosts": hosts_of(step)} for step in self.timeline],
             "consequences": {kind: self.consequences[kind] for kind in _CONSEQUENCES},
@@ -149,6 +174,8 @@ def what(item: Evidence) -> str:
         return "uses sockets" if code == "Socket" else "uses RDMA"
     if kind == "progress":
         return f"last began collective {item.number}"
+    if code.startswith("sxid_"):
+        return f"NVSwitch error, SXid {code[5:]}"
     if code.startswith("xid_"):
         return f"GPU error, Xid {code[4:]}"
     words = _BY_CODE.get(code) or _BY_KIND.get(kind)
@@ -173,30 +200,5 @@ def _cited(item: Evidence) -> dict[str, object]:
     return {"time": time, "what": description(item), "file": item.file, "line": item.line}
 
 
-def drain(hosts: Sequence[str], cause: str) -> list[str]:
-    """Logs are untrusted, so only plain host names go into the command."""
-    if not all(map(is_name, hosts)):
-        return [NAME_THE_ADDRESSES]
-    names, reason = ",".join(hosts), re.sub(r"\W", "", cause)
-    return [f"Drain it: `scontrol update nodename={names} state=drain reason={reason}`."]
-
-
-def on_host(hosts: Sequence[str], check: str) -> str:
-    return f"On {fold(hosts)}: {check[0].lower()}{check[1:]}"
-
-
-def kernel_log(hosts: Sequence[str]) -> str:
-    where = fold(hosts, 40) if hosts else "the job's hosts"
-    return f"Add the kernel log of {where}, as HOST.dmesg, and run this again: `sudo dmesg -T`."
-
-
-def name_the_ranks(evidence: Sequence[Evidence]) -> str:
-    if all(item.is_system for item in evidence):
-        return "Name the kernel log after its host, as HOST.dmesg, and run this again."
-    return f"Add the job's other output, which may name that host. {LOG_MORE}"
-
-
-def probe(host: str) -> str:
-    command = "mlx-exporter probe --device DEVICE --peer HOST:19683 --secret-file FILE"
-    named = command.replace("HOST", host) if is_name(host) else command
-    return f"Test the path to it from a host that is known to be good: `{named}`."
+def _mentioned(mention: Mention) -> dict[str, object]:
+    return {"host": mention.fault.host, **_cited(mention.fault), "why": mention.why or None}

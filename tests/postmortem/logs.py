@@ -74,13 +74,18 @@ def xid(number):
 LINK_DOWN = "mlx5_core 0000:5e:00.0 mlx5_3: Port: 1 Link DOWN"
 
 
+def read(files):
+    logs = JobLogs()
+    for name, lines in files.items():
+        data = "".join(f"{line}\n" for line in lines).encode()
+        logs.read(name, [data], WriteTime(at(3600).timestamp()))
+    return logs
+
+
 def verdict_on(job=None, /, hosts=(), bounds=(), **kernel_logs):
     """`job` is a list of lines, or several by file name. Each keyword is a host's kernel log."""
     files = job if isinstance(job, dict) else {"job.out": job} if job else {}
-    logs = JobLogs()
-    for name, lines in (files | {f"{h}.dmesg": own for h, own in kernel_logs.items()}).items():
-        data = "".join(f"{line}\n" for line in lines).encode()
-        logs.read(name, [data], WriteTime(at(3600).timestamp()))
+    logs = read(files | {f"{host}.dmesg": own for host, own in kernel_logs.items()})
     return judge(logs, hosts, *(at(seconds).timestamp() for seconds in bounds))
 
 

@@ -91,4 +91,4 @@ def test_one_link_is_not_counted_again_under_its_netdev_and_its_pci_address():
 def test_a_victims_other_netdev_does_not_get_it_drained_with_the_culprit():
     job = [*JOB, port_event(2), timed_out(1, 2), timed_out(3, 2)]
 
-    assert gist(verdict_on(job, n1=[kernel(NETDEV_DOWN)])) == "unsure"
+    assert gist(verdict_on(job, n1=[kernel(NETDEV_DOWN)])) == "drain n2"

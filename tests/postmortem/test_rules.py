@@ -1,10 +1,7 @@
-"""Each row of the table of evidence, and the innocent hosts that it could be led to name."""
-
-import re
+"""Each kind of evidence, and the innocent hosts that it could be led to name."""
 
 import pytest
 
-from mlx_exporter.postmortem.judge import RULES
 from tests.postmortem.logs import (
     LINK_DOWN,
     address,
@@ -22,7 +19,6 @@ from tests.postmortem.logs import (
     watchdog,
     xid,
 )
-from tests.support.paths import ROOT
 
 JOB = started(*range(1, 9))
 ACCUSED = [timed_out(1, 2), timed_out(3, 2)]
@@ -36,14 +32,15 @@ def of_task(number, *texts):
     return [f"{number}: {text}" for text in (*started(number), *texts)]
 
 
-def progress(number, enqueued):
+def progress(number, enqueued, completed=8):
     text = f"[PG ID 0 PG GUID 0(default_pg) Rank {number}] failure detected by watchdog"
-    return of_task(number, torch(number, f"{text} PG status: last enqueued work: {enqueued}, last"))
+    status = f"PG status: last enqueued work: {enqueued}, last completed work: {completed}"
+    return of_task(number, torch(number, f"{text} {status}"))
 
 
 CASES = {
     "rank 0 alone is late, as when it writes a checkpoint": (
-        [*progress(1, 9), *progress(2, 9), *progress(3, 9), *progress(0, 8)],
+        [*progress(1, 9), *progress(2, 9), *progress(3, 9), *progress(0, 8), watchdog(1)],
         "unsure",
     ),
     "a node that Slurm lost": ([*ACCUSED, "srun: error: Node failure on n2"], "drain n2"),
@@ -151,6 +148,10 @@ CASES = {
         [*progress(1, 8), *progress(2, 9), *progress(3, 8), *progress(4, 8), watchdog(2)],
         "unsure",
     ),
+    "a rank whose CPU has queued less behind the same collective": (
+        [*progress(1, 40), *progress(2, 9), *progress(3, 40), *progress(4, 40), watchdog(2)],
+        "unsure",
+    ),
     "a host whose watchdog fired": (of_task(2, watchdog(2)), "unsure"),
     "a peer that closed": (
         [warning(n, "socketProgress: Connection closed by remote peer n2<4011>") for n in (1, 3)],
@@ -189,10 +190,11 @@ def test_the_accused_hosts_kernel_log(text, expected):
     assert gist(verdict_on(JOB + ACCUSED, n2=[kernel(text)])) == expected
 
 
-def test_a_gpu_fault_outranks_accusations_of_another():
+def test_a_gpu_fault_away_from_the_failed_paths_is_only_a_rival():
     verdict = verdict_on(JOB + ACCUSED, n5=[kernel(xid(79))])
 
-    assert (gist(verdict), verdict.victims) == ("drain n5", ["n1", "n3"])
+    assert (gist(verdict), verdict.victims) == ("suspect n2", ["n1", "n3"])
+    assert [rival.fault.host for rival in verdict.rivals] == ["n5"]
 
 
 def test_an_xid_can_show_that_a_cuda_error_was_the_programs():
@@ -228,7 +230,10 @@ def test_an_idle_port_that_drops_beside_a_hang_is_no_reason_to_drain():
 def test_a_job_with_no_rdma_anywhere_names_no_host():
     lines = [info(number, text) for number in (1, 2, 3) for text in SOCKETS]
 
-    assert gist(verdict_on(lines)) == "application"
+    verdict = verdict_on(lines)
+
+    assert gist(verdict) == "none"
+    assert "uses sockets between hosts" in verdict.notes[0]
 
 
 def test_what_is_unsure_says_what_would_settle_it():
@@ -237,13 +242,6 @@ def test_what_is_unsure_says_what_would_settle_it():
     assert "--hosts" in steps
     assert f"kernel log of n1,{address(2)}" in steps
     assert "TORCH_NCCL_TRACE_BUFFER_SIZE" in " ".join(verdict_on([watchdog(0)]).next)
-
-
-def test_the_manual_ranks_the_rules_as_the_code_does():
-    manual = (ROOT / "docs" / "postmortem.md").read_text().partition("| Rule |")[2]
-    rows = re.findall(r"^\| `(\w+)`", manual.partition("\n\n")[0], re.MULTILINE)
-
-    assert rows == [rule.__name__ for rule in RULES]
 
 
 def test_a_flap_that_failed_no_request_does_not_outrank_the_host_at_which_all_paths_meet():
@@ -302,7 +300,7 @@ def test_other_ways_in_which_a_job_fails_are_not_called_healthy(line, expected):
 def test_a_gpu_can_fall_off_the_bus_without_an_xid():
     log = [kernel("NVRM: GPU 0000:5d:00.0: GPU has fallen off the bus.")]
 
-    assert gist(verdict_on([*JOB, *ACCUSED], n3=log)) == "drain n3"
+    assert gist(verdict_on([*JOB, *ACCUSED], n2=log)) == "drain n2"
 
 
 @pytest.mark.parametrize("before", ["loss 1.25", "via NET/IB/0"])

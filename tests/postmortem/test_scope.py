@@ -1,5 +1,7 @@
 """What does not count as evidence: other times, other hosts and other jobs."""
 
+import json
+
 import pytest
 
 from mlx_exporter.postmortem import gather
@@ -16,6 +18,7 @@ from tests.postmortem.logs import (
     timed_out,
     torch,
     verdict_on,
+    warning,
     watchdog,
     xid,
 )
@@ -25,13 +28,21 @@ HUNG = [*started(1, 2, 3), watchdog(0)]
 
 @pytest.mark.parametrize(
     ("time", "expected"),
-    [(-7 * DAY, "unsure"), (-3600, "unsure"), (0, "drain n2"), (660, "drain n2"), (3000, "unsure")],
+    [
+        (-7 * DAY, "unsure"),
+        (-3600, "unsure"),
+        (-800, "unsure"),
+        (0, "drain n2"),
+        (400, "suspect n2"),
+        (660, "unsure"),
+        (3000, "unsure"),
+    ],
 )
 def test_a_kernel_event_counts_only_near_the_failure(time, expected):
     verdict = verdict_on(HUNG, n2=[kernel(xid(79), time)])
 
     assert gist(verdict) == expected
-    assert ("n2.dmesg:1" in " ".join(verdict.notes)) == (expected == "unsure")
+    assert '"file": "n2.dmesg"' in json.dumps(verdict.as_json())
 
 
 def test_what_a_port_says_at_boot_is_no_evidence():
@@ -65,24 +76,25 @@ def test_slurms_log_counts_for_a_job_that_names_no_host_only_by_its_number(job, 
 
 def test_a_fault_from_before_the_boot_that_ran_the_job_is_no_evidence():
     job = [*started(1, 2, 3), timed_out(1, 2), timed_out(3, 2)]
-    log = [kernel(xid(79), -700), kernel("Linux version 5.15.0", -500)]
+    job.append(warning(2, "Cuda failure 'unspecified launch failure'", 1))
+    log = [kernel(xid(79), -250), kernel("Linux version 5.15.0", -200)]
 
-    assert gist(verdict_on(job, n1=log[:1])) == "drain n1"
-    assert gist(verdict_on(job, n1=log)) == "suspect n2"
+    assert gist(verdict_on(job, n2=log[:1])) == "drain n2"
+    assert gist(verdict_on(job, n2=log)) == "suspect n2"
 
 
 def test_the_kernel_tells_when_a_port_came_back():
     job = [*started(1, 2, 3), timed_out(1, 2), timed_out(3, 2)]
-    log = [kernel(LINK_DOWN, -700), kernel(LINK_DOWN.replace("DOWN", "ACTIVE"), -697)]
+    log = [kernel(LINK_DOWN, -250), kernel(LINK_DOWN.replace("DOWN", "ACTIVE"), -247)]
 
-    assert gist(verdict_on(job, n1=log[:1])) == "drain n1"
-    assert gist(verdict_on(job, n1=log)) == "suspect n2"
+    assert gist(verdict_on(job, n2=log[:1])) == "drain n2"
+    assert gist(verdict_on(job, n2=log)) == "suspect n2"
 
 
 def test_hardware_events_with_no_job_need_a_time():
     log = [kernel(xid(79))]
 
-    assert gist(verdict_on(n2=log)) == "unsure"
+    assert gist(verdict_on(n2=log)) == "suspect n2"
     assert gist(verdict_on(n2=log, bounds=(-60, 60))) == "drain n2"
     assert gist(verdict_on(n2=log, bounds=(60, 120))) == "none"
 
@@ -142,9 +154,21 @@ def test_an_undated_watchdog_still_says_how_long_the_job_had_hung():
     assert gist(verdict_on(job, n2=[kernel(xid(79))])) == "drain n2"
 
 
-@pytest.mark.parametrize(("time", "expected"), [(0, "drain n2"), (90, "application")])
-def test_a_gpu_that_fails_well_after_the_programs_exception_is_not_its_cause(time, expected):
-    job = [*started(1, 2), "[rank0]: KeyError: 'labels'", *torchrun_report(5)]
+@pytest.mark.parametrize(
+    ("prefix", "time", "expected"),
+    [
+        ("2: ", 0, "drain n2"),
+        ("2: ", 90, "application"),
+        ("1: ", 0, "application"),
+        ("", 0, "unsure"),
+    ],
+)
+def test_a_gpus_fault_explains_only_an_exception_on_its_host_at_that_time(prefix, time, expected):
+    job = [
+        *(f"{n}: {started(n)[0]}" for n in (1, 2)),
+        f"{prefix}[rank0]: KeyError: 'labels'",
+        *torchrun_report(5),
+    ]
 
     assert gist(verdict_on(job, n2=[kernel(xid(119), time)])) == expected
 

@@ -1,7 +1,9 @@
 """A post-mortem's verdict on one screen, whatever the size of the job."""
 
+import math
 import os
 from collections.abc import Sequence
+from datetime import datetime
 
 from rich.console import Console
 
@@ -13,6 +15,7 @@ from mlx_exporter.runtime.hostlists import fold
 from mlx_exporter.runtime.wording import printable
 
 _STEPS_SHOWN = 7
+_MOST_NAMED = 3
 _INDENT = " " * len("Next: ")
 _HOSTS_WIDTH = 24
 _STYLES = {"host": "bold red", "none": "bold green"}
@@ -38,12 +41,22 @@ def print_report(output: Console, verdict: JobVerdict, paths: Sequence[str]) -> 
         output.print(f"  {'  '.join(cells).rstrip()}", soft_wrap=True)
     if more := len(steps) - len(rows):
         say(f"  and {more:,} more, which `--format json` lists")
+    for fault, why in verdict.rivals[:_MOST_NAMED]:
+        doubt = f", but {why}" if why else ""
+        subject = who([fault]) or "an unnamed host"
+        say(f"Rival: {subject}, {description(fault)} ({fault.source.removeprefix(folder)}){doubt}")
+    if more := len(verdict.rivals[_MOST_NAMED:]):
+        say(f"  and {more:,} more, which `--format json` lists")
+    for name, why in verdict.omissions[:_MOST_NAMED]:
+        say(f"Not read: {shown(name.removeprefix(folder))} {why}", "yellow")
+    if more := len(verdict.omissions[_MOST_NAMED:]):
+        say(f"  and {more:,} more, which `--format json` lists")
     if verdict.victims:
         say(f"Victims, leave in service: {fold(verdict.victims)}")
     if consequences := verdict.consequences_in_words:
         say(f"Consequences: {consequences}")
     for note in verdict.notes:
-        say(note.replace(f", {folder}", ", "), "dim")
+        say(note.replace(f", {folder}", ", ").replace(f"({folder}", "("), "dim")
     for number, step in enumerate(verdict.next):
         text = prose(printable(step), indent=_INDENT)
         output.print(_INDENT if number else "Next: ", text, sep="", soft_wrap=True)
@@ -52,8 +65,10 @@ def print_report(output: Console, verdict: JobVerdict, paths: Sequence[str]) -> 
 def _row(step: list[Evidence], folder: str) -> tuple[str, ...]:
     first = step[0]
     return (
-        f"{first.time:%H:%M:%S}" if first.time else "",
+        f"{datetime.fromtimestamp(first.latest):%H:%M:%S}"
+        if first.time and math.isfinite(first.latest)
+        else "",
         who(step, _HOSTS_WIDTH),
         description(first),
-        f"{shown(first.file.removeprefix(folder))}:{first.line}",
+        shown(first.file.removeprefix(folder)) + first.source.removeprefix(first.file),
     )
