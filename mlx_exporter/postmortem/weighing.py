@@ -208,7 +208,7 @@ class _Failure:
         """A request fails only if its port is down for all of its retries."""
         if not (back := self._case.recovery_of(port)):
             return
-        # An exporter knows only that the link is up again by now, and most drops are short.
+        # An exporter knows only that the link is up by now, and most drops are short.
         was_back_by = (
             back.latest
             if back.time or not port.is_of_exporter
@@ -223,7 +223,7 @@ class _Failure:
             yield Doubt(belief, "the port may have been back before the job failed")
 
     def _is_no_consequence(self, error: Evidence) -> Iterator[Doubt]:
-        """CUDA reports an NVLink error also when a neighbour's process has ended, for any reason."""
+        """CUDA reports an NVLink error also when a neighbour's process has ended."""
         case, steps = self._case, advice.kernel_log(self._case, [error.host] if error.host else [])
         why = "CUDA reports that also when another process has ended"
         ends = case.of("exit", "abort", "exception", "timeout", "peer_left", "cancelled")

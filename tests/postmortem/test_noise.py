@@ -59,7 +59,7 @@ def generate(rng, scenario, number):
 
 
 def add_events(rng, job):
-    """On a bystander at any time. On a victim's rail at the very moment, it would be no bystander."""
+    """On any innocent host at any time, but not on the rail that fails there as it fails."""
     victims = {*job.truth.get("direct_victims", ()), *job.truth.get("second_wave", ())}
     for node in rng.choices([n for n in job.others if n in job.kernel], k=rng.randint(1, 3)):
         time = rng.choice(
@@ -89,7 +89,7 @@ def text_of(lines):
 
 
 def incident(rng, other_jobs):
-    """The job, its files, the names of its addresses, and whether the culprit's evidence is there."""
+    """The job, its files and hosts, and whether the evidence of the culprit is kept."""
     job = generate(rng, scenario := rng.choice(SCENARIOS), 884213)
     add_events(rng, job)
     kept = {n for n in job.kernel if rng.random() < 0.85}
