@@ -172,7 +172,7 @@ tests:
             exp_annotations:
               summary: The link of mlx5_0 on n1 is slower than it should be
               description: It runs below the configured rate, below similar ports of this host,
-                or on one lane. Run `mlx-exporter doctor --url n1`.
+                on one lane, or without a member of its bond. Run `mlx-exporter doctor --url n1`.
               runbook: alerts/runbooks.md#mlxlinkslow
               runbook_url: alerts/runbooks.md#mlxlinkslow
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1

@@ -179,10 +179,10 @@ class SharedHealth:
         self._given_to: set[str] = set()
 
     def given_to(self, asker: str) -> Health:
-        is_recent = abs(self._clock.time() - self._read_at) < _SHARED_SECONDS
+        now = self._clock.time()
+        is_recent = abs(now - self._read_at) < _SHARED_SECONDS
         if not self._last or not is_recent or asker in self._given_to:
-            self._last, self._given_to = self._judge(), set()
-            self._read_at = self._clock.time()
+            self._last, self._read_at, self._given_to = self._judge(), now, set()
         self._given_to.add(asker)
         return self._last
 

@@ -80,7 +80,7 @@ class Periodic(Generic[T]):
         self._seconds = seconds
         self._clock = clock
         self._reading: Future[T] | None = None
-        self._started_at = 0.0
+        self._started_at = self._overdue_at = 0.0
         self._last: T | None = None
 
     def latest(self, read: Callable[[], T]) -> T | None:
@@ -90,13 +90,14 @@ class Periodic(Generic[T]):
         if not self._reading or (self._reading.done() and age >= self._seconds):
             is_recent = self._reading and age < 2 * self._seconds
             self._last = self._result() if is_recent else None
-            self._reading, self._started_at, age = self._worker.submit(read), now, 0
+            self._reading, self._started_at = self._worker.submit(read), now
+            self._overdue_at = self._clock.monotonic() + self._seconds
             self._reading.add_done_callback(_log_failure)
             if not is_recent:
                 wait([self._reading], timeout=_FILE_SECONDS)
         if self._reading.done():
             return self._result()
-        return self._last if age < self._seconds else None
+        return self._last if self._clock.monotonic() < self._overdue_at else None
 
     def _result(self) -> T | None:
         return self._reading.result() if self._reading and not self._reading.exception() else None

@@ -49,7 +49,9 @@ def test_it_shows_a_repair_and_its_page_has_the_command_for_another(start_server
     output = run(MLX_EXPORTER, *arguments).stdout
 
     assert "mlx5_1: The link of port 1 went down 3 times. That is now closed." in output
-    assert "link_flapping" not in demo.scrape().sum_by("mlx_finding_info", "check")
+    wait_for(
+        lambda: not demo.scrape().total("mlx_finding_info", check="link_flapping"), "the repair"
+    )
     assert demo.get("/").text.count("The repair has held.") == 2
 
 

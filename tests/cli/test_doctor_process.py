@@ -89,7 +89,8 @@ def test_without_device_files_it_says_so_first_and_gives_the_cures(pod):
     status, output = pod.doctor()
 
     assert (status, output.splitlines()[0]) == (1, "This process cannot use RDMA.")
-    assert all(word in output for word in ("uverbs0 does not exist", "Docker", "Kubernetes"))
+    text = " ".join(output.split())
+    assert all(word in text for word in ("uverbs0 does not exist", "Docker", "Kubernetes"))
     assert pod.findings() == {"process_devices": "critical"}
     assert pod.doctor("--format=line") == (1, "rdma process_devices: It can open no device\n")
 

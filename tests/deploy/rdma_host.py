@@ -20,6 +20,12 @@ class RdmaHost(Machine):
     def drop_link(self, card, times):
         """Once is a warning, and three times is critical."""
         self.grow(card, "link_downed", times)
+        self.read_anew()
+
+    def read_anew(self):
+        """A request can share a reading from before a change, and the second of a kind cannot."""
+        self.exporter.scrape()
+        self.exporter.scrape()
 
     def let_drops_age(self):
         """As after 12 hours: the counter is under its threshold, and nobody has repaired it."""

@@ -217,6 +217,7 @@ def test_the_reason_names_a_cards_second_port(node, start_exporter, tmp_path):
     exporter.scrape()
     node.settings["URL"] = exporter.url
     write_files(card, {"ports/2/counters/link_downed": 3})
+    host.read_anew()
 
     node.check()
 

@@ -62,6 +62,7 @@ def test_it_knows_every_check_whose_fault_is_held():
 def test_a_finding_without_a_device_does_not_borrow_the_next_ones(host):
     host.drop_link(0, times=1)
     add_adapter(host.sysfs, "0000:99:00.0", 0x1021)
+    host.read_anew()
 
     assert ask(host.exporter, PROBLEM).startswith("0000:99:00.0 adapter_without_device: ")
 

@@ -115,7 +115,7 @@ def test_down_is_never_grey(sysfs, cards, start_exporter, browser):
 
 
 def test_devices_that_hang_or_have_gone_keep_a_row(exporter, sysfs, cards, browser):
-    health(exporter)
+    exporter.get("/")
     shutil.rmtree(cards[2])
     (sysfs / "bus/pci/devices/0000:12:00.0").unlink()
 
