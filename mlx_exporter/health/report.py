@@ -1,4 +1,4 @@
-"""A host's hardware with its findings and history, as /api/v1/history serves and `ticket` reads it.
+"""A host's hardware with its findings and history, as /api/v1/history serves it.
 
 The field names are public (docs/ticket.md), and independent of the saved records. A time is in Unix
 seconds, and None is unknown. States and severities are plain strings, so that this release can read
@@ -22,6 +22,22 @@ class JobReport(_Part, frozen=True):
     hpc_job: str | None
     namespace: str | None
     pod: str | None
+
+
+class JobUseReport(_Part, frozen=True):
+    """From the poll before the job was first seen on a device, to the poll after it left."""
+
+    job: JobReport
+    started_at: _Time
+    ended_at: _Time | None
+
+
+class KernelEventReport(_Part, frozen=True):
+    """The latest time that the kernel itself logged this event of this device."""
+
+    event: str
+    device: str | None
+    time: _Time
 
 
 class FindingReport(_Part, frozen=True):
@@ -48,6 +64,8 @@ class PortReport(_Part, frozen=True):
     counters: dict[str, int]
     hw_counters: dict[str, int]
     settings: dict[str, str] = {}
+    # None if it is active, or has never been.
+    down_since: _Time | None = None
 
 
 class CableReport(_Part, frozen=True):
@@ -88,6 +106,8 @@ class DropReport(_Part, frozen=True):
     before: _Time
     count: int
     jobs: tuple[JobReport, ...] = ()
+    # The port was active again by this time.
+    up_by: _Time | None = None
 
 
 class LinkReport(_Part, frozen=True):
@@ -168,6 +188,8 @@ class AdapterReport(_Part, frozen=True):
     last_repair: RepairReport | None
     windows: tuple[WindowReport, ...]
     settings: dict[str, str] = {}
+    unresponsive_since: _Time | None = None
+    jobs: tuple[JobUseReport, ...] = ()
 
     @property
     def label(self) -> str:
@@ -195,6 +217,9 @@ class HostReport(_Part, frozen=True):
     findings: tuple[FindingReport, ...]
     windows: tuple[WindowReport, ...]
     adapters: tuple[AdapterReport, ...]
+    addresses: tuple[str, ...] = ()
+    booted_at: _Time | None = None
+    kernel_events: tuple[KernelEventReport, ...] = ()
 
     def as_json(self) -> object:
         return msgspec.to_builtins(self)

@@ -7,17 +7,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from mlx_exporter.cables.cabling import Light, Link, Signal
 from mlx_exporter.catalogue.checks import DROPS
 from mlx_exporter.catalogue.finding import Finding
+from mlx_exporter.counting.counters import UNKNOWN
 from mlx_exporter.health import report, story
 from mlx_exporter.health.compared import values_of
 from mlx_exporter.health.episodes import state_of
+from mlx_exporter.health.excess import WATCH_SECONDS
 from mlx_exporter.health.judge import Health
 from mlx_exporter.health.observation import Observation, link_of
 from mlx_exporter.health.tracking import ends_after
+from mlx_exporter.host.addresses import canonical, host_addresses, interface_addresses
 from mlx_exporter.host.pci import PciHealth
 from mlx_exporter.host.snapshot import Device, Port
 from mlx_exporter.host.values import BYTES_PER_GIGABIT
 from mlx_exporter.jobs.usage import Job
-from mlx_exporter.store.health import ADAPTER, DeviceHistory, Ends, Episode, Growth, Window
+from mlx_exporter.store.health import ADAPTER, DeviceHistory, Drop, Ends, Episode, Growth, Window
 from mlx_exporter.version import __version__
 
 # enum ib_port_state and enum ib_port_phys_state
@@ -33,6 +36,7 @@ def report_of(host: str, health: Health) -> report.HostReport:
     findings: dict[str | None, list[Finding]] = defaultdict(list)
     for finding in health.findings:
         findings[_key_of(finding, records)].append(finding)
+    addresses = host_addresses(host, seen.snapshot, interface_addresses())
     return report.HostReport(
         host=host,
         time=seen.now,
@@ -45,6 +49,12 @@ def report_of(host: str, health: Health) -> report.HostReport:
         findings=tuple(_finding(own, DeviceHistory()) for own in findings[None]),
         windows=_windows(seen.history.watch.windows if seen.history else ()),
         adapters=tuple(_adapter(key, past, findings[key], seen) for key, past in records.items()),
+        addresses=tuple(own for own in addresses if own != canonical(host)),
+        booted_at=seen.booted_at,
+        kernel_events=tuple(
+            report.KernelEventReport(event, None if device == UNKNOWN else device, time)
+            for (device, event), time in sorted(seen.kernel_events.items(), key=lambda e: e[1])
+        ),
     )
 
 
@@ -94,13 +104,19 @@ def _adapter(
         temperatures_celsius={own.sensor: own.celsius for own in device.temperatures},
         hw_counters=dict(device.hw_counters),
         netdev_counters={netdev: dict(own) for netdev, own in device.statistics.items()},
-        ports=tuple(_port(own, settings[own.number]) for own in device.ports),
+        ports=tuple(_port(own, settings[own.number], past) for own in device.ports),
         links=tuple(_links(device, past, seen)),
         findings=tuple(_finding(own, past) for own in findings),
-        episodes=tuple(_episode(own, seen) for own in past.episodes),
+        episodes=tuple(_episode(own, past, seen) for own in past.episodes),
         last_repair=report.RepairReport(repair.time, repair.note) if repair else None,
         windows=_windows(past.windows),
         settings=settings[None],
+        unresponsive_since=past.unresponsive_since,
+        jobs=tuple(
+            report.JobUseReport(job, use.start, use.end)
+            for use in seen.usage.intervals.get(key, ())
+            for job in _jobs([use.job], seen)
+        ),
     )
 
 
@@ -133,7 +149,7 @@ def _pcie(pci: PciHealth) -> report.PcieReport:
     return report.PcieReport(link, best, dict(pci.errors))
 
 
-def _port(port: Port, settings: dict[str, str]) -> report.PortReport:
+def _port(port: Port, settings: dict[str, str], past: DeviceHistory) -> report.PortReport:
     return report.PortReport(
         number=port.number,
         state=_STATES.get(port.state or 0),
@@ -144,6 +160,7 @@ def _port(port: Port, settings: dict[str, str]) -> report.PortReport:
         counters=dict(port.counters),
         hw_counters=dict(port.hw_counters),
         settings=settings,
+        down_since=past.down_since.get(port.number),
     )
 
 
@@ -161,10 +178,35 @@ def _links(device: Device, past: DeviceHistory, seen: Observation) -> Iterator[r
             far_end_seen_at=link.neighbor.seen_at if link.neighbor else None,
             signal=_signal(link.signal) if link.signal else None,
             recent_drops=tuple(
-                report.DropReport(own.start, own.end, own.amount, _jobs(own.jobs, seen))
+                _drop(own, own.place, own.jobs, past, seen)
                 for own in _drops_in_no_episode(name, past)
             ),
         )
+
+
+def _drop(
+    drop: Growth | Drop, place: str, jobs: Iterable[Job], past: DeviceHistory, seen: Observation
+) -> report.DropReport:
+    # A netdev's counter is polled, so what it shows can be older than the reading before.
+    after = drop.start - (0 if place.isdigit() else seen.config.collectors.ethtool_interval)
+    up_by = _up_by(after, drop.end, past.link_at(place), past, seen)
+    return report.DropReport(after, drop.end, drop.amount, _jobs(jobs, seen), up_by)
+
+
+def _up_by(
+    after: float, before: float, link: str, past: DeviceHistory, seen: Observation
+) -> float | None:
+    """A port that stays down starts an episode, unless in a window. So without one it was back."""
+    if not link.isdigit() or int(link) not in past.down_since:
+        return None
+    for own in past.episodes:
+        if (own.check, own.link) == ("port_down", link) and after <= own.start <= before:
+            return own.end
+    down_since = past.down_since[int(link)]
+    if down_since and down_since <= before:
+        return None
+    patience = seen.config.thresholds.port_down_for + WATCH_SECONDS
+    return min(max(before, past.excused_until.get(link, 0)) + patience, down_since or seen.now)
 
 
 def _drops_in_no_episode(link: str, past: DeviceHistory) -> list[Growth]:
@@ -216,7 +258,7 @@ def _signal(signal: Signal) -> report.SignalReport:
     )
 
 
-def _episode(episode: Episode, seen: Observation) -> report.EpisodeReport:
+def _episode(episode: Episode, past: DeviceHistory, seen: Observation) -> report.EpisodeReport:
     again = story.repeat_in_words(episode)
     return report.EpisodeReport(
         check=episode.check,
@@ -233,7 +275,9 @@ def _episode(episode: Episode, seen: Observation) -> report.EpisodeReport:
         occurrence=episode.number,
         counter=episode.counter,
         growth=episode.amount,
-        drops=tuple(report.DropReport(own.start, own.end, own.amount) for own in episode.drops),
+        drops=tuple(
+            _drop(own, episode.place or episode.link, (), past, seen) for own in episode.drops
+        ),
         guid=episode.guid,
         cable=_cable(episode.ends, seen),
         far_end=_far_end(episode.ends),
