@@ -1,29 +1,62 @@
-"""Asks a running exporter for its findings or its history. Its answer is untrusted."""
+"""Asks running exporters, one or thousands at once. Their answers are untrusted.
 
+All requests share one deadline. No proxy is used and no redirect is followed, so only the hosts
+that were named are asked, and only they get the password.
+"""
+
+import asyncio
+import os
+import resource
+import socket
+import ssl
+import sys
+import time
 from base64 import b64encode
 from codecs import BOM_UTF8
-from http.client import HTTPException
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
-from urllib.error import HTTPError
-from urllib.request import ProxyHandler, Request, build_opener
+from typing import Generic, Literal, TypeVar
+from urllib.parse import urlsplit
 
+import h11
 import msgspec
 
 from mlx_exporter.catalogue.finding import HEALTH_PATH, HISTORY_PATH, Finding, NotChecked
+from mlx_exporter.cli.terminal import console
 from mlx_exporter.config.probes import DEFAULT_PORT
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.health.report import HostReport
-from mlx_exporter.runtime.wording import printable
+from mlx_exporter.runtime.hostlists import as_address
+from mlx_exporter.runtime.resources import allow_descriptors
+from mlx_exporter.runtime.wording import plural, printable
+from mlx_exporter.runtime.worker import Worker
 
 T = TypeVar("T")
 
-# Above the time that it takes to give up on devices that hang.
-_TIMEOUT_SECONDS = 15
-_MAX_BYTES = 4 * 1024 * 1024
-_GIVE_CREDENTIALS = (
+# Both are above the time that an exporter takes to give up on devices that hang.
+_SECONDS_FOR_ONE = 15
+_SECONDS_FOR_MANY = 10
+_MAX_BYTES = 4 * 2**20
+_MAX_BYTES_IN_ALL = 512 * 2**20
+_CHUNK_BYTES = 64 * 1024
+_SPARE_DESCRIPTORS = 64
+_MAX_LOOKUPS = 128
+_SECONDS_BETWEEN_UPDATES = 0.25
+_SECONDS_BETWEEN_LINES = 2
+
+GIVE_CREDENTIALS = (
     "name a file that holds USER:PASSWORD in --credentials-file or MLX_EXPORTER_CREDENTIALS_FILE"
 )
+_NOT_OURS = "its answer is not an mlx-exporter's; if the exporter is too old, upgrade it"
+_HINTS = {
+    404: "; if the exporter is too old, upgrade it",
+    429: ", having too many passwords to check; try again",
+}
+
+Silence = Literal["timeout", "refused", "unreachable", "unresolved"]
 
 
 class Answer(msgspec.Struct):
@@ -33,45 +66,195 @@ class Answer(msgspec.Struct):
     not_checked: list[NotChecked] = []
 
 
+class NoAnswerError(Exception):
+    """The message says why. `silence` is None if something answered, or if nothing was asked."""
+
+    def __init__(self, why: str, silence: Silence | None = None, status: int | None = None) -> None:
+        super().__init__(printable(why))
+        self.silence = silence
+        self.status = status
+
+
+@dataclass(frozen=True, slots=True)
+class Reply(Generic[T]):
+    url: str
+    answer: T | NoAnswerError
+    # By this machine's clock, in Unix seconds.
+    asked_at: float
+    ended_at: float
+
+
 def ask_health(address: str, credentials_file: Path | None) -> Answer:
-    return _ask(_base_url(address) + HEALTH_PATH, credentials_file, Answer, "verdict")
+    return _ask_one(address, HEALTH_PATH, Answer, credentials_file, "verdict")
 
 
 def ask_history(address: str, credentials_file: Path | None) -> HostReport:
-    return _ask(_base_url(address) + HISTORY_PATH, credentials_file, HostReport, "history")
+    return _ask_one(address, HISTORY_PATH, HostReport, credentials_file, "history")
 
 
-def _ask(url: str, credentials_file: Path | None, kind: type[T], noun: str) -> T:
-    try:
-        request = Request(url)
-        if credentials_file:
-            request.add_unredirected_header("Authorization", _authorization(credentials_file))
-        # A site's proxy is for the internet, and would answer for a node that it cannot reach.
-        with build_opener(ProxyHandler({})).open(request, timeout=_TIMEOUT_SECONDS) as response:
-            body = response.read(_MAX_BYTES + 1)
-        if len(body) <= _MAX_BYTES:
-            return msgspec.json.decode(body, type=kind)
-        why = f"its answer is larger than {_MAX_BYTES // 2**20} MiB"
-    except HTTPError as error:
-        why = f"it answered {error.code}{_hint(error.code, credentials_file)}"
-    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
-        why = "its answer is not an mlx-exporter's; if the exporter is too old, upgrade it"
-    except (OSError, HTTPException, ValueError) as error:
-        why = f"{getattr(error, 'reason', error)}; is the exporter running there?"
-    raise ConfigError(printable(f"no {noun} from {url}: {why}"))
+def ask_histories(
+    urls: Sequence[str], credentials_file: Path | None
+) -> Iterator[Reply[HostReport]]:
+    """In the order of `urls`.
+
+    Answers are decoded one by one once all are in, so that a large one takes no time from the rest.
+    """
+    client = _Client(HISTORY_PATH, credentials_file)
+    with _progress(len(urls)) as show:
+        replies = asyncio.run(client.ask_all(urls, _SECONDS_FOR_MANY, show))
+    return (_decoded(reply, HostReport) for reply in replies)
 
 
-def _base_url(address: str) -> str:
+def base_url(address: str) -> str:
     """An alert's `instance` will do, which may be a bare host name."""
     url = address.strip()
     if "@" in url:
-        raise ConfigError(f"--url: every user can see a password there; {_GIVE_CREDENTIALS}")
+        raise ConfigError(f"--url: every user can see a password there; {GIVE_CREDENTIALS}")
     if "://" not in url:
-        url = f"http://{url}" if ":" in url else f"http://{url}:{DEFAULT_PORT}"
-    if not url.lower().startswith(("http://", "https://")):
+        has_port = ":" in url.rpartition("]")[2]
+        url = f"http://{url}" if has_port else f"http://{url}:{DEFAULT_PORT}"
+    if not _is_url(url):
         raise ConfigError(f"--url {printable(address)}: give one such as http://127.0.0.1:19683")
     url = url.rstrip("/").removesuffix("/metrics")
     return url.removesuffix(HEALTH_PATH).removesuffix(HISTORY_PATH)
+
+
+def _is_url(text: str) -> bool:
+    try:
+        parts = urlsplit(text)
+        return bool(parts.scheme in ("http", "https") and parts.hostname and parts.port != 0)
+    except ValueError:
+        return False
+
+
+def _ask_one(address: str, path: str, kind: type[T], credentials_file: Path | None, noun: str) -> T:
+    url, client = base_url(address), _Client(path, credentials_file)
+    (reply,) = asyncio.run(client.ask_all([url], _SECONDS_FOR_ONE, lambda _done: None))
+    answer = _decoded(reply, kind).answer
+    if not isinstance(answer, NoAnswerError):
+        return answer
+    hint = "; is the exporter running there?" if answer.silence else ""
+    if answer.status == 401 and credentials_file:
+        hint = f", refusing the user and password in {credentials_file}"
+    elif answer.status == 401:
+        hint = f", asking for a password; {GIVE_CREDENTIALS}"
+    raise ConfigError(printable(f"no {noun} from {url}{path}: {answer}{hint}"))
+
+
+def _decoded(reply: Reply[bytearray], kind: type[T]) -> Reply[T]:
+    answer: T | NoAnswerError
+    try:
+        body = reply.answer
+        answer = body if isinstance(body, NoAnswerError) else msgspec.json.decode(body, type=kind)
+    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
+        answer = NoAnswerError(_NOT_OURS)
+    return Reply(reply.url, answer, reply.asked_at, reply.ended_at)
+
+
+class _Client:
+    def __init__(self, path: str, credentials_file: Path | None) -> None:
+        self._path = path
+        self._headers = [("Connection", "close")]
+        if credentials_file:
+            self._headers.append(("Authorization", _authorization(credentials_file)))
+        self._bytes_in_all = 0
+        allow_descriptors()
+        descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        self._connections = asyncio.Semaphore(max(descriptors - _SPARE_DESCRIPTORS, 1))
+        self._lookups = asyncio.Semaphore(_MAX_LOOKUPS)
+
+    async def ask_all(
+        self, urls: Sequence[str], seconds: float, show_done: Callable[[int], None]
+    ) -> list[Reply[bytearray]]:
+        deadline = asyncio.get_running_loop().time() + seconds
+        tasks = [asyncio.create_task(self._ask(url, deadline, seconds)) for url in urls]
+        pending = set(tasks)
+        while pending:
+            _, pending = await asyncio.wait(pending, timeout=_SECONDS_BETWEEN_UPDATES)
+            show_done(len(tasks) - len(pending))
+        return [task.result() for task in tasks]
+
+    async def _ask(self, url: str, deadline: float, seconds: float) -> Reply[bytearray]:
+        answer: bytearray | NoAnswerError
+        asked_at, time_to_answer = time.time(), 0.0
+        try:
+            async with asyncio.timeout_at(deadline), self._connections:
+                asked_at, time_to_answer = time.time(), deadline - asyncio.get_running_loop().time()
+                answer = await self._get(url + self._path)
+        except NoAnswerError as error:
+            answer = error.with_traceback(None)  # Its frames hold what was read.
+        except TimeoutError:
+            # One that spent most of the time waiting for its turn is not known to be silent.
+            is_silent = time_to_answer > seconds / 2
+            why = "it timed out" if is_silent else "the time ran out; raise `ulimit -n`"
+            answer = NoAnswerError(why, "timeout" if is_silent else None)
+        except ssl.SSLCertVerificationError as error:
+            hint = "for your own authority, set SSL_CERT_FILE"
+            answer = NoAnswerError(f"certificate verify failed: {error.verify_message}; {hint}")
+        except (OSError, h11.ProtocolError, ValueError):
+            answer = NoAnswerError("it gave no HTTP answer; perhaps only one of the two uses TLS")
+        return Reply(url, answer, asked_at, time.time())
+
+    async def _get(self, url: str) -> bytearray:
+        parts, http, body = urlsplit(url), h11.Connection(h11.CLIENT), bytearray()
+        host, is_tls = parts.hostname or "", parts.scheme == "https"
+        headers = [("Host", parts.netloc), *self._headers]
+        request = http.send(h11.Request(method="GET", target=parts.path, headers=headers))
+        reader, writer = await self._connect(host, parts.port or (443 if is_tls else 80))
+        try:
+            if is_tls:
+                await writer.start_tls(self._tls, server_hostname=host)
+            writer.write(request)
+            size = 0
+            while not isinstance(event := http.next_event(), h11.EndOfMessage):
+                if event is h11.NEED_DATA:
+                    http.receive_data(data := await reader.read(_CHUNK_BYTES))
+                    size += len(data)
+                    self._count(len(data), size)
+                elif isinstance(event, h11.Data):
+                    body += event.data
+                elif isinstance(event, h11.Response) and (status := event.status_code) != 200:
+                    why = f"it answered {status}{_HINTS.get(status, '')}"
+                    raise NoAnswerError(why, status=status)
+            return body
+        finally:
+            writer.transport.abort()
+
+    def _count(self, more: int, of_answer: int) -> None:
+        self._bytes_in_all += more
+        if of_answer > _MAX_BYTES:
+            raise NoAnswerError(f"its answer is larger than {_MAX_BYTES >> 20} MiB")
+        if self._bytes_in_all > _MAX_BYTES_IN_ALL:
+            raise NoAnswerError(f"the answers came to over {_MAX_BYTES_IN_ALL >> 20} MiB")
+
+    async def _connect(
+        self, host: str, port: int
+    ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        failure = OSError()
+        for address in [host] if as_address(host) else await self._addresses(host):
+            try:
+                return await asyncio.open_connection(address, port)
+            except OSError as error:
+                failure = error
+        why = os.strerror(failure.errno) if failure.errno else "it cannot be reached"
+        is_refused = isinstance(failure, ConnectionRefusedError)
+        raise NoAnswerError(why, "refused" if is_refused else "unreachable")
+
+    async def _addresses(self, name: str) -> list[str]:
+        """asyncio has few threads for look-ups, and waits for a stuck one past any deadline."""
+        async with self._lookups:
+            worker = Worker("lookup")
+            try:
+                found = await worker.call(socket.getaddrinfo, name, None, type=socket.SOCK_STREAM)
+            except (OSError, UnicodeError):
+                raise NoAnswerError("its name has no address", "unresolved") from None
+            finally:
+                worker.shutdown()
+        return [str(entry[4][0]) for entry in found]
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return ssl.create_default_context()
 
 
 def _authorization(path: Path) -> str:
@@ -84,11 +267,27 @@ def _authorization(path: Path) -> str:
     return f"Basic {b64encode(line).decode()}"
 
 
-def _hint(status: int, credentials_file: Path | None) -> str:
-    if status == 401 and credentials_file:
-        return f", refusing the user and password in {credentials_file}"
-    return {
-        401: f", asking for a password; {_GIVE_CREDENTIALS}",
-        404: "; if the exporter is too old, upgrade it",
-        429: ", having too many passwords to check; try again",
-    }.get(status, "")
+@contextmanager
+def _progress(total: int) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with the number of exporters that are done with."""
+    title = f"Asking {plural(total, 'exporter')}"
+    if sys.stderr.isatty():
+        from rich import progress as bars
+
+        columns = title, bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeElapsedColumn()
+        with bars.Progress(
+            *columns, console=console(stderr=True), transient=True, redirect_stdout=False
+        ) as bar:
+            task = bar.add_task("", total=total)
+            yield lambda done: bar.update(task, completed=done)
+        return
+    shown, shown_at = 0, time.monotonic()
+
+    def show(done: int) -> None:
+        nonlocal shown, shown_at
+        if done > shown and time.monotonic() - shown_at > _SECONDS_BETWEEN_LINES:
+            print(f"{title}: {done:,} done", file=sys.stderr, flush=True)
+            shown, shown_at = done, time.monotonic()
+
+    print(title, file=sys.stderr, flush=True)
+    yield show

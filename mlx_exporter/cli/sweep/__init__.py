@@ -1,23 +1,22 @@
 """`mlx-exporter sweep`"""
 
 import json
-import re
 import sys
 from argparse import Namespace
 
 from msgspec.structs import replace
 
 from mlx_exporter.cli import terminal
+from mlx_exporter.cli.host_lists import EXAMPLE, parse_hosts
 from mlx_exporter.cli.interruption import run_interruptibly
 from mlx_exporter.cli.settings import device_list, probe_keys, read_config
 from mlx_exporter.cli.sweep import report as sweep_report
 from mlx_exporter.config.load import from_flags
-from mlx_exporter.config.probes import DEFAULT_PORT, Probe, split_address
+from mlx_exporter.config.probes import Probe
 from mlx_exporter.config.values import ConfigError, Duration, split_list
 from mlx_exporter.probes.protocol import read_credentials
 from mlx_exporter.probes.sweep.runner import SweepClient, SweepPlan, SweepRunner
 from mlx_exporter.probes.sweep.verdicts import conclude
-from mlx_exporter.runtime.hostlists import HOST_LIST, unfold
 from mlx_exporter.runtime.resources import allow_descriptors
 from mlx_exporter.runtime.wording import printable
 
@@ -25,11 +24,6 @@ from mlx_exporter.runtime.wording import printable
 # as its slowest pair, and perftest can hang on a dead link.
 _SECONDS_TO_START = 25
 _FEWEST_SECONDS_TO_START = 5
-
-MAX_HOSTS = 4096
-
-_ENTRY = re.compile(rf"(?:({HOST_LIST})|(\[[0-9a-fA-F]*:[0-9a-fA-F:]*\]))(:\d{{1,5}})?", re.ASCII)
-_EXAMPLE = f"write one such as 'gpu[01-16]', or gpu01:{DEFAULT_PORT},gpu02:{DEFAULT_PORT}"
 
 
 def run(args: Namespace) -> int:
@@ -57,7 +51,8 @@ def _say(text: str) -> None:
 
 
 def _plan(args: Namespace) -> SweepPlan:
-    hosts = parse_hosts(",".join(args.hosts))
+    if len(hosts := parse_hosts(",".join(args.hosts), "--hosts")) < 2:
+        raise ConfigError(f"--hosts: a sweep needs two hosts or more; {EXAMPLE}")
     devices = device_list("--devices", args.devices or ["*"])
     given = probe_keys(args)
     keys = {"name": "sweep", "device": "any", "timeout": "1h", **given}
@@ -72,29 +67,3 @@ def _plan(args: Namespace) -> SweepPlan:
     if "timeout" not in given:
         probe = replace(probe, timeout=Duration(probe.workload.seconds + _SECONDS_TO_START))
     return SweepPlan(hosts, split_list(devices), probe, [int(gpu) for gpu in gpus])
-
-
-def parse_hosts(text: str) -> list[str]:
-    """The hosts of `--hosts`, without duplicates, and spelt as they were given."""
-    hosts: dict[tuple[str, int], str] = {}
-    for entry in split_list(text):
-        for host in _unfolded(entry):
-            name, port = split_address(host)
-            if not 0 < port < 65536:
-                raise ConfigError(f"--hosts: {host} has no valid port; {_EXAMPLE}")
-            hosts.setdefault((name.lower(), port), host)
-        if len(hosts) > MAX_HOSTS:
-            raise ConfigError(f"--hosts: a sweep takes up to {MAX_HOSTS:,} hosts; split the list")
-    if len(hosts) < 2:
-        raise ConfigError(f"--hosts: a sweep needs two hosts or more; {_EXAMPLE}")
-    return list(hosts.values())
-
-
-def _unfolded(entry: str) -> list[str]:
-    if not (match := _ENTRY.fullmatch(entry)):
-        raise ConfigError(f"--hosts: {entry!r:.80} is no host or range of hosts; {_EXAMPLE}")
-    names, address, port = match.groups("")
-    if not (hosts := unfold(names) if names else [address]):
-        why = f"runs backwards, is unevenly padded, or has over {MAX_HOSTS:,} hosts"
-        raise ConfigError(f"--hosts: the range {entry!r:.80} {why}; {_EXAMPLE}")
-    return [host + port for host in hosts]

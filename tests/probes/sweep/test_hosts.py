@@ -1,7 +1,9 @@
 import pytest
 
-from mlx_exporter.cli.sweep import parse_hosts
+from mlx_exporter.cli.host_lists import parse_hosts
 from mlx_exporter.config.values import ConfigError
+from tests.support.exporter import MLX_EXPORTER
+from tests.support.tools import run
 
 
 @pytest.mark.parametrize(
@@ -16,14 +18,13 @@ from mlx_exporter.config.values import ConfigError
     ],
 )
 def test_lists(text, hosts):
-    assert parse_hosts(text) == hosts
+    assert parse_hosts(text, "--hosts") == hosts
 
 
 @pytest.mark.parametrize(
     ("text", "why"),
     [
-        ("", "two hosts"),
-        ("gpu1,gpu1", "two hosts"),
+        ("", "is empty"),
         ("gpu[01-16", "is no host"),
         ("gpu[a-c]", "is no host"),
         ("a,http://b", "is no host"),
@@ -37,4 +38,14 @@ def test_lists(text, hosts):
 )
 def test_bad_lists(text, why):
     with pytest.raises(ConfigError, match=why):
-        parse_hosts(text)
+        parse_hosts(text, "--hosts")
+
+
+def test_a_sweep_needs_two_hosts():
+    assert "two hosts" in run(MLX_EXPORTER, "sweep", "--hosts", "gpu1,gpu1", status=2).stderr
+
+
+def test_urls_can_be_ranges_too():
+    urls = parse_hosts("https://n[1-2]:9/rdma,n1,http://[::1]", "--exporters", allows_urls=True)
+
+    assert urls == ["https://n1:9/rdma", "https://n2:9/rdma", "n1", "http://[::1]"]
