@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.measure import Targets
 
-NAMES = ("scan", "tailing", "busy", "scrape", "fleet", "paging", "postmortem", "soak")
+NAMES = ("scan", "tailing", "busy", "scrape", "fleet", "paging", "postmortem", "asking", "soak")
 
 
 def main() -> int:

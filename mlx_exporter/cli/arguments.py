@@ -1,7 +1,7 @@
 """Every command's flags and help."""
 
 import os
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -62,7 +62,7 @@ def parse(argv: Sequence[str]) -> Namespace:
     for name, summary, add_flags in (
         ("serve", "run the Prometheus exporter (the default)", _serve),
         ("decode", "decode the RDMA errors in saved or pasted logs", _decode),
-        ("postmortem", "say which node to drain, from a failed job's logs", _postmortem),
+        ("postmortem", "say which node to drain, from a failed job's id or logs", _postmortem),
         ("explain", "say what an error, counter, check or alert means", _explain),
         ("doctor", "check this host's adapters, ports and drivers", _doctor),
         ("repaired", "record a repair, so that the node can return to service", _repaired),
@@ -194,10 +194,27 @@ def _decode(parser: ArgumentParser) -> None:
 
 def _postmortem(parser: ArgumentParser) -> None:
     parser.epilog = (
-        "Give one job's output, and any kernel logs from `dmesg -T` as HOST.dmesg. "
+        "Give --job, or one job's output and any kernel logs from `dmesg -T` as HOST.dmesg. "
+        "With --job or --exporters, standard input is read only if a PATH is -. "
         "The exit status is 0 whatever the verdict."
     )
     _add_paths(parser)
+    parser.add_argument(
+        "--job",
+        metavar="ID",
+        help="a Slurm job, such as 7002 or 7002_7: read its output, and ask its nodes' exporters",
+    )
+    parser.add_argument(
+        "--exporters",
+        action="append",
+        metavar="LIST",
+        help="ask these exporters what they remember, such as 'gpu[01-16]', HOST:PORT or a URL; "
+        "with --job, {node} stands for each of its nodes, as in 'https://{node}:19683'",
+    )
+    _add_credentials_file(parser)
+    # The Epilog asks as root, and pipes the answers to a process of the job's user.
+    parser.add_argument("--write-answers", action="store_true", help=SUPPRESS)
+    parser.add_argument("--read-answers", action="store_true", help=SUPPRESS)
     parser.add_argument(
         "--hosts", type=Path, metavar="FILE", help="names for addresses, in the form of /etc/hosts"
     )
@@ -232,12 +249,16 @@ def _add_url(parser: ArgumentParser) -> None:
         "--url",
         help="ask a running exporter, such as http://127.0.0.1:19683, which knows the history",
     )
+    _add_credentials_file(parser)
+
+
+def _add_credentials_file(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--credentials-file",
         type=Path,
         default=os.environ.get("MLX_EXPORTER_CREDENTIALS_FILE") or None,
         metavar="FILE",
-        help="a file that holds USER:PASSWORD, if the exporter at --url asks for a password "
+        help="a file that holds USER:PASSWORD, if an exporter asks for a password "
         "(default: $MLX_EXPORTER_CREDENTIALS_FILE)",
     )
 

@@ -38,7 +38,11 @@ def test_an_unreadable_file_is_named_and_the_rest_is_judged(tmp_path):
     done = postmortem(tmp_path / "job.out", tmp_path / "gone.out")
 
     assert done.stdout.startswith(f"Suspect {address(2)}")
-    assert "gone.out" in done.stderr
+    assert (done.stdout + done.stderr).count("gone.out") == 1
+
+
+def test_a_number_that_is_no_file_suggests_a_job(tmp_path):
+    assert "--job 7002_7" in postmortem("7002_7", cwd=tmp_path, status=2).stderr
 
 
 def test_a_hosts_file_among_the_logs_is_read_to_its_end_in_however_many_pieces(tmp_path):

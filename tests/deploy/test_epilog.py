@@ -10,29 +10,30 @@ import pytest
 from tests.postmortem.logs import port_event, started, timed_out
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.paths import ROOT
+from tests.support.simulated_exporters import response, serving
+from tests.support.slurm import answering, program, record
 from tests.support.tools import run, unavailable
 
 FAILED = "\n".join([*started(1, 2), port_event(2), timed_out(1, 2), ""])
+COMPLETING = "COMPLETING Reason=NonZeroExitCode"
 
 
 class Node:
-    def __init__(self, folder):
+    def __init__(self, folder, exporter):
         self.folder, self.output = folder, folder / "my job; $(id).out"
-        self.report = Path(f"{self.output}.postmortem")
-        self.program(
-            "scontrol",
-            f"echo \"$@\" >>{folder}/calls\ncat <<'END'\nJobId=7\n   BatchHost=n1\n"
-            f"   StdErr={self.output}\n   StdOut={self.output}\nEND",
-        )
+        self.report, self.settings = Path(f"{self.output}.postmortem"), folder / "settings"
+        self.settings.write_text(f"EXPORTERS={exporter}\n")
+        self.requests = []
+        self.show(record(out=self.output, state=COMPLETING))
 
-    def program(self, name, text):
-        (self.folder / name).write_text(f"#!/bin/sh\n{text}\n")
-        (self.folder / name).chmod(0o755)
+    def show(self, text):
+        answering(self.folder, "scontrol", {"*7": text})
 
     def end_job(self, node="n1", user="root"):
         account = pwd.getpwnam(user)
         env = {
             "MLX_PATH": f"{self.folder}:{Path(MLX_EXPORTER).parent}:/usr/bin:/bin",
+            "MLX_SETTINGS": self.settings,
             "SLURM_JOB_ID": "7",
             "SLURM_JOB_UID": str(account.pw_uid),
             "SLURM_JOB_GID": str(account.pw_gid),
@@ -45,10 +46,15 @@ class Node:
 def node():
     if os.geteuid():
         unavailable("an Epilog runs as root")
+
+    def too_old(request):
+        node.requests.append(request)
+        return response(b"", 404)
+
     # pytest's own folders are closed to other users.
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, serving(too_old) as (exporter,):
         os.chmod(folder, 0o777)
-        yield Node(Path(folder))
+        yield (node := Node(Path(folder), exporter))
 
 
 def test_only_the_batch_host_writes_the_report_and_nothing_is_drained(node):
@@ -64,15 +70,29 @@ def test_only_the_batch_host_writes_the_report_and_nothing_is_drained(node):
 
 def test_a_healthy_job_gets_no_report(node):
     node.output.write_text("\n".join(started(1, 2)))
+    node.show(record(out=node.output, state="COMPLETING Reason=None", code="0:0"))
 
     node.end_job()
 
-    assert not node.report.exists()
+    assert (node.report.exists(), len(node.requests)) == (False, 1)
+
+
+def test_the_task_with_its_arrays_id_gets_its_own_report_whatever_its_name(node):
+    node.output.write_text(FAILED)
+    (other := node.folder / "other.out").touch()
+    text = f"x\n\n   StdOut={other}"
+    own = record(task="7_3", out=node.output, state=COMPLETING, name=text, comment=text)
+    node.show(record(70, task="7_1", out=other) + own + record(71, task="7_2", out=other))
+
+    node.end_job()
+
+    assert list(node.folder.glob("*.postmortem")) == [node.report]
+    assert node.report.read_text().startswith("Drain n2")
 
 
 def test_it_writes_as_the_jobs_user(node):
     node.output.write_text(FAILED)
-    node.program("mlx-exporter", "id -un")
+    program(node.folder, "mlx-exporter", "id -un")
     node.end_job(user="nobody")
     assert (node.report.owner(), node.report.read_text()) == ("nobody", "nobody\n")
 
@@ -83,10 +103,26 @@ def test_it_writes_as_the_jobs_user(node):
     assert precious.read_text() == "root's"
 
 
-@pytest.mark.parametrize("broken", ["scontrol", "mlx-exporter"])
+def test_the_exporters_get_the_password_and_the_user_nothing_of_it(node):
+    node.output.write_text(FAILED)
+    (credentials := node.folder / "MARKER").write_text("alice:MARKER")
+    with node.settings.open("a") as file:
+        file.write(f"export MLX_EXPORTER_CREDENTIALS_FILE={credentials}\n")
+    as_root = f'[ "$(id -u)" != 0 ] || exec {MLX_EXPORTER} "$@"'
+    all_it_has = "cat - /proc/$$/environ /proc/$PPID/cmdline /proc/$$/cmdline; ls -l /proc/$$/fd"
+    program(node.folder, "mlx-exporter", f"{as_root}\n{all_it_has}")
+
+    node.end_job(user="nobody")
+
+    got, encoded = node.report.read_bytes(), b"YWxpY2U6TUFSS0VS"
+    assert (encoded in node.requests[0], b"answered 404" in got) == (True, True)
+    assert (b"MARKER" in got, encoded in got) == (False, False)
+
+
+@pytest.mark.parametrize("broken", ["scontrol", "mlx-exporter", "settings"])
 def test_it_never_fails(node, broken):
     node.output.write_text(FAILED)
-    node.program(broken, "exit 1")
+    program(node.folder, broken, "exit 1")
 
     node.end_job()
 

@@ -6,6 +6,7 @@ import re
 import pytest
 import yaml
 
+from mlx_exporter.host.snapshot import PORT_ACTIVE, PORT_DOWN
 from tests.logs.parse.samples import nccl
 from tests.support.paths import ROOT
 from tests.system.service import ERRORS, NO_BOOT_GRACE, TOP
@@ -86,3 +87,35 @@ def test_a_node_is_drained_repaired_and_resumed_and_an_administrators_reason_is_
 
     assert "The node is fit for jobs" in service.sudo("repaired")
     guest.wait_for(lambda: node(guest)[0] == "idle", "the node to be resumed")
+
+
+def test_a_drop_that_no_log_mentions_is_named_by_the_epilog_and_from_the_jobs_id(
+    guest, service, start_slurm
+):
+    service.start({"logs": [], "jobs": {"interval": "2s"}, "thresholds": NO_BOOT_GRACE})
+    start_slurm(f"HealthCheckInterval=0\nEpilog={TOP}/deploy/slurm/epilog-postmortem\n")
+    # It holds a queue pair, and fails without a word once it is told to.
+    script = "ibv_rc_pingpong -d rxe0 -g 1 -p 25102 & until [ -e stop ]; do sleep 1; done; exit 1"
+    guest.write("/home/alice/quiet.sh", f"#!/bin/sh\n{script}\n")
+    # The only task of an array has the array's own id.
+    sbatch = "sbatch --parsable --array=3 --comment=' StdOut=/etc/shadow' quiet.sh"
+    job = guest.run(f"cd /home/alice; rm -f stop; umask 077; runuser -u alice -- {sbatch}")
+    service.wait_for_total("mlx_job_info", 1)
+
+    guest.run("ip link set veth1 down")
+    service.wait_for_total("mlx_port_state_id", 2 * PORT_DOWN)
+    guest.run("ip link set veth1 up; touch /home/alice/stop")
+    service.wait_for_total("mlx_port_state_id", 2 * PORT_ACTIVE)
+    guest.wait_for(lambda: guest.run("squeue --noheader") == "", "the Epilog to end")
+
+    output = f"/home/alice/slurm-{job}_3.out"
+    verdict = json.loads(
+        guest.run(f"mlx-exporter postmortem --job {job} --format json 2>/dev/null")
+    )
+    headline = guest.run(f"cat {output}.postmortem").splitlines()[0]
+    assert [(own["host"], own["device"]) for own in verdict["suspects"]] == [("node1", "rxe0")]
+    assert re.match(r"(Drain|Suspect) node1\b.*rxe0", headline)
+    assert guest.run(f"stat --format=%U {output}.postmortem") == "alice"
+    assert not re.search("rxe|port|link", guest.run(f"cat {output}"))
+    assert node(guest)[0] == "idle"
+    assert guest.attempt("mlx-exporter postmortem --job 999999")[0] == 2

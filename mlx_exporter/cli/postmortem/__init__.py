@@ -2,19 +2,28 @@
 
 import json
 import math
+import os
+import sys
 from argparse import Namespace
-from collections.abc import Iterable
-from pathlib import Path
 
-from mlx_exporter.cli.inputs import STDIN, InputFiles, Omissions, progress, written
+from mlx_exporter.cli.inputs import STDIN, Omissions
+from mlx_exporter.cli.postmortem.answers import Answers
+from mlx_exporter.cli.postmortem.files import given_hosts, read_logs
 from mlx_exporter.cli.postmortem.report import print_report
 from mlx_exporter.cli.terminal import console
+from mlx_exporter.cli.unpacking import InputProblem
 from mlx_exporter.config.values import ConfigError
-from mlx_exporter.postmortem.gather import JobLogs
+from mlx_exporter.jobs.slurm_records import is_job_id
+from mlx_exporter.postmortem.gather import JobLogs, Omission
 from mlx_exporter.postmortem.judge import judge
-from mlx_exporter.postmortem.names import HostsEntry, read_hosts
 
-_MAX_HOSTS_BYTES = 16 * 1024 * 1024
+# Skipping these leaves no log unread.
+_NO_LOSS = (
+    "was read under another name",
+    "is a special file",
+    "is a link to a folder",
+    "is a link or a special file",
+)
 
 
 def run(args: Namespace) -> int:
@@ -22,49 +31,43 @@ def run(args: Namespace) -> int:
     until = args.until.timestamp() if args.until else math.inf
     if since > until:
         raise ConfigError("--since is later than --until")
-    hosts = _given_hosts(args.hosts) if args.hosts else []
-    names, logs, omissions = args.files or [STDIN], JobLogs(), Omissions()
-    with progress(names, is_wanted=True) as advance:
-        inputs = InputFiles(omissions.add_problem, advance)
-        for log in (log for name in names for log in inputs.logs(name)):
-            if Path(log.name).name.partition(".")[0] == "hosts":
-                hosts += _found_hosts(log.chunks)
-            else:
-                logs.read(log.name, log.chunks, written(log))
-    verdict = judge(logs, hosts, since, until)
+    hosts = given_hosts(args.hosts) if args.hosts else []
+    asked = _answers(args)
+    paths, answers = args.files or ([] if asked else [STDIN]), asked or Answers()
+    if args.write_answers:
+        sys.stdout.buffer.write(answers.packed())
+        return 0
+    logs, outputs = JobLogs(), list(map(os.fsdecode, answers.outputs))
+    found_hosts, problems = read_logs(logs, paths, outputs, answers.owner)
+    problems = list(map(_with_hint, problems))
+    logs.omissions += (Omission(own.name, own.why) for own in problems if own.why not in _NO_LOSS)
+    answers.add_to(logs)
+    verdict = judge(logs, hosts + found_hosts, since, until)
+    has_failed = not logs.files and any(p.is_failure and p.name not in outputs for p in problems)
+    is_only_an_error = has_failed and not asked
     if args.format == "json":
         print(json.dumps(verdict.as_json()))
-    elif logs.files or not omissions.has_failures:
-        print_report(console(), verdict, names)
-    omissions.print(console(stderr=True), is_first=True)
-    return 2 if omissions.has_failures and not logs.files else 0
+    elif not is_only_an_error:
+        print_report(console(), verdict, paths)
+    unreported = Omissions()
+    for problem in problems:
+        if is_only_an_error or problem.why in _NO_LOSS:
+            unreported.add_problem(problem)
+    unreported.print(console(stderr=True), is_first=True)
+    return 2 if has_failed else 0
 
 
-def _found_hosts(chunks: Iterable[bytes]) -> list[HostsEntry]:
-    """Read a file named `hosts` among the logs. It may be something else, so skip bad lines."""
-    data = bytearray()
-    for chunk in chunks:
-        data += chunk
-        if len(data) > _MAX_HOSTS_BYTES:
-            del data[data.rfind(b"\n") + 1 :]  # A truncated name may be another host's.
-            break
-    return [entry for entry in _entries(bytes(data)) if not isinstance(entry, int)]
+def _answers(args: Namespace) -> Answers | None:
+    if args.read_answers:
+        return Answers.unpacked(sys.stdin.buffer.read())
+    if args.job is None and args.exporters is None:
+        return None
+    from mlx_exporter.cli.postmortem.asking import ask  # Late: files alone need no HTTP client.
+
+    return ask(args)
 
 
-def _given_hosts(path: Path) -> list[HostsEntry]:
-    with path.open("rb") as file:
-        data = file.read(_MAX_HOSTS_BYTES + 1)
-    if len(data) > _MAX_HOSTS_BYTES:
-        raise ConfigError(f"{path} is over {_MAX_HOSTS_BYTES >> 20} MiB")
-    entries = []
-    for entry in _entries(data):
-        if isinstance(entry, int):
-            raise ConfigError(
-                f"{path}, line {entry}: expected an address and then names, as in /etc/hosts"
-            )
-        entries.append(entry)
-    return entries
-
-
-def _entries(data: bytes) -> list[HostsEntry | int]:
-    return read_hosts(data.decode("utf-8-sig", "ignore"))
+def _with_hint(problem: InputProblem) -> InputProblem:
+    if not is_job_id(problem.name) or os.path.lexists(problem.name):
+        return problem
+    return problem._replace(why=f"is no file; for a Slurm job, give --job {problem.name}")
