@@ -4,6 +4,10 @@ from typing import Literal, NamedTuple
 
 from mlx_exporter.catalogue.terms import Owner
 
+_Weight = Literal[
+    "adapter_fault", "port_down", "gid_change", "bad_request", "queue_error", "warning"
+]
+
 
 class Event(NamedTuple):
     meaning: str
@@ -13,7 +17,7 @@ class Event(NamedTuple):
     check: str | None
     # The kind of evidence that it is in a post-mortem. A "warning" is mentioned but never decides
     # the verdict, because jobs often survive it or cause it. None if it is not even mentioned.
-    weight: Literal["adapter_fault", "port_down", "bad_request", "warning"] | None
+    weight: _Weight | None
     # When healthy hosts log it too, so that it is no finding.
     routine: tuple[Literal["at_boot", "empty_cage"], ...]
 
@@ -22,6 +26,7 @@ _KERNEL_LOG = "Read the driver's messages around it: `sudo dmesg -T | grep -E 'm
 _DOCTOR = "See the state of the ports and slots: `mlx-exporter doctor`."
 _PCIE = "Look at the slot's link and error bits: `sudo lspci -vvv -d 15b3:`."
 _JOB = "Read the log of the job that ran then, here and on its peers."
+_MTU = "The two ends may disagree on the path MTU, so compare both: `ibv_devinfo | grep mtu`."
 
 EVENTS = {
     "firmware_error": Event(
@@ -144,7 +149,7 @@ EVENTS = {
         "host",
         "See whether a GID has moved: `grep . /sys/class/infiniband/*/ports/*/gids/*`.",
         check=None,
-        weight=None,
+        weight="gid_change",
         routine=(),
     ),
     "peer_timeout": Event(
@@ -222,17 +227,17 @@ EVENTS = {
     "qp_access_error": Event(
         "A peer's request broke local access rights.",
         "application",
-        _JOB,
+        f"{_MTU} Or the peer used a wrong key or range, or memory that was freed. {_JOB}",
         check="queue_event",
-        weight="bad_request",
+        weight="queue_error",
         routine=(),
     ),
     "qp_request_error": Event(
         "A peer sent a request that was invalid.",
         "application",
-        _JOB,
+        f"{_MTU} Or the queue pair forbids the operation, or the message is too long. {_JOB}",
         check="queue_event",
-        weight="bad_request",
+        weight="queue_error",
         routine=(),
     ),
     "srq_error": Event(

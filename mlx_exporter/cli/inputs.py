@@ -15,6 +15,7 @@ from mlx_exporter.cli.unpacking import InputLog, InputProblem, Unpacker
 from mlx_exporter.logs.parse.fault import Gap, GapReason
 from mlx_exporter.logs.parse.limits import MAX_LINE_BYTES, MAX_REPEATS
 from mlx_exporter.logs.parse.times import WriteTime
+from mlx_exporter.postmortem.file_names import is_in_bundle
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.wording import plural, printable
 
@@ -28,7 +29,7 @@ class InputFiles:
     def __init__(
         self, report: Callable[[InputProblem], None], advance: Callable[[int], None]
     ) -> None:
-        self._report = report
+        self._note = report
         self._advance = advance
         self._seen: set[tuple[int, int]] = set()
 
@@ -48,6 +49,11 @@ class InputFiles:
                 if not entry.is_dir(follow_symlinks=False) and self._is_a_log(entry):
                     yield from self._file(entry.path, is_named=False)
             folders += [e.path for e in reversed(entries) if e.is_dir(follow_symlinks=False)]
+
+    def _report(self, problem: InputProblem) -> None:
+        """A support bundle is full of binary files and links, and has its logs as text."""
+        if problem.is_failure or not is_in_bundle(problem.name):
+            self._note(problem)
 
     def _is_a_log(self, entry: os.DirEntry[str]) -> bool:
         try:

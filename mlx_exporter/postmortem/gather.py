@@ -1,6 +1,7 @@
 """Reads logs into a bounded list of evidence, and decides what each RDMA fault counts as."""
 
 import math
+from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
@@ -17,20 +18,30 @@ from mlx_exporter.logs.parse.formats import KERNEL_PRODUCERS
 from mlx_exporter.logs.parse.stream import scan_of_any_vendor
 from mlx_exporter.logs.parse.times import WriteTime
 from mlx_exporter.postmortem.context_reader import ContextReader
+from mlx_exporter.postmortem.endings import ending
 from mlx_exporter.postmortem.evidence import Evidence, JobRecord, Kind
-from mlx_exporter.postmortem.file_names import is_system_log
+from mlx_exporter.postmortem.framing import Framing
 from mlx_exporter.postmortem.names import HostsEntry
 
 # A failed job gives about five items of evidence for each rank.
 MAX_EVIDENCE = 500_000
 # Lines with the same content within this time are repeats.
 _REPEAT_SECONDS = 600
+# Enough to cover a log's last lines, although the scanner returns faults 256 KiB late.
+_MAX_LATEST = 8192
 
 _CONTENT_FIELDS = slice(Evidence.__struct_fields__.index("file"))
 
 
 _NO_RDMA = ("no_device", "verbs_library_missing", "open_device_failed")
 _NO_PATH = ("ETIMEDOUT", "EHOSTUNREACH", "ENETUNREACH")
+# Statuses 2, 8 and 9. Unequal MTUs can cause them, and so can a link that is down on Soft-RoCE.
+_QUEUE_ERRORS = ("loc_qp_op_err", "loc_access_err", "rem_inv_req_err")
+# Verbs events that a job's processes report of their own port.
+_OF_THE_JOBS_PORT = ("port_error", "gid_change")
+# In a system log these are some daemon's, and say nothing of the job.
+_OF_JOBS_ONLY = ("exception", "finished", "gid_change", "launcher", "slow")
+_MPI_PRODUCERS = ("openmpi", "mvapich", "mpich")
 
 
 class Omission(NamedTuple):
@@ -55,27 +66,54 @@ class JobLogs:
         self.is_partial = False
 
     def read(self, file: str, chunks: Iterable[bytes], written: WriteTime) -> None:
-        log, is_system = _LogEvidence(MAX_EVIDENCE - len(self.evidence)), is_system_log(file)
-        search = ContextReader(file, written, log.add).search
-        for found in scan_of_any_vendor(chunks, written, search, is_saved=is_system):
+        framing = Framing(file, chunks)
+        log = _LogEvidence(framing, MAX_EVIDENCE - len(self.evidence))
+        reader = ContextReader(file, written, log.add)
+        for launcher in framing.launchers:
+            log.add(Evidence("launcher", launcher, file=file, line=1))
+        scan = scan_of_any_vendor(
+            framing.chunks, written, reader.search, is_saved=framing.is_system
+        )
+        for found in scan:
             if isinstance(found, Fault) and (item := evidence_of(found, file)):
                 log.add(item)
+                if found.producer in _MPI_PRODUCERS:
+                    log.add(Evidence("launcher", "mpi", file=file, line=item.line))
+        if not (framing.is_system or framing.is_script):
+            _add_ending(log, reader)
         self.files.append(file)
-        self.evidence += _dated(log.evidence(), is_system)
+        self.evidence += _dated(log.evidence())
         self.is_partial |= log.is_partial
 
 
 class _LogEvidence:
     """Keeps the first and the last of repeated lines, since the job may restart between them."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, framing: Framing, limit: int) -> None:
         self.is_partial = False
+        # The last items that were added, with all their repeats.
+        self.latest: deque[Evidence] = deque(maxlen=_MAX_LATEST)
+        self._framing = framing
         self._limit = limit
         self._first: dict[object, Evidence] = {}
         self._last: dict[object, Evidence] = {}
         self._counts: dict[object, int] = {}
 
     def add(self, item: Evidence) -> None:
+        if self._framing.is_system and not item.is_system:
+            if item.kind in _OF_JOBS_ONLY:
+                return
+            item = replace(item, is_system=True)
+        self.latest.append(item)
+        # The host that failed is never the one that logged its failure.
+        is_nameless = item.is_system and not item.wrapper and item.kind != "node_failure"
+        hosts = self._framing.hosts_at(item.line) if is_nameless and not self.is_partial else []
+        for host in hosts:
+            self._keep(replace(item, wrapper=host))
+        if not hosts:
+            self._keep(item)
+
+    def _keep(self, item: Evidence) -> None:
         key = astuple(item)[_CONTENT_FIELDS], (_seconds(item.time) or 0) // _REPEAT_SECONDS
         if key in self._first:
             self._last[key] = item
@@ -93,7 +131,19 @@ class _LogEvidence:
         return sorted(every, key=lambda item: item.line)
 
 
-def _dated(evidence: list[Evidence], is_system: bool) -> list[Evidence]:
+def _add_ending(log: _LogEvidence, reader: ContextReader) -> None:
+    is_kernels = bool(log.latest) and all(e.is_system for e in log.latest)
+    # LSF's report says how the job ended, and can come before the job's own output.
+    if is_kernels or any((e.kind, e.code) == ("launcher", "lsf") for e in log.evidence()):
+        return
+    finish = max((e.line for e in log.latest if e.kind == "finished"), default=0)
+    lines = [line for line in reader.last_lines() if line.number > finish]
+    failures = {e.line for e in log.latest if e.is_failure}
+    if end := ending(lines, {e.line for e in log.latest if e.kind != "clock"}, failures):
+        log.add(reader.evidence_at(end.line, end.kind, end.code))
+
+
+def _dated(evidence: list[Evidence]) -> list[Evidence]:
     """Give each undated line the times of the dated lines before and after it, as bounds."""
     own = [_seconds(item.time) for item in evidence]
 
@@ -102,7 +152,7 @@ def _dated(evidence: list[Evidence], is_system: bool) -> list[Evidence]:
 
     bounds = zip(carried(own, -math.inf), carried(own[::-1], math.inf)[::-1], strict=True)
     return [
-        replace(e, earliest=min(pair), latest=max(pair), is_system=is_system or e.is_system)
+        replace(e, earliest=min(pair), latest=max(pair))
         for e, pair in zip(evidence, bounds, strict=True)
     ]
 
@@ -134,7 +184,8 @@ def evidence_of(fault: Fault, file: str) -> Evidence | None:
         peer=fault.peer,
         peer_gid=fault.peer_gid,
         errno=fault.errno,
-        is_system=fault.kind == "event" and fault.code != "port_error" and not origin.own_host,
+        is_system=fault.kind == "event"
+        and not (fault.code in _OF_THE_JOBS_PORT or origin.own_host),
         file=file,
         line=fault.line or 0,
         count=fault.count,
@@ -155,7 +206,7 @@ def _kind(fault: Fault) -> Kind | None:
     if fault.code == UNANSWERED.name:
         return "unreachable"
     if owner_of(fault) == "application":
-        return "bad_request"
+        return "queue_error" if fault.code in _QUEUE_ERRORS else "bad_request"
     # A remote error only reflects a fault at the peer, whose own log has the cause.
     return "peer_left" if fault.code.startswith("rem_") else "local_failure"
 
@@ -169,5 +220,7 @@ def _kind_of_setup(fault: Fault) -> Kind | None:
         return "unreachable"
     if fault.code == "connect_rejected":
         return "peer_left"
+    if fault.code == "gpudirect_unavailable":
+        return "slow"
     # If no call failed, the line is only a warning, and the job keeps running.
     return "local_failure" if fault.operation else None

@@ -111,7 +111,9 @@ class CompletionMerger:
         origin = detail.origin
         for completion in islice(reversed(self.pending), _DETAIL_REACH):
             if completion.producer == detail.producer and origin.agrees(completion.origin):
-                if completion.qp_number is None:
+                if detail.qp_number is None:
+                    completion.peer = completion.peer or detail.peer
+                elif completion.qp_number is None:
                     completion.qp_number = detail.qp_number
                     completion.operation = completion.operation or detail.operation
                     completion.peer = completion.peer or detail.peer

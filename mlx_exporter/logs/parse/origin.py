@@ -51,12 +51,15 @@ _is_tag = re.compile(
     re.IGNORECASE,
 ).fullmatch
 
+# A time such as `[2026-12-30T18:00:00.123]` or `18:00:00 [3]` has the shape of `HOST:PID:TID`.
+_NO_TIME = r"(?![\d._T-]++:\d\d:\d\d(?!\d))"
 # Programs that name their own host. In a container this is not the name that wrappers use.
 _OWN_NAME = re.compile(
     rf".*(?:mlx5:\s++(?P<host1>{_HOST}):"
-    rf"|\[(?P<host2>{_HOST}):(?:(?P<pid1>\d{{1,10}})\s*+[:\]]|mpi_rank)"
+    rf"|\[{_NO_TIME}(?P<host2>{_HOST}):(?:(?P<pid1>\d{{1,10}})\s*+[:\]]|mpi_rank)"
     rf"|\]\sfrom\s(?P<host3>{_HOST})\sto:"
-    rf"|(?<![\w.-])(?P<host4>{_HOST}):(?:(?P<pid2>\d{{1,10}}):\d{{1,10}}\s\[\d|[US]CM:|CMA:|[0-9a-f]++:\sDTO))",
+    rf"|(?<![\w.-]){_NO_TIME}(?P<host4>{_HOST}):"
+    rf"(?:(?P<pid2>\d{{1,10}}):\d{{1,10}}\s\[\d|[US]CM:|CMA:|[0-9a-f]++:\sDTO))",
     re.ASCII,
 )
 

@@ -62,6 +62,15 @@ _UCX = (
         r"%status_text(?:,? \[?qpn %qp_hex wrid 0x[0-9a-f]++\s*+vendor_err %vendor_hex"
         r"| syndrome %vendor_hex)?",
     ),
+    # The line after a failed send has its peer.
+    Format(
+        "[rqpn 0x",
+        r"\[rqpn 0x",
+        partial(Detail, "ucx"),
+        before=r"verbs_iface\.c:\d++ (?:UCX [A-Z]++ )?$",
+        needs_before=True,
+        refine=_with_peer,
+    ),
     completion(
         "ucx",
         roles.APPLICATION,
