@@ -5,8 +5,8 @@ So these patterns are loose, and are tried only on a log's last lines, from the 
 The first line that decides gives the log's ending. Most lines decide nothing.
 
 Two kinds of line are weaker than the rest. A batch script prints `Done` whatever happened before,
-so that word does not count next to an error. NCCL logs its teardown after any ending, so those
-lines count, as `running`, only if nothing else decides.
+so that word does not count next to an error, and nor does `Training finished` just below one. NCCL
+logs its teardown after any ending, so those lines count, as `running`, only if no other decides.
 """
 
 import re
@@ -28,7 +28,7 @@ _is_warning = re.compile(r"(?i:warn|retrying|falling back|ignor(?:ed|ing))|\bW\d
 _is_teardown = re.compile(
     r"NCCL INFO .*(?:(?:Destroy|Abort) (?:START|COMPLETE)|->\s\d++(?:$|\s\[)|Service|[Cc]los)"
 ).search
-_is_error = re.compile(
+_has_error_words = re.compile(
     r"Segmentation fault|Bus error|Illegal instruction|core dumped|terminate called"
     r"|\b(?:FATAL|ERROR|CRITICAL|FAILED)\b|\w(?:Error|Exception):|Traceback \(most recent"
     r"|(?:^|[:\]]\s?)(?i:(?:fatal\s)?error|fatal|panic):|\[error\]|Assertion .* failed"
@@ -105,15 +105,19 @@ def ending(lines: Sequence[Line], known: Container[int], failures: Container[int
     return done or teardown
 
 
+def _is_error(text: str) -> bool:
+    return bool(_has_error_words(text)) and not (_is_harmless(text) or _is_warning(text))
+
+
 def _sign(text: str, above: str) -> _Sign | None:
     if _is_warning(text):
         return None
     if _is_teardown(text):
         return "teardown"
-    if _is_error(text) and not _is_harmless(text):
+    if _is_error(text):
         return "error"
     if _is_finished(text) or (_is_rule(text) and _is_perftest_row(above)):
-        return "finished"
+        return "done" if _is_error(above) else "finished"
     if _is_done(text):
         return "done"
     return "running" if _is_progress(text) else None

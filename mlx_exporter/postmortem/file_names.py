@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 
 _SYSTEM = r"(?:dmesg|kern(?:el)?|kmsg|messages|syslog|journal(?:ctl)?|slurm(?:ctl)?d)"
-_SUFFIXES = re.compile(r"(?>(?:\.(?:gz|bz2|xz|zst|tgz|tar|log|txt|out|err|(?<!\.\.)\d{1,3})|-\d{8})+)$")
+_SUFFIXES = re.compile(
+    r"(?>(?:\.(?:gz|bz2|xz|zst|tgz|tar|log|txt|out|err|(?<!\.\.)\d{1,3})|-\d{8})+)$"
+)
 _is_system = re.compile(rf"(?:^|[._-]){_SYSTEM}(?:$|[._-])", re.IGNORECASE).search
 _NUMBERED = r"([a-z][a-z0-9-]*\d[a-z0-9-]*)"
 _HOST_IN_NAME = [

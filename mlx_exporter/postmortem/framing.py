@@ -24,7 +24,7 @@ _MAX_HEADINGS = 100_000
 # Other programs set titles between rules too. Those of dshbak and clubak have 16 and 15 dashes, so
 # between shorter or longer ones a name must have a digit. clubak adds the number of hosts.
 _HEADING = re.compile(
-    br"\n-----(?:-{10,11}\r?\n|-*+\r?\n(?=\S*\d))"
+    rb"\n-----(?:-{10,11}\r?\n|-*+\r?\n(?=\S*\d))"
     + rf"({HOST_LIST})(?: \(\d++\))?\r?\n-{{5,}}+\r?(?=\n)".encode()
 )
 _BUG_REPORT = re.compile(

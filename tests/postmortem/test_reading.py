@@ -50,7 +50,7 @@ def failures(*lines):
 
 def ending(*lines, **options):
     ends = [e for e in read(*lines, **options) if e.kind in ENDINGS or e.code == "unrecognised"]
-    return [(e.code or e.kind, e.line) for e in ends]
+    return [(e.code if e.kind == "abort" else e.kind, e.line) for e in ends]
 
 
 ABORTS = [
@@ -305,6 +305,7 @@ TEARDOWN = info(1, "comm 0x1 rank 0 nranks 8 cudaDev 0 busId 1 - Destroy COMPLET
         (["step 1", "FATAL: no data", TEARDOWN], [("unrecognised", 2)]),
         (["step 1", "Done"], [("finished", 2)]),
         (["step 1", "Segmentation fault", "Done"], [("unrecognised", 2)]),
+        (["step 1", "Segmentation fault", "Training finished"], [("unrecognised", 2)]),
         (["step 1", "KeyError: 3", "Done"], [("running", 1)]),
         (["Done", "Traceback (most recent call last):", "KeyError: 3"], []),
         (["Training finished", "srun: error: n1: task 0: Killed"], [("finished", 1)]),

@@ -31,7 +31,7 @@ def _ended(match: re.Match[str]) -> list[Fields]:
 
 def _failed_nodes(match: re.Match[str]) -> list[Fields]:
     is_system = not match[0].startswith(("srun", "salloc"))
-    fields = {"kind": "node_failure", "code": "node_failure", "is_system": is_system}
+    fields: Fields = {"kind": "node_failure", "code": "node_failure", "is_system": is_system}
     unknown = {**fields, "host": None, "wrapper": None}
     return [{**fields, "host": host} for host in unfold(match["hosts"])] or [unknown]
 

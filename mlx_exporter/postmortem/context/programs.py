@@ -225,6 +225,9 @@ PATTERNS = (
     ),
     line("Out of bounds values", r"# Out of bounds values : \d++ FAILED", means("abort")),
     line("Avg bus bandwidth", r"# Avg bus bandwidth : \d", means("finished")),
-    line("run_stop", r':::MLL.{0,200}?run_stop.{0,500}?"status": "success"', means("finished")),
-    line("ENDING TIMING RUN AT", r"ENDING TIMING RUN AT \d", means("finished")),
+    # The code `run` says that the whole run succeeded, whatever a helper step did before or after.
+    line(
+        "run_stop", r':::MLL.{0,200}?run_stop.{0,500}?"status": "success"', means("finished", "run")
+    ),
+    line("ENDING TIMING RUN AT", r"ENDING TIMING RUN AT \d", means("finished", "run")),
 )
