@@ -31,7 +31,7 @@ def _ended(match: re.Match[str]) -> list[Fields]:
 
 def _failed_nodes(match: re.Match[str]) -> list[Fields]:
     is_system = not match[0].startswith(("srun", "salloc"))
-    fields: Fields = {"kind": "node_failure", "code": "node_failure", "is_system": is_system}
+    fields = {"kind": "node_failure", "code": "node_failure", "is_system": is_system}
     unknown = {**fields, "host": None, "wrapper": None}
     return [{**fields, "host": host} for host in unfold(match["hosts"])] or [unknown]
 
@@ -39,7 +39,7 @@ def _failed_nodes(match: re.Match[str]) -> list[Fields]:
 def _ended_tasks(match: re.Match[str]) -> list[Fields]:
     hosts, tasks = unfold(match["hosts"]), numbers(match["list"])
     how = _signal(match["status"]) or " ".join(match["how"].split())
-    fields = {"kind": "out_of_memory" if how == "Out Of Memory" else "exit", "code": how}
+    fields: Fields = {"kind": "out_of_memory" if how == "Out Of Memory" else "exit", "code": how}
     if len(hosts) == 1:
         return [{**fields, "host": hosts[0], "tasks": tasks}]
     # A line that lists several hosts does not say which of them ran which task.
