@@ -48,10 +48,13 @@ _LINE_BREAK = re.compile(rb"[\r\n]")
 _CLOCK = re.compile(rb":\d\d:\d\d")
 _LAST_CLOCK = re.compile(rb".*" + _CLOCK.pattern, re.DOTALL)
 _is_plain = re.compile(rb'[^\0-\x1f"#\\\x7f-\xff]*+').fullmatch
-_NUMBERS = ("rank", "local_rank", "number")
 _SURVIVABLE = ("port_active", "exception", "out_of_memory", "exit")
 _HOST_LINES = {above for above, _ in launchers.HOST_ABOVE.values()}
-_TEXTS = ("code", "host", "address", "peer", "device", "netdev", "pci_address")
+# The named groups that fill a field of the evidence.
+_FIELDS: dict[str, Callable[[str], object]] = {
+    **dict.fromkeys(("rank", "local_rank", "number"), int),
+    **dict.fromkeys(("code", "host", "address", "peer", "device", "netdev", "pci_address"), str),
+}
 
 
 class ContextReader:
@@ -187,19 +190,16 @@ class ContextReader:
         prefix, groups = match.string[: min(match.start(), REACH_BEFORE)], match.groupdict()
         stamp, origin = groups.get("stamp"), origin_of(prefix)
         known = self._time(stamp.replace("_", " ")) if stamp else self._time(prefix, match.string)
-        known |= {"host": origin.own_host, "wrapper": origin.host}
+        known.update(host=origin.own_host, wrapper=origin.host, file=self._file, line=line)
         for who in _RANK_PREFIX.finditer(prefix):
             known.setdefault(who.lastgroup or "", int(who[who.lastgroup or 0]))
-        for name in _NUMBERS:
-            if text := groups.get(name):
-                known[name] = int(text)
-        for name in _TEXTS:
-            if text := groups.get(name):
-                known[name] = text
+        for name, text in groups.items():
+            if text and (convert := _FIELDS.get(name)):
+                known[name] = convert(text)
         if launcher := launchers.LAUNCHER.get(pattern):
             yield Evidence("launcher", launcher, file=self._file, line=line)
         for fields in pattern.read(match):
-            item = Evidence(**known | fields, file=self._file, line=line)
+            item = Evidence(**known | fields)
             if pattern in _HOST_LINES:
                 self._above[pattern, item.task] = item
             elif pattern in launchers.HOST_ABOVE:

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, chain
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
@@ -95,9 +96,9 @@ class _LogEvidence:
         self.latest: deque[Evidence] = deque(maxlen=_MAX_LATEST)
         self._framing = framing
         self._limit = limit
-        self._first: dict[object, Evidence] = {}
-        self._last: dict[object, Evidence] = {}
-        self._counts: dict[object, int] = {}
+        self._size = 0
+        # For each content: its first line, with the count of all but the last, and then the last.
+        self._kept: dict[object, list[Evidence]] = {}
 
     def add(self, item: Evidence) -> None:
         if self._framing.is_system and not item.is_system:
@@ -115,20 +116,18 @@ class _LogEvidence:
 
     def _keep(self, item: Evidence) -> None:
         key = astuple(item)[_CONTENT_FIELDS], (_seconds(item.time) or 0) // _REPEAT_SECONDS
-        if key in self._first:
-            self._last[key] = item
-            self._counts[key] += item.count
-        elif len(self._first) + len(self._last) < self._limit:
-            self._first[key], self._counts[key] = item, item.count
-        else:
+        if not (kept := self._kept.get(key)) and self._size >= self._limit:
             self.is_partial = True
+        elif not kept:
+            self._kept[key], self._size = [item], self._size + 1
+        elif len(kept) == 1:
+            kept.append(item)
+            self._size += 1
+        else:
+            kept[:] = replace(kept[0], count=kept[0].count + kept[1].count), item
 
     def evidence(self) -> list[Evidence]:
-        every = list(self._last.values())
-        for key, first in self._first.items():
-            last = self._last.get(key)
-            every.append(replace(first, count=self._counts[key] - last.count) if last else first)
-        return sorted(every, key=lambda item: item.line)
+        return sorted(chain.from_iterable(self._kept.values()), key=attrgetter("line"))
 
 
 def _add_ending(log: _LogEvidence, reader: ContextReader) -> None:

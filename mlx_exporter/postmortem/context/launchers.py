@@ -7,7 +7,7 @@ from mlx_exporter.runtime.hostlists import HOST_LIST, RANGES, numbers, unfold
 
 # srun's names for the signals that end a process without a word of its own.
 _SIGNALS = {7: "Bus error", 9: "Killed", 11: "Segmentation fault"}
-_JOB_ID = rf"(?:(?:JobId=|job_id |job )(?P<number>{NUMBER})\S{{0,40}}+)?"
+_JOB_ID = rf"(?:(?:JobId=|job_id |job )(?P<number>{NUMBER})\S{{0,40}}+)?(?<!\s)"
 _HOSTS = rf"(?P<hosts>{HOST_LIST})"
 _STATUS = r"(?P<status>-?\d{1,3})"
 
