@@ -19,6 +19,7 @@ from tests.postmortem.logs import kernel, port_event, started, timed_out, watchd
 from tests.support.paths import FIXTURES
 
 INCIDENTS = sorted(path for path in (FIXTURES / "incidents").iterdir() if path.is_dir())
+CAPTURES = sorted((FIXTURES / "faults").iterdir())
 SCENARIOS = "flap dead xid regmr modifyqp sockets leaf".split()
 OPTIONS = [
     "--seed 1",
@@ -56,12 +57,36 @@ def assert_right(result, folder):
     assert named == answer["suspects"] or (not named and answer.get("may_be_unsure"))
     assert answer["drain"] in (None, any(suspect["drain"] for suspect in suspects))
     assert answer.get("verdict", result["verdict"]) == result["verdict"]
+    assert result["verdict"] not in answer.get("never", [])
     assert all(suspect["evidence"] for suspect in suspects)
     return answer
 
 
 @pytest.mark.parametrize("folder", INCIDENTS, ids=lambda folder: folder.name)
 def test_an_incident(capsys, folder):
+    assert_right(result_of(capsys, folder), folder)
+
+
+@pytest.mark.parametrize("folder", CAPTURES, ids=lambda folder: folder.name)
+def test_a_captured_fault_of_the_network_is_not_the_jobs_own(capsys, folder):
+    result = result_of(capsys, folder)
+
+    assert result["verdict"] != "application"
+    assert (result["verdict"] == "none") == folder.name.endswith("-none")
+
+
+def test_a_captured_ucx_error_names_its_peer(capsys):
+    assert "192.0.2.2" in result_of(capsys, FIXTURES / "faults" / "ucx-blackhole")["summary"]
+
+
+def test_dshbaks_form_gives_the_same_suspect_as_a_file_for_each_host(capsys, tmp_path):
+    folder = generate(tmp_path / "job", "xid")
+    with (folder / "gpu001-016.dmesg").open("wb") as joined:
+        for file in sorted((folder / "dmesg").iterdir()):
+            host, rule = file.name.partition(".")[0], "-" * 16
+            joined.write(f"{rule}\n{host}\n{rule}\n".encode() + plain(file))
+            file.unlink()
+
     assert_right(result_of(capsys, folder), folder)
 
 
@@ -163,8 +188,11 @@ def test_noise_does_not_matter(decide, job, rng, end):
         return end.join([*lines, b""])
 
     changed = {name: noisy(data) for name, data in files.items()}
+    # Beside kernel logs alone, a line of progress would be the only word of the job, and no noise.
+    if not all(name.endswith(".dmesg") for name in files):
+        changed["other.log"] = noisy(b"")
 
-    assert decide({**changed, "other.log": noisy(b"")}) == decide(files)
+    assert decide(changed) == decide(files)
 
 
 DEVICE_FORMS = (
