@@ -87,6 +87,26 @@ def test_a_dead_port_is_one_fault_at_the_kernels_time_until_it_is_back(host):
     assert story(host) == [("port_down", "port_down", 20, 20), ("port_active", "", 660, 720)]
 
 
+def test_a_drop_that_ethtool_counts_late_is_the_dead_ports(host):
+    host.statistics = {"link_down_events_phy": 0}
+    host.wait(60)
+    host.write(0, "state", "1: DOWN")
+    host.wait(15)
+    host.statistics = {"link_down_events_phy": 1}
+    host.wait(15)
+
+    assert [(kind, latest) for kind, _, _, latest in story(host)] == [("port_down", 75)]
+
+
+def test_a_pause_storm_is_a_warning(host):
+    for minute in range(5):
+        paused = {"tx_prio3_pause_duration": 59_000_000, "tx_pause_storm_warning_events": 1}
+        host.statistics = {name: minute * amount for name, amount in paused.items()}
+        host.wait(60)
+
+    assert [(e.kind, e.code) for e in faults(host)] == [("warning", "pause_storm")]
+
+
 def test_a_lost_adapter_is_one_fault(host):
     host.pull(0)
     host.wait(60)

@@ -111,7 +111,6 @@ def test_a_drop_that_no_log_mentions_is_named_by_the_epilog_and_from_the_jobs_id
     guest.wait_for(lambda: guest.run("squeue --noheader") == "", "the Epilog to end")
 
     output = f"/home/alice/slurm-{job}_3.out"
-    print(guest.run(f"mlx-exporter postmortem --job {job}"))
     verdict = json.loads(
         guest.run(f"mlx-exporter postmortem --job {job} --format json 2>/dev/null")
     )

@@ -144,7 +144,7 @@ def _accounts(
     adapter: AdapterReport, events: Sequence[KernelEventReport], now: float
 ) -> list[_Account]:
     cabling = {link.link: _cabling(link) for link in adapter.links}
-    accounts = _joined([*_of_links(adapter, cabling), *_of_losses(adapter)])
+    accounts = _joined([*_of_links(adapter, cabling, now), *_of_losses(adapter)])
     for event in sorted({e.event: e for e in events}.values(), key=lambda event: event.time):
         if not (kind := EVENTS[event.event].weight):
             continue
@@ -158,9 +158,15 @@ def _accounts(
     return [*accounts, *_warnings(adapter, cabling, now)]
 
 
-def _of_links(adapter: AdapterReport, cabling: dict[str, str | None]) -> Iterator[_Account]:
+def _of_links(
+    adapter: AdapterReport, cabling: dict[str, str | None], now: float
+) -> Iterator[_Account]:
+    is_active = {port.state for port in adapter.ports} == {"active"}
+
     def dropped(drop: DropReport, link: str | None, cable: str | None) -> _Account:
         back = None if drop.up_by is None else (drop.after, drop.up_by)
+        if is_active and not back:  # A bond's member has no state of its own.
+            back = drop.after, now
         bounds = sorted((drop.after, drop.before))
         count = min(max(drop.count, 1), 2**31)
         return _Account(
