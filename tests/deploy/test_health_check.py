@@ -214,10 +214,9 @@ def test_the_reason_names_a_cards_second_port(node, start_exporter, tmp_path):
     files = {"ports/2/state": "4: ACTIVE", "ports/2/counters/link_downed": 0}
     card = add_card(tmp_path / "sys", 0, files)
     exporter = start_exporter(sysfs=tmp_path / "sys")
-    exporter.scrape()
+    exporter.get("/api/v1/health")
     node.settings["URL"] = exporter.url
     write_files(card, {"ports/2/counters/link_downed": 3})
-    host.read_anew()
 
     node.check()
 
