@@ -135,7 +135,9 @@ class Evidence(msgspec.Struct, frozen=True, gc=False):
     @property
     def is_host_fault(self) -> bool:
         """A bad request is the program's fault, but the kernel logs it as an adapter's event."""
-        return self.kind in HOST_FAULTS or (self.kind == "bad_request" and self.is_system)
+        return self.kind in HOST_FAULTS or (
+            self.kind in ("bad_request", "queue_error") and self.is_system
+        )
 
     @property
     def place(self) -> str | None:

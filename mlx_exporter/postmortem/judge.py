@@ -73,8 +73,7 @@ def _case(logs: JobLogs, hosts: list[HostsEntry], since: float, until: float) ->
     case.earlier_failures += earlier_failures
     case.job_offset, case.other_jobs = job_offset, jobs.others
     case.survived = sorted((e for e in survived if e.file in files), key=lambda e: e.order)
-    case.hosts_read |= {names.canonical(host) for host in logs.answered}
-    case.has_answers = bool(logs.answered)
+    case.answered = set(map(names.canonical, logs.answered))
     return case
 
 

@@ -72,7 +72,7 @@ class Case:
     # Each host's own address, and the hosts that exporters have named as the nodes of pods.
     addresses: Mapping[str, str]
     nodes_of_pods: set[str]
-    # The hosts whose kernel log or exporter was read.
+    # The hosts whose kernel log was read.
     hosts_read: set[str]
     # By host, and PCI address or netdev.
     devices: Mapping[tuple[str | None, str | None], str]
@@ -87,7 +87,8 @@ class Case:
     survived: Sequence[Evidence] = ()
     other_jobs: Sequence[str] = ()
     job_offset: float | None = None
-    has_answers: bool = False
+    # The hosts whose exporter answered.
+    answered: set[str] = field(default_factory=set)
 
     def of(self, *kinds: Kind) -> list[Evidence]:
         numbers = sorted(chain.from_iterable(self._numbers.get(kind, ()) for kind in kinds))
@@ -141,7 +142,11 @@ class Case:
 
     def is_pod(self, host: str) -> bool:
         """In a pod, programs give the pod's name for their host's."""
-        if host in self.nodes_of_pods or host in self.hosts_read or not is_name(host):
+        if (
+            host in self.nodes_of_pods
+            or host in self.hosts_read | self.answered
+            or not is_name(host)
+        ):
             return False
         return self.is_in_kubernetes or bool(
             _POD.search(host) and not self.launchers & {"slurm", "lsf"}
@@ -208,7 +213,11 @@ def case_of(
         | {
             e.host
             for e in evidence
-            if e.is_system and e.host and e.kind not in ("silent", "node_failure")
+            if e.is_system
+            and e.host
+            and e.kind != "node_failure"
+            and not e.is_of_exporter
+            and e.kind != "silent"
         },
         devices=devices,
     )
@@ -331,7 +340,9 @@ def _without_boot_messages(evidence: Sequence[Evidence]) -> list[Evidence]:
     return [
         item
         for item in evidence
-        if not (item.is_system and item.kind == "port_down" and is_of_a_boot(item))
+        if not (
+            item.is_system and item.kind == "port_down" and not item.is_used and is_of_a_boot(item)
+        )
     ]
 
 
@@ -349,7 +360,12 @@ def _in_one_year(evidence: list[Evidence]) -> list[Evidence]:
             return seconds
         return seconds + years * _YEAR
 
-    return [replace(e, earliest=moved(e.earliest), latest=moved(e.latest)) for e in evidence]
+    return [
+        e
+        if e.is_of_exporter or e.is_of_record
+        else replace(e, earliest=moved(e.earliest), latest=moved(e.latest))
+        for e in evidence
+    ]
 
 
 def _began(sign: Evidence) -> float:

@@ -271,7 +271,9 @@ class _Failure:
         """Someone may have restarted the host because of the failure, so this never drains it."""
         is_lost = sign.host in self._explaining and sign.host not in self._paths.reporters
         if sign.kind == "silent":
-            if not self._case.has_failed or not self._case.has_answers:
+            # A host that refuses the connection is up. If none answers, there may be no exporters.
+            may_be_down = sign.code in ("timeout", "unreachable") and self._case.answered
+            if not (may_be_down and self._case.has_failed):
                 return Doubt(Belief.RULED_OUT)
             belief = (
                 Belief.LIKELY
@@ -336,7 +338,9 @@ class _Failure:
             )
         elif paths.touching(host):
             others = [own for own in self._explaining if own != host]
-            unread = [own for own in others if own not in self._case.hosts_read]
+            unread = [
+                own for own in others if own not in self._case.hosts_read | self._case.answered
+            ]
             if others and (host not in self._explaining or len(others) >= OUTAGE_HOSTS_BY_TIMEOUTS):
                 yield Doubt(
                     Belief.POSSIBLE, f"the failed paths point as much at {fold(others, 40)}"

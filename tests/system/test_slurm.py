@@ -94,8 +94,6 @@ def test_a_drop_that_no_log_mentions_is_named_by_the_epilog_and_from_the_jobs_id
 ):
     service.start({"logs": [], "jobs": {"interval": "2s"}, "thresholds": NO_BOOT_GRACE})
     start_slurm(f"HealthCheckInterval=0\nEpilog={TOP}/deploy/slurm/epilog-postmortem\n")
-    # A post-mortem leaves out what ports do in the first three minutes after a boot.
-    guest.wait_for(lambda: float(guest.run("cat /proc/uptime").split()[0]) > 180, "the uptime")
     # It holds a queue pair, and fails without a word once it is told to.
     script = "ibv_rc_pingpong -d rxe0 -g 1 -p 25102 & until [ -e stop ]; do sleep 1; done; exit 1"
     guest.write("/home/alice/quiet.sh", f"#!/bin/sh\n{script}\n")
