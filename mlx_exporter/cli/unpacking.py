@@ -15,7 +15,8 @@ MAX_LAYERS = 8
 MAX_EXPANDED_BYTES = 512 * 1024 * 1024
 MAX_RATIO = 200
 _HEAD_BYTES = 4096
-_CHUNK_BYTES = 1024 * 1024
+# With larger chunks, malloc returns their memory to the kernel and faults it in again.
+_CHUNK_BYTES = 128 * 1024
 _TAR_MAGIC = slice(257, 262)
 # Files that start with these bytes would be scanned without an error, and give no faults.
 _UNREADABLE = {

@@ -11,7 +11,7 @@ from mlx_exporter.logs.parse.origin import origin_of
 from mlx_exporter.logs.parse.prefilter import ANCHORS, Finder, Hit
 from mlx_exporter.logs.parse.scanner import has_control_bytes, without_control_bytes
 from mlx_exporter.logs.parse.times import Dates, WriteTime
-from mlx_exporter.logs.parse.unwrap import Unwrapper
+from mlx_exporter.logs.parse.unwrap import Unwrapper, is_plain
 from mlx_exporter.postmortem.context import kernel, launchers, programs
 from mlx_exporter.postmortem.context.syntax import Fields, Pattern
 from mlx_exporter.postmortem.endings import Line
@@ -47,7 +47,6 @@ _RANK_PREFIX = re.compile(
 _LINE_BREAK = re.compile(rb"[\r\n]")
 _CLOCK = re.compile(rb":\d\d:\d\d")
 _LAST_CLOCK = re.compile(rb".*" + _CLOCK.pattern, re.DOTALL)
-_is_plain = re.compile(rb'[^\0-\x1f"#\\\x7f-\xff]*+').fullmatch
 _SURVIVABLE = ("port_active", "exception", "out_of_memory", "exit")
 _HOST_LINES = {above for above, _ in launchers.HOST_ABOVE.values()}
 # The named groups that fill a field of the evidence.
@@ -147,7 +146,7 @@ class ContextReader:
 
     def _read_line(self, line: bytes, number: int, hits: list[Hit]) -> Iterator[Evidence]:
         texts = [(line.decode("latin-1"), hits)]
-        if not _is_plain(line):
+        if not is_plain(line):
             inner = self._unwrapper.lines(texts[0][0], 0)
             texts = [(t, [h for h in _find_all(t.encode()) if h[0] in _PATTERNS]) for t in inner]
         for text, own in texts:
