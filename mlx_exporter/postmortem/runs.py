@@ -50,7 +50,7 @@ class Jobs(NamedTuple):
 
 
 def jobs_in(evidence: Sequence[Evidence], record: JobRecord | None) -> Jobs:
-    """The job to judge is the one that Slurm was asked about, or else the one that failed."""
+    """The job to judge is the one that Slurm was asked about, or the one that failed, or the last."""
     files = _by_file(evidence)
     ids = _ids_of_files(files)
     every = {number for own in ids.values() for number in own}
@@ -60,11 +60,12 @@ def jobs_in(evidence: Sequence[Evidence], record: JobRecord | None) -> Jobs:
         others = {f for f, own in ids.items() if chosen and not own & chosen}
         return Jobs([record.ids[0]], sorted({n for f in others for n in ids[f]}), others)
     failed = {n for f, own in ids.items() if any(e.is_failure for e in files[f]) for n in own}
-    if not failed and any(e.is_failure for own in files.values() for e in own) and len(every) > 1:
-        return Jobs([], sorted(every), set(ids))
-    others = {file for file, own in ids.items() if failed and not own & failed}
-    chosen = failed or set(sorted(every)[-1:])
-    return Jobs(sorted(chosen), sorted(every - failed) if failed else [], others)
+    if not failed and len(every) > 1 and any(e.is_failure for own in files.values() for e in own):
+        return Jobs([], sorted(every), set(ids))  # The failure is in a file with no id.
+    chosen = failed or set(sorted(every, key=lambda number: (len(number), number))[-1:])
+    return Jobs(
+        sorted(chosen), sorted(every - chosen), {f for f, own in ids.items() if not own & chosen}
+    )
 
 
 def _ids_of_files(files: _ByFile) -> dict[str, set[str]]:

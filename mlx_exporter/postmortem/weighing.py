@@ -129,7 +129,7 @@ class _Failure:
             *self._leaves_nothing_unexplained(fault, is_confirmed),
         ]
         doubt = min(doubts, key=lambda own: own.belief, default=Doubt(Belief.CERTAIN))
-        is_on_path = bool(fault.host and self._paths.touching(fault.host))
+        is_on_path = self._has_unnamed_peers or bool(self._paths.touching(fault.host or ""))
         return Candidate(fault, doubt, is_confirmed, is_on_path)
 
     def _is_confirmed(self, fault: Evidence) -> bool:
@@ -259,7 +259,8 @@ class _Failure:
                 belief = Belief.RULED_OUT if fault.kind == "port_down" else Belief.POSSIBLE
                 yield Doubt(belief, "no failed path leads from or to its host")
             elif not is_confirmed:
-                belief = Belief.POSSIBLE if all(map(is_name, self._explaining)) else Belief.LIKELY
+                is_named = self._explaining and all(map(is_name, self._explaining))
+                belief = Belief.POSSIBLE if is_named else Belief.LIKELY
                 why = "the failed paths lead to addresses whose hosts are not known"
                 yield Doubt(belief, why, [advice.NAME_THE_ADDRESSES])
         elif fault.kind != "gpu_fault" and (device := self._case.device_of(fault)):
@@ -325,10 +326,17 @@ class _Failure:
         if fault.kind not in HARDWARE or not host or self._is_proved(fault):
             return
         # An address whose host is not known may be this one's.
-        aliases = [p for p in paths.peers if not is_name(p)] if is_confirmed else []
+        aliases = [] if fault.is_system else [p for p in paths.peers if not is_name(p)]
         if paths.touching(host) and (better := paths.explaining_more([host, *aliases])):
-            steps = advice.kernel_log(self._case, better)
-            yield Doubt(Belief.POSSIBLE, f"the failed paths meet at {fold(better)}", steps)
+            steps = (
+                advice.kernel_log(self._case, better)
+                if all(map(is_name, better))
+                else [advice.NAME_THE_ADDRESSES]
+            )
+            belief = (
+                Belief.LIKELY if is_confirmed and not any(map(is_name, better)) else Belief.POSSIBLE
+            )
+            yield Doubt(belief, f"the failed paths meet at {fold(better)}", steps)
         if is_confirmed:
             return
         if errors := self.program_errors or self._first_errors_elsewhere(fault):
@@ -349,7 +357,7 @@ class _Failure:
                 why = f"a fault on {fold(unread)} would give the same errors"
                 yield Doubt(Belief.LIKELY, why, advice.kernel_log(self._case, unread))
             elif not self._explaining:
-                yield Doubt(Belief.LIKELY, "it does not explain all the failed paths")
+                yield Doubt(Belief.POSSIBLE, "it does not explain all the failed paths")
 
     def _is_proved(self, fault: Evidence) -> bool:
         """Whether the job felt this very fault, whatever its other errors point to."""

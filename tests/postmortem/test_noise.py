@@ -60,13 +60,12 @@ def generate(rng, scenario, number):
 
 def add_events(rng, job):
     """On any innocent host at any time, but not on the rail that fails there as it fails."""
-    victims = {*job.truth.get("direct_victims", ()), *job.truth.get("second_wave", ())}
     for node in rng.choices([n for n in job.others if n in job.kernel], k=rng.randint(1, 3)):
         time = rng.choice(
             [rng.uniform(-900, 900), rng.uniform(-150, 150), rng.uniform(-9e4, 9e4), -3600]
         )
         rail = rng.randrange(GPUS)
-        if name(node) in victims and rail == job.rail and -70 < time < 70:
+        if (node, rail) in job.last_error and -70 < time < 70:
             continue
         for later, text in rng.choice(HARMLESS):
             job.dmesg(time + later, node, text.format(pci=PCI[rail], rail=rail))
