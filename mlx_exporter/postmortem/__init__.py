@@ -11,7 +11,8 @@ the port it is only "Suspect n2", because a process that crashed would leave the
 
 The steps, which `judge` takes in turn:
 
-1. `gather` turns each line that matters into `Evidence`.
+1. `gather` turns each line that matters into `Evidence`. RDMA faults come from the log parser, and
+   the rest from `context_reader`, with `context`, `framing` and `endings`.
 2. `runs` leaves out other jobs and attempts, and `clocks` puts the rest on one clock.
 3. `names` works out which host each address, rank, task and file belongs to.
 4. `scope` makes a `Case` of the job's last failure, and `paths` lists who timed out on whom.

@@ -161,7 +161,8 @@ class Evidence(msgspec.Struct, frozen=True, gc=False):
 
     def is_after(self, other: "Evidence") -> bool:
         """False if the logs do not show which line came first."""
-        if self.file == other.file:
+        # A system log may hold one host's lines after another's.
+        if self.file == other.file and (self.host == other.host or not self.is_system):
             return self.line > other.line
         return self.earliest > other.latest
 

@@ -82,18 +82,18 @@ def _without(unwanted: set[Evidence], evidence: list[Evidence]) -> list[Evidence
 
 
 def _decided(candidates: Sequence[Candidate], case: Case, paths: FailedPaths) -> JobVerdict:
-    """A fault that the job confirms outranks what the paths suggest, and one in doubt does not."""
+    """Where a fault is in doubt, the failed paths outrank it, unless the job reported it."""
     standing = [c for c in candidates if c.doubt.belief > Belief.RULED_OUT]
     inferred = inference.infer(case, paths)
     if not standing:
         return inferred or inference.undecided(case, paths)
     top = max(c.rank for c in standing)
     best = [c for c in standing if c.rank == top]
-    belief, is_confirmed = best[0].doubt.belief, best[0].is_confirmed
+    belief, is_the_jobs = best[0].doubt.belief, not best[0].fault.is_system
     verdict = causes.verdict_on(best, candidates, case, paths) if belief > Belief.POSSIBLE else None
     if verdict and belief == Belief.CERTAIN:
         return verdict
-    if inferred and not is_confirmed and belief < Belief.CERTAIN:
+    if inferred and not is_the_jobs and belief < Belief.CERTAIN:
         suspects = {suspect.host for suspect in inferred.suspects}
         agrees = verdict and (
             inferred.kind == "unsure"
@@ -102,7 +102,7 @@ def _decided(candidates: Sequence[Candidate], case: Case, paths: FailedPaths) ->
         )
         verdict = verdict if agrees else inferred
     if not verdict:
-        is_open = is_confirmed or belief > Belief.POSSIBLE or not case.has_failed
+        is_open = is_the_jobs or belief > Belief.POSSIBLE or not case.has_failed
         verdict = _rivalry(best, case) if is_open else inference.undecided(case, paths)
     named = {(suspect.host, e.kind) for suspect in verdict.suspects for e in suspect.evidence}
     rivals = (

@@ -50,9 +50,11 @@ class _Places:
         self._sections = sections
         self.claims: defaultdict[int, set[tuple[str, Section]]] = defaultdict(set)
 
-    def add(self, number: int | None, host: str | None, source: Evidence) -> None:
-        if number is not None and host:
-            self.claims[number].add((host, self._sections.of(source)))
+    def add(self, numbers: Iterable[int], host: str | None, source: Evidence) -> None:
+        if host:
+            claim = host, self._sections.of(source)
+            for number in numbers:
+                self.claims[number].add(claim)
 
     def get(self, number: int | None, line: Evidence) -> str | None:
         if number is None or number not in self.claims:
@@ -200,14 +202,14 @@ class HostNames:
         if any(e.rank is not None and e.rank >= world for e in evidence):
             world = 0
         for item in evidence:
-            for task in (item.task, *item.tasks):
-                self._by_task.add(task, self._writer(item), item)
+            tasks = item.tasks if item.task is None else (item.task, *item.tasks)
+            if tasks and (host := self._writer(item)):
+                self._by_task.add(tasks, host, item)
         for item in evidence:
             is_of_job = item.code != "communicator" or item.number == world
             if is_of_job and item.rank is not None:
                 host = self._writer(item) or self._by_task.get(item.task, item)
-                for rank in _ranks_on_its_host(item):
-                    self._by_rank.add(rank, host, item)
+                self._by_rank.add(_ranks_on_its_host(item), host, item)
         self._has_ranks = {host for own in self._by_rank.claims.values() for host, _ in own}
         # Whether the host of every rank is known.
         self.is_complete = bool(world) and len(self._by_rank.claims) >= world
@@ -241,7 +243,9 @@ class HostNames:
     def _writer(self, item: Evidence) -> str | None:
         wrapper = item.wrapper
         is_host = wrapper and (short_name(wrapper) in self._spellings or as_address(wrapper))
-        by_file = self._by_file.get(item.file) if item.kind != "cancelled" else None
+        # Slurm writes these about other hosts than the one whose log it is.
+        is_of_others = item.kind in ("cancelled", "node_failure")
+        by_file = self._by_file.get(item.file) if not is_of_others else None
         return self._host(item.host) or self._host(wrapper if is_host else None) or by_file
 
     def _by_numbers(self, item: Evidence) -> str | None:

@@ -25,7 +25,7 @@ _SLOW = {
 
 def other_faults(verdict: JobVerdict, case: Case, candidates: Sequence[Candidate]) -> list[Mention]:
     """Every fault of a host that was read, and that the verdict neither cites nor calls a rival."""
-    weighed = {c.fault: f"since {c.doubt.why}" for c in candidates if c.doubt.why}
+    weighed = {c.fault: f"because {c.doubt.why}" for c in candidates if c.doubt.why}
     reasons = [
         *((e, "from another run of the job") for e in case.recorded_faults),
         *case.set_aside,

@@ -50,7 +50,7 @@ class Jobs(NamedTuple):
 
 
 def jobs_in(evidence: Sequence[Evidence], record: JobRecord | None) -> Jobs:
-    """The job to judge is the one that Slurm was asked about, or the one that failed, or the last."""
+    """Judges the job that Slurm was asked about, or the one that failed, or the last."""
     files = _by_file(evidence)
     ids = _ids_of_files(files)
     every = {number for own in ids.values() for number in own}

@@ -62,7 +62,7 @@ class Belief(IntEnum):
 
 class Doubt(NamedTuple):
     belief: Belief
-    # A clause that can follow "but" or "since".
+    # A clause that can follow "but" or "because".
     why: str = ""
     # What would settle it.
     steps: Sequence[str] = ()
@@ -142,21 +142,8 @@ class _Failure:
     def _belongs_to_this_run(self, fault: Evidence) -> Iterator[Doubt]:
         """`scope` has left out what is certainly of another."""
         case, host = self._case, fault.host
-        is_lasting = fault.kind in ("gpu_fault", "adapter_fault", "node_failure")
         if not case.has_failed:
-            if fault.kind == "port_down" and not fault.is_system and not case.recovery_of(fault):
-                yield Doubt(Belief.LIKELY, "no request failed")
-            elif not is_lasting or (case.has_job and not case.ran_out_of_time):
-                yield Doubt(Belief.RULED_OUT, "the job did not fail")
-            elif case.has_job:
-                step = "See whether the job made progress after that."
-                yield Doubt(
-                    Belief.LIKELY, "the job only ran out of time, and may have hung", [step]
-                )
-            elif fault in case.undated:
-                yield Doubt(
-                    Belief.LIKELY, "no job's log says when the job failed", [advice.ADD_THE_JOB]
-                )
+            yield from self._without_failure(fault)
         elif fault in case.undated and fault.kind != "silent":
             is_pointed_at = host in self._explaining or host in self._pointed_at(fault.kind)
             why = "the job's errors are undated" if fault.time else "that is undated"
@@ -168,6 +155,27 @@ class _Failure:
             yield Doubt(
                 Belief.LIKELY if is_accused else Belief.POSSIBLE, why, [advice.NO_DEDUPLICATION]
             )
+
+    def _without_failure(self, fault: Evidence) -> Iterator[Doubt]:
+        """A job can hang on a broken GPU or adapter, or lose its host, and log nothing."""
+        case, step = self._case, "See whether the job made progress after that."
+        if fault.kind == "port_down" and not fault.is_system and not case.recovery_of(fault):
+            yield Doubt(Belief.LIKELY, "no request failed")
+        elif fault.kind not in ("gpu_fault", "adapter_fault", "node_failure"):
+            yield Doubt(Belief.RULED_OUT, "the job did not fail")
+        elif not case.has_job:
+            if fault in case.undated:
+                yield Doubt(
+                    Belief.LIKELY, "no job's log says when the job failed", [advice.ADD_THE_JOB]
+                )
+        elif case.ran_out_of_time:
+            yield Doubt(Belief.LIKELY, "the job only ran out of time, and may have hung", [step])
+        elif case.of("finished", "cancelled") or any(
+            e.time and e.latest > fault.latest + _RETRY_SECONDS for e in case.of("running")
+        ):
+            yield Doubt(Belief.RULED_OUT, "the job did not fail")
+        else:
+            yield Doubt(Belief.POSSIBLE, "the job's output ends with no error", [step])
 
     def _came_first(self, fault: Evidence, is_confirmed: bool) -> Iterator[Doubt]:
         if fault.kind == "gpu_peer_fault":

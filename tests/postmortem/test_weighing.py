@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from mlx_exporter.postmortem.evidence import Evidence
 from mlx_exporter.postmortem.gather import JobLogs, Omission
 from mlx_exporter.postmortem.judge import judge
 from tests.postmortem.logs import (
@@ -295,3 +296,26 @@ def test_what_slows_a_job_is_a_note_unless_it_has_one_node(text, words, end):
     assert report(1, 2).kind == ("application" if end else "none")
     assert words in " ".join(report(1, 2).notes)
     assert words not in json.dumps(report(1).as_json())
+
+
+@pytest.mark.parametrize(("time", "expected"), [(-7200, "none"), (5, "unsure")])
+def test_output_that_just_stops_as_a_gpu_fails_is_no_sign_of_health(time, expected):
+    job = [*JOB, f"{at(0):%F %T} step 12 | loss 2.3"]
+
+    assert gist(verdict_on(job, n2=[kernel(xid(79), time)])) == expected
+
+
+def test_a_list_too_long_to_read_does_not_blame_the_host_that_logged_it():
+    line = f"[{at(0):%FT%T}.121] Nodes n[1-30000] not responding, setting DOWN"
+
+    assert not verdict_on({"job.out": [*JOB, watchdog(0)], "n1.slurmctld.log": [line]}).suspects
+
+
+def test_a_silent_exporter_tells_which_end_of_a_path_failed_unless_its_host_is_up():
+    def verdict(code):
+        logs = read({"job.out": [*JOB, timed_out(1, 2)]})
+        logs.evidence.append(Evidence("silent", code, "n2", is_system=True, file="http://n2:19683"))
+        logs.answered.add("n1")
+        return gist(judge(logs))
+
+    assert (verdict("timeout"), verdict("refused")) == ("suspect n2", "unsure")
