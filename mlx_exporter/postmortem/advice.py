@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from mlx_exporter.catalogue.advice import BY_STATUS
 from mlx_exporter.catalogue.setup import BY_FAILURE, advise_setup
+from mlx_exporter.postmortem.case import Case
 from mlx_exporter.postmortem.evidence import Evidence
-from mlx_exporter.postmortem.scope import Case
 from mlx_exporter.runtime.hostlists import fold, is_name
 
 NAME_THE_ADDRESSES = (

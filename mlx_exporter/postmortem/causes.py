@@ -8,12 +8,13 @@ from mlx_exporter.catalogue.blame import (
     TOGETHER_SECONDS_IN_LOGS,
 )
 from mlx_exporter.postmortem import advice
+from mlx_exporter.postmortem.case import Case
 from mlx_exporter.postmortem.evidence import HARDWARE, Evidence
+from mlx_exporter.postmortem.failure import OF_PROGRAM
 from mlx_exporter.postmortem.inference import on_where, suspecting
 from mlx_exporter.postmortem.paths import FailedPaths
-from mlx_exporter.postmortem.scope import Case
 from mlx_exporter.postmortem.verdict import JobVerdict, Suspect, hosts_of, what, who
-from mlx_exporter.postmortem.weighing import OF_PROGRAM, Belief, Candidate
+from mlx_exporter.postmortem.weighing import Belief, Candidate
 from mlx_exporter.runtime.hostlists import fold
 
 _LAST_BOOT = (
@@ -48,7 +49,7 @@ _WORDS = {
         "See whether it rebooted or ran out of memory then.",
     ),
     "boot": ("its peers lost it, and then it booted", _LAST_BOOT),
-    "silent": ("its peers lost it, and its exporter does not answer", "See whether it is up."),
+    "silent": ("a host was lost, and this one's exporter does not answer", "See whether it is up."),
 }
 
 
@@ -76,9 +77,8 @@ def verdict_on(
         hosts = hosts_of(
             [*faults, *(own for own in others if own.device and _fell_with(own, lead))]
         )
-    found = [
-        c.fault for c in every if c.fault.host in hosts and c.fault.kind in {f.kind for f in faults}
-    ]
+    kinds = {own.kind for own in faults}
+    found = [c.fault for c in every if c.fault.host in hosts and c.fault.kind in kinds]
     likely = {c.fault for c in every if c.doubt.belief >= doubt.belief}
     found = [own for own in found if own in likely or _fell_with(own, lead)]
     suspects = [

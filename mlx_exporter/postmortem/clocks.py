@@ -71,7 +71,8 @@ def _job_offsets(evidence: Sequence[Evidence]) -> Iterator[float]:
         gap = second.latest - first.latest
         offset = min(_OFFSETS, key=lambda own: abs(gap - own))
         # A job can also just be silent for whole hours, above all until its time limit.
-        may_be_silence = offset > 0 and (not first.is_failure or second.code == "time limit")
+        is_ending = first.is_failure and not first.may_requeue and second.code != "time limit"
+        may_be_silence = offset > 0 and not is_ending
         if abs(gap - offset) <= _ADJACENT_SECONDS and not may_be_silence:
             yield offset if _of_job(first) else -offset
 

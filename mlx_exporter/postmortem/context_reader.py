@@ -64,8 +64,8 @@ class ContextReader:
         self._unwrapper = Unwrapper({})
         self._identities_seen: set[int] = set()
         self._repeats = 0
-        # Set by an undated error that a job can survive. From then on the times of ordinary lines
-        # are noted too, since only they can show that the job kept running.
+        # Set by a requeue, or an undated error that a job can survive. From then on the times of
+        # ordinary lines are noted too, since only they can show that the job ran on.
         self._needs_times = False
         # For each pattern and task, the last line that names the host for a line below it.
         self._above: dict[tuple[Pattern, int | None], Evidence] = {}
@@ -128,8 +128,8 @@ class ContextReader:
             counted, dated, self._repeats = start, stop, 0
             for item in self._read_line(text, line, own):
                 self._add(item)
-                if item.kind in _SURVIVABLE and not (item.is_system or item.time):
-                    self._needs_times = True
+                is_undated = item.kind in _SURVIVABLE and not (item.is_system or item.time)
+                self._needs_times |= is_undated or item.may_requeue
         if self._needs_times:
             self._date_gap(data, dated, end, line)
 

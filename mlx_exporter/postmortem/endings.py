@@ -29,7 +29,8 @@ _is_teardown = re.compile(
     r"NCCL INFO .*(?:(?:Destroy|Abort) (?:START|COMPLETE)|->\s\d++(?:$|\s\[)|Service|[Cc]los)"
 ).search
 _has_error_words = re.compile(
-    r"Segmentation fault|Bus error|Illegal instruction|core dumped|terminate called"
+    r"[Ss]egmentation fault|SIGSEGV|forrtl: severe|(?i:loss is nan)"
+    r"|Bus error|Illegal instruction|core dumped|terminate called"
     r"|\b(?:FATAL|ERROR|CRITICAL|FAILED)\b|\w(?:Error|Exception):|Traceback \(most recent"
     r"|(?:^|[:\]]\s?)(?i:(?:fatal\s)?error|fatal|panic):|\[error\]|Assertion .* failed"
     rf"|(?:{_START}|:\s++\d++\s)(?:Killed|Aborted)\b"
@@ -40,9 +41,10 @@ _has_error_words = re.compile(
     # rping's client was still waiting for an answer.
     r"|^wait for RDMA_WRITE_\w++ state"
 ).search
-# Indented text is quoted, as source code or a docstring is. The rest are metrics and counts.
+# Indented text is quoted, as source code or a docstring is. The rest are a script's clean-up,
+# metrics and counts.
 _is_harmless = re.compile(
-    r"^\s\s++[A-Za-z]|\b(?:INFO|DEBUG)\b"
+    r"^\s\s++[A-Za-z]|\b(?:INFO|DEBUG)\b|^(?:rm|rmdir|umount|p?kill):\s"
     r"|(?i:error\w*+\W{1,4}\d*+\.\d|(?:errors?|failed)\s*+[:=]\s*+0\b|\b0\sfailed)"
 ).search
 _WORK = r"(?:training|fine-?tuning|simulation|benchmark|inference)"

@@ -61,8 +61,9 @@ BACKGROUND = frozenset(
 HARDWARE: tuple[Kind, ...] = ("node_failure", "gpu_fault", "adapter_fault", "port_down")
 # The kinds that show a possible fault of a host. Those in `HARDWARE` can get it drained.
 HOST_FAULTS: tuple[Kind, ...] = (*HARDWARE, "gpu_peer_fault", "gpu_unclear", "warning")
-# These kinds do not show that the job failed: it can survive them, and Slurm cancels healthy jobs.
-_SURVIVABLE = frozenset({"port_down", "gid_change", "no_rdma", "warning", "refused", "cancelled"})
+# These kinds do not show that the job failed: it can survive them.
+_SURVIVABLE = frozenset({"port_down", "gid_change", "no_rdma", "warning", "refused"})
+_REQUEUES = ("job requeue", "preemption", "node failure")
 # How srun names the signals that end a process without a word of its own.
 _SUDDEN_ENDS = ("Killed", "Segmentation fault", "Bus error")
 # The `device` of a TCP connection. No RDMA device that a log names can be spelled this way.
@@ -117,7 +118,14 @@ class Evidence(msgspec.Struct, frozen=True, gc=False):
     @property
     def is_failure(self) -> bool:
         """Whether the line shows that the job itself failed."""
+        if self.kind == "cancelled":
+            return self.code.startswith("node failure")
         return not (self.is_system or self.kind in BACKGROUND or self.kind in _SURVIVABLE)
+
+    @property
+    def may_requeue(self) -> bool:
+        """Whether Slurm can start the job again after this line, on any hosts."""
+        return self.kind == "cancelled" and self.code.startswith(_REQUEUES)
 
     @property
     def is_of_record(self) -> bool:

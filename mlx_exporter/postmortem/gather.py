@@ -1,12 +1,11 @@
 """Reads logs into a bounded list of evidence, and decides what each RDMA fault counts as."""
 
-import math
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
-from itertools import accumulate, chain
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ from mlx_exporter.logs.parse.fault import Fault, owner_of
 from mlx_exporter.logs.parse.formats import KERNEL_PRODUCERS
 from mlx_exporter.logs.parse.stream import scan_of_any_vendor
 from mlx_exporter.logs.parse.times import WriteTime
+from mlx_exporter.postmortem.clocks import with_bounds
 from mlx_exporter.postmortem.context_reader import ContextReader
 from mlx_exporter.postmortem.endings import ending
 from mlx_exporter.postmortem.evidence import Evidence, JobRecord, Kind
@@ -71,7 +71,7 @@ class JobLogs:
         log = _LogEvidence(framing, MAX_EVIDENCE - len(self.evidence))
         reader = ContextReader(file, written, log.add)
         for launcher in framing.launchers:
-            log.add(Evidence("launcher", launcher, file=file, line=1))
+            log.add(Evidence("launcher", launcher, file=file))
         scan = scan_of_any_vendor(
             framing.chunks, written, reader.search, is_saved=framing.is_system
         )
@@ -83,7 +83,8 @@ class JobLogs:
         if not (framing.is_system or framing.is_script):
             _add_ending(log, reader)
         self.files.append(file)
-        self.evidence += _dated(log.evidence())
+        kept = log.evidence()
+        self.evidence += with_bounds(kept, [_seconds(item.time) for item in kept])
         self.is_partial |= log.is_partial
 
 
@@ -140,20 +141,6 @@ def _add_ending(log: _LogEvidence, reader: ContextReader) -> None:
     failures = {e.line for e in log.latest if e.is_failure}
     if end := ending(lines, {e.line for e in log.latest if e.kind != "clock"}, failures):
         log.add(reader.evidence_at(end.line, end.kind, end.code))
-
-
-def _dated(evidence: list[Evidence]) -> list[Evidence]:
-    """Give each undated line the times of the dated lines before and after it, as bounds."""
-    own = [_seconds(item.time) for item in evidence]
-
-    def carried(times: Iterable[float | None], initial: float) -> list[float]:
-        return list(accumulate(times, lambda last, time: time or last, initial=initial))[1:]
-
-    bounds = zip(carried(own, -math.inf), carried(own[::-1], math.inf)[::-1], strict=True)
-    return [
-        replace(e, earliest=min(pair), latest=max(pair))
-        for e, pair in zip(evidence, bounds, strict=True)
-    ]
 
 
 @lru_cache(maxsize=256)

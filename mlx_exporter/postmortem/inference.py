@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from mlx_exporter.catalogue.blame import ACCUSERS, OUTAGE_HOSTS_BY_TIMEOUTS
 from mlx_exporter.postmortem import advice
+from mlx_exporter.postmortem.case import Case
 from mlx_exporter.postmortem.evidence import HARDWARE, SOCKET, Evidence
 from mlx_exporter.postmortem.paths import FailedPaths
-from mlx_exporter.postmortem.scope import Case
 from mlx_exporter.postmortem.verdict import JobVerdict, Suspect, hosts_of, what, who
 from mlx_exporter.runtime.hostlists import fold, is_name
 
@@ -173,8 +173,10 @@ def undecided(case: Case, paths: FailedPaths) -> JobVerdict:
         return _no_failure(case)
     if found := case.of("gpu_unclear"):
         hosts, where = hosts_of(found), who(found) or "an unnamed host"
-        reason = f"a CUDA error on {where} may be the GPU's fault or the program's"
+        error = "an Xid" if found[0].is_system else "a CUDA error"
+        reason = f"{error} on {where} may be the GPU's fault or the program's"
         steps = advice.kernel_log(case, hosts) if hosts else advice.name_the_host(case, found)
+        found += case.of("exception")[:1]
         return JobVerdict("unsure", reason, found, steps or ["Test its GPUs: `dcgmi diag -r 3`."])
     if found := case.of("queue_error"):
         causes = "the program, a setting such as the MTU, or the link"
@@ -184,6 +186,11 @@ def undecided(case: Case, paths: FailedPaths) -> JobVerdict:
         )
     if case.of("unreachable"):
         return _unanswered(case, paths)
+    if ends := [e for e in case.of("cancelled") if "failure" in e.code][:1]:
+        reason = f"Slurm ended the job for a {ends[0].code}, and these logs do not say where"
+        return JobVerdict(
+            "unsure", reason, ends, ["Add slurmctld's log.", *advice.node_states(case)]
+        )
     exits = [e for e in case.of("exit") if not e.is_system]
     if closed := case.of("peer_left"):
         left = {e.peer for e in closed if e.peer and e.peer != e.host} - {*hosts_of(closed)}
@@ -215,11 +222,6 @@ def undecided(case: Case, paths: FailedPaths) -> JobVerdict:
 def _no_failure(case: Case) -> JobVerdict:
     if ends := case.of("cancelled"):
         why = ends[0].code
-        if "failure" in why:
-            reason = f"Slurm ended the job for a {why}, and these logs do not say where"
-            return JobVerdict(
-                "unsure", reason, ends[:1], ["Add slurmctld's log.", *advice.node_states(case)]
-            )
         reason = f"Slurm ended the job ({why or 'cancelled'}), with no error before that"
         steps = [
             "If it had stopped making progress by then, it hung without a word.",

@@ -7,14 +7,16 @@ from dataclasses import replace
 
 from mlx_exporter.catalogue.events import EVENTS
 from mlx_exporter.postmortem import advice, causes, inference, notes, runs
+from mlx_exporter.postmortem.case import Case
 from mlx_exporter.postmortem.clocks import on_one_clock
 from mlx_exporter.postmortem.evidence import HOST_FAULTS, Evidence
+from mlx_exporter.postmortem.failure import OF_PROGRAM
 from mlx_exporter.postmortem.gather import MAX_EVIDENCE, JobLogs
 from mlx_exporter.postmortem.names import HostNames, HostsEntry
 from mlx_exporter.postmortem.paths import FailedPaths
-from mlx_exporter.postmortem.scope import Case, case_of, recorded_faults
+from mlx_exporter.postmortem.scope import case_of, recorded_faults
 from mlx_exporter.postmortem.verdict import JobVerdict, Mention, hosts_of, what, who
-from mlx_exporter.postmortem.weighing import OF_PROGRAM, Belief, Candidate, weigh
+from mlx_exporter.postmortem.weighing import Belief, Candidate, weigh
 from mlx_exporter.runtime.hostlists import is_name
 
 _APPLICATION_EVENTS = {name for name, event in EVENTS.items() if event.owner == "application"}
@@ -61,7 +63,7 @@ def _case(logs: JobLogs, hosts: list[HostsEntry], since: float, until: float) ->
     files = [file for file in logs.files if file not in jobs.files_of_others]
     evidence, job_offset = on_one_clock([e for e in evidence if e.file not in jobs.files_of_others])
     chosen = within_bounds(evidence)
-    earlier_failures, others = runs.other_attempts(chosen)
+    earlier_failures, was_restarted, others = runs.other_attempts(chosen)
     # Names come from all the evidence: a job logs its addresses and ranks only when it starts,
     # which may be days before `since`.
     names = HostNames(_without(others, evidence), hosts, files, logs.job.nodes if logs.job else ())
@@ -71,6 +73,7 @@ def _case(logs: JobLogs, hosts: list[HostsEntry], since: float, until: float) ->
     )
     case.recorded_faults = recorded_faults(chosen, names)
     case.earlier_failures += earlier_failures
+    case.was_restarted = was_restarted
     case.job_offset, case.other_jobs = job_offset, jobs.others
     case.survived = sorted((e for e in survived if e.file in files), key=lambda e: e.order)
     case.answered = set(map(names.canonical, logs.answered))
@@ -104,16 +107,16 @@ def _decided(candidates: Sequence[Candidate], case: Case, paths: FailedPaths) ->
     if not verdict:
         is_open = is_the_jobs or belief > Belief.POSSIBLE or not case.has_failed
         verdict = _rivalry(best, case) if is_open else inference.undecided(case, paths)
+    return verdict if verdict.kind == "shared" else _with_rivals(verdict, standing)
+
+
+def _with_rivals(verdict: JobVerdict, standing: Sequence[Candidate]) -> JobVerdict:
+    """Of each host's faults of one kind the most believed is a rival, unless it is a suspect's."""
     named = {(suspect.host, e.kind) for suspect in verdict.suspects for e in suspect.evidence}
-    rivals = (
-        sorted(standing, key=lambda c: c.rank, reverse=True) if verdict.kind != "shared" else []
-    )
-    first = {(c.fault.host, c.fault.kind): c for c in reversed(rivals)}
-    rivals = [
-        c
-        for c in rivals
-        if first[c.fault.host, c.fault.kind] is c and (c.fault.host, c.fault.kind) not in named
-    ]
+    best: dict[tuple[str | None, str], Candidate] = {}
+    for candidate in sorted(standing, key=lambda c: c.rank, reverse=True):
+        best.setdefault((candidate.fault.host, candidate.fault.kind), candidate)
+    rivals = [candidate for key, candidate in best.items() if key not in named]
     steps = [step for rival in rivals[:1] for step in rival.doubt.steps]
     return replace(
         verdict,

@@ -3,17 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from mlx_exporter.postmortem.case import Case
 from mlx_exporter.postmortem.clocks import HOUR
 from mlx_exporter.postmortem.evidence import Evidence
 from mlx_exporter.postmortem.inference import on_where, without_rdma
 from mlx_exporter.postmortem.paths import FailedPaths
-from mlx_exporter.postmortem.scope import LONG_BEFORE, Case
+from mlx_exporter.postmortem.scope import LONG_BEFORE
 from mlx_exporter.postmortem.verdict import JobVerdict, Mention, description, hosts_of
 from mlx_exporter.postmortem.weighing import Candidate
 from mlx_exporter.runtime.hostlists import fold, is_name
 from mlx_exporter.runtime.wording import plural
 
 _MOST_NAMED = 3
+_UNDATED = "with no time to compare"
 _OF_ONE_HOST = 16  # No host runs more ranks.
 _SLOW = {
     "gpudirect_unavailable": "GPUDirect RDMA is off{}, so traffic is copied through the host's "
@@ -29,7 +31,7 @@ def other_faults(verdict: JobVerdict, case: Case, candidates: Sequence[Candidate
     reasons = [
         *((e, "from another run of the job") for e in case.recorded_faults),
         *case.set_aside,
-        *((e, "with no time to compare") for e in case.undated),
+        *((e, weighed[e] if e.time and e in weighed else _UNDATED) for e in case.undated),
         *((e, weighed.get(e, "at the time of the failure")) for e in case.evidence),
     ]
     cited = {_key(e) for e in (*verdict.evidence, *(rival.fault for rival in verdict.rivals))}
@@ -50,6 +52,8 @@ def notes(verdict: JobVerdict, case: Case, paths: FailedPaths) -> Iterator[str]:
     if case.earlier_failures:
         failures = case.earlier_failures + 1
         yield f"This is the last of {failures:,} failures. `--until` chooses an earlier one."
+    if case.was_restarted and case.has_failed:
+        yield "The job was started again after this failure, and logged no other."
     if case.other_jobs:
         yield f"The logs of other jobs were left out: {_some(case.other_jobs)}."
     if case.survived:

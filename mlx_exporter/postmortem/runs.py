@@ -18,11 +18,12 @@ _OF_A_PROCESS = re.compile(r"(?:rank|worker|node|task|host|gpu|proc|pid)s?[-_.]?
 _STREAM = re.compile(r"[._-]?(?:std)?(out|err)\b(?:\.\w{2,3})*$|\.[oe](?=\d)")
 # A number with fewer digits can be a job's only in the name of a file with several hosts' lines.
 _LEAST_DIGITS = 3
-# After these, Slurm starts the job again, on any hosts.
-_REQUEUES = ("job requeue", "preemption", "node failure")
 # The last ranks of one attempt still print these after the first ranks of the next have started.
 _SHUTDOWN_KINDS = ("exit", "abort", "peer_left", "flush")
 _SHUTDOWN_SECONDS = 120
+_CATCHABLE = ("exception", "out_of_memory")
+_SURVIVABLE = (*_SHUTDOWN_KINDS, *_CATCHABLE, "cancelled")
+_WELL = ("finished", "running")
 # A job that goes on logging for this long after an error, and ends well, has survived it.
 _CARRIES_ON_SECONDS = 300
 
@@ -109,18 +110,18 @@ def survived(evidence: Sequence[Evidence]) -> set[Evidence]:
 
 def _survived_in(items: Sequence[Evidence]) -> Iterable[Evidence]:
     """A script can print "Done" whatever happened, so that alone excuses no error before it."""
-    if not any(item.kind in ("finished", "running") for item in items):
+    if not any(item.kind in _WELL for item in items):
         return
-    soft = [e for e in items if e.kind in (*_SHUTDOWN_KINDS, "exception", "cancelled")]
+    soft = [e for e in items if e.kind in _SURVIVABLE]
     starts = [e.line for e in items if e.code == "communicator"]
     ends = [e for e in items if e.kind == "finished" and e.code == "run"]
     last = max((e.latest for e in items if e.time), default=-math.inf)
-    ends_well = [e for e in items if e.kind in ("finished", "running") or e in soft][-1] not in soft
+    ends_well = [e.kind for e in items if e.kind in (*_WELL, *_SURVIVABLE)][-1] in _WELL
     for item in soft:
         before = next((end for end in reversed(ends) if end.line < item.line), None)
         is_teardown = (
             before
-            and item.kind != "exception"
+            and item.kind not in _CATCHABLE
             and not any(before.line < line < item.line for line in starts)
             and not item.earliest - before.latest > _CARRIES_ON_SECONDS
         )
@@ -144,6 +145,7 @@ class OtherAttempts(NamedTuple):
     """The evidence from every attempt except the last one that failed."""
 
     earlier_failures: int
+    has_later: bool
     evidence: set[Evidence]
 
 
@@ -167,7 +169,9 @@ def other_attempts(evidence: Sequence[Evidence]) -> OtherAttempts:
         places_a_rank = item.kind == "identity" and item.rank is not None
         return item.line < first or (item.line >= stop and places_a_rank)
 
-    return OtherAttempts(failures, set(filter(is_of_another, evidence)) if spans else set())
+    has_later = any(stop < math.inf for _, stop in spans.values())
+    others = set(filter(is_of_another, evidence)) if spans else set()
+    return OtherAttempts(failures, has_later, others)
 
 
 def _attempts(items: Sequence[Evidence]) -> list[_Attempt]:
@@ -175,8 +179,7 @@ def _attempts(items: Sequence[Evidence]) -> list[_Attempt]:
     for item in items:
         if item.kind == "cancelled":
             end = item
-            continue
-        if item.kind == "restart" or (end and _is_of_next_attempt(item, end)):
+        elif item.kind == "restart" or (end and _is_of_next_attempt(item, end)):
             end = end or item
             attempts.append(_Attempt(item.line, end.latest if end.time else -math.inf))
             end = None
@@ -186,11 +189,11 @@ def _attempts(items: Sequence[Evidence]) -> list[_Attempt]:
 
 
 def _is_of_next_attempt(item: Evidence, end: Evidence) -> bool:
-    """NCCL starts again, or after a requeue comes an error that the cancellation cannot explain."""
+    """NCCL starts again, or after a requeue comes a line that the cancellation cannot explain."""
     if item.kind == "identity":
         return bool(item.address)
     is_later = item.kind == "gpu_fault" or item.earliest > end.latest + _SHUTDOWN_SECONDS
-    return end.code.startswith(_REQUEUES) and item.is_failure and is_later
+    return end.may_requeue and is_later
 
 
 class Section(NamedTuple):
@@ -211,7 +214,7 @@ class Sections:
             for file, own in files.items()
         }
         self._restarts = {
-            file: [e.line for e in own if e.kind == "restart" or e.code.startswith(_REQUEUES)]
+            file: [e.line for e in own if e.kind == "restart" or e.may_requeue]
             for file, own in files.items()
         }
         self._ids = _ids_of_files(files)

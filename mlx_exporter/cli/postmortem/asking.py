@@ -70,6 +70,9 @@ def _ask_slurm(job_id: str, answers: Answers) -> SlurmJob:
     elif job.is_completing and not is_in_epilog:
         why = "lists only the nodes that are still completing; ask again when the job has ended"
         answers.omissions.append(Omission(job.source, why))
+    if job.start and not job.nodes:
+        why = "gives no host names for the job's nodes; name them with --exporters"
+        answers.omissions.append(Omission(job.source, why))
     if not job.outputs:
         why = f"knows no output file of job {job_id}; give it as a PATH"
         answers.omissions.append(Omission(job.source, why))
