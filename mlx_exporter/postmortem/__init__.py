@@ -15,7 +15,8 @@ The steps, which `judge` takes in turn:
    the rest from `context_reader`, with `context`, `framing` and `endings`.
 2. `runs` leaves out other jobs and attempts, and `clocks` puts the rest on one clock.
 3. `names` works out which host each address, rank, task and file belongs to.
-4. `scope` makes a `Case` of the job's last failure, and `paths` lists who timed out on whom.
+4. `scope` makes a `Case` of the job's last failure. `paths` lists who timed out on whom, and
+   `failure` finds when the job failed and at which hosts its first errors point.
 5. `weighing` asks four questions of each fault that a log reports. Does it belong to this run? Did
    it come first? Does it lie on a path that failed? Does it leave no stronger evidence unexplained?
 6. `causes` gives the verdict on the fault that is believed most. If there is none, `inference` says

@@ -50,6 +50,9 @@ class Failure:
         # By these times the job had logged its first error, and had been stuck.
         self.logged_by = min((e.latest for e in signs), default=math.inf)
         self.began_by = min((e.latest - e.waited for e in signs), default=math.inf)
+        # No request failed before this time. It is infinite if none did.
+        stuck = case.of(*REQUESTS, "timeout", "abort")
+        self.stuck_after = min((e.earliest - e.waited for e in stuck), default=math.inf)
         if not failures:  # If it hung, it did so after its last progress.
             self.began_by = min([self.began_by, *(e.latest for e in case.of("running")[-1:])])
         is_dated = any(

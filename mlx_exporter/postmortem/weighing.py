@@ -188,9 +188,10 @@ class _Questions:
             if back.time or not port.is_of_exporter
             else port.latest + LAST_RETRY_SECONDS
         )
-        signs = self._failure.requests + self._case.of("timeout", "abort")
-        began_after = min((e.earliest - e.waited for e in signs), default=math.inf)
-        if began_after > was_back_by + RETRY_SECONDS and (signs or not port.is_used):
+        stuck_after = self._failure.stuck_after
+        if stuck_after > was_back_by + RETRY_SECONDS and not (
+            port.is_used and math.isinf(stuck_after)
+        ):
             yield Doubt(Belief.RULED_OUT, "the port was back before any request failed")
         elif (
             port.is_system and was_back_by + LAST_RETRY_SECONDS < self._failure.began_by < math.inf

@@ -196,6 +196,10 @@ def test_no_password_goes_to_a_host_that_a_jobs_name_supplied(tmp_path, job):
     assert [b"Authorization" in request for request in job.requests] == [False, True]
 
 
+def test_nodes_that_cannot_be_asked_are_an_omission(job):
+    assert "no host names" in str(job(nodes="127.0.0.[11-13]").omissions)
+
+
 def test_a_completing_jobs_nodes_come_from_the_epilogs_environment(job, monkeypatch):
     keys = {"state": "COMPLETING Reason=None", "nodes": "n1"}
     assert "still completing" in str(job(**keys).omissions)
