@@ -76,3 +76,12 @@ def test_a_clean_up_that_fails_is_no_failure():
 def test_a_job_can_catch_running_out_of_memory(later, expected):
     error = "[rank0]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB"
     assert gist(verdict_on([*steps(0), RAISED[0], error, *steps(*later), "Done"])) == expected
+
+
+def test_the_hosts_of_a_job_that_ended_well_are_not_those_of_the_one_that_failed():
+    files = {
+        "slurm-77.out": [*started(1, 2), watchdog(0), watchdog(1)],
+        "slurm-78.out": [*started(3, 4), "Training finished"],
+        "messages": [f"{at(0):%FT%T} n3 kernel: {xid(79)}"],
+    }
+    assert gist(verdict_on(files)) == "unsure"
