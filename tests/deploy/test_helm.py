@@ -164,6 +164,6 @@ def test_the_dashboards_pass_through_unchanged(everything):
     maps = (d for d in everything.values() if "grafana_dashboard" in d["metadata"]["labels"])
     files = (ROOT / "grafana" / "dashboards").glob("*.json")
 
-    assert {name: text for d in maps for name, text in d["data"].items()} == {
-        f"mlx-exporter-{path.name}": path.read_text() for path in files
+    assert {name: json.loads(text) for d in maps for name, text in d["data"].items()} == {
+        f"mlx-exporter-{path.name}": json.loads(path.read_text()) for path in files
     }

@@ -11,7 +11,8 @@ metadata:
   annotations: {{- include "mlx-exporter.yamlOfText" . | nindent 4 }}
   {{- end }}
 data:
-  # The sidecar puts every chart's dashboards in one folder.
-  mlx-exporter-{{ base $path }}: {{ $.Files.Get $path | toJson }}
+  # The sidecar puts every chart's dashboards in one folder. The JSON loses its indentation,
+  # because `kubectl apply` copies the object into an annotation of at most 256 KiB.
+  mlx-exporter-{{ base $path }}: {{ $.Files.Get $path | mustFromJson | toRawJson | toJson }}
 {{- end }}
 {{- end }}
