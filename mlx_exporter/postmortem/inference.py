@@ -186,11 +186,8 @@ def undecided(case: Case, paths: FailedPaths) -> JobVerdict:
         )
     if case.of("unreachable"):
         return _unanswered(case, paths)
-    if ends := [e for e in case.of("cancelled") if "failure" in e.code][:1]:
-        reason = f"Slurm ended the job for a {ends[0].code}, and these logs do not say where"
-        return JobVerdict(
-            "unsure", reason, ends, ["Add slurmctld's log.", *advice.node_states(case)]
-        )
+    if ends := [e for e in case.of("cancelled") if e.is_failure]:
+        return _ended_for_a_failure(case, ends[0])
     exits = [e for e in case.of("exit") if not e.is_system]
     if closed := case.of("peer_left"):
         left = {e.peer for e in closed if e.peer and e.peer != e.host} - {*hosts_of(closed)}
@@ -219,9 +216,16 @@ def undecided(case: Case, paths: FailedPaths) -> JobVerdict:
     return JobVerdict("unsure", reason, exits or case.of("abort"), steps)
 
 
+def _ended_for_a_failure(case: Case, end: Evidence) -> JobVerdict:
+    reason = f"Slurm ended the job for a {end.code}, and these logs do not say where"
+    return JobVerdict("unsure", reason, [end], ["Add slurmctld's log.", *advice.node_states(case)])
+
+
 def _no_failure(case: Case) -> JobVerdict:
     if ends := case.of("cancelled"):
         why = ends[0].code
+        if "failure" in why:
+            return _ended_for_a_failure(case, ends[0])
         reason = f"Slurm ended the job ({why or 'cancelled'}), with no error before that"
         steps = [
             "If it had stopped making progress by then, it hung without a word.",

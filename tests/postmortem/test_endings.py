@@ -85,3 +85,9 @@ def test_the_hosts_of_a_job_that_ended_well_are_not_those_of_the_one_that_failed
         "messages": [f"{at(0):%FT%T} n3 kernel: {xid(79)}"],
     }
     assert gist(verdict_on(files)) == "unsure"
+
+
+def test_a_cancellation_for_a_tasks_failure_is_a_failure_and_hides_no_other_error():
+    end = cancelled("TASK FAILURE")
+    assert gist(verdict_on([*steps(0), end])) == "unsure"
+    assert "the job hung" in verdict_on([watchdog(0), watchdog(1), end]).reason
