@@ -23,10 +23,17 @@ _CGROUPS: dict[Manager, re.Pattern[str]] = {
         r"(?:/slurm[^/\n]*/uid_\d+|slurmstepd\.scope)/"
         rf"(?:job_(\d{{1,10}})|(s[0-9A-HJKMNP-TV-Z]{{13}})){_END}"
     ),
-    "pbs": _pattern(rf"\.service/jobid/({_PBS_ID}|\d{{1,12}}){_END}"),
+    # Under cgroup v2 the folder is `jobs`, and a number takes the place of the server's name. That
+    # number is no part of the job's id.
+    "pbs": _pattern(
+        r"\.service/job(?:id|s)/"
+        rf"(?:(\d{{1,12}}(?:\[\d{{1,9}}\])?)(?:\.\d{{1,9}})?|({_PBS_ID})){_END}"
+    ),
     "lsf": _pattern(r"/lsf/[^/\n]+/job\.(\d{1,12}(?:\[\d{1,9}\])?)\."),
 }
-_POD_CGROUP = _pattern(rf"[/-]pod({_UID})(?:\.slice)?{_END}")
+# A runtime that does not use systemd's driver, under a kubelet that does, takes the kubelet's
+# `SLICE:RUNTIME:CONTAINER` as one folder's name.
+_POD_CGROUP = _pattern(rf"[/-]pod({_UID})(?:\.slice(?::[^/\n]+)?)?{_END}")
 # Below this cgroup, a user can create cgroups of any name, so that part of a path is ignored.
 _DELEGATED = _pattern(r"/user@\d+\.service/.*")
 

@@ -18,6 +18,31 @@ def test_cgroups(case):
 
 
 @pytest.mark.parametrize(
+    ("path", "job_id"),
+    [
+        ("/pbs_jobs.service/jobs/9025.1/1", "9025"),
+        ("/pbs_jobs.service/jobs/9025.12", "9025"),
+        ("/pbs_jobs.service/jobs/9025", "9025"),
+        ("/pbs_jobs.service/jobs/9025.head01/1", "9025.head01"),
+        ("/pbs_jobs.service/jobs/9025[3].1/1", "9025[3]"),
+        ("/pbspro.service/jobid/9025.1st-head", "9025.1st-head"),
+    ],
+)
+def test_pbs_under_either_version_of_cgroups(path, job_id):
+    assert of_cgroup(f"0::{path}\n") == (Job("pbs", job_id), None)
+
+
+@pytest.mark.parametrize("runtime", ["cri-containerd", "crio", "docker"])
+@pytest.mark.parametrize(
+    "parent", ["/system.slice/containerd.service/kubepods-burstable", "/kubelet-kubepods"]
+)
+def test_a_pods_slice_with_its_container_after_colons(parent, runtime):
+    path = f"{parent}-pod{POD_UID.replace('-', '_')}.slice:{runtime}:{'ab' * 32}"
+
+    assert of_cgroup(f"4:memory:{path}\n0::/\n") == (None, POD_UID)
+
+
+@pytest.mark.parametrize(
     "path",
     [
         "/user.slice/user-7.slice/user@7.service/slurmstepd.scope/job_42/step_0",
