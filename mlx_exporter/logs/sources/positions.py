@@ -21,7 +21,7 @@ class Cursor(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True, gc=
     stream: str
     # Tells a new file from a deleted one whose inode it took. 0 where the file system has none.
     generation: int = 0
-    # The modification time when first seen, which puts a log's files in order.
+    # The modification time when first seen or last found truncated. It puts a log's files in order.
     age: int = 0
     # In an archive, this and the checksums are of its uncompressed content.
     offset: _Size = 0

@@ -1,6 +1,10 @@
 """Logs that are reached through symbolic links."""
 
+import gzip
 import os
+import shutil
+
+import pytest
 
 from tests.logs.sources.logs import each_once, record
 from tests.support.exporter import append
@@ -23,6 +27,66 @@ def test_a_container_log_is_followed_through_its_link_and_kubelets_rotation(foll
     rig.start()
 
     assert rig.counts() == each_once(4)
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+@pytest.mark.parametrize("is_link_to_folder", [False, True])
+def test_files_from_before_a_link_are_not_its_logs_rotated_files(
+    follow, folder, is_stopped, is_link_to_folder
+):
+    run, links = folder / "run", folder / "links"
+    run.mkdir()
+    links.mkdir()
+    rig = follow([links / "*.out", links / "*" / "train.log"])
+    if is_stopped:
+        rig.crash()
+    for name in "train.1.log", "train.log.2", "train-20260105.log":
+        append(run / name, record(9))
+    append(run / "train.log.3.gz", gzip.compress(record(9)))
+    append(run / "train.log", record(0))
+    if is_link_to_folder:
+        (links / "job").symlink_to(run)
+    else:
+        (links / "job.out").symlink_to(run / "train.log")
+    if is_stopped:
+        rig.start()
+
+    assert rig.counts() == each_once(1)
+
+
+def test_what_was_rotated_since_a_link_was_made_is_read(follow, folder, log):
+    rig = follow(link := folder / "current")
+    rig.crash()
+    link.symlink_to(log)
+    os.utime(link, (0, link.lstat().st_mtime - 1), follow_symlinks=False)
+    append(folder / "app.log.1", record(0))
+    append(log, record(1))
+    rig.start()
+
+    assert rig.counts() == each_once(2)
+
+
+def test_a_link_that_is_made_again_hides_no_rotation(follow, folder, log):
+    (link := folder / "current").symlink_to(log)
+    log.touch()
+    rig = follow(link)
+    rig.crash()
+    append(log, record(0))
+    shutil.copy(log, f"{log}.1")
+    log.write_bytes(record(1))
+    link.unlink()
+    link.symlink_to(log)
+    rig.start()
+
+    assert rig.counts() == each_once(2)
+
+
+def test_a_file_that_a_glob_names_is_read_though_it_is_older_than_a_link(follow, folder, log):
+    rig = follow([folder / "current", folder / "*.1.log"])
+    append(folder / "app.1.log", record(0))
+    (folder / "current").symlink_to(log)
+
+    assert rig.counts() == each_once(1)
 
 
 def test_a_link_that_is_pointed_elsewhere_leaves_nothing_unread(follow, folder):

@@ -8,10 +8,10 @@ import shutil
 
 import pytest
 
-from mlx_exporter.logs.sources.files import successors
+from mlx_exporter.logs.sources.files import rescan, successors
 from mlx_exporter.logs.sources.files.successors import Successors
 from tests.logs.parse.samples import echo, lines, nccl
-from tests.logs.sources.logs import each_once, logrotate, record
+from tests.logs.sources.logs import Writer, each_once, logrotate, record
 from tests.support.exporter import append
 from tests.support.tools import run
 
@@ -122,6 +122,136 @@ def test_three_unseen_rotations(after, log, folder, is_stopped, glob, directives
     logrotate(log, *directives)
     rig.restart()
     assert (rig.counts(), rig.dropped()) == (each_once(9), {})
+
+
+def let_a_tick_pass(path):
+    """Wait until a change would get a later time than this file's. That is a few milliseconds."""
+    probe = path.parent.parent / "tick"
+    probe.touch()
+    while probe.stat().st_mtime_ns <= path.stat().st_mtime_ns:
+        probe.touch()
+
+
+COMPRESSION = pytest.mark.parametrize(
+    "directives", [["nocompress"], ["compress"], ["compress", "delaycompress"]], ids=" ".join
+)
+
+
+@COMPRESSION
+@pytest.mark.parametrize("is_refilled", [False, True])
+@pytest.mark.parametrize("is_restarted", [False, True])
+def test_lines_in_a_copy_count_when_the_emptied_log_is_read_before_the_copy_is_found(
+    follow, log, directives, is_refilled, is_restarted
+):
+    log.touch()
+    rig = follow(log)
+    count = 0
+    for _ in range(3):
+        append(log, record(count))
+        logrotate(log, "copytruncate", *directives)
+        let_a_tick_pass(log)
+        os.utime(log)  # The truncation is later than the copy, even on a coarse clock.
+        if is_refilled:
+            append(log, record(count + 1))
+        count += 1 + is_refilled
+        rig.source._reader.expect(rig.source._reader.cursors)  # As inotify does.
+        rig.read()
+        if is_restarted:
+            rig.stop()
+            rig.start()
+        assert (rig.counts(), rig.dropped()) == (each_once(count), {})
+
+
+@COMPRESSION
+@pytest.mark.parametrize("is_read_first", [False, True])
+def test_a_program_that_does_not_append_loses_nothing_in_copies_that_start_with_zeros(
+    follow, log, directives, is_read_first
+):
+    writer = Writer(log, append=False)
+    rig = follow(log)
+    for _ in range(3):
+        writer.write()
+        logrotate(log, "copytruncate", *directives)
+        let_a_tick_pass(log)
+        writer.write()
+        if is_read_first:
+            rig.source._reader.expect(rig.source._reader.cursors)
+            rig.read()
+        rig.look()
+        logrotate(log, "copytruncate", *directives)
+        rig.look()
+    writer.close()
+
+    assert (rig.counts(), rig.dropped()) == (each_once(writer.count), {})
+
+
+@WHEN
+@COMPRESSION
+@pytest.mark.parametrize(
+    "lines_added", [(0, 1, 1), (1, 1, 1), (0, 3, 2), (0, 2, 0), (2, 1, 2), (0, 1, 1, 1)], ids=str
+)
+def test_one_line_that_repeats_through_unseen_rotations(
+    follow, log, is_stopped, directives, lines_added
+):
+    rig = follow(log)
+    append(log, record(0))
+    rig.counts()
+    if is_stopped:
+        rig.crash()
+    *rotated, last = lines_added
+    for count in rotated:
+        append(log, record(0) * count)
+        logrotate(log, "copytruncate", *directives)
+        let_a_tick_pass(log)
+    append(log, record(0) * last)
+    if is_stopped:
+        rig.start()
+
+    assert (rig.counts(), rig.dropped()) == ({"d0": 1 + sum(lines_added)}, {})
+    rig.clock.step(60)
+    rig.restart()
+    assert (rig.counts(), rig.dropped()) == ({"d0": 1 + sum(lines_added)}, {})
+
+
+@WHEN
+@COMPRESSION
+def test_copies_with_no_truncation_add_nothing(after, log, is_stopped, directives):
+    def change():
+        for added in b"", record(5), b"":
+            logrotate(log, "copy", *directives)
+            let_a_tick_pass(log)
+            append(log, added)
+
+    rig = after(change, is_stopped)
+    rig.counts()
+    rig.clock.step(60)
+
+    assert (rig.counts(), rig.dropped()) == (each_once(6), {})
+
+
+@pytest.mark.parametrize("how", ["create", "copytruncate"])
+def test_an_early_backup_adds_nothing_when_its_log_is_rotated(after, log, how):
+    backup = log.with_name("app.log-20260105.gz")
+    rig = after(lambda: append(backup, gzip.compress(records(5))), False)
+    let_a_tick_pass(backup)
+    append(log, record(5))
+    rig.look()
+
+    logrotate(log, how, "compress")
+
+    assert (rig.counts(), rig.dropped()) == (each_once(6), {})
+
+
+def test_an_archive_that_arrives_after_its_log_was_read_and_emptied_adds_nothing(after, log):
+    status = []
+    rig = after(lambda: (status.append(log.stat()), let_a_tick_pass(log)), False)
+    os.truncate(log, 0)
+    rig.look()
+
+    append(late := log.with_name("app.log.1.gz"), gzip.compress(records(5)))
+    os.utime(late, ns=(0, status[0].st_mtime_ns))
+
+    assert rig.counts() == each_once(5)
 
 
 @pytest.mark.parametrize("glob", ["app.log", "app.log*"])
@@ -320,6 +450,25 @@ def test_a_copy_that_is_finished_during_a_look_succeeds_no_like_generation(
     log.write_bytes(text)
 
     assert rig.counts() == {"d0": 120}
+
+
+def test_a_copy_that_catches_up_with_its_log_during_a_look_shows_no_truncation(
+    after, log, monkeypatch
+):
+    copy = log.with_name("app.log.1")
+    rig = after(lambda: (append(copy, records(5)), let_a_tick_pass(copy)), False)
+    append(log, record(5))
+    shows_truncation = rescan.shows_truncation
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            rescan,
+            "shows_truncation",
+            lambda *args: copy.write_bytes(records(6)) and shows_truncation(*args),
+        )
+        rig.look()
+    os.truncate(log, 0)
+
+    assert (rig.counts(), rig.dropped()) == (each_once(6), {})
 
 
 def test_a_source_that_gets_its_name_back_reads_nothing_again(follow, folder):

@@ -6,10 +6,12 @@ Not `glob.glob`: that hides errors and the folders to watch, and follows link lo
 import fnmatch
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+import stat
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from mlx_exporter.logs.sources.base import Problem
@@ -67,6 +69,8 @@ class ListedFile(NamedTuple):
     # The file is history: it was found only by new globs with `start_at: end`, so what it already
     # holds is skipped.
     is_history: bool
+    # For a rotated file that was found only through a symlink: when that link was made.
+    linked_at_ns: int = 0
 
 
 @dataclass(slots=True)
@@ -127,12 +131,19 @@ class _Walk:
         *parts, last = os.path.abspath(self._pattern).split("/")[1:]
         if last == "**":
             parts, last = [*parts, "**"], "*"
-        links: dict[str, set[str]] = {}
-        for folder in filter(None, map(_resolved, self._folders("/", parts))):
-            for target in self._add_files(folder, _matcher(last)):
-                links.setdefault(os.path.dirname(target), set()).add(os.path.basename(target))
-        for folder, names in links.items():  # A log rotates where it is, not where its link is.
-            self._add_files(folder, names.__contains__)
+        # The links' targets by folder and name, each with the time of its oldest link.
+        targets: dict[str, dict[str, int]] = {}
+        for folder in self._folders("/", parts):
+            if not (real := _resolved(folder)):
+                continue
+            path = Path(folder)
+            since = max(map(_linked_at, (path, *path.parents))) if real != folder else 0
+            for link, target in self._add_files(real, _matcher(last), since, {}):
+                names = targets.setdefault(os.path.dirname(target), {})
+                name, made = os.path.basename(target), max(since, _linked_at(link))
+                names[name] = min(made, names.get(name, made))
+        for folder, names in targets.items():  # A log rotates where it is, not where its link is.
+            self._add_files(folder, names.__contains__, 0, names)
         if self._has_match:
             return
         reason = self._listing.empty_globs[self._pattern] = self._no_file_reason()
@@ -188,32 +199,57 @@ class _Walk:
             message = f"cannot list {folder!r}: {error.strerror}"
             self._listing.problems.setdefault("unreadable", message)
 
-    def _add_files(self, folder: str, matches: Callable[[str], object]) -> list[str]:
-        """Add a folder's files, and return the targets of its matching links."""
-        files, targets = self._listing.files, []
+    def _add_files(
+        self,
+        folder: str,
+        matches: Callable[[str], object],
+        folder_linked_at: int,
+        linked_at: Mapping[str, int],
+    ) -> list[tuple[str, str]]:
+        """Add a folder's files, and return its matching links with their targets.
+
+        The times are those of the links that led to the folder, and to single logs in it.
+        """
+        links = []
         plain = ListedFile(None, True, self._is_history)
         for entry in self._entries(folder):
             name = entry.name
             if _passes(entry.is_symlink):
                 if matches(name) and (target := _resolved(entry.path)):
-                    targets.append(target)
+                    links.append((entry.path, target))
                     self._listing.links.setdefault(target, set()).add(entry.path)
                 continue
             if is_archive(name):  # An archive is always a rotated file, and never a log of its own.
                 name = uncompressed(name)
                 live = live_name(name) or name
                 if matches(live) or matches(name):
-                    found = ListedFile(os.path.join(folder, live), False, self._is_history)
-                    files.setdefault(entry.path, found)
+                    since = linked_at.get(live, folder_linked_at)
+                    log = os.path.join(folder, live)
+                    self._add(entry.path, ListedFile(log, False, self._is_history, since))
                 continue
             is_match = bool(matches(name))
             self._has_match = self._has_match or (is_match and _passes(entry.is_file))
             if (rotated := live_name(name)) and (is_match or matches(rotated)):
-                found = ListedFile(os.path.join(folder, rotated), is_match, self._is_history)
-                files.setdefault(entry.path, found)
+                since = 0 if is_match else linked_at.get(rotated, folder_linked_at)
+                log = os.path.join(folder, rotated)
+                self._add(entry.path, ListedFile(log, is_match, self._is_history, since))
             elif is_match:
-                files.setdefault(entry.path, plain)
-        return targets
+                self._add(entry.path, plain)
+        return links
+
+    def _add(self, path: str, found: ListedFile) -> None:
+        """If a file is found twice, the way that has more of it read is kept."""
+        known = self._listing.files.setdefault(path, found)
+        if found.linked_at_ns < known.linked_at_ns and not found.is_history:
+            self._listing.files[path] = found
+
+
+def _linked_at(path: str | Path) -> int:
+    """When a symlink was made, in nanoseconds. 0 for anything else."""
+    with suppress(OSError):
+        if stat.S_ISLNK((status := os.lstat(path)).st_mode):
+            return status.st_mtime_ns
+    return 0
 
 
 def _passes(test: Callable[[], bool]) -> bool:

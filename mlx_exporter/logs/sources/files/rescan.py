@@ -13,7 +13,8 @@ Each file or cursor is first sorted into one of these states:
 
     intact     The inode is known and still has the bytes that were read. It keeps its cursor, under
                any name, so a rename needs no more work.
-    truncated  The inode is known, but those bytes are gone. It is read again from 0.
+    truncated  The inode is known, but those bytes are gone, or a copy shows that they were written
+               a second time. It is read again from 0.
     new        The file has no cursor, or it has taken the inode of a deleted file.
     gone       The cursor's file was not found. The cursor is kept for a while, in case it returns.
 
@@ -52,6 +53,7 @@ from mlx_exporter.logs.sources.files.successors import (
     Undecided,
     judge_copies,
     rewound,
+    shows_truncation,
 )
 from mlx_exporter.logs.sources.files.table import CursorTable, NewFile, RescanInput
 from mlx_exporter.logs.sources.positions import UNREAD, Cursor, Key
@@ -70,6 +72,7 @@ class Rescan:
         # The truncated files whose old content was found in an archive.
         self._archived: set[Key] = set()
         self._gone: dict[Key, Cursor] = {}
+        self._followed = {c.stream for c in before.cursors.values() if c.missing_since is None}
 
     def run(self, listing: Listing) -> CursorTable:
         before, table = self._before, self._table
@@ -84,6 +87,7 @@ class Rescan:
         if self._new and self._gone:
             self._adopt_remounted()
         if self._new or self._truncated:
+            self._find_refilled()
             for cursor in self._truncated.values():
                 self._relist(cursor.path)
             self._find_successors()
@@ -103,6 +107,12 @@ class Rescan:
             return
         cursor = self._before.cursors.get(key)
         if cursor is None:
+            # What lay beside a log before a link led to it was written by earlier runs.
+            if (
+                status.st_mtime_ns <= entry.linked_at_ns
+                and entry.rotated_from not in self._followed
+            ):
+                entry = entry._replace(is_history=True)
             self._new[key] = NewFile(path, status, entry)
             return
         self._cursors[key] = cursor  # The cursor is kept even if the file cannot be opened now.
@@ -147,6 +157,21 @@ class Rescan:
                     self._check(moved, file)
                 if key not in self._cursors:
                     self._gone[key] = moved
+
+    def _find_refilled(self) -> None:
+        """Find the logs that seem intact but were truncated, as their new rotated files show.
+
+        Such a log had nothing read of it, or has printed the same again.
+        """
+        old = self._before.cursors
+        stayed = (c for key, c in self._cursors.items() if key in old and old[key].path == c.path)
+        logs = {cursor.path: cursor for cursor in stayed if not is_archive(cursor.path)}
+        for file in self._new.values():
+            log = logs.get(file.entry.rotated_from or "")
+            if log and log.key not in self._truncated and not file.entry.is_history:
+                with self._table.trying(file.path):
+                    if shows_truncation(file, log, self._handles):
+                        self._truncated[log.key] = log
 
     def _relist(self, path: str) -> None:
         """List a truncated log's rotated files again: its copy may be newer than the listing."""
@@ -203,8 +228,10 @@ class Rescan:
         read_until: dict[str, int] = defaultdict(int)
         for cursor in before.cursors.values():
             family = family_of(cursor.stream)
-            read_until[family] = max(read_until[family], cursor.seen[1])
-        latest = max(read_until.values(), default=0)
+            # A live log's last change says nothing: it may be the truncation after an unread copy.
+            until = cursor.age if cursor.is_live else cursor.seen[1]
+            read_until[family] = max(read_until[family], until)
+        latest = max((cursor.seen[1] for cursor in before.cursors.values()), default=0)
         for file in archives:
             log_path, unpacked = file.entry.rotated_from or "", uncompressed(file.path)
             if unpacked in paths or unpacked in new_paths:
@@ -237,7 +264,9 @@ class Rescan:
         original = outcome.original
         if original and not self._gone.pop(original.key, None):
             self._archived.add(original.key)
-            self._cursors[original.key] = rewound(self._cursors[original.key])
+            self._cursors[original.key] = rewound(
+                self._cursors[original.key], file.status.st_mtime_ns
+            )
 
     def _find_copies(self) -> None:
         """A file that was not renamed can only have got new rotated files by being copied."""
@@ -263,7 +292,8 @@ class Rescan:
     def _judge_copies(self, log: Cursor, files: list[NewFile]) -> None:
         is_truncated, is_archived = log.key in self._truncated, log.key in self._archived
         copies = judge_copies(
-            log,
+            # An archive has rewound the log. Its copies are compared with what had been read.
+            replace(self._truncated[log.key], path=log.path) if is_archived else log,
             files,
             self._handles,
             is_truncated=is_truncated,
@@ -277,5 +307,6 @@ class Rescan:
             self._new.pop(cursor.key, None)
             self._table.put(cursor)
         if is_truncated or copies.holds_log:
-            self._table.put(rewound(log, is_restart=not copies.holds_log))
+            written = os.fstat(self._handles.get(log.key, log.path).descriptor).st_mtime_ns
+            self._table.put(rewound(log, written, is_restart=not copies.holds_log))
             self._table.losses["replaced"] += not copies.holds_log

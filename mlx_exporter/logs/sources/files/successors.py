@@ -23,7 +23,7 @@ from mlx_exporter.logs.sources.files.content import (
     OpenFile,
     signature_of,
 )
-from mlx_exporter.logs.sources.files.listing import family_of, is_archive
+from mlx_exporter.logs.sources.files.listing import family_of, is_archive, uncompressed
 from mlx_exporter.logs.sources.files.table import NewFile, RescanInput
 from mlx_exporter.logs.sources.positions import UNREAD, Cursor, Key
 
@@ -62,6 +62,10 @@ class Successors:
             self._by_family[family_of(cursor.stream)].append(cursor)
             for name in {cursor.path, cursor.stream}:
                 self._by_name[name].append(cursor)
+        self._by_head: defaultdict[int, list[Cursor]] = defaultdict(list)
+        for cursor in before.cursors.values():
+            if cursor.head is not None:
+                self._by_head[cursor.head].append(cursor)
 
     def of_file(self, file: NewFile) -> Succession | Undecided | None:
         """None if the file continues no original."""
@@ -100,14 +104,31 @@ class Successors:
                 if not is_archive(original.path) and self._continues(archive, file, original):
                     return self._succeed(original, file, opened)
             start = archive.read(0, TAIL_BYTES)
-            if log and start == self._handles.get(log.key, log.path).read(0, len(start)):
+            # A program that does not append leaves zeros at the start after every truncation.
+            is_telling = not start.startswith(b"\0")
+            if (
+                log
+                and is_telling
+                and start == self._handles.get(log.key, log.path).read(0, len(start))
+            ):
                 return Undecided.DUPLICATE
+            if is_telling and head is not None:
+                read_until = max(read_until, self._last_read(fresh.stream, head, log))
         except ArchiveError:  # If it may hold unread lines, the reader will report the damage.
             if file.may_be_unfinished(self._before.now):
                 return Undecided.UNFINISHED
         if mtime < read_until:
             fresh.seen = signature_of(file.status)
         return Succession(fresh)
+
+    def _last_read(self, stream: str, head: int, intact: Cursor | None) -> int:
+        """When a log's file with this first line was last read. An older archive is its backup.
+
+        The intact log is left out, since its bytes can be compared.
+        """
+        alike = (c for c in self._by_head.get(head, ()) if c.stream == stream)
+        alike = (c for c in alike if not intact or c.key != intact.key)
+        return max((c.seen[1] for c in alike if c.key not in self._taken), default=0)
 
     def _may_follow(self, file: NewFile, original: Cursor) -> bool:
         """Whether equal content would mean a copy, and not a log that printed the same again."""
@@ -185,8 +206,10 @@ def judge_copies(
         size, age = file.status.st_size, file.status.st_mtime_ns
         copy, live = handles.get(file.key, file.path), handles.get(log.key, log.path)
         fresh = replace(file.cursor(log.stream, copy), is_copy=True)
-        is_refilled = is_truncated or _was_rewritten(os.fstat(live.descriptor), file.status)
-        if copy.starts_like(live, size) and (copies.holds_log or not is_refilled or not size):
+        # A log that was truncated may since have been copied once more, and not truncated again.
+        is_last = copies.holds_log and file is files[-1]
+        is_pending = is_last and not _was_emptied(live, copy, copy, repeats=copy.head() == log.head)
+        if copy.starts_like(live, size) and (is_pending or not is_truncated or not size):
             if file.may_be_unfinished(now):
                 copies.waiting.append(file.key)
             elif not file.entry.is_match:  # No truncation followed, so it is a backup.
@@ -209,10 +232,34 @@ def judge_copies(
     return copies
 
 
-def _was_rewritten(log: os.stat_result, copy: os.stat_result) -> bool:
-    """Whether the log was truncated and refilled: it is newer than its copy, but the same size."""
-    return log.st_size == copy.st_size and log.st_mtime_ns > copy.st_mtime_ns
+def shows_truncation(file: NewFile, log: Cursor, handles: Handles) -> bool:
+    """Whether a new rotated file has what was read from a log, which has been emptied since."""
+    is_from_before = not log.offset and file.status.st_mtime_ns < log.age
+    if is_from_before or uncompressed(file.path) == log.path:
+        return False
+    opened = handles.get(file.key, file.path)
+    copy = Archive(opened, file.path) if is_archive(file.path) else opened
+    try:
+        return copy.holds(log) and _was_emptied(handles.get(log.key, log.path), opened, copy)
+    except ArchiveError:
+        return False
 
 
-def rewound(log: Cursor, *, is_restart: bool = False) -> Cursor:
-    return replace(log, offset=0, head=None, tail=None, seen=UNREAD, is_restart=is_restart)
+def _was_emptied(log: OpenFile, copy: OpenFile, content: Content, *, repeats: bool = False) -> bool:
+    """Whether a log was truncated since it was copied. `content` is what the copy holds.
+
+    It was if it is shorter than the copy, or has been written to without getting longer. For a log
+    that is known to start with the same line after a truncation, any write is taken as the sign.
+    """
+    size, written_at = signature = signature_of(os.fstat(log.descriptor))
+    is_no_longer = bool(size and content.read(size - 1, 1))
+    is_shorter = bool(content.read(size, 1))
+    # Both files may be growing, so their times are taken after the read.
+    is_written = bool(size) and written_at > os.fstat(copy.descriptor).st_mtime_ns
+    if signature != signature_of(os.fstat(log.descriptor)):
+        return False
+    return is_shorter or (is_written and (is_no_longer or repeats))
+
+
+def rewound(log: Cursor, age: int, *, is_restart: bool = False) -> Cursor:
+    return replace(log, age=age, offset=0, head=None, tail=None, seen=UNREAD, is_restart=is_restart)
