@@ -108,10 +108,10 @@ class FaultRecorder:
         for fault in found:
             if isinstance(fault, Gap):
                 self.drop(source, fault.reason, 1)
-            elif scope == "shared" and fault.origin.short_name is None:
+            elif scope == "shared" and not fault.origin.is_of(self.host.short_name):
+                if fault.origin.short_name:
+                    continue  # The host that the line names counts it.
                 self.drop(source, "no_host", fault.count)
-            elif scope == "shared" and fault.origin.short_name != self.host.short_name:
-                continue  # The host that the line names counts it.
             elif fault.any_vendor and (
                 scope == "central" or not device_index.is_mellanox(fault.pci_address or "")
             ):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from mlx_exporter.logs.parse.limits import REACH_AFTER, REACH_BEFORE
-from mlx_exporter.logs.parse.origin import origin_of
+from mlx_exporter.logs.parse.origin import origin_of, prefix_of
 from mlx_exporter.logs.parse.prefilter import ANCHORS, Finder, Hit
 from mlx_exporter.logs.parse.scanner import has_control_bytes, without_control_bytes
 from mlx_exporter.logs.parse.times import Dates, WriteTime
@@ -186,7 +186,8 @@ class ContextReader:
         }
 
     def _read_match(self, pattern: Pattern, match: re.Match[str], line: int) -> Iterator[Evidence]:
-        prefix, groups = match.string[: min(match.start(), REACH_BEFORE)], match.groupdict()
+        prefix = prefix_of(match.string, match.start() - REACH_BEFORE, match.start())
+        groups = match.groupdict()
         stamp, origin = groups.get("stamp"), origin_of(prefix)
         known = self._time(stamp.replace("_", " ")) if stamp else self._time(prefix, match.string)
         known.update(host=origin.own_host, wrapper=origin.host, file=self._file, line=line)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from mlx_exporter.logs.parse.origin import short_name
+from mlx_exporter.logs.parse.origin import is_a_host, is_container, short_name
 from mlx_exporter.postmortem.evidence import Evidence
 from mlx_exporter.postmortem.file_names import is_system_log, kernel_hosts, known_host
 from mlx_exporter.postmortem.runs import Section, Sections
@@ -86,6 +86,7 @@ class HostNames:
         self._clean_names = {
             name: own for name, own in plain.items() if own != name and own in written
         }
+        self._clean_names |= _hosts_of_containers(evidence)
         evidence = list(map(self._with_clean_host, evidence)) if self._clean_names else evidence
         self._learn_names(evidence, list(entries), nodes)
         self._by_file = self._hosts_of_files(evidence, files)
@@ -131,10 +132,7 @@ class HostNames:
         # torchrun's names are left out: like reverse DNS, it can give the name of an interface.
         self._know(e.host for e in evidence if e.code != "torchrun")
         self._know(e.wrapper for e in evidence if e.is_system)
-        # Take `word: ` for pdsh's prefix only if there are several such words that contain digits.
-        tags = {e.wrapper for e in evidence if e.wrapper and not e.host and not e.is_system}
-        numbered = [tag for tag in tags if re.search(r"\d", tag)]
-        self._know(numbered if len(numbered) > 1 else ())
+        self._learn_tags([e for e in evidence if not e.is_system])
         for address, names in entries:
             hosts = [host for name in names if (host := self._host(name))]
             known = [host for host in hosts if host.lower() in self._spellings]
@@ -145,6 +143,17 @@ class HostNames:
                 else:
                     self.nodes_of_pods[self._key(address)] = host
                 self._aliases |= {self._key(n): host for n in names if n not in known}
+
+    def _learn_tags(self, evidence: Sequence[Evidence]) -> None:
+        """Take `word: ` for pdsh's prefix only if there are several such words."""
+        pairs = {(e.wrapper, e.host and short_name(e.host)) for e in evidence if e.wrapper}
+        labels = {tag for tag, own in pairs if not is_a_host(tag, own)}
+        tags = {tag for tag, own in pairs if not own} - labels
+        self._know(tags if len(tags) > 1 else ())
+        # pdsh may reach a host under an alias, as DeepSpeed's `worker-0`. Every rank prints its
+        # identity, so those lines show whether a label stands for one host.
+        aliases = _one_to_one(e for e in evidence if e.kind == "identity")
+        self._by_label = aliases if len(aliases) > 1 else {}
 
     def _key(self, name: str) -> str:
         """The name without its domain, unless only domains tell hosts apart, as in `n1.rack2`."""
@@ -241,7 +250,7 @@ class HostNames:
         return self._spellings.get(short) or self._aliases.get(short) or plain or text[: len(short)]
 
     def _writer(self, item: Evidence) -> str | None:
-        wrapper = item.wrapper
+        wrapper = self._by_label.get(item.wrapper or "", item.wrapper)
         is_host = wrapper and (short_name(wrapper) in self._spellings or as_address(wrapper))
         # Slurm writes these about other hosts than the one whose log it is.
         is_of_others = item.kind in ("cancelled", "node_failure")
@@ -261,6 +270,23 @@ class HostNames:
         tasks = {(rank - local) // size for size in self._ranks_on_a_host} & self._first_ended
         hosts = siblings or {self._by_task.get(task, item) for task in tasks} - self._has_ranks
         return hosts.pop() if len(hosts) == 1 else None
+
+
+def _one_to_one(evidence: Iterable[Evidence]) -> dict[str, str]:
+    """Each wrapper's name with the program's own, where neither comes with any other."""
+    pairs = {(e.wrapper, e.host) for e in evidence if e.wrapper and e.host}
+    wrappers, hosts = Counter(w for w, _ in pairs), Counter(host for _, host in pairs)
+    return {wrapper: host for wrapper, host in pairs if wrappers[wrapper] == hosts[host] == 1}
+
+
+def _hosts_of_containers(evidence: Iterable[Evidence]) -> dict[str, str]:
+    """A wrapper with one container is its host, if there are several. A lone one may relay it."""
+    hosts = {
+        own: wrapper
+        for wrapper, own in _one_to_one(evidence).items()
+        if is_container(short_name(own)) and is_name(wrapper) and is_a_host(wrapper)
+    }
+    return hosts if len(hosts) > 1 else {}
 
 
 def _ranks_on_its_host(item: Evidence) -> range:

@@ -102,3 +102,26 @@ def test_nic_events_are_counted_apart_and_only_for_mellanox(sysfs, count):
         ("mlx5_0", "pcie_bandwidth"): 1,
         ("mlx5_0", "link_down"): 1,
     }
+
+
+LABELLED = lines(
+    "trainer: " + nccl(1, host="alpha"),
+    "worker-0: " + nccl(2, host="alpha"),
+    "Training:  42%|████▏     | 21/500 [00:10<03:50,  2.08it/s]" + nccl(4, host="alpha"),
+    "trainer: " + nccl(5, host="node2"),
+    "trainer: " + perftest(6),
+)
+
+
+def test_a_shared_log_loses_no_error_behind_a_label(follow, log):
+    rig = follow({"paths": [log], "scope": "shared"}, hostname="alpha")
+    by_pdsh = lines(perftest(7), nccl(8, host="3f2a1b4c5d6e"), prefix="alpha: ")
+    append(log, LABELLED + by_pdsh + lines("alpha: " + nccl(9, host="node2")))
+
+    assert (rig.counts(), rig.dropped()) == ({"unknown": 5}, {"no_host": 1})
+
+
+def test_a_central_log_makes_no_host_of_a_label(count):
+    by_host = count(LABELLED, 5, scope="central").sum_by(ERRORS, "origin_host")
+
+    assert by_host == {"alpha": 3, "node2": 1, "unknown": 1}

@@ -129,3 +129,21 @@ def test_torchruns_report_places_a_hosts_other_ranks_and_rules_out_the_rest(
     ]
 
     assert gist(verdict_on(job)) == expected
+
+
+@pytest.mark.parametrize("label", ["trainer", "worker-{}", "llama3"])
+def test_a_label_before_a_hosts_lines_is_not_blamed(label):
+    lines = [f"{label.format(n - 1)}: {line}" for n in (1, 2, 3) for line in started(n)]
+    lines += [f"{label.format(0)}: {watchdog(0)}", f"{label.format(1)}: {ECC}"]
+
+    assert gist(verdict_on(lines)) == ("drain n2" if "{" in label else "unsure")
+
+
+@pytest.mark.parametrize("container", ["3f2a1b4c5d6{}", "llama-worker-{}"])
+def test_pdsh_names_the_host_of_a_container(container):
+    lines = [
+        re.sub(r"(.*)\bn(\d):", r"n\2: \g<1>" + container.format(r"\2:"), line)
+        for line in started(1, 2, 3) + ACCUSED
+    ]
+
+    assert gist(verdict_on(lines)) == "suspect n2"

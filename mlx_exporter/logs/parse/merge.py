@@ -158,7 +158,7 @@ class CompletionMerger:
         error.fill_from(_FACTS, completion)
         if completion.time and not error.time:
             error.time, error.timestamp = completion.time, completion.timestamp
-        if not error.origin.name:
+        if not error.origin.name and (completion.origin.name or not error.origin.host):
             error.prefix, error.parsed_prefix = completion.prefix, completion.origin
 
 

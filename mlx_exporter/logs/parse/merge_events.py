@@ -143,7 +143,7 @@ class EventMerger:
 
 
 def _name(origin: Origin) -> str:
-    return " ".join(filter(None, origin))
+    return " ".join(field for field in origin if isinstance(field, str))
 
 
 def _is_follow_up(event: PendingEvent, earlier: PendingEvent) -> bool:

@@ -15,11 +15,11 @@ from mlx_exporter.logs.parse.messages import (
     PendingCompletion,
     PendingEvent,
 )
+from mlx_exporter.logs.parse.origin import prefix_of
 from mlx_exporter.logs.parse.prefilter import FALLBACKS_BY_ANCHOR, FORMATS_BY_ANCHOR, Hit
 from mlx_exporter.logs.parse.state import ScannerState
 from mlx_exporter.logs.parse.times import Dates, WriteTime
 
-_WRAPPER_REACH = 160
 # A fallback reads the whole line, so it is tried for only this many of a line's anchors.
 _FALLBACK_TRIES = 4
 _MESSAGE_BYTES = 600
@@ -102,7 +102,7 @@ class LineReader:
             if not (message := entry.read(match, prefix)):
                 continue
             if earliest:
-                prefix = f"{text[: min(earliest, _WRAPPER_REACH)]} {prefix}"
+                prefix = prefix_of(text, earliest, begins)
             message.prefix, message.offset = prefix, self.offset
             message.line, message.written = self.line, self.dates.latest
             message.time, message.timestamp = self.dates.of(prefix)

@@ -21,6 +21,7 @@ _ESCAPE = re.compile(r"#(0[0-3][0-7])|\\(?:x|u00)([0-9a-fA-F]{2})|\\(033)|\\([nr
 _LETTERS = {"n": "\n", "r": "\r", "t": "\t"}
 _CRI = re.compile(r"\d{4}-\d\d-\d\dT\S{8,30}\s(std(?:out|err))\s([PF])(?:\s|$)")
 _CRI_REACH = 300
+_has_bar = re.compile(r"%\||it/s|s/it").search
 _MAX_DEPTH = 4
 _PLAIN = bytes(byte for byte in b"\t\n" + bytes(range(32, 127)) if byte not in b'"#\\')
 
@@ -71,8 +72,7 @@ class Unwrapper:
         clean = without_noise(text)
         if clean != text and '"' in clean:  # Stray bytes may have hidden JSON.
             return self.lines(clean, offset, depth)
-        # A carriage return redraws the line, so what follows it has its own prefix or none.
-        return [line for part in clean.split("\r") if part for line in _unescape(part)]
+        return [line for part in _redrawn(clean) for line in _unescape(part)]
 
     def expire(self, offset: int | None) -> list[str]:
         """Return the split lines whose end has not come within the window.
@@ -131,6 +131,21 @@ def is_plain(data: bytes) -> bool:
 
 def without_noise(text: str) -> str:
     return _NOISE.sub("", _SPACE.sub(" ", text.replace("\0", "")))
+
+
+def _redrawn(text: str) -> list[str]:
+    """The parts of a line between its carriage returns.
+
+    pdsh and srun put their prefix only before the first drawing of a progress bar. Without a bar,
+    the carriage returns may be the ends of lines from different writers.
+    """
+    parts = [part for part in text.split("\r") if part]
+    if len(parts) > 1 and _has_bar(text):
+        origin = origin_of(parts[0][:_CRI_REACH])
+        if origin.rank or (origin.host and not origin.is_label):
+            prefix = origin.as_prefix()
+            parts[1:] = [prefix + part for part in parts[1:]]
+    return parts
 
 
 def _restated(prefix: str) -> str:
