@@ -1,6 +1,14 @@
 """Failed completions that logs show, apart from the timeouts of a suspect's victims."""
 
-from alerts.findings import CARRIED, HOST_WINDOWS, first_seen
+from alerts.batch_hosts import (
+    NAMED_FRESH,
+    first_seen,
+    merged,
+    on_named_hosts,
+    unless_named,
+    with_target_labels,
+)
+from alerts.findings import CARRIED, HOST_WINDOWS
 from alerts.model import AlertRule, Record
 from mlx_exporter.catalogue.advice import BY_STATUS
 
@@ -9,13 +17,20 @@ _COMMON_STATUSES = """retry_exc_err rnr_retry_exc_err rem_access_err rem_inv_req
 _MEANINGS = (f'if eq $labels.status "{s}" }}}}{BY_STATUS[s].meaning}' for s in _COMMON_STATUSES)
 _MEANING = "{{ " + "{{ else ".join(_MEANINGS) + "{{ else }}An RDMA request failed.{{ end }}"
 
+_ERRORS = "mlx_cqe_last_error_timestamp_seconds"
+_NO_CONSEQUENCE = 'status!="wr_flush_err", owner!="none"'
+
 RULES: list[Record | AlertRule] = [
     Record(
+        "mlx:cqe_scraped_error:timestamp",
+        comment="The errors of the last five minutes, without flushes, as they were scraped.",
+        expr=first_seen(_ERRORS, _NO_CONSEQUENCE),
+    ),
+    Record(
         "mlx:cqe_fresh_error:timestamp",
-        comment="The errors of the last five minutes, without flushes.",
-        expr=first_seen(
-            "mlx_cqe_last_error_timestamp_seconds", 'status!="wr_flush_err", owner!="none"'
-        ),
+        comment="The same, each under its own host.",
+        expr=f"mlx:cqe_scraped_error:timestamp\n{unless_named(_ERRORS)}\n"
+        f'or {NAMED_FRESH}{{status!="", {_NO_CONSEQUENCE}}}',
     ),
     AlertRule(
         "MlxCqeError",
@@ -36,7 +51,7 @@ RULES: list[Record | AlertRule] = [
         """,
     ),
     Record(
-        "mlx:cqe_errors:increase5m",
+        "mlx:cqe_scraped_errors:increase5m",
         comment="A counter that is new, or was reset, counts whole.",
         expr="""
             (
@@ -44,8 +59,17 @@ RULES: list[Record | AlertRule] = [
                 - last_over_time(mlx_cqe_errors_total{status!="wr_flush_err"}[1h] offset 5m) > 0
               or mlx_cqe_errors_total
             )
-            and mlx:cqe_fresh_error:timestamp
+            and mlx:cqe_scraped_error:timestamp
         """,
+    ),
+    Record(
+        "mlx:cqe_errors:increase5m",
+        comment="The same, each under its own host.",
+        expr=merged(
+            "sum",
+            f"mlx:cqe_scraped_errors:increase5m\n{unless_named(_ERRORS)}",
+            with_target_labels(on_named_hosts("sum", "mlx:cqe_scraped_errors:increase5m")),
+        ),
     ),
     Record(
         "mlx:cqe_spike:errors5m",

@@ -1,7 +1,9 @@
 """The alerts about one host. Each is a finding of its exporter, as the catalogue declares it."""
 
 from collections.abc import Iterator, Sequence
+from textwrap import indent
 
+from alerts.batch_hosts import NAMED, NAMED_FRESH, first_seen, unless_named
 from alerts.model import AlertRule, Record
 from mlx_exporter.catalogue.blame import TOGETHER_SECONDS_IN_RULES
 from mlx_exporter.catalogue.check_columns import Alert, HoldBack
@@ -13,6 +15,7 @@ CARRIED = "mlx:finding:timestamp"
 # Hosts that are in a maintenance window as a whole, whether or not they answer.
 HOST_WINDOWS = f'{CARRIED}{{check="maintenance"}}'
 NOT_IN_WINDOW = 'maintenance=""'
+_ERRORS, _EVENTS = "mlx_cqe_last_error_timestamp_seconds", "mlx_nic_last_event_timestamp_seconds"
 _JUST_BOOTED = f"max_over_time(mlx_host_booting[{TOGETHER_SECONDS_IN_RULES}s]) == 1"
 
 _HELD_BACK: dict[HoldBack, str] = {
@@ -25,13 +28,15 @@ _HELD_BACK: dict[HoldBack, str] = {
     "outage_drops": "unless on (job, instance, device) mlx:flaps_excused:info",
     # Hosts that booted together need this long to be seen as one outage.
     "boot": f"unless on (job, instance) {_JUST_BOOTED}",
-    # A log, a probe or a central source showed a failed completion of this host.
-    "logged": """unless on (instance) (
-  mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", origin_host=""} > time() - 900
+    # A log, a batch host, a probe or a central source showed a failed completion of this host.
+    "logged": f"""unless on (instance) (
+  {_ERRORS}{{status!="wr_flush_err", origin_host=""}} > time() - 900
+  or {NAMED}{{status!="", status!="wr_flush_err"}} > time() - 900
   or mlx_perftest_last_run_timestamp_seconds > time() - 900
-    and on (instance, probe) mlx_perftest_failure_info{reason="completion_error"}
-  or mlx_host_address_info{address!~".*[.:].*"} and on (address) label_replace(
-    mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", origin_host!=""} > time() - 900,
+    and on (instance, probe) mlx_perftest_failure_info{{reason="completion_error"}}
+  or mlx_host_address_info{{address!~".*[.:].*"}} and on (address) label_replace(
+    {_ERRORS}{{status!="wr_flush_err", origin_host!=""}} > time() - 900
+{indent(unless_named(_ERRORS), " " * 4)},
     "address", "$1", "origin_host", "([^.]+).*"
   )
 )""",
@@ -51,16 +56,6 @@ def one_of(label: str, values: Sequence[str]) -> str:
     return f'{label}{"=~" if values[1:] else "="}"{"|".join(values)}"'
 
 
-def first_seen(metric: str, matchers: str = "") -> str:
-    """For a metric that holds the time of the last error: the five minutes after that changes.
-
-    A host's first error creates its counter already above zero, so increase() would miss it.
-    The limit of an hour keeps old errors quiet when a target is new or comes back.
-    """
-    series = f"{metric}{{{matchers}}}" if matchers else metric
-    return f"{series} > time() - 3600\nunless {metric}\n  == last_over_time({series}[1h] offset 5m)"
-
-
 def _held_back_by(reason: HoldBack) -> str:
     """A matcher for the checks that have an alert which this holds back."""
     checks = [
@@ -78,7 +73,29 @@ _ALERTING_AS_INFO = [
 ]
 _OF_EMPTY_CAGES = [name for name, event in EVENTS.items() if "empty_cage" in event.routine]
 
+
+def _named_events(check: str) -> str:
+    events = (name for name, event in EVENTS.items() if event.check == check)
+    matcher = one_of("event", [name for name in events if name not in _OF_EMPTY_CAGES])
+    return f'label_replace({NAMED_FRESH}{{{matcher}}}, "check", "{check}", "", "")'
+
+
+_NAMED_EVENTS = "\n  or ".join(
+    map(_named_events, dict.fromkeys(event.check for event in EVENTS.values() if event.check))
+)
+
 RECORDS = [
+    Record(
+        "mlx:named_event:timestamp",
+        comment="""
+            The events that a batch host counted for this host, as the findings that its own exporter
+            would make of them.
+        """,
+        expr=f"(\n  {_NAMED_EVENTS}\n)\n"
+        'unless on (job, instance) mlx_maintenance_end_timestamp_seconds{device=""}\n'
+        "unless on (job, instance, device) mlx_maintenance_end_timestamp_seconds",
+        labels={"level": "info"},
+    ),
     Record(
         CARRIED,
         comment="""
@@ -96,6 +113,7 @@ RECORDS = [
         expr=f"""
             {SCRAPED}{{level!="info", {NOT_IN_WINDOW}}}
             or {SCRAPED}{{{one_of("check", _ALERTING_AS_INFO)}, {NOT_IN_WINDOW}}}
+            or mlx:named_event:timestamp
             or label_replace(mlx_maintenance_end_timestamp_seconds{{device=""}}, "check", "maintenance", "", "")
             or (
               {CARRIED} unless on (job, instance) mlx:exporter_absent:info
@@ -115,10 +133,8 @@ RECORDS = [
             New events in the logs of other hosts, which a central source reads. They are no findings
             of its own host, and it cannot tell an unplugged cable from an empty cage.
         """,
-        expr=first_seen(
-            "mlx_nic_last_event_timestamp_seconds",
-            f'origin_host!="", event!~"{"|".join(_OF_EMPTY_CAGES)}"',
-        ),
+        expr=first_seen(_EVENTS, f'origin_host!="", event!~"{"|".join(_OF_EMPTY_CAGES)}"')
+        + f"\n{unless_named(_EVENTS)}",
     ),
 ]
 

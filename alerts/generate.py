@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from alerts import (
+    batch_hosts,
     completions,
     exporter,
     facts,
@@ -26,8 +27,11 @@ def groups() -> list[Group]:
     others = [rule for alert, rule in own if not alert.held_back_by]
     of_findings = "Each alert is a finding of the exporter, and so follows its thresholds."
     return [
+        # In one group, so that a victim's blame is never read later than its error.
         Group(
-            "cqe", f"{suspects.__doc__}\n{completions.__doc__}", suspects.RULES + completions.RULES
+            "cqe",
+            f"{batch_hosts.__doc__}\n{suspects.__doc__}\n{completions.__doc__}",
+            [*batch_hosts.RECORDS, *suspects.RULES, *completions.RULES],
         ),
         Group("setup", str(setup.__doc__), setup.RULES),
         Group(

@@ -1,13 +1,15 @@
 """Programs that failed before their first request. Any user can print such a line, so none pages."""
 
-from alerts.findings import first_seen
+from alerts.batch_hosts import NAMED_FRESH, first_seen, unless_named
 from alerts.model import AlertRule, Record
+
+_FAILURES = "mlx_setup_last_failure_timestamp_seconds"
 
 RULES: list[Record | AlertRule] = [
     Record(
         "mlx:setup_fresh_failure:timestamp",
         comment="The failures of the last five minutes.",
-        expr=first_seen("mlx_setup_last_failure_timestamp_seconds"),
+        expr=f'{first_seen(_FAILURES)}\n{unless_named(_FAILURES)}\nor {NAMED_FRESH}{{failure!=""}}',
     ),
     AlertRule(
         "MlxSetupFailure",

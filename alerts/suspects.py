@@ -11,12 +11,24 @@ What must always hold: a log alone never pages for a live host after one crash, 
 has a page about its link gets no second page from here.
 """
 
+from alerts.batch_hosts import NAMED, merged, unless_named
 from alerts.findings import HOST_WINDOWS, SCRAPED
 from alerts.model import AlertRule, Record
 from alerts.templates import ERRORS_DASHBOARD
 from mlx_exporter.catalogue.blame import ACCUSERS
 
+_PEERS = "mlx_cqe_peer_last_error_timestamp_seconds"
+
 RULES: list[Record | AlertRule] = [
+    Record(
+        "mlx:cqe_peer_error:timestamp",
+        comment="The addresses that each host has blamed in the last ten minutes.",
+        expr=merged(
+            "max",
+            f"{_PEERS} > time() - 600\n{unless_named(_PEERS)}",
+            f'{NAMED}{{peer!=""}} > time() - 600',
+        ),
+    ),
     Record(
         "mlx:blamed_address:info",
         comment="""
@@ -32,9 +44,7 @@ RULES: list[Record | AlertRule] = [
                 last_over_time(mlx_host_address_info[30m])
                 or (group without (peer) (mlx:blamed_address:info) unless on (job, instance) up == 1)
               )
-              and on (address) label_replace(
-                mlx_cqe_peer_last_error_timestamp_seconds > time() - 600, "address", "$1", "peer", "(.+)"
-              ),
+              and on (address) label_replace(mlx:cqe_peer_error:timestamp, "address", "$1", "peer", "(.+)"),
               "peer", "$1", "address", "(.+)"
             )
         """,
@@ -47,10 +57,7 @@ RULES: list[Record | AlertRule] = [
         """,
         expr="""
             max without (peer) (
-              (
-                mlx_cqe_peer_last_error_timestamp_seconds > time() - 600
-                unless on (instance, origin_host, peer) mlx:blamed_address:info
-              )
+              (mlx:cqe_peer_error:timestamp unless on (instance, origin_host, peer) mlx:blamed_address:info)
               * on (peer) group_left (suspect)
               group by (peer, suspect) (
                 label_replace(mlx:blamed_address:info, "suspect", "$1", "instance", "(.+)")
@@ -250,7 +257,7 @@ RULES: list[Record | AlertRule] = [
         comment="It keeps no label of the accusers, since any could split the count.",
         expr=f"""
             count by (peer) (
-              mlx_cqe_peer_last_error_timestamp_seconds > time() - 600
+              group by (peer, instance, origin_host) (mlx:cqe_peer_error:timestamp)
               unless on (peer) mlx:blamed_address:info
               unless on (instance, origin_host) mlx:cqe_victim:info
             ) >= {ACCUSERS}

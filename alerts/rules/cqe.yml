@@ -1,3 +1,16 @@
+# Gives each fault in a job's output to the host that it names.
+#
+# Only a job's batch host reads the output. If n1 is that host and a line names n2, then n1 exports
+# the fault with origin_host="n2". The rules here turn that into a series with the labels of n2's
+# target, as if n2 had counted it. The other rules read those series in place of n1's.
+#
+# What must always hold:
+# - A fault is read once: under the named host if its target is known, and otherwise as it was
+#   scraped.
+# - A host that does not answer scrapes has no faults, as when it counts its own. So it accuses
+#   nobody.
+# - The series of an exporter that has a central source are left as they are.
+#
 # Finds the host that others' errors point to, and tells it from its victims.
 #
 # A dead host cannot report its own death, but its peers log timeouts that name its address. For
@@ -17,6 +30,173 @@
 groups:
   - name: mlx-cqe
     rules:
+      # The faults of the last hour that batch hosts have counted for other hosts.
+      - record: mlx:batch_fault:timestamp
+        expr: |
+          (
+            mlx_cqe_last_error_timestamp_seconds{origin_host!=""} > time() - 3600
+            or
+            mlx_cqe_peer_last_error_timestamp_seconds{origin_host!=""} > time() - 3600
+            or
+            mlx_setup_last_failure_timestamp_seconds{origin_host!=""} > time() - 3600
+            or
+            mlx_nic_last_event_timestamp_seconds{origin_host!=""} > time() - 3600
+          )
+          and on (job, instance) mlx_host_name_info{central="false"}
+
+      # Each batch host, with each name that those faults have.
+      - record: mlx:batch_origin:info
+        expr: |
+          group without (device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome) (mlx:batch_fault:timestamp)
+
+      # The targets that have had one of those names in the last hour, dead ones included.
+      - record: mlx:host_name:info
+        expr: |
+          group without (short_name, central) (
+            label_replace(
+              label_replace(
+                label_replace(last_over_time(mlx_host_name_info[1h]), "origin_host", "$1", "short_name", "(.+)")
+                and on (origin_host) mlx:batch_origin:info,
+                "named_job", "$1", "job", "(.+)"
+              ),
+              "named_instance", "$1", "instance", "(.+)"
+            )
+          )
+
+      # The target that each batch host means by a name. Clusters can share names, so the first of these
+      # that is one target is taken: those with all the target labels of the batch host, those of its job,
+      # and all.
+      - record: mlx:origin_target:info
+        expr: |
+          mlx:batch_origin:info * ignoring (instance, named_job, named_instance) group_left (named_job, named_instance) (
+            mlx:host_name:info
+            and ignoring (instance, named_job, named_instance) count without (instance, named_job, named_instance) (mlx:host_name:info) == 1
+          )
+          or on (job, instance, origin_host)
+          mlx:batch_origin:info * on (job, origin_host) group_left (named_job, named_instance) (
+            group by (job, origin_host, named_job, named_instance) (mlx:host_name:info)
+            and on (job, origin_host) count by (job, origin_host) (group by (job, origin_host, named_job, named_instance) (mlx:host_name:info)) == 1
+          )
+          or on (job, instance, origin_host)
+          mlx:batch_origin:info * on (origin_host) group_left (named_job, named_instance) (
+            group by (origin_host, named_job, named_instance) (mlx:host_name:info)
+            and on (origin_host) count by (origin_host) (group by (origin_host, named_job, named_instance) (mlx:host_name:info)) == 1
+          )
+
+      # The names of no target, or of several. Their alerts keep origin_host.
+      - record: mlx:origin_unknown:info
+        expr: |
+          mlx:batch_origin:info unless on (job, instance, origin_host) mlx:origin_target:info
+
+      # The faults under the job and instance that they name, with no other target label.
+      - record: mlx:origin_fault:timestamp
+        expr: |
+          max without (named_job, named_instance) (
+            label_replace(
+              label_replace(
+                max by (named_job, named_instance, device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome) (
+                  mlx:batch_fault:timestamp
+                  * on (job, instance, origin_host) group_left (named_job, named_instance) mlx:origin_target:info
+                ),
+                "job", "$1", "named_job", "(.+)"
+              ),
+              "instance", "$1", "named_instance", "(.+)"
+            )
+          )
+
+      # The same while the named host answers, whether or not the batch host still does.
+      - record: mlx:named_fault:timestamp
+        expr: |
+          max_over_time(mlx:origin_fault:timestamp[1h]) > time() - 3600
+          and on (job, instance) mlx_host_name_info
+
+      # Those of the last five minutes that can raise an alert.
+      - record: mlx:named_fresh:info
+        expr: |
+          group without () (
+            mlx:named_fault:timestamp{status!="wr_flush_err", peer=""} > time() - 3600
+            unless mlx:named_fault:timestamp
+              == last_over_time(mlx:named_fault:timestamp{status!="wr_flush_err", peer=""}[1h] offset 5m)
+          )
+
+      # Their hosts, with all target labels.
+      - record: mlx:named_host:info
+        expr: |
+          group without (short_name, central) (mlx_host_name_info and on (job, instance) mlx:named_fresh:info)
+
+      # The fresh faults with all target labels, such as a site's `rack`. A join copies only labels that
+      # it lists, and a site's are not known. So the fault's labels are copied to its host, which works
+      # for one fault of each host at a time. Those after the first 16 have only job and instance.
+      - record: mlx:named_fresh_fault:timestamp
+        expr: |
+          (
+            mlx:named_host:info * on (job, instance) group_left (device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome)
+              topk by (job, instance) (1, topk by (job, instance) (1, mlx:named_fresh:info))
+            or
+            mlx:named_host:info * on (job, instance) group_left (device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome)
+              topk by (job, instance) (1, topk by (job, instance) (2, mlx:named_fresh:info) unless topk by (job, instance) (1, mlx:named_fresh:info))
+            or
+            mlx:named_host:info * on (job, instance) group_left (device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome)
+              topk by (job, instance) (1, topk by (job, instance) (3, mlx:named_fresh:info) unless topk by (job, instance) (2, mlx:named_fresh:info))
+            or
+            mlx:named_host:info * on (job, instance) group_left (device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome)
+              topk by (job, instance) (1, topk by (job, instance) (4, mlx:named_fresh:info) unless topk by (job, instance) (3, mlx:named_fresh:info))
+            or
+            mlx:named_host:info * on (job, instance) group_left (device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome)
+              topk by (job, instance) (1, topk by (job, instance) (5, mlx:named_fresh:info) unless topk by (job, instance) (4, mlx:named_fresh:info))
+            or
+            mlx:named_host:info * on (job, instance) group_left (device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome)
+              topk by (job, instance) (1, topk by (job, instance) (6, mlx:named_fresh:info) unless topk by (job, instance) (5, mlx:named_fresh:info))
+            or
+            mlx:named_host:info * on (job, instance) group_left (device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome)
+              topk by (job, instance) (1, topk by (job, instance) (7, mlx:named_fresh:info) unless topk by (job, instance) (6, mlx:named_fresh:info))
+            or
+            mlx:named_host:info * on (job, instance) group_left (device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome)
+              topk by (job, instance) (1, topk by (job, instance) (8, mlx:named_fresh:info) unless topk by (job, instance) (7, mlx:named_fresh:info))
+            or
+            mlx:named_host:info * on (job, instance) group_left (device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome)
+              topk by (job, instance) (1, topk by (job, instance) (9, mlx:named_fresh:info) unless topk by (job, instance) (8, mlx:named_fresh:info))
+            or
+            mlx:named_host:info * on (job, instance) group_left (device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome)
+              topk by (job, instance) (1, topk by (job, instance) (10, mlx:named_fresh:info) unless topk by (job, instance) (9, mlx:named_fresh:info))
+            or
+            mlx:named_host:info * on (job, instance) group_left (device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome)
+              topk by (job, instance) (1, topk by (job, instance) (11, mlx:named_fresh:info) unless topk by (job, instance) (10, mlx:named_fresh:info))
+            or
+            mlx:named_host:info * on (job, instance) group_left (device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome)
+              topk by (job, instance) (1, topk by (job, instance) (12, mlx:named_fresh:info) unless topk by (job, instance) (11, mlx:named_fresh:info))
+            or
+            mlx:named_host:info * on (job, instance) group_left (device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome)
+              topk by (job, instance) (1, topk by (job, instance) (13, mlx:named_fresh:info) unless topk by (job, instance) (12, mlx:named_fresh:info))
+            or
+            mlx:named_host:info * on (job, instance) group_left (device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome)
+              topk by (job, instance) (1, topk by (job, instance) (14, mlx:named_fresh:info) unless topk by (job, instance) (13, mlx:named_fresh:info))
+            or
+            mlx:named_host:info * on (job, instance) group_left (device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome)
+              topk by (job, instance) (1, topk by (job, instance) (15, mlx:named_fresh:info) unless topk by (job, instance) (14, mlx:named_fresh:info))
+            or
+            mlx:named_host:info * on (job, instance) group_left (device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome)
+              topk by (job, instance) (1, topk by (job, instance) (16, mlx:named_fresh:info) unless topk by (job, instance) (15, mlx:named_fresh:info))
+            or on (job, instance, device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome)
+            mlx:named_fresh:info
+          )
+          * on (job, instance, device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome) group_left () mlx:named_fault:timestamp
+
+      # The addresses that each host has blamed in the last ten minutes.
+      - record: mlx:cqe_peer_error:timestamp
+        expr: |
+          max without (counted) (
+            mlx_cqe_peer_last_error_timestamp_seconds > time() - 600
+            unless on (job, instance, origin_host) (
+              mlx_cqe_peer_last_error_timestamp_seconds{origin_host!=""} and on (job, instance) mlx_host_name_info{central="false"}
+              unless on (job, instance, origin_host) mlx:origin_unknown:info
+            )
+            or label_replace(
+              mlx:named_fault:timestamp{peer!=""} > time() - 600,
+              "counted", "elsewhere", "", ""
+            )
+          )
+
       # Which host has each address that was blamed in the last ten minutes. The rule reads itself,
       # because a dead host no longer says which addresses are its own. An address is:
       # - Known, if its host has claimed it in the last 30 minutes.
@@ -29,9 +209,7 @@ groups:
               last_over_time(mlx_host_address_info[30m])
               or (group without (peer) (mlx:blamed_address:info) unless on (job, instance) up == 1)
             )
-            and on (address) label_replace(
-              mlx_cqe_peer_last_error_timestamp_seconds > time() - 600, "address", "$1", "peer", "(.+)"
-            ),
+            and on (address) label_replace(mlx:cqe_peer_error:timestamp, "address", "$1", "peer", "(.+)"),
             "peer", "$1", "address", "(.+)"
           )
 
@@ -40,10 +218,7 @@ groups:
       - record: mlx:cqe_blame:timestamp
         expr: |
           max without (peer) (
-            (
-              mlx_cqe_peer_last_error_timestamp_seconds > time() - 600
-              unless on (instance, origin_host, peer) mlx:blamed_address:info
-            )
+            (mlx:cqe_peer_error:timestamp unless on (instance, origin_host, peer) mlx:blamed_address:info)
             * on (peer) group_left (suspect)
             group by (peer, suspect) (
               label_replace(mlx:blamed_address:info, "suspect", "$1", "instance", "(.+)")
@@ -225,7 +400,7 @@ groups:
       - alert: MlxCqeUnknownPeer
         expr: |
           count by (peer) (
-            mlx_cqe_peer_last_error_timestamp_seconds > time() - 600
+            group by (peer, instance, origin_host) (mlx:cqe_peer_error:timestamp)
             unless on (peer) mlx:blamed_address:info
             unless on (instance, origin_host) mlx:cqe_victim:info
           ) >= 2
@@ -242,12 +417,22 @@ groups:
           dashboard_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-cqe
 
-      # The errors of the last five minutes, without flushes.
-      - record: mlx:cqe_fresh_error:timestamp
+      # The errors of the last five minutes, without flushes, as they were scraped.
+      - record: mlx:cqe_scraped_error:timestamp
         expr: |
           mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", owner!="none"} > time() - 3600
           unless mlx_cqe_last_error_timestamp_seconds
             == last_over_time(mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", owner!="none"}[1h] offset 5m)
+
+      # The same, each under its own host.
+      - record: mlx:cqe_fresh_error:timestamp
+        expr: |
+          mlx:cqe_scraped_error:timestamp
+          unless on (job, instance, origin_host) (
+            mlx_cqe_last_error_timestamp_seconds{origin_host!=""} and on (job, instance) mlx_host_name_info{central="false"}
+            unless on (job, instance, origin_host) mlx:origin_unknown:info
+          )
+          or mlx:named_fresh_fault:timestamp{status!="", status!="wr_flush_err", owner!="none"}
 
       # The owner label comes with the series, here and for spikes.
       - alert: MlxCqeError
@@ -280,14 +465,41 @@ groups:
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
       # A counter that is new, or was reset, counts whole.
-      - record: mlx:cqe_errors:increase5m
+      - record: mlx:cqe_scraped_errors:increase5m
         expr: |
           (
             mlx_cqe_errors_total
               - last_over_time(mlx_cqe_errors_total{status!="wr_flush_err"}[1h] offset 5m) > 0
             or mlx_cqe_errors_total
           )
-          and mlx:cqe_fresh_error:timestamp
+          and mlx:cqe_scraped_error:timestamp
+
+      # The same, each under its own host.
+      - record: mlx:cqe_errors:increase5m
+        expr: |
+          sum without (counted) (
+            mlx:cqe_scraped_errors:increase5m
+            unless on (job, instance, origin_host) (
+              mlx_cqe_last_error_timestamp_seconds{origin_host!=""} and on (job, instance) mlx_host_name_info{central="false"}
+              unless on (job, instance, origin_host) mlx:origin_unknown:info
+            )
+            or label_replace(
+              mlx:named_fresh_fault:timestamp * 0 + on (job, instance, device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome) group_left ()
+              sum without (named_job, named_instance) (
+                label_replace(
+                  label_replace(
+                    sum by (named_job, named_instance, device, errno, event, failure, owner, peer, producer, source, status, syndrome, vendor_syndrome) (
+                      mlx:cqe_scraped_errors:increase5m
+                      * on (job, instance, origin_host) group_left (named_job, named_instance) mlx:origin_target:info
+                    ),
+                    "job", "$1", "named_job", "(.+)"
+                  ),
+                  "instance", "$1", "named_instance", "(.+)"
+                )
+              ),
+              "counted", "elsewhere", "", ""
+            )
+          )
 
       - record: mlx:cqe_spike:errors5m
         expr: |

@@ -32,6 +32,20 @@
 groups:
   - name: mlx-links
     rules:
+      # The events that a batch host counted for this host, as the findings that its own exporter would
+      # make of them.
+      - record: mlx:named_event:timestamp
+        expr: |
+          (
+            label_replace(mlx:named_fresh_fault:timestamp{event=~"firmware_error|firmware_stalled|device_fatal|device_reset|recovery_failed|command_timeout"}, "check", "firmware_event", "", "")
+            or label_replace(mlx:named_fresh_fault:timestamp{event=~"tx_timeout|rx_timeout|high_temperature|pcie_power|pcie_error|iommu_fault"}, "check", "nic_event", "", "")
+            or label_replace(mlx:named_fresh_fault:timestamp{event=~"port_down|port_error|cable_error|path_migration_error"}, "check", "link_event", "", "")
+            or label_replace(mlx:named_fresh_fault:timestamp{event=~"cq_error|qp_error|qp_access_error|qp_request_error|srq_error|wq_error"}, "check", "queue_event", "", "")
+          )
+          unless on (job, instance) mlx_maintenance_end_timestamp_seconds{device=""}
+          unless on (job, instance, device) mlx_maintenance_end_timestamp_seconds
+        labels: {"level": "info"}
+
       # The findings that can alert, which those in a maintenance window cannot. It reads itself, so that
       # a restart of the exporter does not end an alert and page again. A finding is in one of three
       # states:
@@ -47,6 +61,7 @@ groups:
         expr: |
           mlx_finding_since_timestamp_seconds{level!="info", maintenance=""}
           or mlx_finding_since_timestamp_seconds{check=~"firmware_event|nic_event|paused|probe_failed|probe_cannot_run|link_event|queue_event|failed_completions|stuck_queue_pairs|survey_unusable", maintenance=""}
+          or mlx:named_event:timestamp
           or label_replace(mlx_maintenance_end_timestamp_seconds{device=""}, "check", "maintenance", "", "")
           or (
             mlx:finding:timestamp unless on (job, instance) mlx:exporter_absent:info
@@ -66,6 +81,10 @@ groups:
           mlx_nic_last_event_timestamp_seconds{origin_host!="", event!~"cable_unplugged"} > time() - 3600
           unless mlx_nic_last_event_timestamp_seconds
             == last_over_time(mlx_nic_last_event_timestamp_seconds{origin_host!="", event!~"cable_unplugged"}[1h] offset 5m)
+          unless on (job, instance, origin_host) (
+            mlx_nic_last_event_timestamp_seconds{origin_host!=""} and on (job, instance) mlx_host_name_info{central="false"}
+            unless on (job, instance, origin_host) mlx:origin_unknown:info
+          )
 
       # Hosts that are away or have just booted. Their ports may still be coming up.
       - record: mlx:exporter_unsettled:info
@@ -876,10 +895,15 @@ groups:
           unless on (job, instance) mlx:rail_member:info
           unless on (instance) (
             mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", origin_host=""} > time() - 900
+            or mlx:named_fault:timestamp{status!="", status!="wr_flush_err"} > time() - 900
             or mlx_perftest_last_run_timestamp_seconds > time() - 900
               and on (instance, probe) mlx_perftest_failure_info{reason="completion_error"}
             or mlx_host_address_info{address!~".*[.:].*"} and on (address) label_replace(
-              mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", origin_host!=""} > time() - 900,
+              mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err", origin_host!=""} > time() - 900
+              unless on (job, instance, origin_host) (
+                mlx_cqe_last_error_timestamp_seconds{origin_host!=""} and on (job, instance) mlx_host_name_info{central="false"}
+                unless on (job, instance, origin_host) mlx:origin_unknown:info
+              ),
               "address", "$1", "origin_host", "([^.]+).*"
             )
           )

@@ -10,6 +10,11 @@ groups:
           mlx_setup_last_failure_timestamp_seconds > time() - 3600
           unless mlx_setup_last_failure_timestamp_seconds
             == last_over_time(mlx_setup_last_failure_timestamp_seconds[1h] offset 5m)
+          unless on (job, instance, origin_host) (
+            mlx_setup_last_failure_timestamp_seconds{origin_host!=""} and on (job, instance) mlx_host_name_info{central="false"}
+            unless on (job, instance, origin_host) mlx:origin_unknown:info
+          )
+          or mlx:named_fresh_fault:timestamp{failure!=""}
 
       # NCCL carries on without a device. At NCCL_DEBUG=WARN nothing shows whether it found another.
       - alert: MlxSetupFailure

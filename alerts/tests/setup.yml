@@ -1,4 +1,5 @@
 rule_files: ["../rules/*.yml"]
+group_eval_order: [mlx-site, mlx-exporter, mlx-links, mlx-cqe, mlx-setup]
 
 tests:
   - name: a first failure warns its owner for five minutes, and an old one nobody

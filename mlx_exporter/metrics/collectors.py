@@ -30,7 +30,7 @@ class Parts:
 
 # Each row runs at the start and at every reload, and gives None if its collector is off.
 COLLECTORS: dict[str, Callable[[Config, Inputs, Parts], Collector | None]] = {
-    "logs": lambda c, i, p: LogCollector(i.checkpointer, p.clock),
+    "logs": lambda c, i, p: LogCollector(i.checkpointer, p.clock, p.host_name, c.logs),
     "host": lambda c, i, p: HostCollector(p.judge, c.collectors, c.expect, p.host_name),
     "probes": lambda c, i, p: ProbeCollector(i.scheduler, p.responder_statuses),
     "config": lambda c, i, p: p.reloads,

@@ -20,7 +20,7 @@ WHOLE = frozenset(
     mlx_cqe_errors_total mlx_cqe_last_error_timestamp_seconds
     mlx_cqe_peer_last_error_timestamp_seconds mlx_nic_last_event_timestamp_seconds
     mlx_setup_last_failure_timestamp_seconds mlx_log_source_up mlx_log_read_bytes_total
-    mlx_state_save_success
+    mlx_state_save_success mlx_host_name_info
 
     mlx_devices mlx_device_info mlx_port_info mlx_host_address_info mlx_port_state_id
     mlx_port_physical_state_id mlx_port_rate_bytes_per_second mlx_link_over_threshold

@@ -8,12 +8,14 @@ from msgspec.structs import asdict
 from prometheus_client.core import Metric
 
 from mlx_exporter.catalogue.status import STATUSES
+from mlx_exporter.config.logs import Log
 from mlx_exporter.counting.checkpointer import Checkpointer
 from mlx_exporter.counting.history import PEER_SECONDS
 from mlx_exporter.counting.recorder import DROP_REASONS
+from mlx_exporter.logs.parse.origin import short_name
 from mlx_exporter.logs.sources.base import Problem, Source
 from mlx_exporter.logs.sources.files.source import FileSource
-from mlx_exporter.metrics.families import Row, families, family
+from mlx_exporter.metrics.families import Row, families, family, info
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.store.state import (
     DropLabels,
@@ -84,9 +86,17 @@ _READING: tuple[Row[Source], ...] = (
 
 
 class LogCollector:
-    def __init__(self, checkpointer: Checkpointer, clock: Clock) -> None:
+    def __init__(
+        self,
+        checkpointer: Checkpointer,
+        clock: Clock,
+        host_name: str = "localhost",
+        logs: Sequence[Log] = (),
+    ) -> None:
         self._checkpointer = checkpointer
         self._clock = clock
+        self._name = short_name(host_name)
+        self._is_central = any(getattr(log, "scope", None) == "central" for log in logs)
 
     def collect(self) -> Iterator[Metric]:
         counts, _, peers, _ = self._checkpointer.published
@@ -104,6 +114,11 @@ class LogCollector:
                 for (host, peer), last in sorted(peers.items())
                 if last > oldest
             ),
+        )
+        yield info(
+            "mlx_host_name_info",
+            "This host's name as origin_host spells it, and whether it has a central source.",
+            [{"short_name": self._name, "central": str(self._is_central).lower()}],
         )
         yield from _sources(sources)
         yield family(

@@ -23,6 +23,10 @@ def selector(name, /, **labels):
     return name + "{" + ", ".join(known) + "}"
 
 
+def labels_of(text):
+    return {name: json.loads(value) for name, value in _PAIR.findall(text)}
+
+
 def between(start, end, value):
     """The series has this value from step `start`, and is gone at step `end`."""
     return " ".join(["_"] * start + [str(value)] * (end - start) + ["stale"])
@@ -68,9 +72,7 @@ def firing(folder, inputs, alerts, minute, rule_files=RULE_FILES):
 def unexpected(done):
     printed = re.findall(r"Labels:(\{.*\})\s+Annotations:(\{.*\})", done.stdout + done.stderr)
     assert printed, done.stdout + done.stderr
-    found = [
-        [{k: json.loads(v) for k, v in _PAIR.findall(text)} for text in own] for own in printed
-    ]
+    found = [map(labels_of, own) for own in printed]
     return [Fired(labels, words["summary"], words["description"]) for labels, words in found]
 
 

@@ -125,7 +125,7 @@ def test_rule_uses_only_real_metrics_labels_and_values(rule, emitted):
         for matcher in selector.matchers.matchers:
             assert matcher.name in emitted.get(selector.name, labels) - {"job"}
             if matcher.name in VALUES:
-                assert set(matcher.value.split("|")) <= VALUES[matcher.name]
+                assert set(matcher.value.split("|")) <= {"", *VALUES[matcher.name]}
 
 
 @each_alert

@@ -178,7 +178,7 @@ class Host(Machine):
             "host": HostCollector(
                 self.health, self.config.collectors, self.config.expect, self.name
             ),
-            "logs": LogCollector(self._checkpointer, self.clock),
+            "logs": LogCollector(self._checkpointer, self.clock, self.name, self.config.logs),
             "ethtool": EthtoolCollector(self._poller()),
         }
         scrape = Scrape(collectors, self.config.collectors.profile)
