@@ -18,14 +18,21 @@ RULES: list[Record | AlertRule] = [
         when="A program could not open a device, register memory, create a queue or connect",
         comment="""
             NCCL carries on without a device. At NCCL_DEBUG=WARN nothing shows whether it
-            found another.
+            found another. So do NVSHMEM, and UCX unless its failure has an errno, as in a job of
+            one node. The kernel logs a queue that it refuses although the library that asked goes
+            on to try a smaller one.
         """,
         expr="""
             mlx:setup_fresh_failure:timestamp{failure!="gpudirect_unavailable"}
             unless
             mlx:setup_fresh_failure:timestamp{
-              producer="nccl", failure=~"open_device_failed|no_device|verbs_library_missing"
+              producer=~"nccl|nvshmem",
+              failure=~"open_device_failed|no_device|verbs_library_missing"
             }
+            unless
+            mlx:setup_fresh_failure:timestamp{producer="ucx", failure="no_device", errno="unknown"}
+            unless
+            mlx:setup_fresh_failure:timestamp{producer="mlx5_ib", failure="create_queue_failed"}
         """,
         summary="RDMA set-up failure {failure} on {host}",
         description="""

@@ -256,7 +256,7 @@ groups:
       - alert: MlxFirmwareEvent
         expr: |
           min without (check, level, pci_address, port, maintenance) (mlx:finding:timestamp{check="firmware_event", level=~"info|warning|critical"})
-          or mlx:central_event:timestamp{event=~"firmware_error|firmware_stalled|device_fatal|device_reset|recovery_failed|command_timeout"}
+          or mlx:central_event:timestamp{event=~"firmware_error|firmware_stalled|probe_failed|device_fatal|device_reset|recovery_failed|command_timeout"}
         labels: {severity: warning, owner: host}
         annotations:
           runbook: alerts/runbooks.md#mlxfirmwareevent

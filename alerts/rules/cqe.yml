@@ -454,8 +454,8 @@ groups:
             carry it out.{{ else if eq $labels.status "loc_prot_err" }}The adapter could not use a local
             buffer: a bad key or range, or a failed DMA.{{ else if eq $labels.status "loc_len_err" }}The
             message did not fit its buffer, or was longer than the port
-            allows.{{ else if eq $labels.status "loc_qp_op_err" }}The adapter found the work request
-            malformed, or wrong for its queue pair.{{ else }}An RDMA request failed.{{ end }}
+            allows.{{ else if eq $labels.status "loc_qp_op_err" }}The request could not be sent: it was
+            malformed, or wrong for its queue pair or port.{{ else }}An RDMA request failed.{{ end }}
             {{ $labels.producer }} logged status {{ $labels.status }} (syndrome {{ $labels.syndrome }}, vendor
             syndrome {{ $labels.vendor_syndrome }}, device {{ $labels.device }}). Run `mlx-exporter decode` on
             the log of source {{ $labels.source }} for the cause and what to check first.

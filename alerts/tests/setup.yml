@@ -32,6 +32,30 @@ tests:
       - {eval_time: 15m, alertname: MlxSetupFailure, exp_alerts: []}
       - {eval_time: 10m, alertname: MlxGpuDirectUnavailable, exp_alerts: []}
 
+  - name: what programs carry on after warns nobody
+    interval: 1m
+    input_series:
+      - series: mlx_setup_last_failure_timestamp_seconds{job="rdma", instance="n1", source="jobs",
+          failure="no_device", errno="unknown", device="mlx5_8", producer="ucx", owner="host"}
+        values: _x10 590x20
+      - series: mlx_setup_last_failure_timestamp_seconds{job="rdma", instance="n1", source="jobs",
+          failure="no_device", errno="unknown", device="unknown", producer="nvshmem", owner="host"}
+        values: _x10 590x20
+      - series: mlx_setup_last_failure_timestamp_seconds{job="rdma", instance="n1", source="kernel",
+          failure="create_queue_failed", errno="unknown", device="mlx5_0", producer="mlx5_ib",
+          owner="unknown"}
+        values: _x10 590x20
+      - series: mlx_setup_last_failure_timestamp_seconds{job="rdma", instance="stopped",
+          failure="no_device", errno="ENODEV", device="mlx5_8", producer="ucx", owner="host",
+          source="jobs"}
+        values: _x10 590x20
+      - series: mlx_port_state_id{job="rdma", instance="n1", device="mlx5_0", port="1"}
+        values: 4x30
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertname=~"MlxSetupFailure|MlxSocketFallback"})
+        eval_time: 11m
+        exp_samples: [{labels: '{instance="stopped"}', value: 1}]
+
   - name: sockets are a fault only on a host that has a working port
     interval: 1m
     input_series:

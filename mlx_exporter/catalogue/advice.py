@@ -26,6 +26,19 @@ _STILL_REGISTERED = "Check that the buffer stays registered until its request co
 _DEFINITION = "the status's definition; no public report with a cause was found"
 _STUDY = "one independent fault-injection study"
 
+_MALFORMED = Advice(
+    "The adapter found the work request malformed, or wrong for its queue pair.",
+    "application",
+    "low",
+    "the status's definition; most public reports found no cause",
+    ("A bug in the library or driver that built the request.",),
+    (VERSIONS, "Note the version of the communication library, and try another."),
+)
+LINK_LOCAL = (
+    "A GID here is link-local (fe80::), which no router forwards. On routed RoCE, use the index of "
+    "a RoCE v2 GID that has an IP address: `grep . /sys/class/infiniband/*/ports/*/gids/*`."
+)
+
 
 def _unused(meaning: str) -> Advice:
     """The advice for a status that verbs defines, but that mlx4 and mlx5 never report."""
@@ -51,12 +64,18 @@ BY_STATUS: dict[str, Advice] = {
         ),
     ),
     "loc_qp_op_err": Advice(
-        "The adapter found the work request malformed, or wrong for its queue pair.",
-        "application",
+        "The request could not be sent: it was malformed, or wrong for its queue pair or port.",
+        "unknown",
         "low",
-        "the status's definition; most public reports found no cause",
-        ("A bug in the library or driver that built the request.",),
-        (VERSIONS, "Note the version of the communication library, and try another."),
+        "the status's definition, and faults injected on Soft-RoCE",
+        (
+            *_MALFORMED.causes,
+            "Soft-RoCE, which has no vendor syndromes: the link went down or lost its address.",
+        ),
+        (
+            "See whether the port went down or lost its address: `mlx-exporter doctor`.",
+            *_MALFORMED.checks,
+        ),
     ),
     "loc_prot_err": Advice(
         "The adapter could not use a local buffer: a bad key or range, or a failed DMA.",
@@ -129,6 +148,7 @@ BY_STATUS: dict[str, Advice] = {
             "NCCL: it chose an adapter meant for NVSwitch management.",
         ),
         (
+            "perftest: give both ends the same size, and `-a` to both or neither.",
             "Read the peer's log for the same second: did it restart or free memory?",
             "Compare options and versions on both ends.",
             "NCCL: compare `NCCL_IB_HCA` on both ends.",
@@ -143,11 +163,10 @@ BY_STATUS: dict[str, Advice] = {
         "public reports, in which it is often the far end's view of a blocked DMA",
         ("PCIe ACS or an IOMMU on the peer.", "GPUDirect not enabled on the peer."),
         (
-            "Run these on the peer.",
+            f"Run these on the peer. {_ACS}",
             "NCCL: run them on this host if the line says `(Flush)`.",
-            *_HOST_MEMORY,
-            _ACS,
             PEERMEM,
+            *_HOST_MEMORY,
         ),
     ),
     "retry_exc_err": Advice(
@@ -162,8 +181,10 @@ BY_STATUS: dict[str, Advice] = {
             "Congestion.",
         ),
         (
-            "Did it fail at once (configuration) or after running (peer, link, congestion)?",
-            "See if the peer is alive, and read its log for a crash, OOM kill or Xid.",
+            "If it had been running, see if the peer is alive, and read its log for a crash, "
+            "OOM kill or Xid. Then suspect a link, or congestion.",
+            "If it failed at once, suspect the GID index on RoCE, rails with no route between "
+            "them, or the partition on InfiniBand.",
             "Check ports and GIDs on both ends: `mlx-exporter doctor`.",
             "Run `ib_write_bw` between the same two devices, with the same GID index.",
             "RoCE: compare routes, MTU, PFC and ECN. InfiniBand: `ibstat` and the P_Key table.",
@@ -210,9 +231,9 @@ def _seen_with(status: str, confidence: Confidence, evidence: str) -> Advice:
     return replace(BY_STATUS[status], confidence=confidence, evidence=evidence)
 
 
-def _pairing(status: str, where: str) -> Advice:
+def _pairing(status: str, where: str, general: Advice | None = None) -> Advice:
     """The status's advice, for a vendor syndrome that was seen with it but is not understood."""
-    general = BY_STATUS[status]
+    general = general or BY_STATUS[status]
     evidence = f"{general.evidence}; this vendor syndrome was seen {where}, meaning unknown"
     return replace(general, evidence=evidence)
 
@@ -229,9 +250,11 @@ BY_PAIR: dict[tuple[str, int], Advice] = {
         ("PCIe errors.",),
         ("Look for PCIe errors: `sudo dmesg -T | grep -E 'AER|PCIe Bus Error'`.", VERSIONS),
     ),
-    ("loc_qp_op_err", 0x68): _pairing("loc_qp_op_err", "on sends, once from a driver race"),
-    ("loc_qp_op_err", 0x6F): _pairing("loc_qp_op_err", "on mlx4"),
-    ("loc_qp_op_err", 0x70): _pairing("loc_qp_op_err", "on mthca"),
+    ("loc_qp_op_err", 0x68): _pairing(
+        "loc_qp_op_err", "on sends, once from a driver race", _MALFORMED
+    ),
+    ("loc_qp_op_err", 0x6F): _pairing("loc_qp_op_err", "on mlx4", _MALFORMED),
+    ("loc_qp_op_err", 0x70): _pairing("loc_qp_op_err", "on mthca", _MALFORMED),
     ("loc_prot_err", 0x30): _pairing("loc_prot_err", "on a receive, before a firmware assert"),
     ("loc_prot_err", 0x32): Advice(
         "A receive buffer had a bad key.",
@@ -256,7 +279,7 @@ BY_PAIR: dict[tuple[str, int], Advice] = {
         "medium",
         "many public reports; disabling PCIe ACS is a confirmed fix",
         ("PCIe ACS.", "An IOMMU fault.", "Neither nvidia-peermem nor DMA-BUF is active."),
-        (*_HOST_MEMORY, _ACS, _IOMMU, PEERMEM),
+        (_ACS, *_HOST_MEMORY, _IOMMU, PEERMEM),
     ),
     ("loc_prot_err", 0x52): Advice(
         "The request used a local key that is invalid or already freed.",

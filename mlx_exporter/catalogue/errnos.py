@@ -23,6 +23,7 @@ _TEXTS = {
     "ENODATA": ("No data available",),
     "EPROTONOSUPPORT": ("Protocol not supported",),
     "EOPNOTSUPP": ("Operation not supported",),
+    "EADDRINUSE": ("Address already in use", "Address in use"),
     "EADDRNOTAVAIL": ("Cannot assign requested address",),
     "ENETDOWN": ("Network is down",),
     "ENETUNREACH": ("Network is unreachable",),

@@ -38,11 +38,28 @@ EVENTS = {
         routine=(),
     ),
     "firmware_stalled": Event(
-        "The firmware's heartbeat stopped.",
+        "The firmware's heartbeat stopped, or the firmware never started.",
+        "host",
+        f"{_KERNEL_LOG} If it never started, cycle the power, and then flash it again. On a "
+        "BlueField, look at its Arm side first.",
+        check="firmware_event",
+        weight="adapter_fault",
+        routine=(),
+    ),
+    "firmware_slow": Event(
+        "The driver is still waiting for the firmware to start.",
+        "host",
+        _KERNEL_LOG,
+        check=None,
+        weight=None,
+        routine=(),
+    ),
+    "probe_failed": Event(
+        "The driver could not start the adapter, or one of its virtual functions.",
         "host",
         _KERNEL_LOG,
         check="firmware_event",
-        weight="adapter_fault",
+        weight="warning",
         routine=(),
     ),
     "device_fatal": Event(
@@ -152,6 +169,24 @@ EVENTS = {
         weight="gid_change",
         routine=(),
     ),
+    "gid_missing": Event(
+        "The kernel could not add a GID, so RoCE cannot use that address.",
+        "host",
+        "See that the netdev has a valid MAC address, and the port's GID table a free slot: "
+        "`grep . /sys/class/infiniband/*/ports/*/gids/*`.",
+        check=None,
+        weight=None,
+        routine=(),
+    ),
+    "failover": Event(
+        "NCCL gave up one port of a connection, and goes on with the others. Either end may be "
+        "at fault.",
+        "fabric",
+        "See the state of the ports, here and on the peer: `mlx-exporter doctor`.",
+        check=None,
+        weight=None,
+        routine=(),
+    ),
     "peer_timeout": Event(
         "Lustre gave up waiting for a peer. On a client that is a server or a router.",
         "fabric",
@@ -179,7 +214,7 @@ EVENTS = {
     "port_error": Event(
         "A process was told that its port went down.",
         "fabric",
-        _DOCTOR,
+        "Check its cable and switch port, and look at its counters: `mlx-exporter doctor`.",
         check="link_event",
         weight="port_down",
         routine=(),

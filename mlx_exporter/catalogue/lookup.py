@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from mlx_exporter.catalogue import errnos
 from mlx_exporter.catalogue.advice import BY_PAIR
-from mlx_exporter.catalogue.setup import BY_ERRNO, BY_FAILURE, FAILURE_BY_VERB
+from mlx_exporter.catalogue.setup import BY_ERRNO, BY_FAILURE, FAILURE_BY_VERB, VERB_BY_CALL
 from mlx_exporter.catalogue.status import BY_CODE, BY_NAME, BY_SPELLING, BY_SYNDROME, Status
 
 _NUMBER = re.compile(r"\b(?:0x[0-9a-f]{1,8}|[0-9][0-9a-f]{0,7}|[a-f][0-9a-f])\b")
@@ -48,16 +48,16 @@ def setup_readings(query: str) -> list[tuple[str, str | None]]:
     A query with only a failure or only an errno gives every known pair that has it.
     """
     text = " ".join(query.lower().split())
-    names = {**FAILURE_BY_VERB, **{failure: failure for failure in BY_FAILURE}}
-    failure = next((failure for name, failure in names.items() if name in text), None)
+    calls = {call: FAILURE_BY_VERB[verb] for call, verb in VERB_BY_CALL.items()}
+    names = {**{failure: failure for failure in BY_FAILURE}, **calls, **FAILURE_BY_VERB}
+    failure = next(
+        (failure for name, failure in names.items() if re.search(rf"{name}(?![a-z])", text)), None
+    )
     texts = (known for known in errnos.BY_TEXT if re.search(rf"\b{known}\b", text))
     errno = errnos.BY_TEXT.get(max(texts, key=len, default=""))
-    # A number is an errno, except after a rejected connection, where it is the reason's code.
-    if (
-        failure not in (None, "connect_rejected")
-        and not errno
-        and (number := re.search(r"\b\d{1,3}\b", text))
-    ):
+    if failure and not errno and (number := re.search(r"\b\d{1,3}\b", text)):
+        if failure == "connect_rejected":  # Its number is the reason's code, and no errno.
+            return [(failure, None)]
         errno = errnos.BY_NUMBER.get(int(number[0]))
     if failure and errno:
         return [(failure, errno)]

@@ -1,4 +1,4 @@
-"""What NCCL's calls return. Names and numbers: `ncclResult_t` in nccl.h."""
+"""What NCCL's calls return, as `ncclResult_t` in nccl.h has it, and what makes its jobs slow."""
 
 import re
 from typing import NamedTuple
@@ -74,6 +74,17 @@ RESULTS = (
         (_POSTMORTEM,),
     ),
 )
+
+# Each has a place for the hosts and the line that show it.
+SLOW = {
+    "sockets": "NCCL uses sockets between hosts, and not RDMA{}. See why: "
+    "`mlx-exporter doctor --process`.",
+    "gpudirect_unavailable": "GPUDirect RDMA is off{}, so traffic is copied through the host's "
+    "memory. It is also off for a GPU that is far from its adapter. See why: "
+    "`mlx-exporter doctor --process`.",
+    "mixed_link_layers": "NCCL mixes InfiniBand and RoCE ports{}, which slows a job or keeps it "
+    "from connecting. Name those of one fabric in `NCCL_IB_HCA`.",
+}
 
 
 def results(query: str) -> list[Result]:

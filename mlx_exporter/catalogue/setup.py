@@ -16,14 +16,44 @@ FAILURE_BY_VERB = {
     "create_cq": "create_queue_failed",
     "create_qp": "create_queue_failed",
     "create_srq": "create_queue_failed",
+    "create_comp_channel": "create_queue_failed",
     "modify_qp": "modify_qp_failed",
     "create_ah": "address_unresolved",
     "resolve_addr": "address_unresolved",
     "resolve_route": "address_unresolved",
     "getaddrinfo": "address_unresolved",
+    "query_gid": "address_unresolved",
+    "bind_addr": "address_unresolved",
+    "connect": "connect_rejected",
+    "accept": "connect_rejected",
     "open_device": "open_device_failed",
+    "alloc_pd": "open_device_failed",
     "get_device_list": "no_device",
     "create_event_channel": "no_device",
+}
+# Calls whose name is not just a library's prefix and a verb, or whose verb is a common word.
+# libfabric's stand for the verb that its verbs provider calls.
+VERB_BY_CALL = {
+    "ibv_exp_create_dct": "create_qp",
+    "rdma_getaddrinfo": "getaddrinfo",
+    "rdma_create_id": "create_event_channel",
+    "rdma_create_ep": "resolve_addr",
+    "rdma_listen": "bind_addr",
+    "rdma_connect": "connect",
+    "rdma_accept": "accept",
+    "rdma_reg_msgs": "reg_mr",
+    "rdma_reg_read": "reg_mr",
+    "rdma_reg_write": "reg_mr",
+    "fi_mr_reg": "reg_mr",
+    "fi_fabric": "open_device",
+    "fi_domain": "open_device",
+    "fi_cq_open": "create_cq",
+    "fi_endpoint": "create_qp",
+    "fi_enable": "create_qp",
+    "fi_av_insert": "create_ah",
+    "fi_listen": "bind_addr",
+    "fi_connect": "connect",
+    "fi_accept": "accept",
 }
 
 _PROCESS = "Inside the job or container, see what it lacks: `mlx-exporter doctor --process`."
@@ -36,10 +66,29 @@ _LIMITS = (
 )
 _GIDS = "List the GIDs where the job runs: `grep . /sys/class/infiniband/*/ports/*/gids/*`."
 _PING = "Ping the remote GID's address from this device's netdev: `ping -I NETDEV ADDRESS`."
+_ROUTE = "See which netdev leads to the peer: `ip route get ADDRESS`."
 _DEVICES = "List the devices inside the job or container: `ibv_devinfo`."
 _NODES = "See that the job may open the device files: `ls -l /dev/infiniband`."
 _DOCTOR = "See that the host has an active port: `mlx-exporter doctor`."
 _GID_INDEX = "NCCL: unset `NCCL_IB_GID_INDEX`, so that it chooses by itself."
+_ADDRESS = "See that the device's netdev has its address: `ip -brief address`."
+_NETDEV = (
+    "In a container, RoCE needs the port's netdev and its address: look with `ip -brief address`, "
+    "or use the host's network."
+)
+_ONE_FABRIC = (
+    "NCCL: if its `NET/IB : Using` line has both IB and RoCE ports, name those of one fabric in "
+    "`NCCL_IB_HCA`."
+)
+_EMPTY_SLOTS = (
+    "NCCL: a pod's first GID slots can be empty, which older releases do not expect. Upgrade it, "
+    "or name a filled slot in `NCCL_IB_GID_INDEX`."
+)
+_PRIVILEGES = "NVSHMEM: IBGDA may lack privileges in a container, so try it with `--privileged`."
+_PEER_MAPPING = (
+    "NVSHMEM: IBGDA needs GDRCopy, or the GPU driver's option `PeerMappingOverride=1`. Look with "
+    "`grep RegistryDwords /proc/driver/nvidia/params`."
+)
 _LOW_LIMIT = "The locked-memory limit is low where the job runs."
 _NO_CAUSE = "what the call does; no public report with a cause was found"
 
@@ -70,7 +119,12 @@ BY_FAILURE: dict[str, Advice] = {
         "low",
         "public reports, of which only those with ENOMEM found a cause",
         (_LOW_LIMIT, "The program asked for more than the device offers."),
-        (_ULIMIT, _LIMITS, "Compare the queue's size with the device's limits: `ibv_devinfo -v`."),
+        (
+            _ULIMIT,
+            _LIMITS,
+            "Compare the queue's size with the device's limits: `ibv_devinfo -v`.",
+            _PRIVILEGES,
+        ),
     ),
     "modify_qp_failed": Advice(
         "A queue pair could not change state, which is usually when it is connected to its peer.",
@@ -78,18 +132,29 @@ BY_FAILURE: dict[str, Advice] = {
         "low",
         "public reports, whose causes differ with the errno",
         ("RoCE: a wrong GID index, or no path between the two GIDs.",),
-        (_PROCESS, _GIDS, _PING, _GID_INDEX),
+        (_GIDS, _GID_INDEX, _PING, _PROCESS),
     ),
     "address_unresolved": Advice(
-        "The peer's address could not be turned into a path.",
-        "fabric",
+        "This end's address or the peer's could not be turned into a path.",
+        "unknown",
         "low",
-        "what the call does, and public reports of timeouts",
-        ("No route or neighbour entry for the peer.", "The address is not on an RDMA port."),
-        (_PING, "See which netdev leads to the peer: `ip route get ADDRESS`.", _DOCTOR, _PROCESS),
+        "public reports, whose causes differ with the errno",
+        (
+            "The address or GID is not on an RDMA port that the job can see.",
+            "No route or neighbour entry for the peer.",
+            "NVSHMEM: a fault of its build. Some releases leave part of the address unset.",
+        ),
+        (
+            "NVSHMEM: if perftest or NCCL works between the same ports, try another build of it.",
+            _GIDS,
+            _ROUTE,
+            _PING,
+            _EMPTY_SLOTS,
+            _PROCESS,
+        ),
     ),
     "connect_rejected": Advice(
-        "The peer's host answered, and rejected the connection.",
+        "A connection could not be made. As a rule, the peer's host answered and rejected it.",
         "application",
         "low",
         _NO_CAUSE,
@@ -119,8 +184,11 @@ BY_FAILURE: dict[str, Advice] = {
             "The image lacks libibverbs' provider for the adapter.",
             "The container was not given the devices.",
             "The device that the job names is absent, or no port is active.",
+            "UCX: `UCX_IB_GID_INDEX` names an empty slot, so it skips the port.",
         ),
         (
+            "UCX: compare `UCX_NET_DEVICES` with this host's devices, and unset "
+            "`UCX_IB_GID_INDEX`. List what it can use: `ucx_info -d`.",
             _PROCESS,
             _DEVICES,
             _NODES,
@@ -135,9 +203,9 @@ BY_FAILURE: dict[str, Advice] = {
         "three public reports, in which installing it restored RDMA",
         ("The container image or environment lacks rdma-core.",),
         (
+            "Add libibverbs and its providers to the image, if they are missing where the job "
+            "runs: `ldconfig -p | grep -E 'libibverbs|libmlx5'`.",
             _PROCESS,
-            "Look for it where the job runs: `ldconfig -p | grep -E 'libibverbs|libmlx5'`.",
-            "Add libibverbs and its providers to the image.",
         ),
     ),
     "gpudirect_unavailable": Advice(
@@ -150,7 +218,13 @@ BY_FAILURE: dict[str, Advice] = {
             "The GPU driver was built before the RDMA driver, and so without peer memory.",
             "The platform has none. It is reported as normal on DGX Spark.",
         ),
-        (_PROCESS, PEERMEM, "If the module will not load, build the GPU driver again.", VERSIONS),
+        (
+            PEERMEM,
+            "If the module will not load, build the GPU driver again.",
+            _PEER_MAPPING,
+            _PROCESS,
+            VERSIONS,
+        ),
     ),
 }
 
@@ -174,8 +248,8 @@ _BAD_MEMORY = Advice(
     ),
     (
         PEERMEM,
-        _PROCESS,
         "Under PyTorch, try without `expandable_segments` in `PYTORCH_CUDA_ALLOC_CONF`.",
+        _PROCESS,
         "Run `ib_write_bw` with and without `--use_cuda`.",
     ),
 )
@@ -190,9 +264,9 @@ _NO_PATH = Advice(
         "The program chose a management adapter.",
     ),
     (
-        _PING,
         "NCCL: name the right adapters in `NCCL_IB_HCA`. With separate rails, `NCCL_CROSS_NIC=0`.",
         "UCX: name the right adapters in `UCX_NET_DEVICES`.",
+        _PING,
         _DOCTOR,
         _PROCESS,
     ),
@@ -201,10 +275,26 @@ _BAD_GID = Advice(
     "The kernel refused the path, perhaps for its GID.",
     "unknown",
     "low",
-    "NCCL's own hint; three public reports found no cause",
-    ("A forced GID index that is wrong for this port or container.",),
-    (_PROCESS, _GIDS, _GID_INDEX),
+    "NCCL's own hint, and one public report with a cause",
+    (
+        "A forced GID index that is wrong for this port or container.",
+        "One end is an InfiniBand port, and the other a RoCE port.",
+    ),
+    (_ONE_FABRIC, _GID_INDEX, _GIDS, _PROCESS),
 )
+_NOT_HERE = Advice(
+    "This end has no RDMA port with that address or GID. The fabric is not at fault.",
+    "host",
+    "medium",
+    "what the errno means, and a public report from a container",
+    (
+        "The container has the RDMA device, and not its netdev.",
+        "The address is that of another netdev, such as the loopback.",
+    ),
+    (_NETDEV, _GIDS, _ROUTE, _PROCESS),
+)
+
+NO_PATH_ERRNOS = ("ETIMEDOUT", "EHOSTUNREACH", "ENETUNREACH")
 
 BY_ERRNO: dict[tuple[str, str], Advice] = {
     ("reg_mr_failed", "ENOMEM"): replace(
@@ -224,20 +314,40 @@ BY_ERRNO: dict[tuple[str, str], Advice] = {
             "A fixed GID index names an empty slot, or the GID has moved to another.",
             "The netdev has lost its IP address, or never had one.",
         ),
-        (
-            _GID_INDEX,
-            _PROCESS,
-            _GIDS,
-            "See that the device's netdev has its address: `ip -brief address`.",
-        ),
+        (_GID_INDEX, _GIDS, _ADDRESS, _PROCESS),
     ),
-    ("modify_qp_failed", "ETIMEDOUT"): _NO_PATH,
     ("modify_qp_failed", "EINVAL"): _BAD_GID,
-    ("modify_qp_failed", "ENODEV"): _BAD_GID,
-    ("address_unresolved", "ETIMEDOUT"): _NO_PATH,
+    ("modify_qp_failed", "ENODEV"): _BAD_GID.led_by(_NETDEV),
+    **{("modify_qp_failed", errno): _NO_PATH for errno in NO_PATH_ERRNOS},
+    **{("address_unresolved", errno): _NO_PATH for errno in NO_PATH_ERRNOS},
+    ("address_unresolved", "ENODEV"): _NOT_HERE,
+    ("address_unresolved", "EADDRNOTAVAIL"): _NOT_HERE,
+    ("address_unresolved", "EADDRINUSE"): Advice(
+        "Another program already listens on that port.",
+        "application",
+        "high",
+        "what the errno means",
+        checks=("See what listens: `rdma resource show cm_id`.",),
+    ),
+    ("connect_rejected", "ETIMEDOUT"): Advice(
+        "A connection was begun, and the peer's first message never came.",
+        "unknown",
+        "low",
+        "one public report, whose port had no address",
+        ("RoCE: a port has no address, or there is no route.", "The peer has stopped."),
+        (_ADDRESS, _PING, PEER_LOG),
+    ),
+}
+# Where the step that failed says more than its errno, this check comes first.
+_FIRST_CHECK = {
+    ("address_unresolved", "query_gid"): _EMPTY_SLOTS,
+    ("create_queue_failed", "map_uar"): _PRIVILEGES,
+    ("gpudirect_unavailable", "map_uar"): _PEER_MAPPING,
 }
 
 
-def advise_setup(failure: str, errno: str | None = None) -> Advice:
+def advise_setup(failure: str, errno: str | None = None, operation: str | None = None) -> Advice:
     """The advice for the pair where it is known, and otherwise for the failure."""
-    return BY_ERRNO.get((failure, errno or "")) or BY_FAILURE[failure]
+    advice = BY_ERRNO.get((failure, errno or "")) or BY_FAILURE[failure]
+    first = _FIRST_CHECK.get((failure, operation or ""))
+    return advice.led_by(first) if first else advice

@@ -14,7 +14,7 @@ OWNERS: dict[Owner, str] = {
     "none": "nobody: this is a consequence of something else",
     "unknown": "not known from this error alone",
 }
-_PROGRAMS = ("NCCL", "UCX", "perftest")
+_PROGRAMS = ("NCCL", "NVSHMEM", "UCX", "perftest")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +25,9 @@ class Advice:
     evidence: str
     causes: tuple[str, ...] = ()
     checks: tuple[str, ...] = ()
+
+    def led_by(self, check: str) -> "Advice":
+        return replace(self, checks=tuple(dict.fromkeys((check, *self.checks))))
 
     def fitted(self, *producers: str | None) -> "Advice":
         """The advice for these programs: drop sentences for others, such as "NCCL: ..."."""

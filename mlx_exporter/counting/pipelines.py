@@ -60,8 +60,9 @@ log = logging.getLogger(__name__)
 
 # How long an error waits for a line that may name its device.
 WAIT_SECONDS = 0.8
-# How much longer a provisional failure waits for NCCL to say that it found another device.
-PROVISIONAL_SECONDS = 5
+# How much longer a provisional failure waits for NCCL to say that it found another device, or
+# needs none. It says the latter only when all ranks have started.
+PROVISIONAL_SECONDS = 30
 
 
 class SourcePipeline:

@@ -23,6 +23,8 @@ Kind = Literal[
     "launcher",
     # What makes a job slow. The code is `gpudirect_unavailable` or `mixed_link_layers`.
     "slow",
+    # How NCCL connects its ranks. The codes are those of `nccl_paths`.
+    "path",
     # The host's exporter does not answer.
     "silent",
     # What a host, or the program that manages it, reports about that host.
@@ -56,7 +58,7 @@ Kind = Literal[
 ]
 BACKGROUND = frozenset(
     "identity boot clock deduplicated network port_active progress restart finished running "
-    "launcher slow silent".split()
+    "launcher slow path silent".split()
 )
 HARDWARE: tuple[Kind, ...] = ("node_failure", "gpu_fault", "adapter_fault", "port_down")
 # The kinds that show a possible fault of a host. Those in `HARDWARE` can get it drained.

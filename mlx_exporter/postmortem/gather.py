@@ -12,9 +12,12 @@ from typing import NamedTuple
 from msgspec.structs import astuple, replace
 
 from mlx_exporter.catalogue.events import EVENTS
+from mlx_exporter.catalogue.setup import NO_PATH_ERRNOS
 from mlx_exporter.catalogue.status import FLUSH, UNANSWERED
 from mlx_exporter.logs.parse.fault import Fault, owner_of
 from mlx_exporter.logs.parse.formats import KERNEL_PRODUCERS
+from mlx_exporter.logs.parse.nccl_paths import PathReader
+from mlx_exporter.logs.parse.prefilter import Hit
 from mlx_exporter.logs.parse.stream import scan_of_any_vendor
 from mlx_exporter.logs.parse.times import WriteTime
 from mlx_exporter.postmortem.clocks import with_bounds
@@ -35,13 +38,14 @@ _CONTENT_FIELDS = slice(Evidence.__struct_fields__.index("file"))
 
 
 _NO_RDMA = ("no_device", "verbs_library_missing", "open_device_failed")
-_NO_PATH = ("ETIMEDOUT", "EHOSTUNREACH", "ENETUNREACH")
+# These calls look for the peer, so they fail for want of a path unless an errno says otherwise.
+_LOOKING_FOR_THE_PEER = ("resolve_addr", "resolve_route", "connect")
 # Statuses 2, 8 and 9. Unequal MTUs can cause them, and so can a link that is down on Soft-RoCE.
 _QUEUE_ERRORS = ("loc_qp_op_err", "loc_access_err", "rem_inv_req_err")
 # Verbs events that a job's processes report of their own port.
 _OF_THE_JOBS_PORT = ("port_error", "gid_change")
 # In a system log these are some daemon's, and say nothing of the job.
-_OF_JOBS_ONLY = ("exception", "finished", "gid_change", "launcher", "slow")
+_OF_JOBS_ONLY = ("exception", "finished", "gid_change", "launcher", "slow", "path")
 _MPI_PRODUCERS = ("openmpi", "mvapich", "mpich")
 
 
@@ -72,16 +76,23 @@ class JobLogs:
         reader = ContextReader(file, written, log.add)
         for launcher in framing.launchers:
             log.add(Evidence("launcher", launcher, file=file))
-        scan = scan_of_any_vendor(
-            framing.chunks, written, reader.search, is_saved=framing.is_system
-        )
-        for found in scan:
+        paths = PathReader()
+
+        def search(data: bytes, end: int, line: int) -> list[Hit]:
+            paths.read(data, end, line)
+            return reader.search(data, end, line)
+
+        for found in scan_of_any_vendor(
+            framing.chunks, written, search, is_saved=framing.is_system
+        ):
             if isinstance(found, Fault) and (item := evidence_of(found, file)):
                 log.add(item)
                 if found.producer in _MPI_PRODUCERS:
                     log.add(Evidence("launcher", "mpi", file=file, line=item.line))
         if not (framing.is_system or framing.is_script):
             _add_ending(log, reader)
+        for code, origin, line in paths.signs:
+            log.add(Evidence("path", code, origin.own_host, origin.host, file=file, line=line))
         self.files.append(file)
         kept = log.evidence()
         self.evidence += with_bounds(kept, [_seconds(item.time) for item in kept])
@@ -191,8 +202,10 @@ def _kind(fault: Fault) -> Kind | None:
         return "flush"
     if fault.code == UNANSWERED.name:
         return "unreachable"
+    if fault.code in _QUEUE_ERRORS and owner_of(fault) != "host":
+        return "queue_error"
     if owner_of(fault) == "application":
-        return "queue_error" if fault.code in _QUEUE_ERRORS else "bad_request"
+        return "bad_request"
     # A remote error only reflects a fault at the peer, whose own log has the cause.
     return "peer_left" if fault.code.startswith("rem_") else "local_failure"
 
@@ -200,12 +213,12 @@ def _kind(fault: Fault) -> Kind | None:
 def _kind_of_setup(fault: Fault) -> Kind | None:
     if fault.code in _NO_RDMA:
         return "no_rdma"
-    if fault.code == "address_unresolved" or (
-        fault.code == "modify_qp_failed" and fault.errno in _NO_PATH
-    ):
-        return "unreachable"
     if fault.code == "connect_rejected":
         return "peer_left"
+    if fault.code in ("address_unresolved", "modify_qp_failed") and (
+        fault.errno in NO_PATH_ERRNOS if fault.errno else fault.operation in _LOOKING_FOR_THE_PEER
+    ):
+        return "unreachable"
     if fault.code == "gpudirect_unavailable":
         return "slow"
     # If no call failed, the line is only a warning, and the job keeps running.

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from mlx_exporter.catalogue.nccl import SLOW
+from mlx_exporter.logs.parse.nccl_paths import slow_paths
 from mlx_exporter.postmortem.case import Case
 from mlx_exporter.postmortem.clocks import HOUR
 from mlx_exporter.postmortem.evidence import Evidence
@@ -17,12 +19,6 @@ from mlx_exporter.runtime.wording import plural
 _MOST_NAMED = 3
 _UNDATED = "with no time to compare"
 _OF_ONE_HOST = 16  # No host runs more ranks.
-_SLOW = {
-    "gpudirect_unavailable": "GPUDirect RDMA is off{}, so traffic is copied through the host's "
-    "memory. See why: `mlx-exporter doctor --process`.",
-    "mixed_link_layers": "NCCL mixes InfiniBand and RoCE ports{}, which slows a job or keeps it "
-    "from connecting. Name those of one fabric in `NCCL_IB_HCA`.",
-}
 
 
 def other_faults(verdict: JobVerdict, case: Case, candidates: Sequence[Candidate]) -> list[Mention]:
@@ -98,19 +94,24 @@ def _named(fault: Evidence, why: str) -> str:
 
 
 def _slow(verdict: JobVerdict, case: Case) -> Iterator[str]:
-    """Within one host, GPUs do not use the network."""
+    paths = case.of("path")
+    shown_by = slow_paths({e.code for e in paths})
+    # Only a path shows by itself that the job has several hosts. Within one, GPUs use no network.
     sizes = (e.number or 0 for e in case.evidence if e.code == "communicator")
-    if len(case.members) < 2 and max(sizes, default=0) <= _OF_ONE_HOST:
-        return
-    sockets = [e for e in without_rdma(case) if e not in verdict.evidence]
-    if sockets:
-        yield (
-            f"Slow: NCCL uses sockets between hosts, and not RDMA{on_where(sockets)} "
-            f"({sockets[0].source}). See why: `mlx-exporter doctor --process`."
-        )
-    for code, words in _SLOW.items():
-        if found := [e for e in case.of("slow") if e.code == code]:
+    has_several = len(case.members) > 1 or max(sizes, default=0) > _OF_ONE_HOST
+    for code, words in SLOW.items():
+        found = [e for e in paths if e.code in shown_by.get(code, ())]
+        if has_several and (said := _said(code, case)):
+            found = [e for e in said if e not in verdict.evidence]
+        if found:
             yield "Slow: " + words.format(f"{on_where(found)} ({found[0].source})")
+
+
+def _said(code: str, case: Case) -> list[Evidence]:
+    """The lines that state a cause of slowness outright, which name its hosts better than paths."""
+    return (
+        without_rdma(case) if code == "sockets" else [e for e in case.of("slow") if e.code == code]
+    )
 
 
 def _some(names: Sequence[str]) -> str:

@@ -35,7 +35,7 @@ _YEAR = 365 * 86_400
 LONG_BEFORE = "from long before the failure"
 _LONGEST_HANG_SECONDS = 86_400
 # A job logs these when it starts, however long before its failure.
-_OF_THE_START = ("identity", "network", "no_rdma", "launcher", "slow")
+_OF_THE_START = ("identity", "network", "no_rdma", "launcher", "slow", "path")
 _OF_NCCL = ("", "nccl_info", "communicator")
 
 

@@ -24,10 +24,20 @@ def test_nccl_has_some_seconds_to_find_another_device(follow, folder):
     assert after(rig, WAIT_SECONDS + 1) == {}
 
     append(folder / "finds.log", lines(says("INFO NET/IB : Using [0]mlx5_1:1/IB")))
-    append(folder / "sockets.log", lines(says("INFO Using network Socket")))
+    append(folder / "sockets.log", lines(says("INFO comm 0x1 rank 0 nRanks 16 nNodes 2")))
 
     assert after(rig, WAIT_SECONDS) == {"no_device": 1}
     assert after(rig, WAIT_SECONDS + PROVISIONAL_SECONDS) == {"no_device": 2}
+
+
+def test_a_job_of_one_node_that_is_slow_to_start_has_not_failed(follow, folder):
+    rig = follow(folder / "*.log")
+    append(folder / "job.log", NO_DEVICE + lines(says("INFO Using network Socket")))
+    assert after(rig, 20) == {}
+
+    append(folder / "job.log", lines(says("INFO comm 0x1 rank 0 nRanks 8 nNodes 1 localRanks 8")))
+
+    assert after(rig, 600) == {}
 
 
 def test_a_provisional_failure_outlasts_a_restart(follow, folder):

@@ -31,6 +31,7 @@ LINES = {
     "device_fatal": f"{CARD}: poll_health:800:(pid 0): Fatal error 1 detected",
     "device_reset": "mlx4_core 0000:5e:00.0: device is going to be reset",
     "recovery_failed": f"{CARD}: health recovery failed",
+    "probe_failed": f"{CARD}: probe_one:1987:(pid 8): mlx5_init_one failed with error code -22",
     "command_timeout": TIMEOUT,
     "tx_timeout": f"{CARD} eth3: TX timeout detected",
     "rx_timeout": f"{CARD} eth3: RX timeout on channel: 2",

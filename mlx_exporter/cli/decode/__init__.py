@@ -12,6 +12,7 @@ from mlx_exporter.cli.terminal import console
 from mlx_exporter.cli.unpacking import InputLog
 from mlx_exporter.logs.parse.fault import Fault, Gap, as_json
 from mlx_exporter.logs.parse.limits import MAX_PASTE_BYTES
+from mlx_exporter.logs.parse.nccl_paths import PathReader
 from mlx_exporter.logs.parse.pasted import read_bare_dumps
 from mlx_exporter.logs.parse.stream import scan_stream
 
@@ -45,7 +46,7 @@ def run(args: Namespace) -> int:
 
 
 def _faults(log: InputLog, summary: Summary, omissions: Omissions) -> Iterator[Fault]:
-    head, is_empty = bytearray(), True
+    head, is_empty, paths = bytearray(), True, PathReader()
 
     def chunks() -> Iterator[bytes]:
         for chunk in log.chunks:
@@ -54,12 +55,13 @@ def _faults(log: InputLog, summary: Summary, omissions: Omissions) -> Iterator[F
             yield chunk
 
     summary.logs += 1
-    for found in scan_stream(chunks(), written(log)):
+    for found in scan_stream(chunks(), written(log), paths):
         is_empty = False
         if isinstance(found, Gap):
             omissions.add_gap(found, log.name)
         else:
             yield found
+    summary.add_paths(paths.signs, shown(log.name))
     if is_empty and len(head) <= MAX_PASTE_BYTES:
         yield from read_bare_dumps(bytes(head))
 

@@ -7,11 +7,14 @@ from rich.console import Console
 
 from mlx_exporter.catalogue.events import EVENTS
 from mlx_exporter.catalogue.layout import ErrorCqe
+from mlx_exporter.catalogue.nccl import SLOW
 from mlx_exporter.catalogue.status import BY_NAME, FLUSH, hex_code
 from mlx_exporter.cli import terminal
 from mlx_exporter.cli.decode.timeline import SortKey
 from mlx_exporter.cli.terminal import Row
 from mlx_exporter.logs.parse.fault import Fault, Kind, advice_on, describe_any, meaning_of, owner_of
+from mlx_exporter.logs.parse.nccl_paths import Sign, slow_paths
+from mlx_exporter.runtime.hostlists import fold
 from mlx_exporter.runtime.wording import plural
 
 _MAX_GROUPS = 20_000
@@ -63,6 +66,8 @@ class Summary:
         self._totals: Counter[Kind] = Counter()
         self._peers: Counter[str] = Counter()
         self._has_nccl = False
+        # By code and host: where NCCL first logged such a path.
+        self._paths: dict[tuple[str, str | None], str] = {}
 
     @property
     def has_faults(self) -> bool:
@@ -71,6 +76,11 @@ class Summary:
     def note(self, chunk: bytes) -> None:
         self.size += len(chunk)
         self._has_nccl = self._has_nccl or b"NCCL WARN" in chunk or b"NCCL INFO" in chunk
+
+    def add_paths(self, signs: list[Sign], file: str) -> None:
+        for code, origin, line in signs:
+            if len(self._paths) < _MAX_GROUPS:
+                self._paths.setdefault((code, origin.name), f"{file}, line {line}")
 
     def add(self, sort_key: SortKey, fault: Fault) -> None:
         self._totals[fault.kind] += fault.count
@@ -105,9 +115,17 @@ class Summary:
             if number or is_silent or len(by_kind) > 1:
                 output.print()
             self._print_kind(output, kind, groups)
+        self._print_slow(output)
         if is_silent:
             output.print("\nA log can be silent although requests failed:")
             output.print(terminal.items([_NCCL_IS_SILENT] * (not self._has_nccl) + [*_WHY_SILENT]))
+
+    def _print_slow(self, output: Console) -> None:
+        for cause, codes in slow_paths({code for code, _ in self._paths}).items():
+            if found := [(host, at) for (code, host), at in self._paths.items() if code in codes]:
+                hosts = fold({host for host, _ in found if host})
+                where = f"{hosts and ' on ' + hosts} ({found[0][1]})"
+                output.print(terminal.prose(f"\nSlow: {SLOW[cause].format(where)}"))
 
     def _print_kind(self, output: Console, kind: Kind, groups: list[_Group]) -> None:
         total, first = self._totals[kind], groups[0].first

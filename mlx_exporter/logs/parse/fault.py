@@ -10,11 +10,11 @@ from typing import Any, Literal
 
 import msgspec
 
-from mlx_exporter.catalogue.advice import advise
+from mlx_exporter.catalogue.advice import LINK_LOCAL, advise
 from mlx_exporter.catalogue.events import EVENTS
 from mlx_exporter.catalogue.layout import ErrorCqe, decode_cqe
 from mlx_exporter.catalogue.setup import advise_setup
-from mlx_exporter.catalogue.status import hex_code
+from mlx_exporter.catalogue.status import UNANSWERED, hex_code
 from mlx_exporter.catalogue.terms import Advice, Owner
 from mlx_exporter.logs.parse.origin import Origin, origin_of
 
@@ -170,8 +170,11 @@ def _decode(rows: bytes) -> ErrorCqe:
 def advice_on(fault: Fault) -> Advice:
     """The advice on a completion or a set-up failure. That on an event is in `EVENTS`."""
     if fault.kind == "setup":
-        return advise_setup(fault.code, fault.errno)
-    return advise(fault.code, fault.vendor_syndrome)
+        return advise_setup(fault.code, fault.errno, fault.operation)
+    advice = advise(fault.code, fault.vendor_syndrome)
+    # NCCL prints its own GID only on RoCE. On InfiniBand, every GID may begin like this.
+    is_link_local = (fault.local_gid or "").startswith("fe80:")
+    return advice.led_by(LINK_LOCAL) if is_link_local and fault.code == UNANSWERED.name else advice
 
 
 def owner_of(fault: Fault) -> Owner:

@@ -1,8 +1,9 @@
 """Merges the lines of one set-up failure or NIC event, and drops failures that prove harmless.
 
 NCCL tries each device in turn, and logs a failure for each that it cannot open. Such a failure is
-provisional. It is dropped if the process goes on to use RDMA, or was configured not to. It is
-confirmed if the process falls back to sockets, or names no network in time.
+provisional. It is dropped if the process goes on to use RDMA, was configured not to, or has all its
+peers on its own host. It is confirmed if the process has peers on other hosts and still no RDMA, or
+says none of this in time.
 """
 
 import re
@@ -15,18 +16,22 @@ from mlx_exporter.logs.parse.limits import (
     WINDOW_BYTES,
     WINDOW_SECONDS,
 )
-from mlx_exporter.logs.parse.messages import ContextLine, PendingEvent
+from mlx_exporter.logs.parse.messages import START_TOPIC, ContextLine, PendingEvent
 from mlx_exporter.logs.parse.origin import Origin, origin_of
 
-# NCCL logs which network it has chosen. Healthy logs are full of these lines, so they have no
-# anchor, and are looked for only while a failure is provisional.
-NETWORK_CHOICE_WORD = b"Using"
+# NCCL logs which network it has chosen, and whether it needs one. Healthy logs are full of these
+# lines, so they have no anchor, and are looked for only while a failure is provisional.
+NETWORK_CHOICE_WORDS = re.compile(rb"Using|nNodes|NET/Socket/|Init COMPLETE")
+# Releases that do not print `nNodes` connect before they say `Init COMPLETE`. So a small job that
+# gets there without a path over sockets has one host.
 _NETWORK_CHOICE = re.compile(
-    r"NET/IB\s*+:\s++Using\s++\[0\]|\bUsing\s++network\s++(?P<network>\w++)"
+    r"NET/IB\s*+:\s++Using\s++\[0\]|\bUsing\s++network\s++(?!Socket\b)\w"
+    r"|\bnNodes\s++1\b|\bnranks\s++[1-8]\s.{0,200}?Init\sCOMPLETE"
+    r"|(?P<needs_network>\bnNodes\s++\d|\bvia\s++NET/Socket/)"
 )
 _FACTS = ("errno", "device", "pci_address", "operation", "local_gid", "peer", "peer_gid")
-# These codes are more specific than the others of their topic, and replace them in a merge.
-_MORE_EXACT = ("memlock_limit", "pcie_error")
+# In a merge, a code replaces one of its topic that says less. The others have 0.
+_EXACTNESS = {"memlock_limit": 1, "pcie_error": 1, "probe_failed": 1, "firmware_stalled": 2}
 # A line is compared with this many of the latest events of its process, and of the whole log.
 _REACH = 8
 _EVENT_SECONDS = 5
@@ -76,10 +81,10 @@ class EventMerger:
             self._make_room()
 
     def watch(self, text: str) -> None:
-        """Resolve a process's provisional failures, if this line names the network it chose."""
+        """Resolve a process's provisional failures, if this line shows whether they matter."""
         if match := _NETWORK_CHOICE.search(text):
             origin = origin_of(text[: match.start()][-REACH_BEFORE:])
-            self._resolve(origin, is_harmless=match["network"] != "Socket")
+            self._resolve(origin, is_harmless=not match["needs_network"])
 
     def switch_off(self, context_line: ContextLine) -> None:
         self.rdma_off[_name(context_line.origin)] = context_line.offset
@@ -148,7 +153,8 @@ def _name(origin: Origin) -> str:
 
 def _is_follow_up(event: PendingEvent, earlier: PendingEvent) -> bool:
     producers = {event.producer, earlier.producer} - {"other"}
-    seconds = WINDOW_SECONDS if event.kind == "setup" else _EVENT_SECONDS
+    is_slow = event.kind == "setup" or event.topic == START_TOPIC
+    seconds = WINDOW_SECONDS if is_slow else _EVENT_SECONDS
     return (
         event.topic == earlier.topic
         and event.wordings[0] not in earlier.wordings
@@ -163,13 +169,19 @@ def _is_follow_up(event: PendingEvent, earlier: PendingEvent) -> bool:
         # The earlier event was dropped as possibly another vendor's. If it absorbed this line, a
         # Mellanox adapter's fault would be lost.
         and not (earlier.released and earlier.any_vendor and not earlier.pci_address)
+        # So would a grave event, if a milder one that is already counted absorbed it.
+        and not (earlier.released and event.kind == "event" and _says_more(event, earlier))
     )
+
+
+def _says_more(event: PendingEvent, other: PendingEvent) -> bool:
+    return _EXACTNESS.get(event.code, 0) > _EXACTNESS.get(other.code, 0)
 
 
 def _absorb(fault: PendingEvent, follow_up: PendingEvent) -> None:
     fault.wordings += follow_up.wordings
     fault.any_vendor &= follow_up.any_vendor
-    if follow_up.code in _MORE_EXACT:
+    if _says_more(follow_up, fault):
         fault.code = follow_up.code
     if fault.producer == "other":
         fault.producer = follow_up.producer

@@ -13,6 +13,8 @@ from mlx_exporter.logs.parse.fault import Fault
 from mlx_exporter.logs.parse.origin import Origin, origin_of
 
 DumpKind = Literal["libmlx5", "mlx5_ib", "mlx5_eth", "dpdk", "mthca"]
+# The topic of the lines that the driver logs when an adapter does not start.
+START_TOPIC = "start"
 
 
 class Message(

@@ -40,7 +40,7 @@ from mlx_exporter.logs.parse.limits import (
     REACH_BEFORE,
     WINDOW_BYTES,
 )
-from mlx_exporter.logs.parse.merge_events import NETWORK_CHOICE_WORD
+from mlx_exporter.logs.parse.merge_events import NETWORK_CHOICE_WORDS
 from mlx_exporter.logs.parse.prefilter import WRAPPER_TEST_BY_ANCHOR, Hit, find_anchors
 from mlx_exporter.logs.parse.reader import LineReader
 from mlx_exporter.logs.parse.state import ScannerState
@@ -227,12 +227,11 @@ class Scanner:
         reader, partials = self._reader, self._unwrapper.partials
         while start < end:
             if not (every or reader.dumps.open or reader.banners.watch_until or partials):
-                if (
-                    not reader.events.provisional
-                    or (at := self._data.find(NETWORK_CHOICE_WORD, start, end)) < 0
+                if not reader.events.provisional or not (
+                    word := NETWORK_CHOICE_WORDS.search(self._data, start, end)
                 ):
                     return
-                start = self._data.rfind(b"\n", 0, at) + 1
+                start = self._data.rfind(b"\n", 0, word.start()) + 1
             stop = self._data.find(b"\n", start) + 1
             self._read_line(start, stop, None if every else [])
             start = stop

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from mlx_exporter.logs.parse.fault import Fault, Found, Gap
 from mlx_exporter.logs.parse.limits import MAX_PASTE_BYTES
+from mlx_exporter.logs.parse.nccl_paths import PathReader
 from mlx_exporter.logs.parse.pasted import rejoined
 from mlx_exporter.logs.parse.prefilter import Hit, find_anchors
 from mlx_exporter.logs.parse.scanner import PIECE_BYTES, Scanner, Search
@@ -18,14 +19,18 @@ _ADAPTER = re.compile(rb"mlx[45]_core ([0-9a-f]{4,5}:[0-9a-f]{2}:[0-9a-f]{2}\.[0
 _MAX_ADAPTERS = 4096
 
 
-def scan_stream(chunks: Iterable[bytes], written: WriteTime | None = None) -> Iterator[Found]:
+def scan_stream(
+    chunks: Iterable[bytes], written: WriteTime | None = None, paths: PathReader | None = None
+) -> Iterator[Found]:
     """The faults of a log, without those of other vendors' devices.
 
     There is no sysfs to ask, so a PCI address is Mellanox's if the log shows mlx4 or mlx5 there.
     """
     adapters: set[bytes] = set()
 
-    def search(data: bytes, _end: int, _line: int) -> list[Hit]:
+    def search(data: bytes, end: int, line: int) -> list[Hit]:
+        if paths:
+            paths.read(data, end, line)
         if len(adapters) < _MAX_ADAPTERS:
             adapters.update(_ADAPTER.findall(data))
         return find_anchors(data)

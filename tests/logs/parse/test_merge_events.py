@@ -123,3 +123,11 @@ def test_failures_that_prove_harmless_are_not_kept():
 def origins_alive():
     held = gc.get_referents(*gc.get_objects())
     return {id(thing) for thing in held if type(thing) is Origin}
+
+
+def test_a_firmware_that_never_starts_is_counted_although_the_wait_for_it_already_was():
+    scanner, found = Scanner(), []
+    for line in case("t3-kernel-02").splitlines(keepends=True):
+        found += scanner.feed(line.encode()) + scanner.release(scanner.offset)
+
+    assert [fault.code for fault in found] == ["firmware_slow", "firmware_stalled"]

@@ -4,7 +4,7 @@ import re
 from functools import partial
 
 from mlx_exporter.logs.parse import roles
-from mlx_exporter.logs.parse.formats.syntax import Format, completion, setup
+from mlx_exporter.logs.parse.formats.syntax import VERBS, Format, completion, setup
 from mlx_exporter.logs.parse.messages import Dump, PendingEvent
 
 # `infiniband mlx5_0: dump_cqe:272:(pid 0): `, which older kernels write without the first word.
@@ -96,13 +96,15 @@ _COMPLETIONS = (
 )
 
 
-CM_EVENT = r"RDMA_CM_EVENT_(?P<event>REJECTED|ADDR_ERROR|ROUTE_ERROR)\b"
-CM_ANCHORS = ("RDMA_CM_EVENT_REJECTED", "RDMA_CM_EVENT_ADDR_ERROR", "RDMA_CM_EVENT_ROUTE_ERROR")
 _BY_EVENT = {
     "REJECTED": ("connect_rejected", "connect"),
     "ADDR_ERROR": ("address_unresolved", "resolve_addr"),
     "ROUTE_ERROR": ("address_unresolved", "resolve_route"),
+    "UNREACHABLE": ("address_unresolved", "connect"),
+    "CONNECT_ERROR": ("connect_rejected", "connect"),
 }
+CM_EVENT = rf"RDMA_CM_EVENT_(?P<event>{'|'.join(_BY_EVENT)})\b"
+CM_ANCHORS = tuple(f"RDMA_CM_EVENT_{event}" for event in _BY_EVENT)
 
 
 def by_cm_event(failure: PendingEvent, match: re.Match[str], _before: str) -> PendingEvent:
@@ -153,6 +155,40 @@ _SETUP_FAILURES = (
     setup(
         "rping", "", CM_ANCHORS, rf"cma event {CM_EVENT}(?:, error -%errno)?", refine=by_cm_event
     ),
+    setup("rping", "", "_buf reg_mr failed", r"_buf reg_mr failed\s*+$", operation="reg_mr"),
+    # This line follows the one above, with its errno.
+    setup(
+        "rping",
+        "",
+        "rping_setup_buffers failed",
+        r"\brping_setup_buffers failed: %errno",
+        operation="reg_mr",
+    ),
+    # libfabric's own tools. Other programs call `fi_getinfo` to learn what there is, and go on.
+    setup(
+        "libfabric",
+        "no_device",
+        "fi_getinfo(): ",
+        r"fi_getinfo\(\): \S++ ret=-%errno",
+    ),
+    setup(
+        "nvme",
+        "",
+        VERBS,
+        r"%verb failed \(-%errno\)",
+        before=r"\bnvme\d++: $",
+        needs_before=True,
+        is_kernel=True,
+    ),
+    # A rejection gives -104, after the next format's line.
+    setup(
+        "nvme",
+        "connect_rejected",
+        "rdma connection establishment failed",
+        r"rdma connection establishment failed \(-(?!104)%errno\)",
+        operation="connect",
+        is_kernel=True,
+    ),
     setup(
         "nvme",
         "connect_rejected",
@@ -169,6 +205,26 @@ _SETUP_FAILURES = (
         before=_MLX5_IB,
         needs_before=True,
         operation="reg_mr",
+        is_kernel=True,
+    ),
+    setup(
+        "rxe",
+        "",
+        "Unable to pin memory region",
+        r"Unable to pin memory region err = -%errno",
+        before=r"\brxe_mr_init_user: $",
+        needs_before=True,
+        operation="reg_mr",
+        is_kernel=True,
+    ),
+    # The number is the queue pair's type.
+    setup(
+        "mlx5_ib",
+        "",
+        "Create QP type",
+        r"Create QP type \d++ failed",
+        before=_MLX5_IB,
+        operation="create_qp",
         is_kernel=True,
     ),
     setup(

@@ -3,8 +3,8 @@
 import re
 from functools import partial
 
-from mlx_exporter.logs.parse.formats.syntax import any_of, event
-from mlx_exporter.logs.parse.messages import PendingEvent
+from mlx_exporter.logs.parse.formats.syntax import any_of, event, wording
+from mlx_exporter.logs.parse.messages import START_TOPIC, PendingEvent
 
 _PCI = r"%pci"
 # `mlx5_core 0000:3b:00.0 eth2: `, or `mlx4_en: eth2: `.
@@ -37,11 +37,26 @@ def _at_short_address(fault: PendingEvent, match: re.Match[str], before: str) ->
     return _of_any_driver(fault, match, before)
 
 
+def _by_countdown(fault: PendingEvent, match: re.Match[str], _before: str) -> PendingEvent:
+    """Each step of the countdown has its own wording, so that they merge into one event."""
+    fault.wordings = (wording(match[0]),)
+    return fault
+
+
+def _unless_unsupported(
+    fault: PendingEvent, match: re.Match[str], before: str
+) -> PendingEvent | None:
+    """Monitors read registers that some healthy ports lack, such as an HGX board's own."""
+    return None if match["unsupported"] and "ACCESS_REG(" in before[-24:] else fault
+
+
 _kernel = partial(event, is_kernel=True)
 _pcie = partial(_kernel, before=_PCI, needs_before=True, refine=_of_any_driver)
 # The firmware, the PCI core and the driver may each log the same PCIe error, so they share a topic.
 _aer = partial(_pcie, topic="aer")
 _ghes = partial(_kernel, topic="aer", any_vendor=True)
+# The driver waits for the firmware, gives up, and then each of its callers says that it failed.
+_start = partial(_kernel, topic=START_TOPIC, before=_MLX5, needs_before=True)
 _ADDRESS = r"(?:%pci|(?P<short>[0-9a-fA-F]{2}:[0-9a-fA-F]{2}\.[0-7]))"
 
 _KERNEL_EVENTS = (
@@ -65,7 +80,41 @@ _KERNEL_EVENTS = (
         r"health recovery (?:failed|flow aborted)",
         before=_PCI,
     ),
-    _kernel("command_failed", "op_mod(", r"op_mod\(\w++\) failed, status", before=_PCI),
+    _start(
+        "firmware_slow",
+        "Waiting for FW ",
+        r"Waiting for FW [\w-]++, timeout abort in \d++",
+        refine=_by_countdown,
+    ),
+    _start("firmware_stalled", "Firmware over ", r"Firmware over \d++ MS in [\w-]++ state"),
+    _start("probe_failed", "Failed to create EQs", r"Failed to create EQs"),
+    _start(
+        "probe_failed",
+        ("_one failed with error", "mlx5_pci_init failed"),
+        r"mlx5_(?:init_one|load_one|pci_init) failed with error code",
+    ),
+    _kernel(
+        "probe_failed",
+        ("mlx4_core: probe of", "mlx5_core: probe of", "probe with driver mlx"),
+        r"(?:mlx[45]_core: probe of %pci|probe with driver mlx[45]_core) failed with error",
+        before=_PCI,
+        topic=START_TOPIC,
+    ),
+    _kernel(
+        "command_failed",
+        "op_mod(",
+        r"op_mod\(\w++\) failed, status(?P<unsupported> bad (?:operation|parameter))?",
+        before=_PCI,
+        refine=_unless_unsupported,
+    ),
+    # Every slot is held by a command that the firmware has not answered.
+    _kernel(
+        "command_timeout",
+        "to allocate command entry",
+        r"failed to allocate command entry",
+        before=_MLX5,
+        needs_before=True,
+    ),
     _kernel(
         "command_timeout",
         ("Will cause a leak", "out of queue timeout", "waiting for command semaphore"),
@@ -137,6 +186,15 @@ _KERNEL_EVENTS = (
         rf"\[DMA [^\]]{{1,30}}\] Request device \[{_ADDRESS}\]",
         refine=_at_short_address,
     ),
+    # The second line follows the first, and stands alone if the table is full.
+    _kernel(
+        "gid_missing",
+        "GID add failed",
+        r"add_roce_gid GID add failed",
+        before=r"%device: $",
+        topic="gid",
+    ),
+    _kernel("gid_missing", "unable to add gid", r"gid_add: unable to add gid \w", topic="gid"),
     _kernel("cq_error", "CQ error on CQN", r"CQ error on CQN", before=_PCI),
     # The driver looks this line's text up in the wrong table, so it is not read as a completion.
     _kernel("qp_error", ": QP ", r"%device/\d++: QP \d++ error: [^()]{0,60}+\(0x"),
@@ -153,8 +211,8 @@ _KERNEL_EVENTS = (
 )
 
 
-# Asynchronous events, as NCCL, UCX, SPDK, Mooncake and GPFS log them. They are told apart by their
-# text, since NCCL's words around it differ between versions. Each has its name in `enum
+# Asynchronous events, as NCCL, UCX, Open MPI, SPDK, Mooncake and GPFS log them. They are told apart
+# by their text, since NCCL's words around it differ between versions. Each has its name in `enum
 # ibv_event_type`, then its text in libibverbs and in the kernel.
 _ASYNC_EVENTS = {
     "cq_error": ("CQ_ERR", "CQ error"),
@@ -201,6 +259,15 @@ _VERBS_EVENTS = (
         "async fatal event",
         rf"async fatal event(?: on (?>(?:[^:]++|:(?!\s))+))?: {_TEXT}",
         before=_NCCL,
+    ),
+    _verbs_event("(IBV_EVENT_", rf"Error number: \d++ \({_TEXT}"),
+    # The number is the port's place in one connection, and names no device.
+    event(
+        "failover",
+        "marked as failed. Init",
+        r"Device \d++ marked as failed\. Initiating recovery",
+        before="NET/IB",
+        needs_before=True,
     ),
     event(
         "gid_change",

@@ -92,15 +92,28 @@ _UCX = (
     # This line follows the verb's, and names the device. Its error text is UCX's own, not an
     # errno's.
     _failed(
-        "failed to register address",
-        rf"failed to register address .{{0,120}}? on md\[\d++\]=(?={RDMA_DEVICE})%device",
+        ("failed to register address", "failed to register 0x"),
+        rf"failed to register (?:address )?0x.{{0,120}}? on md\[\d++\]=(?={RDMA_DEVICE})%device",
         operation="reg_mr",
     ),
+    # UCX goes on after this warning, if it has any other device or transport.
     setup(
         "ucx",
         "no_device",
-        "network device '",
-        rf"network device '(?={RDMA_DEVICE})%device:\d++' is not available",
+        ("network device '", "network devices '"),
+        rf"network device(?: '(?={RDMA_DEVICE})%device:\d++' is|s '{RDMA_DEVICE}\S++ are)"
+        r" not available",
+    ),
+    # After this it stops, with the status `No such device`.
+    setup(
+        "ucx",
+        "no_device",
+        "no usable transports/devices",
+        rf"no usable transports/devices \(asked [^()]{{0,200}}?"
+        rf"\b(?:(?:rc|ud|dc|ib)(?![a-z\d])|{RDMA_DEVICE})",
+        before=_ERROR,
+        needs_before=True,
+        errno="ENODEV",
     ),
     event(
         "command_failed",
@@ -149,6 +162,13 @@ _MPI = (
         ("snd status=", "rcv comp-"),
         r"@ \d++> (?:snd |rcv comp->)status=(?:%status|TIMEOUT)",
         status=12,
+    ),
+    setup(
+        "mpich",
+        "",
+        "OFI endpoint open failed",
+        r"OFI endpoint open failed \([^()\s]{0,200}:(?:%errno_text)?",
+        operation="create_qp",
     ),
     # These are fields of Open MPI's help texts, which it sets in columns.
     setup("openmpi", "", VERBS, r"Function:\s{2,}+%verb\(\)"),

@@ -76,6 +76,15 @@ FORMATS = (
         rf"(?:, local GID{_LOCAL_GID})?(?:, remote GID{_PEER_GID})?)?",
         refine=_failure,
     ),
+    # NCCL reads each GID's type from sysfs to choose an index.
+    setup(
+        "nccl",
+        "",
+        "in ncclIbRoceGetVersionNum",
+        r"NET/IB\s*+: (?:open|read) failed in ncclIbRoceGetVersionNum(?:: %errno_text)?",
+        refine=_failure,
+        operation="query_gid",
+    ),
     _provisional(
         "open_device_failed",
         "Unable to open device",

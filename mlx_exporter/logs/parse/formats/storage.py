@@ -1,7 +1,7 @@
 """User-space storage and RPC stacks: SPDK, Ceph, 3FS, brpc, libfabric, and DAOS's Mercury."""
 
 from mlx_exporter.logs.parse import roles
-from mlx_exporter.logs.parse.formats.syntax import STATUS_TEXT, completion
+from mlx_exporter.logs.parse.formats.syntax import STATUS_TEXT, completion, setup
 
 FORMATS = (
     completion(
@@ -50,6 +50,18 @@ FORMATS = (
         "get failed WC",
         r"get failed WC \{WR: .{0,200}?\berror: %status_text(?:, vendor_error: %vendor_dec)?",
         before=r"RDMA://%peer_name/\S++ $",
+    ),
+    # The socket and its listener each say that an accepted connection carried no first message.
+    *(
+        setup(
+            "3fs",
+            "connect_rejected",
+            words,
+            rf"IBSocket RDMA://%peer_name/\S++ {words}",
+            operation="accept",
+            errno="ETIMEDOUT",
+        )
+        for words in ("accept timeout", "still in ACCEPTED state")
     ),
     completion(
         "brpc",

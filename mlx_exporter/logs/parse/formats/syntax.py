@@ -16,7 +16,7 @@ from typing import Any
 
 from mlx_exporter.catalogue import errnos
 from mlx_exporter.catalogue.layout import OPERATIONS
-from mlx_exporter.catalogue.setup import FAILURE_BY_VERB
+from mlx_exporter.catalogue.setup import FAILURE_BY_VERB, VERB_BY_CALL
 from mlx_exporter.catalogue.status import BY_CODE, BY_SPELLING, BY_SYNDROME, GENERAL
 from mlx_exporter.logs.parse import roles
 from mlx_exporter.logs.parse.limits import REACH_AFTER, REACH_BEFORE
@@ -36,10 +36,15 @@ _HEX = r"(?:0[xX])?[0-9a-fA-F]{1,8}+(?![0-9a-fA-FxX])"
 _NAME = r"(?<![\w.-])[A-Za-z][\w.-]{0,62}+(?![\w.-])"
 _ADDRESS = r"[0-9a-fA-F:.]{2,45}+"
 _OPERATION_SPELLINGS = {"receive": "recv", "receiving": "recv", "sending": "send"}
-_VERBS = (*FAILURE_BY_VERB, "create_dct")
-# The verbs as anchors. `getaddrinfo` needs its prefix, because many logs mention libc's.
-VERBS = tuple(verb.replace("getaddrinfo", "rdma_getaddrinfo") for verb in _VERBS)
-_VERB = rf"\b(?:ibv_exp|ibv|ib|rdma|mlx5dv)_(?:{'|'.join(_VERBS)})(?:_ex|_iova2?)?\b"
+# These verbs are common words, so they are known only by the whole names in `VERB_BY_CALL`.
+_COMMON = ("getaddrinfo", "connect", "accept")
+_VERBS = [verb for verb in FAILURE_BY_VERB if verb not in _COMMON]
+# The anchors of `%verb`.
+VERBS = (*_VERBS, *VERB_BY_CALL)
+_VERB = (
+    rf"\b(?:(?:ibv_exp|ibv|ib|rdma|mlx5dv)_(?:{'|'.join(_VERBS)})|{'|'.join(VERB_BY_CALL)})"
+    r"(?:_ex|_iova2?|_locked|attr|v)?\b"
+)
 
 
 def _from_hex(text: str) -> int:
@@ -72,7 +77,8 @@ def _address(text: str) -> str | None:
 
 
 def _verb(text: str) -> str:
-    return next(verb for verb in _VERBS if verb in text).replace("dct", "qp")
+    name = next(name for name in VERBS if name in text)
+    return VERB_BY_CALL.get(name, name)
 
 
 def errno_from_text(text: str) -> str:
@@ -249,15 +255,8 @@ def setup(
     **known: Any,
 ) -> Format:
     """A message that reports a set-up failure. If `failure` is empty, the operation decides it."""
-    make = partial(
-        PendingEvent,
-        "setup",
-        failure,
-        producer,
-        topic=failure,
-        wordings=(wording(pattern),),
-        **known,
-    )
+    known = {"topic": failure, "wordings": (wording(pattern),), **known}
+    make = partial(PendingEvent, "setup", failure, producer, **known)
     return Format(anchor, pattern, make, before, needs_before, refine, None, producer, is_kernel)
 
 

@@ -1,6 +1,7 @@
 """Machine-learning transports other than NCCL."""
 
 import re
+from functools import partial
 
 from mlx_exporter.catalogue.naming import RDMA_DEVICE
 from mlx_exporter.catalogue.status import STATUSES
@@ -24,6 +25,12 @@ def _without_its_own_code(
         failure.errno = None
     return failure
 
+
+_nvshmem = partial(setup, "nvshmem")
+# NVSHMEM prints a line's start and its message apart, so another rank's output can come between.
+_nvshmem_step = partial(
+    _nvshmem, before=r"non-zero status: \d++ $|NULL value $|^\s*+$", needs_before=True
+)
 
 _UCCL_FIELDS = (
     r"wr_id=\w++,? status=%status\s*+\([^()]{0,60}+\)"
@@ -68,27 +75,66 @@ FORMATS = (
         operation="open_device",
     ),
     setup("mooncake", "no_device", "No available RNIC", r"No available RNIC"),
-    setup(
-        "nvshmem",
+    _nvshmem(
         "",
-        "non-zero status:",
-        r"non-zero status: %errno %verb failed",
+        ("non-zero status:", "NULL value ibv_"),
+        r"(?:non-zero status: %errno|NULL value) %verb(?: for \w++)? failed",
         refine=_without_its_own_code,
     ),
-    setup(
-        "nvshmem",
+    _nvshmem_step(
         "",
-        "mem registration failed",
-        r"mem registration failed(?:\. Reason: %errno_text)?",
-        before=r"non-zero status: \d++ $|NULL value $|^\s*+$",
-        needs_before=True,
+        ("mem registration failed", "mem registration for"),
+        r"mem registration (?:for internal buffer )?failed(?:\. Reason: %errno_text)?",
         operation="reg_mr",
     ),
-    setup(
-        "nvshmem",
+    _nvshmem_step("", "Unable to create ah.", r"Unable to create ah\.", operation="create_ah"),
+    _nvshmem_step(
+        "create_queue_failed",
+        (" cq buf.", " buf for qpair", "Unable to allocate SRQ"),
+        r"cannot (?:allocate|register) (?:cq buf\.|\w++ buf for qpair)|Unable to allocate SRQ for",
+        operation="create_qp",
+    ),
+    # A UAR is the page that holds a queue's doorbell. The lines below can follow this one.
+    _nvshmem(
+        "create_queue_failed",
+        "allocate mlx5dv_devx_uar",
+        r"cannot allocate mlx5dv_devx_uar",
+        operation="map_uar",
+        topic="gpudirect_unavailable",
+    ),
+    # The warnings before this one are followed by a fallback that may work.
+    _nvshmem(
+        "gpudirect_unavailable",
+        "GPU cannot map UAR",
+        r"GPU cannot map UAR of device %device Skipping",
+        operation="map_uar",
+    ),
+    _nvshmem(
+        "gpudirect_unavailable",
+        "on the specified memory type",
+        r"device %device cannot allocate buffer on the specified memory type",
+    ),
+    _nvshmem(
         "gpudirect_unavailable",
         "neither nv_peer_mem",
         r"neither nv_peer_mem,? or nvidia_peermem detected",
+    ),
+    _nvshmem(
+        "gpudirect_unavailable",
+        "init failed for transport: IBGDA",
+        r"init failed for transport: IBGDA",
+        before=r":\d++: $|^\s*+$",
+        needs_before=True,
+    ),
+    _nvshmem(
+        "verbs_library_missing",
+        "Unable to dlopen libibverbs",
+        r"Unable to dlopen libibverbs\. Skipping",
+    ),
+    _nvshmem(
+        "no_device",
+        ("NULL value get_device_list", "no IB devices found"),
+        r"NULL value get_device_list failed|non-zero status: \d++ no IB devices found",
     ),
     event(
         "command_failed",

@@ -73,6 +73,8 @@ _find_device = _lazily(
     r"(?<!peer.)(?<!remote.)\b(?:dev|device|hca|nic|on)[=: ]+'?"
     rf"(?P<device>{RDMA_DEVICE}\w{{0,40}})\b"
 )
+# A device that stands directly before a message, as in `mlx5_0: ibv_create_cq() failed`.
+_find_label = _lazily(rf"(?<!\S)(?P<device>{RDMA_DEVICE}\w{{0,40}}): $")
 
 
 def _is_a_report(before: str, after: str) -> bool:
@@ -254,7 +256,8 @@ _COULD_NOT = r"(?:failed to|fail to|unable to|could not|couldn't|cannot|can't)"
 
 _find_errno_text = _lazily(ERRNO_TEXT)
 _find_errno_number = _lazily(
-    r"(?:\b(?i:errno|os error)\W{1,3}|^\W*fail\w*(?: with)?\W{0,3}-(?!1\b))(?P<number>\d{1,3})\b"
+    r"(?:\b(?i:errno|os error)\W{1,3}|(?:^\W*fail\w*(?: with)?|\b(?:ret|rc))\W{0,3}-(?!1\b))"
+    r"(?P<number>\d{1,3})\b"
 )
 _failure_follows = _lazily(
     r"^(?:\([^()]*\))?\W*(?:call |has )?(?i:fail(?!ing)|error|returned null)"
@@ -319,7 +322,9 @@ def _checked_failure(
         return None
     if failure.errno in (None, "ENOMEM", "EPERM") and _names_the_limit(rest):
         failure.code = "memlock_limit"
-    failure.device, failure.wordings = _device_in(line), _wording_of(before, match[0])
+    label = _find_label(before)
+    failure.device = label["device"] if label else _device_in(line)
+    failure.wordings = _wording_of(before, match[0])
     return failure
 
 
