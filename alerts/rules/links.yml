@@ -37,7 +37,7 @@ groups:
       - record: mlx:named_event:timestamp
         expr: |
           (
-            label_replace(mlx:named_fresh_fault:timestamp{event=~"firmware_error|firmware_stalled|device_fatal|device_reset|recovery_failed|command_timeout"}, "check", "firmware_event", "", "")
+            label_replace(mlx:named_fresh_fault:timestamp{event=~"firmware_error|firmware_stalled|probe_failed|device_fatal|device_reset|recovery_failed|command_timeout"}, "check", "firmware_event", "", "")
             or label_replace(mlx:named_fresh_fault:timestamp{event=~"tx_timeout|rx_timeout|high_temperature|pcie_power|pcie_error|iommu_fault"}, "check", "nic_event", "", "")
             or label_replace(mlx:named_fresh_fault:timestamp{event=~"port_down|port_error|cable_error|path_migration_error"}, "check", "link_event", "", "")
             or label_replace(mlx:named_fresh_fault:timestamp{event=~"cq_error|qp_error|qp_access_error|qp_request_error|srq_error|wq_error"}, "check", "queue_event", "", "")
