@@ -101,9 +101,10 @@ class SourcePipeline:
         written: float,
         since: float | None = None,
         offset: int | None = None,
+        file_end: bytes = b"",
     ) -> None:
         clock = self._clock
-        when = WriteTime(written, since, clock.zone())
+        when = WriteTime(written, since, clock.zone(), file_end)
         try:
             end = self.scanners.feed(stream, data, when, offset)
         except Exception:

@@ -22,7 +22,8 @@ An error passes through these states:
 What must always hold:
 
 - Each error is returned once. Where a limit may have lost or doubled one, a `Gap` is returned.
-- The faults do not depend on where the chunks were cut.
+- The faults do not depend on where the chunks were cut. Only the `timestamp` of a time with no zone
+  can, since the log's end decides it (`times`).
 - A scanner that is built from another's `state()` carries on exactly as that one would have.
 """
 
@@ -165,7 +166,7 @@ class Scanner:
         self, chunk: bytes | memoryview, written: WriteTime | None, offset: int | None
     ) -> None:
         if written:
-            self._reader.dates = Dates(written)
+            self._reader.dates = Dates(written, chunk)
         if offset is not None:
             self._shift = offset - self.offset
         for start in range(0, len(chunk), PIECE_BYTES):
@@ -180,6 +181,8 @@ class Scanner:
                 self._scan(data, end)
             if len(self._unfinished) > MAX_LINE_BYTES:
                 self._cut_long_line()
+        if written:  # An idle scanner must not keep the chunk alive.
+            self._reader.dates = Dates(written._replace(end=b""))
 
     def _scan(self, data: bytes, end: int) -> None:
         """Read the lines of `data[:end]` that need it."""

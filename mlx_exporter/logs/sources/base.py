@@ -45,8 +45,12 @@ class Sink(Protocol):
         written: float,
         since: float | None = None,
         offset: int | None = None,
+        file_end: bytes = b"",
     ) -> None:
-        """The bytes were written between `since` and `written`. Without `since`, at `written`."""
+        """The bytes were written between `since` and `written`. Without `since`, at `written`.
+
+        `file_end` is the last bytes that their file had at `written`, whose times show its zone.
+        """
 
     def skip(self, stream: str) -> None:
         """Part of the stream was lost."""

@@ -117,3 +117,73 @@ def test_a_line_that_begins_as_the_last_did_keeps_its_own_zone():
     text = lines([f"[2026-01-05 10:00:00{zone}] {nvme()}" for zone in ("", " +01:00", "", "Z")])
 
     assert [f.time.isoformat()[19:] for f in faults(text)] == ["", "+01:00", "", "+00:00"]
+
+
+ZONES = [-12, -8, -3.5, 0, 1, 5.75, 9, 14]
+AGES = range(12 * HOUR, 599, -600)
+
+
+def stamp(seconds, layout="%F %T,000"):
+    return datetime.fromtimestamp(seconds, UTC).strftime(layout)
+
+
+def ages(text, zone=0):
+    return [NOW - f.timestamp for f in faults(text, written=WriteTime(NOW, NOW - 1, zone * HOUR))]
+
+
+@pytest.mark.parametrize("own", [-8, 0, 9])
+@pytest.mark.parametrize("writers", ZONES)
+@pytest.mark.parametrize("order", [1, -1])
+def test_no_error_of_a_backlog_is_new(own, writers, order):
+    found = ages(lines([at(NOW - age + writers * HOUR) for age in AGES[::order]]), own)
+
+    assert min(found) >= 600
+    assert len({age - true for age, true in zip(found, AGES[::order], strict=True)}) == 1
+
+
+@pytest.mark.parametrize("writers", ZONES)
+@pytest.mark.parametrize(
+    "last", ["{} INFO step 7", "[rank3]: INFO {} step 7", "node1: [{}] step 7\n" + "frame\n" * 999]
+)
+def test_an_ordinary_line_shows_how_old_an_error_is(writers, last):
+    now = NOW + writers * HOUR
+
+    assert ages(lines(at(now - 3 * HOUR), last.format(stamp(now)))) == [3 * HOUR]
+
+
+@pytest.mark.parametrize("writers", ZONES)
+def test_a_new_error_after_a_backlog_is_new(writers):
+    text = lines([at(NOW - age + writers * HOUR) for age in (*AGES, 0)])
+
+    assert ages(text) == [*AGES, 0]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT %FT%T ***",
+        "[%FT%T.123] error: *** STEP 7.0 ON n1 CANCELLED ***",
+        "%a %b %e %T CET %Y",
+        "END TIME: %F %T",
+        "step 7/500, ETA %F %T",
+        "%FT%T+01:00 done",
+        "[2099-01-01 %T] done",
+    ],
+)
+@pytest.mark.parametrize("writers", [-8, 0])
+def test_a_time_from_elsewhere_does_not_make_a_new_error_old(layout, writers):
+    assert ages(lines(at(NOW + writers * HOUR), stamp(NOW + HOUR, layout)), 1) == [0]
+
+
+def test_a_batch_script_may_have_another_zone_than_its_container():
+    before, after = stamp(NOW + HOUR - 900), stamp(NOW + HOUR)
+
+    assert ages(lines(f"{before} starting", at(NOW)), 1) == [0]
+    assert ages(lines(at(NOW), f"{after} ended"), 1) == [0]
+
+
+def test_the_hosts_of_a_central_log_may_have_different_zones():
+    west, east = (stamp(NOW + hours * HOUR, "%b %e %T") for hours in (-8, 1))
+
+    assert ages(lines(f"{west} n1 kernel: {nvme()}", f"{east} n2 cron[7]: ran")) == [0]
+    assert ages(lines(f"{west} n1 kernel: {nvme()}", f"{east} n1 cron[7]: ran")) == [9 * HOUR]

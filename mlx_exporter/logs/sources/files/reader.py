@@ -41,6 +41,8 @@ _SMALLEST_PIECE_BYTES = 2 * 1024
 # again.
 _LARGEST_CHUNK_BYTES = 2 * 1024 * 1024
 _SMALLEST_CHUNK_BYTES = 256 * 1024
+# How much of a file's end the parser gets with each piece, to find the log's last time in.
+_END_BYTES = 16 * 1024
 
 
 @dataclass(slots=True)
@@ -106,6 +108,8 @@ class Chunk(NamedTuple):
     start: int
     end: int
     status: os.stat_result
+    # The file's last bytes, if they are new. Of an archive, the last that were unpacked.
+    file_end: bytes
 
 
 class ChunkReader:
@@ -142,7 +146,8 @@ class ChunkReader:
                 self._archive = file, Archive(file, cursor.path)
             data = self._archive[1].read(cursor.offset - passed, length)
             buffer[: len(data)] = data
-            return Chunk(min(passed, len(data)), len(data), os.fstat(file.descriptor))
+            status = os.fstat(file.descriptor)
+            return Chunk(min(passed, len(data)), len(data), status, data[passed:][-_END_BYTES:])
         # The watch is set before the read, or a write between the two would be missed.
         self._watcher.watch_file(cursor.key, file.descriptor)
         status = os.fstat(file.descriptor)
@@ -156,7 +161,10 @@ class ChunkReader:
             and cursor.tail in (None, zlib.crc32(buffer[:passed]))
             and (cursor.head is None or cursor.head == file.head())
         ):
-            return Chunk(passed, size, status)
+            if size < length:
+                return Chunk(passed, size, status, buffer[max(passed, size - _END_BYTES) : size])
+            file_end = os.pread(file.descriptor, _END_BYTES, max(status.st_size - _END_BYTES, 0))
+            return Chunk(passed, size, status, file_end)
         return None
 
 
@@ -277,7 +285,7 @@ class LogReader:
 
     def _deliver(self, cursor: Cursor, chunk: Chunk, backlog: Backlog, deadline: float) -> bool:
         """Feed as much of a chunk as the turn allows. Tells whether the file's end was reached."""
-        buffer, (position, _, status) = self._chunks.buffer, chunk
+        buffer, (position, _, status, file_end) = self._chunks.buffer, chunk
         is_full = chunk.end == backlog.chunk_bytes
         # An unfinished line is left in the file for a later read, so it need not be saved.
         end = max(position, buffer.rfind(b"\n", position, chunk.end) + 1)
@@ -289,7 +297,7 @@ class LogReader:
         while position < end:
             limit = min(position + backlog.piece_bytes, end)
             stop = limit if limit == end else buffer.rfind(b"\n", position, limit) + 1 or limit
-            self._advance(cursor, position, stop, written)
+            self._advance(cursor, position, stop, written, file_end)
             position, started, now = stop, now, self._clock.monotonic()
             backlog.charge(now - started)
             if now > deadline and position < end:
@@ -301,7 +309,9 @@ class LogReader:
             self._sink.moved(stored(cursor.stream), Save.LATER)
         return not is_full
 
-    def _advance(self, cursor: Cursor, start: int, stop: int, written: float) -> None:
+    def _advance(
+        self, cursor: Cursor, start: int, stop: int, written: float, file_end: bytes
+    ) -> None:
         """Feed part of the buffer, and move the cursor past it."""
         buffer, stream = self._chunks.buffer, stored(cursor.stream)
         data = buffer[start:stop]
@@ -310,7 +320,7 @@ class LogReader:
             self._sink.close(stream)
         cursor.is_muted = not self._claims.take(self._source.name, cursor.stream)
         if not cursor.is_muted:
-            self._sink.feed(stream, data, written, cursor.seen[1] / 1e9, cursor.offset)
+            self._sink.feed(stream, data, written, cursor.seen[1] / 1e9, cursor.offset, file_end)
         if cursor.head is None and cursor.offset == start:  # The buffer begins where the file does.
             cursor.head = head_checksum(buffer[: min(stop, TAIL_BYTES)])
         cursor.offset += len(data)
