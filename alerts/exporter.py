@@ -157,14 +157,13 @@ RULES: list[Record | AlertRule] = [
         "MlxJobsHidden",
         "info",
         "host",
-        when="The exporter cannot name some of the jobs that use an adapter",
+        when="The exporter cannot name some jobs, or cannot read their output",
         comment="The wait is for unknown_owner, which usually passes by itself.",
         expr="mlx_job_lookup_problem == 1",
         wait="30m",
         summary="The exporter on {instance} cannot see every job",
         description="""
-            Alerts may leave out jobs that use an adapter ({problem}). Compare with `sudo rdma
-            resource show qp`.
+            Alerts may leave out jobs, or their errors ({problem}). For the cure, run {doctor}.
         """,
     ),
 ]

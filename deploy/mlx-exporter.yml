@@ -8,16 +8,18 @@ state_dir: /var/lib/mlx-exporter
 devices:
   optional: true
 
-# This list replaces the default, which is the kernel log alone.
+# This list replaces the default, which is the same.
 logs:
   - name: kernel
     type: kmsg
-  # Add the logs of your jobs. Name only folders that this host has: a missing one raises an alert.
-  # - name: jobs
+  # The output of this host's Slurm jobs and pods, if it has any.
+  - name: jobs
+    type: jobs
+  # Add the logs of your services. Name only folders that this host has: a missing one raises an alert.
+  # - name: storage
   #   type: file
   #   paths:
   #     - /var/log/daos/*.log
-  #     - /var/log/pods/*/*/*.log
   #   # Skip what these files held before they were first followed.
   #   start_at: end
 

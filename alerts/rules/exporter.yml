@@ -168,8 +168,8 @@ groups:
           summary: >-
             The exporter on {{ $labels.instance }} cannot see every job
           description: >-
-            Alerts may leave out jobs that use an adapter ({{ $labels.problem }}). Compare with `sudo rdma
-            resource show qp`.
+            Alerts may leave out jobs, or their errors ({{ $labels.problem }}). For the cure, run
+            `mlx-exporter doctor --url {{ $labels.instance }}`.
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxjobshidden
           dashboard_url: >-

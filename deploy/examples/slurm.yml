@@ -1,4 +1,4 @@
-# A Slurm compute node with eight 400 Gb/s rails. Change the paths and devices to your own.
+# A Slurm compute node with eight 400 Gb/s rails. Change the devices to your own.
 
 logs:
   - name: kernel
@@ -8,17 +8,9 @@ logs:
   - name: services
     type: journal
 
-  # The output of this node's running jobs, which the hook slurm/follow-output links here.
-  # Capabilities do not cross NFS: the exporter's user must be able to read those files.
+  # The output of the jobs whose batch host this is.
   - name: jobs
-    type: file
-    paths: ["/run/mlx-exporter-jobs/*/slurm-*"]
-    # Count only the errors that name this node, or each of a job's nodes would count them all.
-    scope: shared
-    # inotify does not see other hosts' writes, and each look costs the file server.
-    poll_interval: 30s
-    # Or the position in every past job's output would be kept for as long as that file is.
-    forget_after: 2h
+    type: jobs
 
 # Without this, a link that never came up looks like a port with no cable.
 expect:

@@ -26,5 +26,4 @@ install -D -m 644 -t '%{buildroot}/etc' '%{tree}%{top}/deploy/mlx-exporter.yml'
 %{top}
 /usr/bin/mlx-exporter
 /usr/lib/systemd/system/*
-/usr/lib/tmpfiles.d/*
 %config(noreplace) /etc/mlx-exporter.yml

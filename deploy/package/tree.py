@@ -26,7 +26,6 @@ _SHIPPED = (
 _FOR_THE_SYSTEM = {
     "deploy/systemd/*.service": "usr/lib/systemd/system",
     "deploy/systemd/*.timer": "usr/lib/systemd/system",
-    "deploy/slurm/mlx-exporter-jobs.conf": "usr/lib/tmpfiles.d",
 }
 
 

@@ -71,6 +71,7 @@ def parse(argv: Sequence[str]) -> Namespace:
         ("survey", "find each port's switch port and cable, as root", _survey),
         ("probe", "run perftest probes once, now, and give a verdict", _probe),
         ("sweep", "test the adapters of many hosts in pairs, and name the bad ones", _sweep),
+        ("spool", "print a Slurm job's faults for the exporter, from an Epilog", _spool),
         ("demo", "run the exporter over a simulated host", _demo),
         ("check-config", "validate a configuration file", _check_config),
         ("write-files", "write out this version's alert rules and dashboards", _write_files),
@@ -222,6 +223,17 @@ def _postmortem(parser: ArgumentParser) -> None:
         summary = f"leave out what was logged {side} a time such as '2026-12-24 03:00'"
         parser.add_argument(flag, type=_time, metavar="TIME", help=summary)
     _add_format(parser, "json prints the verdict as one object")
+
+
+def _spool(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "It asks scontrol, becomes the job's user and reads the job's output. It prints nothing if "
+        "there is no fault. deploy/slurm/epilog-postmortem shows how to use it."
+    )
+    parser.add_argument("--job", required=True, metavar="ID", help="the job's id")
+    parser.add_argument(
+        "--nodes", metavar="LIST", help="all of its nodes: scontrol omits those that have finished"
+    )
 
 
 def _time(text: str) -> datetime:

@@ -47,12 +47,18 @@ class JournalLog(Section, frozen=True, tag="journal"):
     scope: Scope = "local"
 
 
-Log = KmsgLog | FileLog | JournalLog
+class JobsLog(Section, frozen=True, tag="jobs"):
+    name: Name
+    poll_interval: Duration = Duration(10)
+    spool: Text = "/var/spool/mlx-exporter"
+
+
+Log = KmsgLog | FileLog | JournalLog | JobsLog
 
 
 def log_warnings(logs: Sequence[Log]) -> Iterator[str]:
     """Warnings about globs that look like a second copy of the kernel log."""
-    readers = [log.name for log in logs if not isinstance(log, FileLog)]
+    readers = [log.name for log in logs if isinstance(log, KmsgLog | JournalLog)]
     for log in logs:
         if isinstance(log, FileLog) and log.scope != "central":
             for pattern in log.paths:

@@ -7,7 +7,7 @@ import msgspec
 
 from mlx_exporter.config.attribution import SURVEY_FILE, Jobs, QueuePairs, Surveying
 from mlx_exporter.config.host import Collectors, Devices, Expectation
-from mlx_exporter.config.logs import KmsgLog, Log
+from mlx_exporter.config.logs import JobsLog, KmsgLog, Log
 from mlx_exporter.config.probes import Busy, Peers, Probe, ResponderConfig
 from mlx_exporter.config.thresholds import Thresholds
 from mlx_exporter.config.values import Section, Text, require_unique
@@ -25,7 +25,7 @@ class Web(Section, frozen=True):
 class Config(Section, frozen=True):
     state_dir: Text | None = None
     hostname: Text | None = None
-    logs: tuple[Log, ...] = (KmsgLog("kernel"),)
+    logs: tuple[Log, ...] = (KmsgLog("kernel"), JobsLog("jobs"))
     max_error_series: Annotated[int, msgspec.Meta(ge=1)] = 2000
     devices: Devices = Devices()
     collectors: Collectors = Collectors()
@@ -55,8 +55,11 @@ class Config(Section, frozen=True):
             raise ValueError(
                 "the responder and probes of peers need a secret; set peers.secret_file"
             )
-        if sum(isinstance(log, KmsgLog) for log in self.logs) > 1:
-            raise ValueError("two kmsg entries in logs would count everything twice; remove one")
+        for name, kind in ("kmsg", KmsgLog), ("jobs", JobsLog):
+            if sum(isinstance(log, kind) for log in self.logs) > 1:
+                raise ValueError(
+                    f"two {name} entries in logs would count everything twice; remove one"
+                )
 
     @property
     def survey_path(self) -> str:

@@ -43,9 +43,9 @@ class FaultCounters:
         self._changed: dict[Labels, None] = {}
 
     def count(
-        self, fault: Fault, source: str, host: str, is_known_device: bool, now: float
+        self, fault: Fault, source: str, host: str, now: float, *, is_known: bool, is_central: bool
     ) -> None:
-        """Count a fault. `host` is empty for this host, and a fault with no device is "known"."""
+        """`host` is empty for this host. `is_known`: it names a device of this host, or none."""
         device = fault.device or UNKNOWN
         labels: FaultLabels
         if fault.kind == "completion":
@@ -59,11 +59,11 @@ class FaultCounters:
         else:
             labels = EventLabels(host, device, fault.code)
         if labels not in self._series:
-            # Another host's devices cannot be checked, so they are not held to the smaller share.
-            share = 1 if is_known_device or host else 1 - _RESERVED
+            # A log host cannot check any device, so it is not held to the smaller share.
+            share = 1 if is_known or is_central else 1 - _RESERVED
             if self._sizes[type(labels)] >= self.max_series * share:
                 self.add(OverflowLabels(), fault.count, now)
-                labels = _overflow(labels, is_known_device)
+                labels = _overflow(labels, is_known)
         self.add(labels, fault.count, now, fault.timestamp)
 
     def add(self, labels: Labels, count: int, now: float, happened: float = 0) -> None:

@@ -2,14 +2,14 @@
 
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
 
 from mlx_exporter.catalogue.status import FLUSH, UNANSWERED
 from mlx_exporter.counting.counters import UNKNOWN
 from mlx_exporter.host.addresses import canonical
-from mlx_exporter.jobs.usage import Involved
+from mlx_exporter.jobs.usage import Involved, Job
 from mlx_exporter.logs.parse.fault import Fault, Kind
 from mlx_exporter.logs.sources.positions import JOURNAL, KMSG
 from mlx_exporter.store.state import Changes, Logged, State
@@ -24,6 +24,16 @@ PEER_SECONDS = 3600
 _MAX_KERNEL_EVENTS = 256
 
 
+class Counted(NamedTuple):
+    fault: Fault
+    source: str
+    # Empty for this host.
+    host: str
+    stream: str
+    # The job whose output the stream is, if that is known.
+    job: Job | None
+
+
 class FaultHistory:
     """Keeps the recent faults that the status page and the health checks show.
 
@@ -31,10 +41,7 @@ class FaultHistory:
     it looks up jobs, and strips log text from the queued faults.
     """
 
-    def __init__(
-        self, saved: State, involved_in: Callable[[Fault, str, str, str], Involved | None]
-    ) -> None:
-        """`involved_in` takes a fault, and its source, origin host and stream."""
+    def __init__(self, saved: State, involved_in: Callable[[Counted], Involved | None]) -> None:
         self._involved_in = involved_in
         # These three are as of the last `collect`. Each is replaced whole, so any thread can read
         # it.
@@ -42,15 +49,14 @@ class FaultHistory:
         self.peers = saved.peers
         self.kernel_events = saved.kernel_events
         self._kernel_events = dict(saved.kernel_events)
-        self._new: dict[str, deque[tuple[Fault, str, str, str]]]
+        self._new: dict[str, deque[Counted]]
         self._new = {bucket: deque(maxlen=size) for bucket, size in BUCKETS.items()}
         # When a request last timed out, by origin host and peer, oldest first.
         self._peer_timeouts = OrderedDict(sorted(saved.peers.items(), key=lambda blame: blame[1]))
 
-    def add(self, fault: Fault, source: str, host: str, stream: str, now: float) -> None:
-        self._new[fault.code if fault.code == FLUSH.name else fault.kind].append(
-            (fault, source, host, stream)
-        )
+    def add(self, counted: Counted, now: float) -> None:
+        fault, _, host, stream, _ = counted
+        self._new[fault.code if fault.code == FLUSH.name else fault.kind].append(counted)
         if fault.kind == "event" and not host and _is_the_kernels(fault, stream):
             key = fault.device or UNKNOWN, fault.code
             self._kernel_events[key] = max(self._kernel_events.pop(key, 0), fault.timestamp)
@@ -72,8 +78,9 @@ class FaultHistory:
         faults = dict(self.faults)
         for bucket, new in self._new.items():
             last = max((kept.number for key, kept in faults.items() if key[0] == bucket), default=0)
-            for number, (fault, source, host, stream) in enumerate(new, last + 1):
-                jobs = self._involved_in(fault, source, host, stream)
+            for number, counted in enumerate(new, last + 1):
+                fault, source, _, stream, _ = counted
+                jobs = self._involved_in(counted)
                 # The line's prefix is replaced by its parsed origin, so that no log text is kept.
                 logged = Logged(replace(fault, writer=fault.origin), source, stream, number, jobs)
                 faults[bucket, number % BUCKETS[bucket]] = logged

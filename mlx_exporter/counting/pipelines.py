@@ -8,15 +8,17 @@ from collections.abc import Collection, Mapping, Sequence
 from heapq import heappop, heappush
 from typing import TypeVar
 
-from mlx_exporter.config.logs import KmsgLog, Log, Scope
+from mlx_exporter.config.logs import JobsLog, KmsgLog, Log, Scope
 from mlx_exporter.counting.counters import EXPIRY_SECONDS
 from mlx_exporter.counting.recorder import FaultRecorder
+from mlx_exporter.jobs.output.source import JobsSource
 from mlx_exporter.logs.parse.fault import Found
 from mlx_exporter.logs.parse.scanners import Scanners
 from mlx_exporter.logs.parse.times import WriteTime
-from mlx_exporter.logs.sources.base import TURN_SECONDS, Loss, Save, Source
-from mlx_exporter.logs.sources.claims import KernelLog
+from mlx_exporter.logs.sources.base import TURN_SECONDS, Loss, Save, Sink, Source
+from mlx_exporter.logs.sources.claims import Claims, KernelLog
 from mlx_exporter.logs.sources.configured import Sources
+from mlx_exporter.logs.sources.positions import Position
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.tasks import Tasks
 from mlx_exporter.store.state import Changes, State
@@ -78,8 +80,8 @@ class SourcePipeline:
         is_waiting: asyncio.Event,
     ) -> None:
         """`is_urgent` is set when a save is needed at once, `is_waiting` when an error is held."""
-        self.scope: Scope = "local"
-        self.scanners = Scanners(memories, self._count)
+        self.scope: Scope | None = "local"
+        self.scanners = Scanners(memories, self.count)
         self.unsaved = UnsavedStreams()
         self._name = name
         self._recorder = recorder
@@ -147,7 +149,7 @@ class SourcePipeline:
         if save is Save.NOW:
             self._is_urgent.set()
 
-    def _count(self, stream: str, found: list[Found]) -> None:
+    def count(self, stream: str, found: list[Found]) -> None:
         has_counted = self._recorder.record(found, self._name, self.scope, stream)
         self.moved(stream, Save.NOW if has_counted else Save.LATER)
 
@@ -166,7 +168,10 @@ class LogPipelines:
         self._recorder = recorder
         self._clock = clock
         self._kernel = KernelLog(saved.kernel)
-        self._sources = Sources(_by_source(saved.positions), self._kernel, clock)
+        self._sources = Sources(
+            _by_source(saved.positions), self._kernel, clock, self._new_jobs_source
+        )
+        self._jobs: JobsSource | None = None
         self._configured_at = dict(saved.sources)
         self._saved = State(sources=saved.sources, kernel=saved.kernel)
         memories = _by_source(saved.memories)
@@ -176,8 +181,15 @@ class LogPipelines:
     def sources(self) -> Sequence[Source]:
         return self._sources.sources
 
+    @property
+    def blind_spots(self) -> frozenset[str]:
+        """Why some jobs' errors may go uncounted. Unlike a source's problem, it raises no alert."""
+        return jobs.blind_spots if (jobs := self._jobs) else frozenset()
+
     def configure(self, entries: Sequence[Log], tasks: Tasks | None) -> None:
         self._sources.configure(entries, self._sink_for, tasks)
+        self._jobs = next((own for own in self.sources if isinstance(own, JobsSource)), None)
+        self._recorder.output_of = self._jobs.output_of if self._jobs else lambda _: None
 
     async def run(self) -> None:
         while True:
@@ -228,8 +240,17 @@ class LogPipelines:
     def _sink_for(self, entry: Log) -> SourcePipeline:
         self._configured_at[entry.name] = self._clock.time()
         pipeline = self._pipelines.setdefault(entry.name, self._new_pipeline(entry.name, {}))
-        pipeline.scope = "local" if isinstance(entry, KmsgLog) else entry.scope
+        if isinstance(entry, JobsLog):
+            pipeline.scope = None
+        else:
+            pipeline.scope = "local" if isinstance(entry, KmsgLog) else entry.scope
         return pipeline
+
+    def _new_jobs_source(
+        self, entry: JobsLog, sink: Sink, saved: Mapping[str, Position], claims: Claims
+    ) -> JobsSource:
+        host, count = self._recorder.host, self._pipelines[entry.name].count
+        return JobsSource(entry, sink, saved, claims, self._clock, host, count)
 
     def _new_pipeline(self, name: str, memories: Mapping[str, bytes]) -> SourcePipeline:
         return SourcePipeline(

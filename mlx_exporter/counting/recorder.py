@@ -1,22 +1,25 @@
 """Decides which host and device a fault belongs to, and adds it to the counts and the history."""
 
 import asyncio
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
 from msgspec.structs import replace
 
+from mlx_exporter.config.attribution import Jobs
 from mlx_exporter.config.host import Devices
 from mlx_exporter.config.logs import Scope
+from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.counters import UNKNOWN, FaultCounters
-from mlx_exporter.counting.history import FaultHistory
+from mlx_exporter.counting.history import Counted, FaultHistory
 from mlx_exporter.host.device_index import DeviceIndex, read_device_index
 from mlx_exporter.host.sysfs import list_devices
 from mlx_exporter.jobs.involvement import involved_in
+from mlx_exporter.jobs.output.output import Output
 from mlx_exporter.jobs.poller import JobPoller
-from mlx_exporter.jobs.usage import Involved, Usage
+from mlx_exporter.jobs.usage import Involved, Job, Usage
 from mlx_exporter.logs.parse.fault import Fault, Found, Gap, GapReason
 from mlx_exporter.logs.parse.origin import short_name
 from mlx_exporter.logs.sources.base import Loss
@@ -34,19 +37,27 @@ class ThisHost:
     """This host's name, and its devices and jobs as last read. A look-up never waits."""
 
     def __init__(self, sysfs: Path, clock: Clock) -> None:
+        self.sysfs = sysfs
         self.short_name = ""
+        self.pod_directory = Jobs().pod_directory
         self.device_index = DeviceIndex()
         self.jobs: JobPoller | None = None
         self._selection = Devices()
-        self._sysfs = sysfs
         self._clock = clock
         self._worker = Worker("device-index")
         self._read_at = 0.0
         self._is_wanted = asyncio.Event()
 
-    def configure(self, name: str, selection: Devices, jobs: JobPoller | None = None) -> None:
-        self.short_name, self._selection, self.jobs = short_name(name), selection, jobs
+    def configure(self, name: str, config: Config, jobs: JobPoller | None = None) -> None:
+        self.short_name, self._selection, self.jobs = short_name(name), config.devices, jobs
+        self.pod_directory = config.jobs.pod_directory
         self._is_wanted.set()
+
+    @property
+    def jobs_on_adapters(self) -> set[Job]:
+        """Those that hold one now, or did a short while ago."""
+        by_device = self.jobs.usage.intervals.values() if self.jobs else ()
+        return {interval.job for intervals in by_device for interval in intervals}
 
     def with_device(self, fault: Fault) -> Fault:
         """Give a fault of this host that names no device one, where that takes no guess."""
@@ -74,7 +85,7 @@ class ThisHost:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_READ_SECONDS):
                     self.device_index = await self._worker.call(
-                        read_device_index, self._sysfs, self._selection
+                        read_device_index, self.sysfs, self._selection
                     )
 
     async def run(self) -> None:
@@ -83,7 +94,7 @@ class ThisHost:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_HOT_PLUG_SECONDS):
                     await self._is_wanted.wait()
-            names = await self._worker.call(list_devices, self._sysfs)
+            names = await self._worker.call(list_devices, self.sysfs)
             if self._is_wanted.is_set() or self.device_index.devices != set(names):
                 await self.refresh()
 
@@ -100,38 +111,62 @@ class FaultRecorder:
         self.host = host
         # The symlinks that lead to each file, by source and file.
         self.links: dict[str, Mapping[str, Collection[str]]] = {}
+        # What the `jobs` source knows of the job that writes a stream.
+        self.output_of: Callable[[str], Output | None] = lambda _: None
         self._clock = clock
 
-    def record(self, found: list[Found], source: str, scope: Scope, stream: str) -> bool:
-        """Record faults and gaps. Returns whether any count changed."""
+    def record(self, found: list[Found], source: str, scope: Scope | None, stream: str) -> bool:
+        """Returns whether any count changed. A `jobs` source has no scope."""
         now, device_index, has_counted = self._clock.time(), self.host.device_index, False
+        output = self.output_of(stream)
+        job, is_central = output.job if output else None, scope == "central"
+        if scope in ("local", "central"):  # These scopes say themselves whose each error is.
+            output = None
         for fault in found:
             if isinstance(fault, Gap):
                 self.drop(source, fault.reason, 1)
-            elif scope == "shared" and not fault.origin.is_of(self.host.short_name):
+            elif output and output.is_earlier(fault):
+                continue
+            elif (host := self._host_of(fault, scope, output)) is None:
                 if fault.origin.short_name:
-                    continue  # The host that the line names counts it.
+                    continue  # Another exporter counts it.
                 self.drop(source, "no_host", fault.count)
             elif fault.any_vendor and (
-                scope == "central" or not device_index.is_mellanox(fault.pci_address or "")
+                host or not device_index.is_mellanox(fault.pci_address or "")
             ):
                 continue
             else:
-                host = (fault.origin.short_name or UNKNOWN) if scope == "central" else ""
-                if not (host or fault.device):
+                # Any of a job's nodes may have written a line that does not name this one.
+                is_unsure = output and not output.is_surely_from(self.host.short_name, fault)
+                if not (host or fault.device or is_unsure):
                     fault = self.host.with_device(fault)
                 is_known = not host and (not fault.device or fault.device in device_index.devices)
-                self.counters.count(fault, source, host, is_known, now)
-                self.history.add(fault, source, host, stream, now)
+                self.counters.count(
+                    fault, source, host, now, is_known=is_known, is_central=is_central
+                )
+                self.history.add(Counted(fault, source, host, stream, job), now)
             has_counted = True
         return has_counted
+
+    def _host_of(self, fault: Fault, scope: Scope | None, output: Output | None) -> str | None:
+        """The host under which to count a fault: empty for this one, and None if not at all."""
+        if scope == "central":
+            return fault.origin.short_name or UNKNOWN
+        if output and output.nodes:
+            host = output.host_of(fault.origin, self.host.short_name)
+            # With a `shared` source, the host that a line names reads it too.
+            return None if host and scope == "shared" else host
+        return None if scope == "shared" and not fault.origin.is_of(self.host.short_name) else ""
 
     def drop(self, source: str, reason: str, count: int) -> None:
         self.counters.add(DropLabels(source, reason), count, self._clock.time())
 
-    def _involved_in(self, fault: Fault, source: str, host: str, stream: str) -> Involved | None:
+    def _involved_in(self, counted: Counted) -> Involved | None:
+        fault, source, host, stream, job = counted
         if not self.host.jobs:
             return None
+        if job:
+            return Involved(job, "path")
         path = restored(stream)
         paths = path, *self.links.get(source, {}).get(path, ())
         # This host's jobs say nothing of another's fault.

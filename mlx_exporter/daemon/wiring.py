@@ -138,7 +138,7 @@ class Exporter:
         self._settings, config = settings, settings.config
         name = config.hostname or socket.gethostname()
         inputs = self._inputs_for(config, settings.credentials)
-        self._host.configure(name, config.devices, inputs.jobs)
+        self._host.configure(name, config, inputs.jobs)
         self._checkpointer.configure(config, self._tasks)
         self._scheduler, self._jobs = inputs.scheduler, inputs.jobs
         judge = SharedHealth(partial(self._judge.judge, inputs), self._clock).given_to

@@ -134,6 +134,7 @@ class Judge:
         now, published = self._clock.time(), checkpointer.published
         cabling = inputs.survey.cabling(snapshot, now) if inputs.survey else Cabling()
         boot, usage = self._boot.read(now), inputs.jobs.usage if inputs.jobs else Usage()
+        usage = replace(usage, problems=usage.problems | checkpointer.pipelines.blind_spots)
         with self._lock:
             before = self._history
             reading = Reading(snapshot, cabling, now, boot, config, usage, actions, self._is_first)

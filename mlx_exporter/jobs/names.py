@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from mlx_exporter.jobs.usage import Job, Manager
 
+SLUID = r"s[0-9A-HJKMNP-TV-Z]{13}"
 _END = r"(?=/|$)"
 _PBS_ID = r"\d{1,12}(?:\[\d{1,9}\])?\.[\w.-]{1,100}"
 # A static pod has a hash in place of a UID.
@@ -21,7 +22,7 @@ def _pattern(text: str) -> re.Pattern[str]:
 _CGROUPS: dict[Manager, re.Pattern[str]] = {
     "slurm": _pattern(
         r"(?:/slurm[^/\n]*/uid_\d+|slurmstepd\.scope)/"
-        rf"(?:job_(\d{{1,10}})|(s[0-9A-HJKMNP-TV-Z]{{13}})){_END}"
+        rf"(?:job_(\d{{1,10}})|({SLUID})){_END}"
     ),
     # Under cgroup v2 the folder is `jobs`, and a number takes the place of the server's name. That
     # number is no part of the job's id.

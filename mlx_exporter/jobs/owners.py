@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from mlx_exporter.host.sysfs import list_names, read_text
+from mlx_exporter.host.sysfs import list_names, list_numbers, read_text
 from mlx_exporter.jobs import names
 from mlx_exporter.jobs.usage import Job
 
@@ -17,7 +17,7 @@ PROC = "/proc"
 _HOSTS_PID_NAMESPACE = "pid:[4026531836]"  # PROC_PID_INIT_INO
 _CGROUP_BYTES = 16384
 _MOST_ANCESTORS = 64
-_STEP_DAEMON = re.compile(r"slurmstepd: \[(\d{1,10})\.", re.ASCII)
+_STEP_DAEMON = re.compile(r"slurmstepd: \[(\d{1,10})\.(batch\])?", re.ASCII)
 
 
 class Owner(NamedTuple):
@@ -83,12 +83,24 @@ def blind_spots() -> Iterator[str]:
 
 
 def _of_step_daemon(pids: Iterable[int]) -> Job | None:
-    """The job in a slurmstepd's title. Any process can take that title, so only root's count."""
-    for pid in pids:
-        title = _STEP_DAEMON.match(read_text(f"{PROC}/{pid}/cmdline") or "")
-        if title and _status(pid, "Uid") == 0:
-            return Job("slurm", title[1])
-    return None
+    return next((Job("slurm", title[1]) for title in map(_step_title, pids) if title), None)
+
+
+def batch_job(pid: int) -> str | None:
+    """The id of the job whose batch step this process runs."""
+    title = _step_title(pid)
+    return title[1] if title and title[2] else None
+
+
+def batch_daemons() -> dict[str, int]:
+    """The slurmstepd of each batch step on this host, by job id. This reads every process."""
+    return {job: pid for pid in list_numbers(PROC) if (job := batch_job(pid))}
+
+
+def _step_title(pid: int) -> re.Match[str] | None:
+    """Any process can take a slurmstepd's title, so only root's count."""
+    title = _STEP_DAEMON.match(read_text(f"{PROC}/{pid}/cmdline") or "")
+    return title if title and _status(pid, "Uid") == 0 else None
 
 
 def _ancestors(pid: int) -> Iterator[int]:
@@ -100,8 +112,7 @@ def _ancestors(pid: int) -> Iterator[int]:
 
 def _members(sluid: str) -> Iterator[int]:
     """The processes in a job's cgroup, for finding the slurmstepd of a process that daemonised."""
-    pids = (int(name) for name in list_names(PROC) if name.isdecimal())
-    return (pid for pid in pids if f"/{sluid}/" in (_cgroup(pid) or ""))
+    return (pid for pid in list_numbers(PROC) if f"/{sluid}/" in (_cgroup(pid) or ""))
 
 
 def _cgroup(thread: int) -> str | None:

@@ -226,7 +226,7 @@ class JobPoller:
         self._usage = Usage(intervals, processes, frozenset(users.unsure), problems)
         self._polled_at = now
         for problem in sorted(problems - self._logged):
-            log.warning("jobs may go unnamed: %s", BLIND_SPOTS[problem])
+            log.warning("%s", BLIND_SPOTS[problem])
         self._logged |= problems
 
     def _intervals(

@@ -71,14 +71,14 @@ async def _output(*command: str) -> str:
             _Answer, *command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, env=env, process_group=0
         )
     except FileNotFoundError:
-        raise SlurmError("it is not on PATH") from None
+        raise SlurmError("it is not on PATH", "no_scontrol") from None
     except OSError as error:
-        raise SlurmError(f"it cannot be started: {error.strerror}") from None
+        raise SlurmError(f"it cannot be started: {error.strerror}", "no_scontrol") from None
     try:
         async with asyncio.timeout(_SECONDS):
             await answer.ended.wait()
     except TimeoutError:
-        raise SlurmError(f"it did not answer within {_SECONDS}s") from None
+        raise SlurmError(f"it did not answer within {_SECONDS}s", "no_controller") from None
     finally:
         if transport.get_returncode() is None:
             with suppress(ProcessLookupError):
@@ -91,7 +91,8 @@ async def _output(*command: str) -> str:
     stdout, stderr = (os.fsdecode(bytes(answer.streams[fd])) for fd in (1, 2))
     if status := transport.get_returncode():
         message = (stderr or stdout).strip().rpartition("\n")[2][:_MAX_MESSAGE].rstrip(".")
-        raise SlurmError(printable(message) or f"it exited with {status}")
+        problem = "job_hidden" if "Invalid job id" in message else "no_controller"
+        raise SlurmError(printable(message) or f"it exited with {status}", problem)
     return stdout
 
 

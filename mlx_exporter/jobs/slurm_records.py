@@ -56,7 +56,11 @@ _FORGED = "the job's name, comment or command imitates Slurm's own lines"
 
 
 class SlurmError(Exception):
-    """The message is for the operator."""
+    """The message is for the operator. `problem` is one of BLIND_SPOTS."""
+
+    def __init__(self, message: str, problem: str = "job_hidden") -> None:
+        super().__init__(message)
+        self.problem = problem
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +77,7 @@ class SlurmJob:
     end: float | None
     nodes: tuple[str, ...]
     uid: int | None = None
+    batch_host: str = ""
     failed_node: str | None = None
     # Standard output, and standard error if that is another file. The job's user chose them.
     outputs: tuple[str, ...] = ()
@@ -141,6 +146,7 @@ def _of_record(header: re.Match[str], body: str) -> SlurmJob:
         nodes=node_names(fields.get("NodeList", "")),
         failed_node=next(iter(node_names(fields.get("FailedNode", ""))), None),
         is_completing=is_completing,
+        batch_host=next(iter(re.findall(r"^ +BatchHost=(\S+)", body, re.MULTILINE)), ""),
     )
     if fields.get("BatchFlag") == "0":
         return job
@@ -218,7 +224,7 @@ def _with_outputs(job: SlurmJob, fields: Mapping[str, str], user: str | None) ->
         "A": array,
         "a": task,
         "b": task[-1],
-        "N": job.nodes[0].partition(".")[0] if job.nodes else "",
+        "N": (job.batch_host or next(iter(job.nodes), "")).partition(".")[0],
         "s": "batch",
         "u": user or "",
         "x": fields.get("JobName", ""),

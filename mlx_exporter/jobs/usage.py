@@ -9,7 +9,7 @@ import msgspec
 Manager = Literal["slurm", "pbs", "lsf", "kubernetes"]
 
 # What can keep jobs from being named, and what to do about it.
-BLIND_SPOTS = {
+_UNNAMED = {
     "no_netlink": "RDMA netlink does not answer, or the exporter may not use it.",
     "device_unlisted": "RDMA netlink lacks a device that sysfs has. Use the host's network.",
     "pid_namespace": "The exporter cannot see the host's processes. A pod needs hostPID.",
@@ -18,6 +18,18 @@ BLIND_SPOTS = {
     "no_pod_names": "A pod is not in jobs.pod_directory, so it goes by its UID.",
     "too_many_jobs": "There are more than jobs.max_series, so the metrics leave some out.",
     "stalled": "The last poll of the devices' users has not returned.",
+}
+_UNREAD = {
+    "no_scontrol": "scontrol cannot be run. Put its folder on the exporter's PATH.",
+    "no_controller": "scontrol gets no answer. The exporter's environment may lack SLURM_CONF.",
+    "job_hidden": "scontrol did not show a job, as with PrivateData=jobs.",
+    "output_unreadable": "A job's output may not be read, as in a private home on NFS.",
+    "output_missing": "A job's output was not found. The systemd unit hides /tmp and /root.",
+}
+_BY_EPILOG = "With deploy/slurm/epilog-postmortem as Slurm's Epilog, they are counted all the same."
+BLIND_SPOTS = {
+    **{key: f"Jobs may go unnamed. {why}" for key, why in _UNNAMED.items()},
+    **{key: f"Jobs' errors may go uncounted. {why} {_BY_EPILOG}" for key, why in _UNREAD.items()},
 }
 _MOST_NAMED = 4
 # How many jobs are saved with a drop or an episode.

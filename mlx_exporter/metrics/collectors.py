@@ -35,7 +35,9 @@ COLLECTORS: dict[str, Callable[[Config, Inputs, Parts], Collector | None]] = {
     "probes": lambda c, i, p: ProbeCollector(i.scheduler, p.responder_statuses),
     "config": lambda c, i, p: p.reloads,
     "ethtool": lambda c, i, p: EthtoolCollector(i.poller) if i.poller else None,
-    "jobs": lambda c, i, p: JobCollector(i.jobs, c.jobs.max_series) if i.jobs else None,
+    "jobs": lambda c, i, p: (
+        JobCollector(i.jobs, i.checkpointer.pipelines, c.jobs.max_series) if i.jobs else None
+    ),
     "queue_pairs": lambda c, i, p: (
         QueuePairCollector(i.queue_pairs, c.jobs.max_series) if i.queue_pairs else None
     ),

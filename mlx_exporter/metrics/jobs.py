@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import asdict
 from prometheus_client.core import Metric
 
+from mlx_exporter.counting.pipelines import LogPipelines
 from mlx_exporter.jobs.poller import JobPoller
 from mlx_exporter.jobs.queue_pairs import QueuePairWatch
 from mlx_exporter.jobs.usage import Job
@@ -13,8 +14,9 @@ from mlx_exporter.metrics.families import Labels, family, info, printable
 
 
 class JobCollector:
-    def __init__(self, poller: JobPoller, max_series: int) -> None:
+    def __init__(self, poller: JobPoller, logs: LogPipelines, max_series: int) -> None:
         self._poller = poller
+        self._logs = logs
         self._max_series = max_series
 
     def collect(self) -> Iterator[Metric]:
@@ -37,8 +39,8 @@ class JobCollector:
         )
         yield info(
             "mlx_job_lookup_problem",
-            "Why jobs may go unnamed. Present only while that is so.",
-            ({"problem": problem} for problem in sorted(usage.problems)),
+            "Why jobs may go unnamed, or their errors uncounted. Present only while that is so.",
+            ({"problem": problem} for problem in sorted(usage.problems | self._logs.blind_spots)),
         )
 
 

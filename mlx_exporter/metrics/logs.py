@@ -13,6 +13,7 @@ from mlx_exporter.counting.checkpointer import Checkpointer
 from mlx_exporter.counting.history import PEER_SECONDS
 from mlx_exporter.counting.recorder import DROP_REASONS
 from mlx_exporter.logs.parse.origin import short_name
+from mlx_exporter.jobs.output.source import JobsSource
 from mlx_exporter.logs.sources.base import Problem, Source
 from mlx_exporter.logs.sources.files.source import FileSource
 from mlx_exporter.metrics.families import Row, families, family, info
@@ -80,7 +81,7 @@ _READING: tuple[Row[Source], ...] = (
     (
         "mlx_log_files",
         "Files being followed.",
-        lambda source: source.files if isinstance(source, FileSource) else None,
+        lambda source: source.files if isinstance(source, FileSource | JobsSource) else None,
     ),
 )
 

@@ -41,9 +41,12 @@ class Tasks:
         if task := self._by_name.pop(name, None):
             task.cancel()
 
-    async def close(self) -> None:
+    def stop_all(self) -> None:
         for name in list(self._by_name):
             self.stop(name)
+
+    async def close(self) -> None:
+        self.stop_all()
         if self._unfinished:
             await asyncio.wait(self._unfinished)
 

@@ -23,7 +23,7 @@ class _Labels(
     tag_field="of",
     gc=False,
 ):
-    """Says what a series counts. `origin_host` is empty unless the source is central."""
+    """Says what a series counts. `origin_host` is empty for this host."""
 
 
 class ErrorLabels(_Labels, frozen=True, tag="errors"):

@@ -1,7 +1,7 @@
 import pytest
 
 from mlx_exporter.config.load import load
-from mlx_exporter.config.logs import FileLog, KmsgLog
+from mlx_exporter.config.logs import FileLog, JobsLog, KmsgLog
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.values import ConfigError, Duration
 
@@ -40,7 +40,7 @@ def test_a_file_reads_the_same_however_it_was_saved(read, content):
 def test_without_entries_the_kernel_log_is_read_and_nothing_is_probed(read, content):
     config = read(content)
 
-    assert (config.logs, config.probes) == ((KmsgLog("kernel"),), ())
+    assert (config.logs, config.probes) == ((KmsgLog("kernel"), JobsLog("jobs")), ())
 
 
 def test_keys_and_choices_may_be_in_any_case_and_names_keep_theirs(read):

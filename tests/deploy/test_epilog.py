@@ -22,7 +22,7 @@ class Node:
     def __init__(self, folder, exporter):
         self.folder, self.output = folder, folder / "my job; $(id).out"
         self.report, self.settings = Path(f"{self.output}.postmortem"), folder / "settings"
-        self.settings.write_text(f"EXPORTERS={exporter}\n")
+        self.settings.write_text(f"EXPORTERS={exporter}\nSPOOL={folder}/spool\n")
         self.requests = []
         self.show(record(out=self.output, state=COMPLETING))
 

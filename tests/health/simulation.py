@@ -70,7 +70,7 @@ class Host(Machine):
         self._checkpointer = SimpleNamespace(
             has_state=True,
             store=SimpleNamespace(can_save=True, folder=SimpleNamespace(was_set_aside=False)),
-            pipelines=SimpleNamespace(sources=[]),
+            pipelines=SimpleNamespace(sources=[], blind_spots=frozenset()),
         )
         self._reader = self._judge = self._survey = None
         self.settings = None

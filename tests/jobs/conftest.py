@@ -1,9 +1,13 @@
+import os
+from contextlib import ExitStack
+
 import pytest
 
 from mlx_exporter.config.attribution import Jobs
 from mlx_exporter.config.host import Devices
 from mlx_exporter.jobs.poller import JobPoller
 from tests.host.trees import add_card
+from tests.jobs.cluster import Node, Slurm
 from tests.support.clock import StillClock
 from tests.support.netlink import POD_UID, Kernel
 
@@ -42,3 +46,27 @@ def poll(sysfs, kernel, pods, clock):
         return poller.usage
 
     return poll
+
+
+@pytest.fixture
+def controller(tmp_path, monkeypatch):
+    slurm = Slurm(tmp_path / "slurm")
+    monkeypatch.setenv("PATH", f"{slurm.folder}:{os.environ['PATH']}")
+    return slurm
+
+
+@pytest.fixture
+def start_node(tmp_path, controller):
+    with ExitStack() as stack:
+
+        def start(name, *logs, **keys):
+            node = Node(tmp_path / name, name, *logs, **keys)
+            stack.callback(node.close)
+            return node
+
+        yield start
+
+
+@pytest.fixture
+def node(start_node):
+    return start_node("n1")

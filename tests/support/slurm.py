@@ -17,7 +17,7 @@ def record(job=7, *, task="", name="train", uid=0, state="FAILED Reason=NonZeroE
    StartTime={keys.get("start", START)} EndTime={keys.get("end", END)} Deadline=N/A
    ReqNodeList=(null) ExcNodeList=n9
    NodeList={keys["nodes"]}
-   BatchHost=n1
+   BatchHost={keys.get("batch_host", "n1")}
    Command=/a/job.sh
    WorkDir=/a
    Comment={keys["comment"]}

@@ -57,7 +57,7 @@ def run(args: Namespace) -> int:
         findings, notes = worst_first(answer.findings), [f"From the exporter on {answer.host}."]
         job_problems, not_checked = answer.job_problems, answer.not_checked
     notes += [own.message for own in not_checked]
-    notes += [f"Jobs may go unnamed. {BLIND_SPOTS.get(name, name)}" for name in job_problems]
+    notes += [BLIND_SPOTS.get(name, name) for name in job_problems]
     failing = _failing(findings, args)
     if args.format == "json":
         print(json.dumps(_as_json(args, findings, not_checked, job_problems), indent=2))

@@ -17,6 +17,7 @@ Loss = Literal[
     "overwritten",
     "replaced",
     "shared_file",
+    "spool",
     "too_many_files",
     "unreadable_archive",
     "vanished",

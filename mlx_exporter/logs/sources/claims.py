@@ -12,6 +12,8 @@ class Claims:
     """Which source counts each log file: the first to read it, until it stops following it."""
 
     def __init__(self) -> None:
+        # Some source has the scope `shared`, so other hosts count from its files too.
+        self.has_shared_source = False
         self._owners: dict[str, str] = {}
         self._cursors: dict[str, Mapping[Key, Cursor]] = {}
 
@@ -19,11 +21,20 @@ class Claims:
         """Whether `source` is to count the log."""
         return self._owners.setdefault(stream, source) == source
 
-    def update(self, source: str, cursors: Mapping[Key, Cursor], gone: Iterable[str]) -> None:
-        self._cursors[source] = cursors
-        for stream in gone:
+    def release(self, source: str, streams: Iterable[str]) -> None:
+        for stream in streams:
             if self._owners.get(stream) == source:
                 del self._owners[stream]
+
+    def update(self, source: str, cursors: Mapping[Key, Cursor], gone: Iterable[str]) -> None:
+        self._cursors[source] = cursors
+        self.release(source, gone)
+
+    def is_left_to_another(self, source: str, stream: str, key: Key) -> bool:
+        """Whether another source follows a file that `source` has not begun to count."""
+        others = (table.get(key) for name, table in self._cursors.items() if name != source)
+        is_followed = any(other and other.missing_since is None for other in others)
+        return is_followed and self._owners.get(stream) != source
 
     def is_counted_elsewhere(self, source: str, cursor: Cursor) -> bool:
         """Whether another source reads this file under another name. Claims go by name only."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from mlx_exporter.config.logs import FileLog, JournalLog, Log
+from mlx_exporter.config.logs import FileLog, JobsLog, JournalLog, Log
 from mlx_exporter.logs.sources.base import Save, Sink, Source
 from mlx_exporter.logs.sources.claims import Claims, KernelLog
 from mlx_exporter.logs.sources.files.source import FileSource
@@ -11,6 +11,9 @@ from mlx_exporter.logs.sources.kmsg import KmsgSource
 from mlx_exporter.logs.sources.positions import GLOBS, FilesPosition, GlobsPosition, Position
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.tasks import Tasks
+
+# This source needs to know of jobs, which nothing else in `logs` does.
+NewJobsSource = Callable[[JobsLog, Sink, Mapping[str, Position], Claims], Source]
 
 
 class Sources:
@@ -22,7 +25,11 @@ class Sources:
     """
 
     def __init__(
-        self, saved: Mapping[str, dict[str, Position]], kernel: KernelLog, clock: Clock
+        self,
+        saved: Mapping[str, dict[str, Position]],
+        kernel: KernelLog,
+        clock: Clock,
+        new_jobs_source: NewJobsSource,
     ) -> None:
         # Replaced whole, as scrapes read it from their own thread.
         self.sources: tuple[Source, ...] = ()
@@ -31,12 +38,15 @@ class Sources:
         self._kernel = kernel
         self._clock = clock
         self._claims = Claims()
+        self._new_jobs_source = new_jobs_source
 
     def configure(
         self, entries: Sequence[Log], sink_for: Callable[[Log], Sink], tasks: Tasks | None
     ) -> None:
         """Without `tasks` nothing runs, and the caller steps the sources."""
         before, self._entries = self._entries, {}
+        files = (entry for entry in entries if isinstance(entry, FileLog))
+        self._claims.has_shared_source = any(entry.scope == "shared" for entry in files)
         for name, (entry, source) in before.items():
             if entry not in entries:
                 if tasks:
@@ -69,6 +79,8 @@ class Sources:
                     saved[stream] = position
                     sink.moved(stream, Save.NOW)
             return FileSource(entry, sink, saved, self._claims, self._clock)
+        if isinstance(entry, JobsLog):
+            return self._new_jobs_source(entry, sink, saved, self._claims)
         if isinstance(entry, JournalLog):
             return JournalSource(entry, sink, saved, self._kernel, self._clock)
         return KmsgSource(entry, sink, saved, self._kernel, self._clock)

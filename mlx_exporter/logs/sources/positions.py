@@ -72,9 +72,54 @@ class JournalPosition(_Position, frozen=True, tag="journal"):
     cursor: str | None = None
 
 
-Position = FilesPosition | GlobsPosition | KmsgPosition | JournalPosition
+class RunRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True, gc=False):
+    """What scontrol said of a run."""
+
+    owner: int
+    start: float
+    nodes: frozenset[str] = frozenset()
+    outputs: tuple[str, ...] = ()
+    # The outputs to which other tasks of an array write too.
+    shared: tuple[str, ...] = ()
+
+
+class RunPosition(_Position, frozen=True, tag="run"):
+    """One run of a Slurm job, with the times at which this host saw it begin and end."""
+
+    job: str
+    seen: float
+    ended: float | None = None
+    # False until scontrol confirms it, for a job that was gone before its steps could be seen.
+    is_batch_host: bool = True
+    record: RunRecord | None = None
+
+
+class OutputPosition(_Position, frozen=True, tag="output"):
+    """A job's output, and the run for which it was last read."""
+
+    job: str
+    seen: float
+    cursor: Cursor
+
+
+class JobsPosition(_Position, frozen=True, tag="jobs"):
+    # The spool's files of this time and before have been taken.
+    spooled_until: float
+    # The folders of the pods that have used an adapter.
+    pods: frozenset[str] = frozenset()
+
+
+Position = (
+    FilesPosition
+    | GlobsPosition
+    | KmsgPosition
+    | JournalPosition
+    | RunPosition
+    | OutputPosition
+    | JobsPosition
+)
 # The streams that are not named after a file.
-GLOBS, KMSG, JOURNAL = "globs", "kmsg", "journal"
+GLOBS, KMSG, JOURNAL, JOBS = "globs", "kmsg", "journal", "jobs"
 
 
 def stored(path: str) -> str:

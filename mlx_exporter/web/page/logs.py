@@ -15,6 +15,7 @@ from mlx_exporter.catalogue.terms import Advice
 from mlx_exporter.counting.checkpointer import Published
 from mlx_exporter.counting.counters import OTHER, UNKNOWN
 from mlx_exporter.health.observation import Observation
+from mlx_exporter.jobs.output.source import JobsSource
 from mlx_exporter.logs.parse.fault import Fault, Kind
 from mlx_exporter.logs.sources.base import Problem, Source
 from mlx_exporter.logs.sources.files.listing import NoFileReason
@@ -285,7 +286,7 @@ def _reasons(source: Source, problems: frozenset[Problem], show_paths: bool) -> 
             if reason:
                 which = f"Path {number} of {len(paths)}" if len(paths) > 1 else "Its path"
                 yield f"{which}{f', {path},' if show_paths else ''} {_NO_FILE_REASONS[reason]}."
-    else:
+    elif not isinstance(source, JobsSource):
         sentences = sentences | (
             _KMSG_PROBLEMS if isinstance(source, KmsgSource) else _JOURNAL_PROBLEMS
         )

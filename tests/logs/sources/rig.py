@@ -37,16 +37,21 @@ class Rig:
         self.store = Store(self.state_dir, self.clock)
         self.checkpointer = Checkpointer(self.run(self.store.open()), self.store, host, self.clock)
         self.reload()
-        host.configure(self.keys.get("hostname", "node1"), Config().devices)
         self.look()
         self.checkpoint()
 
-    def reload(self):
-        entries = [
+    def entries(self):
+        return [
             {"name": f"s{number}", "type": "file", **_keys(log)}
             for number, log in enumerate(self.logs)
         ]
-        self.checkpointer.configure(from_flags({"logs": entries, **self.keys}, Config), None)
+
+    def config(self):
+        return from_flags({"logs": self.entries(), **self.keys}, Config)
+
+    def reload(self):
+        self.host.configure(self.keys.get("hostname", "node1"), self.config())
+        self.checkpointer.configure(self.config(), None)
 
     def crash(self):
         for source in self.sources:

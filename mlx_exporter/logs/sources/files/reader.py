@@ -115,7 +115,7 @@ class Chunk(NamedTuple):
 class ChunkReader:
     """One buffer for all files of a source, and the state of the one archive that is being read."""
 
-    def __init__(self, worker: Worker, handles: Handles, watcher: Watcher) -> None:
+    def __init__(self, worker: Worker, handles: Handles, watcher: Watcher | None) -> None:
         # Anonymous pages, which can be given back while nothing is being read.
         self.buffer = mmap.mmap(-1, _LARGEST_CHUNK_BYTES, mmap.MAP_PRIVATE)
         self._worker = worker
@@ -149,7 +149,8 @@ class ChunkReader:
             status = os.fstat(file.descriptor)
             return Chunk(min(passed, len(data)), len(data), status, data[passed:][-_END_BYTES:])
         # The watch is set before the read, or a write between the two would be missed.
-        self._watcher.watch_file(cursor.key, file.descriptor)
+        if self._watcher:
+            self._watcher.watch_file(cursor.key, file.descriptor)
         status = os.fstat(file.descriptor)
         # A file of size 0 is not read. It may be in /proc, where reading can consume data.
         start = cursor.offset - passed
@@ -198,7 +199,7 @@ class LogReader:
         claims: Claims,
         worker: Worker,
         handles: Handles,
-        watcher: Watcher,
+        watcher: Watcher | None,
         clock: Clock,
     ) -> None:
         self.cursors: dict[Key, Cursor] = {}

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -35,7 +35,7 @@ _PAUSE_SECONDS = 0.1
 # Rescans that changes to folders cause take at most about this share of a core.
 _RESCAN_SHARE = 1 / 30
 _RESCAN_AT_LEAST_EVERY_SECONDS = 120
-_STALLED_SECONDS = 10
+STALLED_SECONDS = 10
 # If more logs than this change, they are saved at once, so that they do not slow the save of the
 # next error.
 _MANY_LOGS = 20
@@ -103,7 +103,7 @@ class FileSource(Source):
 
     @property
     def _is_stalled(self) -> bool:
-        return self._worker.busy_seconds > _STALLED_SECONDS
+        return self._worker.busy_seconds > STALLED_SECONDS
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -127,6 +127,16 @@ class FileSource(Source):
         self._worker.submit(self._handles.close_all)
         self._worker.submit(self._watcher.close)
         self._worker.shutdown()
+
+    async def read_only(self, patterns: Iterable[str], seconds: float) -> None:
+        """Follow just these globs, and read for a while. For an owner that does not call `run`."""
+        self._wanted = tuple(map(stored, patterns))
+        if self._wanted or self._reader.cursors:
+            await self.rescan()
+            deadline = self._clock.monotonic() + seconds
+            while await self.take_turn() and self._clock.monotonic() < deadline:
+                pass
+            self._reader.release_buffer()
 
     async def take_turn(self) -> bool:
         """Read some of one log. Tells whether more is due."""

@@ -1,0 +1,258 @@
+"""Reads the outputs of Slurm jobs.
+
+These files are not rotated, so no folder is listed, and only the paths that Slurm gave are looked
+at. They are polled: a busy job would cause an inotify event for each line.
+"""
+
+import asyncio
+import errno
+import os
+import stat
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from mlx_exporter.jobs.output.output import Output, start_of_run
+from mlx_exporter.logs.sources.base import Source
+from mlx_exporter.logs.sources.claims import Claims
+from mlx_exporter.logs.sources.files.content import Handles, OpenFile, key_of, signature_of
+from mlx_exporter.logs.sources.files.reader import LogReader
+from mlx_exporter.logs.sources.positions import (
+    Cursor,
+    FilesPosition,
+    OutputPosition,
+    Position,
+    RunPosition,
+    restored,
+    stored,
+)
+from mlx_exporter.runtime.clock import Clock
+from mlx_exporter.runtime.worker import Worker
+
+_MOST_FINISHED = 1000
+# Slurm creates the output just after the cgroup, or else ends the job.
+_CREATED_WITHIN_SECONDS = 2
+# A `shared` source has had the time to find a job's output, or a hook's link to it.
+_SHARED_WITHIN_SECONDS = 30
+
+
+class Wanted(NamedTuple):
+    """A path to follow, and the latest run that writes to it."""
+
+    run: RunPosition
+    output: Output
+
+
+class Places:
+    """How far each output has been read, by its resolved path.
+
+    The latest finished outputs are kept too. Another run may append to one, and the spool may offer
+    its errors again.
+    """
+
+    def __init__(self, saved: Mapping[str, Position], on_change: Callable[[str], None]) -> None:
+        # Those that finished last come last.
+        self._by_stream: dict[str, OutputPosition] = {}
+        self._on_change = on_change
+        places = (_as_output(at) for at in saved.values())
+        for at in sorted(filter(None, places), key=lambda at: at.seen):
+            path = restored(at.cursor.path)
+            self._by_stream[path] = replace(at, cursor=replace(at.cursor, path=path, stream=path))
+
+    def get(self, stream: str) -> OutputPosition | None:
+        return self._by_stream.get(stream)
+
+    def put(self, place: OutputPosition) -> None:
+        self._by_stream[place.cursor.stream] = place
+        self._on_change(stored(place.cursor.stream))
+
+    def finish(self, stream: str) -> None:
+        if place := self._by_stream.pop(stream, None):
+            self._by_stream[stream] = place
+
+    def trim(self, runs: Iterable[RunPosition]) -> list[str]:
+        """Forget the outputs that finished longest ago, and return their streams."""
+        current = {(run.job, run.seen) for run in runs}
+        finished = [
+            path for path, at in self._by_stream.items() if (at.job, at.seen) not in current
+        ]
+        for stream in finished[:-_MOST_FINISHED]:
+            del self._by_stream[stream]
+        return list(map(stored, finished[:-_MOST_FINISHED]))
+
+    def positions(self, streams: Collection[str] | None) -> dict[str, Position]:
+        wanted = self._by_stream if streams is None else map(restored, streams)
+        return {
+            (name := stored(path)): replace(at, cursor=replace(at.cursor, path=name, stream=name))
+            for path in wanted
+            if (at := self._by_stream.get(path)) and at.job
+        }
+
+
+def _as_output(position: Position) -> OutputPosition | None:
+    """A file source of the same name may have read an output until now."""
+    if isinstance(position, FilesPosition):
+        own = (cursor for cursor in position.cursors if cursor.path == cursor.stream)
+        return next((OutputPosition("", 0, cursor) for cursor in own), None)
+    return position if isinstance(position, OutputPosition) else None
+
+
+class Follower:
+    """Reads the outputs of one user on one mount, through a thread of its own."""
+
+    def __init__(
+        self,
+        source: Source,
+        owner: int,
+        places: Places,
+        claims: Claims,
+        clock: Clock,
+        on_problem: Callable[[str, str], None],
+    ) -> None:
+        # By the path that Slurm gave. It is replaced whole, through `want`.
+        self.wanted: Mapping[str, Wanted] = {}
+        self.is_changed = asyncio.Event()
+        # What is known of each resolved path that is being followed.
+        self.outputs: dict[str, Output] = {}
+        # All that was written before this time has been read, or cannot be.
+        self.read_until = 0.0
+        self.worker = Worker("job-output")
+        self._source = source
+        self._owner = owner
+        self._places = places
+        self._claims = claims
+        self._clock = clock
+        self._on_problem = on_problem
+        self._handles = Handles(clock)
+        self._reader = LogReader(source, claims, self.worker, self._handles, None, clock)
+        self._looked_at: Mapping[str, Wanted] = {}
+        self._streams: dict[str, str] = {}
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.wanted or self._looked_at or self.worker.busy_seconds)
+
+    def want(self, wanted: Mapping[str, Wanted]) -> None:
+        if wanted != self.wanted:
+            self.wanted = wanted
+            self.is_changed.set()
+
+    async def look(self, *, is_whole: bool, seconds: float) -> bool:
+        """Look at all paths or at those that changed, and read for a while. True if more is due."""
+        self.is_changed.clear()
+        now, wanted, before = self._clock.time(), self.wanted, self._looked_at
+        self._looked_at = wanted
+        self._finish(before.keys() - wanted.keys())
+        due = {path: own for path, own in wanted.items() if is_whole or before.get(path) != own}
+        for path, found in (await self.worker.call(self._find_all, due) if due else {}).items():
+            if isinstance(found, OSError):
+                self._report(path, due[path].run, found)
+            elif found:
+                self._follow(path, due[path], *found)
+        deadline = self._clock.monotonic() + seconds
+        while self._reader.has_work and self._clock.monotonic() < deadline:
+            await self._reader.take_turn()
+        if self._reader.has_work:
+            return True
+        self._reader.release_buffer()
+        if is_whole:
+            self.read_until = now
+        return False
+
+    def close(self) -> None:
+        self._claims.release(self._source.name, self.outputs)
+        self.worker.submit(self._handles.close_all)
+        self.worker.shutdown()
+
+    def _finish(self, paths: Collection[str]) -> None:
+        streams = {self._streams.pop(path, "") for path in paths}
+        for stream in streams.intersection(self.outputs).difference(self._streams.values()):
+            self._source.sink.close(stored(stream))
+            self._claims.release(self._source.name, [stream])
+            self._places.finish(stream)
+            del self.outputs[stream]
+            self._drop_cursor(stream)
+
+    def _drop_cursor(self, stream: str) -> None:
+        place = self._places.get(stream)
+        if place and self._reader.cursors.pop(key := place.cursor.key, None):
+            self._reader.unread.discard(key)
+            self.worker.submit(self._handles.close, key)
+
+    def _follow(self, path: str, wanted: Wanted, cursor: Cursor, status: os.stat_result) -> None:
+        (run, output), stream, claims = wanted, cursor.stream, self._claims
+        self._streams[path], self.outputs[stream] = stream, output
+        if claims.is_left_to_another(self._source.name, stream, cursor.key):
+            # The cursor keeps up, in case the other source is removed.
+            size, seen = status.st_size, signature_of(status)
+            cursor = replace(cursor, offset=size, seen=seen, tail=None)
+        # The reader finishes a last line that has no end only in a file that is no longer live.
+        if cursor.missing_since != run.ended:
+            cursor = replace(cursor, missing_since=run.ended)
+        place = self._places.get(stream)
+        if not place or place.cursor.key != cursor.key:
+            self._drop_cursor(stream)
+        if place != (now := OutputPosition(run.job, run.seen, cursor)):
+            self._places.put(place := now)
+        self._reader.cursors[cursor.key] = place.cursor
+        if claims.has_shared_source and 0 <= self._clock.time() - run.seen < _SHARED_WITHIN_SECONDS:
+            return
+        if cursor.seen != signature_of(status) or (run.ended and cursor.offset < status.st_size):
+            self._reader.expect([cursor.key])
+
+    def _report(self, path: str, run: RunPosition, error: OSError) -> None:
+        cause = f"job {run.job}: {path!r}: {error.strerror}"
+        has_run = (run.ended or self._clock.time()) > run.seen + _CREATED_WITHIN_SECONDS
+        if not isinstance(error, FileNotFoundError):
+            self._on_problem("output_unreadable", cause)
+        elif path not in self._streams and has_run:
+            self._on_problem("output_missing", cause)
+
+    def _find_all(
+        self, due: Mapping[str, Wanted]
+    ) -> dict[str, tuple[Cursor, os.stat_result] | OSError | None]:
+        found: dict[str, tuple[Cursor, os.stat_result] | OSError | None] = {}
+        for path, wanted in due.items():
+            try:
+                found[path] = self._find(path, wanted)
+            except OSError as error:
+                found[path] = error
+        return found
+
+    def _find(self, path: str, wanted: Wanted) -> tuple[Cursor, os.stat_result] | None:
+        """Where to read a path from. None for `/dev/null` and the like. Blocks."""
+        if not (stream := self._streams.get(path)):
+            os.stat(path)  # The kernel gives up on a long chain of links, where Python overflows.
+            stream = os.path.realpath(path)
+        place = self._places.get(stream)
+        is_same_run = place and (place.job, place.seen) == (wanted.run.job, wanted.run.seen)
+        try:
+            status = os.stat(stream)
+        except FileNotFoundError:  # A file that the job moved or deleted is still open.
+            if not (held := place and self._handles.status(place.cursor.key)):
+                raise
+            status = held
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        if status.st_uid != self._owner:
+            raise PermissionError(errno.EPERM, "it does not belong to the job's user")
+        key, earlier = key_of(status), place and place.cursor
+        if is_same_run and earlier and (earlier.key, earlier.seen) == (key, signature_of(status)):
+            return earlier, status
+        file = self._handles.get(key, stream)
+        if earlier and not _holds(file, status, earlier):
+            earlier = None
+        if is_same_run and earlier:  # A remount can change the device's number.
+            return (earlier if earlier.key == key else replace(earlier, key=key)), status
+        offset = 0 if is_same_run else start_of_run(file, status, wanted.output)
+        # A file that changed and did not grow was truncated, and got the same text again.
+        if earlier and (status.st_size > earlier.offset or signature_of(status) == earlier.seen):
+            offset = max(offset, earlier.offset)
+        cursor = Cursor(key, stream, stream, file.generation, offset=offset, is_restart=True)
+        return replace(cursor, head=file.head(), tail=file.tail(offset)), status
+
+
+def _holds(file: OpenFile, status: os.stat_result, cursor: Cursor) -> bool:
+    is_same = cursor.key[1] == status.st_ino and cursor.generation in (0, file.generation)
+    return is_same and file.holds(cursor)

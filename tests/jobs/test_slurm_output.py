@@ -1,0 +1,468 @@
+"""The `jobs` source under Slurm."""
+
+import asyncio
+import os
+import random
+import threading
+import time
+from collections import Counter
+from datetime import datetime
+
+import pytest
+
+from mlx_exporter.host.device_index import read_device_index
+from mlx_exporter.jobs.output import following, source
+from mlx_exporter.jobs.usage import Job
+from tests.host.trees import add_card
+from tests.jobs.cluster import V2, end_job, start_step
+from tests.logs.parse.samples import echo, lines, nccl, perftest
+from tests.support.exporter import append
+from tests.support.tools import unavailable
+from tests.support.waiting import wait_for
+
+ERROR = lines(nccl(host="n1"))
+
+
+def stamp(ago):
+    return datetime.fromtimestamp(time.time() - ago).isoformat(timespec="seconds")
+
+
+@pytest.fixture
+def run_job(node, controller, log):
+    def run_job(job, text="", out=log, **keys):
+        controller.know(job, out, **keys)
+        start_step(node.sysfs, job)
+        append(out, text) if text else None
+
+    return run_job
+
+
+def test_only_the_batch_host_asks_and_reads_and_each_error_has_its_host(
+    start_node, controller, log
+):
+    nodes = [start_node(f"n{number}") for number in (1, 2, 3, 4)]
+    controller.know(7, log)
+    start_step(nodes[0].sysfs, 7)
+    for node in nodes:
+        start_step(node.sysfs, 7, step=0)
+    named = [nccl(host=host, port=n) for n, host in enumerate(["n1", "N3.example", "n3", "n4"])]
+
+    append(log, lines(named, echo(status=12, port=9)))
+
+    assert [node.by_host() for node in nodes] == [{"n1": 2, "n3": 2, "n4": 1}, {}, {}, {}]
+    assert controller.calls == ["show job 7"]
+    assert [node.jobs.read_bytes for node in nodes] == [log.stat().st_size, 0, 0, 0]
+    assert nodes[0].named_jobs() == ["job 7"] * 5
+    assert not any(node.dropped() or node.jobs.problems or node.jobs.blind_spots for node in nodes)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "named", "host"),
+    [
+        ("n[1-4]", "n9", "n1"),  # A job cannot accuse a host that it does not have.
+        ("n[1-4]", "5f3a9c01d2e4", "n1"),
+        ("n1", "n2", "n1"),
+        ("queue-[1-4]", "n2", "n2"),  # Slurm's names are not the hosts'.
+        ("queue-1", "5f3a9c01d2e4", "n1"),
+    ],
+)
+def test_a_name_from_outside_the_job(node, run_job, nodes, named, host):
+    run_job(7, lines(nccl(host=named)), nodes=nodes)
+    assert node.by_host() == {host: 1}
+
+
+@pytest.mark.parametrize(("nodes", "device"), [("n1", "mlx5_0"), ("n[1-2]", "unknown")])
+def test_the_only_device_is_not_blamed_for_what_another_node_may_have_logged(
+    node, run_job, nodes, device
+):
+    add_card(node.sysfs, 0)
+    node.host.device_index = read_device_index(node.sysfs)
+    run_job(7, lines(perftest()), nodes=nodes)
+    assert node.counts() == {device: 1}
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        V2,
+        "system.slice/n1_slurmstepd.scope/job_{}",
+        "hpc.slice/slurmstepd.scope/job_{}",
+        "freezer/slurm/uid_1000/job_{}",
+        "cpuset/slurm_n1/uid_1000/job_{}",
+    ],
+)
+def test_a_job_that_comes_and_goes_between_two_looks(node, controller, log, layout):
+    start_step(node.sysfs, 6, step=0, layout=layout)
+    node.look()
+    controller.know(7, log, state="FAILED Reason=NonZeroExitCode")
+    controller.know(8, log.with_name("other"), batch_host="n2")
+    for job, out in (7, log), (8, log.with_name("other")):
+        start_step(node.sysfs, job, layout=layout)
+        append(out, ERROR)
+        end_job(node.sysfs, job, layout)
+
+    assert (node.by_host(), node.named_jobs()) == ({"n1": 1}, ["job 7"])
+
+
+def test_a_user_cannot_make_up_a_job(node, controller):
+    start_step(node.sysfs, 7, layout="user.slice/slurmstepd.scope/job_{}")
+    node.look()
+    assert controller.calls == []
+
+
+def test_a_cgroup_without_the_jobs_id(node, controller, kernel, log):
+    controller.know(7, log)
+    step = start_step(node.sysfs, "s8FA2C0D9RT400", layout="system.slice/slurmstepd.scope/{}")
+    append(log, ERROR)
+    assert node.by_host() == {}
+
+    kernel.add_process(50, "", uid=0, title="slurmstepd: [7.batch]")
+    (step / "slurm").mkdir()
+    (step / "slurm" / "cgroup.procs").write_text("50\n")
+
+    assert node.by_host() == {"n1": 1}
+
+
+def test_without_cgroups_a_job_is_found_by_its_adapter(node, controller, kernel, log, monkeypatch):
+    kernel.add_process(50, "", uid=0, title="slurmstepd: [7.batch]")
+    kernel.add_process(51, "", uid=0, title="slurmstepd: [8.0]")
+    kernel.add_process(52, "", uid=1000, title="slurmstepd: [8.batch]")
+    controller.know(7, log)
+    append(log, ERROR)
+    monkeypatch.setattr(type(node.host), "jobs_on_adapters", {Job("slurm", j) for j in "78"})
+
+    assert (node.by_host(), controller.calls) == ({"n1": 1}, ["show job 7"])
+    kernel.kill(50)
+    node.wait(100)
+    assert node.jobs.runs.by_key == {}
+
+
+def test_patterns_and_a_separate_standard_error(node, run_job, folder):
+    run_job(7, out=f"{folder}/%x-%u-%N-%4j.out", err=f"{folder}/%J %%.err")
+    append(folder / "train-alice-n1-0007.out", ERROR)
+    append(folder / "7 %.err", lines(perftest(12)))
+    assert node.by_host() == {"n1": 2}
+
+
+def test_a_name_that_is_not_utf8_outlasts_a_restart(node, run_job, folder):
+    run_job(7, ERROR, out=(out := folder / os.fsdecode(b"caf\xe9 [1]*.out")))
+    node.counts()
+    node.restart()
+    append(out, lines(perftest(12)))
+    assert node.by_host() == {"n1": 2}
+
+
+def test_late_lines_are_read_and_then_the_job_is_forgotten(node, run_job, log):
+    run_job(7, "started\n")
+    node.look()
+    end_job(node.sysfs, 7)
+    node.wait(20)
+    append(log, ERROR.rstrip())  # It was killed before it could end the line.
+    node.wait(30)
+    assert node.by_host() == {"n1": 1}
+
+    node.wait(30)
+    append(log, lines(perftest(12)))
+
+    assert node.by_host() == {"n1": 1}
+    assert (node.jobs.files, node.jobs.runs.by_key, node.jobs.followers) == (0, {}, {})
+
+
+def test_an_output_that_the_job_moves_is_read_to_its_end(node, run_job, log):
+    run_job(7, "started\n")
+    node.look()
+    append(log, ERROR)
+    log.rename(log.with_name("done"))
+    node.wait(30)
+    assert (node.by_host(), node.jobs.blind_spots) == ({"n1": 1}, set())
+
+
+def test_a_job_that_ends_while_the_exporter_is_down_and_slurm_forgets(
+    node, run_job, controller, log
+):
+    run_job(7, ERROR)
+    node.counts()
+    node.crash()
+    append(log, lines(nccl(12, host="n2")))
+    end_job(node.sysfs, 7)
+    (controller.folder / "7").unlink()
+    node.clock.step(86400)
+
+    node.start()
+
+    assert (node.by_host(), controller.calls) == ({"n1": 1, "n2": 1}, ["show job 7"])
+
+
+def test_an_error_that_is_held_through_a_restart_keeps_its_host(node, run_job, log):
+    run_job(7, lines(nccl(host="n3")))
+    node.look()
+    node.stop()
+    log.unlink()
+    node.start()
+    assert (node.by_host(), node.named_jobs()) == ({"n3": 1}, ["job 7"])
+
+
+@pytest.mark.parametrize("pause", [1, 600])
+@pytest.mark.parametrize("mode", ["a", "w"])
+def test_the_next_job_prints_the_same_into_the_same_file(node, run_job, log, mode, pause):
+    run_job(7, ERROR)
+    node.look()
+    end_job(node.sysfs, 7)
+    node.wait(pause)
+    node.counts()
+    node.restart()
+
+    run_job(8)
+    with log.open(mode) as file:
+        file.write(ERROR)
+    os.utime(log, (0, time.time() + 1))
+
+    assert (node.by_host(), node.named_jobs()) == ({"n1": 2}, ["job 7", "job 8"])
+    assert node.dropped() == {}
+
+
+@pytest.mark.parametrize("sign", ["untouched", "cancelled", "dated"])
+def test_what_an_earlier_run_on_another_batch_host_wrote_is_not_counted(node, run_job, log, sign):
+    cancelled = (
+        f"slurmstepd: error: *** JOB 7 ON n2 CANCELLED AT {stamp(200)} DUE TO PREEMPTION ***"
+    )
+    earlier = {"untouched": ERROR, "cancelled": ERROR + lines(cancelled)}
+    append(log, earlier.get(sign) or f"[{stamp(7 * 86400)}] {ERROR}")
+    if sign == "untouched":
+        os.utime(log, (0, time.time() - 200))
+    run_job(7)
+    assert node.by_host() == {}
+
+    append(log, lines(perftest(12)))
+    assert node.counts("status") == {"retry_exc_err": 1}
+
+
+def test_a_runs_own_cancellation_hides_nothing(node, run_job):
+    cancelled = f"slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT {stamp(1)} ***"
+    run_job(7, ERROR + lines(cancelled), ago=50)
+    assert node.by_host() == {"n1": 1}
+
+
+def test_tasks_of_an_array_that_share_a_file(start_node, controller, folder):
+    nodes, out = [start_node(f"n{number}") for number in (1, 2, 3)], folder / "slurm-70.out"
+    for index, node in enumerate(nodes, 1):
+        job = 70 + index % 3  # The last has the array's own id.
+        controller.know(job, out, task=f"70_{index}", nodes=f"n{index}")
+        start_step(node.sysfs, job)
+
+    append(out, lines([nccl(host=f"n{n}", port=n) for n in (1, 2, 3)], perftest(12)))
+
+    assert [node.by_host() for node in nodes] == [{"n1": 1}, {"n2": 1}, {"n3": 1}]
+    assert nodes[0].dropped() == {"no_host": 1}
+
+
+def test_a_task_with_a_file_of_its_own(node, run_job, folder):
+    run_job(71, lines(perftest()), out=folder / "slurm-70_003.out", task="70_3", nodes="n1")
+    assert (node.by_host(), node.named_jobs()) == ({"n1": 1}, ["job 71"])
+
+
+@pytest.mark.parametrize("is_linked", [True, False])
+def test_a_shared_source_beside_it_doubles_nothing(start_node, controller, folder, log, is_linked):
+    """The links are those that a Prolog makes, some seconds into the job."""
+    names = "n1", "n2", "n3"
+    globs = {name: folder / name / "*" if is_linked else folder / "*.log" for name in names}
+    nodes = [start_node(name, {"paths": [globs[name]], "scope": "shared"}) for name in names]
+    controller.know(7, log)
+    start_step(nodes[0].sysfs, 7)
+    append(log, lines([nccl(host=name, port=n) for n, name in enumerate(names)], perftest(12)))
+    if is_linked:
+        nodes[0].wait(10)
+        for name in names:
+            (folder / name).mkdir()
+            (folder / name / "slurm-7.out").symlink_to(log)
+    for node in nodes:
+        node.wait(40)
+
+    assert [node.by_host() for node in nodes] == [{"n1": 2}, {"n2": 1}, {"n3": 1}]
+
+
+def test_it_carries_on_where_a_file_source_is_removed(start_node, controller, log):
+    node = start_node("n1", log)
+    controller.know(7, log)
+    start_step(node.sysfs, 7)
+    append(log, ERROR)
+    assert (node.counts("source"), node.named_jobs()) == ({"s0": 1}, ["job 7"])
+
+    node.logs = []
+    node.reload()
+    append(log, lines(perftest(12)))
+
+    assert node.counts("source") == {"s0": 1, "jobs": 1}
+
+
+def test_it_carries_on_where_a_file_source_of_its_name_stopped(start_node, controller, log):
+    node = start_node("n1")
+    node.has_jobs_source, node.logs = False, [{"name": "jobs", "paths": [log], "scope": "shared"}]
+    node.reload()
+    node.look()
+    controller.know(7, log)
+    start_step(node.sysfs, 7)
+    append(log, lines(nccl(host="n1"), nccl(host="n2", port=2)))
+    assert node.by_host() == {"n1": 1}
+    node.stop()
+
+    node.has_jobs_source, node.logs = True, []
+    node.start()
+    append(log, lines(nccl(12, host="n3")))
+
+    assert node.by_host() == {"n1": 1, "n3": 1}
+
+
+def test_only_regular_files_of_the_jobs_user_are_read(node, run_job, folder, caplog):
+    if os.geteuid():
+        unavailable("it takes root to own another user's files")
+    (secret := folder / "secret").write_text(ERROR)
+    (folder / "link").symlink_to(secret)
+    os.lchown(folder / "link", 1000, 1000)
+    os.mkfifo(folder / "fifo")
+    (own := folder / "own").touch()
+    for path in own, folder / "fifo":
+        os.chown(path, 1000, 1000)
+    for job, out in enumerate([secret, folder / "link", folder / "fifo", "/dev/zero", own], 1):
+        run_job(job, out=out, uid=1000)
+    node.look()
+    own.unlink()
+    own.symlink_to(secret)
+
+    assert (node.by_host(), node.jobs.read_bytes) == ({}, 0)
+    assert node.jobs.blind_spots == {"output_unreadable"}
+    assert caplog.text.count("does not belong to the job's user") == 1
+
+
+@pytest.mark.parametrize("problem", ["no_scontrol", "job_hidden", "output_missing"])
+def test_it_says_once_what_it_cannot_read_with_the_cure(
+    node, controller, log, caplog, monkeypatch, problem
+):
+    if problem == "no_scontrol":
+        monkeypatch.setenv("PATH", str(log.parent))
+    for job in 7, 8:
+        start_step(node.sysfs, job)
+        if problem == "output_missing":
+            controller.know(job, log)
+    node.wait(30)
+
+    assert (node.jobs.blind_spots, node.jobs.problems) == ({problem}, set())
+    assert caplog.text.count("epilog-postmortem") == 1
+    assert len(controller.calls) <= 2
+
+    for job in 7, 8:
+        end_job(node.sysfs, job)
+    node.wait(100)
+    node.wait(86400)
+    assert node.jobs.blind_spots == set()
+
+
+def test_output_that_is_thrown_away_or_that_slurm_cannot_create_is_no_problem(node, run_job):
+    run_job(7, out="/dev/null")
+    node.look()
+    run_job(8, out="/no/such/folder/job.out")
+    end_job(node.sysfs, 8)
+    node.wait(30)
+    assert node.jobs.blind_spots == set()
+
+
+def test_a_host_with_no_scheduler_raises_nothing(node, controller, caplog):
+    node.wait(86400)
+    assert (node.jobs.is_up, node.jobs.problems, node.jobs.blind_spots) == (True, set(), set())
+    assert (controller.calls, caplog.text) == ([], "")
+
+
+def test_a_controller_in_trouble_is_asked_ever_more_rarely(node, run_job, controller):
+    controller.answer_with("echo 'Unable to contact slurm controller' >&2; exit 1")
+    for job in 7, 8:
+        run_job(job, lines(nccl(host="n1", port=job)))
+    node.run(node.jobs.look_at_steps())
+
+    pauses = [node.run(node.jobs.ask_next()) for _ in range(7)]
+    controller.answer_with(controller.script)
+
+    assert pauses == [4, 8, 16, 32, 64, 120, 120]
+    assert [node.run(node.jobs.ask_next()) for _ in range(3)] == [0.5, 0.5, None]
+    assert node.by_host() == {"n1": 2}
+
+
+def test_a_hung_mount_and_a_hung_controller_hold_up_nothing_else(
+    start_node, controller, folder, monkeypatch
+):
+    mount_returns, real_stat = threading.Event(), os.stat
+
+    def stat(path, **options):
+        if str(path).startswith("/hung/"):
+            mount_returns.wait()
+        return real_stat(path, **options)
+
+    monkeypatch.setattr(following.os, "stat", stat)
+    monkeypatch.setattr(source, "_mount_of", lambda path: path.split("/")[1])
+    node = start_node("n1")
+    controller.know(6, "/hung/job.out")
+    controller.know(7, out := folder / "job.out")
+    controller.answer_with(f'[ "$3" != 8 ] || exec sleep 600; {controller.script}')
+    for job in 6, 7, 8:
+        start_step(node.sysfs, job)
+    append(out, "started\n")
+
+    async def watch():
+        running = asyncio.create_task(node.jobs.run())
+        await asyncio.to_thread(wait_for, lambda: node.jobs.read_bytes)
+        append(out, ERROR)
+        end_job(node.sysfs, 7)
+        await asyncio.to_thread(wait_for, lambda: node.jobs.read_bytes == out.stat().st_size)
+        running.cancel()
+        await asyncio.wait([running])
+
+    try:
+        node.run(watch())
+        monkeypatch.setattr(source, "STALLED_SECONDS", 0)
+        assert node.jobs.problems == {"stalled"}
+    finally:
+        mount_returns.set()
+
+
+def test_a_mount_is_told_by_name():
+    assert [source._mount_of(path) for path in ("/proc/1/x", "/process")] == ["/proc", "/"]
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_the_total_is_exact_through_crashes_and_nothing_piles_up(
+    start_node, controller, folder, monkeypatch, seed
+):
+    monkeypatch.setattr(following, "_MOST_FINISHED", 5)
+    rng, names = random.Random(seed), ["n1", "n2", "n3"]
+    nodes, running, written = {name: start_node(name) for name in names}, {}, Counter()
+    for step in range(1, 150):
+        node = nodes[name := rng.choice(names)]
+        action = rng.choice(["start", "write", "write", "end", "crash", "look"])
+        if action == "start":
+            controller.know(step, folder / f"{step}.out", batch_host=name)
+            start_step(node.sysfs, step)
+            running[step] = name
+            node.counts()
+        elif action == "write" and running:
+            job, is_named = rng.choice(list(running)), rng.random() < 0.7
+            text = nccl(host=name, port=step) if is_named else echo(port=step)
+            append(folder / f"{job}.out", lines(text))
+            written[name if is_named else running[job]] += 1
+        elif action == "end" and running:
+            job = rng.choice(list(running))
+            end_job(nodes[running.pop(job)].sysfs, job)
+        elif action == "crash":
+            node.look()
+            node.restart()
+        else:
+            node.wait(rng.choice([1, 40]))
+    for job, name in running.items():
+        end_job(nodes[name].sysfs, job)
+    for node in nodes.values():
+        node.wait(100)
+
+    assert sum((node.by_host() for node in nodes.values()), Counter()) == written
+    for node in nodes.values():
+        node.stop()
+        node.start()
+        assert len(node.jobs.positions()) <= 5 + 2
+        assert len(node.jobs._steps._watches) <= 3
