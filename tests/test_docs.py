@@ -102,7 +102,9 @@ def metrics_of_trouble():
     job = Job("slurm", "7002", "research", "train-0")
     usage = Usage({"mlx5_0": [JobInterval(job, 1, 2)]}, problems={"no_netlink"})
     watch = SimpleNamespace(stuck=[("mlx5_0", job, 1)], listings={("mlx5_0", "ok"): 1})
-    yield from JobCollector(SimpleNamespace(usage=usage), SimpleNamespace(blind_spots=set()), 1).collect()
+    yield from JobCollector(
+        SimpleNamespace(usage=usage), SimpleNamespace(blind_spots=set()), 1
+    ).collect()
     yield from QueuePairCollector(watch, 1).collect()
     yield from cables.metrics(Cabling(flaw=Flaw("missing", "")))
 

@@ -12,8 +12,8 @@ from mlx_exporter.config.logs import Log
 from mlx_exporter.counting.checkpointer import Checkpointer
 from mlx_exporter.counting.history import PEER_SECONDS
 from mlx_exporter.counting.recorder import DROP_REASONS
-from mlx_exporter.logs.parse.origin import short_name
 from mlx_exporter.jobs.output.source import JobsSource
+from mlx_exporter.logs.parse.origin import short_name
 from mlx_exporter.logs.sources.base import Problem, Source
 from mlx_exporter.logs.sources.files.source import FileSource
 from mlx_exporter.metrics.families import Row, families, family, info
