@@ -32,6 +32,8 @@ _SCHEMA = f"""
 _WHERE = "WHERE section = ? AND key = ?"
 # Each section's types of key and value. Both are stored as JSON, except for bytes.
 _TYPES = {section.name: get_args(section.type) for section in fields(State)}
+# SQLite's errors about what a file holds. Its others are about locks, the disk or permissions.
+_DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_TOOBIG
 
 
 class UnusableError(Exception):
@@ -77,8 +79,8 @@ class Database:
         try:
             return self._read()
         except sqlite3.DatabaseError as error:
-            code = getattr(error, "sqlite_errorname", "")
-            if code.startswith(("SQLITE_BUSY", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READ")):
+            # An error with no code is Python's own, about text that cannot be decoded.
+            if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF not in _DAMAGE:
                 raise OSError(str(error)) from None
             raise UnusableError(f"is damaged ({error})") from None
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:

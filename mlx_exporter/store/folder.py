@@ -6,7 +6,7 @@ import os
 import sqlite3
 import time
 import zlib
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from mlx_exporter.config.values import ConfigError
@@ -60,17 +60,19 @@ class Folder:
         self._must_move_file = False
 
     def load(self, now: float) -> tuple[State, bool]:
-        """Lock the folder. Returns its state, and whether that state is already in the database."""
+        """Lock the folder. Returns its state, and whether that state is already in the database.
+
+        Raises OSError if a file that may be sound cannot be read now. Call it again later.
+        """
         state = None
         try:
             self._take_lock()
-            self._database = Database(self.file)
-            state = self._database.read()
-        except (UnusableError, OSError, sqlite3.Error) as error:
-            self._close_database()
-            # If there is no file, the first save reports any problem.
-            if os.path.lexists(self.file):
-                self._must_move_file = not self._set_aside(self.file, error)
+            state = self._read_database()
+        except UnusableError as error:
+            self._must_move_file = not self._set_aside(self.file, error)
+        except OSError:
+            if _is_there(self.file):  # If there is no file, the first save reports any problem.
+                raise
         self._migrated = state.migrated if state else {}
         if newer := self._load_format_1(now):
             newer.history = state.history if state else {}
@@ -96,14 +98,32 @@ class Folder:
             os.close(self._lock)
             self._lock = None
 
+    def _read_database(self) -> State:
+        """Open and read it. Damage is believed only if a second attempt finds it too."""
+        with suppress(UnusableError):
+            return self._open_and_read()
+        # SQLite takes some failures of the disk for damage. A plain read raises them as they are.
+        if self.file.is_file():
+            self.file.read_bytes()
+        return self._open_and_read()
+
+    def _open_and_read(self) -> State:
+        self._close_database()
+        try:
+            self._database = Database(self.file)
+            return self._database.read()
+        except (UnusableError, OSError):
+            self._close_database()
+            raise
+        except (sqlite3.Error, MemoryError) as error:
+            self._close_database()
+            raise OSError(str(error) or "out of memory") from None
+
     def _load_format_1(self, now: float) -> State | None:
-        try:
-            if not self._old_file.is_file():
-                return None
-        except OSError:
+        if not (_is_there(self._old_file) and self._old_file.is_file()):
             return None
+        data = self._old_file.read_bytes()
         try:
-            data = self._old_file.read_bytes()
             known, self._migrated = self._migrated, {self._old_file.name: zlib.crc32(data)}
             # Format 1's file does not replace a damaged database. It may be months old, and
             # everything since would be counted again.
@@ -112,7 +132,7 @@ class Folder:
             from mlx_exporter.store.format1 import migrate  # Needed once in a host's life.
 
             state = migrate(data, now)
-        except (UnusableError, OSError) as error:
+        except UnusableError as error:
             self._set_aside(self._old_file, error)
             return None
         instead = f"; it was saved last, so its counts replace {self.file.name}'s" * bool(
@@ -127,11 +147,10 @@ class Folder:
             _move_away(self.file)
             self._must_move_file = False
         try:
-            self._database = Database(self.file)
-            self._database.read()
+            self._read_database()
+            assert self._database
             return self._database
         except UnusableError as error:
-            self._close_database()
             log.warning("%s %s; it is kept as %s", self.file, error, _move_away(self.file).name)
         except FileNotFoundError:
             pass
@@ -166,15 +185,23 @@ class Folder:
             raise
         self._lock = lock
 
-    def _set_aside(self, file: Path, error: Exception) -> bool:
+    def _set_aside(self, file: Path, why: UnusableError) -> bool:
         self.was_set_aside = True
-        why = error if isinstance(error, UnusableError) else f"cannot be read ({error})"
         try:
             kept = f"it is kept as {_move_away(file).name}"
         except OSError as refusal:
             kept = f"it cannot be moved ({refusal.strerror}) and will not be overwritten"
         log.warning("the state file %s %s; %s, and its counts are not used", file, why, kept)
         return not os.path.lexists(file)
+
+
+def _is_there(file: Path) -> bool:
+    """False too in a folder that is closed to this user. Raises OSError if the disk cannot tell."""
+    try:
+        os.stat(file)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return False
+    return True
 
 
 def _move_away(file: Path) -> Path:

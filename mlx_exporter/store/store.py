@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 SAVE_SECONDS = 3
 # Attempts to catch up take at most about this share of the time.
 _RETRY_SHARE = 1 / 20
+_LOAD_AGAIN_SECONDS = 1
 
 
 class Store:
@@ -40,7 +41,22 @@ class Store:
         self._retry_at = 0.0
 
     async def open(self) -> State:
-        state, is_saved = await self._worker.call(self.folder.load, self._clock.time())
+        """Waits for as long as a saved state cannot be read."""
+        reported = None
+        while True:
+            try:
+                state, is_saved = await self._worker.call(self.folder.load, self._clock.time())
+                break
+            except OSError as error:
+                if str(error) != reported:
+                    reported = str(error)
+                    log.warning(
+                        "cannot read the state in %s: %s; trying again. If this lasts, let the "
+                        "exporter read it, or move its files away to start from nothing",
+                        self.folder.path,
+                        error,
+                    )
+            await asyncio.sleep(_LOAD_AGAIN_SECONDS)
         self.is_open, self.can_save, self._is_behind = True, True, not is_saved
         return state
 

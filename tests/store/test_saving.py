@@ -1,12 +1,15 @@
 """What is saved when, with a disk that the test controls."""
 
 import asyncio
+import errno
 import gc
 import logging
+import os
 import random
 import socket
 import sqlite3
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +19,7 @@ from mlx_exporter.daemon import wiring
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.tasks import Tasks
 from mlx_exporter.store import store
+from mlx_exporter.store.database import Database
 from mlx_exporter.store.folder import Folder
 from mlx_exporter.store.state import Changes
 from tests.logs.parse.samples import dump, lines, nccl
@@ -169,6 +173,104 @@ def test_no_flipped_bit_changes_what_is_read(follow, log, tmp_path, caplog):
 
     assert caught > 400
     rig.start()
+
+
+@pytest.fixture
+def stopped(follow, log, monkeypatch):
+    """A rig that has saved one error and stopped, with a second error waiting in its log."""
+    monkeypatch.setattr(store, "_LOAD_AGAIN_SECONDS", 0)
+    rig = follow(log)
+    append(log, record(0))
+    rig.counts()
+    rig.stop()
+    append(log, record(1))
+    return rig
+
+
+def test_a_database_that_another_program_has_locked_is_waited_for(stopped, monkeypatch, caplog):
+    other = sqlite3.connect(stopped.state_dir / "state.db", check_same_thread=False)
+    other.execute("BEGIN EXCLUSIVE")
+    load = Folder.load
+
+    def load_then_unlock(*args):
+        try:
+            return load(*args)
+        finally:
+            other.close()
+
+    monkeypatch.setattr(Folder, "load", load_then_unlock)
+    stopped.start()
+
+    assert (stopped.counts(), stopped.store.folder.was_set_aside) == (each_once(2), False)
+    assert "database is locked" in caplog.text
+
+
+def sqlite_error(code):
+    error = sqlite3.DatabaseError(code)
+    error.sqlite_errorcode = getattr(sqlite3, f"SQLITE_{code}")
+    return error
+
+
+def os_error(name):
+    return OSError(getattr(errno, name), name)
+
+
+def fail(monkeypatch, owner, name, error, times, when=lambda first: True):
+    """Make a function raise for its next calls. The list that is returned empties as it does."""
+    real, errors = getattr(owner, name), [error] * times
+
+    def failing(first, *args, **options):
+        if errors and when(first):
+            raise errors.pop()
+        return real(first, *args, **options)
+
+    monkeypatch.setattr(owner, name, failing)
+    return errors
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "error"),
+    [
+        *(
+            (Database, "_read", sqlite_error(code))
+            for code in ("LOCKED", "IOERR_READ", "FULL", "PROTOCOL", "PERM", "READONLY_ROLLBACK")
+        ),
+        (Database, "_read", MemoryError()),
+        (sqlite3, "connect", sqlite_error("CANTOPEN")),
+        (Folder, "_take_lock", os_error("EMFILE")),
+        (Folder, "_take_lock", os_error("ENOLCK")),
+    ],
+    ids=lambda value: repr(value) if isinstance(value, Exception) else "",
+)
+def test_a_passing_error_costs_no_state(stopped, monkeypatch, caplog, owner, name, error):
+    left = fail(monkeypatch, owner, name, error, times=5)
+
+    stopped.start()
+
+    assert (stopped.counts(), stopped.store.folder.was_set_aside) == (each_once(2), False)
+    assert (left, caplog.text.count("cannot read the state")) == ([], 1)
+
+
+def test_a_folder_that_does_not_answer_is_not_taken_for_an_empty_one(stopped, monkeypatch):
+    def is_state(path):
+        return str(path).endswith("state.db")
+
+    for name in "stat", "lstat":
+        fail(monkeypatch, os, name, os_error("ESTALE"), times=4, when=is_state)
+
+    stopped.start()
+
+    assert stopped.counts() == each_once(2)
+
+
+@pytest.mark.parametrize("failed_reads", [0, 3])
+def test_a_failed_read_that_sqlite_takes_for_damage_is_none(stopped, monkeypatch, failed_reads):
+    fail(monkeypatch, Database, "_read", sqlite_error("CORRUPT"), times=failed_reads + 1)
+    fail(monkeypatch, Path, "read_bytes", os_error("EIO"), times=failed_reads)
+
+    stopped.start()
+
+    assert (stopped.counts(), stopped.store.folder.was_set_aside) == (each_once(2), False)
 
 
 def test_a_state_that_cannot_be_written_is_still_read(follow, log):
