@@ -116,13 +116,13 @@ def _add_address(parser: ArgumentParser, default: str) -> None:
 
 def _add_config_file(parser: ArgumentParser, summary: str) -> None:
     parser.add_argument(
-        "--config.file", dest="config_file", type=Path, metavar="FILE", help=summary
+        "--config.file", dest="config_file", type=_path, metavar="FILE", help=summary
     )
 
 
 def _add_web_config_file(parser: ArgumentParser, summary: str) -> None:
     parser.add_argument(
-        "--web.config.file", dest="web_config_file", type=Path, metavar="FILE", help=summary
+        "--web.config.file", dest="web_config_file", type=_path, metavar="FILE", help=summary
     )
 
 
@@ -131,7 +131,7 @@ def _add_host_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--path.sysfs",
         dest="sysfs",
-        type=Path,
+        type=_path,
         default=Path("/sys"),
         metavar="DIR",
         help="where sysfs is mounted (default: %(default)s)",
@@ -217,7 +217,7 @@ def _postmortem(parser: ArgumentParser) -> None:
     parser.add_argument("--write-answers", action="store_true", help=SUPPRESS)
     parser.add_argument("--read-answers", action="store_true", help=SUPPRESS)
     parser.add_argument(
-        "--hosts", type=Path, metavar="FILE", help="names for addresses, in the form of /etc/hosts"
+        "--hosts", type=_path, metavar="FILE", help="names for addresses, in the form of /etc/hosts"
     )
     for flag, side in ("--since", "before"), ("--until", "after"):
         summary = f"leave out what was logged {side} a time such as '2026-12-24 03:00'"
@@ -267,7 +267,7 @@ def _add_url(parser: ArgumentParser) -> None:
 def _add_credentials_file(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--credentials-file",
-        type=Path,
+        type=_path,
         default=os.environ.get("MLX_EXPORTER_CREDENTIALS_FILE") or None,
         metavar="FILE",
         help="a file that holds USER:PASSWORD, if an exporter asks for a password "
@@ -304,7 +304,7 @@ def _add_state_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--config.file",
         dest="config_file",
-        type=Path,
+        type=_path,
         default=os.environ.get("MLX_EXPORTER_CONFIG_FILE") or None,
         metavar="FILE",
         help="the exporter's configuration (default: $MLX_EXPORTER_CONFIG_FILE, or the package's)",
@@ -312,7 +312,7 @@ def _add_state_flags(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--path.sysfs",
         dest="sysfs",
-        type=Path,
+        type=_path,
         default=os.environ.get("MLX_EXPORTER_SYSFS") or "/sys",
         metavar="DIR",
         help="where sysfs is mounted (default: $MLX_EXPORTER_SYSFS, or /sys)",
@@ -380,7 +380,7 @@ def _ticket(parser: ArgumentParser) -> None:
     )
     parser.add_argument(
         "--bundle",
-        type=Path,
+        type=_path,
         metavar="FILE.tgz",
         help="also write a new archive for the vendor, with versions, counters and kernel lines",
     )
@@ -396,7 +396,10 @@ def _survey(parser: ArgumentParser) -> None:
     )
     _add_host_flags(parser)
     parser.add_argument(
-        "--node-name-map", metavar="FILE", help='names for switches, as lines of 0xGUID "name"'
+        "--node-name-map",
+        type=os.path.expanduser,
+        metavar="FILE",
+        help='names for switches, as lines of 0xGUID "name"',
     )
     parser.add_argument(
         "--retry", action="store_true", help="also ask the switches that have been silent lately"
@@ -461,6 +464,7 @@ def _sweep(parser: ArgumentParser) -> None:
 def _add_secret_file(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--secret-file",
+        type=os.path.expanduser,
         metavar="FILE",
         help="the secret shared with peers (default: the configuration's peers.secret_file)",
     )
@@ -483,7 +487,7 @@ def _demo(parser: ArgumentParser) -> None:
 
 
 def _check_config(parser: ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, metavar="FILE", help="a file meant for --config.file")
+    parser.add_argument("file", type=_path, metavar="FILE", help="a file meant for --config.file")
     _add_web_config_file(parser, "also check this file of TLS settings and passwords")
 
 
@@ -494,5 +498,10 @@ def _write_files(parser: ArgumentParser) -> None:
         "and if this version changes it too, the new one is put beside it as NAME.new."
     )
     parser.add_argument(
-        "folder", type=Path, metavar="DIR", help="the folder, made if it is missing"
+        "folder", type=_path, metavar="DIR", help="the folder, made if it is missing"
     )
+
+
+def _path(text: str) -> Path:
+    """A shell leaves the `~` of `--flag=~/file` as it is."""
+    return Path(os.path.expanduser(text))

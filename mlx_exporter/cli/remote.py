@@ -259,7 +259,7 @@ class _Client:
 
 def _authorization(path: Path) -> str:
     try:
-        line = path.read_bytes().removeprefix(BOM_UTF8).strip(b"\r\n")
+        line = path.read_bytes().removeprefix(BOM_UTF8).strip()
     except OSError as error:
         raise ConfigError(f"--credentials-file {path}: cannot read it: {error.strerror}") from None
     if b":" not in line or b"\n" in line:

@@ -4,13 +4,12 @@ import asyncio
 import logging
 from argparse import Namespace
 
-from msgspec import UNSET
 from msgspec.structs import replace
 
 from mlx_exporter.cli.settings import read_config, read_web_config
 from mlx_exporter.config.logs import FileLog, log_warnings
 from mlx_exporter.config.schema import Config
-from mlx_exporter.config.values import ConfigError
+from mlx_exporter.config.values import ConfigError, expand_glob
 from mlx_exporter.config.web import web_warnings
 from mlx_exporter.daemon import app
 from mlx_exporter.daemon.wiring import Settings
@@ -40,11 +39,10 @@ def _read_settings(args: Namespace) -> Settings:
     web = read_web_config(args.web_config_file)
     for warning in (*log_warnings(config.logs), *web_warnings(web, args.web_config_file)):
         logging.warning("%s", warning)
-    keys = web.tls_server_config
-    tls = None if keys is UNSET else Tls(keys, args.web_config_file)
+    tls = Tls(web.tls, args.web_config_file) if web.tls else None
     config_file = args.config_file and args.config_file.absolute()
     credentials = read_credentials(config.peers)
-    return Settings(config, credentials, tls, web.users, config_file, args.procfs)
+    return Settings(config, credentials, tls, web, config_file, args.procfs)
 
 
 def _following(config: Config, globs: list[str]) -> Config:
@@ -56,4 +54,6 @@ def _following(config: Config, globs: list[str]) -> Config:
         raise ConfigError(
             f"--follow adds a source named {_FOLLOW_SOURCE!r}; rename the one in logs"
         )
-    return replace(config, logs=(*config.logs, FileLog(_FOLLOW_SOURCE, tuple(globs))))
+    return replace(
+        config, logs=(*config.logs, FileLog(_FOLLOW_SOURCE, tuple(map(expand_glob, globs))))
+    )

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from mlx_exporter.config.values import Duration, Section, Text
+from mlx_exporter.config.values import Duration, PathText, Section
 
 SURVEY_FILE = "/var/lib/mlx-exporter-survey/survey.json"
 
@@ -15,7 +15,7 @@ class Jobs(Section, frozen=True):
     # A job that has ended is kept for longer than any page about a link takes to arrive.
     keep_for: Duration = Duration(600)
     max_series: Annotated[int, Meta(ge=1)] = 1000
-    pod_directory: Text = "/var/log/pods"
+    pod_directory: PathText = "/var/log/pods"
 
 
 class QueuePairs(Section, frozen=True):
@@ -25,6 +25,6 @@ class QueuePairs(Section, frozen=True):
 
 
 class Surveying(Section, frozen=True):
-    node_name_map: Text | None = None
+    node_name_map: PathText | None = None
     timeout: Duration = Duration(15)
     stale_after: Duration = Duration(3600)

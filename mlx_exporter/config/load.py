@@ -13,7 +13,7 @@ from msgspec import inspect
 from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD
 from mlx_exporter.config.device_lists import DeviceList
 from mlx_exporter.config.values import ConfigError, Duration, Section
-from mlx_exporter.config.web import WebConfig
+from mlx_exporter.config.web import ToolkitSection, WebConfig
 
 S = TypeVar("S", bound=Section)
 Step = str | int
@@ -49,7 +49,7 @@ def load(path: Path, schema: type[S]) -> S:
         fix = "quote what only looks like a date or number, and remove any !! tag"
         raise ConfigError(f"{path}: a value cannot be read ({error}); {fix}") from None
     try:
-        data = _without_blanks(_in_schema_case(data, inspect.type_info(schema)), schema)
+        data = _without_blanks(_normalised(data, inspect.type_info(schema)), schema)
         return msgspec.convert(data, schema, dec_hook=_convert)
     except msgspec.ValidationError as error:
         steps, problem = _explain(str(error), data, inspect.type_info(schema))
@@ -64,7 +64,7 @@ def from_flags(values: dict[str, object], schema: type[S]) -> S:
     """Flags are named after their keys, and checked as those would be."""
     try:
         return msgspec.convert(
-            _in_schema_case(values, inspect.type_info(schema)),
+            _normalised(values, inspect.type_info(schema)),
             schema,
             strict=False,
             dec_hook=_convert,
@@ -75,13 +75,16 @@ def from_flags(values: dict[str, object], schema: type[S]) -> S:
         raise ConfigError(flag + problem) from None
 
 
-def _in_schema_case(data: object, kind: inspect.Type) -> object:
-    """Respell keys and choices as the schema has them, since their letter case does not matter."""
+def _normalised(data: object, kind: inspect.Type) -> object:
+    """Respell keys and choices as the schema has them, whatever their case, and expand `~`."""
     kinds = list(_alternatives(kind))
     if isinstance(data, str):
+        for member in kind.types if isinstance(kind, inspect.UnionType) else (kind,):
+            if isinstance(member, inspect.Metadata) and member.extra:
+                return member.extra["expand"](data)
         return next((choice for choice in _choices(kind) if choice.lower() == data.lower()), data)
     if isinstance(data, list) and any(isinstance(k, inspect.VarTupleType) for k in kinds):
-        return [_in_schema_case(item, _inside(kind, data, 0)) for item in data]
+        return [_normalised(item, _inside(kind, data, 0)) for item in data]
     if not isinstance(data, dict) or not any(isinstance(k, inspect.StructType) for k in kinds):
         return data
     lowered = {str(key).lower(): value for key, value in data.items()}
@@ -90,8 +93,11 @@ def _in_schema_case(data: object, kind: inspect.Type) -> object:
         return data
     if "type" in lowered:
         lowered["type"] = str(lowered["type"]).lower()
-    fields = {field.name: field.type for field in _struct_for(kind, lowered).fields}
-    return {k: _in_schema_case(v, fields[k]) if k in fields else v for k, v in lowered.items()}
+    struct = _struct_for(kind, lowered)
+    fields = {field.name: field.type for field in struct.fields}
+    if issubclass(struct.cls, ToolkitSection):
+        lowered = {k: v for k, v in lowered.items() if k not in fields or v not in (None, "")}
+    return {k: _normalised(v, fields[k]) if k in fields else v for k, v in lowered.items()}
 
 
 def _without_blanks(data: object, schema: type[Section]) -> object:

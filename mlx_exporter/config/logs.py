@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from mlx_exporter.config.values import Duration, Name, Section, Text
+from mlx_exporter.config.values import Duration, GlobText, Name, PathText, Section
 
 Scope = Literal["local", "shared", "central"]
 StartAt = Literal["end", "beginning"]
@@ -23,13 +23,13 @@ _KERNEL_LOG_COPIES = ("kern.log", "syslog", "messages", "dmesg")
 
 class KmsgLog(Section, frozen=True, tag="kmsg"):
     name: Name
-    path: Text = "/dev/kmsg"
+    path: PathText = "/dev/kmsg"
 
 
 class FileLog(Section, frozen=True, tag="file"):
     name: Name
     paths: Annotated[
-        tuple[Text, ...],
+        tuple[GlobText, ...],
         msgspec.Meta(min_length=1, description='a list of globs, such as ["/var/log/*.log"]'),
     ]
     start_at: StartAt = "end"
@@ -41,7 +41,7 @@ class FileLog(Section, frozen=True, tag="file"):
 
 class JournalLog(Section, frozen=True, tag="journal"):
     name: Name
-    directory: Text | None = None
+    directory: PathText | None = None
     matches: tuple[_JournalMatch, ...] = ()
     start_at: StartAt = "end"
     scope: Scope = "local"

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from mlx_exporter.config.device_lists import DeviceList
-from mlx_exporter.config.values import Duration, Name, Section, Text
+from mlx_exporter.config.values import Duration, Name, PathText, Section, Text
 
 Test = Literal["write_bw", "read_bw", "send_bw", "write_lat", "read_lat", "send_lat"]
 # These bounds also apply to the requests that a responder gets.
@@ -198,9 +198,9 @@ class Busy(Section, frozen=True):
 class PeerTls(Section, frozen=True):
     """How to speak to responders that use TLS."""
 
-    ca_file: Text | None = None
-    cert_file: Text | None = None
-    key_file: Text | None = None
+    ca_file: PathText | None = None
+    cert_file: PathText | None = None
+    key_file: PathText | None = None
 
     def __post_init__(self) -> None:
         if bool(self.cert_file) != bool(self.key_file):
@@ -208,7 +208,7 @@ class PeerTls(Section, frozen=True):
 
 
 class Peers(Section, frozen=True):
-    secret_file: Text | None = None
+    secret_file: PathText | None = None
     tls: PeerTls | None = None
 
 

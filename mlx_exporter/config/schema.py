@@ -10,7 +10,7 @@ from mlx_exporter.config.host import Collectors, Devices, Expectation
 from mlx_exporter.config.logs import JobsLog, KmsgLog, Log
 from mlx_exporter.config.probes import Busy, Peers, Probe, ResponderConfig
 from mlx_exporter.config.thresholds import Thresholds
-from mlx_exporter.config.values import Section, Text, require_unique
+from mlx_exporter.config.values import PathText, Section, Text, require_unique
 
 # Where the packages put the configuration and the state.
 PACKAGED_CONFIG, PACKAGED_STATE = Path("/etc/mlx-exporter.yml"), Path("/var/lib/mlx-exporter")
@@ -23,7 +23,7 @@ class Web(Section, frozen=True):
 
 
 class Config(Section, frozen=True):
-    state_dir: Text | None = None
+    state_dir: PathText | None = None
     hostname: Text | None = None
     logs: tuple[Log, ...] = (KmsgLog("kernel"), JobsLog("jobs"))
     max_error_series: Annotated[int, msgspec.Meta(ge=1)] = 2000
@@ -33,7 +33,7 @@ class Config(Section, frozen=True):
     thresholds: Thresholds = Thresholds()
     jobs: Jobs = Jobs()
     queue_pairs: QueuePairs = QueuePairs()
-    survey_file: Text | None = None
+    survey_file: PathText | None = None
     survey: Surveying = Surveying()
     probes: tuple[Probe, ...] = ()
     busy: Busy = Busy()

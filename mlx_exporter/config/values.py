@@ -1,5 +1,7 @@
 """Value types that several sections share."""
 
+import glob
+import os
 import re
 from collections.abc import Iterable
 from typing import Annotated, Self
@@ -14,8 +16,23 @@ Name = Annotated[
         description="a name of up to 63 letters, digits, '_', '.' or '-' (quote a number)",
     ),
 ]
-Text = Annotated[
-    str, msgspec.Meta(pattern=r"^[^\x00\ud800-\udfff]+\Z", description="some text (quote a number)")
+_TEXT = r"^[^\x00\ud800-\udfff]+\Z"
+Text = Annotated[str, msgspec.Meta(pattern=_TEXT, description="some text (quote a number)")]
+
+
+def expand_glob(pattern: str) -> str:
+    """Replace a leading `~` or `~USER` with the home folder, whose own name is no pattern."""
+    first, slash, rest = pattern.partition("/")
+    home = os.path.expanduser(first)
+    return pattern if home == first else glob.escape(home) + slash + rest
+
+
+# The loader passes these values through `expand`.
+PathText = Annotated[
+    str, msgspec.Meta(pattern=_TEXT, description="a path", extra={"expand": os.path.expanduser})
+]
+GlobText = Annotated[
+    str, msgspec.Meta(pattern=_TEXT, description="a path or a glob", extra={"expand": expand_glob})
 ]
 
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}

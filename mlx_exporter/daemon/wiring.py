@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from mlx_exporter.cables.survey_file import SurveyFile
 from mlx_exporter.catalogue.finding import HEALTH_PATH, HISTORY_PATH
 from mlx_exporter.config.schema import PACKAGED_STATE, Config
+from mlx_exporter.config.web import WebConfig
 from mlx_exporter.counting.checkpointer import Checkpointer
 from mlx_exporter.counting.recorder import ThisHost
 from mlx_exporter.daemon.services import Service, Services
@@ -61,7 +62,7 @@ class Settings:
     config: Config
     credentials: Credentials | None = None
     tls: Tls | None = None
-    password_hashes: Mapping[str, str] = field(default_factory=dict, repr=False)
+    web: WebConfig = field(default_factory=WebConfig, repr=False)
     # Absolute, for the commands that findings give.
     config_file: Path | None = None
     procfs: Path | None = None
@@ -163,7 +164,9 @@ class Exporter:
             scrape_of(inputs, parts), pages, responder.handle if responder else None
         )
         self._server.tls = settings.tls
-        self._server.guard = self._guard_for(settings.password_hashes)
+        self._server.guard = self._guard_for(settings.web.users)
+        self._server.added_headers = settings.web.http_server_config.added_headers
+        self._server.rate_limit = settings.web.rate_limit
 
     async def _follow_logs(self, saved: State) -> None:
         await self._host.refresh()

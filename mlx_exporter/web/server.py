@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import socket
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from typing import TypeVar
 import h11
 
 from mlx_exporter.config.values import ConfigError
+from mlx_exporter.config.web import RateLimit
 from mlx_exporter.web.tls import Tls
 
 log = logging.getLogger(__name__)
@@ -32,6 +34,8 @@ _IDLE_SECONDS = 150
 _HANDSHAKE_SECONDS = 10
 _SEND_SECONDS = 30
 _LINGER_SECONDS = 2
+# A kubelet that was refused would restart the exporter.
+_UNLIMITED_PATHS = "/-/healthy", "/-/ready"
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +106,10 @@ class Server:
     def __init__(self, listener: socket.socket, handler: Handler) -> None:
         self.tls: Tls | None = None
         self.guard: Guard | None = None
+        self.added_headers: Mapping[str, str] = {}
+        self.rate_limit = RateLimit()
+        # The rate limit's token bucket, as the time at which it will be full again.
+        self._full_at = 0.0
         self._listener = listener
         self._handler = handler
         # Oldest first, each with the body that it is being sent.
@@ -189,8 +197,10 @@ class Server:
             "X-Content-Type-Options": "nosniff",
             **response.headers,
         }
+        # A site's Content-Security-Policy is sent beside a page's own, and browsers enforce both.
+        lines = [*headers.items(), *self.added_headers.items()]
         head = h11.Response(
-            status_code=response.status, reason=response.status.phrase, headers=[*headers.items()]
+            status_code=response.status, reason=response.status.phrase, headers=lines
         )
         body = b"" if request and request.method == "HEAD" else response.body
         await self._send(connection, writer, head, body)
@@ -230,7 +240,17 @@ class Server:
         finally:
             self._waiting.pop(task, None)
 
+    def _is_within_rate(self) -> bool:
+        now, seconds, burst = time.monotonic(), self.rate_limit.seconds, self.rate_limit.burst
+        # A reload may have made the bucket smaller.
+        missing = min(max(self._full_at - now, 0), burst * seconds)
+        is_within = not seconds or missing <= (burst - 1) * seconds
+        self._full_at = now + missing + is_within * seconds
+        return is_within
+
     async def _respond(self, request: Request, *, is_pipelined: bool) -> Response:
+        if request.path not in _UNLIMITED_PATHS and not self._is_within_rate():
+            return text(HTTPStatus.TOO_MANY_REQUESTS, "Too many requests for rate_limit.")
         try:
             # While its password is being checked, a connection may be closed like an idle one.
             if self.guard and (refusal := await self._from_client(self.guard(request))):

@@ -4,22 +4,24 @@ import logging
 import os
 import ssl
 from asyncio.sslproto import SSLProtocol
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from mlx_exporter.config.values import ConfigError
-from mlx_exporter.config.web import TlsServer
+from mlx_exporter.config.web import REQUIRING, UNCHECKED, TlsServer, without_secrets
 
 log = logging.getLogger(__name__)
 
 _VERSIONS = {"TLS12": ssl.TLSVersion.TLSv1_2, "TLS13": ssl.TLSVersion.TLSv1_3}
-_VERIFY = {
-    "NoClientCert": ssl.CERT_NONE,
-    "VerifyClientCertIfGiven": ssl.CERT_OPTIONAL,
-    "RequireAndVerifyClientCert": ssl.CERT_REQUIRED,
+_CURVES = {
+    "CurveP256": "prime256v1",
+    "CurveP384": "secp384r1",
+    "CurveP521": "secp521r1",
+    "X25519": "X25519",
 }
+_PEM_FIX = "name readable PEM files, the key matching and not encrypted"
 
 
 class Tls:
@@ -55,22 +57,56 @@ class Tls:
         return []
 
     def _build(self) -> ssl.SSLContext:
-        config, (certificate, key, *authority) = self._config, self._files
+        config = self._config
         # Not `create_default_context`, which would trust the system's authorities for clients.
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.minimum_version = _VERSIONS[config.min_version]
+        context.minimum_version = _VERSIONS[config.oldest_version]
         context.maximum_version = _VERSIONS[config.max_version]
-        context.verify_mode = _VERIFY[config.client_auth_type]
-        keys = f"cert_file {certificate} and key_file {key}"
-        try:
+        if config.client_auth_type not in UNCHECKED:
+            is_required = config.client_auth_type in REQUIRING
+            context.verify_mode = ssl.CERT_REQUIRED if is_required else ssl.CERT_OPTIONAL
+        if not config.prefer_server_cipher_suites:
+            context.options &= ~ssl.OP_CIPHER_SERVER_PREFERENCE
+        with self._using("cipher_suites", fix="this host's OpenSSL has none of them"):
+            if config.tls12_suites:
+                context.set_ciphers(":".join(config.tls12_suites))
+        with self._using("curve_preferences", fix="list CurveP256"):
+            if config.curve:
+                context.set_ecdh_curve(_CURVES[config.curve])
+        with (
+            self._using(f"{self._label('cert')} and {self._label('key')}", _PEM_FIX),
+            self._pem(config.cert_file, config.cert) as certificate,
+            self._pem(config.key_file, config.key) as key,
+        ):
             # Without a password, OpenSSL would prompt for one.
             context.load_cert_chain(certificate, key, password="")
-            if authority:
-                keys = f"client_ca_file {authority[0]}"
-                context.load_verify_locations(authority[0])
-        except OSError as error:
-            raise ConfigError(
-                f"{self._config_file}: cannot use {keys}: {error.strerror}; "
-                "name readable PEM files, the key matching and not encrypted"
-            ) from None
+        if config.client_ca_file or config.client_ca:
+            with (
+                self._using(self._label("client_ca"), _PEM_FIX),
+                self._pem(config.client_ca_file, config.client_ca) as authority,
+            ):
+                context.load_verify_locations(authority)
         return context
+
+    def _label(self, key: str) -> str:
+        name = getattr(self._config, f"{key}_file")
+        return f"{key}_file {self._config_file.parent / name}" if name else key
+
+    @contextmanager
+    def _using(self, keys: str, fix: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:
+            why = getattr(error, "strerror", None) or error
+            message = f"{self._config_file}: cannot use {keys}: {why}; {fix}"
+            raise ConfigError(without_secrets(message)) from None
+
+    @contextmanager
+    def _pem(self, name: str | None, text: str | None) -> Iterator[Path]:
+        """The named file, or one in memory with the text: `ssl` takes keys only from files."""
+        if name:
+            yield self._config_file.parent / name
+            return
+        with open(os.memfd_create("pem"), "w", encoding="utf-8") as file:
+            print(text, file=file, flush=True)
+            yield Path(f"/proc/self/fd/{file.fileno()}")

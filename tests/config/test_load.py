@@ -99,3 +99,22 @@ def test_a_mistake_is_named_with_its_place_and_its_fix(read, tmp_path, content, 
 
     assert str(raised.value).startswith(f"{tmp_path}/mlx.yml:")
     assert expected in str(raised.value)
+
+
+def test_a_tilde_is_the_home_folder_in_every_path_and_nowhere_else(read, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/a")
+    text = """
+        state_dir: ~/x
+        survey_file: ~/x
+        survey: {node_name_map: ~/x}
+        jobs: {pod_directory: ~/x}
+        peers: {secret_file: ~/x, tls: {ca_file: ~/x, cert_file: ~/x, key_file: ~/x}}
+        logs:
+          - {name: a, type: file, paths: [~/x, ~/x/*.out]}
+          - {name: b, type: kmsg, path: ~/x}
+          - {name: c, type: journal, directory: ~/x}
+    """
+
+    assert read(text) == read(text.replace("~", "/home/a"))
+    assert read("web: {notice: ~/x}").web.notice == "~/x"
+    assert read("state_dir: /a/~/b").state_dir == "/a/~/b"

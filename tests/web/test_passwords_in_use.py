@@ -97,7 +97,7 @@ def test_the_hooks_drain_on_a_verdict_and_never_on_a_refusal(start_server, tmp_p
     assert f"401, refusing the user and password in {credentials}" in node.check(status=1)
     assert node.state == "MIXED"
 
-    credentials.write_text("\ufeffbob:his own\r\n")
+    credentials.write_text("\ufeff\r\n bob:his own \t\r\n \r\n")
     node.check()
     assert node.state == "MIXED+DRAIN"
 

@@ -143,12 +143,9 @@ def test_a_peer_is_probed_over_tls(tmp_path, monkeypatch, authority, start_tls, 
 @pytest.mark.parametrize(
     ("content", "fix"),
     [
-        ("http_server_config: {http2: true}", "http_server_config: unknown key"),
-        ("tls_server_config: {cert_file: a, key_file: b, cipher_suites: [x]}", "unknown key"),
+        ("http_server_config: {http3: true}", "http3: unknown key"),
         ("tls_server_config: {cert_file: a, key_file: b, client_ca_file: c}", "set both"),
-        ("tls_server_config: {cert_file: a, key_file: b, min_version: TLS10}", "not allowed"),
         ("tls_server_config: {cert_file: a, key_file: b}", "No such file"),
-        ("tls_server_config:", "'cert_file' is missing"),
     ],
 )
 def test_what_is_not_supported_is_never_ignored(tmp_path, content, fix):

@@ -317,3 +317,12 @@ def test_a_glob_that_is_taken_out_and_put_back_replays_nothing(follow, folder, l
         rig.counts()
 
     assert rig.counts() == each_once(1)
+
+
+def test_a_glob_under_the_home_folder_whatever_that_is_called(follow, folder, monkeypatch):
+    (home := folder / "team[a]").mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    rig = follow("~/*.out")
+    append(home / "job.out", record(0))
+
+    assert rig.counts() == each_once(1)
