@@ -50,7 +50,7 @@ class JournalLog(Section, frozen=True, tag="journal"):
 class JobsLog(Section, frozen=True, tag="jobs"):
     name: Name
     poll_interval: Duration = Duration(10)
-    spool: Text = "/var/spool/mlx-exporter"
+    spool: PathText = "/var/spool/mlx-exporter"
 
 
 Log = KmsgLog | FileLog | JournalLog | JobsLog

@@ -113,6 +113,7 @@ def test_a_tilde_is_the_home_folder_in_every_path_and_nowhere_else(read, monkeyp
           - {name: a, type: file, paths: [~/x, ~/x/*.out]}
           - {name: b, type: kmsg, path: ~/x}
           - {name: c, type: journal, directory: ~/x}
+          - {name: d, type: jobs, spool: ~/x}
     """
 
     assert read(text) == read(text.replace("~", "/home/a"))
