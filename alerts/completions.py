@@ -11,6 +11,8 @@ from alerts.batch_hosts import (
 from alerts.findings import CARRIED, HOST_WINDOWS
 from alerts.model import AlertRule, Record
 from mlx_exporter.catalogue.advice import BY_STATUS
+from mlx_exporter.health.excess import WATCH_SECONDS
+from mlx_exporter.health.failures import BEFORE_SECONDS
 
 _COMMON_STATUSES = """retry_exc_err rnr_retry_exc_err rem_access_err rem_inv_req_err rem_op_err
     loc_prot_err loc_len_err loc_qp_op_err""".split()
@@ -18,6 +20,7 @@ _MEANINGS = (f'if eq $labels.status "{s}" }}}}{BY_STATUS[s].meaning}' for s in _
 _MEANING = "{{ " + "{{ else ".join(_MEANINGS) + "{{ else }}An RDMA request failed.{{ end }}"
 
 _ERRORS = "mlx_cqe_last_error_timestamp_seconds"
+_COUNTED = "mlx_port_failed_completion_timestamp_seconds"
 _NO_CONSEQUENCE = 'status!="wr_flush_err", owner!="none"'
 
 RULES: list[Record | AlertRule] = [
@@ -31,6 +34,36 @@ RULES: list[Record | AlertRule] = [
         comment="The same, each under its own host.",
         expr=f"mlx:cqe_scraped_error:timestamp\n{unless_named(_ERRORS)}\n"
         f'or {NAMED_FRESH}{{status!="", {_NO_CONSEQUENCE}}}',
+    ),
+    Record(
+        "mlx:cqe_deviceless_error:timestamp",
+        expr='min by (job, instance, status) (mlx:cqe_fresh_error:timestamp{device="unknown", origin_host=""})',
+    ),
+    Record(
+        "mlx:cqe_counting_device:timestamp",
+        comment="The adapters that have counted such an error since just before it was logged.",
+        expr=f"""
+            max by (job, instance, status, device) (last_over_time({_COUNTED}[15m]))
+            >= on (job, instance, status) group_left () (mlx:cqe_deviceless_error:timestamp - {BEFORE_SECONDS})
+        """,
+    ),
+    Record(
+        "mlx:cqe_probable_device:info",
+        comment="""
+            The only one, if it did so by the second reading after the error, and no other can have
+            had it unseen. The exporter cannot decide this, since a batch host may have the error.
+        """,
+        expr=f"""
+            group without () (
+              mlx:cqe_counting_device:timestamp
+                < on (job, instance, status) group_left () (mlx:cqe_deviceless_error:timestamp + {2 * WATCH_SECONDS})
+              and on (job, instance, status) count by (job, instance, status) (mlx:cqe_counting_device:timestamp) == 1
+              unless on (job, instance) (
+                last_over_time({_COUNTED}{{status="unknown"}}[5m])
+                or {CARRIED}{{check=~"adapter_vanished|unresponsive_device"}}
+              )
+            )
+        """,
     ),
     AlertRule(
         "MlxCqeError",
@@ -46,7 +79,7 @@ RULES: list[Record | AlertRule] = [
         description=_MEANING
         + """
             {producer} logged status {status} (syndrome {syndrome}, vendor syndrome
-            {vendor_syndrome}, device {device}). Run `mlx-exporter decode` on the log of source
+            {vendor_syndrome}, device {device}{probable_device}). Run `mlx-exporter decode` on the log of source
             {source} for the cause and what to check first.
         """,
     ),

@@ -28,7 +28,8 @@ _HELD_BACK: dict[HoldBack, str] = {
     "outage_drops": "unless on (job, instance, device) mlx:flaps_excused:info",
     # Hosts that booted together need this long to be seen as one outage.
     "boot": f"unless on (job, instance) {_JUST_BOOTED}",
-    # A log, a batch host, a probe or a central source showed a failed completion of this host.
+    # A log, a batch host, a probe or a central source showed a failed completion of this host, or
+    # the log of a job on this device showed one and named no host.
     "logged": f"""unless on (instance) (
   {_ERRORS}{{status!="wr_flush_err", origin_host=""}} > time() - 900
   or {NAMED}{{status!="", status!="wr_flush_err"}} > time() - 900
@@ -39,6 +40,10 @@ _HELD_BACK: dict[HoldBack, str] = {
 {indent(unless_named(_ERRORS), " " * 4)},
     "address", "$1", "origin_host", "([^.]+).*"
   )
+)
+unless on (job, instance, device) (
+  mlx:device_job:timestamp
+  and on (job, hpc_job) last_over_time(mlx_job_last_error_timestamp_seconds[15m]) > time() - 900
 )""",
 }
 

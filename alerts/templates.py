@@ -2,6 +2,9 @@
 
 import re
 
+from mlx_exporter.catalogue.advice import first_step
+from mlx_exporter.catalogue.status import STATUS_OF_COUNTER
+
 NODE_DASHBOARD = (
     "/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}"
 )
@@ -11,6 +14,11 @@ ERRORS_DASHBOARD = "/d/mlx-cqe"
 # Switches, cables and users choose names, and chat programs turn brackets and `//` into links.
 # Stray brackets go first, since dropping one can bring two slashes together.
 FILTER = r'| reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-"'
+
+_FIRST_STEPS = "".join(
+    f'{{{{ if eq .Labels.status "{status}" }}}} It counted {status}. {first_step(status)}{{{{ end }}}}'
+    for status in sorted(set(STATUS_OF_COUNTER.values()))
+)
 
 _FIELDS = {
     "filter": FILTER,
@@ -62,6 +70,15 @@ _FIELDS = {
         {{- range $n, $host := printf "group by (instance) (%s)" $links | query | sortByLabel "instance" }}
         {{- if $n }},{{ else }} {{ end }}{{ $host | label "instance" | reReplaceAll `:\d+$` "" }}{{ end }}
         sudo mlx-exporter repaired --outage {{ if $id }}--switch={{ $id }}{{ else }}{device}{{ end }}`""",
+    # The statuses that a port's own counters tell.
+    "counted": """printf "mlx_port_failed_completion_timestamp_seconds{instance=%q,device=%q,port=%q,status!='unknown'}"
+        $labels.instance $labels.device $labels.port | query | sortByLabel "status" """,
+    "counted_statuses": "{{ range {counted} }}, {{ .Labels.status }}{{ end }}",
+    "first_steps": "{{ range {counted} }}" + _FIRST_STEPS + "{{ end }}",
+    "probable_device": """
+        {{- if and (eq $labels.device "unknown") (not $labels.origin_host) }}
+        {{- range printf "mlx:cqe_probable_device:info{instance=%q,status=%q}" $labels.instance $labels.status
+        | query }}, probably {{ .Labels.device }}{{ end }}{{ end }}""",
     # Figures for the catalogue's alerts. The collectors that export them can be switched off.
     "drops": """{{ with printf "max(mlx_link_over_threshold{check='link_flapping',instance=%q,device=%q})"
         $labels.instance $labels.device | query }}{{ . | first | value }} times{{ else }}repeatedly{{ end }}""",

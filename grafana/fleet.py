@@ -12,12 +12,14 @@ from grafana.queries import (
     DROPPED,
     EXPORTERS,
     JUDGED,
+    LAST_ERROR,
     NO_FLUSH,
     PORT_STATES,
     UP,
     WARNED_HOSTS,
     all_alerts,
     count_hosts,
+    on_own_hosts,
     or_zero,
     rate,
     select,
@@ -130,7 +132,7 @@ def _reports() -> list[Panel]:
 
 
 def _history() -> list[Panel]:
-    recent = f"{select('mlx_cqe_last_error_timestamp_seconds', NO_FLUSH)} > time() - 300"
+    recent = on_own_hosts(lambda chosen: f"({chosen(LAST_ERROR, NO_FLUSH)} > time() - 300)", "5m")
     reporters = f"group by (status, instance, origin_host) ({recent})"
     return [
         graph(

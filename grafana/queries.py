@@ -4,7 +4,7 @@ Whether a host or a link is bad is never decided here. It comes from the exporte
 from the alerts that fire.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from alerts.findings import SCRAPED, one_of
 from alerts.outages import PORT_CHECKS
@@ -13,11 +13,17 @@ from mlx_exporter.catalogue.terms import Severity
 
 NO_FLUSH = f'status!="{FLUSH.name}"'
 ABOVE_INFO: tuple[Severity, ...] = ("critical", "warning")
+LAST_ERROR = "mlx_cqe_last_error_timestamp_seconds"
+
+_CHOSEN, _NAMED_CHOSEN = 'instance=~"$instance"', 'named_instance=~"$instance"'
+_ORIGIN = "job, instance, origin_host"
+# `select`, or another function that makes a selector of a metric and matchers.
+Select = Callable[..., str]
 
 
 def select(metric: str, *matchers: str) -> str:
     """The metric on the jobs and instances that the dashboard's variables choose."""
-    return metric + "{" + ", ".join(('job=~"$job"', 'instance=~"$instance"', *matchers)) + "}"
+    return metric + "{" + ", ".join(('job=~"$job"', _CHOSEN, *matchers)) + "}"
 
 
 def rate(counter: str, *matchers: str) -> str:
@@ -35,21 +41,56 @@ def growth(counter: str) -> str:
     return f"(last_over_time({samples}) - min_over_time({samples}))"
 
 
+def _origins(matcher: str, window: str) -> str:
+    """The target that each batch host means by each name. Without the rules there is none."""
+    origins = f'mlx:origin_target:info{{job=~"$job", {matcher}}}'
+    return f"topk by ({_ORIGIN}) (1, last_over_time({origins}[{window}]))"
+
+
+def on_own_hosts(query: Callable[[Select], str], window: str = "$__range") -> str:
+    """A query of faults in logs, with those that a batch host counted under the host they name.
+
+    One host can then have several series of a fault, so the result must be aggregated.
+    """
+
+    def of_any_host(metric: str, *matchers: str) -> str:
+        return metric + "{" + ", ".join(('job=~"$job"', 'origin_host!=""', *matchers)) + "}"
+
+    moved = (
+        f"{query(of_any_host)} * on ({_ORIGIN}) group_left (named_instance) "
+        f"{_origins(_NAMED_CHOSEN, window)}"
+    )
+    for label, source in ("batch_host", "instance"), ("instance", "named_instance"):
+        moved = f'label_replace({moved}, "{label}", "$1", "{source}", "(.+)")'
+    return (
+        f"({query(select)} unless on ({_ORIGIN}) {_origins(_CHOSEN, window)} "
+        f"or max without (origin_host) ({moved}))"
+    )
+
+
+def _in_range(series: str) -> str:
+    return f"(last_over_time({series}[$__range]) > time() - $__range_s)"
+
+
 def in_range(timestamp: str, *matchers: str) -> str:
     """The timestamps that fall in the time range, even if their host has died since."""
-    return f"(last_over_time({select(timestamp, *matchers)}[$__range]) > time() - $__range_s)"
+    return on_own_hosts(lambda chosen: _in_range(chosen(timestamp, *matchers)))
 
 
 def last_errors(*matchers: str) -> str:
-    return in_range("mlx_cqe_last_error_timestamp_seconds", *matchers)
+    return in_range(LAST_ERROR, *matchers)
 
 
 def logged(*matchers: str) -> str:
     """Errors logged in the time range. A series that is new in it counts in full."""
-    errors = select("mlx_cqe_errors_total", *matchers)
-    now = f"last_over_time({errors}[$__range])"
-    before = f"last_over_time({errors}[1h] offset $__range)"
-    return f"(({now} - {before} >= 0 or {now}) and {last_errors(*matchers)})"
+
+    def query(chosen: Select) -> str:
+        errors = chosen("mlx_cqe_errors_total", *matchers)
+        now = f"last_over_time({errors}[$__range])"
+        before = f"last_over_time({errors}[1h] offset $__range)"
+        return f"(({now} - {before} >= 0 or {now}) and {_in_range(chosen(LAST_ERROR, *matchers))})"
+
+    return on_own_hosts(query)
 
 
 def or_zero(expr: str, while_present: str) -> str:
@@ -114,6 +155,11 @@ PORT_STATES = select("mlx_port_state_id")
 # An uncabled port is down by design, so only the ports that the exporter calls needed count.
 DROPPED = findings(ABOVE_INFO, one_of("check", PORT_CHECKS), 'needed="true"')
 RAIL_MEMBERS = select("mlx:rail_member:info")
+
+# The chosen hosts that count faults for others, or whose faults another counts.
+SHARING_FAULTS = (
+    f'(mlx:origin_target:info{{job=~"$job", {_CHOSEN}}} or {select("mlx:named_fault:timestamp")})'
+)
 
 LOG_SOURCES = select("mlx_log_source_up")
 BLIND = f"({LOG_SOURCES} == 0 or {EXPORTERS} unless on (instance) {LOG_SOURCES})"

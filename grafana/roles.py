@@ -4,9 +4,11 @@ The rules decide the roles. Tables sort by them, which puts "suspect" first, the
 "victim" last.
 """
 
-from grafana.queries import EXPORTERS, RAIL_MEMBERS, labelled, select
+from grafana.queries import EXPORTERS, RAIL_MEMBERS, labelled, on_own_hosts, select
 
-BLAMES = select("mlx_cqe_peer_last_error_timestamp_seconds")
+BLAMES = "group by (instance, origin_host, peer) ({})".format(
+    on_own_hosts(lambda chosen: chosen("mlx_cqe_peer_last_error_timestamp_seconds"), "5m")
+)
 # A dead host no longer lists its addresses, so look back further than the hour that a blame lasts.
 _CLAIMS = 'group by (instance, address) (last_over_time(mlx_host_address_info{job=~"$job"}[75m]))'
 # The host of each address that only one host claims.

@@ -18,6 +18,7 @@ from grafana.queries import (
     EXPORTERS,
     LOG_SOURCES,
     NO_FLUSH,
+    SHARING_FAULTS,
     count_hosts,
     in_range,
     last_errors,
@@ -103,13 +104,18 @@ def most_errors(title: str, advice: str, labels: dict[str, Column], width: int) 
 
 
 def errors_by_status(width: int) -> Panel:
-    counter = "mlx_cqe_errors_by_status_total"
+    own = (
+        f"{rate('mlx_cqe_errors_by_status_total', NO_FLUSH)}"
+        f" and on (status) {select('mlx_cqe_errors_total')}"
+    )
+    # That counter of a batch host includes other hosts' errors. Only the rules tell them apart.
+    moved = f"{select('mlx:cqe_errors:increase5m')} / 300"
     return graph(
         "Errors in logs, by status",
         "Failed completions a second, without flushes. The earliest status is nearest the cause.",
         {
-            "{{status}}": f"sum by (status) ({rate(counter, NO_FLUSH)})"
-            f" and on (status) {select('mlx_cqe_errors_total')}"
+            "{{status}}": f"sum by (status) ({own} unless on (job, instance) {SHARING_FAULTS} "
+            f"or {moved} and on (job, instance) {SHARING_FAULTS})"
         },
         unit="cps",
         absent="None logged",

@@ -434,6 +434,30 @@ groups:
           )
           or mlx:named_fresh_fault:timestamp{status!="", status!="wr_flush_err", owner!="none"}
 
+      - record: mlx:cqe_deviceless_error:timestamp
+        expr: |
+          min by (job, instance, status) (mlx:cqe_fresh_error:timestamp{device="unknown", origin_host=""})
+
+      # The adapters that have counted such an error since just before it was logged.
+      - record: mlx:cqe_counting_device:timestamp
+        expr: |
+          max by (job, instance, status, device) (last_over_time(mlx_port_failed_completion_timestamp_seconds[15m]))
+          >= on (job, instance, status) group_left () (mlx:cqe_deviceless_error:timestamp - 30)
+
+      # The only one, if it did so by the second reading after the error, and no other can have had it
+      # unseen. The exporter cannot decide this, since a batch host may have the error.
+      - record: mlx:cqe_probable_device:info
+        expr: |
+          group without () (
+            mlx:cqe_counting_device:timestamp
+              < on (job, instance, status) group_left () (mlx:cqe_deviceless_error:timestamp + 120)
+            and on (job, instance, status) count by (job, instance, status) (mlx:cqe_counting_device:timestamp) == 1
+            unless on (job, instance) (
+              last_over_time(mlx_port_failed_completion_timestamp_seconds{status="unknown"}[5m])
+              or mlx:finding:timestamp{check=~"adapter_vanished|unresponsive_device"}
+            )
+          )
+
       # The owner label comes with the series, here and for spikes.
       - alert: MlxCqeError
         expr: |
@@ -457,8 +481,11 @@ groups:
             allows.{{ else if eq $labels.status "loc_qp_op_err" }}The request could not be sent: it was
             malformed, or wrong for its queue pair or port.{{ else }}An RDMA request failed.{{ end }}
             {{ $labels.producer }} logged status {{ $labels.status }} (syndrome {{ $labels.syndrome }}, vendor
-            syndrome {{ $labels.vendor_syndrome }}, device {{ $labels.device }}). Run `mlx-exporter decode` on
-            the log of source {{ $labels.source }} for the cause and what to check first.
+            syndrome {{ $labels.vendor_syndrome }}, device {{ $labels.device }}
+            {{- if and (eq $labels.device "unknown") (not $labels.origin_host) }}
+            {{- range printf "mlx:cqe_probable_device:info{instance=%q,status=%q}" $labels.instance
+            $labels.status | query }}, probably {{ .Labels.device }}{{ end }}{{ end }}). Run `mlx-exporter
+            decode` on the log of source {{ $labels.source }} for the cause and what to check first.
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqeerror
           dashboard_url: >-

@@ -907,12 +907,20 @@ groups:
               "address", "$1", "origin_host", "([^.]+).*"
             )
           )
+          unless on (job, instance, device) (
+            mlx:device_job:timestamp
+            and on (job, hpc_job) last_over_time(mlx_job_last_error_timestamp_seconds[15m]) > time() - 900
+          )
         for: 2m
         labels: {severity: warning, owner: unknown}
         annotations:
           runbook: alerts/runbooks.md#mlxcqeunloggederrors
           summary: >-
-            {{ $labels.device }} on {{ $labels.instance }} counted failed completions that no log showed
+            {{ $labels.device }} on {{ $labels.instance }} counted failed completions that no log showed{{
+            range printf
+            "mlx_port_failed_completion_timestamp_seconds{instance=%q,device=%q,port=%q,status!='unknown'}"
+            $labels.instance $labels.device $labels.port | query | sortByLabel "status" }},
+            {{ .Labels.status }}{{ end }}
             {{- $at := printf "instance=%q,device=%q" (or $labels.origin_host $labels.instance) $labels.device
             }}
             {{- $old := printf "time() - mlx_port_neighbor_timestamp_seconds{%s} > 86400" $at | query }}
@@ -920,8 +928,25 @@ groups:
             | reReplaceAll `(\[\d+\])|[\[\]]` "$1" | reReplaceAll `[^\w .:/\[\]-]|//` "-" }}
             {{- if and $old (match "^1" .Labels.order) }} as last seen{{ end }}{{ end }}
           description: >-
-            The adapter counted errors other than flushes, and no followed log or probe reported one. See
-            which kind: `rdma statistic show link {{ $labels.device }}/{{ $labels.port }}`.
+            The adapter counted errors other than flushes, and no followed log or probe reported one.{{ range
+            printf
+            "mlx_port_failed_completion_timestamp_seconds{instance=%q,device=%q,port=%q,status!='unknown'}"
+            $labels.instance $labels.device $labels.port | query | sortByLabel "status"
+            }}{{ if eq .Labels.status "loc_len_err" }} It counted loc_len_err. The message did not fit its
+            buffer, or was longer than the port allows. Owner: application. First check: Compare message and
+            receive buffer sizes on both ends.{{ end }}{{ if eq .Labels.status "rem_access_err" }} It counted
+            rem_access_err. The fabric delivered the request, and the peer refused its key, range or rights.
+            Owner: application. First check: Read the peer's log for the same second: did it restart or free
+            memory?{{ end }}{{ if eq .Labels.status "rem_inv_req_err" }} It counted rem_inv_req_err. The peer
+            received the request and rejected it as invalid. Owner: application. First check: Compare MTU,
+            operation and buffer size on both ends: `ibv_devinfo | grep
+            mtu`.{{ end }}{{ if eq .Labels.status "retry_exc_err" }} It counted retry_exc_err. The peer never
+            acknowledged, and the adapter gave up retrying. Owner: fabric. First check: Did it fail at once
+            (configuration) or after running (peer, link,
+            congestion)?{{ end }}{{ if eq .Labels.status "rnr_retry_exc_err" }} It counted rnr_retry_exc_err.
+            The peer kept answering that it had no receive posted. Owner: application. First check: See if the
+            receiving process is stuck.{{ end }}{{ end }} See its counters: `rdma statistic show link
+            {{ $labels.device }}/{{ $labels.port }}`.
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqeunloggederrors
           dashboard_url: >-

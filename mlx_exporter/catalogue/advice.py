@@ -344,3 +344,9 @@ def advise(status: str, vendor_syndrome: int | None = None) -> Advice:
     if vendor_syndrome is not None and (advice := BY_PAIR.get((status, vendor_syndrome))):
         return advice
     return BY_STATUS[status]
+
+
+def first_step(status: str) -> str:
+    """The meaning, owner and first check of an error of which only the status is known."""
+    advice = BY_STATUS[status].fitted()
+    return f"{advice.meaning} Owner: {advice.owner}. First check: {advice.checks[0]}"

@@ -770,6 +770,9 @@ CHECKS = {
             Threshold("hw_req_cqe_error", 0, "besides flushes", _5M, "info", False),
             Threshold("hw_resp_cqe_error", 0, "besides flushes", _5M, "info", False),
             Threshold("hw_req_transport_retries_exceeded", 0, "events", _5M, "info", False),
+            # Soft-RoCE has no totals.
+            Threshold("hw_retry_exceeded_err", 0, "events", _5M, "info", False),
+            Threshold("hw_retry_rnr_exceeded_err", 0, "events", _5M, "info", False),
         ),
         details=("counter",),
         keeps_node_out=False,
@@ -783,12 +786,23 @@ CHECKS = {
                 labels=("device", "port"),
                 held_back_by=("host_in_outage", "logged"),
                 summary="{device} on {instance} counted failed completions that no log showed"
-                "{facts}",
+                "{counted_statuses}{facts}",
                 description="The adapter counted errors other than flushes, and no followed log "
-                "or probe reported one. See which kind: "
+                "or probe reported one.{first_steps} See its counters: "
                 "`rdma statistic show link {device}/{port}`.",
             ),
         ),
+    ),
+    "logged_errors": Check(
+        "unknown",
+        "A log has shown a failed completion or a set-up failure.",
+        levels="Info for `remember_event_for`, since any job can print one. Their alerts are "
+        "made from the counts.",
+        advice="See what it means, and what to check: `mlx-exporter explain {code}`.",
+        thresholds=(),
+        details=(),
+        keeps_node_out=False,
+        alerts=(),
     ),
     "stuck_queue_pairs": Check(
         "unknown",

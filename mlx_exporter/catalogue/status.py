@@ -79,6 +79,19 @@ FLUSH = BY_NAME["wr_flush_err"]
 UNANSWERED = BY_NAME["retry_exc_err"]
 GENERAL = BY_NAME["general_err"]
 
+# The files of a port's `hw_counters` that each count one status: mlx5's, then Soft-RoCE's. The
+# pairing follows from their names in the drivers.
+STATUS_OF_COUNTER = {
+    "req_transport_retries_exceeded": "retry_exc_err",
+    "req_rnr_retries_exceeded": "rnr_retry_exc_err",
+    "req_remote_access_errors": "rem_access_err",
+    "req_remote_invalid_request": "rem_inv_req_err",
+    "resp_remote_access_errors": "rem_access_err",
+    "resp_local_length_error": "loc_len_err",
+    "retry_exceeded_err": "retry_exc_err",
+    "retry_rnr_exceeded_err": "rnr_retry_exc_err",
+}
+
 
 def status_of(syndrome: int) -> Status:
     """The status that the drivers report for a hardware syndrome."""

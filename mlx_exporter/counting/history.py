@@ -79,10 +79,12 @@ class FaultHistory:
         for bucket, new in self._new.items():
             last = max((kept.number for key, kept in faults.items() if key[0] == bucket), default=0)
             for number, counted in enumerate(new, last + 1):
-                fault, source, _, stream, _ = counted
+                fault, source, host, stream, _ = counted
                 jobs = self._involved_in(counted)
                 # The line's prefix is replaced by its parsed origin, so that no log text is kept.
-                logged = Logged(replace(fault, writer=fault.origin), source, stream, number, jobs)
+                logged = Logged(
+                    replace(fault, writer=fault.origin), source, stream, number, jobs, host
+                )
                 faults[bucket, number % BUCKETS[bucket]] = logged
             new.clear()
         peers: dict[tuple[str, str], float] = {}

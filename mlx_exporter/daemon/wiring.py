@@ -155,7 +155,12 @@ class Exporter:
             partial(judge, "scrape"), name, self._clock, self._started_at, self.reloads, responses
         )
         status = StatusPages(
-            config, name, self._checkpointer, partial(judge, "page"), inputs.scheduler
+            config,
+            name,
+            self._checkpointer,
+            partial(judge, "page"),
+            inputs.scheduler,
+            self._judge.last_watch,
         )
         pages = status.routes() if config.web.status_page else {}
         pages[HEALTH_PATH] = lambda: json_response({"host": name, **judge("health").as_json()})

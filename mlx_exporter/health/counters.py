@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from itertools import chain
 
 from mlx_exporter.cables.cabling import Link
 from mlx_exporter.catalogue.check_columns import Threshold
 from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD, DROPS, THRESHOLDS
+from mlx_exporter.catalogue.status import STATUS_OF_COUNTER
 from mlx_exporter.health.pauses import pause_of, stall_counters
 from mlx_exporter.host.snapshot import Device, Port
 from mlx_exporter.store.health import ADAPTER
@@ -26,7 +26,7 @@ _FLUSH_FILES = {
 }
 _RETRIES_EXCEEDED = "req_transport_retries_exceeded"
 # The files that each count one cause of those errors.
-_CAUSE_FILES = {
+CAUSE_FILES = {
     "hw_req_cqe_error": (
         "req_remote_invalid_request",
         "req_remote_access_errors",
@@ -35,7 +35,7 @@ _CAUSE_FILES = {
     ),
     "hw_resp_cqe_error": ("resp_local_length_error", "resp_remote_access_errors"),
 }
-_FLUSH_AND_CAUSE_FILES = (*_FLUSH_FILES.values(), *chain(*_CAUSE_FILES.values()))
+_FLUSH_AND_CAUSE_FILES = (*_FLUSH_FILES.values(), *STATUS_OF_COUNTER)
 JUDGED_FILES = frozenset((*THRESHOLDS, *_HW_FILES, *_FLUSH_AND_CAUSE_FILES))
 
 
@@ -78,7 +78,7 @@ def is_only_flushes(counter: str, grown: Mapping[str, int]) -> bool:
     """
     if counter not in _FLUSH_FILES:
         return False
-    causes = _CAUSE_FILES[counter]
+    causes = CAUSE_FILES[counter]
     if _RETRIES_EXCEEDED in causes and _RETRIES_EXCEEDED not in grown:  # Older drivers lack it.
         causes = (*causes, "hw_local_ack_timeout_err")
     has_cause = any(grown.get(cause, 0) > 0 for cause in causes)

@@ -10,7 +10,7 @@ wall clock, since they must outlast reboots. A jump forward is time that passed.
 every time that lies in the future becomes the present.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as replace_field
 from typing import NamedTuple
@@ -22,7 +22,7 @@ from mlx_exporter.catalogue.checks import DROPS
 from mlx_exporter.catalogue.finding import Finding
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.thresholds import Thresholds
-from mlx_exporter.health import episodes, repairs
+from mlx_exporter.health import episodes, failures, repairs
 from mlx_exporter.health.actions import after_action
 from mlx_exporter.health.identity import Identity, identities_in, is_other_adapter, match
 from mlx_exporter.health.tracking import Step, ends_after, excusing
@@ -34,11 +34,12 @@ from mlx_exporter.store.health import (
     ADAPTER,
     DeviceHistory,
     Drop,
+    Failure,
     Growth,
     Watch,
     Window,
 )
-from mlx_exporter.store.state import State
+from mlx_exporter.store.state import Logged, State
 
 WATCH_KEY = "last"
 # If the checks did not run for longer, nothing says that a finding lasted through that time.
@@ -61,6 +62,8 @@ class Reading(NamedTuple):
     actions: Sequence[Action]
     # Whether it is the first since the history was loaded.
     is_first: bool
+    # The faults that pages show.
+    faults: Collection[Logged] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,18 +90,24 @@ class History:
                 history = History(*after_action(history.watch, history.devices, action, step))
         step = replace_field(step, windows=history.watch.windows)
         present = {device.name: device for device in snapshot.devices}
-        devices = {}
+        devices, failed = {}, list[Failure]()
         for key, past in history.devices.items():
             new: list[Growth] = []
             if device := present.get(key):
                 past, new = step.of_device(past, device, reading.cabling)
             else:
                 past, _ = step.of_counters(past, past.values)
+            is_read = bool(device) and not past.unresponsive_since
+            before = history.devices[key]
+            failed += failures.failures_between(key, before, past, start, now, is_read=is_read)
             others = (e for k, own in history.devices.items() if k != key for e in own.episodes)
             past = episodes.after_reading(past, device or Device(key, ()), new, step, others)
             devices[key] = replace(past, windows=_still_open(past.windows, now))
         windows = _still_open(history.watch.windows, now)
-        return History(replace(history.watch, read_at=now, windows=windows), devices)
+        record = failures.after_reading(history.watch.failures, failed, reading.faults)
+        return History(
+            replace(history.watch, read_at=now, windows=windows, failures=record), devices
+        )
 
     def dating(self, findings: Sequence[Finding], now: float) -> tuple["History", list[Finding]]:
         """Gives each finding its `since`: the earlier of its own, and the one remembered."""
@@ -122,6 +131,7 @@ class History:
             booted_at=booted_at if booted_at and booted_at <= now else None,
             windows=_begun_by(self.watch.windows, now),
             lost_at=self.watch.lost_at and min(self.watch.lost_at, now),
+            failures=failures.clamped(self.watch.failures, now),
         )
         return History(watch, {key: _clamped(own, now) for key, own in self.devices.items()})
 

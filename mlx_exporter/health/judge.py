@@ -86,6 +86,10 @@ class Judge:
     def idle_seconds(self) -> float:
         return self._clock.monotonic() - self._read_at
 
+    def last_watch(self) -> Watch:
+        """As of the last reading. It reads nothing."""
+        return self._history.watch
+
     def close(self) -> None:
         self._actions.close()
 
@@ -135,9 +139,12 @@ class Judge:
         cabling = inputs.survey.cabling(snapshot, now) if inputs.survey else Cabling()
         boot, usage = self._boot.read(now), inputs.jobs.usage if inputs.jobs else Usage()
         usage = replace(usage, problems=usage.problems | checkpointer.pipelines.blind_spots)
+        faults = published.faults.values()
         with self._lock:
             before = self._history
-            reading = Reading(snapshot, cabling, now, boot, config, usage, actions, self._is_first)
+            reading = Reading(
+                snapshot, cabling, now, boot, config, usage, actions, self._is_first, faults
+            )
             self._history = history = before.after(reading)
             self._is_first = False
         if (history.devices, history.watch.applied) != (before.devices, before.watch.applied):
@@ -159,6 +166,7 @@ class Judge:
                 if isinstance(labels, EventLabels) and not labels.origin_host
             },
             kernel_events=published.kernel_events,
+            faults=faults,
             has_state=checkpointer.has_state,
             actions_flaw=flaw,
             invocation=inputs.invocation,

@@ -1,7 +1,7 @@
 """What a check is given, and what it gives back."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,8 +20,8 @@ from mlx_exporter.host.settings import HostSettings
 from mlx_exporter.host.snapshot import Device, Port, Snapshot
 from mlx_exporter.jobs.usage import Stuck, Usage
 from mlx_exporter.probes.schedule import ProbeStatus
-from mlx_exporter.store.health import ADAPTER, DeviceHistory, Episode, Growth, Window
-from mlx_exporter.store.state import Series
+from mlx_exporter.store.health import ADAPTER, DeviceHistory, Episode, FailureRecord, Growth, Window
+from mlx_exporter.store.state import Logged, Series
 
 # In the advice of a `Problem`, this stands for the advice of its check's row.
 USUAL_ADVICE = "{usual}"
@@ -68,6 +68,8 @@ class Observation:
     # This host's events, by device and event: those of any log, and when the kernel logged each.
     logged_events: Mapping[tuple[str, str], Series] = field(default_factory=dict)
     kernel_events: Mapping[tuple[str, str], float] = field(default_factory=dict)
+    # The latest faults in logs, of any host.
+    faults: Collection[Logged] = ()
     # Whether the saved history has been loaded, and what is wrong with the record of repairs.
     has_state: bool = True
     actions_flaw: str | None = None
@@ -82,6 +84,10 @@ class Observation:
     @property
     def remembered(self) -> Mapping[str, DeviceHistory]:
         return self.history.devices if self.history else {}
+
+    @property
+    def failures(self) -> FailureRecord:
+        return self.history.watch.failures if self.history else FailureRecord()
 
     def past_of(self, device: str) -> DeviceHistory:
         return self.remembered.get(device, _NOTHING_KNOWN)

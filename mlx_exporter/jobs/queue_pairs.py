@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from contextlib import closing
 from dataclasses import dataclass, field
 
+from mlx_exporter.catalogue.status import STATUS_OF_COUNTER
 from mlx_exporter.config.schema import Config
 from mlx_exporter.host.rdma_netlink import Netlink, QueuePair
 from mlx_exporter.host.snapshot import Device, Snapshot
@@ -22,12 +23,8 @@ from mlx_exporter.runtime.worker import Worker
 log = logging.getLogger(__name__)
 
 _MIN_QUERY_SECONDS = 60
-# Counters of the errors that put a queue pair in ERR: mlx5's, then Soft-RoCE's. Retransmissions do
-# not.
-FATAL_COUNTERS = """req_cqe_error resp_cqe_error req_transport_retries_exceeded
-    req_rnr_retries_exceeded req_remote_access_errors req_remote_invalid_request
-    resp_remote_access_errors resp_local_length_error retry_exceeded_err
-    retry_rnr_exceeded_err""".split()
+# Counters of the errors that put a queue pair in ERR. Retransmissions do not.
+FATAL_COUNTERS = ("req_cqe_error", "resp_cqe_error", *STATUS_OF_COUNTER)
 
 
 @dataclass(slots=True)

@@ -8,13 +8,16 @@ from typing import get_args
 
 from prometheus_client.core import Metric
 
-from mlx_exporter.catalogue.checks import HELD_CHECKS, LINK_COUNTER_CHECKS
+from mlx_exporter.catalogue.checks import CHECKS, HELD_CHECKS, LINK_COUNTER_CHECKS
 from mlx_exporter.catalogue.finding import Verdict
+from mlx_exporter.catalogue.status import STATUS_OF_COUNTER
 from mlx_exporter.config.host import Collectors, Expectation
 from mlx_exporter.health.checks.adapters import unsupported_by
 from mlx_exporter.health.checks.ports import active_ports
 from mlx_exporter.health.compared import values_of
 from mlx_exporter.health.episodes import state_of
+from mlx_exporter.health.excess import window_of
+from mlx_exporter.health.failures import recent_failures
 from mlx_exporter.health.judge import Health
 from mlx_exporter.host.addresses import host_addresses, interface_addresses
 from mlx_exporter.host.device import FACTS_SECONDS
@@ -90,6 +93,21 @@ def _for_alerts(health: Health) -> Iterator[Metric]:
         "Times the link went down in the last five minutes. Present only then. "
         "ethtool's count has a netdev in place of a port.",
         ((_link_labels(*link), count) for link, count in drops.items()),
+    )
+    rows = CHECKS["failed_completions"].thresholds
+    oldest = seen.now - max(window_of(row, seen.config) for row in rows)
+    counted = {
+        (own.device, own.port, STATUS_OF_COUNTER.get(own.counter, "unknown")): own.end
+        for own in recent_failures(seen.failures, oldest)
+    }
+    yield family(
+        "mlx_port_failed_completion_timestamp_seconds",
+        "When the port was last seen to count a failed completion of this status, or of an "
+        "`unknown` one that has no counter. Present for five minutes.",
+        (
+            (_link_labels(device, port) | {"status": status}, time)
+            for (device, port, status), time in counted.items()
+        ),
     )
     yield family(
         "mlx_host_booting",

@@ -24,6 +24,7 @@ from mlx_exporter.store.state import (
     EventLabels,
     ExpiredLabels,
     Labels,
+    Logged,
     OverflowLabels,
     Series,
     SetupLabels,
@@ -100,7 +101,7 @@ class LogCollector:
         self._is_central = any(getattr(log, "scope", None) == "central" for log in logs)
 
     def collect(self) -> Iterator[Metric]:
-        counts, _, peers, _ = self._checkpointer.published
+        counts, faults, peers, _ = self._checkpointer.published
         store, sources = self._checkpointer.store, self._checkpointer.pipelines.sources
         # Until the saved counts are known, a zero would look like a reset.
         if self._checkpointer.has_state:
@@ -115,6 +116,12 @@ class LogCollector:
                 for (host, peer), last in sorted(peers.items())
                 if last > oldest
             ),
+        )
+        yield family(
+            "mlx_job_last_error_timestamp_seconds",
+            "When a Slurm job's log last showed a failed completion that any of its hosts may have "
+            "had, since the line names none. Present for an hour.",
+            (({"hpc_job": job}, last) for job, last in self._of_any_host(faults) if last > oldest),
         )
         yield info(
             "mlx_host_name_info",
@@ -132,6 +139,15 @@ class LogCollector:
             "Whether a damaged or newer state file was set aside at start, and counts began anew.",
             [({}, store.folder.was_set_aside)],
         )
+
+    def _of_any_host(self, faults: Mapping[tuple[str, int], Logged]) -> list[tuple[str, float]]:
+        last: dict[str, float] = {}
+        for (bucket, _), entry in faults.items():
+            job = entry.jobs and entry.jobs.job and entry.jobs.job.hpc_job
+            is_placed = entry.origin_host or entry.fault.origin.short_name == self._name
+            if bucket == "completion" and job and not is_placed:
+                last[job] = max(last.get(job, 0), entry.fault.timestamp)
+        return sorted(last.items())
 
 
 def _faults(counts: Counts) -> Iterator[Metric]:

@@ -166,6 +166,33 @@ class DeviceHistory(_Record, frozen=True):
         return next(own, None)
 
 
+# In place of a `Failure`'s counter: they could not be read or were reset, so any may have grown.
+UNREAD = "unread"
+
+
+class Failure(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A port counted failed completions between two readings."""
+
+    device: str
+    port: str
+    # That of one status, or a total if it grew by more than those.
+    counter: str
+    start: float
+    end: float
+    # For a total: the statuses that have counters of their own on this port.
+    other_than: tuple[str, ...] = ()
+
+
+class FailureRecord(_Record, frozen=True):
+    """See `health.failures`."""
+
+    # In the order of their ends.
+    failures: tuple[Failure, ...] = ()
+    # The end of the last one that was dropped, and the answers for faults from before that.
+    dropped_until: float = 0.0
+    probable_devices: dict[str, str] = {}
+
+
 class Watch(msgspec.Struct, frozen=True):
     """What is remembered of the host as a whole."""
 
@@ -186,3 +213,4 @@ class Watch(msgspec.Struct, frozen=True):
     left_out: tuple[str, ...] = ()
     # By device: the jobs that use it, or did so a short while ago.
     jobs: dict[str, tuple[JobInterval, ...]] = {}
+    failures: FailureRecord = FailureRecord()

@@ -88,6 +88,8 @@ class Logged(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     # Its sequence number in its bucket of the history.
     number: int
     jobs: Involved | None = None
+    # As the label: empty if it was counted for this host.
+    origin_host: str = ""
 
 
 @dataclass(slots=True)

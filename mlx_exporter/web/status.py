@@ -5,11 +5,13 @@ from http import HTTPStatus
 
 from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.checkpointer import Checkpointer
+from mlx_exporter.health.failures import AFTER_SECONDS, lacks_device, probable_device
 from mlx_exporter.health.judge import Health
 from mlx_exporter.jobs.usage import Involved, Job
 from mlx_exporter.logs.parse.fault import Kind, as_json, meaning_of
 from mlx_exporter.logs.sources.positions import restored
 from mlx_exporter.probes.schedule import Scheduler
+from mlx_exporter.store.health import FailureRecord, Watch
 from mlx_exporter.store.state import Logged
 from mlx_exporter.web.routes import Page
 from mlx_exporter.web.server import Response, json_response
@@ -25,12 +27,14 @@ class StatusPages:
         checkpointer: Checkpointer,
         judge: Callable[[], Health],
         scheduler: Scheduler,
+        last_watch: Callable[[], Watch],
     ) -> None:
         self._config = config
         self._host_name = host_name
         self._checkpointer = checkpointer
         self._judge = judge
         self._scheduler = scheduler
+        self._last_watch = last_watch
 
     def routes(self) -> dict[str, Page]:
         return {
@@ -46,12 +50,17 @@ class StatusPages:
             e for e in self._checkpointer.published.faults.values() if kind in (None, e.fault.kind)
         ]
         kept.sort(key=lambda e: (e.fault.timestamp, e.fault.offset, e.number), reverse=True)
-        return [self._fault(entry) for entry in kept]
+        # The adapters are read only for an error that is newer than their last reading.
+        read_at = self._last_watch().read_at
+        if any(e.fault.timestamp + AFTER_SECONDS > read_at for e in kept if lacks_device(e)):
+            self._judge()
+        return [self._fault(entry, self._last_watch().failures) for entry in kept]
 
-    def _fault(self, entry: Logged) -> dict[str, object]:
+    def _fault(self, entry: Logged, failures: FailureRecord) -> dict[str, object]:
         fault, is_file = entry.fault, entry.stream.startswith(("/", "?"))
         return {
             **as_json(fault),
+            "probable_device": probable_device(failures, entry),
             "meaning": meaning_of(fault),
             **_jobs(entry.jobs if self._config.jobs.enabled else None),
             "count": fault.count,

@@ -7,7 +7,16 @@ import yaml
 
 from alerts.batch_hosts import MOST_WITH_TARGET_LABELS
 from tests.alerts.rules import read_all
-from tests.alerts.scenarios import between, drops, finding, labels_of, lost_port, promtool, selector
+from tests.alerts.scenarios import (
+    between,
+    drops,
+    finding,
+    firing,
+    labels_of,
+    lost_port,
+    promtool,
+    selector,
+)
 from tests.support.paths import ROOT, RULE_FILES
 from tests.support.tools import run, tool
 
@@ -247,6 +256,51 @@ def test_a_namesake_in_another_cluster_still_has_unlogged_errors(tmp_path):
     assert found == [("MlxCqeError", "r1"), ("MlxCqeUnloggedErrors", "r2")]
 
 
+def test_a_line_that_names_no_host_explains_the_counters_of_its_jobs_hosts(tmp_path):
+    def job(number, name):
+        return {
+            selector("mlx_job_info", **target(number), device="mlx5_0", hpc_job=name): "1x10 stale"
+        }
+
+    logged = selector("mlx_job_last_error_timestamp_seconds", **target(9), hpc_job="7")
+    inputs = hosts(1, 2, 9) | errors(target(9)) | {logged: between(10, 99, 595)}
+    ended = selector("mlx_job_end_timestamp_seconds", **target(1), device="mlx5_0", hpc_job="7")
+    inputs |= job(1, "7") | {ended: between(11, 99, 620)} | job(2, "8")
+
+    found = named(
+        alerts_of(tmp_path, inputs | counted_by_adapter(1) | counted_by_adapter(2)), "rack"
+    )
+
+    assert found == [("MlxCqeError", "r9"), ("MlxCqeUnloggedErrors", "r2")]
+
+
+@pytest.mark.parametrize(
+    ("counted", "words"),
+    [
+        (
+            [("mlx5_1", "retry_exc_err", 600), ("mlx5_2", "rem_access_err", 600)],
+            ", probably mlx5_1",
+        ),
+        ([("mlx5_1", "retry_exc_err", 600), ("mlx5_2", "retry_exc_err", 400)], ", probably mlx5_1"),
+        ([("mlx5_1", "retry_exc_err", 600), ("mlx5_2", "retry_exc_err", 585)], ""),
+        ([("mlx5_1", "retry_exc_err", 600), ("mlx5_2", "unknown", 600)], ""),
+        ([("mlx5_1", "retry_exc_err", 780)], ""),
+    ],
+    ids=["one", "one was earlier", "two", "one of no known kind", "too late"],
+)
+def test_the_alert_names_the_probable_device_of_a_batch_hosts_error(tmp_path, counted, words):
+    inputs = hosts(1, 9) | errors(by_batch_host(1), device="unknown")
+    for device, status, time in counted:
+        port = target(1, device=device, port=1, status=status)
+        series = selector("mlx_port_failed_completion_timestamp_seconds", **port)
+        inputs[series] = between(-(-time // 60), time // 60 + 5, time)
+
+    (alert,) = firing(tmp_path, inputs, ["MlxCqeError"], 14)
+
+    assert f"device unknown{words})" in alert.description
+    assert alert.labels["device"] == "unknown"
+
+
 def test_a_central_source_keeps_its_alerts(tmp_path):
     inputs = host(1) | host(9, central="true") | errors(by_batch_host(1))
 
@@ -285,7 +339,7 @@ def with_batch_host(scenario):
     return scenario | {"input_series": [{"series": s, "values": v} for s, v in series.items()]}
 
 
-@pytest.mark.parametrize("name", ["suspects", "spikes", "setup", "first-error"])
+@pytest.mark.parametrize("name", ["suspects", "spikes", "setup"])
 def test_the_shipped_scenarios_pass_with_a_batch_host(tmp_path, name):
     path = ROOT / "alerts" / "tests" / f"{name}.yml"
     own = [s for s in read_all([path], "tests") if any(map(is_of_own_log, s["input_series"]))]

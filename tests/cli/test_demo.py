@@ -29,6 +29,7 @@ def test_the_three_incidents_unfold_among_traffic(start_server):
         "link_flapping": 1,
         "link_dropped": 1,
         "failed_completions": 2,
+        "logged_errors": 1,
     }
     for words in "is simulated", "remote access error", "retry counter exceeded", "4.9 LTS":
         assert words in page

@@ -80,6 +80,10 @@ def test_queries_are_valid_and_follow_the_job_and_instance_variables(panels):
             follows_instance = ("instance", "$instance") in matchers
             is_of_no_host = selector.name == "ALERTS" and ("instance", "") in matchers
             assert matchers & {("job", "$job"), ("job", "$job|")}, expr
+            # A batch host's faults are chosen by the host that they name.
+            follows_instance |= bool(
+                matchers & {("origin_host", ""), ("named_instance", "$instance")}
+            )
             assert follows_instance or is_of_no_host or selector.name in LOOKUPS, expr
 
 

@@ -23,7 +23,8 @@ from tests.health.node import Node, minutes_of
 from tests.host.job_trees import add_process, add_verbs, share_subnet
 from tests.host.platforms import CLOSED_DRIVER, OPEN_DRIVER, Tree
 from tests.host.trees import add_adapter, hanging, load_modules, pcie_link, write_files
-from tests.support.exporter import MLX_EXPORTER
+from tests.logs.parse.samples import nccl
+from tests.support.exporter import MLX_EXPORTER, append
 from tests.support.netlink import ERR, slurm
 from tests.support.surveys import link
 from tests.support.tools import run
@@ -146,6 +147,12 @@ def leave_queue_pairs_in_error(node):
     return ["MlxQueuePairsStuck"]
 
 
+def log_timeout(node):
+    append(node.log_file, f"{nccl(12, 129)}\n")
+    node.exporter.wait_for_total("mlx_cqe_errors_total", 1)
+    return ["MlxCqeError"]
+
+
 def receive_pauses(node):
     node.configure(thresholds={"eth_congestion_seconds": {"within": "20m"}})
     node.counts.update(rx_prio3_pause_duration=60)
@@ -216,6 +223,7 @@ FAULTS = {
         "info",
         lambda n: n.log("CQ error on CQN 0x41c, syndrome 0x1"),
     ),
+    "logged_errors": ("info", log_timeout),
     "paused": ("warning", receive_pauses),
     "probe_failed": ("warning", fail_probe),
     "probe_cannot_run": ("warning", lack_perftest),

@@ -50,7 +50,14 @@ class ServedHost(Host):
 
     def response(self, path):
         scheduler = SimpleNamespace(statuses=self.probes)
-        pages = StatusPages(self.config, self.name, self._checkpointer, self.health, scheduler)
+        pages = StatusPages(
+            self.config,
+            self.name,
+            self._checkpointer,
+            self.health,
+            scheduler,
+            self._judge.last_watch,
+        )
         return pages.routes().get(path, lambda: None)()
 
 

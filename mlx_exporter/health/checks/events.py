@@ -1,4 +1,4 @@
-"""What others report: events in logs, the results of probes, and queue pairs in ERR."""
+"""What others report: events and errors in logs, the results of probes, and queue pairs in ERR."""
 
 from collections.abc import Iterator
 
@@ -6,12 +6,17 @@ from mlx_exporter.catalogue.checks import RECENT_SECONDS
 from mlx_exporter.catalogue.events import EVENTS, Event
 from mlx_exporter.catalogue.probe_failures import AT_FAULT
 from mlx_exporter.catalogue.terms import Severity
+from mlx_exporter.health.failures import probable_device
 from mlx_exporter.health.observation import Observation, Problem, Where
 from mlx_exporter.host.snapshot import PORT_ACTIVE
+from mlx_exporter.logs.parse.fault import meaning_of, owner_of
 from mlx_exporter.probes import report
 from mlx_exporter.probes.result import Failure
 from mlx_exporter.runtime.wording import span
 from mlx_exporter.store.health import ADAPTER
+from mlx_exporter.store.state import Logged
+
+_MOST_CAUSES = 5
 
 # Events, each as its device, its name and its time.
 _Logged = list[tuple[str, str, float]]
@@ -104,6 +109,31 @@ def _has_empty_cage(name: str | None, seen: Observation) -> bool:
     )
     states = (port.state for device in devices for port in device.ports)
     return not has_lost_one and any(state and state < PORT_ACTIVE for state in states)
+
+
+def logged_errors(seen: Observation) -> Iterator[Problem]:
+    """One for each of the latest causes. The device is only in the words, as it may be a guess."""
+    oldest, latest = seen.now - seen.config.thresholds.remember_event_for, dict[str, Logged]()
+    for entry in sorted(
+        seen.faults, key=lambda own: (own.fault.timestamp, own.number), reverse=True
+    ):
+        fault = entry.fault
+        if fault.kind != "event" and fault.timestamp > oldest and owner_of(fault) != "none":
+            latest.setdefault(" ".join(filter(None, (fault.code, fault.errno))), entry)
+    for cause, entry in list(latest.items())[:_MOST_CAUSES]:
+        fault, probable = entry.fault, probable_device(seen.failures, entry)
+        device = f"{probable} (probably)" if probable else fault.device
+        host = entry.origin_host and f"host {entry.origin_host}"
+        place = " of ".join(filter(None, (device, host)))
+        ago = span(max(seen.now - fault.timestamp, 0))
+        yield Problem(
+            "info",
+            f"A log has {cause}{place and f' on {place}'}, last {ago} ago. {meaning_of(fault)} "
+            f"Owner: {owner_of(fault)}. For what to check: `mlx-exporter explain {cause}`.",
+            details={"code": cause},
+            since=fault.timestamp,
+            brief=f"{cause} {ago} ago",
+        )
 
 
 def probe_failed(seen: Observation) -> Iterator[Problem]:

@@ -4,11 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from mlx_exporter.catalogue.checks import CHECKS, DROPS, HOLD_SECONDS
+from mlx_exporter.catalogue.advice import first_step
+from mlx_exporter.catalogue.checks import CHECKS, DROPS, HOLD_SECONDS, THRESHOLDS
+from mlx_exporter.catalogue.status import STATUS_OF_COUNTER
 from mlx_exporter.health.checks.ports import how_to_reset
-from mlx_exporter.health.counters import amount_in_words, port_at, values_of
+from mlx_exporter.health.counters import CAUSE_FILES, amount_in_words, port_at, values_of
 from mlx_exporter.health.episodes import state_of
 from mlx_exporter.health.excess import Excess, allowed_growth, happened_at, window_of
+from mlx_exporter.health.failures import recent_failures
 from mlx_exporter.health.observation import USUAL_ADVICE, Observation, Problem, at
 from mlx_exporter.health.pauses import LITTLE, pause_of
 from mlx_exporter.health.story import (
@@ -150,6 +153,8 @@ def _recent_problem(check: str, excess: Excess, seen: Observation) -> Problem:
         amount = amount_in_words(excess.amount, threshold)
         message = f"{excess.counter} of {place} grew by {amount} in {within}."
         brief = f"{excess.counter} +{amount} in {within}"
+        for status in _statuses_of(excess, seen) if check == "failed_completions" else ():
+            message += f" It counted {status}. {first_step(status)}"
         if threshold.unit == "per terabit":
             allowed = allowed_growth(threshold, device, seen.config.thresholds)
             message += (
@@ -169,6 +174,19 @@ def _recent_problem(check: str, excess: Excess, seen: Observation) -> Problem:
     )
     episode = past.open_episode(check, past.link_at(excess.place))
     return _with_episode(problem, episode, past, seen) if episode else problem
+
+
+def _statuses_of(excess: Excess, seen: Observation) -> list[str]:
+    """A total leaves out the causes that have a finding of their own."""
+    causes = {own for own in CAUSE_FILES.get(excess.counter, ()) if f"hw_{own}" not in THRESHOLDS}
+    since = seen.now - window_of(excess.threshold, seen.config)
+    statuses = (
+        STATUS_OF_COUNTER[own.counter]
+        for own in recent_failures(seen.failures, since)
+        if (own.device, own.port) == (excess.device.name, excess.place)
+        and (own.counter in causes or f"hw_{own.counter}" == excess.counter)
+    )
+    return sorted(set(statuses))
 
 
 def _pauses_in_words(excess: Excess, within: str) -> str:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from mlx_exporter.catalogue.advice import advise
-from mlx_exporter.catalogue.checks import RECENT_SECONDS
 from mlx_exporter.catalogue.events import EVENTS
 from mlx_exporter.catalogue.setup import advise_setup
-from mlx_exporter.catalogue.status import BY_NAME, FLUSH, UNANSWERED, hex_code
+from mlx_exporter.catalogue.status import BY_NAME, FLUSH, hex_code
 from mlx_exporter.catalogue.terms import Advice
 from mlx_exporter.counting.checkpointer import Published
 from mlx_exporter.counting.counters import OTHER, UNKNOWN
+from mlx_exporter.health.failures import probable_device
 from mlx_exporter.health.observation import Observation
 from mlx_exporter.jobs.output.source import JobsSource
 from mlx_exporter.logs.parse.fault import Fault, Kind
@@ -34,9 +34,6 @@ from mlx_exporter.web.page.words import first_few, with_values
 _MOST_CAUSES = 20
 _MOST_PLACES = 6
 _FLUSH_DELAY_SECONDS = 300
-# Logs give times in whole seconds, and a line is written a moment after its error.
-_SLACK_SECONDS = 2
-_ERRORS, _TIMEOUTS = ("hw_req_cqe_error", "hw_resp_cqe_error"), "hw_req_transport_retries_exceeded"
 # A peer's name comes from a log, so only an address may go into a command.
 _ADDRESS = re.compile(r"[0-9a-f]*[.:][0-9a-f.:]+")
 _KINDS: dict[Kind, tuple[str, str]] = {
@@ -179,36 +176,16 @@ def causes_of(published: Published, seen: Observation) -> list[Cause]:
                 cause.last, cause.last_place = series.last, place
             if isinstance(labels, ErrorLabels | SetupLabels):
                 cause.producers.add(labels.producer)
-    for fault in (entry.fault for entry in published.faults.values()):
+    for entry in published.faults.values():
+        fault = entry.fault
         if counted := causes.get(_key_of_fault(fault)):
             if (line := (fault.timestamp, fault.offset)) > counted.last_line:
                 counted.last_line = line
                 counted.values = _values_of(fault, seen, is_local=not counted.last_place[0])
+                counted.probable_device = probable_device(seen.failures, entry)
             if not fault.device and (name := fault.pci_address or fault.netdev):
                 counted.logged_as.add(name)
-    for cause in causes.values():
-        if cause.last_place == ("", UNKNOWN) and not cause.logged_as:
-            cause.probable_device = probable_device(seen, cause.key.code, cause.last)
     return sorted(causes.values(), key=_rank, reverse=True)
-
-
-def probable_device(seen: Observation, code: str, time: float) -> str | None:
-    """The only adapter that counted such a failed completion at that time.
-
-    The history has the growth of every adapter only for a recent time, and has no flushes.
-    """
-    if code not in BY_NAME or code == FLUSH.name or time < seen.now - RECENT_SECONDS:
-        return None
-    devices = []
-    for device in seen.snapshot.devices:
-        grown: Counter[str] = Counter()
-        for step in seen.past_of(device.name).growth:
-            if step.start - _SLACK_SECONDS <= time <= step.end + _SLACK_SECONDS:
-                grown[step.counter] += step.amount
-        others = sum(grown[counter] for counter in _ERRORS) - grown[_TIMEOUTS]
-        if (grown[_TIMEOUTS] if code == UNANSWERED.name else others) > 0:
-            devices.append(device.name)
-    return devices[0] if len(devices) == 1 else None
 
 
 def _values_of(fault: Fault, seen: Observation, *, is_local: bool) -> dict[str, str]:

@@ -21,12 +21,14 @@ from mlx_exporter.version import __version__
 from mlx_exporter.web.page import top, words
 from mlx_exporter.web.page.host import finding_row, job_rows, probe_row
 from mlx_exporter.web.page.links import link_rows
-from mlx_exporter.web.page.logs import causes_of, group_by_kind, probable_device, source_row
+from mlx_exporter.web.page.logs import causes_of, group_by_kind, source_row
 
 _REFRESH_SECONDS = 30
 _MOST_FAULTS = 15
 _MOST_JOBS = 20
 _MOST_ENDINGS = 4
+# A banner says all that the findings of these checks do.
+_IN_BANNERS = ("maintenance", "logged_errors")
 # "none" and "unknown" would not be understood on a badge.
 _OWNER_BADGES = {"none": "consequence", "unknown": "owner unknown"}
 
@@ -43,8 +45,7 @@ def render(
 ) -> str:
     """Only the live page refreshes. Its links lead to the paused one, where details stay open."""
     seen, published, thresholds = health.seen, checkpointer.published, config.thresholds
-    # The banner says all that the findings of a window do.
-    findings = fold(finding for finding in health.findings if finding.check != "maintenance")
+    findings = fold(finding for finding in health.findings if finding.check not in _IN_BANNERS)
     now, causes = seen.now, causes_of(published, seen)
     sources = [
         source_row(source, published.counts, show_paths=config.web.show_paths)
@@ -80,8 +81,6 @@ def render(
         newest=causes[0] if causes else None,
         is_blind=bool(unread_logs),
         faults=faults[:_MOST_FAULTS],
-        probable_device=partial(probable_device, seen),
-        local_sources=[log.name for log in config.logs if getattr(log, "scope", "") != "central"],
         faults_kept=len(faults),
         sources=sources,
         has_state=checkpointer.has_state,
