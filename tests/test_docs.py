@@ -13,17 +13,16 @@ from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
 from mlx_exporter.cables.cabling import Cabling, Flaw
-from mlx_exporter.config.host import Collectors
 from mlx_exporter.config.load import load
 from mlx_exporter.config.schema import Config
 from mlx_exporter.jobs.usage import Job, JobInterval, Usage
 from mlx_exporter.metrics import cables
 from mlx_exporter.metrics.ethtool import STATISTICS, EthtoolCollector
-from mlx_exporter.metrics.host import HostCollector
 from mlx_exporter.metrics.jobs import JobCollector, QueuePairCollector
 from mlx_exporter.metrics.probes import ProbeCollector
 from mlx_exporter.metrics.process import ProcessCollector
 from tests.health.simulation import Host, SetClock
+from tests.logs.parse.samples import perftest
 from tests.probes.rig import Rig, probe
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.paths import FIXTURES, ROOT
@@ -91,9 +90,9 @@ def excess_of_a_link(folder):
             host.health()
             host.command(*words)
         host.grow(0, "link_downed", 3)
-        families = HostCollector(host.health, Collectors(), ()).collect()
-        kinds = "mlx_link_", "mlx_maintenance_"
-        own = [family for family in families if family.name.startswith(kinds) and family.samples]
+        host.fail_job(perftest(12))
+        kinds = "mlx_link_", "mlx_maintenance_", "mlx_port_failed_", "mlx_job_last_"
+        own = [family for family in host.families() if family.name.startswith(kinds)]
     return generate_latest(SimpleNamespace(collect=lambda: own)).decode()
 
 

@@ -941,12 +941,12 @@ groups:
             received the request and rejected it as invalid. Owner: application. First check: Compare MTU,
             operation and buffer size on both ends: `ibv_devinfo | grep
             mtu`.{{ end }}{{ if eq .Labels.status "retry_exc_err" }} It counted retry_exc_err. The peer never
-            acknowledged, and the adapter gave up retrying. Owner: fabric. First check: Did it fail at once
-            (configuration) or after running (peer, link,
-            congestion)?{{ end }}{{ if eq .Labels.status "rnr_retry_exc_err" }} It counted rnr_retry_exc_err.
-            The peer kept answering that it had no receive posted. Owner: application. First check: See if the
-            receiving process is stuck.{{ end }}{{ end }} See its counters: `rdma statistic show link
-            {{ $labels.device }}/{{ $labels.port }}`.
+            acknowledged, and the adapter gave up retrying. Owner: fabric. First check: If it had been
+            running, see if the peer is alive, and read its log for a crash, OOM kill or Xid. Then suspect a
+            link, or congestion.{{ end }}{{ if eq .Labels.status "rnr_retry_exc_err" }} It counted
+            rnr_retry_exc_err. The peer kept answering that it had no receive posted. Owner: application.
+            First check: See if the receiving process is stuck.{{ end }}{{ end }} See its counters: `rdma
+            statistic show link {{ $labels.device }}/{{ $labels.port }}`.
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqeunloggederrors
           dashboard_url: >-

@@ -27,6 +27,7 @@ from mlx_exporter.metrics.probes import ProbeCollector
 from tests.alerts.rules import RULES, each_alert, selectors
 from tests.alerts.scenarios import FINDING
 from tests.health.simulation import Host, SetClock
+from tests.logs.parse.samples import perftest
 from tests.probes.rig import Rig, probe
 from tests.support.paths import FIXTURES
 from tests.support.surveys import link
@@ -43,7 +44,7 @@ VALUES = {
     "owner": set(OWNERS),
     "problem": set(get_args(Problem)),
     "reason": {*Reason, *DROP_REASONS},
-    "status": set(BY_STATUS),
+    "status": {*BY_STATUS, "unknown"},
 }
 
 
@@ -70,6 +71,7 @@ def flapping(folder):
             host.command(*words)
         host.drop(0)
         host.grow(1, "link_downed", 3)
+        host.fail_job(perftest(12))
         yield from host.samples()
 
 

@@ -6,7 +6,8 @@ import pytest
 
 from tests.health.machine import Machine
 from tests.host.trees import add_adapter, add_card, load_modules
-from tests.support.exporter import MLX_EXPORTER
+from tests.logs.parse.samples import lines, nccl, says
+from tests.support.exporter import MLX_EXPORTER, append, following
 from tests.support.tools import run, tool
 from tests.support.waiting import wait_for
 
@@ -151,6 +152,24 @@ def test_a_running_exporter_knows_the_history_across_a_restart(tmp_path, start_e
     response = exporter.get("/api/v1/health")
     assert (response.status, json.loads(response.body)["verdict"]) == (200, "critical")
     assert exporter.scrape().value("mlx_link_over_threshold", check="link_flapping", port="1") == 3
+
+
+def test_counted_errors_are_mentioned_and_change_no_verdict(tmp_path, start_exporter):
+    machine, log = Machine(tmp_path), tmp_path / "job.log"
+    log.touch()
+    exporter = start_exporter(following(log), sysfs=machine.sysfs)
+    memlock = says("WARN Call to ibv_reg_mr failed with error Cannot allocate memory")
+    append(log, lines(nccl(12, 129, hca="mlx5_1"), memlock))
+    for counter in "mlx_cqe_errors_total", "mlx_setup_failures_total":
+        exporter.wait_for_total(counter, 1)
+    ask = MLX_EXPORTER, "doctor", "--url", exporter.address, "--fail-on=warning"
+
+    text, answer = " ".join(run(*ask).stdout.split()), run(*ask, "--format=json").stdout
+
+    assert text.startswith("Healthy")
+    assert "A log has retry_exc_err on mlx5_1," in text
+    assert "A log has reg_mr_failed ENOMEM," in text
+    assert (json.loads(answer)["verdict"], checks(answer)) == ("ok", {"logged_errors": "info"})
 
 
 def test_what_is_no_exporter_gives_no_verdict(webhook):

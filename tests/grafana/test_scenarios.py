@@ -11,14 +11,14 @@ from tests.support.tools import run, tool
 
 @pytest.fixture
 def check(tmp_path):
-    def check(inputs, expr, rows):
+    def check(inputs, expr, rows, group="links"):
         samples = [{"labels": f"{{{labels}}}", "value": value} for labels, value in rows.items()]
         scenario = {
             "interval": "1m",
             "input_series": [{"series": s, "values": values} for s, values in inputs.items()],
             "promql_expr_test": [{"expr": expr, "eval_time": "3m", "exp_samples": samples}],
         }
-        rules = [str(path) for path in RULE_FILES if path.stem == "links"]
+        rules = [str(path) for path in RULE_FILES if path.stem == group]
         path = tmp_path / "scenario.yml"
         path.write_text(yaml.safe_dump({"rule_files": rules, "tests": [scenario]}))
         run(tool("promtool"), "test", "rules", path)
@@ -187,3 +187,34 @@ def test_probes_of_one_name_have_a_row_for_each_device(check, name, title):
     for expr in queries_of(panel_of(name, title)):
         rows = f"count by (probe, device) ({interpolate(expr, instance='n1')})"
         check(inputs, rows, dict.fromkeys(probes, 1))
+
+
+def counted_by_batch_hosts():
+    """gpu1 counts 1 error itself. gpu2 and gpu3 count 2 and 3 for it, and gpu2 counts 4 for x."""
+    inputs = {}
+    for number in 1, 2, 3:
+        name = f'job="rdma", instance="n{number}", short_name="gpu{number}", central="false"'
+        inputs[f"mlx_host_name_info{{{name}}}"] = "1x3"
+    for number, origin, count in (1, "", 1), (2, "gpu1", 2), (3, "gpu1", 3), (2, "x", 4):
+        labels = f'job="rdma", instance="n{number}", status="retry_exc_err"'
+        labels += origin and f', origin_host="{origin}"'
+        inputs[f"mlx_cqe_errors_total{{{labels}}}"] = f"_ {count}x2"
+        inputs[f"mlx_cqe_last_error_timestamp_seconds{{{labels}}}"] = "_ 50x2"
+    return inputs
+
+
+@pytest.mark.parametrize(
+    ("name", "title", "host", "rules", "rows"),
+    [
+        ("node", "Logged errors", "n1", "cqe", {"": 6}),
+        ("node", "Logged errors", "n2", "cqe", {"": 4}),
+        ("node", "Logged errors", "n2", "site", {"": 6}),
+        ("node", "Errors in logs, by status", "n1", "cqe", {'status="retry_exc_err"': 6 / 300}),
+        ("fleet", "Logged errors", ".+", "cqe", {"": 10}),
+        ("fleet", "Hosts with errors", ".+", "cqe", {"": 2}),
+    ],
+)
+def test_a_batch_hosts_errors_show_once_on_the_host_they_name(
+    check, name, title, host, rules, rows
+):
+    check(counted_by_batch_hosts(), query(name, title, instance=host), rows, rules)

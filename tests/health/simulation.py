@@ -174,6 +174,9 @@ class Host(Machine):
         return {(f.check, f.severity) for f in self.health().findings if f.severity != "info"}
 
     def samples(self):
+        return [sample for family in self.families() for sample in family.samples]
+
+    def families(self):
         collectors = {
             "host": HostCollector(
                 self.health, self.config.collectors, self.config.expect, self.name
@@ -181,8 +184,16 @@ class Host(Machine):
             "logs": LogCollector(self._checkpointer, self.clock, self.name, self.config.logs),
             "ethtool": EthtoolCollector(self._poller()),
         }
-        scrape = Scrape(collectors, self.config.collectors.profile)
-        return [sample for family in scrape.collect() for sample in family.samples]
+        return list(Scrape(collectors, self.config.collectors.profile).collect())
+
+    def fail_job(self, line):
+        """mlx5_0 counts a timeout, and the output of Slurm's job 7002 has the line."""
+        self._this.short_name, self._this.jobs = self.name, SimpleNamespace(usage=self.usage)
+        for count in 0, 1:
+            write_files(self.folder(0), {"ports/1/hw_counters/retry_exceeded_err": count})
+            self.restart()
+            self.health()
+        self.log(f"{line}\n", "/slurm-7002.out")
 
     def _poller(self):
         return SimpleNamespace(readings=[("mlx5_0", "eth0", self.statistics)])

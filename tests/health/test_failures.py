@@ -15,7 +15,7 @@ from mlx_exporter.host.reader import HostReader
 from mlx_exporter.store.state import State
 from tests.health.steps import DAY, HOUR, MINUTE
 from tests.host.trees import write_files
-from tests.logs.parse.samples import nccl
+from tests.logs.parse.samples import nccl, perftest
 from tests.web.simulated import ServedHost
 
 OLD_MLX5 = """req_cqe_error resp_cqe_error req_cqe_flush_error resp_cqe_flush_error
@@ -194,3 +194,25 @@ def test_an_unlogged_error_is_named_by_its_counter(make_fleet, names, counted, s
             advice = BY_STATUS[status]
             assert f"It counted {status}. {advice.meaning} Owner: {advice.owner}." in text
             assert advice.fitted().checks[0] in text
+
+
+@pytest.mark.parametrize(
+    ("line", "jobs"), [(perftest(12), ["7002"]), (nccl(12, host="node1"), []), (perftest(5), [])]
+)
+def test_a_jobs_error_that_names_no_host_may_be_of_any(make_host, line, jobs):
+    host = make_host()
+
+    host.fail_job(line)
+
+    own = (s for s in host.samples() if s.name == "mlx_job_last_error_timestamp_seconds")
+    assert [sample.labels["hpc_job"] for sample in own] == jobs
+
+
+def test_a_logged_error_is_mentioned_for_an_hour_and_its_flushes_are_not(make_host):
+    host = make_host()
+    host.log(f"{nccl(12)}\n{nccl(5)}\n")
+
+    host.clock.now += HOUR - MINUTE
+    assert [text.partition(",")[0] for text in mentions(host)] == ["A log has retry_exc_err"]
+    host.clock.now += 2 * MINUTE
+    assert mentions(host) == []
