@@ -11,8 +11,7 @@ from alerts.batch_hosts import (
 from alerts.findings import CARRIED, HOST_WINDOWS
 from alerts.model import AlertRule, Record
 from mlx_exporter.catalogue.advice import BY_STATUS
-from mlx_exporter.health.excess import WATCH_SECONDS
-from mlx_exporter.health.failures import BEFORE_SECONDS
+from mlx_exporter.catalogue.checks import LOG_DELAY_SECONDS
 
 _COMMON_STATUSES = """retry_exc_err rnr_retry_exc_err rem_access_err rem_inv_req_err rem_op_err
     loc_prot_err loc_len_err loc_qp_op_err""".split()
@@ -44,19 +43,19 @@ RULES: list[Record | AlertRule] = [
         comment="The adapters that have counted such an error since just before it was logged.",
         expr=f"""
             max by (job, instance, status, device) (last_over_time({_COUNTED}[15m]))
-            >= on (job, instance, status) group_left () (mlx:cqe_deviceless_error:timestamp - {BEFORE_SECONDS})
+            >= on (job, instance, status) group_left () (mlx:cqe_deviceless_error:timestamp - {LOG_DELAY_SECONDS})
         """,
     ),
     Record(
         "mlx:cqe_probable_device:info",
         comment="""
-            The only one, if it did so by the second reading after the error, and no other can have
+            The only one, if it did so within two minutes of the error, and no other can have
             had it unseen. The exporter cannot decide this, since a batch host may have the error.
         """,
         expr=f"""
             group without () (
               mlx:cqe_counting_device:timestamp
-                < on (job, instance, status) group_left () (mlx:cqe_deviceless_error:timestamp + {2 * WATCH_SECONDS})
+                < on (job, instance, status) group_left () (mlx:cqe_deviceless_error:timestamp + 120)
               and on (job, instance, status) count by (job, instance, status) (mlx:cqe_counting_device:timestamp) == 1
               unless on (job, instance) (
                 last_over_time({_COUNTED}{{status="unknown"}}[5m])

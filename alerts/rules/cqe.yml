@@ -444,8 +444,8 @@ groups:
           max by (job, instance, status, device) (last_over_time(mlx_port_failed_completion_timestamp_seconds[15m]))
           >= on (job, instance, status) group_left () (mlx:cqe_deviceless_error:timestamp - 30)
 
-      # The only one, if it did so by the second reading after the error, and no other can have had it
-      # unseen. The exporter cannot decide this, since a batch host may have the error.
+      # The only one, if it did so within two minutes of the error, and no other can have had it unseen.
+      # The exporter cannot decide this, since a batch host may have the error.
       - record: mlx:cqe_probable_device:info
         expr: |
           group without () (

@@ -21,6 +21,8 @@ _5M, _10M, _1H = 300, 600, 3600
 MARGIN_CELSIUS, MODULE_MARGIN_CELSIUS = 10, 3
 # For this long a drop is recent, and so is an event that is no part of the verdict.
 RECENT_SECONDS = _5M
+# A program can print an error this long after its adapter counted it.
+LOG_DELAY_SECONDS = 30
 # A netdev's `link_down_events_phy` goes by this name too.
 DROPS = "link_downed"
 # The faults of these checks can go quiet without being mended, so they last until a repair.

@@ -16,14 +16,15 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
+from mlx_exporter.catalogue.checks import LOG_DELAY_SECONDS
 from mlx_exporter.catalogue.status import FLUSH, STATUS_OF_COUNTER
 from mlx_exporter.health.counters import CAUSE_FILES
 from mlx_exporter.store.health import UNREAD, DeviceHistory, Failure, FailureRecord
 from mlx_exporter.store.state import Logged
 
 _MOST_FAILURES = 128
-# A program can print an error well after it happened, and logs give times in whole seconds.
-BEFORE_SECONDS, AFTER_SECONDS = 30, 2
+# Logs give times in whole seconds, so a line can seem older than its error.
+SLACK_SECONDS = 2
 _COUNTERS = (*STATUS_OF_COUNTER, *CAUSE_FILES)
 
 
@@ -40,7 +41,7 @@ def probable_device(record: FailureRecord, entry: Logged) -> str | None:
     if not lacks_device(entry):
         return None
     status, time = entry.fault.code, entry.fault.timestamp
-    if record.dropped_until and time - BEFORE_SECONDS <= record.dropped_until:
+    if record.dropped_until and time - LOG_DELAY_SECONDS <= record.dropped_until:
         return record.probable_devices.get(_key(entry))
     matching = [own for own in record.failures if _may_be(own, status, time)]
     devices = {failure.device for failure in matching}
@@ -111,8 +112,8 @@ def _told_apart(counter: str, counters: Mapping[str, int]) -> tuple[str, ...]:
 
 def _may_be(failure: Failure, status: str, time: float) -> bool:
     if failure.counter == UNREAD:
-        return failure.start - AFTER_SECONDS <= time <= failure.end
-    if not failure.start - AFTER_SECONDS <= time <= failure.end + BEFORE_SECONDS:
+        return failure.start - SLACK_SECONDS <= time <= failure.end
+    if not failure.start - SLACK_SECONDS <= time <= failure.end + LOG_DELAY_SECONDS:
         return False
     if failure.counter in STATUS_OF_COUNTER:
         return STATUS_OF_COUNTER[failure.counter] == status

@@ -5,7 +5,7 @@ from http import HTTPStatus
 
 from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.checkpointer import Checkpointer
-from mlx_exporter.health.failures import AFTER_SECONDS, lacks_device, probable_device
+from mlx_exporter.health.failures import SLACK_SECONDS, lacks_device, probable_device
 from mlx_exporter.health.judge import Health
 from mlx_exporter.jobs.usage import Involved, Job
 from mlx_exporter.logs.parse.fault import Kind, as_json, meaning_of
@@ -52,7 +52,7 @@ class StatusPages:
         kept.sort(key=lambda e: (e.fault.timestamp, e.fault.offset, e.number), reverse=True)
         # The adapters are read only for an error that is newer than their last reading.
         read_at = self._last_watch().read_at
-        if any(e.fault.timestamp + AFTER_SECONDS > read_at for e in kept if lacks_device(e)):
+        if any(e.fault.timestamp + SLACK_SECONDS > read_at for e in kept if lacks_device(e)):
             self._judge()
         return [self._fault(entry, self._last_watch().failures) for entry in kept]
 
