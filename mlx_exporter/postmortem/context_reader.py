@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from mlx_exporter.logs.parse.limits import REACH_AFTER, REACH_BEFORE
 from mlx_exporter.logs.parse.origin import origin_of, prefix_of
 from mlx_exporter.logs.parse.prefilter import ANCHORS, Finder, Hit
+from mlx_exporter.logs.parse.quoting import is_quoted
 from mlx_exporter.logs.parse.scanner import has_control_bytes, without_control_bytes
 from mlx_exporter.logs.parse.times import Dates, WriteTime
 from mlx_exporter.logs.parse.unwrap import Unwrapper, is_plain
@@ -156,7 +157,9 @@ class ContextReader:
                 is_list = "hosts" in pattern.regex.groupindex
                 start, stop = (0, len(text)) if is_list else (at - REACH_AFTER, at + REACH_AFTER)
                 match = pattern.regex.search(text, max(start, 0), stop)
-                if match and not self._is_harmless(pattern, text, number):
+                if not match or is_quoted(text, 0, *match.span()):
+                    continue
+                if not self._is_harmless(pattern, text, number):
                     yield from self._read_match(pattern, match, number)
 
     def _is_harmless(self, pattern: Pattern, text: str, line: int) -> bool:

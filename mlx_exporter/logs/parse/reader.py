@@ -17,6 +17,7 @@ from mlx_exporter.logs.parse.messages import (
 )
 from mlx_exporter.logs.parse.origin import prefix_of
 from mlx_exporter.logs.parse.prefilter import FALLBACKS_BY_ANCHOR, FORMATS_BY_ANCHOR, Hit
+from mlx_exporter.logs.parse.quoting import is_quoted
 from mlx_exporter.logs.parse.state import ScannerState
 from mlx_exporter.logs.parse.times import Dates, WriteTime
 
@@ -101,6 +102,8 @@ class LineReader:
             prefix = text[earliest:begins]
             if not (message := entry.read(match, prefix)):
                 continue
+            if is_quoted(text, consumed, begins, end):
+                return len(text)
             if earliest:
                 prefix = prefix_of(text, earliest, begins)
             message.prefix, message.offset = prefix, self.offset

@@ -9,6 +9,7 @@ import msgspec
 
 from mlx_exporter.logs.parse.limits import MAX_LINE_BYTES, MAX_PARTIAL_LINES, WINDOW_BYTES
 from mlx_exporter.logs.parse.origin import origin_of
+from mlx_exporter.logs.parse.quoting import ends_in_an_argument
 from mlx_exporter.logs.parse.times import stamp_alone
 
 COLOUR = r"\x1b(?:\[[0-9;:?]{0,40}+[A-Za-z]|\(B)"
@@ -166,6 +167,8 @@ def _unescape(text: str) -> list[str]:
     if "#" not in text and "\\" not in text:
         return [text]
     first, *rest = re.split("[\n\r]", _NOISE.sub("", _ESCAPE.sub(_character, text)))
+    if rest and ends_in_an_argument(first[-_CRI_REACH:]):
+        return [first]
     prefix = _restated(first[:_CRI_REACH]) if rest else ""
     return [first, *(prefix + line for line in rest if line)]
 

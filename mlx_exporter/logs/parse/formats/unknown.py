@@ -274,6 +274,14 @@ _says_it_recovers = _lazily(
     re.IGNORECASE,
 )
 _explains_the_verb = _lazily(r"^(?:\(\))?\s+(?:fails|returns|is|can|may|will|and|or)\b")
+# Statistics: `errors=3`, `failed: 0`, `error_count 0`, `0 failures`, or a bare `=0`.
+_is_tally = _lazily(
+    r"^(?:\(\))?\W*(?:\w+[=:] ?\d+\W+)*"
+    r"(?:(?:errors|failures|fails|\w+[_ ](?:count|total|rate))\W+\d"
+    r"|(?:fail\w*|err(?:or)?)\W+(?:0(?![\w.])|none\b|false\b)|\d+ (?:errors|failures)\b)"
+    r"|^\W*[=:] ?0\W*$",
+    re.IGNORECASE,
+)
 _says_received = _lazily(r"(?:received|got|event)\W*$", re.IGNORECASE)
 _names_the_limit = _lazily(r"ulimit -l|memlock|locked memory", re.IGNORECASE)
 
@@ -318,7 +326,12 @@ def _checked_failure(
 ) -> PendingEvent | None:
     rest = after(match)
     line = f"{before} {rest}"
-    if _has_low_level(before) or _says_it_recovers(line) or not _is_a_report(before, rest):
+    if (
+        _is_tally(rest)
+        or _has_low_level(before)
+        or _says_it_recovers(line)
+        or not _is_a_report(before, rest)
+    ):
         return None
     if failure.errno in (None, "ENOMEM", "EPERM") and _names_the_limit(rest):
         failure.code = "memlock_limit"
