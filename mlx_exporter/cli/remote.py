@@ -264,6 +264,10 @@ def _authorization(path: Path) -> str:
         raise ConfigError(f"--credentials-file {path}: cannot read it: {error.strerror}") from None
     if b":" not in line or b"\n" in line:
         raise ConfigError(f"--credentials-file {path}: write one line, USER:PASSWORD")
+    if min(line.expandtabs()) < ord(" "):
+        raise ConfigError(
+            f"--credentials-file {path} has a control character; save it as plain text in UTF-8"
+        )
     return f"Basic {b64encode(line).decode()}"
 
 

@@ -40,8 +40,8 @@ def load(path: Path, schema: type[S]) -> S:
         raise ConfigError(f"{path}: cannot read it: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = "check the indentation (spaces, not tabs), and quote values that hold * : # or {"
-        raise ConfigError(f"{path}:{line}: not valid YAML: {error.problem}; {hint}") from None
+        fix = _syntax_fix(error.problem_mark)
+        raise ConfigError(f"{path}:{line}: not valid YAML: {error.problem}; {fix}") from None
     except (yaml.YAMLError, RecursionError) as error:
         problem = str(error).partition("\n")[0]
         raise ConfigError(f"{path}: not YAML text in UTF-8: {problem}") from None
@@ -50,7 +50,8 @@ def load(path: Path, schema: type[S]) -> S:
         raise ConfigError(f"{path}: a value cannot be read ({error}); {fix}") from None
     try:
         data = _without_blanks(_normalised(data, inspect.type_info(schema)), schema)
-        return msgspec.convert(data, schema, dec_hook=_convert)
+        # Not strict, since templates often put numbers in quotes.
+        return msgspec.convert(data, schema, strict=False, dec_hook=_convert)
     except msgspec.ValidationError as error:
         steps, problem = _explain(str(error), data, inspect.type_info(schema))
         if problem.startswith(_UNKNOWN) and (place := _place_of(steps, schema)):
@@ -73,6 +74,16 @@ def from_flags(values: dict[str, object], schema: type[S]) -> S:
         steps, problem = _explain(str(error), values, inspect.type_info(schema))
         flag = f"--{steps[0]}: ".replace("_", "-") if steps else ""
         raise ConfigError(flag + problem) from None
+
+
+def _syntax_fix(mark: yaml.Mark | None) -> str:
+    text = (mark and mark.buffer) or ""
+    if pasted := re.search(r"^```|[^\S \t\r\n]", text, re.MULTILINE):
+        line = text.count("\n", 0, pasted.start()) + 1
+        if pasted[0] == "```":
+            return f"line {line} is Markdown's ```; remove it"
+        return f"line {line} has the special space U+{ord(pasted[0]):04X}; type a plain one"
+    return "check the indentation (spaces, not tabs), and quote values that hold * : # or {"
 
 
 def _normalised(data: object, kind: inspect.Type) -> object:

@@ -119,3 +119,21 @@ def test_a_tilde_is_the_home_folder_in_every_path_and_nowhere_else(read, monkeyp
     assert read(text) == read(text.replace("~", "/home/a"))
     assert read("web: {notice: ~/x}").web.notice == "~/x"
     assert read("state_dir: /a/~/b").state_dir == "/a/~/b"
+
+
+def test_numbers_and_booleans_may_be_quoted(read):
+    config = read('max_error_series: "5000"\njobs: {enabled: "false"}')
+
+    assert (config.max_error_series, config.jobs.enabled) == (5000, False)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (f"```yaml\n{GOOD}```\n", "line 1 is Markdown's ```"),
+        ("# Ours\nstate_dir:\xa0/a\nhostname: b\n", "line 2 has the special space U\\+00A0"),
+    ],
+)
+def test_what_came_along_from_a_web_page_is_named(read, content, cause):
+    with pytest.raises(ConfigError, match=cause):
+        read(content)

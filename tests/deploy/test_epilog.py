@@ -22,7 +22,8 @@ class Node:
     def __init__(self, folder, exporter):
         self.folder, self.output = folder, folder / "my job; $(id).out"
         self.report, self.settings = Path(f"{self.output}.postmortem"), folder / "settings"
-        self.settings.write_text(f"EXPORTERS={exporter}\nSPOOL={folder}/spool\n")
+        # As an editor on Windows saves it.
+        self.settings.write_text(f"\ufeffEXPORTERS={exporter}\r\nSPOOL={folder}/spool\r\n")
         self.requests = []
         self.show(record(out=self.output, state=COMPLETING))
 

@@ -37,6 +37,7 @@ class Node:
     def __init__(self, folder):
         self.folder = folder
         self.settings = {"PATH": f"{folder}:{MLX_EXPORTER.parent}:/usr/bin:/bin"}
+        self.saved_as = {}
         self.program("scontrol", SCONTROL)
         self.set("MIXED")
 
@@ -66,7 +67,8 @@ class Node:
     def check(self, status=0):
         """Run the hook as slurmd does. Return what it printed, and keep what it asked to change."""
         settings, calls = self.folder / "settings", self.folder / "calls"
-        settings.write_text("".join(f"{key}='{value}'\n" for key, value in self.settings.items()))
+        lines = (f"{key}='{value}'\n" for key, value in self.settings.items())
+        settings.write_text("".join(lines), **self.saved_as)
         calls.write_text("")
         env = {"SLURMD_NODENAME": "n1", "MLX_SETTINGS": str(settings)}
         done = run(ROOT / "deploy" / "slurm" / "health-check", env=env, status=status)
@@ -354,3 +356,13 @@ def test_no_step_can_outlast_slurms_time_limit(drained):
     calls = re.findall(r"--kill-after=(\d+) (\d+)", limits.read_text())
     assert (drained.state, len(calls)) == ("MIXED", 3)
     assert seconds_used + max(int(grace) + int(limit) for grace, limit in calls) < 60
+
+
+def test_settings_that_were_saved_on_windows(drained):
+    drained.saved_as = {"encoding": "utf-8-sig", "newline": "\r\n"}
+    drained.settings["RESUME"] = "yes"
+    drained.doctor_says("ok", 0)
+
+    drained.check()
+
+    assert "DRAIN" not in drained.state

@@ -107,11 +107,13 @@ def test_the_hooks_drain_on_a_verdict_and_never_on_a_refusal(start_server, tmp_p
     [
         ("http://alice:hunter2@127.0.0.1:1", "bare", "every user can see a password"),
         ("127.0.0.1:1", "bare", "write one line, USER:PASSWORD"),
+        ("127.0.0.1:1", "utf-16", "save it as plain text"),
         ("127.0.0.1:1", "absent", "cannot read it"),
     ],
 )
 def test_doctor_refuses_misplaced_credentials_without_showing_them(tmp_path, url, file, fix):
     (tmp_path / "bare").write_text("hunter2\n")
+    (tmp_path / "utf-16").write_text("alice:hunter2", "utf-16")
 
     said = run(
         MLX_EXPORTER, "doctor", "--url", url, "--credentials-file", tmp_path / file, status=2
