@@ -79,12 +79,28 @@ class InputFiles:
                 if file.isatty():
                     print("Paste the log, then press Ctrl-D on a new line.", file=sys.stderr)
                 unpacker = Unpacker(self._report, self._advance)
-                yield from unpacker.logs(name, file, status.st_mtime, is_named=is_named)
+                for log in unpacker.logs(name, file, status.st_mtime, is_named=is_named):
+                    yield log._replace(chunks=_with_line_feeds(log.chunks))
         except OSError as error:
             self._fail(name, error)
 
     def _fail(self, name: str, error: OSError) -> None:
         self._report(InputProblem(name, f"cannot be read: {error.strerror}"))
+
+
+def _with_line_feeds(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """In a log with no line feeds, carriage returns end the lines. In others they redraw one."""
+    held = b""
+    for chunk in chunks:
+        held += chunk
+        if b"\n" in chunk:
+            yield held
+            yield from chunks
+            return
+        if len(held) > MAX_LINE_BYTES:
+            yield held.replace(b"\r", b"\n")
+            held = b""
+    yield held.replace(b"\r", b"\n")
 
 
 def written(log: InputLog) -> WriteTime:

@@ -102,7 +102,8 @@ class ContextReader:
             rows = data[start:end].decode("latin-1").split("\n")
             for number, row in enumerate(rows, first + data.count(b"\n", 0, start)):
                 if not any(number in traceback for traceback in self._harmless):
-                    lines += [Line(number, text[:REACH_AFTER]) for text in unwrapper.lines(row, 0)]
+                    texts = (text[:REACH_AFTER].rstrip() for text in unwrapper.lines(row, 0))
+                    lines += [Line(number, text) for text in texts if text]
         return lines
 
     def evidence_at(self, line: Line, kind: Kind, code: str = "") -> Evidence:

@@ -6,7 +6,8 @@ from collections.abc import Container, Iterable, Iterator
 
 _SYSTEM = r"(?:dmesg|kern(?:el)?|kmsg|messages|syslog|journal(?:ctl)?|slurm(?:ctl)?d)"
 _SUFFIXES = re.compile(
-    r"(?>(?:\.(?:gz|bz2|xz|zst|tgz|tar|log|txt|out|err|(?<!\.\.)\d{1,3})|-\d{8})+)$"
+    r"(?>(?:\.(?:gz|bz2|xz|zst|tgz|tar|log|txt|out|err|(?<!\.\.)\d{1,3})|-\d{8})+)$",
+    re.IGNORECASE,
 )
 _is_system = re.compile(rf"(?:^|[._-]){_SYSTEM}(?:$|[._-])", re.IGNORECASE).search
 _NUMBERED = r"([a-z][a-z0-9-]*\d[a-z0-9-]*)"
@@ -38,7 +39,7 @@ def is_system_log(file: str) -> bool:
     """Files that end in .out or .err are a job's, even with a name such as `kernel-test.out`."""
     name = file.rpartition("/")[2]
     return is_in_bundle(file) or (
-        bool(_is_system(name)) and not re.search(r"\.(?:out|err)\b", name)
+        bool(_is_system(name)) and not re.search(r"\.(?:out|err)\b", name, re.IGNORECASE)
     )
 
 

@@ -11,11 +11,13 @@ lines are identical under one heading:
 
 import re
 from bisect import bisect_right
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
 
 from mlx_exporter.logs.parse.limits import MAX_LINE_BYTES
+from mlx_exporter.logs.parse.scanner import has_control_bytes, without_control_bytes
 from mlx_exporter.postmortem.file_names import bundle_host, is_system_log
 from mlx_exporter.runtime.hostlists import HOST_LIST, unfold
 
@@ -24,15 +26,15 @@ _MAX_HEADINGS = 100_000
 # Other programs set titles between rules too. Those of dshbak and clubak have 16 and 15 dashes, so
 # between shorter or longer ones a name must have a digit. clubak adds the number of hosts.
 _HEADING = re.compile(
-    rb"\n-----(?:-{10,11}\r?\n|-*+\r?\n(?=\S*\d))"
-    + rf"({HOST_LIST})(?: \(\d++\))?\r?\n-{{5,}}+\r?(?=\n)".encode()
+    rb"\n-----(?:-{10,11}[ \r]*+\n|-*+[ \r]*+\n(?=\S*\d))"
+    + rf"({HOST_LIST})(?: \(\d++\))?[ \r]*+\n-{{5,}}+[ \r]*+(?=\n)".encode()
 )
 _BUG_REPORT = re.compile(
     rb"\nStart of NVIDIA bug report log file(?:.*?\nuname: Linux ([\w.-]++))?", re.DOTALL
 )
 _LAUNCHER_BY_PATH = {
     "pod": re.compile(r"(?:^|/)var/log/(?:pods|containers)/"),
-    "slurm": re.compile(r"(?:^|/)slurm-\d[\d_]*+\.(?:out|err)\b"),
+    "slurm": re.compile(r"(?:^|/)slurm-\d[\d_]*+\.(?:out|err)\b", re.IGNORECASE),
 }
 _LAUNCHER_BY_PREFIX = {
     # CRI, and `kubectl logs` with --timestamps or --prefix.
@@ -52,7 +54,8 @@ class Framing:
         rest, start = iter(chunks), b""
         while len(start) < _HEAD_BYTES and (chunk := next(rest, None)) is not None:
             start += chunk
-        head = b"\n" + start[:_HEAD_BYTES]
+        start = start.removeprefix(BOM_UTF8)
+        head = b"\n" + without_control_bytes(start[:_HEAD_BYTES])
         report = _BUG_REPORT.search(head)
         self.is_system = bool(report) or is_system_log(file)
         self.is_script = start.startswith(b"#!")
@@ -76,6 +79,8 @@ class Framing:
         data, line = b"\n", 0
         for chunk in chunks:
             data, counted = data + chunk, 0
+            if has_control_bytes(data):  # clubak colours its headings.
+                data = without_control_bytes(data)
             for heading in _HEADING.finditer(data):
                 line += data.count(b"\n", counted, heading.start())
                 counted = heading.start()

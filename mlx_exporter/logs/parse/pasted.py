@@ -26,6 +26,18 @@ _UPTIME = re.compile(r"\s*+(?:<\d>)?\[\s*+\d++\.\d++\]").match
 _AWAITS_ITS_MESSAGE = re.compile(r"(?:NCCL WARN|NET/IB ?:|UCX +ERROR)$").search
 
 
+# A word processor's single quotes, double quotes and dashes, in UTF-8.
+_PUNCTUATION = {"\u2018\u2019": b"'", "\u201c\u201d": b'"', "\u2013\u2014": b"-"}
+
+
+def with_plain_punctuation(data: bytes) -> bytes:
+    """Each mark is padded with NULs, which the scanner ignores, so that offsets stay the same."""
+    for marks, plain in _PUNCTUATION.items():
+        for mark in map(str.encode, marks):
+            data = data.replace(mark, plain.ljust(len(mark), b"\0"))
+    return data
+
+
 class Line(NamedTuple):
     text: str
     # The line number and offset at which it began in the paste.

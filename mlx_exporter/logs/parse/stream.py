@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from mlx_exporter.logs.parse.fault import Fault, Found, Gap
 from mlx_exporter.logs.parse.limits import MAX_PASTE_BYTES
 from mlx_exporter.logs.parse.nccl_paths import PathReader
-from mlx_exporter.logs.parse.pasted import rejoined
+from mlx_exporter.logs.parse.pasted import rejoined, with_plain_punctuation
 from mlx_exporter.logs.parse.prefilter import Hit, find_anchors
 from mlx_exporter.logs.parse.scanner import PIECE_BYTES, Scanner, Search
 from mlx_exporter.logs.parse.times import WriteTime
@@ -53,12 +53,13 @@ def scan_of_any_vendor(
     """
     rest, head = iter(chunks), bytearray()
     for chunk in rest:
-        if is_saved or len(head) + len(chunk) > MAX_PASTE_BYTES:
+        if len(head) + len(chunk) > MAX_PASTE_BYTES:
             yield from _in_order(chain([bytes(head), chunk], rest), written, search)
             return
         head += chunk
-    if not (lines := rejoined(bytes(head))):
-        yield from _in_order([bytes(head)], written, search)
+    paste = with_plain_punctuation(bytes(head))
+    if is_saved or not (lines := rejoined(paste)):
+        yield from _in_order([paste], written, search)
         return
     for line in lines:
         data = f"{line.text}\n".encode()
