@@ -76,7 +76,7 @@ _ROLE = (
     r"|client|job|task|(?:local-?)?rank|proc(?:ess)?|pid|thread|shard|stage|phase|epoch|step|iter"
     r"|batch|run|exp|trial|fold|seed|attempt|cuda|device|(?-i:GPU(?=-?\d$)))-?\d++"
 )
-_is_label = re.compile(_ROLE, re.IGNORECASE).fullmatch
+_is_label = re.compile(rf"{_ROLE}|v\d++|v?\d++\.\d++", re.IGNORECASE).fullmatch
 # Docker's ids, pods with a role, and pods with the suffix that Kubernetes draws without vowels.
 is_container = re.compile(
     rf"[0-9a-f]{{12}}|localhost|(?:pod|container)-?\d++|.*-{_ROLE}"
@@ -85,6 +85,7 @@ is_container = re.compile(
 _is_machine = re.compile(
     r"(?:node|host|gpu|[dh]gx|compute)(?:-?[a-z]$|[a-z-]*+\d)|^(?:c?n|nid)\d"
 ).search
+_may_be_a_gpu = re.compile(r"gpu-?[0-7]").fullmatch
 _has_digit = re.compile(r"\d").search
 
 # A time such as `[2026-12-30T18:00:00.123]` or `18:00:00 [3]` has the shape of `HOST:PID:TID`.
@@ -182,7 +183,8 @@ def is_a_host(tag: str, short_own_host: str | None = None) -> bool:
         return False
     if short_own_host is None or is_container(short_own_host):
         return True
-    return _likeness(name) == _MACHINE or _likeness(name) > _likeness(short_own_host)
+    is_machine = _likeness(name) == _MACHINE and not _may_be_a_gpu(name)
+    return is_machine or _likeness(name) > _likeness(short_own_host)
 
 
 def _differ(one: str | None, other: str | None) -> bool:

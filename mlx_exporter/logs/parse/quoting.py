@@ -24,14 +24,13 @@ _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _STRING = r"""(?:\\*+'[^']*+'|\\*+"[^"]*+")"""
 
 _find_command = re.compile(
-    # A shell's trace, behind any wrapper, and a prompt.
-    r"(?:^|[:\]]|\dZ|std\w{3} F|- -|pid=[^)]{1,40}+\)|MESSAGE=)\s*+\++ [^\s\d+-]"
-    r"|(?:^\s*+\$|@[\w.-]++[: ][^@$#]{0,60}+(?<! )[$#]) [a-z./]"
+    # A shell's trace, behind any wrapper or time.
+    r"(?:^|[:\]]|\dZ|:\d\d[.,\d]*+|std\w{3} F|- -|pid=[^)]{1,40}+\)|MESSAGE=)\s*+\++ [^\s\d+-]"
     # sudo, audit, cron, Ansible and snoopy.
     r"|COMMAND=|type=(?:EXECVE|PROCTITLE|USER_CMD)|\bargc=\d|proctitle=|\) CMD(?:END)? \("
     r"|Invoked with \w++=|filename:\S++\]: "
     # ps and systemd show a search's arguments without their marks.
-    r"""|(?<![\w.-])[a-z]{0,3}grep (?!\S++: |[\w ]{0,40}+:)[^'"|;)]*+$"""
+    r"""|(?<![\w.-])[a-z]{0,3}grep (?!fail|exit|return|found|output|result)[^'"|;)]*+$"""
     # A tool with its options, as a shell or Python writes them, and an argument that is still open.
     r"|\b(?:[a-z]{0,3}grep|rg|[gm]?awk|sed|perl|echo|printf|logger)"
     rf"""(?:\\*+['"],)?(?:[\s,]++(?:-[\w=-]++|\d++|{_STRING})){{0,12}}+"""
@@ -43,28 +42,31 @@ _find_command = re.compile(
 _find_marks = re.compile(r"""\\++['"]|["`]|'(?!(?<=\w')(?:s|t|d|m|re|ll|ve)\b)""").finditer
 # Each of these ends where a quotation opens.
 _A_SEARCH = (
-    r"(?i:(?<![a-z])(?:no|not|never|without|zero|(?:absence|occurrences?|count|sign) of"
+    r"(?i:(?<![a-z])(?:no|not|never|without|see|e\.g\.|zero|(?:absence|occurrences?|count|sign) of"
     r"|(?:search|look|wait|check|watch|scan|grep|test)\w*+(?: \S++){0,3}? for"
     r"|(?:not|n't|never) (?:find|found|see|seen|contain|match)"
-    r"|no (?:\w++ ){1,2}(?:of|for|with|like)|matching|containing|expect(?:ed|ing)?|ignor(?:e|ing)"
-    r"|patterns?|regexp?s?|query|search|filters?|keywords?|signatures?))"
+    r"|no (?:\w++ ){1,2}(?:of|for|with|like)|match(?:ing)?|containing"
+    r"|expect(?:ed|ing)?|ignor(?:e|ing)"
+    r"|patterns?|regexp?s?|query|grep|filters?|keywords?|signatures?))"
     rf"""(?:\\*+['"])?\s*+[:=]?\s*+[\[(]?(?:{_STRING},\s*+)*+"""
-    r"""|\b(?:PASS(?:ED)?|ok \d++|\[\s*+OK\s*+)(?:[:\] ][^'"]*+)|(?:\|[=~]|[=!]~|==|!=) ?"""
+    r"""|\b(?:PASS(?:ED)?|ok \d++(?= -)|\[\s*+OK\s*+)(?:[:\] ][^'"]*+)|(?:\|[=~]|[=!]~|==|!=) ?"""
+    # What is typed at a prompt. A background job's error can follow one too, but has no marks.
+    rf"""|(?:^\s*+\$|@[\w.-]++[: ][^@$#]{{0,60}}+[$#]) (?:[^'"]|{_STRING})++"""
 )
 _SOURCE_CODE = (
     r"(?:\b(?:raise|throw|throw new) [\w:.]++\("
     r"|\b(?:\w*print(?:f|ln)?|perror|panic|assert\w*+|re\.\w++|pytest\.\w++|warnings\.warn"
     r"|(?i:log(?:ger|ging)?)[._]\w++)!?\("
     # A traceback indents its statements. gRPC indents the `details` of a real error.
-    r"|\s{4}(?:(?:if|elif|while|assert|return|with|for) |(?:await )?[\w.]*?\b[a-z_]\w*+\("
-    r"|(?!details|debug_error)[\w.]++ \+?= ))"
+    r"|(?<![A-Za-z]{2})(?<! )\s{4,}+(?:(?:if|elif|while|assert|return|with|for) "
+    r"|(?:await )?[\w.]*?\b(?:[a-z_]\w*+|[A-Z_]++)\(|(?!details|debug_error|error )[\w.]++ \+?= ))"
     rf"""(?:[^'"]|{_STRING})*+|<< |\s{{4}}[rf]{{1,2}}"""
 )
 _opens_a_quotation = re.compile(rf"(?:{_A_SEARCH}|{_SOURCE_CODE})[rfb]?$", re.ASCII).search
 # What follows the closing mark of a message that was looked for.
 _was_looked_for = re.compile(
     r"\}?\s*+(?:[:=]|->|-)?\s*+(?:0(?![\w.])|(?:(?:was |is )?not (?:found|seen|present|in)|absent"
-    r"|(?:found|seen|matched|occurred) 0|no match(?:es)?)\b)",
+    r"|(?:found|seen|matched|occurred) 0|no match(?:es)?|no such file|passed)\b)",
     re.ASCII | re.IGNORECASE,
 ).match
 # A check that says so without any marks, and the name of a test's case.
@@ -75,7 +77,7 @@ _is_denied = re.compile(
 ).search
 # Every rule above needs one of these, and few real errors have any before them.
 _may_be_quoted = re.compile(
-    r"""['"`]|[+$#] |grep |[Nn]o |::test|CMD|COMMAND|type=|argc=|proctitle|Invoked|filename:"""
+    r"""['"`]|\+ |grep |[Nn]o |::test|CMD|COMMAND|argc=|proctitle|Invoked|filename:"""
 ).search
 
 

@@ -116,6 +116,10 @@ def test_a_long_line_keeps_its_prefix(between):
     assert hosts(f"gpu07: {between[: -len('gpu07: ')]}{perftest()}") == [("gpu07", "gpu07")]
 
 
+def test_a_gpus_number_is_no_host():
+    assert hosts("gpu0: " + nccl(host="node7")) == [("node7", "node7")]
+
+
 def test_labels_keep_two_writers_dumps_apart():
     one, other = behind("alpha: ", dump("alpha", "8813")), behind("beta: ", dump("beta", "5104"))
     text = lines(one[0], other[0], other[1:], one[1:])

@@ -35,10 +35,13 @@ QUOTATIONS = [
     "+ grep -q '@' job.log",
     "++ check_log job.log '@'",
     "+ PATTERN='@'",
+    '2026-01-05 10:00:00 + check "@"',
+    "-bash: HISTORY: PID=12 UID=0 grep @ job.log",
+    'journalctl -k --grep="@"',
     "+ printf 'first\\n@\\n'",
     "+ [[ ok =~ @ ]]",
-    "[alice" + "\0" + "gpu07 ~]$ less -p '@' job.log",
-    "root" + "\0" + "gpu07:~# less -p '@' job.log",
+    "[alice\0gpu07 ~]$ less -p '@' job.log",
+    "root\0gpu07:~# less -p '@' job.log",
     "  512  dmesg | grep -i -A 3 '@'",
     "Running: zgrep -e 'other' -e \"@\" job.log.gz",
     "CalledProcessError: Command '['grep', '-q', '@', 'job.log']' returned non-zero exit status 1.",
@@ -53,6 +56,8 @@ QUOTATIONS = [
     'no lines with "@"',
     "Searching the job's log for '@'",
     'waiting for "@"',
+    '0 lines match "@"',
+    'Tip: if you see "@", check the cable',
     'FAIL: expected "@"',
     '"@" not found',
     "'@': 0 matches",
@@ -70,6 +75,7 @@ QUOTATIONS = [
     '    self.fail("other", "@")',
     '    message = "@"',
     '    f"@"',
+    '    TORCH_CHECK(ok, "@");',
     '---> 12     logger.error("@")',
     'net.c:88:  fprintf(stderr, "@");',
     '  88 |   LOG(ERROR) << "@";',
@@ -99,7 +105,10 @@ ERRORS = [
     '"2026-01-05","error","@"',
     "Couldn't finish, and there's no retry: @",
     "  | RuntimeError: @",
-    "Jan  5 10:00:00 grep app: @",
+    "grep failed: @",
+    "root\0gpu07:/workspace# @",
+    'ERROR    main.run(12) err="@"',
+    'ok 3 hosts; error="@"',
     "job.log:12:@",
     "stderr: + srun train.sh\\n@",
     "cost 3$ 1 + 2 = 3, 50% done @",
@@ -108,6 +117,7 @@ ERRORS = [
 
 
 def filled(line, message):
+    """`@` stands for the message, and a NUL for a real `@`."""
     return line.replace("@", message).replace("\0", "@")
 
 
