@@ -10,7 +10,18 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.measure import Targets
 
-NAMES = ("scan", "tailing", "busy", "scrape", "fleet", "paging", "postmortem", "asking", "soak")
+NAMES = (
+    "scan",
+    "tailing",
+    "jobs",
+    "busy",
+    "scrape",
+    "fleet",
+    "paging",
+    "postmortem",
+    "asking",
+    "soak",
+)
 
 
 def main() -> int:

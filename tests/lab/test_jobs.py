@@ -1,20 +1,26 @@
 """Real processes in real cgroups, seen over the kernel's netlink by an exporter without root."""
 
 import json
+import shutil
 import subprocess
+import time
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.lab.service import Service
-from tests.logs.parse.samples import lines, nccl
+from tests.logs.parse.samples import echo, lines, nccl
 from tests.support.exporter import append, following
 from tests.support.netlink import POD_UID, pod, slurm
+from tests.support.paths import ROOT
 from tests.support.tools import run, tool
 from tests.support.waiting import wait_for
 
 CGROUPS = Path("/sys/fs/cgroup")
+ERRORS = "mlx_cqe_errors_total"
 JOBS, STUCK = "mlx_job_info", "mlx_queue_pairs_in_error"
 
 
@@ -69,10 +75,38 @@ def test_jobs_are_named_even_once_killed_and_a_queue_pair_in_err_is_seen(
     batch.kill()
     in_pod.kill()
     append(log, lines(own))
-    exporter.wait_for_total("mlx_cqe_errors_total", 1)
+    exporter.wait_for_total(ERRORS, 1)
     (error,) = json.loads(exporter.get("/api/v1/errors").text)["errors"]
     assert (error["hpc_job"], error["job_basis"]) == ("7002", "process")
     scrape = wait_for(
         lambda: len((s := exporter.scrape()).samples("mlx_job_end_timestamp_seconds")) == 4 and s
     )
     assert scrape.sum_by(JOBS, "device", "hpc_job", "namespace", "pod") == named
+
+
+def test_a_pods_error_counts_once_with_the_charts_defaults_and_with_a_jobs_source(
+    hold, start_server
+):
+    def fail(name, uid):
+        (folder := Path(f"/var/log/pods/research_{name}_{uid}/main")).mkdir(parents=True)
+        hold(pod(uid))
+        prefix = f"{datetime.fromtimestamp(time.time(), UTC):%Y-%m-%dT%H:%M:%S.%f}Z stderr F "
+        append(folder / "0.log", lines(echo(status=12), prefix=prefix))
+
+    chart = yaml.safe_load((ROOT / "deploy/helm/mlx-exporter/files/config.yml").read_text())
+    Path("/var/log/pods").mkdir()
+    exporter = start_server(Service, chart, sysfs="/sys")
+    fail("train-0", first := POD_UID.replace("0", "e"))
+    exporter.wait_for_total(ERRORS, 1, source="pods")
+
+    shutil.rmtree(f"/var/log/pods/research_train-0_{first}")
+    exporter.config |= {"logs": [{"name": "jobs", "type": "jobs", "poll_interval": "1s"}]}
+    fail("train-1", POD_UID.replace("0", "f"))
+    exporter.config["jobs"] = {"interval": "1s"}
+    exporter.reload().wait_for_total(ERRORS, 1, source="jobs")
+
+    errors = json.loads(exporter.get("/api/v1/errors").text)["errors"]
+    assert sorted(own["pod"] for own in errors if own["source"] != "kernel") == [
+        "train-0",
+        "train-1",
+    ]

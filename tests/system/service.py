@@ -29,7 +29,7 @@ class Service:
             self.install()
         self.guest.run(f"""
             systemctl stop mlx-exporter
-            rm -rf {STATE} {DROP_INS} /etc/default/mlx-exporter* \
+            rm -rf {STATE} {DROP_INS} /var/spool/mlx-exporter /etc/default/mlx-exporter* \
                 /etc/systemd/system/{{,*.wants/}}mlx-exporter.service
             cp {TOP}/deploy/mlx-exporter.yml {CONFIG}
             [ $(systemctl show --value -p NeedDaemonReload mlx-exporter) = no ] ||

@@ -13,9 +13,8 @@ from tests.system import debian
 def root(tmp_path):
     root = debian.copy(debian.bare_root(), tmp_path / "root")
     (root / "run/systemd/system").mkdir(parents=True)
-    for name in "systemctl", "systemd-tmpfiles":
-        (root / "usr/bin" / name).write_text('#!/bin/sh\necho "$*" >>/calls\n')
-        (root / "usr/bin" / name).chmod(0o755)
+    (root / "usr/bin/systemctl").write_text('#!/bin/sh\necho "$*" >>/calls\n')
+    (root / "usr/bin/systemctl").chmod(0o755)
     yield root
     shutil.rmtree(root)
 

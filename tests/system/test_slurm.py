@@ -4,11 +4,9 @@ import json
 import re
 
 import pytest
-import yaml
 
 from mlx_exporter.host.snapshot import PORT_ACTIVE, PORT_DOWN
-from tests.logs.parse.samples import nccl
-from tests.support.paths import ROOT
+from tests.logs.parse.samples import echo, lines, nccl
 from tests.system.service import ERRORS, NO_BOOT_GRACE, TOP
 
 HEALTH_CHECK = f"HealthCheckProgram={TOP}/deploy/slurm/health-check\nHealthCheckInterval=15\n"
@@ -41,10 +39,49 @@ def submit(guest, device, port, *options):
     return guest.run(f"cd /home/alice; umask 077; runuser -u alice -- {sbatch}")
 
 
+def submit_failing(guest, folder, *options):
+    """It dies at once, with what PyTorch prints when NCCL_DEBUG is unset."""
+    guest.write("/home/alice/fail.sh", f"#!/bin/sh\necho '{lines(echo(status=12))}' >&2; exit 1\n")
+    sbatch = f"sbatch --parsable {' '.join(options)} /home/alice/fail.sh"
+    return guest.run(f"cd {folder}; umask 077; runuser -u alice -- {sbatch}")
+
+
+def jobs_with_errors(service):
+    return sorted(own["hpc_job"] for own in json.loads(service.get("/api/v1/errors")[1])["errors"])
+
+
+def test_as_installed_it_counts_a_job_that_dies_at_once(guest, service, start_slurm):
+    service.start()
+    start_slurm()
+
+    job = submit_failing(guest, "/home/alice", "--output=%x-%N-%J.out", "--error=%u-%5j.err")
+
+    scrape = service.wait_for_total(ERRORS, 1, source="jobs", status="retry_exc_err")
+    assert (scrape.total(ERRORS), jobs_with_errors(service)) == (1, [job])
+    assert scrape.total("mlx_log_dropped_total") == scrape.total("mlx_job_lookup_problem") == 0
+
+
+@pytest.mark.parametrize("hidden_by", ["", "PrivateData=jobs\n"], ids=["tmp", "private_data"])
+def test_the_epilog_brings_in_just_what_the_exporter_cannot_read(
+    guest, service, start_slurm, hidden_by
+):
+    service.start()
+    epilog = f"Epilog={TOP}/deploy/slurm/epilog-postmortem\n"
+    guest.write("/etc/default/mlx-exporter-epilog", "REPORT=no\n")
+    start_slurm(f"HealthCheckInterval=0\n{epilog}{hidden_by}")
+
+    first = submit_failing(guest, "/home/alice")
+    guest.wait_for(lambda: guest.run("squeue --noheader") == "", "the Epilog to end")
+    second = submit_failing(guest, "/tmp")
+
+    guest.wait_for(lambda: second in jobs_with_errors(service), "the second job's error")
+    assert (service.scrape().total(ERRORS), jobs_with_errors(service)) == (2, [first, second])
+    assert len(guest.run("ls /var/spool/mlx-exporter").split()) == 2
+    assert (service.verdict(), node(guest)[0]) == ("ok", "idle")
+
+
 def test_a_job_and_an_arrays_task_are_named_with_their_errors(guest, service, start_slurm):
-    example = yaml.safe_load((ROOT / "deploy/examples/slurm.yml").read_text())
-    (output,) = [source for source in example["logs"] if source["name"] == "jobs"]
-    service.start({"logs": [output | {"poll_interval": "2s"}], "jobs": {"interval": "2s"}})
+    service.start({"jobs": {"interval": "2s"}})
     start_slurm()
 
     job = submit(guest, "rxe0", 25100, "--output=train.txt")

@@ -74,6 +74,16 @@ def test_an_upgrade_and_a_removal_keep_what_only_a_purge_deletes(guest, service)
     assert guest.run("find /etc /var/lib -name 'mlx-exporter*'") == ""
 
 
+def test_an_upgrade_replaces_a_configuration_that_is_as_it_was_shipped(guest, service):
+    shipped = guest.run(f"cat {CONFIG}")
+    for path in CONFIG, f"{TOP}/deploy/mlx-exporter.yml":
+        guest.write(path, "logs: [{name: kernel, type: kmsg}]\n")
+
+    service.install()
+
+    assert guest.run(f"cat {CONFIG}*") == shipped
+
+
 def test_it_takes_over_from_the_first_release_which_pip_installed(guest):
     guest.run("dpkg --purge mlx-exporter")
     service = Service(guest)
