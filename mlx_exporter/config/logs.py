@@ -49,7 +49,7 @@ class JournalLog(Section, frozen=True, tag="journal"):
 
 class JobsLog(Section, frozen=True, tag="jobs"):
     name: Name
-    poll_interval: Duration = Duration(10)
+    poll_interval: Duration = Duration(15)
     spool: PathText = "/var/spool/mlx-exporter"
 
 

@@ -69,7 +69,8 @@ class Node(Rig):
         return self.sources[-1]
 
     def config(self):
-        own = [{"name": "jobs", "type": "jobs", "spool": str(self.spool)}] * self.has_jobs_source
+        own = [{"name": "jobs", "type": "jobs", "spool": str(self.spool), "poll_interval": "200ms"}]
+        own *= self.has_jobs_source
         return from_flags({"logs": [*self.entries(), *own], **self.keys}, Config)
 
     def reload(self):

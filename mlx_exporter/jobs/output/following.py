@@ -32,7 +32,7 @@ from mlx_exporter.runtime.worker import Worker
 
 _MOST_FINISHED = 1000
 # Slurm creates the output just after the cgroup, or else ends the job.
-_CREATED_WITHIN_SECONDS = 2
+_CREATED_WITHIN_SECONDS = 5
 # A `shared` source has had the time to find a job's output, or a hook's link to it.
 _SHARED_WITHIN_SECONDS = 30
 
@@ -148,7 +148,7 @@ class Follower:
         for path, found in (await self.worker.call(self._find_all, due) if due else {}).items():
             if isinstance(found, OSError):
                 self._report(path, due[path].run, found)
-            elif found:
+            elif found and path in self.wanted:
                 self._follow(path, due[path], *found)
         deadline = self._clock.monotonic() + seconds
         while self._reader.has_work and self._clock.monotonic() < deadline:

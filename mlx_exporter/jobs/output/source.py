@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Protocol
 
@@ -30,7 +31,7 @@ from mlx_exporter.logs.sources.positions import (
     JOBS,
     JobsPosition,
     Position,
-    RunRecord,
+    RunPosition,
     restored,
 )
 from mlx_exporter.runtime.clock import Clock
@@ -39,10 +40,12 @@ from mlx_exporter.runtime.worker import Worker
 
 log = logging.getLogger(__name__)
 
+# Slurm makes a step's cgroup just after its job's, and then enters it.
+_SETTLE_SECONDS = 0.1
 # Cgroups that change without a pause are looked at this often.
-_PAUSE_SECONDS = 0.25
+_PAUSE_SECONDS = 3
 # A job's own output gets this long to be found, before the spool's copy of its faults is taken.
-_SPOOL_AFTER_SECONDS = 15
+_SPOOL_AFTER_SECONDS = 10
 _SHOWN_FOR_SECONDS = 86400
 
 
@@ -89,7 +92,7 @@ class JobsSource(Source):
         self._is_waiting = asyncio.Event()
         self._places = Places(saved, moved)
         self.followers: dict[_Group, Follower] = {}
-        self._mounts: dict[str, str] = {}
+        self._paths: dict[RunPosition, list[tuple[_Group, str, Wanted]]] = {}
         forget_after = Duration(2 * LAST_MINUTES_SECONDS)
         files = FileLog(self.name, (), "beginning", forget_after=forget_after)
         self._pods = FileSource(files, sink, saved, claims, clock)
@@ -143,13 +146,7 @@ class JobsSource(Source):
             tasks.start("reading the spool", partial(self._repeat, self.look_at_spool))
             for group, follower in self.followers.items():
                 self._start(group, follower)
-            while True:
-                is_incomplete = await self.look_at_steps()
-                await asyncio.sleep(_PAUSE_SECONDS)
-                descriptor = self._steps.descriptor
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(1 if is_incomplete else self._config.poll_interval):
-                        await (asyncio.Future() if descriptor is None else readable(descriptor))
+            await self._watch_steps()
         finally:
             await tasks.close()
 
@@ -249,15 +246,13 @@ class JobsSource(Source):
     def _assign(self) -> None:
         """Tell each follower which paths to follow, and start and stop followers as needed."""
         wanted: dict[_Group, dict[str, Wanted]] = defaultdict(dict)
-        known, self._mounts = self._mounts, {}
-        for run, record in self.runs.recorded():
-            for name in record.outputs:
-                self._mounts[name] = known.get(name) or _mount_of(restored(name))
-                paths, path = wanted[record.owner, self._mounts[name]], restored(name)
-                output = output_of(run.job, record, name)
-                if earlier := paths.get(path):  # Its last lines may be unread.
-                    output = replace(output, start=min(output.start, earlier.output.start))
-                paths[path] = Wanted(run, output)
+        known = self._paths
+        self._paths = {run: known.get(run) or _paths_of(run) for run in self.runs.by_key.values()}
+        for group, path, own in chain.from_iterable(self._paths.values()):
+            if earlier := wanted[group].get(path):  # Its last lines may be unread.
+                start = min(own.output.start, earlier.output.start)
+                own = Wanted(own.run, replace(own.output, start=start))
+            wanted[group][path] = own
         for group in wanted.keys() - self.followers.keys():
             parts = self._places, self._claims, self._clock, self._note_problem
             self.followers[group] = Follower(self, group[0], *parts)
@@ -269,14 +264,26 @@ class JobsSource(Source):
                     self._tasks.stop(f"following {group}")
                 self.followers.pop(group).close()
 
-    def _read_until(self, record: RunRecord) -> float:
-        groups = ((record.owner, self._mounts.get(name, "")) for name in record.outputs)
-        followers = (self.followers.get(group) for group in groups)
+    def _read_until(self, run: RunPosition) -> float:
+        followers = (
+            self.followers.get(group) for group, _, _ in self._paths.get(run) or _paths_of(run)
+        )
         return min((own.read_until if own else 0 for own in followers), default=math.inf)
 
     def _start(self, group: _Group, follower: Follower) -> None:
         if self._tasks:
             self._tasks.start(f"following {group}", partial(self._keep_following, follower))
+
+    async def _watch_steps(self) -> None:
+        loop, descriptor = asyncio.get_running_loop(), self._steps.descriptor
+        pause, changed_at = min(_PAUSE_SECONDS, self._config.poll_interval), -math.inf
+        while True:
+            is_incomplete = await self.look_at_steps()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause if is_incomplete else self._config.poll_interval):
+                    await (asyncio.Future() if descriptor is None else readable(descriptor))
+                await asyncio.sleep(max(changed_at + pause - loop.time(), _SETTLE_SECONDS))
+                changed_at = loop.time()
 
     async def _keep_following(self, follower: Follower) -> None:
         loop, interval = asyncio.get_running_loop(), self._config.poll_interval
@@ -303,6 +310,15 @@ class JobsSource(Source):
         if problem not in self._problem_at and not self._has_spool:
             log.warning("log source %s: %s (%s)", self.name, BLIND_SPOTS[problem], cause)
         self._problem_at = self._problem_at | {problem: self._clock.time()}
+
+
+def _paths_of(run: RunPosition) -> list[tuple[_Group, str, Wanted]]:
+    if not (record := run.record):
+        return []
+    return [
+        ((record.owner, _mount_of(path)), path, Wanted(run, output_of(run.job, record, name)))
+        for name, path in zip(record.outputs, map(restored, record.outputs), strict=True)
+    ]
 
 
 def _mount_of(path: str) -> str:
