@@ -181,10 +181,9 @@ BY_STATUS: dict[str, Advice] = {
             "Congestion.",
         ),
         (
-            "If it had been running, see if the peer is alive, and read its log for a crash, "
-            "OOM kill or Xid. Then suspect a link, or congestion.",
-            "If it failed at once, suspect the GID index on RoCE, rails with no route between "
-            "them, or the partition on InfiniBand.",
+            "If it failed at once, suspect the GID index, the route between rails, or the "
+            "partition. If it had been running, see if the peer is alive.",
+            "Read the peer's log for a crash, OOM kill or Xid. Then suspect a link, or congestion.",
             "Check ports and GIDs on both ends: `mlx-exporter doctor`.",
             "Run `ib_write_bw` between the same two devices, with the same GID index.",
             "RoCE: compare routes, MTU, PFC and ECN. InfiniBand: `ibstat` and the P_Key table.",

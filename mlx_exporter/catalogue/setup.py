@@ -17,6 +17,7 @@ FAILURE_BY_VERB = {
     "create_qp": "create_queue_failed",
     "create_srq": "create_queue_failed",
     "create_comp_channel": "create_queue_failed",
+    "devx_alloc_uar": "create_queue_failed",
     "modify_qp": "modify_qp_failed",
     "create_ah": "address_unresolved",
     "resolve_addr": "address_unresolved",

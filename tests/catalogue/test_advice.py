@@ -54,6 +54,7 @@ def test_a_reports_first_fault(name, owner, words):
     ("line", "owner", "words"),
     [
         (nccl(12, 129) + LINK_LOCAL, "fabric", "link-local"),
+        (nccl(12, 129), "fabric", "GID index"),
         (nccl(11, 137), "host", "ACS"),
         (perftest(10, "0x88"), "application", "the same size"),
         (perftest(2, "0x68"), "application", "versions"),

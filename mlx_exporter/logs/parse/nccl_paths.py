@@ -6,10 +6,10 @@ At `NCCL_DEBUG=INFO`, a path over the network is logged as
 
 and nothing else shows that it lacks GPUDirect, or uses sockets. These lines are no faults, and the
 running exporter does not read them. Healthy logs are full of them, and differ only in how the line
-ends, so they are found by regular expressions and not by anchors.
+ends, so the slow ones are found by a regular expression and not by an anchor.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -17,22 +17,18 @@ import hyperscan
 
 from mlx_exporter.logs.parse.limits import REACH_BEFORE
 from mlx_exporter.logs.parse.origin import Origin, origin_of
+from mlx_exporter.logs.parse.prefilter import Finder
 
 # The number in brackets is the rank that forwards the data.
-_THROUGH_THE_HOST = rb"\] via NET/IB\w{0,12}/\d{1,4}(\(\d{1,7}\))?(/Shared|[^/\d(])"
-# These are kept for each host.
+_SLOW_PATH = rb"via NET/(Socket/\d|IB\w*/\d+(\(\d+\))?(/Shared|[^/\d(]))"
+# The code of a slow path, by the end of its line. The first that fits is taken.
 _OF_A_HOST = {
-    "socket_path": rb"\] via NET/Socket/\d",
-    "send_without_gpudirect": rb"\[send" + _THROUGH_THE_HOST,
-    "receive_without_gpudirect": rb"\[receive" + _THROUGH_THE_HOST,
+    b"] via NET/Socket/": "socket_path",
+    b"[send] via": "send_without_gpudirect",
+    b"[receive] via": "receive_without_gpudirect",
 }
-# Of these, one in a log is enough.
-_OF_THE_JOB = {
-    "gpudirect_path": rb"/GDRDMA",
-    "one_node": rb" nNodes 1 ",
-    "several_nodes": rb" nNodes ([2-9]|\d\d)",
-}
-_CODES = [*_OF_A_HOST, *_OF_THE_JOB]
+_ENDING_BYTES = 64
+_GPUDIRECT, _NODES = "/GDRDMA", "nNodes "
 _MAX_SIGNS = 20_000
 
 
@@ -47,7 +43,7 @@ class PathReader:
 
     def __init__(self) -> None:
         self._signs: dict[tuple[str, str | None], Sign] = {}
-        self._scratch = hyperscan.Scratch(_database())
+        self._scratch = hyperscan.Scratch(_slow_paths())
 
     @property
     def signs(self) -> list[Sign]:
@@ -55,25 +51,42 @@ class PathReader:
 
     def read(self, data: bytes, end: int, line: int) -> None:
         """Read `data[:end]`, which is whole lines and begins with that `line`."""
-        hits: list[tuple[str, int]] = []
-
-        def note(expression: int, _start: int, stop: int, _flags: int, _context: object) -> None:
-            hits.append((_CODES[expression], stop))
-
-        _database().scan(data, note, scratch=self._scratch)
         counted = 0
-        for code, stop in hits:
-            if stop > end or len(self._signs) >= _MAX_SIGNS:
+        for at, code in sorted([*self._of_hosts(data), *self._of_the_job(data)]):
+            if at >= end or len(self._signs) >= _MAX_SIGNS:
                 return
-            start = data.rfind(b"\n", 0, stop - 1) + 1
             origin = Origin()
-            if code in _OF_A_HOST:
-                text = data[start : min(stop, start + REACH_BEFORE)].decode("latin-1")
-                origin = origin_of(text.partition(" NCCL INFO")[0])
+            if code in _OF_A_HOST.values():
+                text = data[max(at - REACH_BEFORE, 0) : at].rpartition(b"\n")[2]
+                origin = origin_of(text.decode("latin-1").partition(" NCCL INFO")[0])
             if (code, origin.name) not in self._signs:
-                line += data.count(b"\n", counted, start)
-                counted = start
+                line += data.count(b"\n", counted, at)
+                counted = at
                 self._signs[code, origin.name] = Sign(code, origin, line)
+
+    def _of_hosts(self, data: bytes) -> Iterator[tuple[int, str]]:
+        places: list[int] = []
+
+        def note(_expression: int, _start: int, stop: int, _flags: int, _context: object) -> None:
+            places.append(stop - 1)
+
+        _slow_paths().scan(data, note, scratch=self._scratch)
+        for at in places:
+            ending = data[max(at - _ENDING_BYTES, 0) : at].rpartition(b"\n")[2]
+            if code := next((code for words, code in _OF_A_HOST.items() if words in ending), None):
+                yield at, code
+
+    def _of_the_job(self, data: bytes) -> Iterator[tuple[int, str]]:
+        """NCCL gives the number of nodes before any path, so the search ends at a sound one."""
+        if ("gpudirect_path", None) in self._signs:
+            return
+        for phrase, at in _job_finder().find(data):
+            if phrase == 0:
+                yield at, "gpudirect_path"
+                return
+            number = data[at + len(_NODES) : at + len(_NODES) + 2]
+            if number[:1].isdigit():
+                yield at, "one_node" if number.strip() == b"1" else "several_nodes"
 
 
 def slow_paths(codes: Collection[str]) -> dict[str, tuple[str, ...]]:
@@ -89,11 +102,13 @@ def slow_paths(codes: Collection[str]) -> dict[str, tuple[str, ...]]:
 
 
 @cache
-def _database() -> hyperscan.Database:
+def _slow_paths() -> hyperscan.Database:
+    """With any other expression beside it, this search takes several times as long."""
     database = hyperscan.Database()
-    database.compile(
-        [*_OF_A_HOST.values(), *_OF_THE_JOB.values()],
-        ids=list(range(len(_CODES))),
-        flags=[hyperscan.HS_FLAG_SINGLEMATCH if code in _OF_THE_JOB else 0 for code in _CODES],
-    )
+    database.compile([_SLOW_PATH])
     return database
+
+
+@cache
+def _job_finder() -> Finder:
+    return Finder([_GPUDIRECT, _NODES])

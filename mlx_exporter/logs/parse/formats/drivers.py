@@ -208,6 +208,15 @@ _SETUP_FAILURES = (
         is_kernel=True,
     ),
     setup(
+        "mlx5_ib",
+        "",
+        "async reg mr failed",
+        r"async reg mr failed\. status -%errno",
+        before=_MLX5_IB,
+        operation="reg_mr",
+        is_kernel=True,
+    ),
+    setup(
         "rxe",
         "",
         "Unable to pin memory region",

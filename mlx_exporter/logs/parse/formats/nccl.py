@@ -76,6 +76,17 @@ FORMATS = (
         rf"(?:, local GID{_LOCAL_GID})?(?:, remote GID{_PEER_GID})?)?",
         refine=_failure,
     ),
+    # Older releases try to connect such ports, and `ibv_modify_qp` fails with this errno.
+    setup(
+        "nccl",
+        "",
+        ("connect incompatible devices", "device is incompatible with the local"),
+        r"NET/IB\s*+: (?:Attempted to connect incompatible devices:"
+        r"|Remote \w++ device is incompatible with the local) \[\d++\]%device",
+        refine=_failure,
+        operation="modify_qp",
+        errno="EINVAL",
+    ),
     # NCCL reads each GID's type from sysfs to choose an index.
     setup(
         "nccl",

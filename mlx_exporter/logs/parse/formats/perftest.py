@@ -47,6 +47,8 @@ FORMATS = (
     _setup("", "Unable to create QP.", r"Unable to create QP\.\s*+$", operation="create_qp"),
     # The number is the queue pair's.
     _setup("", "Failed to modify QP", r"Failed to modify QP \d++ to RT[RS]", operation="modify_qp"),
+    _setup("", "Couldn't allocate PD", r"Couldn't allocate PD\s*+$", operation="alloc_pd"),
+    _setup("no_device", " state is Down", r"Port number \d++ state is Down\s*+$"),
     _setup("no_device", "IB device ", r"\bIB device %device not found"),
     _setup("no_device", "Did not detect devices", r"Did not detect devices\s*+$"),
 )
