@@ -77,3 +77,11 @@ def test_a_line_that_a_chunk_cuts_before_its_end_is_read_whole():
         ("gpudirect_path", None, 1),
         ("send_without_gpudirect", "n2", 2001),
     ]
+
+
+def test_twelve_nodes_are_not_taken_for_one_while_their_line_is_unfinished():
+    paths = PathReader()
+
+    paths.read(b"step 1\ncomm 0x1 rank 0 nRanks 96 nNodes 1", len("step 1\n"), 1)
+
+    assert paths.signs == []
