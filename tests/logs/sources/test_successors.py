@@ -213,6 +213,26 @@ def test_one_line_that_repeats_through_unseen_rotations(
     assert (rig.counts(), rig.dropped()) == ({"d0": 1 + sum(lines_added)}, {})
 
 
+@pytest.mark.parametrize("how", ["create", "copytruncate"])
+@pytest.mark.parametrize("lines_since", [0, 1, 2])
+def test_compressing_a_generation_that_was_read_shows_no_truncation_of_a_like_log(
+    follow, log, how, lines_since
+):
+    rig = follow(log)
+    append(log, record(0) * 2)
+    rig.look()
+    logrotate(log, how)
+    append(log, record(0) * lines_since)
+    rig.look()
+
+    rotated = log.with_name("app.log.1")
+    append(log.with_name("app.log.1.gz"), gzip.compress(rotated.read_bytes()))
+    rig.look()
+    rotated.unlink()
+
+    assert (rig.counts(), rig.dropped()) == ({"d0": 2 + lines_since}, {})
+
+
 @WHEN
 @COMPRESSION
 def test_copies_with_no_truncation_add_nothing(after, log, is_stopped, directives):

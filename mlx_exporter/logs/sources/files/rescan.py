@@ -87,7 +87,6 @@ class Rescan:
         if self._new and self._gone:
             self._adopt_remounted()
         if self._new or self._truncated:
-            self._find_refilled()
             for cursor in self._truncated.values():
                 self._relist(cursor.path)
             self._find_successors()
@@ -158,7 +157,7 @@ class Rescan:
                 if key not in self._cursors:
                     self._gone[key] = moved
 
-    def _find_refilled(self) -> None:
+    def _find_refilled(self, successors: Successors) -> None:
         """Find the logs that seem intact but were truncated, as their new rotated files show.
 
         Such a log had nothing read of it, or has printed the same again.
@@ -172,6 +171,7 @@ class Rescan:
                 with self._table.trying(file.path):
                     if shows_truncation(file, log, self._handles):
                         self._truncated[log.key] = log
+                        successors.add(log)
 
     def _relist(self, path: str) -> None:
         """List a truncated log's rotated files again: its copy may be newer than the listing."""
@@ -190,12 +190,11 @@ class Rescan:
     def _find_successors(self) -> None:
         before = self._before
         files = sorted(self._new.values(), key=lambda file: file.status.st_mtime_ns)
-        archives = [file for file in files if is_archive(file.path)]
         still_open = {key for key in self._gone if key in self._handles and key not in self._new}
         originals = [*self._gone.values(), *self._truncated.values()]
         successors = Successors(originals, still_open, before)
-        if archives:
-            self._judge_archives(archives, successors)
+        # A file that continues another says nothing about its log, so those are settled first.
+        self._judge_archives(successors, is_final=False)
         # The copies of truncated logs are left to `judge_copies`.
         left_out = {cursor.path for cursor in self._truncated.values()}
         logs = {cursor.path: cursor for cursor in self._cursors.values() if cursor.is_live}
@@ -216,12 +215,19 @@ class Rescan:
                         self._apply(file, outcome)
                 except OSError as error:
                     self._table.note(file.path, error)
+        self._find_refilled(successors)
+        self._judge_archives(successors, is_final=True)
 
     def _is_copy_of(self, file: NewFile, log: Cursor | None) -> bool:
         """A copy of a log that is still there is for `judge_copies`, whatever it resembles."""
         return bool(log and log.offset and self._handles.get(file.key, file.path).holds(log))
 
-    def _judge_archives(self, archives: list[NewFile], successors: Successors) -> None:
+    def _judge_archives(self, successors: Successors, *, is_final: bool) -> None:
+        """Until it `is_final`, an archive with no original stays among the new files."""
+        archives = [file for file in self._new.values() if is_archive(file.path)]
+        if not archives:
+            return
+        archives.sort(key=lambda file: file.status.st_mtime_ns)
         before = self._before
         paths = {c.path: c for c in self._cursors.values()}
         new_paths = {file.path for file in self._new.values()}
@@ -246,6 +252,8 @@ class Rescan:
                 except OSError as error:
                     self._table.note(file.path, error)
                     outcome = Undecided.DUPLICATE
+                if not (is_final or (isinstance(outcome, Succession) and outcome.original)):
+                    continue
                 # A log that kept its inode was copied.
                 stayed = log and log.key in before.cursors and log.path == log.stream
                 if isinstance(outcome, Succession) and stayed:

@@ -54,18 +54,22 @@ class Successors:
         self._still_open = still_open
         self._before = before
         self._handles = before.handles
-        self._taken: set[Key] = set()
+        # The originals that have a successor, each with that file's modification time.
+        self._taken: dict[Key, int] = {}
         self._by_name: defaultdict[str, list[Cursor]] = defaultdict(list)
         self._by_family: defaultdict[str, list[Cursor]] = defaultdict(list)
         # Where several originals fit, the one that was read furthest is the surest match.
         for cursor in sorted(originals, key=lambda cursor: -cursor.offset):
-            self._by_family[family_of(cursor.stream)].append(cursor)
-            for name in {cursor.path, cursor.stream}:
-                self._by_name[name].append(cursor)
+            self.add(cursor)
         self._by_head: defaultdict[int, list[Cursor]] = defaultdict(list)
         for cursor in before.cursors.values():
             if cursor.head is not None:
                 self._by_head[cursor.head].append(cursor)
+
+    def add(self, original: Cursor) -> None:
+        self._by_family[family_of(original.stream)].append(original)
+        for name in {original.path, original.stream}:
+            self._by_name[name].append(original)
 
     def of_file(self, file: NewFile) -> Succession | Undecided | None:
         """None if the file continues no original."""
@@ -124,11 +128,12 @@ class Successors:
     def _last_read(self, stream: str, head: int, intact: Cursor | None) -> int:
         """When a log's file with this first line was last read. An older archive is its backup.
 
-        The intact log is left out, since its bytes can be compared.
+        An archive that is later than the file's successor is a later generation. The intact log
+        is left out, since its bytes can be compared.
         """
         alike = (c for c in self._by_head.get(head, ()) if c.stream == stream)
         alike = (c for c in alike if not intact or c.key != intact.key)
-        return max((c.seen[1] for c in alike if c.key not in self._taken), default=0)
+        return max((min(c.seen[1], self._taken.get(c.key, c.seen[1])) for c in alike), default=0)
 
     def _may_follow(self, file: NewFile, original: Cursor) -> bool:
         """Whether equal content would mean a copy, and not a log that printed the same again."""
@@ -162,7 +167,7 @@ class Successors:
     def _succeed(
         self, original: Cursor, file: NewFile, opened: OpenFile, *, is_done: bool = False
     ) -> Succession:
-        self._taken.add(original.key)
+        self._taken[original.key] = file.status.st_mtime_ns
         cursor = replace(
             original,
             key=file.key,
