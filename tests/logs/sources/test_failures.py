@@ -31,7 +31,7 @@ def test_it_shows_while_the_others_go_on_and_then_recovers(tmp_path, folder, mon
             raise MemoryError
         return scandir(path)
 
-    monkeypatch.setattr(source, "_STALLED_SECONDS", 0.2 if problem == "stalled" else 60)
+    monkeypatch.setattr(source, "STALLED_SECONDS", 0.2 if problem == "stalled" else 60)
     monkeypatch.setattr(os, "scandir", troubled)
     nfs = FileLog("nfs", (f"{folder}/*",), "beginning")
     clock = SteppedClock()
