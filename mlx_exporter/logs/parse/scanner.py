@@ -181,8 +181,8 @@ class Scanner:
                 self._scan(data, end)
             if len(self._unfinished) > MAX_LINE_BYTES:
                 self._cut_long_line()
-        if written:  # An idle scanner must not keep the chunk alive.
-            self._reader.dates = Dates(written._replace(end=b""))
+        if written:  # An idle scanner must not keep the chunk and the file's end alive.
+            self._reader.dates = Dates(WriteTime(written.latest, written.earliest, written.zone))
 
     def _scan(self, data: bytes, end: int) -> None:
         """Read the lines of `data[:end]` that need it."""

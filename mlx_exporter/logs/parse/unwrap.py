@@ -25,6 +25,7 @@ _CRI_REACH = 300
 _has_bar = re.compile(r"%\||it/s|s/it").search
 _MAX_DEPTH = 4
 _PLAIN = bytes(byte for byte in b"\t\n" + bytes(range(32, 127)) if byte not in b'"#\\')
+_OTHERS_AS_NON_ASCII = bytes(byte if byte in _PLAIN else 0xFF for byte in range(256))
 
 
 class _JsonLine(msgspec.Struct):
@@ -127,7 +128,7 @@ class Unwrapper:
 
 def is_plain(data: bytes) -> bool:
     """Whether unwrapping would leave these lines as they are."""
-    return not data.translate(None, _PLAIN)
+    return data.translate(_OTHERS_AS_NON_ASCII).isascii()
 
 
 def without_noise(text: str) -> str:
