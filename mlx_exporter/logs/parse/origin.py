@@ -76,7 +76,10 @@ _ROLE = (
     r"|client|job|task|(?:local-?)?rank|proc(?:ess)?|pid|thread|shard|stage|phase|epoch|step|iter"
     r"|batch|run|exp|trial|fold|seed|attempt|cuda|device|(?-i:GPU(?=-?\d$)))-?\d++"
 )
-_is_label = re.compile(rf"{_ROLE}|v\d++|v?\d++\.\d++", re.IGNORECASE).fullmatch
+# Sites pad the numbers of hosts such as `worker01`, and programs seldom do.
+_is_label = re.compile(
+    rf"(?!(?:worker|master|head|server|client)-?0\d){_ROLE}|v\d++|v?\d++\.\d++", re.IGNORECASE
+).fullmatch
 # Docker's ids, pods with a role, and pods with the suffix that Kubernetes draws without vowels.
 is_container = re.compile(
     rf"[0-9a-f]{{12}}|localhost|(?:pod|container)-?\d++|.*-{_ROLE}"

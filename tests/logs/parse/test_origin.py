@@ -91,7 +91,7 @@ def test_a_line_may_begin_where_another_was_left_unfinished(rest):
     assert hosts(rest + nccl(host="gpu07")) == [("gpu07", "gpu07")]
 
 
-@pytest.mark.parametrize("tag", ["gpu07", "c017", "node-a", "slurm-worker-3"])
+@pytest.mark.parametrize("tag", ["gpu07", "c017", "node-a", "slurm-worker-3", "worker01"])
 @pytest.mark.parametrize("own", ["3f2a1b4c5d6e", "llama-worker-7", "train-x7k2p", "localhost"])
 def test_pdsh_names_the_host_of_a_container(tag, own):
     assert hosts(f"{tag}: {nccl(host=own)}") == [(tag, tag)]
