@@ -20,6 +20,7 @@ from mlx_exporter.health.judge import Inputs, Judge
 from mlx_exporter.host.boot import BootReader
 from mlx_exporter.host.device_index import read_device_index
 from mlx_exporter.host.reader import HostReader
+from mlx_exporter.jobs.output.output import Output
 from mlx_exporter.jobs.usage import Usage
 from mlx_exporter.logs.parse.times import WriteTime
 from mlx_exporter.logs.sources.positions import KMSG
@@ -151,6 +152,11 @@ class Host(Machine):
         self._checkpointer.published = Published(
             recorder.counters.collected, kept.faults, kept.peers, kept.kernel_events
         )
+
+    def log_as_batch_host(self, text, nodes):
+        output = Output(None, 0, frozenset(node.name for node in nodes))
+        self._this.short_name, self._recorder.output_of = self.name, lambda _: output
+        self.log(text, scope=None)
 
     def kernel_logs(self, device, text):
         self.log(f"mlx5_core 0000:{0x10 + device:02x}:00.0: {text}\n", KMSG)

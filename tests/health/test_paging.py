@@ -47,6 +47,23 @@ def test_three_incidents_at_once_are_three_pages(make_fleet, period):
     fleet.assert_fired(pages)
 
 
+def test_a_batch_host_counts_for_victims_and_for_a_host_that_fails_alone(make_fleet):
+    fleet = make_fleet(5, step=MINUTE)
+    batch_host, dead, *victims, alone = fleet.hosts
+    fleet.stop_at(2 * MINUTE, dead)
+    for host in *victims, alone:
+        counter = "hw_counters/retry_exceeded_err"
+        write_files(host.folder(0) / "ports/1", {counter: 0})
+        fleet.at(3 * MINUTE, host.write, 0, counter, 1)
+        text = timeouts(batch_host if host is alone else dead, 0, 1).replace("node", host.name)
+        fleet.at(3 * MINUTE, batch_host.log_as_batch_host, text, fleet.hosts)
+
+    fleet.run(7 * MINUTE)
+
+    alerts = [("MlxCqePeerDown", dead.name, None), ("MlxCqeError", alone.name, "mlx5_0")]
+    fleet.assert_fired(alerts, "warning|critical")
+
+
 def test_a_switch_that_keeps_restarting_is_not_held_against_its_links(make_fleet):
     fleet = make_fleet(4, step=MINUTE)
     for host in fleet.hosts:
