@@ -407,8 +407,8 @@ tests:
           - exp_labels: {job: rdma, instance: n1, problem: pid_namespace, severity: info, owner: host}
             exp_annotations:
               summary: 'The exporter on n1 cannot see every job'
-              description: 'Alerts may leave out jobs that use an adapter (pid_namespace). Compare with
-                `sudo rdma resource show qp`.'
+              description: 'Alerts may leave out jobs, or their errors (pid_namespace). For the cure,
+                run `mlx-exporter doctor --url n1`.'
               runbook: alerts/runbooks.md#mlxjobshidden
               runbook_url: alerts/runbooks.md#mlxjobshidden
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1

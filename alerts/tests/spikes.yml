@@ -228,7 +228,7 @@ tests:
             exp_annotations:
               summary: mlx5_0 on n1 counted failed completions that no log showed
               description: 'The adapter counted errors other than flushes, and no followed log
-                or probe reported one. See which kind: `rdma statistic show link mlx5_0/1`.'
+                or probe reported one. See its counters: `rdma statistic show link mlx5_0/1`.'
               runbook: alerts/runbooks.md#mlxcqeunloggederrors
               runbook_url: alerts/runbooks.md#mlxcqeunloggederrors
               dashboard_url: http://localhost:3000/d/mlx-node?var-job=rdma&var-instance=n1

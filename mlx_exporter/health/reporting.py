@@ -35,7 +35,9 @@ def report_of(host: str, health: Health) -> report.HostReport:
     stack, cabling = seen.snapshot.stack, seen.cabling
     findings: dict[str | None, list[Finding]] = defaultdict(list)
     for finding in health.findings:
-        findings[_key_of(finding, records)].append(finding)
+        # A report is about hardware, and leaves the site. What jobs printed is no part of it.
+        if finding.check != "logged_errors":
+            findings[_key_of(finding, records)].append(finding)
     addresses = host_addresses(host, seen.snapshot, interface_addresses())
     return report.HostReport(
         host=host,

@@ -49,7 +49,7 @@ def test_three_incidents_at_once_are_three_pages(make_fleet, period):
 
 def test_a_batch_host_counts_for_victims_and_for_a_host_that_fails_alone(make_fleet):
     fleet = make_fleet(5, step=MINUTE)
-    batch_host, dead, *victims, alone = fleet.hosts
+    batch_host, *victims, dead, alone = fleet.hosts
     fleet.stop_at(2 * MINUTE, dead)
     for host in *victims, alone:
         counter = "hw_counters/retry_exceeded_err"
