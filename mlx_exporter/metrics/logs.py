@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from prometheus_client.core import Metric
 
 from mlx_exporter.catalogue.status import STATUSES
-from mlx_exporter.config.logs import Log
+from mlx_exporter.config.logs import JobsLog, Log
 from mlx_exporter.counting.checkpointer import Checkpointer
 from mlx_exporter.counting.history import PEER_SECONDS
 from mlx_exporter.counting.recorder import DROP_REASONS
@@ -98,6 +98,7 @@ class LogCollector:
         self._checkpointer = checkpointer
         self._clock = clock
         self._name = short_name(host_name)
+        self._of_jobs = {log.name for log in logs if isinstance(log, JobsLog)}
         self._is_central = any(getattr(log, "scope", None) == "central" for log in logs)
 
     def collect(self) -> Iterator[Metric]:
@@ -144,8 +145,8 @@ class LogCollector:
         last: dict[str, float] = {}
         for (bucket, _), entry in faults.items():
             job = entry.jobs and entry.jobs.job and entry.jobs.job.hpc_job
-            is_placed = entry.origin_host or entry.fault.origin.short_name == self._name
-            if bucket == "completion" and job and not is_placed:
+            is_placed = entry.origin_host or entry.fault.origin.is_of(self._name)
+            if bucket == "completion" and entry.source in self._of_jobs and job and not is_placed:
                 last[job] = max(last.get(job, 0), entry.fault.timestamp)
         return sorted(last.items())
 

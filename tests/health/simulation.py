@@ -143,9 +143,9 @@ class Host(Machine):
         """As a diskless node does."""
         self.boot(State())
 
-    def log(self, text, stream="/job.log", scope="local"):
+    def log(self, text, stream="/job.log", scope="local", source="logs"):
         recorder = self._recorder
-        recorder.record(found(text, WriteTime(self.clock.now, None)), "logs", scope, stream)
+        recorder.record(found(text, WriteTime(self.clock.now, None)), source, scope, stream)
         recorder.counters.collect(Changes())
         recorder.history.collect(Changes())
         kept = recorder.history
@@ -192,14 +192,14 @@ class Host(Machine):
         }
         return list(Scrape(collectors, self.config.collectors.profile).collect())
 
-    def fail_job(self, line):
+    def fail_job(self, line, source="jobs"):
         """mlx5_0 counts a timeout, and the output of Slurm's job 7002 has the line."""
         self._this.short_name, self._this.jobs = self.name, SimpleNamespace(usage=self.usage)
         for count in 0, 1:
             write_files(self.folder(0), {"ports/1/hw_counters/retry_exceeded_err": count})
             self.restart()
             self.health()
-        self.log(f"{line}\n", "/slurm-7002.out")
+        self.log(f"{line}\n", "/slurm-7002.out", source=source)
 
     def _poller(self):
         return SimpleNamespace(readings=[("mlx5_0", "eth0", self.statistics)])

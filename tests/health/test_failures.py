@@ -197,12 +197,18 @@ def test_an_unlogged_error_is_named_by_its_counter(make_fleet, names, counted, s
 
 
 @pytest.mark.parametrize(
-    ("line", "jobs"), [(perftest(12), ["7002"]), (nccl(12, host="node1"), []), (perftest(5), [])]
+    ("line", "source", "jobs"),
+    [
+        (perftest(12), "jobs", ["7002"]),
+        (perftest(12), "local-files", []),
+        (nccl(12, host="node1"), "jobs", []),
+        (perftest(5), "jobs", []),
+    ],
 )
-def test_a_jobs_error_that_names_no_host_may_be_of_any(make_host, line, jobs):
+def test_a_jobs_error_that_names_no_host_may_be_of_any(make_host, line, source, jobs):
     host = make_host()
 
-    host.fail_job(line)
+    host.fail_job(line, source)
 
     own = (s for s in host.samples() if s.name == "mlx_job_last_error_timestamp_seconds")
     assert [sample.labels["hpc_job"] for sample in own] == jobs
