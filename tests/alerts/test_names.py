@@ -52,7 +52,9 @@ def attribution():
     """What the golden scrape lacks: a pod, a bond's member, and whatever shows only in trouble."""
     job = Job("slurm", "7002", "research", "train-0")
     usage = Usage({"mlx5_0": [JobInterval(job, 0, 1)]}, problems=frozenset({"stalled"}))
-    yield from JobCollector(SimpleNamespace(usage=usage), 1).collect()
+    yield from JobCollector(
+        SimpleNamespace(usage=usage), SimpleNamespace(blind_spots=frozenset()), 1
+    ).collect()
     watch = SimpleNamespace(stuck=[Stuck("mlx5_0", job, 1)], listings={})
     yield from QueuePairCollector(watch, 1).collect()
     links = {"mlx5_0": [link(0, member="eth0")]}
