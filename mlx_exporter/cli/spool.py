@@ -25,6 +25,7 @@ from mlx_exporter.logs.parse.fault import Fault
 from mlx_exporter.logs.parse.scanner import PIECE_BYTES, Scanner
 from mlx_exporter.logs.parse.times import WriteTime
 from mlx_exporter.logs.sources.files.content import OpenFile, key_of
+from mlx_exporter.logs.sources.files.reader import END_BYTES
 from mlx_exporter.logs.sources.positions import restored, stored
 from mlx_exporter.runtime.clock import Clock
 
@@ -81,7 +82,8 @@ def _read(job: str, path: str, output: Output) -> Spooled | None:
 
 def _faults(file: OpenFile, status: os.stat_result, output: Output) -> Iterator[Fault]:
     clock, scanner = Clock(), Scanner()
-    written = WriteTime(min(status.st_mtime, clock.time()), output.start, clock.zone())
+    end = file.read(max(status.st_size - END_BYTES, 0), END_BYTES)
+    written = WriteTime(min(status.st_mtime, clock.time()), output.start, clock.zone(), end)
     for offset in range(start_of_run(file, status, output), status.st_size, PIECE_BYTES):
         found = scanner.feed(file.read(offset, PIECE_BYTES), written, offset)
         yield from (f for f in found if isinstance(f, Fault) and not output.is_earlier(f))

@@ -10,6 +10,9 @@ from tests.logs.parse.samples import echo, lines, nccl
 from tests.system.service import ERRORS, NO_BOOT_GRACE, TOP
 
 HEALTH_CHECK = f"HealthCheckProgram={TOP}/deploy/slurm/health-check\nHealthCheckInterval=15\n"
+EPILOG = f"HealthCheckInterval=0\nEpilog={TOP}/deploy/slurm/epilog-postmortem\n"
+# On a busy machine, an emulated CPU can take half a minute to start Python.
+EPILOG_SETTINGS, PATIENT = "/etc/default/mlx-exporter-epilog", "TIMEOUT=300\n"
 
 
 @pytest.fixture
@@ -66,9 +69,8 @@ def test_the_epilog_brings_in_just_what_the_exporter_cannot_read(
     guest, service, start_slurm, hidden_by
 ):
     service.start()
-    epilog = f"Epilog={TOP}/deploy/slurm/epilog-postmortem\n"
-    guest.write("/etc/default/mlx-exporter-epilog", "REPORT=no\n")
-    start_slurm(f"HealthCheckInterval=0\n{epilog}{hidden_by}")
+    guest.write(EPILOG_SETTINGS, f"{PATIENT}REPORT=no\n")
+    start_slurm(EPILOG + hidden_by)
 
     first = submit_failing(guest, "/home/alice")
     guest.wait_for(lambda: guest.run("squeue --noheader") == "", "the Epilog to end")
@@ -130,7 +132,8 @@ def test_a_drop_that_no_log_mentions_is_named_by_the_epilog_and_from_the_jobs_id
     guest, service, start_slurm
 ):
     service.start({"logs": [], "jobs": {"interval": "2s"}, "thresholds": NO_BOOT_GRACE})
-    start_slurm(f"HealthCheckInterval=0\nEpilog={TOP}/deploy/slurm/epilog-postmortem\n")
+    guest.write(EPILOG_SETTINGS, PATIENT)
+    start_slurm(EPILOG)
     # It holds a queue pair, and fails without a word once it is told to.
     script = "ibv_rc_pingpong -d rxe0 -g 1 -p 25102 & until [ -e stop ]; do sleep 1; done; exit 1"
     guest.write("/home/alice/quiet.sh", f"#!/bin/sh\n{script}\n")

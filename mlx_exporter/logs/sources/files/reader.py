@@ -42,7 +42,7 @@ _SMALLEST_PIECE_BYTES = 2 * 1024
 _LARGEST_CHUNK_BYTES = 2 * 1024 * 1024
 _SMALLEST_CHUNK_BYTES = 256 * 1024
 # How much of a file's end the parser gets with each piece, to find the log's last time in.
-_END_BYTES = 16 * 1024
+END_BYTES = 16 * 1024
 
 
 @dataclass(slots=True)
@@ -147,7 +147,7 @@ class ChunkReader:
             data = self._archive[1].read(cursor.offset - passed, length)
             buffer[: len(data)] = data
             status = os.fstat(file.descriptor)
-            return Chunk(min(passed, len(data)), len(data), status, data[passed:][-_END_BYTES:])
+            return Chunk(min(passed, len(data)), len(data), status, data[passed:][-END_BYTES:])
         # The watch is set before the read, or a write between the two would be missed.
         if self._watcher:
             self._watcher.watch_file(cursor.key, file.descriptor)
@@ -163,8 +163,8 @@ class ChunkReader:
             and (cursor.head is None or cursor.head == file.head())
         ):
             if size < length:
-                return Chunk(passed, size, status, buffer[max(passed, size - _END_BYTES) : size])
-            file_end = os.pread(file.descriptor, _END_BYTES, max(status.st_size - _END_BYTES, 0))
+                return Chunk(passed, size, status, buffer[max(passed, size - END_BYTES) : size])
+            file_end = os.pread(file.descriptor, END_BYTES, max(status.st_size - END_BYTES, 0))
             return Chunk(passed, size, status, file_end)
         return None
 
