@@ -40,8 +40,7 @@ EVENTS = {
     "firmware_stalled": Event(
         "The firmware's heartbeat stopped, or the firmware never started.",
         "host",
-        f"{_KERNEL_LOG} If it never started, cycle the power, and then flash it again. On a "
-        "BlueField, look at its Arm side first.",
+        _KERNEL_LOG,
         check="firmware_event",
         weight="adapter_fault",
         routine=(),
@@ -49,7 +48,8 @@ EVENTS = {
     "firmware_slow": Event(
         "The driver is still waiting for the firmware to start.",
         "host",
-        _KERNEL_LOG,
+        f"{_KERNEL_LOG} If it never starts, cycle the power, and then flash it again. On a "
+        "BlueField, look at its Arm side first.",
         check=None,
         weight=None,
         routine=(),

@@ -94,7 +94,7 @@ _has_digit = re.compile(r"\d").search
 # A time such as `[2026-12-30T18:00:00.123]` or `18:00:00 [3]` has the shape of `HOST:PID:TID`.
 _NO_TIME = r"(?![\d._T-]++:\d\d:\d\d(?!\d))"
 # The end of a line that another process left unfinished: `loss 1.25e-05` or `Loading...`.
-_LEFT_OVER = r"(?:-?\d++\.\d++(?:e[+-]\d\d)?+(?=[A-Za-z])|[\w-]*+\.{2,}+|[._-]++)?"
+_LEFT_OVER = r"(?:-?\d++\.\d++(?>(?:e[+-]\d\d)?)(?=[A-Za-z])|[\w-]*+\.{2,}+|[._-]++)?"
 # Programs that name their own host. In a container this is not the name that wrappers use.
 _OWN_NAME = re.compile(
     rf".*(?:mlx5:\s++(?P<host1>{_HOST}):"

@@ -33,7 +33,7 @@ _find_command = re.compile(
     r"""|(?<![\w.-])[a-z]{0,3}grep (?!fail|exit|return|found|output|result)[^'"|;)]*+$"""
     # A tool with its options, as a shell or Python writes them, and an argument that is still open.
     r"|\b(?:[a-z]{0,3}grep|rg|[gm]?awk|sed|perl|echo|printf|logger)"
-    rf"""(?:\\*+['"],)?(?:[\s,]++(?:-[\w=-]++|\d++|{_STRING})){{0,12}}+"""
+    rf"""(?:\\*+['"],)?(?>(?:[\s,]++(?:-[\w=-]++|\d++|{_STRING})){{0,12}})"""
     r"""[\s,]++\$?\\*+(?:'[^']*+|"[^"]*+)$""",
     re.ASCII,
 ).search
@@ -48,10 +48,10 @@ _A_SEARCH = (
     r"|no (?:\w++ ){1,2}(?:of|for|with|like)|match(?:ing)?|containing"
     r"|expect(?:ed|ing)?|ignor(?:e|ing)"
     r"|patterns?|regexp?s?|query|grep|filters?|keywords?|signatures?))"
-    rf"""(?:\\*+['"])?\s*+[:=]?\s*+[\[(]?(?:{_STRING},\s*+)*+"""
+    rf"""(?:\\*+['"])?\s*+[:=]?\s*+[\[(]?(?>(?:{_STRING},\s*+)*)"""
     r"""|\b(?:PASS(?:ED)?|ok \d++(?= -)|\[\s*+OK\s*+)(?:[:\] ][^'"]*+)|(?:\|[=~]|[=!]~|==|!=) ?"""
     # What is typed at a prompt. A background job's error can follow one too, but has no marks.
-    rf"""|(?:^\s*+\$|@[\w.-]++[: ][^@$#]{{0,60}}+[$#]) (?:[^'"]|{_STRING})++"""
+    rf"""|(?:^\s*+\$|@[\w.-]++[: ][^@$#]{{0,60}}+[$#]) (?>(?:[^'"]|{_STRING})+)"""
 )
 _SOURCE_CODE = (
     r"(?:\b(?:raise|throw|throw new) [\w:.]++\("
@@ -60,7 +60,7 @@ _SOURCE_CODE = (
     # A traceback indents its statements. gRPC indents the `details` of a real error.
     r"|(?<![A-Za-z]{2})(?<! )\s{4,}+(?:(?:if|elif|while|assert|return|with|for) "
     r"|(?:await )?[\w.]*?\b(?:[a-z_]\w*+|[A-Z_]++)\(|(?!details|debug_error|error )[\w.]++ \+?= ))"
-    rf"""(?:[^'"]|{_STRING})*+|<< |\s{{4}}[rf]{{1,2}}"""
+    rf"""(?>(?:[^'"]|{_STRING})*)|<< |\s{{4}}[rf]{{1,2}}"""
 )
 _opens_a_quotation = re.compile(rf"(?:{_A_SEARCH}|{_SOURCE_CODE})[rfb]?$", re.ASCII).search
 # What follows the closing mark of a message that was looked for.
@@ -72,7 +72,7 @@ _was_looked_for = re.compile(
 # A check that says so without any marks, and the name of a test's case.
 _is_denied = re.compile(
     r"\b(?:PASS(?:ED)?|OK)\W++(?:\S++ ){0,3}no |(?:^|[:\]] )\s*+[Nn]o $"
-    r"|::test_\w++\[(?:[^\[\]]|\[[^\]]*+\])*+$",
+    r"|::test_\w++\[(?>(?:[^\[\]]|\[[^\]]*+\])*)$",
     re.ASCII,
 ).search
 # Every rule above needs one of these, and few real errors have any before them.
