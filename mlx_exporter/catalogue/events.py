@@ -40,7 +40,8 @@ EVENTS = {
     "firmware_stalled": Event(
         "The firmware's heartbeat stopped, or the firmware never started.",
         "host",
-        _KERNEL_LOG,
+        "Read the kernel log around it. If the firmware never started, cycle the power, and then "
+        "flash it again. On a BlueField, look at its Arm side first.",
         check="firmware_event",
         weight="adapter_fault",
         routine=(),
@@ -48,8 +49,7 @@ EVENTS = {
     "firmware_slow": Event(
         "The driver is still waiting for the firmware to start.",
         "host",
-        f"{_KERNEL_LOG} If it never starts, cycle the power, and then flash it again. On a "
-        "BlueField, look at its Arm side first.",
+        _KERNEL_LOG,
         check=None,
         weight=None,
         routine=(),
