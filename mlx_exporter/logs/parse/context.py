@@ -30,6 +30,7 @@ class PerftestRun(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     phase: Literal["open", "failed", "late"]
     offset: int
     device: str | None = None
+    has_failed: bool = False
 
 
 class Banners(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -38,6 +39,9 @@ class Banners(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     A run opens at its banner, or without one at its heading, and ends at a result row or the next
     banner. When perftest is redirected, its buffered banner comes *after* the failure. So a banner
     that follows a failure outside any run belongs to that failure, and opens no run.
+
+    Runs can also overlap, as when a client and its server share a log. If a banner names another
+    device while a run has neither failed nor finished, a failure may be either's, and gets none.
     """
 
     by_host: dict[str, PerftestRun] = {}
@@ -49,6 +53,7 @@ class Banners(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
         error.awaits_banner = not (run and run.phase == "open")
         if run and run.phase == "open":
             error.device = error.device or run.device
+            run.has_failed = True
             return
         if run and run.phase == "failed":
             run.offset = offset
@@ -58,7 +63,10 @@ class Banners(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     def banner(self, context_line: ContextLine, pending: Reversible[PendingCompletion]) -> None:
         host, run = self._current(context_line.prefix, context_line.offset)
         if not run or run.phase != "failed":
-            self._start(host, PerftestRun("open", context_line.offset, context_line.device))
+            is_running = run and run.phase == "open" and not run.has_failed
+            is_ambiguous = run and is_running and run.device != context_line.device
+            device = None if is_ambiguous else context_line.device
+            self._start(host, PerftestRun("open", context_line.offset, device))
             return
         run.phase = "late"
         for error in reversed(pending):

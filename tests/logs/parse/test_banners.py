@@ -18,6 +18,12 @@ def banner(number):
     [
         pytest.param([banner(1), HEADING, FAILURE, FAILURE], [1, 1], id="on a terminal"),
         pytest.param([banner(1), FAILURE, banner(2), FAILURE], [1, 2], id="next banner"),
+        pytest.param([banner(1), banner(2), HEADING, HEADING, FAILURE], [None], id="both ends"),
+        pytest.param([banner(1), banner(1), HEADING, HEADING, FAILURE], [1], id="loopback"),
+        pytest.param(
+            [banner(1), HEADING, banner(2), HEADING, banner(3), FAILURE], [None], id="overlapping"
+        ),
+        pytest.param([banner(1), ROW, banner(2), FAILURE], [2], id="one after the other"),
         pytest.param([banner(1), HEADING, ROW, FAILURE], [None], id="after the result"),
         pytest.param([HEADING, FAILURE, banner(2), FAILURE], [None, 2], id="heading alone"),
         pytest.param(
