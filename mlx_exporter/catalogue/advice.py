@@ -34,6 +34,19 @@ _MALFORMED = Advice(
     ("A bug in the library or driver that built the request.",),
     (VERSIONS, "Note the version of the communication library, and try another."),
 )
+_BLOCKED_AT_PEER = Advice(
+    "The request was valid, but the peer could not carry it out.",
+    "host",
+    "medium",
+    "public reports, in which it is often the far end's view of a blocked DMA",
+    ("PCIe ACS or an IOMMU on the peer.", "GPUDirect not enabled on the peer."),
+    (
+        f"Run these on the peer. {_ACS}",
+        "NCCL: run them on this host if the line says `(Flush)`.",
+        PEERMEM,
+        *_HOST_MEMORY,
+    ),
+)
 LINK_LOCAL = (
     "A GID here is link-local (fe80::), which no router forwards. On routed RoCE, use the index of "
     "a RoCE v2 GID that has an IP address: `grep . /sys/class/infiniband/*/ports/*/gids/*`."
@@ -156,18 +169,16 @@ BY_STATUS: dict[str, Advice] = {
             "`grep . /sys/class/infiniband/*/ports/*/hw_counters/resp_remote_access_errors`.",
         ),
     ),
-    "rem_op_err": Advice(
-        "The request was valid, but the peer could not carry it out.",
-        "host",
-        "medium",
-        "public reports, in which it is often the far end's view of a blocked DMA",
-        ("PCIe ACS or an IOMMU on the peer.", "GPUDirect not enabled on the peer."),
-        (
-            f"Run these on the peer. {_ACS}",
-            "NCCL: run them on this host if the line says `(Flush)`.",
-            PEERMEM,
-            *_HOST_MEMORY,
+    "rem_op_err": replace(
+        _BLOCKED_AT_PEER,
+        owner="unknown",
+        confidence="low",
+        evidence="public reports, and faults injected on Soft-RoCE",
+        causes=(
+            *_BLOCKED_AT_PEER.causes,
+            "Soft-RoCE, which has no vendor syndromes: the peer's process was killed.",
         ),
+        checks=(*_BLOCKED_AT_PEER.checks, PEER_LOG),
     ),
     "retry_exc_err": Advice(
         "The peer never acknowledged, and the adapter gave up retrying.",
@@ -321,7 +332,7 @@ BY_PAIR: dict[tuple[str, int], Advice] = {
     ),
     ("rem_inv_req_err", 0x8A): _seen_with("rem_inv_req_err", "medium", f"a report and {_STUDY}"),
     ("rem_access_err", 0x88): _seen_with("rem_access_err", "high", f"many reports and {_STUDY}"),
-    ("rem_op_err", 0x89): _pairing("rem_op_err", "in several reports"),
+    ("rem_op_err", 0x89): _pairing("rem_op_err", "in several reports", _BLOCKED_AT_PEER),
     ("retry_exc_err", 0x81): _seen_with(
         "retry_exc_err", "high", "Mellanox's explanation, relayed in a report, and many others"
     ),

@@ -178,9 +178,9 @@ BY_FAILURE: dict[str, Advice] = {
     ),
     "no_device": Advice(
         "The program found no usable device, so it stops, or falls back to sockets and is slow.",
-        "host",
+        "unknown",
         "medium",
-        "a few public reports with confirmed fixes",
+        "public reports and injected faults, which split between the host and the job's settings",
         (
             "The image lacks libibverbs' provider for the adapter.",
             "The container was not given the devices.",

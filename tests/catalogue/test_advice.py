@@ -56,9 +56,10 @@ def test_a_reports_first_fault(name, owner, words):
         (nccl(12, 129) + LINK_LOCAL, "fabric", "link-local"),
         (nccl(12, 129), "fabric", "GID index"),
         (nccl(11, 137), "host", "ACS"),
+        (perftest(11, "0x0"), "unknown", "ACS"),
         (perftest(10, "0x88"), "application", "the same size"),
         (perftest(2, "0x68"), "application", "versions"),
-        ("UCX  WARN  network device 'mlx5_0:1' is not available", "host", "UCX_IB_GID_INDEX"),
+        ("UCX  WARN  network device 'mlx5_0:1' is not available", "unknown", "UCX_IB_GID_INDEX"),
         ("rdma_listen: Address already in use", "application", "what listens"),
     ],
 )

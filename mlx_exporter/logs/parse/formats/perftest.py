@@ -49,6 +49,8 @@ FORMATS = (
     _setup("", "Failed to modify QP", r"Failed to modify QP \d++ to RT[RS]", operation="modify_qp"),
     _setup("", "Couldn't allocate PD", r"Couldn't allocate PD\s*+$", operation="alloc_pd"),
     _setup("no_device", " state is Down", r"Port number \d++ state is Down\s*+$"),
+    # Both ends print this if only one of their GIDs is an IPv4 address. An empty GID is none.
+    _setup("", "issue with GID types", r"issue with GID types\.\s*+$", operation="query_gid"),
     _setup("no_device", "IB device ", r"\bIB device %device not found"),
     _setup("no_device", "Did not detect devices", r"Did not detect devices\s*+$"),
 )
