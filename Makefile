@@ -1,4 +1,4 @@
-# Each target sets up what it needs, in .venv/, .tools/ and build/. Only `make lab` ever uses sudo.
+# Each target sets up what it needs, in .venv/, .tools/ and build/. Only `lab` and `drill` use sudo.
 
 PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
@@ -8,7 +8,7 @@ ARCH :=
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo first-page help run package test test-deploy bench lint generated dashboards tools lab
+.PHONY: demo first-page help run package test test-deploy drill bench lint generated dashboards tools lab
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
 
@@ -43,6 +43,11 @@ test-deploy: ## test the packages, units, image and chart for real; needs root, 
 	@tests/system/install-tools
 	@tests/support/unpack-tools --kubernetes
 	$(BIN)/pytest $(if $(filter tests/system/%,$(ARGS)),,tests/system) $(ARGS)
+
+drill: .venv/dev-installed ## inject faults under real programs, and judge the exporter; ARGS names cells
+	tests/lab/rdma-lab --prepare libopenmpi-dev openmpi-bin rdmacm-utils ucx-utils
+	@$(BIN)/python -m compileall -q mlx_exporter tests/drill tests/lab tests/support
+	$(BIN)/python -m tests.drill $(ARGS)
 
 bench: .venv/dev-installed tools ## run the benchmarks; ARGS='...' names some
 	@$(BIN)/python -m compileall -q mlx_exporter

@@ -17,24 +17,20 @@ def capabilities(key):
     return ",+".join(["-all", *names])
 
 
-def as_service(state_dir):
-    """Makes the state directory, and returns the words that go before the exporter's command."""
-    # Python may live in root's home, which in here is a throw-away copy.
-    for folder in {*Path(sys.executable).resolve().parents, *MLX_EXPORTER.parents}:
-        if not (mode := folder.stat().st_mode) & stat.S_IXOTH and folder == Path.home():
-            folder.chmod(mode | stat.S_IXOTH)
-    state_dir.mkdir(mode=0o700)
-    os.chown(state_dir, USER, USER)
-    memlock = setting("LimitMEMLOCK", PROBES)[0].replace("infinity", "unlimited")
-    ambient = capabilities("AmbientCapabilities")
-    return [
-        *(tool("prlimit"), f"--memlock={memlock}"),
-        *(tool("setpriv"), f"--reuid={USER}", f"--regid={USER}", "--clear-groups"),
-        *(f"--inh-caps={ambient}", f"--ambient-caps={ambient}", "--no-new-privs"),
-        f"--bounding-set={capabilities('CapabilityBoundingSet')}",
-    ]
-
-
 class Service(Exporter):
     def command(self):
-        return [*as_service(self.state_dir), *super().command()]
+        # Python may live in root's home, which in here is a throw-away copy.
+        for folder in {*Path(sys.executable).resolve().parents, *MLX_EXPORTER.parents}:
+            if not (mode := folder.stat().st_mode) & stat.S_IXOTH and folder == Path.home():
+                folder.chmod(mode | stat.S_IXOTH)
+        self.state_dir.mkdir(mode=0o700)
+        os.chown(self.state_dir, USER, USER)
+        memlock = setting("LimitMEMLOCK", PROBES)[0].replace("infinity", "unlimited")
+        ambient = capabilities("AmbientCapabilities")
+        return [
+            *(tool("prlimit"), f"--memlock={memlock}"),
+            *(tool("setpriv"), f"--reuid={USER}", f"--regid={USER}", "--clear-groups"),
+            *(f"--inh-caps={ambient}", f"--ambient-caps={ambient}", "--no-new-privs"),
+            f"--bounding-set={capabilities('CapabilityBoundingSet')}",
+            *super().command(),
+        ]
