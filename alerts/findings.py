@@ -168,7 +168,8 @@ def alert_rules() -> Iterator[tuple[Alert, AlertRule]]:
             if isinstance(alert, Alert):
                 checks_of.setdefault(alert, []).append(name)
     for alert, checks in checks_of.items():
-        (owner,) = {CHECKS[name].owner for name in checks}
+        # A released alert keeps its route, so where its checks' owners differ, the first decides.
+        owner = CHECKS[checks[0]].owner
         critical = "critical " if alert.levels == ("critical",) else ""
         when = " ".join(f"A {critical}`{name}` finding: {CHECKS[name].meaning}" for name in checks)
         expr = _expression(alert, checks)

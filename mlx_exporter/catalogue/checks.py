@@ -478,7 +478,7 @@ CHECKS = {
         ),
     ),
     "no_routable_gid": Check(
-        "fabric",
+        "host",
         "An active RoCE port has no routable RoCE v2 GID.",
         levels="A warning. A link-local GID is not routable.",
         advice="Give its netdev an IP address, if it is meant for RDMA.",
