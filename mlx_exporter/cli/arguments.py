@@ -234,6 +234,9 @@ def _spool(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--nodes", metavar="LIST", help="all of its nodes: scontrol omits those that have finished"
     )
+    parser.add_argument(
+        "--folder", metavar="DIR", help="the spool, which shows what earlier runs wrote to a file"
+    )
 
 
 def _time(text: str) -> datetime:

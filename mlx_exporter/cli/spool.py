@@ -10,7 +10,7 @@ import pwd
 import stat
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -18,7 +18,7 @@ import msgspec
 
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.jobs.output.output import Output, output_of, record_of, start_of_run
-from mlx_exporter.jobs.output.spool import Spooled, folded
+from mlx_exporter.jobs.output.spool import Spooled, folded, latest_cursors
 from mlx_exporter.jobs.slurm import ask_scontrol
 from mlx_exporter.jobs.slurm_records import SlurmError, is_job_id, node_names
 from mlx_exporter.logs.parse.fault import Fault
@@ -26,7 +26,7 @@ from mlx_exporter.logs.parse.scanner import PIECE_BYTES, Scanner
 from mlx_exporter.logs.parse.times import WriteTime
 from mlx_exporter.logs.sources.files.content import OpenFile, key_of
 from mlx_exporter.logs.sources.files.reader import END_BYTES
-from mlx_exporter.logs.sources.positions import restored, stored
+from mlx_exporter.logs.sources.positions import Cursor, restored, stored
 from mlx_exporter.runtime.clock import Clock
 
 
@@ -41,12 +41,13 @@ def run(args: Namespace) -> int:
         raise ConfigError("scontrol does not say whose job it is")
     nodes = node_names(args.nodes or "") or job.nodes
     record = record_of(replace(job, nodes=nodes), job.uid, job.start or 0)
+    cursors = latest_cursors(args.folder) if args.folder else {}
     _become(record.owner)
     by_file = {}
-    for path in record.outputs:
+    for path, writers in record.outputs:
         with suppress(OSError):
-            if own := _read(str(job.id), path, output_of(str(job.id), record, path)):
-                by_file[own.key] = own
+            if own := _read(str(job.id), path, output_of(str(job.id), record, writers), cursors):
+                by_file[own.cursor.key] = own
     if by_file:
         sys.stdout.buffer.write(msgspec.json.encode(list(by_file.values())))
     return 0
@@ -63,28 +64,29 @@ def _become(uid: int) -> None:
         os.setuid(uid)
 
 
-def _read(job: str, path: str, output: Output) -> Spooled | None:
+def _read(job: str, path: str, output: Output, cursors: Mapping[str, Cursor]) -> Spooled | None:
     if not stat.S_ISREG(os.stat(restored(path)).st_mode):
         return None
-    descriptor = os.open(restored(path), os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    resolved = stored(os.path.realpath(restored(path)))
+    file = OpenFile(os.open(restored(path), os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY))
     try:
-        status = os.fstat(descriptor)
+        status = os.fstat(file.descriptor)
         if not stat.S_ISREG(status.st_mode) or status.st_uid != os.getuid():
             return None
-        faults, left_out = folded(_faults(OpenFile(descriptor), status, output))
-        resolved = stored(os.path.realpath(restored(path)))
+        start = start_of_run(file, status, output, cursors.get(resolved))
+        faults, left_out = folded(_faults(file, start, status, output))
+        cursor = file.at_end(Cursor(key_of(status), resolved, resolved, file.generation), status)
     finally:
-        os.close(descriptor)
-    return (
-        Spooled(job, path, resolved, key_of(status), output, faults, left_out) if faults else None
-    )
+        os.close(file.descriptor)
+    is_needed = faults or (start and resolved in cursors)
+    return Spooled(job, path, cursor, output, faults, left_out) if is_needed else None
 
 
-def _faults(file: OpenFile, status: os.stat_result, output: Output) -> Iterator[Fault]:
+def _faults(file: OpenFile, start: int, status: os.stat_result, output: Output) -> Iterator[Fault]:
     clock, scanner = Clock(), Scanner()
     end = file.read(max(status.st_size - END_BYTES, 0), END_BYTES)
     written = WriteTime(min(status.st_mtime, clock.time()), output.start, clock.zone(), end)
-    for offset in range(start_of_run(file, status, output), status.st_size, PIECE_BYTES):
+    for offset in range(start, status.st_size, PIECE_BYTES):
         found = scanner.feed(file.read(offset, PIECE_BYTES), written, offset)
         yield from (f for f in found if isinstance(f, Fault) and not output.is_earlier(f))
     yield from (f for f in scanner.finish() if isinstance(f, Fault) and not output.is_earlier(f))

@@ -62,6 +62,8 @@ log = logging.getLogger(__name__)
 
 # How long an error waits for a line that may name its device.
 WAIT_SECONDS = 0.8
+# How long one in a `shared` source waits, so that the `jobs` source can learn whose file it is.
+_WAIT_FOR_JOB_SECONDS = 5
 # How much longer a provisional failure waits for NCCL to say that it found another device, or
 # needs none. It says the latter only when all ranks have started.
 PROVISIONAL_SECONDS = 30
@@ -81,6 +83,7 @@ class SourcePipeline:
     ) -> None:
         """`is_urgent` is set when a save is needed at once, `is_waiting` when an error is held."""
         self.scope: Scope | None = "local"
+        self.wait_seconds = WAIT_SECONDS
         self.scanners = Scanners(memories, self.count)
         self.unsaved = UnsavedStreams()
         self._name = name
@@ -116,7 +119,7 @@ class SourcePipeline:
             self._has_failed = True
             return
         if self.scanners.is_holding(stream):
-            heappush(self.waiting, (clock.monotonic() + WAIT_SECONDS, stream, end, False))
+            heappush(self.waiting, (clock.monotonic() + self.wait_seconds, stream, end, False))
             self._recorder.host.expect_lookups()
             self._is_waiting.set()
 
@@ -190,6 +193,9 @@ class LogPipelines:
         self._sources.configure(entries, self._sink_for, tasks)
         self._jobs = next((own for own in self.sources if isinstance(own, JobsSource)), None)
         self._recorder.output_of = self._jobs.output_of if self._jobs else lambda _: None
+        for pipeline in self._pipelines.values():
+            needs_job = self._jobs and pipeline.scope == "shared"
+            pipeline.wait_seconds = _WAIT_FOR_JOB_SECONDS if needs_job else WAIT_SECONDS
 
     async def run(self) -> None:
         while True:

@@ -19,17 +19,22 @@ _UNNAMED = {
     "too_many_jobs": "There are more than jobs.max_series, so the metrics leave some out.",
     "stalled": "The last poll of the devices' users has not returned.",
 }
-_UNREAD = {
+# What can keep their output from being read.
+CURED_BY_EPILOG = {
     "no_scontrol": "scontrol cannot be run. Put its folder on the exporter's PATH.",
-    "no_controller": "scontrol gets no answer. The exporter's environment may lack SLURM_CONF.",
     "job_hidden": "scontrol did not show a job, as with PrivateData=jobs.",
     "output_unreadable": "A job's output may not be read, as in a private home on NFS.",
-    "output_missing": "A job's output was not found. The systemd unit hides /tmp and /root.",
+    "output_missing": "A job's output was not found, as in /tmp or /root, which the unit hides.",
 }
 _BY_EPILOG = "With deploy/slurm/epilog-postmortem as Slurm's Epilog, they are counted all the same."
+_UNREAD = {
+    **{key: f"{why} {_BY_EPILOG}" for key, why in CURED_BY_EPILOG.items()},
+    "no_controller": "scontrol gets no answer. If Slurm is up, the exporter may lack SLURM_CONF.",
+    "output_not_owned": "A job's output belongs to another user. Give the job a file of its own.",
+}
 BLIND_SPOTS = {
     **{key: f"Jobs may go unnamed. {why}" for key, why in _UNNAMED.items()},
-    **{key: f"Jobs' errors may go uncounted. {why} {_BY_EPILOG}" for key, why in _UNREAD.items()},
+    **{key: f"Jobs' errors may go uncounted. {why}" for key, why in _UNREAD.items()},
 }
 _MOST_NAMED = 4
 # How many jobs are saved with a drop or an episode.

@@ -66,8 +66,8 @@ def test_only_the_batch_host_asks_and_reads_and_each_error_has_its_host(
         ("queue-1", "5f3a9c01d2e4", "n1"),
     ],
 )
-def test_a_name_from_outside_the_job(node, run_job, nodes, named, host):
-    run_job(7, lines(nccl(host=named)), nodes=nodes)
+def test_a_name_from_outside_the_job(node, run_job, folder, nodes, named, host):
+    run_job(7, lines(nccl(host=named)), out=folder / "slurm-7.out", nodes=nodes)
     assert node.by_host() == {host: 1}
 
 
@@ -256,6 +256,56 @@ def test_tasks_of_an_array_that_share_a_file(start_node, controller, folder):
     assert nodes[0].dropped() == {"no_host": 1}
 
 
+@pytest.mark.parametrize(("name", "task"), [("train.log", ""), ("llama-1-70.out", "70_{}")])
+def test_jobs_on_two_hosts_that_write_one_file(start_node, controller, folder, name, task):
+    nodes = [start_node(f"n{number}") for number in (1, 2)]
+    for number, node in enumerate(nodes, 1):
+        controller.know(70 + number, folder / name, task=task.format(number), nodes=f"n{number}")
+        start_step(node.sysfs, 70 + number)
+    append(folder / name, lines(nccl(host="n1"), nccl(host="n2", port=2)))
+
+    assert [node.by_host() for node in nodes] == [{"n1": 1}, {"n2": 1}]
+    assert [node.named_jobs() for node in nodes] == [["job 71"], ["job 72"]]
+
+
+@pytest.mark.parametrize(("mode", "seconds"), [("w", 2), ("a", 20)])
+def test_what_the_next_job_writes_from_another_host_is_left_alone(
+    node, run_job, log, mode, seconds
+):
+    run_job(7, "started\n")
+    node.look()
+    end_job(node.sysfs, 7)
+    node.look()
+    with log.open(mode) as file:
+        file.write(lines(perftest()))
+    os.utime(log, (0, time.time() + seconds))
+    assert node.by_host() == {}
+
+
+def test_a_rerun_that_is_polled_before_it_is_known(node, run_job, log):
+    run_job(7, ERROR)
+    node.look()
+    end_job(node.sysfs, 7)
+    node.look()
+    log.write_text(ERROR)
+    os.utime(log, (0, time.time() + 1))
+    node.look()
+    run_job(8)
+    assert node.by_host() == {"n1": 2}
+
+
+def test_a_shared_source_that_comes_to_a_new_file_first(start_node, controller, log):
+    node = start_node("n1", {"paths": [log], "scope": "shared"})
+    controller.know(7, log)
+    start_step(node.sysfs, 7)
+    node.look()
+    append(log, lines(nccl(host="5f3a9c01d2e4"), perftest(12)))
+    node.run(node.source.rescan())
+    node.run(node.source.take_turn())
+    node.release()
+    assert node.by_host() == {"n1": 2}
+
+
 def test_a_task_with_a_file_of_its_own(node, run_job, folder):
     run_job(71, lines(perftest()), out=folder / "slurm-70_003.out", task="70_3", nodes="n1")
     assert (node.by_host(), node.named_jobs()) == ({"n1": 1}, ["job 71"])
@@ -330,7 +380,7 @@ def test_only_regular_files_of_the_jobs_user_are_read(node, run_job, folder, cap
     own.symlink_to(secret)
 
     assert (node.by_host(), node.jobs.read_bytes) == ({}, 0)
-    assert node.jobs.blind_spots == {"output_unreadable"}
+    assert node.jobs.blind_spots == {"output_not_owned"}
     assert caplog.text.count("does not belong to the job's user") == 1
 
 
@@ -380,10 +430,13 @@ def test_a_controller_in_trouble_is_asked_ever_more_rarely(node, run_job, contro
 
     pauses = [node.run(node.jobs.ask_next()) for _ in range(7)]
     controller.answer_with(controller.script)
+    node.spool.mkdir()  # The Epilog needs the controller too.
+    node.run(node.jobs.look_at_spool())
 
+    assert node.jobs.blind_spots == {"no_controller"}
     assert pauses == [4, 8, 16, 32, 64, 120, 120]
     assert [node.run(node.jobs.ask_next()) for _ in range(3)] == [0.5, 0.5, None]
-    assert node.by_host() == {"n1": 2}
+    assert (node.by_host(), node.jobs.blind_spots) == ({"n1": 2}, set())
 
 
 def test_a_hung_mount_and_a_hung_controller_hold_up_nothing_else(

@@ -83,6 +83,15 @@ def test_errors_that_can_come_two_ways_count_once(node, controller, log, epilog,
     assert node.by_host().total() == 3
 
 
+def test_runs_that_append_and_an_epilog_that_runs_twice(node, controller, log, epilog):
+    for job, text in (7, FAILED), (8, "fine\n"), (9, lines(perftest(4))), (9, ""):
+        controller.know(job, log)
+        append(log, text)
+        epilog(job)
+    node.wait(20)
+    assert (node.by_host().total(), node.named_jobs()) == (4, [*["job 7"] * 3, "job 9"])
+
+
 def test_a_job_that_ran_while_the_exporter_was_down(node, controller, log, epilog):
     node.stop()
     controller.know(7, log)

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from mlx_exporter.jobs.output.output import Output, start_of_run
+from mlx_exporter.jobs.output.output import Output, is_intact, start_of_run
 from mlx_exporter.logs.sources.base import Source
 from mlx_exporter.logs.sources.claims import Claims
-from mlx_exporter.logs.sources.files.content import Handles, OpenFile, key_of, signature_of
+from mlx_exporter.logs.sources.files.content import Handles, key_of, signature_of
 from mlx_exporter.logs.sources.files.reader import LogReader
 from mlx_exporter.logs.sources.positions import (
     Cursor,
@@ -33,8 +33,14 @@ from mlx_exporter.runtime.worker import Worker
 _MOST_FINISHED = 1000
 # Slurm creates the output just after the cgroup, or else ends the job.
 _CREATED_WITHIN_SECONDS = 5
+# A job's output is written on its batch host, so no more of it comes long after its cgroup is gone.
+_LAST_LINES_SECONDS = 10
 # A `shared` source has had the time to find a job's output, or a hook's link to it.
 _SHARED_WITHIN_SECONDS = 30
+
+
+class NotOwnedError(OSError):
+    pass
 
 
 class Wanted(NamedTuple):
@@ -204,7 +210,9 @@ class Follower:
     def _report(self, path: str, run: RunPosition, error: OSError) -> None:
         cause = f"job {run.job}: {path!r}: {error.strerror}"
         has_run = (run.ended or self._clock.time()) > run.seen + _CREATED_WITHIN_SECONDS
-        if not isinstance(error, FileNotFoundError):
+        if isinstance(error, NotOwnedError):
+            self._on_problem("output_not_owned", cause)
+        elif not isinstance(error, FileNotFoundError):
             self._on_problem("output_unreadable", cause)
         elif path not in self._streams and has_run:
             self._on_problem("output_missing", cause)
@@ -221,7 +229,7 @@ class Follower:
         return found
 
     def _find(self, path: str, wanted: Wanted) -> tuple[Cursor, os.stat_result] | None:
-        """Where to read a path from. None for `/dev/null` and the like. Blocks."""
+        """Where to read a path from. None if there is nothing to read. Blocks."""
         if not (stream := self._streams.get(path)):
             os.stat(path)  # The kernel gives up on a long chain of links, where Python overflows.
             stream = os.path.realpath(path)
@@ -236,23 +244,20 @@ class Follower:
         if not stat.S_ISREG(status.st_mode):
             return None
         if status.st_uid != self._owner:
-            raise PermissionError(errno.EPERM, "it does not belong to the job's user")
-        key, earlier = key_of(status), place and place.cursor
+            raise NotOwnedError(errno.EPERM, "it does not belong to the job's user")
+        key, earlier = key_of(status), place.cursor if place else None
         if is_same_run and earlier and (earlier.key, earlier.seen) == (key, signature_of(status)):
             return earlier, status
         file = self._handles.get(key, stream)
-        if earlier and not _holds(file, status, earlier):
-            earlier = None
-        if is_same_run and earlier:  # A remount can change the device's number.
-            return (earlier if earlier.key == key else replace(earlier, key=key)), status
-        offset = 0 if is_same_run else start_of_run(file, status, wanted.output)
-        # A file that changed and did not grow was truncated, and got the same text again.
-        if earlier and (status.st_size > earlier.offset or signature_of(status) == earlier.seen):
-            offset = max(offset, earlier.offset)
+        if is_same_run and earlier:
+            has_same_start = is_intact(file, status, earlier)
+            if (ended := earlier.missing_since) is not None:
+                # The run has been read since its end. Its last lines may follow, or another job's.
+                is_late = status.st_mtime > ended + _LAST_LINES_SECONDS
+                if is_late or not has_same_start or status.st_size == earlier.offset:
+                    return None
+            if has_same_start:
+                return (earlier if earlier.key == key else replace(earlier, key=key)), status
+        offset = 0 if is_same_run else start_of_run(file, status, wanted.output, earlier)
         cursor = Cursor(key, stream, stream, file.generation, offset=offset, is_restart=True)
         return replace(cursor, head=file.head(), tail=file.tail(offset)), status
-
-
-def _holds(file: OpenFile, status: os.stat_result, cursor: Cursor) -> bool:
-    is_same = cursor.key[1] == status.st_ino and cursor.generation in (0, file.generation)
-    return is_same and file.holds(cursor)

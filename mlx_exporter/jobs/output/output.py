@@ -4,6 +4,7 @@ import os
 import re
 from contextlib import suppress
 from datetime import datetime
+from itertools import pairwise
 
 import msgspec
 
@@ -11,8 +12,8 @@ from mlx_exporter.jobs.slurm_records import SlurmJob
 from mlx_exporter.jobs.usage import Job
 from mlx_exporter.logs.parse.fault import Fault
 from mlx_exporter.logs.parse.origin import Origin, short_name
-from mlx_exporter.logs.sources.files.content import Content
-from mlx_exporter.logs.sources.positions import RunRecord, stored
+from mlx_exporter.logs.sources.files.content import OpenFile, signature_of
+from mlx_exporter.logs.sources.positions import Cursor, RunRecord, Writers, stored
 
 # How far the clocks of a job's nodes and of its file server may be behind the controller's.
 _SKEW_SECONDS = 5
@@ -28,8 +29,7 @@ class Output(msgspec.Struct, frozen=True, gc=False):
     start: float
     # Short names. Empty where all errors are this host's, whatever names they give.
     nodes: frozenset[str] = frozenset()
-    # Other tasks of an array write here too, and their batch hosts read it.
-    is_shared: bool = False
+    writers: Writers = "own"
 
     def had_started(self, time: float) -> bool:
         return time >= self.start - _SKEW_SECONDS
@@ -44,52 +44,67 @@ class Output(msgspec.Struct, frozen=True, gc=False):
     def host_of(self, origin: Origin, own: str) -> str | None:
         """The host of a line: empty for this one, None if it is not to count.
 
-        A name from outside the job is a container's, or made up. But where Slurm does not know this
+        A name from outside the job is a container's, or made up. Or it is a node of another job,
+        which uses the same file and has a batch host of its own. And where Slurm does not know this
         host by its name, it knows no other by theirs, and the names are taken as they come.
         """
         if origin.is_of(own):
             return ""
-        name = origin.short_name
+        name, is_spread = origin.short_name, len(self.nodes) > 1
         for given in name, origin.short_host, origin.short_own_host:
-            if given in self.nodes and len(self.nodes) > 1:
+            if given in self.nodes and is_spread:
                 return "" if given == own else given
-        if self.is_shared:
+        if self.writers == "shared":
             return None
-        return name if name and len(self.nodes) > 1 and own not in self.nodes else ""
+        if name and own not in self.nodes and is_spread:
+            return name
+        is_a_node = name and _without_numbers(name) == _without_numbers(own)
+        return None if is_a_node and self.writers == "unsure" and own in self.nodes else ""
+
+
+def _without_numbers(name: str) -> str:
+    return re.sub(r"[0-9]+", "0", name)
 
 
 def record_of(job: SlurmJob, owner: int, start: float) -> RunRecord:
-    shared = tuple(stored(path) for path in job.outputs if _is_shared(path, job))
-    nodes = frozenset(map(short_name, job.nodes))
-    return RunRecord(owner, start, nodes, tuple(map(stored, job.outputs)), shared)
+    outputs = tuple((stored(path), _writers_of(path, job)) for path in job.outputs)
+    return RunRecord(owner, start, frozenset(map(short_name, job.nodes)), outputs)
 
 
-def output_of(job_id: str, record: RunRecord, path: str) -> Output:
-    is_shared = path in record.shared
-    job = None if is_shared else Job("slurm", job_id)
-    return Output(job, record.start, record.nodes, is_shared)
+def output_of(job_id: str, record: RunRecord, writers: Writers) -> Output:
+    return Output(Job("slurm", job_id), record.start, record.nodes, writers)
 
 
-def _is_shared(path: str, job: SlurmJob) -> bool:
-    """Whether the path of an array's task has neither the task's index nor an id of its own.
-
-    The last task has the array's id, which may stand in every task's path.
-    """
+def _writers_of(path: str, job: SlurmJob) -> Writers:
+    """An array's last task has the array's id, which may stand in every task's path."""
+    numbers = [int(own) for own in re.findall(r"[0-9]{1,10}", "/".join(path.split("/")[-2:]))]
     if not job.task_id:
-        return False
-    array, _, index = job.task_id.partition("_")
-    own = {int(index)} | ({job.id} - {int(array)})
-    file_and_folder = "/".join(path.split("/")[-2:])
-    return own.isdisjoint(map(int, re.findall(r"[0-9]{1,10}", file_and_folder)))
+        return "own" if job.id in numbers else "unsure"
+    array, index = map(int, job.task_id.split("_"))
+    if (job.id != array and job.id in numbers) or (array, index) in pairwise(numbers):
+        return "own"
+    return "unsure" if index in numbers else "shared"
 
 
-def start_of_run(content: Content, status: os.stat_result, output: Output) -> int:
-    """The offset before which a file surely holds only what earlier runs wrote."""
+def is_intact(file: OpenFile, status: os.stat_result, cursor: Cursor) -> bool:
+    """Whether this is the cursor's file, with what was read. A remount can change its device."""
+    is_same = cursor.key[1] == status.st_ino and cursor.generation in (0, file.generation)
+    return is_same and file.holds(cursor)
+
+
+def start_of_run(
+    file: OpenFile, status: os.stat_result, output: Output, earlier: Cursor | None
+) -> int:
+    """The offset before which a file holds only what was read, or is surely of earlier runs."""
     if not output.had_started(status.st_mtime):
         return status.st_size
-    base = offset = max(status.st_size - _SEARCHED_BYTES, 0)
-    for line in _CANCELLED.finditer(content.read(base, status.st_size - base)):
+    offset, base = 0, max(status.st_size - _SEARCHED_BYTES, 0)
+    if earlier and is_intact(file, status, earlier):
+        # A file that changed and did not grow was truncated, and got the same text again.
+        is_rewritten = status.st_size == earlier.offset and signature_of(status) != earlier.seen
+        offset = 0 if is_rewritten else earlier.offset
+    for line in _CANCELLED.finditer(file.read(base, status.st_size - base)):
         with suppress(ValueError, OverflowError):
             if datetime.fromisoformat(line[1].decode()).timestamp() < output.start:
-                offset = base + line.end()
-    return offset if offset > base else 0
+                offset = max(offset, base + line.end())
+    return offset

@@ -49,7 +49,11 @@ class Runs:
 
     @property
     def waiting(self) -> list[str]:
-        return [key for key, run in self.by_key.items() if not run.record]
+        return [key for key, run in list(self.by_key.items()) if not run.record]
+
+    @property
+    def is_controller_silent(self) -> bool:
+        return bool(self._retry_seconds and self.waiting)
 
     def note(self, found: Found) -> None:
         now, running = self._clock.time(), set()
@@ -107,7 +111,7 @@ class Runs:
         for key, run in list(self.by_key.items()):
             if run.job == job and run.seen < before:
                 record = run.record or _NO_OUTPUT
-                rest = tuple(own for own in record.outputs if own != path)
+                rest = tuple(own for own in record.outputs if own[0] != path)
                 self._put(key, replace(run, record=replace(record, outputs=rest)))
 
     def _put(self, key: str, run: RunPosition | None) -> None:

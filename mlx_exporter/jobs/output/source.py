@@ -22,7 +22,7 @@ from mlx_exporter.jobs.output.output import Output, output_of
 from mlx_exporter.jobs.output.pods import LAST_MINUTES_SECONDS, pod_logs
 from mlx_exporter.jobs.output.runs import Runs
 from mlx_exporter.jobs.output.steps import BatchSteps
-from mlx_exporter.jobs.usage import BLIND_SPOTS, Job
+from mlx_exporter.jobs.usage import BLIND_SPOTS, CURED_BY_EPILOG, Job
 from mlx_exporter.logs.parse.fault import Found
 from mlx_exporter.logs.sources.base import Problem, Save, Sink, Source, readable
 from mlx_exporter.logs.sources.claims import Claims
@@ -107,11 +107,14 @@ class JobsSource(Source):
         path = restored(stream)
         known = self._spooled, *(own.outputs for own in self.followers.values()), self._ended_pods
         output = next((own[path] for own in known if path in own), None)
+        # Another source can come to a new file first.
+        wanted = (own.wanted[path].output for own in self.followers.values() if path in own.wanted)
+        output = output or next(wanted, None)
         if output or not (place := self._places.get(path)):
             return output
         # After a restart, a half-read error can be counted before its file is found again.
         runs = (own for own in self.runs.recorded() if own[0].job == place.job)
-        return next((output_of(run.job, record, stream) for run, record in runs), None)
+        return next((output_of(run.job, record, "own") for run, record in runs), None)
 
     def positions(self, streams: Collection[str] | None = None) -> dict[str, Position]:
         outputs, pods = self._places.positions(streams), self._pods.positions(streams)
@@ -132,10 +135,12 @@ class JobsSource(Source):
 
     @property
     def blind_spots(self) -> frozenset[str]:
-        """Keys of BLIND_SPOTS. There are none once the Epilog fills the spool."""
+        """Keys of BLIND_SPOTS. Jobs that wait for a controller are read once it is back."""
         oldest = self._clock.time() - _SHOWN_FOR_SECONDS
-        lately = (key for key, at in self._problem_at.items() if at > oldest)
-        return frozenset(() if self._has_spool else lately)
+        lately = {key for key, at in self._problem_at.items() if at > oldest}
+        if not self.runs.is_controller_silent:
+            lately.discard("no_controller")
+        return frozenset(lately - CURED_BY_EPILOG.keys() if self._has_spool else lately)
 
     async def run(self) -> None:
         self._report({}, is_reading=True)
@@ -226,15 +231,15 @@ class JobsSource(Source):
             return []
 
     def _take(self, spooled: spool.Spooled, at: float) -> None:
-        path = restored(spooled.resolved)
+        path = restored(spooled.cursor.stream)
         if (place := self._places.get(path)) and spooled.output.had_started(place.seen):
             return  # The output itself has been read.
-        if self._claims.is_left_to_another(self.name, path, spooled.key):
+        if self._claims.is_left_to_another(self.name, path, spooled.cursor.key):
             return
         self.runs.abandon(spooled.job, spooled.path, at)
         self._assign()
         self._spooled = {path: spooled.output}
-        self._count(spooled.resolved, list(spooled.faults))
+        self._count(spooled.cursor.stream, list(spooled.faults))
         self._spooled = {}
         if spooled.left_out:
             self.sink.drop("spool", spooled.left_out)
@@ -251,7 +256,9 @@ class JobsSource(Source):
         for group, path, own in chain.from_iterable(self._paths.values()):
             if earlier := wanted[group].get(path):  # Its last lines may be unread.
                 start = min(own.output.start, earlier.output.start)
-                own = Wanted(own.run, replace(own.output, start=start))
+                # Of two tasks that share a file, either may have written a line.
+                job = None if own.output.writers == "shared" else own.output.job
+                own = Wanted(own.run, replace(own.output, job=job, start=start))
             wanted[group][path] = own
         for group in wanted.keys() - self.followers.keys():
             parts = self._places, self._claims, self._clock, self._note_problem
@@ -307,7 +314,8 @@ class JobsSource(Source):
             await asyncio.gather(look(), asyncio.sleep(self._config.poll_interval))
 
     def _note_problem(self, problem: str, cause: str) -> None:
-        if problem not in self._problem_at and not self._has_spool:
+        is_cured = self._has_spool and problem in CURED_BY_EPILOG
+        if problem not in self._problem_at and not is_cured:
             log.warning("log source %s: %s (%s)", self.name, BLIND_SPOTS[problem], cause)
         self._problem_at = self._problem_at | {problem: self._clock.time()}
 
@@ -315,9 +323,10 @@ class JobsSource(Source):
 def _paths_of(run: RunPosition) -> list[tuple[_Group, str, Wanted]]:
     if not (record := run.record):
         return []
+    paths = ((restored(name), writers) for name, writers in record.outputs)
     return [
-        ((record.owner, _mount_of(path)), path, Wanted(run, output_of(run.job, record, name)))
-        for name, path in zip(record.outputs, map(restored, record.outputs), strict=True)
+        ((record.owner, _mount_of(path)), path, Wanted(run, output_of(run.job, record, writers)))
+        for path, writers in paths
     ]
 
 

@@ -1,6 +1,7 @@
 """The folder in which the Epilog leaves a job's faults, for outputs that the exporter cannot read.
 
-Root writes one file for each run that had faults. It holds decoded fields and no text of the job.
+Root writes one file for each run that had faults, or that appended to such a run's output. It holds
+decoded fields and no text of the job.
 """
 
 import os
@@ -16,7 +17,7 @@ from mlx_exporter.catalogue.setup import BY_FAILURE
 from mlx_exporter.catalogue.status import BY_NAME
 from mlx_exporter.jobs.output.output import Output
 from mlx_exporter.logs.parse.fault import Fault, Kind
-from mlx_exporter.logs.sources.positions import Key
+from mlx_exporter.logs.sources.positions import Cursor
 
 # Faults of one output that differ in more than their time.
 _MOST_FAULTS = 10_000
@@ -29,8 +30,8 @@ class Spooled(msgspec.Struct):
 
     job: str
     path: str
-    resolved: str
-    key: Key
+    # At the end of what was read.
+    cursor: Cursor
     output: Output
     faults: list[Fault]
     # How many faults did not fit.
@@ -73,6 +74,15 @@ def _times(entries: Iterable[os.DirEntry[str]]) -> Iterator[tuple[str, float]]:
             is_roots = status.st_uid == 0 and stat.S_ISREG(status.st_mode)
             if is_roots and entry.name.endswith(".json"):
                 yield entry.path, status.st_ctime
+
+
+def latest_cursors(folder: str) -> dict[str, Cursor]:
+    """How far each output in the spool has been read, by its resolved path. Blocks."""
+    cursors: dict[str, Cursor] = {}
+    for path, _ in sorted((changed_at(folder) or {}).items(), key=lambda file: file[1]):
+        with suppress(OSError, ValueError):
+            cursors |= {own.cursor.stream: own.cursor for own in read(path)}
+    return cursors
 
 
 def read(path: str) -> list[Spooled]:

@@ -1,7 +1,7 @@
 """How far each kind of source has read a stream. These structs are saved, so names must stay."""
 
 import os
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 import msgspec
@@ -72,15 +72,17 @@ class JournalPosition(_Position, frozen=True, tag="journal"):
     cursor: str | None = None
 
 
+# Who writes to an output, going by its name: this job alone, perhaps others, or surely other tasks.
+Writers = Literal["own", "unsure", "shared"]
+
+
 class RunRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True, gc=False):
     """What scontrol said of a run."""
 
     owner: int
     start: float
     nodes: frozenset[str] = frozenset()
-    outputs: tuple[str, ...] = ()
-    # The outputs to which other tasks of an array write too.
-    shared: tuple[str, ...] = ()
+    outputs: tuple[tuple[str, Writers], ...] = ()
 
 
 class RunPosition(_Position, frozen=True, tag="run"):
