@@ -78,7 +78,8 @@ SIGNS = {
     "loc_qp_op_err": Sign(r"local QP operation error|[Ff]ailed status 2\b", "unknown"),
     "rem_op_err": Sign(r"remote operation error|[Ff]ailed status 11\b", "unknown"),
     "wr_flush_err": Sign(r"WR flushed|Request Flushed|[Ff]ailed status 5\b", "none"),
-    "reg_mr_failed": Sign(r"Couldn't (allocate|register) MR|reg_mr failed", "unknown"),
+    "reg_mr_failed": Sign(r"Couldn't (allocate|register) MR", "unknown"),
+    "reg_mr_failed ENOMEM": Sign(r"setup_buffers failed: 12|pin memory region err = -12", "host"),
     "memlock_limit": Sign(r"Please set max locked memory", "host"),
     "modify_qp_failed": Sign(r"Failed to modify QP", "unknown"),
     "address_unresolved": Sign(r"Incompatibility issue with GID", "unknown"),
@@ -111,6 +112,8 @@ def _may_print(*errors):
 _SILENT = _may_print()
 _TIMEOUT, _LATE_TIMEOUT = _prints("retry_exc_err"), _may_print("retry_exc_err")
 _UNSENT = _may_print("loc_qp_op_err", "retry_exc_err")
+# Soft-RoCE logs this beside the program's own line.
+_UNPINNED = "reg_mr_failed ENOMEM"
 _PEER_GONE = "retry_exc_err", "rem_op_err"
 
 PROGRAMS = "perftest", "pingpong", "rping", "ucx", "openmpi", "nvme"
@@ -131,7 +134,12 @@ _ROWS = {
         _may_print(*_PEER_GONE),
         _prints("connect_rejected"),
     ],
-    "memlock": [*[_prints("reg_mr_failed")] * 3, *[_prints("memlock_limit")] * 2, None],
+    "memlock": [
+        *[_prints("reg_mr_failed", _UNPINNED)] * 2,
+        _prints(_UNPINNED),
+        *[_prints("memlock_limit", _UNPINNED)] * 2,
+        None,
+    ],
     "bad_gid": [
         _prints("address_unresolved"),
         _prints("modify_qp_failed"),
