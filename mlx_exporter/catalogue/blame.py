@@ -28,3 +28,23 @@ ACCUSERS = 2
 # hundreds of tests: if 1% of sound pairs fail, two failures would blame a sound adapter in one
 # sweep of ten.
 FAILURES_IN_SWEEP = 3
+
+# This many hosts do not lack the same card by accident, and this many like links make a rail.
+ALIKE_BY_DESIGN = 3
+# A link is returning with this many episodes in 30 days, or with two if the fault itself came back.
+RETURNING_EPISODES = 3
+# A host is worth a look once the requests of this many failed jobs timed out on it in 30 days.
+JOBS_THAT_NAME_A_HOST = 3
+# A value is odd if at least the first share of like hosts agree on another, and it is on one host
+# or on at most the second share.
+USUAL_SHARE, ODD_SHARE = 2 / 3, 1 / 4
+# A version that is on more than this share of them, and on more than two, is an upgrade under way.
+STRAGGLER_SHARE, STRAGGLERS = 1 / 10, 2
+
+
+def is_odd(hosts: int, usual_hosts: int, all_hosts: int) -> bool:
+    return usual_hosts >= USUAL_SHARE * all_hosts and hosts <= max(ODD_SHARE * all_hosts, 1)
+
+
+def is_rolling_upgrade(hosts: int, all_hosts: int) -> bool:
+    return hosts > max(STRAGGLER_SHARE * all_hosts, STRAGGLERS)

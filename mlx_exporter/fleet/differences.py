@@ -1,0 +1,136 @@
+"""The settings in which a host departs from a clear majority of its kind."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mlx_exporter.catalogue.blame import is_odd, is_rolling_upgrade
+from mlx_exporter.catalogue.settings import COMPARED
+from mlx_exporter.fleet.hosts import Host
+from mlx_exporter.fleet.kinds import Kind, Member, card_count
+from mlx_exporter.health.report import AdapterReport, PortReport
+
+VERSIONS = "firmware", "driver", "kernel"
+# The first follows from `mtu`. The second is an address, which a BIOS update can change.
+_NOT_COMPARED = "roce_mtu", "nearest_gpu"
+
+
+class Difference(NamedTuple):
+    host: Host
+    setting: str
+    # None for a setting of the whole host.
+    device: str | None
+    port: str | None
+    value: str
+    usual: str
+
+
+class Split(NamedTuple):
+    """A setting on which a kind's hosts differ too evenly to accuse any."""
+
+    setting: str
+    # The commonest value comes first.
+    hosts_by_value: dict[str, list[Host]]
+
+
+class Slot(NamedTuple):
+    """Where a setting is on every host of a kind. Position and port are -1 where it has none."""
+
+    position: int
+    port: int
+    setting: str
+
+
+def compare(kind: Kind) -> tuple[list[Difference], list[Split]]:
+    counts = tally(kind.members)
+    differences = [own for member in kind.members for own in _missing_cards(kind, member)]
+    split_slots: dict[str, Slot] = {}
+    odd: dict[tuple[Slot, str], str] = {}
+    for slot, values in sorted(counts.items()):
+        (usual, most), *others = ranked(values)
+        for value, count in others:
+            is_upgrade = slot.setting in VERSIONS and is_rolling_upgrade(count, values.total())
+            if is_odd(count, most, values.total()) and not is_upgrade:
+                odd[slot, value] = usual
+            elif slot.setting != "ports":  # A port that many hosts do not use is no fault.
+                split_slots.setdefault(slot.setting, slot)
+    for member in kind.members if odd else ():
+        for slot, value in settings_of(member):
+            if (usual := odd.get((slot, value), "")) and not _is_explained(member, slot, value):
+                adapter = member.adapters.get(slot.position)
+                port = str(slot.port) if slot.port >= 0 else None
+                where = adapter.label if adapter else None, port
+                differences.append(Difference(member.host, slot.setting, *where, value, usual))
+    return differences, [_split(kind, slot, counts[slot]) for slot in split_slots.values()]
+
+
+def tally(members: list[Member]) -> dict[Slot, Counter[str]]:
+    counts: dict[Slot, Counter[str]] = defaultdict(Counter)
+    for member in members:
+        for slot, value in settings_of(member):
+            counts[slot][value] += 1
+    return counts
+
+
+def ranked(values: Counter[str]) -> list[tuple[str, int]]:
+    return sorted(values.items(), key=lambda item: (-item[1], item[0]))
+
+
+def settings_of(member: Member) -> Iterator[tuple[Slot, str]]:
+    report = member.host.report
+    found: list[tuple[int, int, dict[str, str | None]]] = [
+        (-1, -1, {"driver": report.versions.driver_stack, "kernel": report.versions.kernel})
+    ]
+    for position, adapter in member.adapters.items():
+        found.append((position, -1, _of_adapter(adapter)))
+        found += ((position, port.number, _of_port(port)) for port in adapter.ports)
+    for position, port, values in found:
+        yield from ((Slot(position, port, name), own) for name, own in values.items() if own)
+
+
+def _of_adapter(adapter: AdapterReport) -> dict[str, str | None]:
+    pcie = adapter.pcie.link if adapter.pcie else None
+    return {"firmware": adapter.firmware, "pcie": pcie, **_compared(adapter.settings)}
+
+
+def _of_port(port: PortReport) -> dict[str, str | None]:
+    """A port with no link has no true rate, and can lose its GIDs and its partition."""
+    is_active = port.state == "active"
+    state = port.state and ("active" if is_active else "not active")
+    always = {"ports": state, "link_layer": port.link_layer}
+    if not is_active:
+        return always
+    rate = f"{port.rate_gbps:g} Gb/s" if port.rate_gbps else None
+    mtu = str(port.mtu) if port.mtu else None
+    return {**always, "rate": rate, "mtu": mtu, **_compared(port.settings)}
+
+
+def _compared(settings: dict[str, str]) -> dict[str, str]:
+    return {k: value for k, value in settings.items() if k in COMPARED and k not in _NOT_COMPARED}
+
+
+def _is_explained(member: Member, slot: Slot, value: str) -> bool:
+    """A spare port may be in use. And a host that knows its port was active has a finding for it."""
+    if slot.setting != "ports":
+        return False
+    ports = member.adapters[slot.position].ports
+    return value == "active" or any(own.down_since for own in ports if own.number == slot.port)
+
+
+def _missing_cards(kind: Kind, member: Member) -> Iterator[Difference]:
+    count, usual = card_count(member.host), len(kind.cards)
+    absent = [position for position in range(usual) if position not in member.adapters]
+    if count + len(absent) > usual:  # Its addresses are unlike the others', so which is unknown.
+        yield Difference(member.host, "adapters", None, None, str(count), str(usual))
+        return
+    for position in absent:
+        there = f"a card at {kind.cards[position].where}"
+        yield Difference(member.host, "adapters", kind.names[position], None, "missing", there)
+
+
+def _split(kind: Kind, slot: Slot, values: Counter[str]) -> Split:
+    hosts: dict[str, list[Host]] = {value: [] for value, _ in ranked(values)}
+    for member in kind.members:
+        if value := dict(settings_of(member)).get(slot):
+            hosts[value].append(member.host)
+    return Split(slot.setting, hosts)

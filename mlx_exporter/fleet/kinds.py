@@ -1,0 +1,124 @@
+"""Sorts hosts into kinds, so that each is compared only with those that should be like it.
+
+A kind is a model of machine with a set of cards. A host that lacks a card would be a kind of its
+own, and its loss would go unseen. So a few such hosts join the kind that they nearly are. For
+example, 60 hosts have eight cards, one has seven of them, and three have the same four. The one
+lacks a card. The three are another model.
+
+A card's position is its rank in its kind, by PCI address. Names will not do, since they shift when
+a card is lost.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+from mlx_exporter.catalogue.blame import ALIKE_BY_DESIGN, is_odd
+from mlx_exporter.fleet.hosts import Host
+from mlx_exporter.health.report import AdapterReport
+
+T = TypeVar("T", tuple["Card", ...], tuple[str, ...])
+
+# Only the largest kinds take in other hosts, or hosts that all differ would take quadratic time.
+_LARGEST_KINDS = 32
+
+
+class Card(NamedTuple):
+    board: str
+    # Its PCI address, or its name if it has none.
+    where: str
+
+
+class Member(NamedTuple):
+    host: Host
+    # By position.
+    adapters: dict[int, AdapterReport]
+
+
+@dataclass(slots=True)
+class Kind:
+    machine: str
+    # Those of most of its hosts, and their names there.
+    cards: tuple[Card, ...]
+    names: tuple[str, ...]
+    members: list[Member] = field(default_factory=list)
+
+
+def kinds_of(hosts: Sequence[Host]) -> list[Kind]:
+    """The largest comes first."""
+    groups: dict[tuple[str, tuple[tuple[str, ...], ...]], list[Host]] = defaultdict(list)
+    for host in hosts:
+        cards = sorted((_card(own).board, *_link_layers(own)) for own in _present(host))
+        groups[host.report.machine or "", tuple(cards)].append(host)
+    kinds: list[Kind] = []
+    sizes: list[int] = []
+    for (machine, _), group in sorted(groups.items(), key=lambda item: (-len(item[1]), item[0])):
+        rest = group
+        for kind, size in zip(kinds[:_LARGEST_KINDS], sizes, strict=False):
+            if rest and kind.machine == machine:
+                rest = _join(kind, size, rest)
+        if rest:
+            kinds.append(_new_kind(machine, rest))
+            sizes.append(len(rest))
+    return kinds
+
+
+def _present(host: Host) -> list[AdapterReport]:
+    """In the order of their positions."""
+    own = (a for a in host.report.adapters if a.state in ("present", "unresponsive"))
+    return sorted(own, key=_card)
+
+
+def _card(adapter: AdapterReport) -> Card:
+    board = adapter.board_id or adapter.model or ""
+    return Card(board, adapter.pci_address or adapter.label)
+
+
+def _cards(host: Host) -> tuple[Card, ...]:
+    return tuple(map(_card, _present(host)))
+
+
+def _link_layers(adapter: AdapterReport) -> list[str]:
+    return [port.link_layer or "" for port in adapter.ports]
+
+
+def _new_kind(machine: str, hosts: Sequence[Host]) -> Kind:
+    cards = _commonest(map(_cards, hosts))
+    names = _commonest(tuple(own.label for own in _present(host)) for host in hosts)
+    members = [Member(host, dict(enumerate(_present(host)))) for host in hosts]
+    return Kind(machine, cards, names, members)
+
+
+def _commonest(values: Iterable[T]) -> T:
+    return min(Counter(values).items(), key=lambda item: (-item[1], item[0]))[0]
+
+
+def _join(kind: Kind, size: int, hosts: list[Host]) -> list[Host]:
+    """Add those of a group of like hosts that belong to a kind, and return the others."""
+    boards, usual = (Counter(c.board for c in own) for own in (_cards(hosts[0]), kind.cards))
+    missing = usual.total() - boards.total()
+    # Where machines do not tell their model, one with far fewer cards is taken for another.
+    most_missing = usual.total() if kind.machine else max(usual.total() // 4, 1)
+    if not boards <= usual or missing > most_missing or not (boards or kind.machine):
+        return hosts
+    positions = {card: position for position, card in enumerate(kind.cards)}
+    by_loss: dict[tuple[Card, ...] | None, list[Host]] = defaultdict(list)
+    for host in hosts:
+        cards = _cards(host)
+        by_loss[cards if positions.keys() >= set(cards) else None].append(host)
+    others = []
+    for alike in by_loss.values():
+        is_by_design = missing and len(alike) >= max(ALIKE_BY_DESIGN, size // 100)
+        if is_by_design or not is_odd(len(alike), size, size + len(alike)):
+            others += alike
+            continue
+        for host in alike:
+            adapters = _present(host)
+            found = {positions[_card(own)]: own for own in adapters if _card(own) in positions}
+            kind.members.append(Member(host, found if missing else dict(enumerate(adapters))))
+    return others
+
+
+def card_count(host: Host) -> int:
+    return len(_present(host))

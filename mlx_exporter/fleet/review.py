@@ -1,0 +1,132 @@
+"""The whole review, and its form in JSON. The field names are public (docs/fleet.md)."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import msgspec
+
+from mlx_exporter.fleet.differences import Difference, Split, compare
+from mlx_exporter.fleet.faults import (
+    Fault,
+    Named,
+    Returning,
+    Sorted,
+    faults_of,
+    is_ready_to_resume,
+    often_named,
+    returning,
+    sort_faults,
+)
+from mlx_exporter.fleet.hosts import Host, Silent, in_order
+from mlx_exporter.fleet.kinds import Kind, kinds_of
+from mlx_exporter.fleet.outages import Outages
+from mlx_exporter.fleet.rails import miscabled
+from mlx_exporter.fleet.traffic import Traffic, compare_traffic
+from mlx_exporter.health.report import HostReport
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    hosts: list[Host]
+    silent: list[Silent]
+    kinds: list[Kind]
+    faults: Sorted
+    differences: list[Difference]
+    splits: list[Split]
+    returning: list[Returning]
+    named: list[Named]
+    ready: list[Host]
+    # None unless a running job's hosts were read twice.
+    traffic: Traffic | None
+
+
+def review(
+    answered: Iterable[Host],
+    silent: Iterable[Silent] = (),
+    drained: Mapping[str, bool] | None = None,
+    earlier: Mapping[Host, HostReport] | None = None,
+) -> Review:
+    """`drained` says by name whether our health check has drained a host, where Slurm told."""
+    hosts = in_order(answered)
+    kinds, outages = kinds_of(hosts), Outages(hosts)
+    differences, splits = [], []
+    for kind in kinds:
+        own, split = compare(kind)
+        differences += [*own, *miscabled(kind)]
+        splits += split
+    return Review(
+        hosts,
+        sorted(silent),
+        kinds,
+        sort_faults(hosts, outages),
+        differences,
+        splits,
+        [own for host in hosts for own in returning(host, outages)],
+        sorted(often_named(hosts), key=lambda own: (-own.jobs, own.host.given)),
+        [host for host in hosts if is_ready_to_resume(host, (drained or {}).get(host.name))],
+        compare_traffic(kinds, earlier) if earlier else None,
+    )
+
+
+def as_json(result: Review) -> dict[str, object]:
+    differences: dict[Host, list[dict[str, object]]] = defaultdict(list)
+    for difference in result.differences:
+        fields = difference._asdict()
+        differences[fields.pop("host")].append(fields)
+    answered = (
+        {
+            "host": host.given,
+            "name": host.name,
+            "verdict": host.report.verdict,
+            "findings": list(map(_finding, faults_of(host))),
+            "differences": differences.get(host, []),
+            "reason": None,
+        }
+        for host in result.hosts
+    )
+    nothing: dict[str, object] = {"findings": [], "differences": []}
+    silent = (
+        {"host": own.given, "name": own.name, "verdict": "silent", **nothing, "reason": own.why}
+        for own in result.silent
+    )
+    waiting = {why: _given(f.host for f in own) for why, own in result.faults.waiting.items()}
+    traffic = result.traffic
+    return {
+        "hosts": sorted((*answered, *silent), key=lambda host: str(host["host"])),
+        "outages": [
+            {key: value or None for key, value in shared._asdict().items()}
+            | {"hosts": _given(fault.host for fault in faults)}
+            for shared, faults in sorted(result.faults.outages.items())
+        ],
+        "splits": [
+            {"setting": setting, "hosts": {value: _given(own) for value, own in by_value.items()}}
+            for setting, by_value in result.splits
+        ],
+        "returning": [
+            {"host": own.host.given, "device": own.where, "episodes": len(own.episodes)}
+            for own in result.returning
+        ],
+        "named_by_jobs": [{"host": own.host.given, "jobs": own.jobs} for own in result.named],
+        "waiting": dict.fromkeys(("unrepaired", "on_trial", "maintenance"), ())
+        | waiting
+        | {"ready": _given(result.ready)},
+        "traffic": traffic
+        and {
+            "is_busy": traffic.is_busy,
+            "unused_rails": traffic.unused,
+            "standouts": [
+                {"host": own.host.given, "device": own.where, "role": own.role, "what": own.what}
+                for own in traffic.standouts
+            ],
+        },
+    }
+
+
+def _finding(fault: Fault) -> dict[str, object]:
+    device = fault.adapter.label if fault.adapter else None
+    return {**msgspec.structs.asdict(fault.finding), "device": device}
+
+
+def _given(hosts: Iterable[Host]) -> list[str]:
+    return sorted({host.given for host in hosts})
