@@ -157,6 +157,18 @@ COMPARED = {
         "device",
         _NO_GPU,
     ),
+    "acs": Compared(
+        Setting(
+            (),
+            "Whether a port of the PCIe switch between the adapter and its GPU sends their traffic "
+            "through the CPU (redirect), or neither does (direct).",
+            "The check `acs_redirect` says when. Guests and adapters with ATS can have either.",
+            "Low bandwidth.",
+            "Give like hosts the same BIOS settings and kernel command line.",
+        ),
+        "device",
+        f"the adapter shares no PCIe switch with a GPU, or {NEEDS_ROOT}",
+    ),
 }
 
 # By the check that judges it.

@@ -1,7 +1,7 @@
 """Every command's flags and help."""
 
 import os
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -65,6 +65,7 @@ def parse(argv: Sequence[str]) -> Namespace:
         ("postmortem", "say which node to drain, from a failed job's id or logs", _postmortem),
         ("explain", "say what an error, counter, check or alert means", _explain),
         ("doctor", "check this host's adapters, ports and drivers", _doctor),
+        ("fleet", "review many hosts: which are unwell, differ, or keep coming back", _fleet),
         ("repaired", "record a repair, so that the node can return to service", _repaired),
         ("maintenance", "open or end a window in which faults page nobody", _maintenance),
         ("ticket", "write what a technician or the vendor needs to know of a fault", _ticket),
@@ -259,9 +260,21 @@ def _explain(parser: ArgumentParser) -> None:
     _add_format(parser, "json prints one object per reading, one a line")
 
 
+class _OneUrl(Action):
+    def __call__(
+        self, parser: ArgumentParser, args: Namespace, value: object, _flag: str | None = None
+    ) -> None:
+        if args.url is not None:
+            parser.error(
+                "--url takes one exporter; to ask several, run `mlx-exporter fleet --hosts`"
+            )
+        args.url = value
+
+
 def _add_url(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--url",
+        action=_OneUrl,
         help="ask a running exporter, such as http://127.0.0.1:19683, which knows the history",
     )
     _add_credentials_file(parser)
@@ -300,6 +313,36 @@ def _doctor(parser: ArgumentParser) -> None:
         default="critical",
         help="exit with 1 on a finding of this severity or worse (default: %(default)s)",
     )
+
+
+def _fleet(parser: ArgumentParser) -> None:
+    parser.epilog = (
+        "With no hosts and no job, it asks all the nodes that sinfo lists. The exit status is 1 if "
+        "a host is critical, 2 if none answered, and otherwise 0."
+    )
+    parser.add_argument(
+        "--hosts",
+        action="append",
+        metavar="LIST",
+        help="the hosts, such as 'gpu[001-064]', HOST:PORT or a URL; {node} stands for each node "
+        "of Slurm or of the job, as in 'https://{node}:19683'",
+    )
+    parser.add_argument(
+        "--hosts-file", type=_path, metavar="FILE", help="a file of such hosts, with # for comments"
+    )
+    parser.add_argument(
+        "--job",
+        metavar="ID",
+        help="a Slurm job: ask its nodes, and compare their traffic for a few seconds",
+    )
+    _add_credentials_file(parser)
+    parser.add_argument("--all", action="store_true", help="print every line, and not one screen")
+    parser.add_argument(
+        "--expect",
+        action="store_true",
+        help="print the `expect` block that describes a good host of each kind",
+    )
+    _add_format(parser, "json prints one object, with every host")
 
 
 def _add_state_flags(parser: ArgumentParser) -> None:

@@ -1,12 +1,18 @@
 """Lists of exporters on the command line, such as `gpu[01-16]` or `a:19683,b:19684`."""
 
 import re
+from collections.abc import Sequence
+from itertools import product
+from typing import NamedTuple
 
+from mlx_exporter.cli.remote import base_url
 from mlx_exporter.config.probes import DEFAULT_PORT, split_address
 from mlx_exporter.config.values import ConfigError, split_list
 from mlx_exporter.runtime.hostlists import HOST_LIST, unfold
 
 MAX_HOSTS = 4096
+# In a list, it stands for each node that Slurm names.
+EACH_NODE = "{node}"
 EXAMPLE = f"write one such as 'gpu[01-16]', or gpu01:{DEFAULT_PORT},gpu02:{DEFAULT_PORT}"
 
 _ENTRY = re.compile(
@@ -16,7 +22,9 @@ _ENTRY = re.compile(
 )
 
 
-def parse_hosts(text: str, flag: str, *, allows_urls: bool = False) -> list[str]:
+def parse_hosts(
+    text: str, flag: str, *, allows_urls: bool = False, most: int = MAX_HOSTS
+) -> list[str]:
     """The hosts without duplicates, spelt as they were given. Errors name `flag`."""
     hosts: dict[object, str] = {}
     for entry in split_list(text):
@@ -24,15 +32,41 @@ def parse_hosts(text: str, flag: str, *, allows_urls: bool = False) -> list[str]
             raise ConfigError(f"{flag}: {entry!r:.80} is no host or range of hosts; {EXAMPLE}")
         scheme, names, ipv6, port, path = match.groups("")
         if not (unfolded := unfold(names) if names else [ipv6]):
-            why = f"runs backwards, is unevenly padded, or has over {MAX_HOSTS:,} hosts"
+            why = f"runs backwards, is unevenly padded, or has over {most:,} hosts"
             raise ConfigError(f"{flag}: the range {entry!r:.80} {why}; {EXAMPLE}")
         for host in unfolded:
             name, number = split_address(host + port)
             if not 0 < number < 65536:
                 raise ConfigError(f"{flag}: {host}{port} has no valid port; {EXAMPLE}")
             hosts.setdefault((name.lower(), number, path), scheme + host + port + path)
-        if len(hosts) > MAX_HOSTS:
-            raise ConfigError(f"{flag} takes up to {MAX_HOSTS:,} hosts; split the list")
+        if len(hosts) > most:
+            raise ConfigError(f"{flag} takes up to {most:,} hosts; split the list")
     if not hosts:
         raise ConfigError(f"{flag}: the list is empty; {EXAMPLE}")
     return list(hosts.values())
+
+
+class Target(NamedTuple):
+    url: str
+    # As it was written, or as Slurm names it.
+    given: str
+    # Its name or address alone.
+    host: str
+
+
+def targets_of(
+    entries: Sequence[str], nodes: Sequence[str], flag: str, most: int = MAX_HOSTS
+) -> list[Target]:
+    patterns = [entry for entry in entries if EACH_NODE in entry]
+    targets = {}
+    if not entries or len(patterns) < len(entries):
+        listed = ",".join(entry for entry in entries if EACH_NODE not in entry)
+        for given in parse_hosts(listed, flag, allows_urls=True, most=most):
+            url = base_url(given)
+            targets[url] = Target(url, given, split_address(url.split("/")[2])[0])
+    for pattern, node in product(patterns, nodes):
+        for url in map(
+            base_url, parse_hosts(pattern.replace(EACH_NODE, node), flag, allows_urls=True)
+        ):
+            targets[url] = Target(url, node, node)
+    return list(targets.values())

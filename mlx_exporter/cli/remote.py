@@ -1,7 +1,7 @@
 """Asks running exporters, one or thousands at once. Their answers are untrusted.
 
-All requests share one deadline. No proxy is used and no redirect is followed, so only the hosts
-that were named are asked, and only they get the password.
+The requests of a round share one deadline. No proxy is used and no redirect is followed, so only
+the hosts that were named are asked, and only they get the password.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Generic, Literal, TypeVar
 from urllib.parse import urlsplit
@@ -39,6 +39,7 @@ T = TypeVar("T")
 # Both are above the time that an exporter takes to give up on devices that hang.
 _SECONDS_FOR_ONE = 15
 _SECONDS_FOR_MANY = 10
+_IN_ONE_ROUND = 4096
 _MAX_BYTES = 4 * 2**20
 _MAX_BYTES_IN_ALL = 512 * 2**20
 _CHUNK_BYTES = 64 * 1024
@@ -74,6 +75,13 @@ class NoAnswerError(Exception):
         self.silence = silence
         self.status = status
 
+    def about_password(self, credentials_file: Path | None) -> str | None:
+        if self.status != 401:
+            return None
+        return (
+            f"{'refused the' if credentials_file else 'asked for a'} password; {GIVE_CREDENTIALS}"
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class Reply(Generic[T]):
@@ -93,16 +101,21 @@ def ask_history(address: str, credentials_file: Path | None) -> HostReport:
 
 
 def ask_histories(
-    urls: Sequence[str], credentials_file: Path | None
+    urls: Sequence[str], credentials_file: Path | None, seconds: float = _SECONDS_FOR_MANY
 ) -> Iterator[Reply[HostReport]]:
     """In the order of `urls`.
 
-    Answers are decoded one by one once all are in, so that a large one takes no time from the rest.
+    A round's answers are decoded once all are in, so that a large one takes no time from the rest.
     """
-    client = _Client(HISTORY_PATH, credentials_file)
     with _progress(len(urls)) as show:
-        replies = asyncio.run(client.ask_all(urls, _SECONDS_FOR_MANY, show))
-    return (_decoded(reply, HostReport) for reply in replies)
+        for done in range(0, len(urls), _IN_ONE_ROUND):
+            client, some = (
+                _Client(HISTORY_PATH, credentials_file),
+                urls[done : done + _IN_ONE_ROUND],
+            )
+            replies = asyncio.run(client.ask_all(some, seconds, partial(show, done)))[::-1]
+            while replies:
+                yield _decoded(replies.pop(), HostReport)
 
 
 def base_url(address: str) -> str:
@@ -272,8 +285,8 @@ def _authorization(path: Path) -> str:
 
 
 @contextmanager
-def _progress(total: int) -> Iterator[Callable[[int], None]]:
-    """Gives a function to call with the number of exporters that are done with."""
+def _progress(total: int) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function to call with the numbers of exporters done in past rounds and this one."""
     title = f"Asking {plural(total, 'exporter')}"
     if sys.stderr.isatty():
         from rich import progress as bars
@@ -283,12 +296,13 @@ def _progress(total: int) -> Iterator[Callable[[int], None]]:
             *columns, console=console(stderr=True), transient=True, redirect_stdout=False
         ) as bar:
             task = bar.add_task("", total=total)
-            yield lambda done: bar.update(task, completed=done)
+            yield lambda before, now: bar.update(task, completed=before + now)
         return
     shown, shown_at = 0, time.monotonic()
 
-    def show(done: int) -> None:
+    def show(before: int, now: int) -> None:
         nonlocal shown, shown_at
+        done = before + now
         if done > shown and time.monotonic() - shown_at > _SECONDS_BETWEEN_LINES:
             print(f"{title}: {done:,} done", file=sys.stderr, flush=True)
             shown, shown_at = done, time.monotonic()

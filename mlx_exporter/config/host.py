@@ -81,6 +81,7 @@ class Expectation(Section, frozen=True):
     max_read_request: Literal[128, 256, 512, 1024, 2048, 4096] | None = None
     nearest_gpu: _PciAddress | None = None
     gpu_distance: Literal["PIX", "PXB", "PHB", "SYS"] | None = None
+    acs: Literal["direct", "redirect"] | None = None
 
     def __post_init__(self) -> None:
         if not self.devices:

@@ -27,7 +27,7 @@ What must always hold:
 
 import asyncio
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ from mlx_exporter.counting.pipelines import LogPipelines
 from mlx_exporter.counting.recorder import FaultRecorder, ThisHost
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.tasks import Tasks
-from mlx_exporter.store.state import Changes, Labels, Logged, Series, State
+from mlx_exporter.store.state import Accusation, Changes, Labels, Logged, Series, State
 from mlx_exporter.store.store import Store
 
 # A storm saves at most this often.
@@ -51,6 +51,7 @@ class Published(NamedTuple):
     faults: Mapping[tuple[str, int], Logged]
     peers: Mapping[tuple[str, str], float]
     kernel_events: Mapping[tuple[str, str], float]
+    accusations: Sequence[Accusation]
 
 
 class Checkpointer:
@@ -117,5 +118,9 @@ class Checkpointer:
     def _view(self) -> Published:
         history = self._recorder.history
         return Published(
-            self._recorder.counters.collected, history.faults, history.peers, history.kernel_events
+            self._recorder.counters.collected,
+            history.faults,
+            history.peers,
+            history.kernel_events,
+            history.accusations,
         )

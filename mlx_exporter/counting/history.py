@@ -6,13 +6,14 @@ from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
 
+from mlx_exporter.catalogue.blame import ACCUSERS
 from mlx_exporter.catalogue.status import FLUSH, UNANSWERED
 from mlx_exporter.counting.counters import UNKNOWN
 from mlx_exporter.host.addresses import canonical
 from mlx_exporter.jobs.usage import Involved, Job
 from mlx_exporter.logs.parse.fault import Fault, Kind
 from mlx_exporter.logs.sources.positions import JOURNAL, KMSG
-from mlx_exporter.store.state import Changes, Logged, State
+from mlx_exporter.store.state import Accusation, Changes, Logged, State
 
 # How many faults each bucket keeps. Each kind has a bucket. Flushes have their own, or they would
 # push out the error that caused them.
@@ -22,6 +23,9 @@ MAX_PEERS = 32
 MAX_PEER_TIMEOUTS = 1024
 PEER_SECONDS = 3600
 _MAX_KERNEL_EVENTS = 256
+_MAX_ACCUSATIONS = 256
+# A failure spreads, so only its first timeouts point to its cause: those of a ring's neighbours.
+_FIRST_TIMEOUTS, _FAILURE_SECONDS = ACCUSERS, 3600
 
 
 class Counted(NamedTuple):
@@ -43,12 +47,15 @@ class FaultHistory:
 
     def __init__(self, saved: State, involved_in: Callable[[Counted], Involved | None]) -> None:
         self._involved_in = involved_in
-        # These three are as of the last `collect`. Each is replaced whole, so any thread can read
+        # These four are as of the last `collect`. Each is replaced whole, so any thread can read
         # it.
         self.faults = saved.history
         self.peers = saved.peers
         self.kernel_events = saved.kernel_events
         self._kernel_events = dict(saved.kernel_events)
+        self.accusations = [own for _, own in sorted(saved.accusations.items())]
+        self._saved_accusations = saved.accusations
+        self._accusations = dict(sorted(saved.accusations.items()))
         self._new: dict[str, deque[Counted]]
         self._new = {bucket: deque(maxlen=size) for bucket, size in BUCKETS.items()}
         # When a request last timed out, by origin host and peer, oldest first.
@@ -62,6 +69,8 @@ class FaultHistory:
             self._kernel_events[key] = max(self._kernel_events.pop(key, 0), fault.timestamp)
             if len(self._kernel_events) > _MAX_KERNEL_EVENTS:
                 del self._kernel_events[next(iter(self._kernel_events))]
+        if fault.code == UNANSWERED.name and stream != KMSG and (fault.peer or fault.peer_gid):
+            self._accuse(counted)
         if fault.code == UNANSWERED.name and fault.timestamp > now - PEER_SECONDS:
             for peer in filter(None, (fault.peer, fault.peer_gid)):
                 self._peer_timeouts[host, peer] = max(
@@ -69,6 +78,20 @@ class FaultHistory:
                 )
                 if len(self._peer_timeouts) > MAX_PEER_TIMEOUTS:
                     self._peer_timeouts.popitem(last=False)
+
+    def _accuse(self, counted: Counted) -> None:
+        fault, job = counted.fault, counted.job.hpc_job if counted.job else ""
+        same_failure = 0
+        for own in reversed(self._accusations.values()):
+            same_failure += (
+                own.hpc_job == job and abs(fault.timestamp - own.time) < _FAILURE_SECONDS
+            )
+            if same_failure == _FIRST_TIMEOUTS:
+                return
+        number = next(reversed(self._accusations), 0) + 1
+        peer = canonical(fault.peer or fault.peer_gid or "")
+        self._accusations[number] = Accusation(fault.timestamp, peer, counted.host, job)
+        self._accusations.pop(number - _MAX_ACCUSATIONS, None)
 
     def clamp(self, now: float) -> None:
         """An event that was logged while the clock was ahead must still age."""
@@ -97,6 +120,9 @@ class FaultHistory:
         changes.add_difference("history", self.faults, faults)
         changes.add_difference("peers", self.peers, peers)
         changes.add_difference("kernel_events", self.kernel_events, self._kernel_events)
+        changes.add_difference("accusations", self._saved_accusations, self._accusations)
+        self._saved_accusations = dict(self._accusations)
+        self.accusations = list(self._accusations.values())
         self.faults, self.peers, self.kernel_events = faults, peers, dict(self._kernel_events)
 
 

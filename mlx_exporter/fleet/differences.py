@@ -110,7 +110,7 @@ def _compared(settings: dict[str, str]) -> dict[str, str]:
 
 
 def _is_explained(member: Member, slot: Slot, value: str) -> bool:
-    """A spare port may be in use. And a host that knows its port was active has a finding for it."""
+    """A spare port may be in use. A host that knows that its port was active says so itself."""
     if slot.setting != "ports":
         return False
     ports = member.adapters[slot.position].ports

@@ -1,4 +1,4 @@
-"""The hosts' faults: each cause with its hosts, what keeps returning, and what waits for someone."""
+"""Each cause with its hosts, what keeps returning, and what waits for someone."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,7 +26,7 @@ class Fault(NamedTuple):
 
     @property
     def where(self) -> str | None:
-        return self.adapter and label_of(self.adapter, self.finding.link)
+        return label_of(self.adapter, self.finding.link) if self.adapter else None
 
 
 class Sorted(NamedTuple):
@@ -61,13 +61,15 @@ def faults_of(host: Host) -> Iterator[Fault]:
 def sort_faults(hosts: Sequence[Host], outages: Outages) -> Sorted:
     result = Sorted(defaultdict(list), defaultdict(list), defaultdict(list))
     for host in hosts:
-        faults = [f for f in faults_of(host) if f.finding.severity != "info" or _wait_of(f)]
-        shared = [f.adapter and outages.of_link(host, f.adapter, f.finding.link, f.finding.check) for f in faults]
-        of_dead_port = (s for f, s in zip(faults, shared, strict=True) if f.finding.check == "port_down")
-        short_by = list(of_dead_port)
-        for fault, outage in zip(faults, shared, strict=True):
-            if fault.finding.check == "expected_ports" and short_by and all(short_by):
-                outage = short_by[0]
+        faults = [
+            (own, _outage_of(own, outages))
+            for own in faults_of(host)
+            if own.finding.severity != "info" or _wait_of(own)
+        ]
+        of_dead_ports = [outage for own, outage in faults if own.finding.check == "port_down"]
+        for fault, outage in faults:
+            if fault.finding.check == "expected_ports" and of_dead_ports and all(of_dead_ports):
+                outage = of_dead_ports[0]
             wait = _wait_of(fault)
             if outage and wait != "maintenance":
                 result.outages[outage].append(fault)
@@ -76,6 +78,11 @@ def sort_faults(hosts: Sequence[Host], outages: Outages) -> Sorted:
             else:
                 result.causes[fault.finding.check].append(fault)
     return result
+
+
+def _outage_of(fault: Fault, outages: Outages) -> Shared | None:
+    host, adapter, finding = fault
+    return outages.of_link(host, adapter, finding.link, finding.check) if adapter else None
 
 
 def _wait_of(fault: Fault) -> Wait | None:

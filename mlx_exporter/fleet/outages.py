@@ -74,7 +74,9 @@ class Outages:
         apart = sum(not self.at(place, time) for time in later)
         return self.at(place, first) if apart <= len(later) // 3 else None
 
-    def of_link(self, host: Host, adapter: AdapterReport, link: str | None, check: str) -> Shared | None:
+    def of_link(
+        self, host: Host, adapter: AdapterReport, link: str | None, check: str
+    ) -> Shared | None:
         """The outage behind a finding."""
         place = Place(host, adapter.label, link)
         for episode in adapter.episodes:

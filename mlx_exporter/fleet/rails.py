@@ -1,7 +1,7 @@
 """Cables that lead to the switch of another rail.
 
-In a fabric with rails, a leaf serves the same one or two positions of all of its hosts. Where a leaf
-serves whole hosts, or the cables are in no order, there are no rails and nothing to get wrong.
+In a fabric with rails, a leaf serves the same one or two positions of all of its hosts. Where a
+leaf serves whole hosts, or the cables are in no order, there are no rails and nothing to get wrong.
 """
 
 from collections import Counter, defaultdict
@@ -28,9 +28,11 @@ def miscabled(kind: Kind) -> Iterator[Difference]:
         return
     usual_rails = set().union(*served.values())
     for member in kind.members:
-        own = list(_links(member))
-        switches = {rail: end.switch for _, _, end in own for rail in served.get(_id_of(end), ())}
-        for rail, link, far_end in own:
+        cables = list(_links(member))
+        switches = {
+            rail: end.switch for _, _, end in cables for rail in served.get(_id_of(end), ())
+        }
+        for rail, link, far_end in cables:
             there = served.get(_id_of(far_end))
             if there and rail not in there and rail in usual_rails:
                 name = kind.names[min(there)[0]]

@@ -74,7 +74,7 @@ def as_json(result: Review) -> dict[str, object]:
     for difference in result.differences:
         fields = difference._asdict()
         differences[fields.pop("host")].append(fields)
-    answered = (
+    answered: Iterable[dict[str, object]] = (
         {
             "host": host.given,
             "name": host.name,
@@ -86,7 +86,7 @@ def as_json(result: Review) -> dict[str, object]:
         for host in result.hosts
     )
     nothing: dict[str, object] = {"findings": [], "differences": []}
-    silent = (
+    silent: Iterable[dict[str, object]] = (
         {"host": own.given, "name": own.name, "verdict": "silent", **nothing, "reason": own.why}
         for own in result.silent
     )

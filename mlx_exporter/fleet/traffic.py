@@ -1,7 +1,7 @@
 """Tells the cause of a slow job from its victims, by comparing each rail across the job's hosts.
 
-A collective moves in step, so a slow rail carries as many bytes as the others. Unequal bytes show an
-adapter that is not used. Unequal pauses, waits or retransmissions for each byte show a slow one.
+A collective moves in step, so a slow rail carries as many bytes as the others. Unequal bytes show
+an adapter that is not used. Unequal pauses, waits or retransmissions for each byte show a slow one.
 
 The counters' meanings are from Linux's mlx5/counters.rst. Their roles and floors are our judgement.
 """
@@ -41,6 +41,7 @@ _SIGNS = (
 )
 _MATCHERS = [(sign, re.compile(sign.counters).fullmatch) for sign in _SIGNS]
 _DATA, _WORD_BYTES = ("port_xmit_data", "port_rcv_data"), 4
+is_of_traffic = re.compile("|".join([*_DATA, *(sign.counters for sign in _SIGNS)])).fullmatch
 # A counter that stops here, as sysfs's narrow ones do, says nothing of its growth.
 _FULL = 2**32 - 1
 _BUSY_BYTES_PER_SECOND = 10e6
@@ -80,7 +81,9 @@ def compare_traffic(kinds: list[Kind], earlier: Mapping[Host, HostReport]) -> Tr
     unused = []
     for kind in kinds:
         rails = _rails(kind, earlier)
-        used = {r for r, own in rails.items() if max(p.bytes for p in own) >= _BUSY_BYTES_PER_SECOND}
+        used = {
+            r for r, own in rails.items() if max(p.bytes for p in own) >= _BUSY_BYTES_PER_SECOND
+        }
         boards = {kind.cards[position].board for position, _ in used}
         idle = (position for position, _ in rails.keys() - used)
         unused += [kind.names[own] for own in idle if kind.cards[own].board in boards]

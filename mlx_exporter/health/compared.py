@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mlx_exporter.health.observation import Observation
+from mlx_exporter.host.gpus import Function
+from mlx_exporter.host.pci_config import ACS_REDIRECTS
 from mlx_exporter.host.settings import PortSettings
 from mlx_exporter.host.snapshot import Device, Port
 
@@ -45,15 +47,24 @@ def values_of(seen: Observation, device: Device) -> Iterator[Value]:
 def _of_device(seen: Observation, device: Device) -> dict[str, object]:
     if not (address := device.facts.pci_address) or device.facts.has_parent:
         return {}
-    gpu = distance = None
+    gpu = distance = acs = None
     if seen.settings and (own := seen.settings.topology.adapters.get(address)):
         gpu = next(iter(own.nearest(seen.settings.topology.gpus)), None)
         distance = gpu and own.distance(gpu)
+        acs = gpu and _acs_between(seen, own, gpu)
     return {
         "max_read_request": seen.pci_config(address).max_read_request,
         "nearest_gpu": gpu.address if gpu and distance else None,
         "gpu_distance": distance,
+        "acs": acs,
     }
+
+
+def _acs_between(seen: Observation, adapter: Function, gpu: Function) -> str | None:
+    values = [seen.pci_config(address).acs for address in adapter.switch_ports(gpu)]
+    if any(own and own & ACS_REDIRECTS for own in values):
+        return "redirect"
+    return "direct" if values and None not in values else None
 
 
 def _of_port(seen: Observation, device: Device, port: Port) -> dict[str, object]:

@@ -166,6 +166,7 @@ class Judge:
                 if isinstance(labels, EventLabels) and not labels.origin_host
             },
             kernel_events=published.kernel_events,
+            accusations=published.accusations,
             faults=faults,
             has_state=checkpointer.has_state,
             actions_flaw=flaw,
@@ -205,12 +206,17 @@ def _actions_in(state_dir: Path) -> tuple[tuple[Action, ...], str | None]:
 
 
 def _with_statistics(snapshot: Snapshot, poller: EthtoolPoller | None) -> Snapshot:
+    if not poller:
+        return snapshot
     polled: dict[str, dict[str, dict[str, int]]] = {}
-    for device, netdev, statistics in poller.readings if poller else ():
+    for name, netdev, statistics in poller.readings:
         if statistics:
-            polled.setdefault(device, {})[netdev] = dict(statistics)
+            polled.setdefault(name, {})[netdev] = dict(statistics)
+    rates = poller.rates
     devices = (
-        replace(device, statistics=polled[device.name]) if device.name in polled else device
+        replace(device, statistics=own, rates={n: rates[n] for n in own if n in rates})
+        if (own := polled.get(device.name))
+        else device
         for device in snapshot.devices
     )
     return replace(snapshot, devices=tuple(devices))

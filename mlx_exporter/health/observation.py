@@ -21,7 +21,7 @@ from mlx_exporter.host.snapshot import Device, Port, Snapshot
 from mlx_exporter.jobs.usage import Stuck, Usage
 from mlx_exporter.probes.schedule import ProbeStatus
 from mlx_exporter.store.health import ADAPTER, DeviceHistory, Episode, FailureRecord, Growth, Window
-from mlx_exporter.store.state import Logged, Series
+from mlx_exporter.store.state import Accusation, Logged, Series
 
 # In the advice of a `Problem`, this stands for the advice of its check's row.
 USUAL_ADVICE = "{usual}"
@@ -68,6 +68,7 @@ class Observation:
     # This host's events, by device and event: those of any log, and when the kernel logged each.
     logged_events: Mapping[tuple[str, str], Series] = field(default_factory=dict)
     kernel_events: Mapping[tuple[str, str], float] = field(default_factory=dict)
+    accusations: Collection[Accusation] = ()
     # The latest faults in logs, of any host.
     faults: Collection[Logged] = ()
     # Whether the saved history has been loaded, and what is wrong with the record of repairs.

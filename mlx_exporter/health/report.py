@@ -40,6 +40,16 @@ class KernelEventReport(_Part, frozen=True):
     time: _Time
 
 
+class AccusationReport(_Part, frozen=True):
+    """One of the first peers on which a job's requests timed out."""
+
+    peer: str
+    time: _Time
+    # The host that logged it, if that is not this one.
+    host: str | None
+    hpc_job: str | None
+
+
 class FindingReport(_Part, frozen=True):
     check: str
     severity: str
@@ -66,6 +76,8 @@ class PortReport(_Part, frozen=True):
     settings: dict[str, str] = {}
     # None if it is active, or has never been.
     down_since: _Time | None = None
+    # Its netdev's.
+    mtu: int | None = None
 
 
 class CableReport(_Part, frozen=True):
@@ -190,6 +202,8 @@ class AdapterReport(_Part, frozen=True):
     settings: dict[str, str] = {}
     unresponsive_since: _Time | None = None
     jobs: tuple[JobUseReport, ...] = ()
+    # How much each of `netdev_counters` that grew did so in a second, between the last two polls.
+    netdev_rates: dict[str, dict[str, float]] = {}
 
     @property
     def label(self) -> str:
@@ -220,6 +234,9 @@ class HostReport(_Part, frozen=True):
     addresses: tuple[str, ...] = ()
     booted_at: _Time | None = None
     kernel_events: tuple[KernelEventReport, ...] = ()
+    # The vendor and the model of the host itself.
+    machine: str | None = None
+    accusations: tuple[AccusationReport, ...] = ()
 
     def as_json(self) -> object:
         return msgspec.to_builtins(self)

@@ -53,6 +53,16 @@ def report_of(host: str, health: Health) -> report.HostReport:
         adapters=tuple(_adapter(key, past, findings[key], seen) for key, past in records.items()),
         addresses=tuple(own for own in addresses if own != canonical(host)),
         booted_at=seen.booted_at,
+        machine=seen.settings.platform.machine if seen.settings else None,
+        accusations=tuple(
+            report.AccusationReport(
+                own.peer,
+                own.time,
+                own.host or None,
+                (seen.config.jobs.enabled and own.hpc_job) or None,
+            )
+            for own in seen.accusations
+        ),
         kernel_events=tuple(
             report.KernelEventReport(event, None if device == UNKNOWN else device, time)
             for (device, event), time in sorted(seen.kernel_events.items(), key=lambda e: e[1])
@@ -106,6 +116,7 @@ def _adapter(
         temperatures_celsius={own.sensor: own.celsius for own in device.temperatures},
         hw_counters=dict(device.hw_counters),
         netdev_counters={netdev: dict(own) for netdev, own in device.statistics.items()},
+        netdev_rates={netdev: dict(own) for netdev, own in device.rates.items()},
         ports=tuple(_port(own, settings[own.number], past) for own in device.ports),
         links=tuple(_links(device, past, seen)),
         findings=tuple(_finding(own, past) for own in findings),
@@ -163,6 +174,7 @@ def _port(port: Port, settings: dict[str, str], past: DeviceHistory) -> report.P
         hw_counters=dict(port.hw_counters),
         settings=settings,
         down_since=past.down_since.get(port.number),
+        mtu=port.facts.mtu,
     )
 
 

@@ -58,6 +58,8 @@ class EthtoolPoller:
         self._worker = Worker("ethtool")
         self._readings: list[NetdevStatistics] = []
         self._polled_at = time.monotonic()
+        # By netdev: the growth in a second of each statistic that grew since the poll before.
+        self.rates: Mapping[str, Mapping[str, float]] = {}
         self._failing: set[str] = set()
 
     @property
@@ -85,10 +87,18 @@ class EthtoolPoller:
             if self._selection.management_functions or not is_management(folder):
                 for netdev in netdevs_of(self._sysfs, folder):
                     owners.setdefault(netdev, name)
+        before = {own.netdev: own.statistics or {} for own in self._readings}
         self._readings = [
             NetdevStatistics(name, netdev, self._read(netdev)) for netdev, name in owners.items()
         ]
-        self._polled_at = time.monotonic()
+        seconds, self._polled_at = time.monotonic() - self._polled_at, time.monotonic()
+        self.rates = {
+            netdev: {
+                name: (n - old[name]) / seconds for name, n in new.items() if n > old.get(name, n)
+            }
+            for _, netdev, new in self._readings
+            if new and (old := before.get(netdev))
+        }
 
     def _read(self, netdev: str) -> dict[str, int] | None:
         try:

@@ -55,6 +55,13 @@ class Function(NamedTuple):
     def shared_bridges(self, other: "Function") -> int:
         return len(set(self.bridges) & set(other.bridges))
 
+    def switch_ports(self, other: "Function") -> tuple[str, ...]:
+        """The two ports of the PCIe switch at which their paths part. Empty if they share none."""
+        shared = self.shared_bridges(other)
+        if not 0 < shared < min(len(self.bridges), len(other.bridges)):
+            return ()
+        return self.bridges[shared], other.bridges[shared]
+
     def distance(self, other: "Function") -> Distance | None:
         """None in a flat tree with no NUMA nodes, as many guests have."""
         if shared := self.shared_bridges(other):

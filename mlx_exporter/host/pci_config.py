@@ -20,6 +20,9 @@ _MOST_CAPABILITIES = 480
 _Word = Annotated[int, msgspec.Meta(ge=0, le=0xFFFF)]
 _Read = Callable[[int], int]
 
+# In ACS's control word: request redirect and completion redirect.
+ACS_REDIRECTS = 0x0C
+
 
 class PciConfig(msgspec.Struct, frozen=True, omit_defaults=True):
     """None is unknown. The survey file holds these too."""

@@ -16,15 +16,18 @@ _CPU_BYTES = 16384
 class Platform(NamedTuple):
     is_guest: bool = False
     is_x86: bool = True
+    # Its vendor and model.
+    machine: str | None = None
 
 
 def read_platform(roots: Roots) -> Platform:
     sysfs = roots.sysfs
     cpu = (roots.procfs and read_text(roots.procfs / "cpuinfo", _CPU_BYTES)) or ""
     dmi = (read_text(f"{sysfs}/class/dmi/id/{name}") for name in ("sys_vendor", "product_name"))
+    machine = " ".join(filter(None, dmi)) or None
     is_guest = bool(
         re.search(r"^flags.*\bhypervisor\b", cpu, re.MULTILINE)
-        or _HYPERVISOR.search(" ".join(filter(None, dmi)))
+        or _HYPERVISOR.search(machine or "")
         or read_text(f"{sysfs}/hypervisor/type")
     )
     # The host's own files come first, since they may be a copy from another machine.
@@ -33,5 +36,5 @@ def read_platform(roots: Roots) -> Platform:
         is_x86 = "vendor_id" in cpu or any(name.startswith(("dmar", "ivhd")) for name in units)
         is_arm = "CPU implementer" in cpu or any("smmu" in name for name in units)
         if is_x86 or is_arm:
-            return Platform(is_guest, not is_arm)
-    return Platform(is_guest, os.uname().machine == "x86_64")
+            return Platform(is_guest, not is_arm, machine)
+    return Platform(is_guest, os.uname().machine == "x86_64", machine)

@@ -93,6 +93,8 @@ class Device:
     carriers: tuple[Carrier, ...] = ()
     # ethtool's, by netdev, as of the last poll.
     statistics: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    # How fast those grew between the last two polls.
+    rates: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
     @property
     def needed_bytes_per_second(self) -> float | None:

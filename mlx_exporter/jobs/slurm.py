@@ -1,4 +1,4 @@
-"""Asks Slurm about a job, with limits on the time and the size of each answer."""
+"""Asks Slurm about a job or its nodes, with limits on the time and the size of each answer."""
 
 import asyncio
 import os
@@ -9,11 +9,13 @@ from subprocess import DEVNULL, PIPE
 from mlx_exporter.jobs.slurm_records import (
     SACCT_COLUMNS,
     SACCT_DETAILS,
+    NodeState,
     SlurmError,
     SlurmJob,
     is_job_id,
     parse_sacct,
     parse_scontrol,
+    parse_sinfo,
     with_details,
 )
 from mlx_exporter.runtime.wording import printable
@@ -45,6 +47,11 @@ async def ask_scontrol(job_id: str) -> SlurmJob:
             alone = await ask_scontrol(job.task_id or "")
             return alone if alone.id == job.id else job
     return job
+
+
+async def list_nodes() -> dict[str, NodeState]:
+    """The nodes of every partition. Raises `SlurmError`."""
+    return parse_sinfo(await _output("sinfo", "--all", "--noheader", "--Node", "--format=%N|%T|%E"))
 
 
 async def _ask_sacct(job_id: str) -> SlurmJob:

@@ -1,4 +1,4 @@
-"""Parses what `scontrol show job` and `sacct` print of a job.
+"""Parses what `scontrol show job` and `sacct` print of a job, and `sinfo` of nodes.
 
 scontrol prints a job's name, comment and paths as its user gave them, with any newlines. So a
 user can add lines that look like Slurm's own:
@@ -18,6 +18,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import NamedTuple
 
 from mlx_exporter.runtime.hostlists import HOST_LIST, is_name, unfold
 
@@ -186,6 +187,26 @@ def with_details(job: SlurmJob, fields: Mapping[str, str]) -> SlurmJob:
         paths["StdOut"] = "slurm-%A_%a.out" if job.task_id else "slurm-%j.out"
     failed_node = next(iter(node_names(fields.get("FailedNode", ""))), None)
     return _with_outputs(replace(job, failed_node=failed_node), paths, fields["User"])
+
+
+class NodeState(NamedTuple):
+    # As sinfo gives it, such as `drained*`.
+    state: str
+    reason: str
+
+    @property
+    def is_powered_down(self) -> bool:
+        return self.state.endswith(("~", "#", "%")) or self.state.startswith("future")
+
+    @property
+    def is_drained_by_us(self) -> bool:
+        return self.state.startswith("drain") and "[mlx-exporter " in self.reason
+
+
+def parse_sinfo(text: str) -> dict[str, NodeState]:
+    """Takes lines of `NODES|STATE|REASON`."""
+    rows = ([*line.strip().split("|", 2), "", ""] for line in text.split("\n"))
+    return {node: NodeState(row[1], row[2]) for row in rows for node in node_names(row[0])}
 
 
 def node_names(text: str) -> tuple[str, ...]:

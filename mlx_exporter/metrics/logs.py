@@ -102,7 +102,7 @@ class LogCollector:
         self._is_central = any(getattr(log, "scope", None) == "central" for log in logs)
 
     def collect(self) -> Iterator[Metric]:
-        counts, faults, peers, _ = self._checkpointer.published
+        counts, faults, peers, *_ = self._checkpointer.published
         store, sources = self._checkpointer.store, self._checkpointer.pipelines.sources
         # Until the saved counts are known, a zero would look like a reset.
         if self._checkpointer.has_state:

@@ -92,6 +92,17 @@ class Logged(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     origin_host: str = ""
 
 
+class Accusation(msgspec.Struct, frozen=True, order=True, gc=False):
+    """One of the first peers on which a job's requests timed out."""
+
+    time: float
+    peer: str
+    # The host that logged it: empty for this one.
+    host: str
+    # Empty if it is not known, or a pod.
+    hpc_job: str
+
+
 @dataclass(slots=True)
 class State:
     """All of the state, or the part of it that has changed."""
@@ -108,6 +119,8 @@ class State:
     history: dict[tuple[str, int], Logged] = field(default_factory=dict)
     # By origin host and peer: when that peer last failed to answer.
     peers: dict[tuple[str, str], float] = field(default_factory=dict)
+    # By a running number.
+    accusations: dict[int, Accusation] = field(default_factory=dict)
     # By device and event: when the kernel itself last logged it.
     kernel_events: dict[tuple[str, str], float] = field(default_factory=dict)
     # `links` is by device. `watch` has one entry, for the host as a whole.

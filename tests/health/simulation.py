@@ -150,7 +150,11 @@ class Host(Machine):
         recorder.history.collect(Changes())
         kept = recorder.history
         self._checkpointer.published = Published(
-            recorder.counters.collected, kept.faults, kept.peers, kept.kernel_events
+            recorder.counters.collected,
+            kept.faults,
+            kept.peers,
+            kept.kernel_events,
+            kept.accusations,
         )
 
     def log_as_batch_host(self, text, nodes):
@@ -202,7 +206,7 @@ class Host(Machine):
         self.log(f"{line}\n", "/slurm-7002.out", source=source)
 
     def _poller(self):
-        return SimpleNamespace(readings=[("mlx5_0", "eth0", self.statistics)])
+        return SimpleNamespace(readings=[("mlx5_0", "eth0", self.statistics)], rates={})
 
 
 class Fleet:

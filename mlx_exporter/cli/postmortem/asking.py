@@ -7,16 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from itertools import product
 from pathlib import Path
 
 from msgspec.structs import replace as replace_field
 
-from mlx_exporter.cli.host_lists import parse_hosts
+from mlx_exporter.cli.host_lists import EACH_NODE, targets_of
 from mlx_exporter.cli.postmortem.answers import Answers
 from mlx_exporter.cli.postmortem.exporter_evidence import evidence_of, hosts_entries, on_our_clock
-from mlx_exporter.cli.remote import GIVE_CREDENTIALS, NoAnswerError, ask_histories, base_url
-from mlx_exporter.config.probes import split_address
+from mlx_exporter.cli.remote import NoAnswerError, ask_histories
 from mlx_exporter.config.values import ConfigError, split_list
 from mlx_exporter.jobs.slurm import find_job
 from mlx_exporter.jobs.slurm_records import SlurmError, SlurmJob, node_names
@@ -25,8 +23,6 @@ from mlx_exporter.postmortem.gather import Omission
 from mlx_exporter.runtime.hostlists import fold, is_name
 from mlx_exporter.runtime.wording import plural, printable
 
-# In `--exporters`, it stands for each of the job's nodes.
-_EACH_NODE = "{node}"
 # The exporters share this many items of evidence.
 _MAX_EVIDENCE = 200_000
 # The codes are those of Slurm's own lines in a job's output.
@@ -46,10 +42,14 @@ _ENDINGS: dict[str, tuple[Kind, str]] = {
 def ask(args: Namespace) -> Answers:
     answers = Answers()
     job = None if args.job is None else _ask_slurm(args.job.strip(), answers)
-    entries = split_list(",".join(args.exporters)) if args.exporters else [_EACH_NODE]
-    names = _exporters(entries, job)
+    entries = split_list(",".join(args.exporters)) if args.exporters else [EACH_NODE]
+    if not job and any(EACH_NODE in entry for entry in entries):
+        raise ConfigError(f"--exporters: {EACH_NODE} stands for a job's nodes; give --job too")
+    names = {
+        own.url: own.host for own in targets_of(entries, job.nodes if job else (), "--exporters")
+    }
     # The password must never go to a host that the job's user could have named.
-    is_trusted = not job or job.is_certain or not any(_EACH_NODE in entry for entry in entries)
+    is_trusted = not job or job.is_certain or not any(EACH_NODE in entry for entry in entries)
     if args.credentials_file and not is_trusted:
         why = "gave several records, so the nodes got no password; name them with --exporters"
         answers.omissions.append(Omission("scontrol", why))
@@ -96,24 +96,6 @@ def _ending(job: SlurmJob) -> Iterator[Evidence]:
         yield replace_field(item, kind=kind, code=code)
 
 
-def _exporters(entries: Sequence[str], job: SlurmJob | None) -> dict[str, str]:
-    """Each one's URL, with the name or address that was given for its host."""
-    patterns = [entry for entry in entries if _EACH_NODE in entry]
-    if patterns and not job:
-        raise ConfigError(f"--exporters: {_EACH_NODE} stands for a job's nodes; give --job too")
-    names = {}
-    if not entries or len(patterns) < len(entries):
-        listed = ",".join(entry for entry in entries if entry not in patterns)
-        names = {url: split_address(url.split("/")[2])[0] for url in _urls(listed)}
-    for pattern, node in product(patterns, job.nodes if job else ()):
-        names |= dict.fromkeys(_urls(pattern.replace(_EACH_NODE, node)), node)
-    return names
-
-
-def _urls(text: str) -> list[str]:
-    return list(map(base_url, parse_hosts(text, "--exporters", allows_urls=True)))
-
-
 def _ask_exporters(
     names: Mapping[str, str], credentials_file: Path | None, answers: Answers
 ) -> None:
@@ -137,19 +119,14 @@ def _ask_exporters(
         elif report.silence:
             found = [Evidence("silent", report.silence)]  # Since when is not known.
         else:
-            omitted[_why_omitted(report, has_password=bool(credentials_file))].append(reply.url)
+            why = report.about_password(credentials_file) or f"gave no history: {report}"
+            omitted[why].append(reply.url)
         answers.evidence += [
             replace_field(item, host=host, is_system=True, file=reply.url, line=line)
             for line, item in enumerate(found, 1)
         ]
     for why, urls in omitted.items():
         answers.omissions.append(Omission(_named(urls, names), why))
-
-
-def _why_omitted(error: NoAnswerError, *, has_password: bool) -> str:
-    if error.status != 401:
-        return f"gave no history: {error}"
-    return f"{'refused the' if has_password else 'asked for a'} password; {GIVE_CREDENTIALS}"
 
 
 def _named(urls: Sequence[str], names: Mapping[str, str]) -> str:

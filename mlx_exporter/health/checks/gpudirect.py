@@ -7,10 +7,11 @@ from typing import NamedTuple
 from mlx_exporter.catalogue.settings import NEEDS_ROOT
 from mlx_exporter.health.observation import Observation, Problem, Unknown, Where, at
 from mlx_exporter.host.gpus import Function
+from mlx_exporter.host.pci_config import ACS_REDIRECTS
 from mlx_exporter.host.settings import HostSettings
 
 # Source validation, request redirect, completion redirect and upstream forwarding.
-_ACS_MASK, _REDIRECTS = 0x1D, 0x0C
+_ACS_MASK = 0x1D
 # For the port to a Data Direct function, the port to its GPU, and their root port. From rdma-core's
 # `rdma_topo`.
 _DATA_DIRECT_ACS = 0x19, 0x15, 0x1C
@@ -55,11 +56,9 @@ def _wrong_ports(
     seen: Observation, function: Function, gpu: Function, *, is_data_direct: bool
 ) -> list[_WrongPort] | None:
     """None if a config space that would tell cannot be read."""
-    shared = function.shared_bridges(gpu)
-    if not 0 < shared < min(len(function.bridges), len(gpu.bridges)):
+    if not (ports := function.switch_ports(gpu)):
         return []
-    ports = function.bridges[shared], gpu.bridges[shared]
-    wanted, bits = dict.fromkeys(ports, 0), _REDIRECTS
+    wanted, bits = dict.fromkeys(ports, 0), ACS_REDIRECTS
     if is_data_direct:
         wanted, bits = dict(zip((*ports, gpu.bridges[0]), _DATA_DIRECT_ACS, strict=True)), _ACS_MASK
     elif (has_ats := seen.pci_config(function.address).has_ats) is not False:

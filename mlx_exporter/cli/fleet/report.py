@@ -1,0 +1,269 @@
+"""Prints a review as one screen. All text that came from a host passes through `_plain`."""
+
+import re
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from mlx_exporter.catalogue.checks import CHECKS
+from mlx_exporter.catalogue.finding import SEVERITIES
+from mlx_exporter.fleet.differences import VERSIONS, Difference
+from mlx_exporter.fleet.faults import Fault, Wait
+from mlx_exporter.fleet.hosts import Host, Silent
+from mlx_exporter.fleet.outages import Shared
+from mlx_exporter.fleet.review import Review
+from mlx_exporter.fleet.traffic import Standout, Traffic
+from mlx_exporter.jobs.slurm_records import SlurmJob
+from mlx_exporter.runtime.hostlists import fold, is_name
+from mlx_exporter.runtime.wording import plural, printable, span
+
+_LINES_IN_A_SECTION = 10
+_HOSTS_WIDTH, _DEVICES_WIDTH = 30, 40
+_VALUE_LENGTH, _MESSAGE_LENGTH = 80, 240
+_MOST_VALUES = 3
+_STYLES = {"critical": "bold red", "warning": "yellow"}
+# The checks that already tell of a setting, where a host can judge it alone.
+_JUDGED_BY = {
+    "adapters": ("adapter_vanished", "adapter_without_device"),
+    "acs": ("acs_redirect",),
+    "rate": ("slow_link",),
+    "pcie": ("pcie_bottleneck",),
+    "firmware": ("mixed_firmware", "expected_firmware"),
+}
+_WAITS: dict[Wait, str] = {
+    "unrepaired": "never repaired, and kept out. After the repair: mlx-exporter repaired",
+    "on_trial": "new cable or adapter, on trial for an hour",
+    "maintenance": "in maintenance",
+}
+_ROLES = {"cause": "likely cause", "idle": "idle rail", "victim": "victim"}
+
+
+class Line(NamedTuple):
+    hosts: Sequence[Host | Silent]
+    text: str
+    style: str = ""
+    # It is printed whole on a line of its own, so that it can be copied.
+    command: str | None = None
+
+
+def print_review(output: Console, result: Review, job: SlurmJob | None, *, shows_all: bool) -> None:
+    sections = {
+        "Traffic": list(_traffic(result.traffic)) if result.traffic else [],
+        "Unwell": _unwell(result),
+        "Different": list(_different(result)),
+        "Returning": list(_returning(result)),
+        "Waiting": list(_waiting(result)),
+        "Silent": list(_silent(result.silent)),
+    }
+    is_quiet = not any(sections.values())
+    output.print(_headline(result, is_quiet=is_quiet), style="bold", soft_wrap=True)
+    if job and (said := _of_job(job, result.traffic)):
+        output.print(said)
+    shown = {
+        title: own if shows_all else own[:_LINES_IN_A_SECTION] for title, own in sections.items()
+    }
+    most = 10**9 if shows_all else _HOSTS_WIDTH
+    widths = (len(_folded(line.hosts, most)) for own in shown.values() for line in own)
+    width = min(max(widths, default=0), _HOSTS_WIDTH + 10)
+    for title, lines in shown.items():
+        if lines:
+            output.print(f"\n{title}", style="bold")
+        for line in lines:
+            row = Table.grid(padding=(0, 2))
+            row.add_column(width=width + 2, overflow="fold")
+            row.add_column(overflow="fold")
+            row.add_row(Text(f"  {_folded(line.hosts, most)}", line.style), Text(line.text))
+            output.print(row)
+            if line.command:
+                output.print(f"    $ {line.command}", style="cyan", soft_wrap=True)
+        if rest := len(sections[title]) - len(lines):
+            output.print(f"  and {rest:,} more; --all prints them")
+
+
+def _plain(text: str, length: int = _VALUE_LENGTH) -> str:
+    return printable(text[:length]) + ("..." if text[length:] else "")
+
+
+def _folded(hosts: Iterable[Host | Silent], width: int) -> str:
+    return printable(fold((host.name for host in hosts), width))
+
+
+def _devices(labels: Iterable[str | None]) -> str:
+    """With a colon after them, if there are any."""
+    text = fold(filter(None, (own and own[:_VALUE_LENGTH] for own in labels)), _DEVICES_WIDTH)
+    return f"{printable(text)}: " if text else ""
+
+
+def _headline(result: Review, *, is_quiet: bool) -> str:
+    total = plural(len(result.hosts) + len(result.silent), "host")
+    kinds = f" of {len(result.kinds):,} kinds" if len(result.kinds) > 1 else ""
+    if is_quiet:
+        return f"{total}{kinds}: all healthy, and none differs from its kind."
+    counts = Counter(host.report.verdict for host in result.hosts)
+    counts["silent"] = len(result.silent)
+    parts = (
+        f"{counts[own]:,} {own}" for own in ("critical", "warning", "silent", "ok") if counts[own]
+    )
+    differing = len({own.host for own in result.differences})
+    differ = f" {differing:,} {'differs from its' if differing == 1 else 'differ from their'} kind."
+    return f"{total}{kinds}: {', '.join(parts)}.{differ if differing else ''}"
+
+
+def _of_job(job: SlurmJob, traffic: Traffic | None) -> str | None:
+    if job.state != "RUNNING":
+        return f"Job {job.id} is not running. If it failed: mlx-exporter postmortem --job {job.id}"
+    if not traffic:
+        return None
+    if not traffic.is_busy:
+        return f"Job {job.id} had next to no RDMA traffic in these seconds, so none was compared."
+    rails = _devices(traffic.unused).removesuffix(": ")
+    unused = [f"No host of job {job.id} used {rails}."] if rails else []
+    calm = [] if traffic.standouts else [f"Nothing stands out in the traffic of job {job.id}."]
+    return " ".join([*calm, *unused]) or None
+
+
+def _traffic(traffic: Traffic) -> Iterator[Line]:
+    alike: dict[tuple[str, str], list[Standout]] = defaultdict(list)
+    for own in traffic.standouts:
+        alike[own.role, own.what].append(own)
+    has_cause = any(role == "cause" for role, _ in alike)
+    for (role, what), every in alike.items():
+        text = f"{_ROLES[role]}: {_devices(own.where for own in every)}{what}"
+        if role == "victim":
+            text += (
+                ". Do not drain it for that" if has_cause else ", for a cause outside these hosts"
+            )
+        yield Line([own.host for own in every], text, "" if role == "victim" else "yellow")
+
+
+def _unwell(result: Review) -> list[Line]:
+    lines = [_outage(shared, faults) for shared, faults in sorted(result.faults.outages.items())]
+    for check, faults in sorted(result.faults.causes.items()):
+        for severity in {_severity(own) for own in faults}:
+            lines.append(_cause(check, [own for own in faults if _severity(own) == severity]))
+    return sorted(lines, key=lambda line: (line.style != _STYLES["critical"], -len({*line.hosts})))
+
+
+def _severity(fault: Fault) -> str:
+    return fault.finding.severity if fault.finding.severity in SEVERITIES else "warning"
+
+
+def _cause(check: str, faults: list[Fault]) -> Line:
+    messages = {own.finding.message for own in faults}
+    message = _plain(min(messages), _MESSAGE_LENGTH)
+    if len(messages) > 1 and check in CHECKS:
+        message = CHECKS[check].meaning
+    severity, devices = _severity(faults[0]), _devices(own.where for own in faults)
+    text = (
+        f"{severity} {_plain(check)}, {devices}{message}"
+        if devices
+        else f"{severity} {_plain(check)}: {message}"
+    )
+    return Line([own.host for own in faults], text, _STYLES[severity])
+
+
+def _outage(shared: Shared, faults: list[Fault]) -> Line:
+    hosts = sorted({own.host for own in faults}, key=lambda host: host.name)
+    links = {(own.host, own.where) for own in faults if own.finding.link}
+    checks = {own.finding.check for own in faults}
+    severity = "critical" if any(_severity(own) == "critical" for own in faults) else "warning"
+    what = f"switch {_plain(shared.switch)}" if shared.switch else f"rail {_plain(shared.device)}"
+    text = (
+        f"{severity} outage of {what}: {plural(len(links), 'link')} fell together. Change no cable."
+    )
+    if "port_down" in checks:
+        text += " Once it is back, this clears any host that stays out:"
+    elif "link_flapping" in checks:
+        text += " It is back, and this clears the hosts:"
+    else:
+        return Line(hosts, f"{text} It is back.", _STYLES[severity])
+    return Line(hosts, text, _STYLES[severity], _clearing(shared, hosts))
+
+
+def _clearing(shared: Shared, hosts: list[Host]) -> str:
+    """A name that a host sent goes into the command only if it has no character to act on."""
+    which = shared.switch_id or shared.device
+    word = which if re.fullmatch(r"\w[\w.:-]{0,99}", which, re.ASCII) else "NAME"
+    names = [host.name for host in hosts]
+    listed = shlex.quote(fold(names, 10**9)) if all(map(is_name, names)) else "HOSTS"
+    flag = f"--switch={word}" if shared.switch_id else word
+    return f"clush -w {listed} sudo mlx-exporter repaired --outage {flag}"
+
+
+def _different(result: Review) -> Iterator[Line]:
+    told = {(f.host, check) for check, faults in result.faults.causes.items() for f in faults}
+    alike: dict[tuple[str, str, str], list[Difference]] = defaultdict(list)
+    cables: dict[Host, list[Difference]] = defaultdict(list)
+    for own in result.differences:
+        if own.setting == "cabling":
+            cables[own.host].append(own)
+        elif not any((own.host, check) in told for check in _JUDGED_BY.get(own.setting, ())):
+            alike[own.setting, own.value, own.usual].append(own)
+    worst_first = "adapters", "ports", "rate"
+    for (setting, value, usual), every in sorted(
+        alike.items(), key=lambda item: (item[0][0] not in worst_first, item[0])
+    ):
+        devices = _devices(own.device for own in every)
+        text = f"{_plain(setting)}, {devices}" if devices else f"{_plain(setting)}: "
+        yield Line([own.host for own in every], f"{text}{_plain(value)}; usual is {_plain(usual)}")
+    for host, every in cables.items():
+        each = (
+            f"{_plain(d.device or '')} leads to {_plain(d.value)}" for d in every[:_MOST_VALUES]
+        )
+        is_swap = len(every) == 2 and every[0].value.startswith(f"{every[1].usual},")
+        yield Line([host], f"cabling: {'; '.join(each)}{'. Swap the two' if is_swap else ''}")
+    yield from _splits(result)
+
+
+def _splits(result: Review) -> Iterator[Line]:
+    """Versions that change on the same hosts are one upgrade."""
+    alike: dict[frozenset[frozenset[Host]], list[str]] = defaultdict(list)
+    for setting, by_value in result.splits:
+        values = [f"{_plain(value)} on {len(own):,}" for value, own in by_value.items()]
+        rest = " and others" if values[_MOST_VALUES:] else ""
+        parts = frozenset(map(frozenset, by_value.values()))
+        upgrade = " (a rolling upgrade?)" if setting in VERSIONS else ""
+        alike[parts].append(f"{setting} is {', '.join(values[:_MOST_VALUES])}{rest}{upgrade}")
+    for parts, texts in alike.items():
+        yield Line(
+            [host for part in parts for host in part], f"no host is odd, but {'; '.join(texts)}"
+        )
+
+
+def _returning(result: Review) -> Iterator[Line]:
+    for host, where, episodes in sorted(result.returning, key=lambda own: -len(own.episodes)):
+        last = episodes[-1]
+        serials = {own.cable.serial_number if own.cable else None for own in episodes}
+        cable = (
+            f", all with cable {_plain(last.cable.serial_number)}"
+            if last.cable and len(serials) == 1
+            else ""
+        )
+        latest = f"The last was {_plain(last.check)}, {span(host.age(last.last_at))} ago"
+        yield Line([host], f"{_plain(where)}: {len(episodes)} episodes in 30 days{cable}. {latest}")
+    for host, jobs, accusers in result.named:
+        text = (
+            f"the requests of {jobs} failed jobs timed out on it in 30 days, from {accusers} hosts"
+        )
+        yield Line([host], text)
+
+
+def _waiting(result: Review) -> Iterator[Line]:
+    for wait, text in _WAITS.items():
+        if faults := result.faults.waiting.get(wait):
+            yield Line([own.host for own in faults], _devices(own.where for own in faults) + text)
+    if result.ready:
+        yield Line(result.ready, "ready to resume: nothing keeps it out any more")
+
+
+def _silent(silent: list[Silent]) -> Iterator[Line]:
+    by_reason = defaultdict(list)
+    for own in silent:
+        by_reason[own.why].append(own)
+    for why, every in sorted(by_reason.items(), key=lambda item: (-len(item[1]), item[0])):
+        yield Line(every, _plain(why, _MESSAGE_LENGTH))
