@@ -8,12 +8,16 @@ ARCH :=
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo first-page help run package test test-deploy drill bench lint generated dashboards tools lab
+.PHONY: demo demo-fleet first-page help run package test test-deploy drill bench lint
+.PHONY: generated dashboards tools lab
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
 
 demo: .venv/runtime-installed ## watch the exporter on a simulated host; needs no adapter or root
 	@exec $(BIN)/mlx-exporter demo $(ARGS)
+
+demo-fleet: .venv/runtime-installed ## review a simulated cluster; ARGS=--keep keeps it up
+	@exec $(BIN)/mlx-exporter demo --cluster $(ARGS)
 
 first-page: .venv/runtime-installed ## have the demo page you, through Prometheus and Alertmanager
 	@tests/support/unpack-tools --alerting

@@ -73,7 +73,7 @@ def parse(argv: Sequence[str]) -> Namespace:
         ("probe", "run perftest probes once, now, and give a verdict", _probe),
         ("sweep", "test the adapters of many hosts in pairs, and name the bad ones", _sweep),
         ("spool", "print a Slurm job's faults for the exporter, from an Epilog", _spool),
-        ("demo", "run the exporter over a simulated host", _demo),
+        ("demo", "run the exporter on a simulated host or cluster", _demo),
         ("check-config", "validate a configuration file", _check_config),
         ("write-files", "write out this version's alert rules and dashboards", _write_files),
     ):
@@ -530,6 +530,12 @@ def _add_probe_flags(add: Callable[..., object], without: Sequence[str] = ()) ->
 def _demo(parser: ArgumentParser) -> None:
     parser.epilog = "It needs no adapter and no root, and removes its files when it is stopped."
     _add_address(parser, "127.0.0.1:19683")
+    parser.add_argument(
+        "--cluster",
+        action="store_true",
+        help="instead, run `fleet` on 32 simulated hosts, on free ports of 127.0.0.1",
+    )
+    parser.add_argument("--keep", action="store_true", help="keep that cluster up until Ctrl-C")
 
 
 def _check_config(parser: ArgumentParser) -> None:

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from argparse import Namespace
+from contextlib import closing, suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -17,29 +18,70 @@ from tempfile import TemporaryDirectory
 import yaml
 from msgspec.structs import replace
 
+from mlx_exporter.cli import fleet
+from mlx_exporter.cli.arguments import parse
 from mlx_exporter.cli.settings import read_config
 from mlx_exporter.config.attribution import Jobs
+from mlx_exporter.config.values import ConfigError
 from mlx_exporter.daemon import app
 from mlx_exporter.daemon.wiring import Settings
+from mlx_exporter.demo.cluster import RETURNING, WITH_ACS, Cluster, add_faulty_hosts
 from mlx_exporter.demo.failed_job import write_failed_job
-from mlx_exporter.demo.host import DEVICES, HOST, SimulatedIncidents, SimulatedJobs, SimulatedSysfs
+from mlx_exporter.demo.host import HOST, SimulatedIncidents, SimulatedJobs
 from mlx_exporter.demo.past import REPAIRED, UNREPAIRED, write_past
+from mlx_exporter.demo.sysfs import DEVICES, SimulatedSysfs
 from mlx_exporter.web.server import address_of, listen
 
 _NOTICE = (
     "This host is simulated. Its sysfs, logs and job are made up; the exporter is the real one."
 )
+_CLUSTER_NOTICE = "These hosts are simulated; the checks that judge them and `fleet` are real."
 
 _say = partial(print, flush=True)
 
 
 def run(args: Namespace) -> int:
+    if args.keep and not args.cluster:
+        raise ConfigError("--keep goes with --cluster; one host stays up without it")
     logging.basicConfig(level="WARNING")
+    return _run_cluster(keeps=args.keep) if args.cluster else _run_host(args.listen_address)
+
+
+def _run_cluster(*, keeps: bool) -> int:
+    for number in signal.SIGTERM, signal.SIGHUP:  # As Ctrl-C, so that the folder is removed.
+        signal.signal(number, signal.default_int_handler)
+    _say(_CLUSTER_NOTICE)
+    with (
+        TemporaryDirectory(prefix="mlx-demo-") as folder,
+        closing(Cluster(Path(folder))) as cluster,
+    ):
+        add_faulty_hosts(cluster)
+        with cluster.serving() as addresses:
+            fleet.run(parse(["fleet", "--hosts-file", str(cluster.hosts_file)]))
+            if not keeps:
+                _say("\nTo keep the simulated hosts up and ask them more, add --keep.")
+                return 0
+            program, hosts = sys.argv[0], f"--hosts-file {shlex.quote(str(cluster.hosts_file))}"
+            with suppress(KeyboardInterrupt):
+                _say(
+                    "\nThe simulated hosts stay up until Ctrl-C. In another terminal, try:\n\n"
+                    f"  {program} fleet {hosts} --all\n"
+                    f"  {program} fleet {hosts} --format json\n"
+                    f"  {program} fleet {hosts} --expect\n"
+                    f"  {program} doctor --url {addresses[WITH_ACS]}\n"
+                    f"  {program} ticket --url {addresses[RETURNING]}"
+                )
+                threading.Event().wait()
+    return 0
+
+
+def _run_host(listen_address: str) -> int:
     # Closing the terminal sends SIGHUP. Treat it as SIGTERM, so that the folder is removed.
     signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
-    with listen(args.listen_address) as listener, TemporaryDirectory(prefix="mlx-demo-") as folder:
+    with listen(listen_address) as listener, TemporaryDirectory(prefix="mlx-demo-") as folder:
         root, address = Path(folder), address_of(listener)
-        sysfs = SimulatedSysfs(root / "sys")
+        sysfs = SimulatedSysfs(root)
+        sysfs.add_counters_and_sensors()
         incidents, stop = SimulatedIncidents(sysfs, root, _say), threading.Event()
         write_failed_job(root / "failed-job", datetime.fromtimestamp(time.time() - 3600))
         config_file = _write_config(root, sysfs)

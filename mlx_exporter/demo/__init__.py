@@ -1,1 +1,1 @@
-"""A simulated host for `mlx-exporter demo`. Only inputs are simulated, never the metrics."""
+"""Simulated hosts for `mlx-exporter demo`. Only inputs are simulated, never metrics or findings."""

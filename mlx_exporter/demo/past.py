@@ -1,57 +1,109 @@
-"""The simulated host's last days: a link that flapped and was repaired, and one that was not.
+"""A simulated host's last days. The real judge reads its files, with the clock set back."""
 
-The exporter's own history is given readings with past times, and is saved as its state.
-"""
-
+import time
+import uuid
 from contextlib import closing
 from pathlib import Path
 
 from mlx_exporter.cables.survey_file import SurveyFile
 from mlx_exporter.config.schema import Config
-from mlx_exporter.demo.host import SimulatedSysfs
-from mlx_exporter.health.history import WATCH_KEY, History, Reading
-from mlx_exporter.host.boot import Boot
+from mlx_exporter.counting.checkpointer import Checkpointer
+from mlx_exporter.counting.recorder import ThisHost
+from mlx_exporter.demo.sysfs import SimulatedSysfs
+from mlx_exporter.health.judge import Health, Inputs, Judge
+from mlx_exporter.host.boot import BootReader
 from mlx_exporter.host.reader import HostReader
+from mlx_exporter.host.settings import SettingsReader
+from mlx_exporter.host.sysfs import Roots
 from mlx_exporter.jobs.usage import Usage
-from mlx_exporter.store.actions import Action, Target
+from mlx_exporter.probes.schedule import Scheduler
+from mlx_exporter.runtime.clock import Clock
+from mlx_exporter.store.actions import Action, Target, add_action
 from mlx_exporter.store.folder import Folder
 from mlx_exporter.store.state import Changes, State
+from mlx_exporter.store.store import Store
 
 REPAIRED, UNREPAIRED = "mlx5_0", "mlx5_1"
-_HOUR = 3600
-# After the first.
-_DROP_SECONDS = 0, 1130, 2870
+HOUR = 3600
+_FLAP_SECONDS = 0, 1130, 2870
 _SCRAPE_SECONDS = 15
 
 
+class _SetClock(Clock):
+    now = 0.0
+
+    def time(self) -> float:
+        return self.now
+
+
+class SimulatedHost:
+    """Its methods take Unix times, which must not go back."""
+
+    def __init__(self, sysfs: SimulatedSysfs, config: Config, state_dir: Path) -> None:
+        state_dir.mkdir(exist_ok=True)
+        self.sysfs, self._state_dir = sysfs, state_dir
+        self._clock = clock = _SetClock()
+        self._surveyed_at = 0.0
+        self._judge = Judge(clock, BootReader(sysfs.procfs, sysfs.root), state_dir)
+        self._inputs = Inputs(
+            config,
+            HostReader(sysfs.root, deadline_seconds=60, max_descriptors=0),
+            None,
+            Checkpointer(State(), Store(state_dir, clock), ThisHost(sysfs.root, clock), clock),
+            Scheduler(config, sysfs.root, None),
+            SurveyFile(config),
+            settings=SettingsReader(Roots(sysfs.root, sysfs.procfs), clock),
+        )
+
+    def close(self) -> None:
+        for part in self._judge, self._inputs.reader, self._inputs.survey, self._inputs.settings:
+            if part:
+                part.close()
+
+    def health(self, at: float | None = None) -> Health:
+        self._move_to(at or time.time())
+        return self._judge.judge(self._inputs)
+
+    def watch(self, at: float) -> None:
+        self._move_to(at)
+        self._judge.watch(self._inputs)
+
+    def drop(self, device: str, at: float) -> None:
+        """The link goes down, and is back at the next scrape."""
+        self.watch(at)
+        self.sysfs.count(device, "counters/link_downed", 1)
+        self.watch(at + _SCRAPE_SECONDS)
+
+    def flap(self, device: str, at: float) -> None:
+        for seconds in _FLAP_SECONDS:
+            self.drop(device, at + seconds)
+
+    def repair(self, device: str, at: float, note: str) -> None:
+        """As `mlx-exporter repaired` records it."""
+        card = self.health(at).seen.remembered[device]
+        target = Target(device, card.pci_address, card.guid)
+        add_action(self._state_dir, Action(uuid.uuid4().hex, "repair", at, (target,), note), ())
+        self.watch(at)
+
+    def save(self) -> None:
+        """For an exporter or a command that is given the same state."""
+        self._judge.collect(changes := Changes(is_whole=True), Usage())
+        with closing(Folder(self._state_dir)) as folder:
+            folder.save(changes)
+
+    def _move_to(self, at: float) -> None:
+        self._clock.now = at
+        if at - self._surveyed_at > HOUR:
+            self.sysfs.survey(at)
+            self._surveyed_at = at
+
+
 def write_past(sysfs: SimulatedSysfs, config: Config, state_dir: Path, now: float) -> None:
-    history = History()
-
-    def read(at: float, *actions: Action) -> None:
-        nonlocal history
-        sysfs.survey(at)
-        snapshot = reader.read_ports()
-        cabling = survey.cabling(snapshot, at)
-        reading = Reading(snapshot, cabling, at, Boot("", None), config, Usage(), actions, False)
-        history = history.after(reading)
-
-    def flap(device: str, start: float) -> None:
-        for seconds in _DROP_SECONDS:
-            read(start + seconds)
-            sysfs.count(device, "counters/link_downed", 1)
-            read(start + seconds + _SCRAPE_SECONDS)
-
-    with (
-        closing(HostReader(sysfs.root, deadline_seconds=60)) as reader,
-        closing(SurveyFile(config)) as survey,
-    ):
-        flap(UNREPAIRED, now - 40.3 * _HOUR)
-        flap(REPAIRED, now - 22.6 * _HOUR)
-        sysfs.swap_cable(REPAIRED)
-        card, at = history.devices[REPAIRED], now - 19.2 * _HOUR
-        target = Target(REPAIRED, card.pci_address, card.guid)
-        read(at, Action("demo", "repair", at, (target,), note="the cable was kinked"))
-        read(now)
-    state = State(links=dict(history.devices), watch={WATCH_KEY: history.watch})
-    with closing(Folder(state_dir)) as folder:
-        folder.save(Changes(state, is_whole=True))
+    """Of the one-host demo: a link that flapped and was repaired, and one that was not."""
+    with closing(SimulatedHost(sysfs, config, state_dir)) as host:
+        host.flap(UNREPAIRED, now - 40.3 * HOUR)
+        host.flap(REPAIRED, now - 22.6 * HOUR)
+        sysfs.cables[REPAIRED] += "-NEW"
+        host.repair(REPAIRED, now - 19.2 * HOUR, "the cable was kinked")
+        host.watch(now)
+        host.save()
