@@ -171,7 +171,7 @@ def test_the_screen_has_each_fault_once_and_accuses_no_other_host(faulty):
             ("gpu007", "warning slow_link, mlx5_2: .* 200 Gb/s"),
         ],
         "Different": [
-            ("gpu012", "no card at 0000:38:00.0"),
+            ("gpu012", "lacks a card at 0000:38:00.0, where its kind has mlx5_1"),
             ("gpu005", "driver: .*5.4-3.7.5; usual is .*5.8-3.0.7"),
             ("gpu005", "firmware, .*28.36.1010; usual is 28.39.1002"),
             ("roce04", "gid_index, mlx5_1: 5; usual is 3"),
@@ -195,7 +195,9 @@ def test_the_screen_has_each_fault_once_and_accuses_no_other_host(faulty):
         assert [hosts for hosts, _ in found[title]] == [hosts for hosts, _ in lines]
         for (_, text), (_, pattern) in zip(found[title], lines, strict=True):
             assert re.search(pattern, text)
-    assert faulty.screen.startswith("64 hosts of 2 kinds: 25 critical, 5 warning, 1 silent, 33 ok.")
+    assert faulty.screen.startswith(
+        "64 hosts of 2 kinds: 25 critical, 5 warning, 1 silent, 33 ok. 6 differ from their kind.\n"
+    )
     assert " \n" not in faulty.screen
 
 
@@ -250,7 +252,7 @@ def test_the_expect_block_lets_a_host_find_its_own_difference(faulty, name, chec
 
 @contextmanager
 def sound_cluster(folder):
-    """Eight InfiniBand hosts on rails, and eight RoCE hosts that each have all links on one leaf."""
+    """Eight InfiniBand hosts on rails, and eight RoCE hosts with all links on one leaf each."""
     with closing(Cluster(folder)) as cluster:
         for number in range(1, 9):
             cluster.add(f"gpu{number}")

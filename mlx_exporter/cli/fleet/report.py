@@ -4,15 +4,16 @@ import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
+from textwrap import wrap
 from typing import NamedTuple
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from mlx_exporter.catalogue.checks import CHECKS
 from mlx_exporter.catalogue.finding import SEVERITIES
-from mlx_exporter.fleet.differences import VERSIONS, Difference
+from mlx_exporter.fleet.differences import VERSIONS, Difference, ranked
 from mlx_exporter.fleet.faults import Fault, Wait
 from mlx_exporter.fleet.hosts import Host, Silent
 from mlx_exporter.fleet.outages import Shared
@@ -23,9 +24,9 @@ from mlx_exporter.runtime.hostlists import fold, is_name
 from mlx_exporter.runtime.wording import plural, printable, span
 
 _LINES_IN_A_SECTION = 10
-_HOSTS_WIDTH, _DEVICES_WIDTH = 30, 40
+_HOSTS_WIDTH, _DEVICES_WIDTH, _LEAST_TEXT_WIDTH = 30, 40, 20
 _VALUE_LENGTH, _MESSAGE_LENGTH = 80, 240
-_MOST_VALUES = 3
+_MOST_VALUES = 4
 _STYLES = {"critical": "bold red", "warning": "yellow"}
 # The checks that already tell of a setting, where a host can judge it alone.
 _JUDGED_BY = {
@@ -74,15 +75,21 @@ def print_review(output: Console, result: Review, job: SlurmJob | None, *, shows
         if lines:
             output.print(f"\n{title}", style="bold")
         for line in lines:
-            row = Table.grid(padding=(0, 2))
-            row.add_column(width=width + 2, overflow="fold")
-            row.add_column(overflow="fold")
-            row.add_row(Text(f"  {_folded(line.hosts, most)}", line.style), Text(line.text))
-            output.print(row)
+            _print_row(output, _folded(line.hosts, most), width, line)
             if line.command:
                 output.print(f"    $ {line.command}", style="cyan", soft_wrap=True)
         if rest := len(sections[title]) - len(lines):
             output.print(f"  and {rest:,} more; --all prints them")
+
+
+def _print_row(output: Console, hosts: str, width: int, line: Line) -> None:
+    """A table would pad each line with spaces, which get copied along."""
+    room = max(output.width - width - 4, _LEAST_TEXT_WIDTH)
+    columns = wrap(hosts, width), wrap(line.text, room, break_on_hyphens=False)
+    for left, right in zip_longest(*columns, fillvalue=""):
+        row = Text.assemble("  ", (left.ljust(width), line.style), "  ", right)
+        row.rstrip()
+        output.print(row, soft_wrap=True)
 
 
 def _plain(text: str, length: int = _VALUE_LENGTH) -> str:
@@ -109,7 +116,7 @@ def _headline(result: Review, *, is_quiet: bool) -> str:
     parts = (
         f"{counts[own]:,} {own}" for own in ("critical", "warning", "silent", "ok") if counts[own]
     )
-    differing = len({own.host for own in result.differences})
+    differing = len({own.host for own in _untold(result)})
     differ = f" {differing:,} {'differs from its' if differing == 1 else 'differ from their'} kind."
     return f"{total}{kinds}: {', '.join(parts)}.{differ if differing else ''}"
 
@@ -195,14 +202,21 @@ def _clearing(shared: Shared, hosts: list[Host]) -> str:
     return f"clush -w {listed} sudo mlx-exporter repaired --outage {flag}"
 
 
-def _different(result: Review) -> Iterator[Line]:
+def _untold(result: Review) -> Iterator[Difference]:
+    """Without the differences that are under Unwell already."""
     told = {(f.host, check) for check, faults in result.faults.causes.items() for f in faults}
+    for own in result.differences:
+        if not any((own.host, check) in told for check in _JUDGED_BY.get(own.setting, ())):
+            yield own
+
+
+def _different(result: Review) -> Iterator[Line]:
     alike: dict[tuple[str, str, str], list[Difference]] = defaultdict(list)
     cables: dict[Host, list[Difference]] = defaultdict(list)
-    for own in result.differences:
+    for own in _untold(result):
         if own.setting == "cabling":
             cables[own.host].append(own)
-        elif not any((own.host, check) in told for check in _JUDGED_BY.get(own.setting, ())):
+        else:
             alike[own.setting, own.value, own.usual].append(own)
     worst_first = "adapters", "ports", "rate"
     for (setting, value, usual), every in sorted(
@@ -210,7 +224,12 @@ def _different(result: Review) -> Iterator[Line]:
     ):
         devices = _devices(own.device for own in every)
         text = f"{_plain(setting)}, {devices}" if devices else f"{_plain(setting)}: "
-        yield Line([own.host for own in every], f"{text}{_plain(value)}; usual is {_plain(usual)}")
+        text += f"{_plain(value)}; usual is {_plain(usual)}"
+        if (setting, value) == ("adapters", "missing"):
+            # The later cards have moved up, so the host may well have a device of that name.
+            name = devices.removesuffix(": ")
+            text = f"adapters: it lacks {_plain(usual)}, where its kind has {name}"
+        yield Line([own.host for own in every], text)
     for host, every in cables.items():
         each = (
             f"{_plain(d.device or '')} leads to {_plain(d.value)}" for d in every[:_MOST_VALUES]
@@ -221,18 +240,30 @@ def _different(result: Review) -> Iterator[Line]:
 
 
 def _splits(result: Review) -> Iterator[Line]:
-    """Versions that change on the same hosts are one upgrade."""
-    alike: dict[frozenset[frozenset[Host]], list[str]] = defaultdict(list)
+    """All versions are one upgrade, over whichever kinds it runs."""
+    upgrade: dict[str, dict[str, list[Host]]] = defaultdict(lambda: defaultdict(list))
+    others: dict[frozenset[frozenset[Host]], dict[str, dict[str, list[Host]]]] = defaultdict(dict)
     for setting, by_value in result.splits:
-        values = [f"{_plain(value)} on {len(own):,}" for value, own in by_value.items()]
-        rest = " and others" if values[_MOST_VALUES:] else ""
-        parts = frozenset(map(frozenset, by_value.values()))
-        upgrade = " (a rolling upgrade?)" if setting in VERSIONS else ""
-        alike[parts].append(f"{setting} is {', '.join(values[:_MOST_VALUES])}{rest}{upgrade}")
-    for parts, texts in alike.items():
-        yield Line(
-            [host for part in parts for host in part], f"no host is odd, but {'; '.join(texts)}"
+        if setting in VERSIONS:
+            for value, hosts in by_value.items():
+                upgrade[setting][value] += hosts
+        else:
+            others[frozenset(map(frozenset, by_value.values()))][setting] = by_value
+    if upgrade:
+        yield _split("perhaps a rolling upgrade:", upgrade)
+    yield from (_split("no host is odd, but", settings) for settings in others.values())
+
+
+def _split(opening: str, settings: dict[str, dict[str, list[Host]]]) -> Line:
+    texts = []
+    for setting, by_value in settings.items():
+        counts = ranked(Counter({value: len(hosts) for value, hosts in by_value.items()}))
+        values = [f"{_plain(value)} on {count:,}" for value, count in counts[:_MOST_VALUES]]
+        texts.append(
+            f"{setting} is {', '.join(values)}{' and others' * (len(counts) > len(values))}"
         )
+    every = [host for by_value in settings.values() for own in by_value.values() for host in own]
+    return Line(every, f"{opening} {'; '.join(texts)}")
 
 
 def _returning(result: Review) -> Iterator[Line]:
