@@ -1,13 +1,10 @@
 """Asks running exporters, one or thousands at once. Their answers are untrusted.
 
-The requests of a round share one deadline. No proxy is used and no redirect is followed, so only
-the hosts that were named are asked, and only they get the password.
+The requests of a round share one deadline. Only the hosts that were named get the password.
 """
 
 import asyncio
-import os
 import resource
-import socket
 import ssl
 import sys
 import time
@@ -29,10 +26,9 @@ from mlx_exporter.cli.terminal import console
 from mlx_exporter.config.probes import DEFAULT_PORT
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.health.report import HostReport
-from mlx_exporter.runtime.hostlists import as_address
+from mlx_exporter.runtime.http_client import ConnectError, Server, addresses_of, request
 from mlx_exporter.runtime.resources import allow_descriptors
 from mlx_exporter.runtime.wording import plural, printable
-from mlx_exporter.runtime.worker import Worker
 
 T = TypeVar("T")
 
@@ -42,7 +38,6 @@ _SECONDS_FOR_MANY = 10
 _IN_ONE_ROUND = 4096
 _MAX_BYTES = 4 * 2**20
 _MAX_BYTES_IN_ALL = 512 * 2**20
-_CHUNK_BYTES = 64 * 1024
 _SPARE_DESCRIPTORS = 64
 _MAX_LOOKUPS = 128
 _SECONDS_BETWEEN_UPDATES = 0.25
@@ -167,9 +162,9 @@ def _decoded(reply: Reply[bytearray], kind: type[T]) -> Reply[T]:
 class _Client:
     def __init__(self, path: str, credentials_file: Path | None) -> None:
         self._path = path
-        self._headers = [("Connection", "close")]
-        if credentials_file:
-            self._headers.append(("Authorization", _authorization(credentials_file)))
+        self._headers = (
+            {"Authorization": _authorization(credentials_file)} if credentials_file else {}
+        )
         self._bytes_in_all = 0
         allow_descriptors()
         descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -196,6 +191,8 @@ class _Client:
                 answer = await self._get(url + self._path)
         except NoAnswerError as error:
             answer = error.with_traceback(None)  # Its frames hold what was read.
+        except ConnectError as error:
+            answer = NoAnswerError(str(error), "refused" if error.is_refused else "unreachable")
         except TimeoutError:
             # One that spent most of the time waiting for its turn is not known to be silent.
             is_silent = time_to_answer > seconds / 2
@@ -209,29 +206,16 @@ class _Client:
         return Reply(url, answer, asked_at, time.time())
 
     async def _get(self, url: str) -> bytearray:
-        parts, http, body = urlsplit(url), h11.Connection(h11.CLIENT), bytearray()
-        host, is_tls = parts.hostname or "", parts.scheme == "https"
-        headers = [("Host", parts.netloc), *self._headers]
-        request = http.send(h11.Request(method="GET", target=parts.path, headers=headers))
-        reader, writer = await self._connect(host, parts.port or (443 if is_tls else 80))
-        try:
-            if is_tls:
-                await writer.start_tls(self._tls, server_hostname=host)
-            writer.write(request)
-            size = 0
-            while not isinstance(event := http.next_event(), h11.EndOfMessage):
-                if event is h11.NEED_DATA:
-                    http.receive_data(data := await reader.read(_CHUNK_BYTES))
-                    size += len(data)
-                    self._count(len(data), size)
-                elif isinstance(event, h11.Data):
-                    body += event.data
-                elif isinstance(event, h11.Response) and (status := event.status_code) != 200:
-                    why = f"it answered {status}{_HINTS.get(status, '')}"
-                    raise NoAnswerError(why, status=status)
-            return body
-        finally:
-            writer.transport.abort()
+        parts = urlsplit(url)
+        host, tls = parts.hostname or "", self._tls if parts.scheme == "https" else None
+        async with self._lookups:
+            if not (addresses := await addresses_of(host)):
+                raise NoAnswerError("its name has no address", "unresolved")
+        server = Server(host, parts.port or (443 if tls else 80), addresses, tls)
+        status, _, body, _ = await request(server, parts.path, self._headers, None, self._count)
+        if status != 200:
+            raise NoAnswerError(f"it answered {status}{_HINTS.get(status, '')}", status=status)
+        return body
 
     def _count(self, more: int, of_answer: int) -> None:
         self._bytes_in_all += more
@@ -239,31 +223,6 @@ class _Client:
             raise NoAnswerError(f"its answer is larger than {_MAX_BYTES >> 20} MiB")
         if self._bytes_in_all > _MAX_BYTES_IN_ALL:
             raise NoAnswerError(f"the answers came to over {_MAX_BYTES_IN_ALL >> 20} MiB")
-
-    async def _connect(
-        self, host: str, port: int
-    ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        failure = OSError()
-        for address in [host] if as_address(host) else await self._addresses(host):
-            try:
-                return await asyncio.open_connection(address, port)
-            except OSError as error:
-                failure = error
-        why = os.strerror(failure.errno) if failure.errno else "it cannot be reached"
-        is_refused = isinstance(failure, ConnectionRefusedError)
-        raise NoAnswerError(why, "refused" if is_refused else "unreachable")
-
-    async def _addresses(self, name: str) -> list[str]:
-        """asyncio has few threads for look-ups, and waits for a stuck one past any deadline."""
-        async with self._lookups:
-            worker = Worker("lookup")
-            try:
-                found = await worker.call(socket.getaddrinfo, name, None, type=socket.SOCK_STREAM)
-            except (OSError, UnicodeError):
-                raise NoAnswerError("its name has no address", "unresolved") from None
-            finally:
-                worker.shutdown()
-        return [str(entry[4][0]) for entry in found]
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:

@@ -4,12 +4,12 @@ import asyncio
 import hmac
 import os
 import re
-from contextlib import closing, suppress
+from contextlib import suppress
 from http import HTTPStatus
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from ssl import SSLError
 from typing import NamedTuple, TypeVar
 
+import h11
 import msgspec
 
 from mlx_exporter.catalogue.probe_failures import Reason
@@ -32,6 +32,7 @@ from mlx_exporter.probes.protocol import (
     sign,
 )
 from mlx_exporter.probes.result import End, Failure, RunAbortedError, Skip
+from mlx_exporter.runtime import http_client
 from mlx_exporter.runtime.worker import Worker
 
 T = TypeVar("T")
@@ -76,24 +77,23 @@ class ResponderClient(NamedTuple):
 
     async def ask(self, request: ResponderRequest, kind: type[T], seconds: float) -> tuple[T, str]:
         """Return the answer, and the IP address that was reached. A name can have several."""
-        worker = Worker("peer")
         try:
             async with asyncio.timeout(seconds):
-                answer = await worker.call(self._exchange, msgspec.json.encode(request), seconds)
+                answer = await self._exchange(msgspec.json.encode(request))
             if answer.status != HTTPStatus.OK:
                 raise _refusal(answer)
             if not answer.is_signed:
                 raise PeerRefusedError(ShortAnswer(_UNSIGNED))
             return msgspec.json.decode(answer.body, type=kind), answer.address
+        except http_client.ConnectError as error:
+            raise UnreachableError(str(error)) from None
         except OSError as error:
             why = error.strerror or "no answer"
             if isinstance(error, SSLError | ConnectionResetError):
                 why += "; if it is running, compare the two hosts' TLS settings"
             raise UnreachableError(why) from None
-        except (HTTPException, ValueError, RecursionError):
+        except (h11.ProtocolError, ValueError, RecursionError):
             raise PeerRefusedError(ShortAnswer(_NOT_A_RESPONDER)) from None
-        finally:
-            worker.shutdown()
 
     async def tell(self, request: ResponderRequest, seconds: float) -> ShortAnswer | None:
         """Send a request, and ignore any failure."""
@@ -101,30 +101,38 @@ class ResponderClient(NamedTuple):
             return (await self.ask(request, ShortAnswer, seconds))[0]
         return None
 
-    def _exchange(self, body: bytes, seconds: float) -> _HttpAnswer:
-        """http.client follows no redirect and uses no proxy, so only the peer is ever asked."""
-        host, port = split_address(self.peer)
+    async def _exchange(self, body: bytes) -> _HttpAnswer:
+        server = await self._server()
+        status, _, text, address = await http_client.request(server, PATH, {}, None, _check_size)
+        if status != HTTPStatus.OK:
+            return _HttpAnswer(status, bytes(text), address)
         secret, nonce = self.credentials.secret, os.urandom(16).hex()
-        connection = HTTPConnection(host, port, timeout=seconds)
-        if tls := self.credentials.tls_context():
-            connection = HTTPSConnection(host, port, timeout=seconds, context=tls)
-        with closing(connection):
-            connection.request("GET", PATH)
-            address = connection.sock.getpeername()[0]
-            response = connection.getresponse()
-            text = response.read(_ANSWER_BYTES)
-            if response.status != HTTPStatus.OK:
-                return _HttpAnswer(response.status, text, address)
-            challenge = msgspec.json.decode(text, type=Challenge).challenge
-            signature = sign(secret, challenge, body)
-            headers = {CHALLENGE_HEADER: challenge, SIGNATURE_HEADER: signature}
-            connection.request("POST", PATH, body, headers | {NONCE_HEADER: nonce})
-            response = connection.getresponse()
-            text, proof = response.read(_ANSWER_BYTES), response.getheader(PROOF_HEADER, "")
-        expected = prove(secret, nonce, signature, text)
-        return _HttpAnswer(
-            response.status, text, address, hmac.compare_digest(proof.encode(), expected.encode())
-        )
+        challenge = msgspec.json.decode(text, type=Challenge).challenge
+        signature = sign(secret, challenge, body)
+        headers = {CHALLENGE_HEADER: challenge, SIGNATURE_HEADER: signature, NONCE_HEADER: nonce}
+        server = server._replace(addresses=[address])
+        answer = await http_client.request(server, PATH, headers, body, _check_size)
+        proof = answer.headers.get(PROOF_HEADER.lower().encode(), b"")
+        expected = prove(secret, nonce, signature, bytes(answer.body)).encode()
+        is_signed = hmac.compare_digest(proof, expected)
+        return _HttpAnswer(answer.status, bytes(answer.body), address, is_signed)
+
+    async def _server(self) -> http_client.Server:
+        host, port = split_address(self.peer)
+        if not (addresses := await http_client.addresses_of(host)):
+            raise UnreachableError("its name has no address")
+        worker = Worker("certificates")  # Their disk can hang.
+        try:
+            return http_client.Server(
+                host, port, addresses, await worker.call(self.credentials.tls_context)
+            )
+        finally:
+            worker.shutdown()
+
+
+def _check_size(_more: int, size: int) -> None:
+    if size > _ANSWER_BYTES:
+        raise PeerRefusedError(ShortAnswer(_NOT_A_RESPONDER))
 
 
 def _refusal(answer: _HttpAnswer) -> PeerRefusedError:
