@@ -533,7 +533,7 @@ def _demo(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--cluster",
         action="store_true",
-        help="instead, run `fleet` on 32 simulated hosts, on free ports of 127.0.0.1",
+        help="run `fleet` on 32 simulated hosts, which take free ports and not that address",
     )
     parser.add_argument("--keep", action="store_true", help="keep that cluster up until Ctrl-C")
 

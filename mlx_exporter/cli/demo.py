@@ -59,7 +59,9 @@ def _run_cluster(*, keeps: bool) -> int:
         with cluster.serving() as addresses:
             fleet.run(parse(["fleet", "--hosts-file", str(cluster.hosts_file)]))
             if not keeps:
-                _say("\nTo keep the simulated hosts up and ask them more, add --keep.")
+                _say(
+                    "\nTo keep the hosts up and ask them more, add --keep (for make, ARGS=--keep)."
+                )
                 return 0
             program, hosts = sys.argv[0], f"--hosts-file {shlex.quote(str(cluster.hosts_file))}"
             with suppress(KeyboardInterrupt):

@@ -1,12 +1,15 @@
 import html
+import json
 import re
 import shlex
 import signal
+from functools import partial
 
 import pytest
 
-from tests.support.demo import Demo
+from tests.support.demo import ClusterDemo, Demo
 from tests.support.exporter import MLX_EXPORTER
+from tests.support.paths import ROOT
 from tests.support.tools import run
 from tests.support.waiting import wait_for
 
@@ -62,4 +65,31 @@ def test_it_leaves_nothing_behind(tmp_path, start_server, number):
     assert list(tmp_path.iterdir())
 
     assert (demo.stop(number), list(tmp_path.iterdir())) == (0, [])
+    assert "Traceback" not in demo.log
+
+
+def test_the_readme_shows_what_the_cluster_demo_prints_and_nothing_is_left(tmp_path):
+    readme = (ROOT / "README.md").read_text()
+    (shown,) = re.findall(r"\$ make demo-fleet\n\.\.\.\n(.*?)\.\.\.\n```", readme, re.DOTALL)
+    env = {"TMPDIR": str(tmp_path), "HOME": str(tmp_path)}
+
+    done = run(MLX_EXPORTER, "demo", "--cluster", env=env)
+
+    notice, _, screen = done.stdout.partition("\n")
+    any_port = partial(re.sub, r"127\.0\.0\.1:\d+", "ADDRESS")
+    assert "are simulated" in notice
+    assert any_port(screen).startswith(any_port(shown))
+    assert ("Traceback" in done.stderr, list(tmp_path.iterdir())) == (False, [])
+
+
+def test_a_kept_cluster_answers_its_commands_until_the_terminal_closes(tmp_path, start_server):
+    demo = start_server(ClusterDemo, env={"TMPDIR": str(tmp_path), "HOME": str(tmp_path)})
+    every, as_json, expect, doctor, ticket = demo.suggestions
+
+    assert "outage of switch leaf11" in run(*every, status=1).stdout
+    assert len(json.loads(run(*as_json, status=1).stdout)["hosts"]) == 32
+    assert "firmware: 28.39.1002" in run(*expect).stdout
+    assert "ACS" in run(*doctor).stdout
+    assert "SIMULATED52" in run(*ticket).stdout
+    assert (demo.stop(signal.SIGHUP), list(tmp_path.iterdir())) == (0, [])
     assert "Traceback" not in demo.log

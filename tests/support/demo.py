@@ -1,5 +1,7 @@
 """`mlx-exporter demo`, in a child process."""
 
+import shlex
+
 from tests.support.exporter import Exporter
 from tests.support.server import ANY_LOOPBACK_PORT
 
@@ -7,3 +9,16 @@ from tests.support.server import ANY_LOOPBACK_PORT
 class Demo(Exporter):
     def command(self):
         return [self.program, "demo", "--web.listen-address", ANY_LOOPBACK_PORT]
+
+
+class ClusterDemo(Exporter):
+    def command(self):
+        return [self.program, "demo", "--cluster", "--keep"]
+
+    def wait_until_ready(self):
+        self._wait_while_alive(lambda: "ticket --url" in self.log)
+
+    @property
+    def suggestions(self):
+        """The commands that it says to try."""
+        return [shlex.split(line) for line in self.log.partition("try:\n\n")[2].splitlines()]
