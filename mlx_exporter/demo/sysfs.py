@@ -9,8 +9,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+import msgspec
+
 from mlx_exporter.cables.cabling import Cable, Link, Neighbor, Survey
-from mlx_exporter.cables.survey_file import write_survey
 from mlx_exporter.host.pci_config import PciConfig
 from mlx_exporter.host.values import NARROW_COUNTER_BITS
 
@@ -50,7 +51,8 @@ class SimulatedSysfs:
         for name, slot in self._slots.items():
             self._add_card(name, slot, is_roce=is_roce)
 
-    def write(self, path: str, value: object) -> None:
+    def write(self, path: Path | str, value: object) -> None:
+        """A relative path is in sysfs."""
         _create(self.root, {"staged": value})
         (self.root / "staged").replace(self.root / path)  # A scrape must never see half a value.
 
@@ -90,7 +92,8 @@ class SimulatedSysfs:
             links.append(Link(name, 1, _address(slot), neighbor=far_end, cable=cable))
             configs[_address(slot)] = PciConfig(0, has_ats=False, max_read_request=4096)
             configs |= {_address(slot, -1, device): PciConfig(self.acs) for device in (0, 1)}
-        write_survey(self.survey_file, Survey(1, now, tuple(links), pci_configs=configs))
+        survey = Survey(1, now, tuple(links), pci_configs=configs)
+        self.write(self.survey_file.absolute(), msgspec.json.encode(survey).decode())
 
     def add_connectx3_pro(self) -> None:
         """This OFED does not support the card, so it has a driver but no RDMA device."""
