@@ -195,30 +195,3 @@ def _expression(alert: Alert, checks: list[str]) -> str:
     if events := [name for name, event in EVENTS.items() if event.check in checks]:
         lines.append(f"or mlx:central_event:timestamp{{{one_of('event', events)}}}")
     return "\n".join(lines)
-
-
-# No host can know that its firmware is unusual, so this one alert about a host compares hosts.
-FIRMWARE_DRIFT: list[Record | AlertRule] = [
-    Record("mlx:firmware:devices", expr="count by (board_id, firmware_version) (mlx_device_info)"),
-    AlertRule(
-        "MlxFirmwareDrift",
-        "info",
-        "host",
-        when="For a day, this host has run a firmware version that at most half of the boards with "
-        "its id run",
-        expr="""
-            group without (device, driver, model, numa_node, pci_address) (
-              mlx_device_info{board_id!="", firmware_version!=""}
-              and on (board_id, firmware_version) (
-                2 * mlx:firmware:devices <= on (board_id) group_left () sum by (board_id) (mlx:firmware:devices)
-              )
-            )
-        """,
-        wait="24h",
-        summary="{instance} runs unusual firmware on {board_id}",
-        description="""
-            For a day it has run {firmware_version}, which at most half of such boards do. Compare
-            with the query `count by (board_id, firmware_version) (mlx_device_info)`.
-        """,
-    ),
-]

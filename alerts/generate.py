@@ -5,6 +5,7 @@ from pathlib import Path
 from alerts import (
     batch_hosts,
     completions,
+    differences,
     exporter,
     facts,
     findings,
@@ -54,8 +55,8 @@ def groups() -> list[Group]:
         ),
         Group(
             "adapters",
-            f"Adapters, their firmware and their slots. {of_findings}",
-            [*(rule for rule in others if rule.owner != "fabric"), *findings.FIRMWARE_DRIFT],
+            f"Adapters, their firmware and their slots. {of_findings}\n\n{differences.__doc__}",
+            [*(rule for rule in others if rule.owner != "fabric"), *differences.RULES],
         ),
         Group("probes", str(probes.__doc__), probes.RULES),
         Group("exporter", str(exporter.__doc__), exporter.RULES),

@@ -1,6 +1,12 @@
 # Adapters, their firmware and their slots. Each alert is a finding of the exporter, and so follows
 # its thresholds.
 #
+# Hosts that differ from the others of their kind, which no host can know of itself.
+#
+# Each exporter gives one series for each setting, and says in `kind` which hosts should have the
+# same value. Only hosts of one Prometheus job are compared. The shares are those of `mlx-exporter
+# fleet`.
+#
 # `make generated` writes this file. Do not edit it.
 groups:
   - name: mlx-adapters
@@ -350,10 +356,66 @@ groups:
           dashboard_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
+      - record: mlx:setting:hosts
+        expr: |
+          count by (job, kind, setting, value) (mlx_host_setting_info)
+
+      # The values that few hosts have, where a clear majority has the one in `usual`. A version that more
+      # than a few have is an upgrade under way. One host alone is no majority.
+      - record: mlx:odd_setting:hosts
+        expr: |
+          (
+            mlx:setting:hosts <= on (job, kind, setting) group_left () clamp_min(0.25 * sum by (job, kind, setting) (mlx:setting:hosts), 1)
+            unless mlx:setting:hosts{setting=~"firmware|driver|kernel"} > on (job, kind, setting) group_left ()
+              clamp_min(0.1 * sum by (job, kind, setting) (mlx:setting:hosts), 2)
+          )
+          * on (job, kind, setting) group_left (usual) label_replace(
+            sgn(mlx:setting:hosts > 1 >= on (job, kind, setting) group_left () (0.6666666666666666 * sum by (job, kind, setting) (mlx:setting:hosts))),
+            "usual", "$1", "value", "(.*)"
+          )
+
+      # One series for each host and setting. Another number of adapters is another model, and no
+      # difference, if the host has more than is usual, or several hosts fill the same slots, or it has
+      # far fewer and does not tell its model.
+      - record: mlx:setting_differs:info
+        expr: |
+          group without (kind) (
+            mlx_host_setting_info * on (job, kind, setting, value) group_left (usual) mlx:odd_setting:hosts
+          )
+          unless on (job, instance, setting) (
+            mlx_host_setting_info{setting="adapters"} and on (job, instance) (
+              mlx_host_adapters > on (job, kind) group_left () quantile by (job, kind) (0.5, mlx_host_adapters)
+              or mlx_host_adapters and on (job, kind, slots)
+                count by (job, kind, slots) (mlx_host_adapters) >= on (job, kind) group_left ()
+                clamp_min(floor(0.01 * count by (job, kind) (mlx_host_adapters)), 3)
+              or mlx_host_adapters{machine=""} < on (job, kind) group_left () quantile by (job, kind) (0.5, mlx_host_adapters)
+                - clamp_min(0.25 * quantile by (job, kind) (0.5, mlx_host_adapters), 1)
+            )
+          )
+
+      - alert: MlxSettingDiffers
+        expr: |
+          mlx:setting_differs:info unless on (job, instance) mlx:finding:timestamp{check="maintenance"}
+        for: 1h
+        labels: {severity: info, owner: host}
+        annotations:
+          runbook: alerts/runbooks.md#mlxsettingdiffers
+          summary: >-
+            {{ $labels.instance }} differs in {{ $labels.setting }}: {{ $labels.value }}, where like hosts
+            have {{ $labels.usual }}
+          description: >-
+            It can look healthy alone, and still slow or fail the jobs that it joins. `mlx-exporter fleet`
+            names the adapters and ports.
+          runbook_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxsettingdiffers
+          dashboard_url: >-
+            {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-fleet
+
       - record: mlx:firmware:devices
         expr: |
           count by (board_id, firmware_version) (mlx_device_info)
 
+      # For what the notice above leaves out, such as an upgrade that stopped halfway.
       - alert: MlxFirmwareDrift
         expr: |
           group without (device, driver, model, numa_node, pci_address) (
@@ -362,6 +424,7 @@ groups:
               2 * mlx:firmware:devices <= on (board_id) group_left () sum by (board_id) (mlx:firmware:devices)
             )
           )
+          unless on (job, instance) mlx:setting_differs:info{setting="firmware"}
         for: 24h
         labels: {severity: info, owner: host}
         annotations:

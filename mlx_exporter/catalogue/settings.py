@@ -170,6 +170,10 @@ COMPARED = {
         f"the adapter shares no PCIe switch with a GPU, or {NEEDS_ROOT}",
     ),
 }
+# The first follows from `mtu`. The second is an address, which a BIOS update can change.
+NOT_BETWEEN_HOSTS = "roce_mtu", "nearest_gpu"
+# These are compared between hosts too, and differ for a while during an upgrade.
+VERSIONS = "firmware", "driver", "kernel"
 
 # By the check that judges it.
 JUDGED = {

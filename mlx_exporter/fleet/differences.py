@@ -5,14 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mlx_exporter.catalogue.blame import is_odd, is_rolling_upgrade
-from mlx_exporter.catalogue.settings import COMPARED
+from mlx_exporter.catalogue.settings import COMPARED, NOT_BETWEEN_HOSTS, VERSIONS
 from mlx_exporter.fleet.hosts import Host
 from mlx_exporter.fleet.kinds import Kind, Member, card_count
 from mlx_exporter.health.report import AdapterReport, PortReport
-
-VERSIONS = "firmware", "driver", "kernel"
-# The first follows from `mtu`. The second is an address, which a BIOS update can change.
-_NOT_COMPARED = "roce_mtu", "nearest_gpu"
 
 
 class Difference(NamedTuple):
@@ -106,7 +102,7 @@ def _of_port(port: PortReport) -> dict[str, str | None]:
 
 
 def _compared(settings: dict[str, str]) -> dict[str, str]:
-    return {k: value for k, value in settings.items() if k in COMPARED and k not in _NOT_COMPARED}
+    return {k: own for k, own in settings.items() if k in COMPARED and k not in NOT_BETWEEN_HOSTS}
 
 
 def _is_explained(member: Member, slot: Slot, value: str) -> bool:

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from mlx_exporter.catalogue.blame import ALIKE_BY_DESIGN, is_odd
+from mlx_exporter.catalogue.blame import ALIKE_BY_DESIGN, BY_DESIGN_SHARE, MISSING_SHARE, is_odd
 from mlx_exporter.fleet.hosts import Host
 from mlx_exporter.health.report import AdapterReport
 
@@ -99,7 +99,7 @@ def _join(kind: Kind, size: int, hosts: list[Host]) -> list[Host]:
     boards, usual = (Counter(c.board for c in own) for own in (_cards(hosts[0]), kind.cards))
     missing = usual.total() - boards.total()
     # Where machines do not tell their model, one with far fewer cards is taken for another.
-    most_missing = usual.total() if kind.machine else max(usual.total() // 4, 1)
+    most_missing = usual.total() if kind.machine else max(MISSING_SHARE * usual.total(), 1)
     if not boards <= usual or missing > most_missing or not (boards or kind.machine):
         return hosts
     positions = {card: position for position, card in enumerate(kind.cards)}
@@ -109,7 +109,7 @@ def _join(kind: Kind, size: int, hosts: list[Host]) -> list[Host]:
         by_loss[cards if positions.keys() >= set(cards) else None].append(host)
     others = []
     for alike in by_loss.values():
-        is_by_design = missing and len(alike) >= max(ALIKE_BY_DESIGN, size // 100)
+        is_by_design = missing and len(alike) >= max(ALIKE_BY_DESIGN, int(BY_DESIGN_SHARE * size))
         if is_by_design or not is_odd(len(alike), size, size + len(alike)):
             others += alike
             continue

@@ -22,7 +22,7 @@ from mlx_exporter.health.judge import Health
 from mlx_exporter.host.addresses import host_addresses, interface_addresses
 from mlx_exporter.host.device import FACTS_SECONDS
 from mlx_exporter.host.snapshot import Snapshot, expected_rate
-from mlx_exporter.metrics import cables, devices
+from mlx_exporter.metrics import cables, compared, devices
 from mlx_exporter.metrics.families import Labels, family, info, printable
 
 
@@ -56,6 +56,7 @@ class HostCollector:
         if self._wanted.info:
             yield from devices.facts(snapshot)
             yield from _settings(health)
+            yield from compared.metrics(health.seen)
         if self._wanted.addresses:
             yield self._addresses(snapshot)
         if self._wanted.findings:

@@ -27,6 +27,7 @@ WHOLE = frozenset(
     mlx_finding_since_timestamp_seconds mlx_link_recent_drops mlx_host_booting
     mlx_link_fault_repeats mlx_maintenance_end_timestamp_seconds
     mlx_port_failed_completion_timestamp_seconds mlx_job_last_error_timestamp_seconds
+    mlx_host_setting_info mlx_host_adapters
 
     mlx_port_link_downed_total mlx_port_link_error_recovery_total mlx_port_symbol_error_total
     mlx_port_rcv_errors_total mlx_port_rcv_bytes_total

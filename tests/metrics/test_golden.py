@@ -53,6 +53,7 @@ def test_the_scrape_is_as_reviewed(tmp_path, start_exporter):
     assert run(tool("promtool"), "check", "metrics", input=text).stderr == ""
     steady = re.sub(r'python_version="[^"]*",version="[^"]*"', "", VARYING.sub(r"\1 1.0", text))
     # Those of the machine that runs the test.
+    steady = steady.replace(f'value="{os.uname().release}"', 'value="6.1.0"')
     own = {f'mlx_host_address_info{{address="{address}"}} 1.0' for address in interface_addresses()}
     steady = "".join(f"{line}\n" for line in steady.splitlines() if line not in own)
     if os.environ.get("UPDATE_GOLDEN"):

@@ -13,7 +13,8 @@ from rich.text import Text
 
 from mlx_exporter.catalogue.checks import CHECKS
 from mlx_exporter.catalogue.finding import SEVERITIES
-from mlx_exporter.fleet.differences import VERSIONS, Difference, ranked
+from mlx_exporter.catalogue.settings import VERSIONS
+from mlx_exporter.fleet.differences import Difference, ranked
 from mlx_exporter.fleet.faults import Fault, Wait
 from mlx_exporter.fleet.hosts import Host, Silent
 from mlx_exporter.fleet.outages import Shared
