@@ -62,7 +62,7 @@ RULES: list[Record | AlertRule] = [
                 or mlx_host_adapters and on (job, kind, slots)
                   count by (job, kind, slots) (mlx_host_adapters) >= {_ON_KIND}
                   clamp_min(floor({BY_DESIGN_SHARE} * count by (job, kind) (mlx_host_adapters)), {ALIKE_BY_DESIGN})
-                or mlx_host_adapters{{machine=""}} < {_ON_KIND} {_USUAL_ADAPTERS}
+                or mlx_host_adapters{{machine_model="unknown"}} < {_ON_KIND} {_USUAL_ADAPTERS}
                   - clamp_min({MISSING_SHARE} * {_USUAL_ADAPTERS}, 1)
               )
             )

@@ -388,7 +388,7 @@ groups:
               or mlx_host_adapters and on (job, kind, slots)
                 count by (job, kind, slots) (mlx_host_adapters) >= on (job, kind) group_left ()
                 clamp_min(floor(0.01 * count by (job, kind) (mlx_host_adapters)), 3)
-              or mlx_host_adapters{machine=""} < on (job, kind) group_left () quantile by (job, kind) (0.5, mlx_host_adapters)
+              or mlx_host_adapters{machine_model="unknown"} < on (job, kind) group_left () quantile by (job, kind) (0.5, mlx_host_adapters)
                 - clamp_min(0.25 * quantile by (job, kind) (0.5, mlx_host_adapters), 1)
             )
           )

@@ -26,7 +26,7 @@ from mlx_exporter.metrics.families import family, info, printable
 
 def metrics(seen: Observation) -> Iterator[Metric]:
     snapshot = seen.snapshot
-    machine = (seen.settings and seen.settings.platform.machine) or ""
+    machine = (seen.settings and seen.settings.platform.machine) or "unknown"
     # Virtual functions come and go with pods and guests.
     devices = sorted((own for own in snapshot.devices if not own.facts.has_parent), key=_card)
     model = machine, [(_card(d)[0], [p.facts.link_layer for p in d.ports]) for d in devices]
@@ -54,12 +54,12 @@ def metrics(seen: Observation) -> Iterator[Metric]:
         "with the same `kind`.",
         rows,
     )
-    labels = {"kind": kind, "slots": _checksum(*map(_card, devices))}
+    slots = _checksum(*map(_card, devices))
     yield family(
         "mlx_host_adapters",
         "RDMA devices, without virtual functions. `slots` is a checksum of their boards and PCI "
-        "addresses, and `machine` the host's model if it tells one.",
-        [(labels | ({"machine": printable(machine)} if machine else {}), count)] * is_known,
+        "addresses.",
+        [({"kind": kind, "machine_model": printable(machine), "slots": slots}, count)] * is_known,
     )
 
 
