@@ -4,12 +4,22 @@ import json
 import os
 import re
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from benchmarks.make_fleet import RACK, STEP_SECONDS, STEPS, scrape_of_one_node, write_fleet
+from benchmarks.make_fleet import (
+    ODD_EVERY,
+    RACK,
+    STEP_SECONDS,
+    STEPS,
+    scrape_of_one_node,
+    write_fleet,
+)
 from benchmarks.measure import Targets, running
 from tests.alerts.rules import RULES
+from tests.grafana.committed import interpolate, panels_of
+from tests.grafana.reading import offered
 from tests.support.paths import ROOT, RULE_FILES
 from tests.support.prometheus import Prometheus
 from tests.support.tools import run as run_tool
@@ -19,12 +29,7 @@ from tests.support.waiting import wait_for
 _NODES = 1000
 # About how long each series of a node takes to load, so that the samples end as the rules begin.
 _LOADING_SECONDS = 1.1
-_VARIABLES = {
-    "$__rate_interval": "4m",
-    "$__interval": "1m",
-    "$__range_s": "3600",
-    "$__range": "1h",
-}
+_TIME_VARIABLES = {"__rate_interval": "4m", "__interval": "1m"}
 
 
 def run(folder: Path, targets: Targets) -> None:
@@ -53,7 +58,7 @@ def run(folder: Path, targets: Targets) -> None:
     prometheus.config["global"]["evaluation_interval"] = "15s"
     with running(prometheus):
         _rules(prometheus, targets)
-        _panels(prometheus, json.loads(dashboard), end)
+        _dashboard(prometheus, json.loads(dashboard), targets)
 
 
 def _rules(prometheus: Prometheus, targets: Targets) -> None:
@@ -78,24 +83,38 @@ def _rules(prometheus: Prometheus, targets: Targets) -> None:
     ]
     targets.exactly("failed switches", len(outages), 1)
     targets.exactly("links of the failed switch", sum(outages), RACK)
+    odd = prometheus.query("group by (instance) (mlx:setting_differs:info)")
+    targets.exactly("odd hosts", len(odd), 2 * _NODES // ODD_EVERY)
     targets.exactly("rules that fail", sum(rule["health"] != "ok" for rule in rules), 0)
-    targets.at_most("seconds for all rule groups", median(rounds[1:]), 2.5)
+    targets.at_most("seconds for all rule groups", median(rounds[1:]), 3)
 
 
-def _panels(prometheus: Prometheus, dashboard: dict, end: float) -> None:
-    times = []
-    for panel in dashboard["panels"]:
-        for target in panel.get("targets", ()):
-            query = target["expr"]
-            for name, value in _VARIABLES.items():
-                query = query.replace(name, value)
-            query, started = re.sub(r"\$[a-z]\w*", ".+", query), time.monotonic()
+def _dashboard(prometheus: Prometheus, dashboard: dict, targets: Targets) -> None:
+    # The present, since the rules have recorded nothing for earlier times.
+    end = time.time()
+    rounds = [list(_seconds_of_queries(prometheus, dashboard, end)) for _ in range(3)]
+    print(f"the fleet dashboard has {len(rounds[0])} queries over an hour; the slowest are for:")
+    for seconds, title in sorted(rounds[-1], reverse=True)[:8]:
+        print(f"  {seconds:.2f} s {title}")
+    total = median(sum(seconds for seconds, _ in times) for times in rounds)
+    targets.at_most("seconds for the dashboard's queries, in turn", total, 5)
+
+
+def _seconds_of_queries(
+    prometheus: Prometheus, dashboard: dict, end: float
+) -> Iterator[tuple[float, str]]:
+    """Of each variable, and of each panel whether or not its row is collapsed, with All chosen."""
+    for variable in dashboard["templating"]["list"]:
+        if variable["type"] == "query":
+            started = time.monotonic()
+            offered(prometheus, variable, **_TIME_VARIABLES)
+            yield time.monotonic() - started, variable["label"]
+    for panel in panels_of(dashboard):
+        for target in panel["targets"]:
+            query, started = interpolate(target["expr"], **_TIME_VARIABLES), time.monotonic()
             if target.get("instant"):
                 prometheus.api("query", query=query, time=end)
             else:
                 span = {"start": end - STEPS * STEP_SECONDS, "end": end, "step": STEP_SECONDS}
                 prometheus.api("query_range", query=query, **span)
-            times.append((time.monotonic() - started, panel["title"]))
-    total, (slowest, title) = sum(seconds for seconds, _ in times), max(times)
-    print(f"the fleet dashboard's {len(times)} queries over an hour take {total:.1f} s in turn;")
-    print(f"the slowest, for {title!r}, {slowest:.1f} s")
+            yield time.monotonic() - started, panel["title"]

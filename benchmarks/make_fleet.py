@@ -29,6 +29,21 @@ _VICTIM_EVERY = 10
 # just failed.
 RACK = 32
 _STEPS_DOWN = 4
+# Of each ten racks, one runs pods and one is idle. The others run a Slurm job each.
+_POD_RACK, _IDLE_RACK = 8, 9
+# One node in this many has old firmware, and the next has another value for every setting.
+ODD_EVERY = 100
+_OLD_FIRMWARE, _OTHER_SETTINGS = 7, 8
+_FINDING = 'mlx_finding_since_timestamp_seconds{device="mlx5_1",'
+_FLAPS = 'check="link_flapping",port="1"'
+# Series that only these nodes have. A stalled adapter pauses its rack, and some cables are bad.
+_FAULTS = {
+    _FINDING + 'check="pause_storm",level="critical",netdev="ib1"}': [2 * RACK],
+    _FINDING + 'check="paused",level="warning",netdev="ib1"}': range(2 * RACK + 1, 3 * RACK),
+    _FINDING + _FLAPS + ',level="warning",counter="link_downed"}': range(105, 1000, 100),
+    _FINDING + _FLAPS + ',level="critical",counter="link_downed"}': range(106, 1000, 300),
+    'mlx_link_fault_repeats{device="mlx5_1",' + _FLAPS + ',same="cable"}': range(106, 1000, 300),
+}
 _CHANGED_BY_OUTAGE = ("mlx_port_state_id", "mlx_port_link_downed_total", "mlx_health_status")
 _FROM_LOGS = ("mlx_cqe_errors_total", "mlx_cqe_last", "mlx_cqe_peer", "mlx_nic_")
 _GROWING = re.compile(r"mlx_cqe_errors_total|_(bytes|packets|requests)_total")
@@ -100,16 +115,36 @@ def _series(
         elif not values or (name in _CHANGED_BY_OUTAGE and series in down):
             in_outage = values[:-_STEPS_DOWN] + [down[series]] * _STEPS_DOWN
         for node in range(nodes):
-            own, seen = labels, in_outage if node // RACK == 1 else values
+            seen = in_outage if node // RACK == 1 else values
             if not seen or (name.startswith(_FROM_LOGS) and node % _VICTIM_EVERY):
                 continue
-            if name in ("mlx_port_neighbor_info", "mlx_job_info"):
-                own = re.sub(r'(leaf|switch_id="|hpc_job=")', rf"\g<1>{node // RACK}-", labels)
-            if name == "mlx_host_address_info":  # The victims blame node 1.
-                is_blamed = node == 1 and "lid:2" in labels
-                own = 'address="192.0.2.59"' if is_blamed else f'{labels[:-1]}-{node}"'
-            target = f'job="mlx",instance="n{node}"'
-            yield f"{name}{{{','.join(filter(None, (own, target)))}}}", seen
+            if name != "mlx_job_info" or node // RACK % 10 != _IDLE_RACK:
+                yield _on_node(name, _own_labels(name, labels, node), node), seen
+    for series, faulty in _FAULTS.items():
+        name, _, labels = series.removesuffix("}").partition("{")
+        values = [times[0] if name.endswith("timestamp_seconds") else 3] * STEPS
+        yield from ((_on_node(name, labels, node), values) for node in faulty if node < nodes)
+
+
+def _on_node(name: str, labels: str, node: int) -> str:
+    target = f'job="mlx",instance="n{node}"'
+    return f"{name}{{{','.join(filter(None, (labels, target)))}}}"
+
+
+def _own_labels(name: str, labels: str, node: int) -> str:
+    if name == "mlx_job_info" and node // RACK % 10 == _POD_RACK:
+        pod = f'manager="kubernetes",namespace="research",pod="train-{node}"'
+        return re.sub(r'hpc_job="\d+",manager="slurm"', pod, labels)
+    if name in ("mlx_port_neighbor_info", "mlx_job_info"):
+        return re.sub(r'(leaf|switch_id="|hpc_job=")', rf"\g<1>{node // RACK}-", labels)
+    if name == "mlx_host_address_info":  # The victims blame node 1.
+        is_blamed = node == 1 and "lid:2" in labels
+        return 'address="192.0.2.59"' if is_blamed else f'{labels[:-1]}-{node}"'
+    if node % ODD_EVERY == _OLD_FIRMWARE:
+        return re.sub(r'(firmware_version="|setting="firmware\w*",value=")\d+', r"\g<1>1", labels)
+    if node % ODD_EVERY == _OTHER_SETTINGS:
+        return labels.replace('value="', 'value="other ')
+    return labels
 
 
 def _values(name: str, value: str, times: list[int]) -> list[object]:

@@ -64,11 +64,12 @@ def faults_by_switch(width: int) -> Panel:
 
 def faulty_cables(width: int) -> Panel:
     labels = {"instance": HOST} | _LINK | _SWITCH_PORT | {"serial_number": SERIAL_NUMBER}
-    links = facts.links(FAULTY_DEVICES)
+    several = facts.with_several_links(FAULTY_DEVICES)
+    links = f"{facts.links(FAULTY_DEVICES)} and on (instance, device) {several}"
     return listing(
-        "Cables of faulty devices",
-        "Up to 200 links of devices with a finding or a critical alert, as last seen. "
-        f"A bond has a row for each member, sound or not. {_NEEDS_SURVEY}",
+        "Faulty devices with several links",
+        "Up to 200 links, sound or not, of bonds and of devices with several ports that have a "
+        f"finding or a critical alert. The other tables cannot name them. {_NEEDS_SURVEY}",
         labels,
         {f"topk(200, group by ({', '.join(labels)}) ({links}))": None},
         absent="None, or no survey",
@@ -91,7 +92,6 @@ def host_cables(width: int) -> Panel:
         {f"group by ({', '.join(labels)}) ({facts.links()})": None},
         absent=_NO_SURVEY,
         width=width,
-        height=10,
     )
 
 
@@ -199,7 +199,6 @@ def host_jobs(width: int) -> Panel:
         sort=_ENDED.heading,
         absent=_NO_JOBS,
         width=width,
-        height=10,
     )
 
 
@@ -232,9 +231,9 @@ def lookup_problems(width: int) -> Panel:
     )
     return listing(
         "Why jobs or cables may be missing",
-        "While anything is listed, the panels of this row may be incomplete or out of date. A "
-        "lookup that is switched off, or a survey that was never set up, is not listed. Needs job "
-        "lookup or the survey.",
+        "While anything is listed, jobs and cables may be incomplete or out of date. A lookup that "
+        "is switched off, or a survey that was never set up, is not listed. Needs job lookup or "
+        "the survey.",
         {
             "source": Column("Source", width=100),
             "problem": Column("Problem", width=140),

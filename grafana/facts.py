@@ -4,7 +4,7 @@
 series to those, so that the label rewriting and the joins work on few series.
 """
 
-from grafana.queries import labelled, select
+from grafana.queries import labelled, relabelled, select
 from mlx_exporter.catalogue.naming import MANAGED_SWITCH
 
 _DEVICE = "instance, device"
@@ -21,14 +21,10 @@ def _among(devices: str | None, metric: str, *matchers: str) -> str:
     return f"({series} and on ({_DEVICE}) ({devices}))" if devices else series
 
 
-def _relabelled(expr: str, label: str, text: str, source: str, pattern: str) -> str:
-    return f'label_replace({expr}, "{label}", "{text}", "{source}", "{pattern}")'
-
-
 def neighbors(devices: str | None) -> str:
     """The switch port of each link, with a managed switch under the name that people use."""
     series = _among(devices, _NEIGHBOR_INFO)
-    named = _relabelled(series, "switch", "$1$2", "switch", MANAGED_SWITCH)
+    named = relabelled(series, "switch", "$1$2", "switch", MANAGED_SWITCH)
     return f"group by ({_LINK}, {_SWITCH}) ({named})"
 
 
@@ -49,8 +45,8 @@ def with_holder(jobs: str) -> str:
     # Where a target has its own namespace and pod, Prometheus renames those of the metric.
     for prefix in ("", "exported_"):
         jobs = f'label_join({jobs}, "path", "/", "manager", "{prefix}namespace", "{prefix}pod")'
-        jobs = _relabelled(jobs, "holder", "pod $1", "path", "kubernetes/+(.*[^/])")
-    return _relabelled(jobs, "holder", "job $1", "hpc_job", "(.+)")
+        jobs = relabelled(jobs, "holder", "pod $1", "path", "kubernetes/+(.*[^/])")
+    return relabelled(jobs, "holder", "job $1", "hpc_job", "(.+)")
 
 
 def jobs(devices: str | None = None) -> str:
@@ -61,36 +57,38 @@ def ends_of_jobs(devices: str) -> str:
     return with_holder(_among(devices, JOB_END))
 
 
-def with_facts(rows: str, devices: str) -> str:
+def with_facts(rows: str, devices: str, *, with_cable: bool = True) -> str:
     """Adds a switch port, a serial number and a holder, where known, and keeps each row once.
 
     `devices` must cover every device in `rows`.
     """
+    ends = _if_one_link(neighbors(devices), _NEIGHBOR_INFO, devices, "switch")
+    cables = _if_one_link(_cables(devices), _CABLE_INFO, devices, "serial_number")
+    facts = {_SWITCH: ends, "holder": _holders(devices)}
     unknown = f"group by ({_DEVICE}) ({devices})"
-    for labels, choices in (
-        (
-            _SWITCH,
-            _if_one_link(neighbors(devices), _NEIGHBOR_INFO, devices, switch="several links"),
-        ),
-        (
-            "serial_number",
-            _if_one_link(_cables(devices), _CABLE_INFO, devices, serial_number="several links"),
-        ),
-        ("holder", _holders(devices)),
-    ):
+    for labels, choices in (facts | ({"serial_number": cables} if with_cable else {})).items():
         one_each = f" or on ({_DEVICE}) ".join((*choices, unknown))
         rows = f"({rows} * on ({_DEVICE}) group_left ({labels}) ({one_each}))"
     return rows
 
 
-def _if_one_link(facts: str, metric: str, devices: str, **otherwise: str) -> tuple[str, ...]:
-    """A bond gets the labels in `otherwise`, even if only one of its members is known.
+def _if_one_link(facts: str, metric: str, devices: str, label: str) -> tuple[str, ...]:
+    """A bond gets "several links" in `label`, even if only one of its members is known.
 
     If the table named that member's cable, someone might replace a sound one.
     """
+    return labelled(_several(facts, metric, devices), **{label: "several links"}), facts
+
+
+def _several(facts: str, metric: str, devices: str) -> str:
     members = _among(devices, metric, 'netdev!=""')
-    several = f"group by ({_DEVICE}) (count by ({_DEVICE}) ({facts}) > 1 or {members})"
-    return labelled(several, **otherwise), facts
+    return f"group by ({_DEVICE}) (count by ({_DEVICE}) ({facts}) > 1 or {members})"
+
+
+def with_several_links(devices: str) -> str:
+    """Those of `devices` whose links one row cannot name."""
+    ends = _several(neighbors(devices), _NEIGHBOR_INFO, devices)
+    return f"({ends} or {_several(_cables(devices), _CABLE_INFO, devices)})"
 
 
 def _holders(devices: str) -> tuple[str, ...]:
@@ -100,7 +98,7 @@ def _holders(devices: str) -> tuple[str, ...]:
     )
     several = f'count_values by ({_DEVICE}) ("holder", count by ({_DEVICE}) ({held}) > 1)'
     return (
-        _relabelled(several, "holder", "exposed: $1 jobs", "holder", "(.*)"),
-        _relabelled(ended, "holder", "$1 (ended)", "holder", "(.*)"),
+        relabelled(several, "holder", "exposed: $1 jobs", "holder", "(.*)"),
+        relabelled(ended, "holder", "$1 (ended)", "holder", "(.*)"),
         held,
     )

@@ -2,8 +2,8 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from grafana import cables_and_jobs, health, shared
-from grafana.columns import DEVICE, HOST, Column, host_columns
+from grafana import cables_and_jobs, findings, health, shared
+from grafana.columns import DEVICE, HOST, NARROW_DEVICE, PORT, Column, host_columns
 from grafana.layout import FLEET, Panel, build_dashboard
 from grafana.panels import graph, listing, number
 from grafana.queries import (
@@ -36,6 +36,7 @@ def fleet_dashboard() -> Dashboard:
         {
             "Is anything wrong?": _headlines(),
             "Where?": _places(),
+            "Why is a job slow?": _slowness(),
             "Since when?": _history(),
             "What do logs and probes say?": _reports(),
             "Hardware": _hardware(),
@@ -85,12 +86,30 @@ def _places() -> list[Panel]:
             sort="Last answer",
             width=6,
         ),
-        health.bad_links(with_host=True, width=24),
-        health.pauses(24),
-        health.dropped_ports(24),
-        health.fleet_findings(24),
+        findings.bad_links(24),
+        findings.unrepaired(24),
+        findings.other_findings(24),
         cables_and_jobs.faulty_cables(15),
         cables_and_jobs.exposed_jobs(9),
+    ]
+
+
+def _slowness() -> list[Panel]:
+    waits, sent = (rate(f"mlx_port_xmit_{name}_total") for name in ("wait", "bytes"))
+    most = f"topk(20, 1e6 * ({waits} > 0) / ({sent} > 0))"
+    return [
+        health.odd_ones_out(with_host=True, width=14),
+        listing(
+            "Ports that wait most (InfiniBand)",
+            "The 20 with most ticks without credit for each megabyte sent. They are victims: the "
+            "cause is on their path, or a slow receiver. A port whose counter is full is missing.",
+            {"instance": HOST, "device": NARROW_DEVICE, "port": PORT},
+            {f"max by (instance, device, port) ({most})": Column("Ticks per MB", "short", 130)},
+            sort="Ticks per MB",
+            absent="None counted",
+            width=10,
+        ),
+        findings.congestion(24),
     ]
 
 

@@ -1,14 +1,17 @@
 """Every dashboard, as the text of its JSON file."""
 
+import re
 from pathlib import Path
 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
 from grafana.cqe import cqe_dashboard
 from grafana.fleet import fleet_dashboard
+from grafana.layout import IN_WORKLOAD
 from grafana.node import node_dashboard
 
 OUTPUT_DIRECTORY = Path(__file__).with_name("dashboards")
+_CHOSEN = re.compile(r'(\w*instance)=~\\"\$instance\\"')
 
 
 def generate() -> dict[str, str]:
@@ -18,4 +21,7 @@ def generate() -> dict[str, str]:
     # Grafana does not escape the value of a variable that takes one choice. As a regular
     # expression, an instance such as [::1]:19683 would not match itself.
     files["node.json"] = files["node.json"].replace("instance=~", "instance=")
+    # The others narrow the chosen instances to the hosts of the chosen Slurm jobs and pods.
+    for name in "fleet.json", "cqe.json":
+        files[name] = _CHOSEN.sub(rf'\g<0>, \1=~\\"{IN_WORKLOAD}\\"', files[name])
     return files

@@ -1,28 +1,23 @@
-"""Panels that say what is wrong and where: the verdict, alerts, suspects, findings and bad links.
+"""Panels that say what is wrong and where: the verdict, alerts, suspects, rails and odd hosts.
 
 A rail is the devices of one name on all hosts.
 """
 
 from dataclasses import replace
 
-from alerts.findings import one_of
 from grafana import roles
 from grafana.columns import (
-    CHECK,
     DEVICE,
-    FACTS,
     HOST,
     LEVEL,
     NARROW_DEVICE,
     ORIGIN,
-    PORT,
-    PORT_STATE,
     ROLE,
     SINCE,
+    SWITCH,
     Column,
     host_columns,
 )
-from grafana.facts import with_facts
 from grafana.layout import Panel
 from grafana.panels import grid, listing, number, verdict
 from grafana.queries import (
@@ -39,12 +34,10 @@ from grafana.queries import (
     all_alerts,
     count_hosts,
     findings,
-    labelled,
     or_zero,
+    relabelled,
     select,
 )
-from mlx_exporter.catalogue.checks import CHECKS, LINK_COUNTER_CHECKS
-from mlx_exporter.catalogue.finding import SEVERITIES
 from mlx_exporter.host.snapshot import PORT_ACTIVE
 
 _NEEDS_RULES = "Needs the alert rules."
@@ -72,22 +65,6 @@ _FAULTY = " or ".join(
     f"{_RANKS[state]} * group by (instance, device) ({expr})" for state, expr in _FAULTS
 )
 _ACTIVE = f"max by (instance, device) ({PORT_STATES} >= bool {PORT_ACTIVE})"
-
-# A host that sends no findings gets this row in the tables of findings, so that it is not missed.
-_NOT_JUDGED_ROW = labelled(
-    f"0 * group by (instance) ({NOT_JUDGED})", level="warning", check="not_judged"
-)
-# Its cells hold "level/check".
-_CHECK_MEANING = Column(
-    "Meaning",
-    names={"warning/not_judged": "The exporter is too old, or its host collector fails."}
-    | {
-        f"info/{name}": "The count since boot is high, but too little of it is recent."
-        for name, check in CHECKS.items()
-        if any(threshold.judges_total for threshold in check.thresholds)
-    },
-    names_by_pattern={f"^.*/{name}$": check.meaning for name, check in CHECKS.items()},
-)
 
 
 def fleet_verdict() -> Panel:
@@ -139,18 +116,25 @@ def firing_alerts(*, with_host: bool, width: int) -> Panel:
     labels = (
         {"severity": LEVEL, "alertname": Column("Alert")}
         | host_columns(with_host)
-        | {"device": NARROW_DEVICE, "switch_id": Column("Switch ID", width=170)}
+        | {"device": NARROW_DEVICE, "switch_name": SWITCH, "switch_id": None}
         | {"owner": Column("Owner", width=100)}
     )
-    by = ", ".join(labels)
     firing = all_alerts(ABOVE_INFO, one_host=not with_host)
     began = 'ALERTS_FOR_STATE{job=~"$job|", alertname=~"Mlx.*"}'
-    since = f"min by ({by}) ({began} and ignoring (alertstate) {firing})"
+    alerts = f"({began} and ignoring (alertstate) {firing})"
+    names = (
+        'group by (switch_id, switch_name) (mlx:device_neighbor:info{job=~"$job", switch_id!=""})'
+    )
+    named = (
+        f"{alerts} * on (switch_id) group_left (switch_name) topk by (switch_id) (1, {names}) "
+        f"or ignoring (switch_name) {relabelled(alerts, 'switch_name', '$1', 'switch_id', '(.+)')}"
+    )
+    since = f"min by ({', '.join(labels)}) ({named})"
     return listing(
         "Firing alerts",
         "The 50 latest of each level, even if Alertmanager silences them or holds them back. One "
-        "with a device and no host is about that whole rail, and one with a switch ID about "
-        f"that switch. {_NEEDS_RULES}",
+        "with a device and no host is about that whole rail, and one with a switch about that "
+        f"switch, which goes by its ID if it has no name. {_NEEDS_RULES}",
         labels,
         {f"topk by (severity) (50, {since}) * 1000": SINCE},
         first_by="severity",
@@ -236,140 +220,19 @@ def rails(width: int) -> Panel:
     )
 
 
-def bad_links(*, with_host: bool, width: int) -> Panel:
-    labels = (
-        {"level": LEVEL}
-        | ({"instance": HOST} if with_host else {})
-        | {
-            "device": NARROW_DEVICE,
-            "check": replace(CHECK, width=120),
-            "counter": Column("Counter"),
-        }
-    )
-    of_links = one_of("check", LINK_COUNTER_CHECKS)
-    found, same_check = findings(ABOVE_INFO, of_links), "on (instance, device, check)"
-    # The findings choose the rows. If `collectors.findings` is off, -1 stands in for the growth.
-    growth = " or ".join(
-        labelled(
-            f"{select('mlx_link_over_threshold')} and {same_check} {findings([level], of_links)}",
-            level=level,
-        )
-        for level in ABOVE_INFO
-    )
-    growth += f" or {same_check} 0 * {found} - 1"
-    rows = f"max by (instance, level, device, check, counter) ({growth})"
-    placed = with_facts(roles.devices_with_role(rows), found)
-    links = f"max by ({', '.join(labels | FACTS)}, role) ({placed})"
-    return listing(
-        "Bad links",
-        "Findings about a link's counters, the 20 worst of each kind, with their growth in the "
-        "threshold's time. Drops and errors point at the cable or a transceiver. Pauses that the "
-        "host sent, which are in seconds, and lost packets point at congestion.",
-        labels | FACTS | {"role": ROLE},
-        {
-            f"topk by (level, check, counter, role) (20, {links})": Column(
-                "Growth", "locale", 110, names={"0": "at ceiling", "-1": "not exported"}
-            )
-        },
-        first_by="level",
-        sort="Growth",
-        width=width,
-    )
-
-
-def pauses(width: int) -> Panel:
-    parts = {
-        "pause_storm": "source: stalled, drain it",
-        "congestion": "sends pauses: may be the target of many senders",
-        "paused": "victim: leave it in service",
+def odd_ones_out(*, with_host: bool, width: int) -> Panel:
+    labels = ({"instance": HOST} if with_host else {}) | {
+        "setting": Column("Setting"),
+        "value": Column("This host"),
+        "usual": Column("Usual"),
     }
-    labels = {
-        "level": LEVEL,
-        "instance": HOST,
-        "device": NARROW_DEVICE,
-        "netdev": Column("Netdev"),
-        "check": Column("Role", names=parts),
-    }
-    found = findings(ABOVE_INFO, one_of("check", list(parts)))
-    began = f"1000 * min by ({', '.join(labels)}) ({found})"
+    differing = f"group by ({', '.join(labels)}) ({select('mlx:setting_differs:info')})"
     return listing(
-        "Pauses: sources and victims",
-        "The first 20 links of each role. If there are only victims, the source is a switch or a "
-        "host with no exporter.",
+        "Odd ones out" if with_host else "Differences from other hosts",
+        "Up to 50 for each setting in which a host departs from a clear majority of its own kind. "
+        f"Such a host looks healthy alone, and can slow a whole job. {_NEEDS_RULES}",
         labels,
-        {f"bottomk by (check) (20, {began})": Column("Since", "dateTimeFromNow")},
-        first_by="level",
-        sort="Role",
-        descending=False,
+        {f"topk by (setting) (50, {differing})": None},
+        absent=_NONE_OR_NO_RULES,
         width=width,
     )
-
-
-def dropped_ports(width: int) -> Panel:
-    ports = (
-        f"max by (instance, device, port) ({PORT_STATES} and on (instance, device, port) {DROPPED})"
-    )
-    worst = f"topk by (role) (50, {roles.devices_with_role(ports)})"
-    return listing(
-        "Dropped ports",
-        "Up to 50 ports that should be active and are not, and as many of each outage of a "
-        "rail or switch. Down points at the cable or the switch, init at the subnet manager.",
-        {"instance": HOST, "device": NARROW_DEVICE, "port": PORT, **FACTS, "role": ROLE},
-        {with_facts(worst, DROPPED): replace(PORT_STATE, width=100)},
-        width=width,
-    )
-
-
-def fleet_findings(width: int) -> Panel:
-    labels = {"level": LEVEL, "instance": HOST, "device": NARROW_DEVICE, "check": CHECK}
-    problems = findings(ABOVE_INFO)
-    began = f"(1000 * min by ({', '.join(labels)}) ({problems}))"
-    latest = f"topk by (level, check, role) (20, {roles.devices_with_role(began)})"
-    return listing(
-        "Findings",
-        "The 20 latest of each kind. Run `mlx-exporter doctor --url HOST` for the remedy. A host "
-        "is not_judged if its exporter is too old to send findings, or its host collector fails.",
-        labels | FACTS | {"role": ROLE},
-        {f"{with_facts(latest, problems)} or topk(20, {_NOT_JUDGED_ROW})": SINCE},
-        width=width,
-    )
-
-
-def host_findings(width: int) -> Panel:
-    labels = {
-        "level": LEVEL,
-        "check": CHECK,
-        "device": NARROW_DEVICE,
-        "port": PORT,
-        "pci_address": Column("PCI address", width=120),
-        "detail": Column("Detail", width=220),
-    }
-    ranked = " or ".join(
-        labelled(
-            findings([level]) + (f" or {_NOT_JUDGED_ROW}" if level == "warning" else ""),
-            rank=str(rank),
-        )
-        for rank, level in enumerate(reversed(SEVERITIES))
-    )
-    began = f"1000 * min by (rank, {', '.join(labels)}) ({_with_detail(ranked)})"
-    return listing(
-        "Findings",
-        "Run `mlx-exporter doctor --url` on the host, or open its status page, for the remedy. "
-        "Those at the level info do not change the verdict.",
-        labels | {"meaning": _CHECK_MEANING, "rank": None},
-        {f'label_join({began}, "meaning", "/", "level", "check")': SINCE},
-        first_by="rank",
-        sort=SINCE.heading,
-        width=width,
-        height=8,
-    )
-
-
-def _with_detail(series: str) -> str:
-    """Joins the labels that only some checks have, such as the counter or event, into `detail`."""
-    names = dict.fromkeys(name for check in CHECKS.values() for name in check.details)
-    quoted = ", ".join(f'"{name}"' for name in names if name != "needed")
-    joined = f'label_join({series}, "detail", " ", {quoted})'
-    # Each label that a finding lacks leaves a space. This drops those around its first three words.
-    words = " *([^ ]*)(?: *( [^ ]+))?(?: *( .*[^ ]))? *"
-    return f'label_replace({joined}, "detail", "$1$2$3", "detail", "{words}")'

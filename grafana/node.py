@@ -4,6 +4,7 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from grafana import cables_and_jobs, health, shared
 from grafana.columns import DEVICE, PHYSICAL_STATE, PORT_STATE, STATUS, Column, yes_or_no
+from grafana.findings import host_findings
 from grafana.layout import NODE, Panel, build_dashboard
 from grafana.panels import graph, listing, number
 from grafana.queries import (
@@ -30,12 +31,11 @@ def node_dashboard() -> Dashboard:
     return build_dashboard(
         NODE,
         "Cables, jobs, traffic, errors, congestion, PCIe, probes and exporter health of one host.",
-        {
-            "Health": _health(),
-            "Cables and jobs": _cables_and_jobs(),
-            "Ports and traffic": _ports(),
+        {"Health": _health(), "Ports, cables and jobs": _ports()},
+        collapsed={
             "Errors": _errors(),
             "Congestion": _congestion(),
+            "Signal and light": _signal(),
             "Adapters and PCIe": _adapters(),
             "Probes": _probes(),
             "Exporter": _exporter(),
@@ -81,21 +81,15 @@ def _health() -> list[Panel]:
             alarm="orange",
             absent="No logs",
         ),
-        health.host_findings(24),
-        health.firing_alerts(with_host=False, width=10),
-        health.own_role(6).height(8),
-        shared.nic_events(with_host=False, width=8).height(8),
-        health.bad_links(with_host=False, width=24),
+        host_findings(24),
+        health.firing_alerts(with_host=False, width=10).height(6),
+        health.own_role(6).height(6),
+        health.odd_ones_out(with_host=False, width=8).height(6),
     ]
 
 
-def _cables_and_jobs() -> list[Panel]:
+def _signal() -> list[Panel]:
     return [
-        cables_and_jobs.host_cables(16),
-        cables_and_jobs.host_jobs(8),
-        cables_and_jobs.stuck_queue_pairs(8),
-        cables_and_jobs.lookup_problems(13),
-        cables_and_jobs.survey_age(3),
         cables_and_jobs.errors_after_fec(7),
         cables_and_jobs.light(11),
         cables_and_jobs.error_ratios(6),
@@ -118,19 +112,21 @@ def _ports() -> list[Panel]:
                 _max_by(port, "mlx_port_link_downed_total"): Column("Times down", "locale"),
             },
             absent="-",
-            width=24,
+            width=14,
             height=10,
         ),
-        *(
-            graph(
-                title,
-                "A port far below its neighbours during a job holds the job back.",
-                {_PORT: f"{rate(f'mlx_port_{side}_bytes_total')} * 8"},
-                unit="bps",
-                width=12,
-            )
-            for title, side in (("Sent", "xmit"), ("Received", "rcv"))
-        ),
+        graph(
+            "Traffic",
+            "A port far below its neighbours during a job holds the job back.",
+            {
+                f"{_PORT} {name}": f"{rate(f'mlx_port_{side}_bytes_total')} * 8"
+                for name, side in (("sent", "xmit"), ("received", "rcv"))
+            },
+            unit="bps",
+            width=10,
+        ).height(10),
+        cables_and_jobs.host_cables(16),
+        cables_and_jobs.host_jobs(8),
     ]
 
 
@@ -140,6 +136,8 @@ def _errors() -> list[Panel]:
         shared.errors_by_adapters(12),
         shared.latest_errors(with_host=False),
         shared.setup_failures(with_host=False),
+        shared.nic_events(with_host=False, width=12),
+        cables_and_jobs.stuck_queue_pairs(12).height(7),
         graph(
             "Physical errors",
             "Only counters that move are drawn. Steady growth points at a cable or transceiver.",
@@ -364,6 +362,8 @@ def _exporter() -> list[Panel]:
             width=12,
         ),
         shared.log_problems(with_host=False, width=12),
+        cables_and_jobs.lookup_problems(20),
+        cables_and_jobs.survey_age(4),
         graph(
             "Time to collect",
             "A slow host collector means that an adapter's firmware is slow to answer.",

@@ -108,6 +108,10 @@ def labelled(expr: str, **labels: str) -> str:
     return expr
 
 
+def relabelled(expr: str, label: str, text: str, source: str, pattern: str) -> str:
+    return f'label_replace({expr}, "{label}", "{text}", "{source}", "{pattern}")'
+
+
 def findings(levels: Sequence[Severity], *matchers: str) -> str:
     """The value is when each began. No setting of the exporter switches this series off."""
     return select(SCRAPED, one_of("level", levels), *matchers)

@@ -11,6 +11,8 @@ DASHBOARDS = {path.stem: json.loads(path.read_text()) for path in FILES}
 _VARIABLES = {
     "job": ".+",
     "instance": ".+",
+    "workload": ".+",
+    "workload_hosts": "no host",
     "__range": "1h",
     "__range_s": "3600",
     "__interval": "1s",
@@ -19,7 +21,12 @@ _VARIABLES = {
 
 
 def panels_of(dashboard):
-    return [panel for panel in dashboard["panels"] if panel["type"] != "row"]
+    return [panel for panel in rows_and_panels_of(dashboard) if panel["type"] != "row"]
+
+
+def rows_and_panels_of(dashboard):
+    """A collapsed row holds its panels."""
+    return [panel for top in dashboard["panels"] for panel in (top, *top.get("panels", ()))]
 
 
 def queries_of(panel):
@@ -34,6 +41,11 @@ def interpolate(expr, **variables):
 def panel_of(name, title):
     (panel,) = (panel for panel in panels_of(DASHBOARDS[name]) if panel["title"] == title)
     return panel
+
+
+def variable_of(name, variable):
+    (found,) = (own for own in DASHBOARDS[name]["templating"]["list"] if own["name"] == variable)
+    return found
 
 
 def steps_of(panel, kind):

@@ -45,6 +45,7 @@ _UNCABLED = {
     "ports/1/counters/port_xmit_wait": 2**32 - 1,
 }
 SHARED_ADDRESS = "192.0.2.99"
+FIRMWARE, OLD_FIRMWARE = "28.39.1002", "28.36.1010"
 _UP_AND_KNOWN = "sum(up and mlx:exporter:up)"
 
 
@@ -107,6 +108,8 @@ class Host(Exporter):
             self._add_card(1, f"198.51.100.{number}"),
             add_card(self.sysfs, 2, _UNCABLED),
         ]
+        for card in self.cards:
+            write_files(card, {"fw_ver": OLD_FIRMWARE if number == 8 else FIRMWARE})
 
     def _add_card(self, index, *addresses):
         files = device_files(index, random.Random(index))

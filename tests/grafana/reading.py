@@ -1,5 +1,6 @@
 """What a committed panel shows, given a live Prometheus."""
 
+import re
 import time
 from collections import Counter
 
@@ -52,3 +53,13 @@ def ask(server, target, instance):
     if target.get("instant"):
         return server.api("query", query=query)["result"]
     return server.api("query_range", query=query, start=now - 60, end=now, step=1)["result"]
+
+
+def offered(server, variable, **variables):
+    """The choices of a query variable."""
+    query = interpolate(variable["query"], **variables)
+    if found := re.fullmatch(r"label_values\((.*), (\w+)\)", query):
+        return set(server.api(f"label/{found[2]}/values", **{"match[]": found[1]}))
+    result = server.query(re.fullmatch(r"query_result\((.*)\)", query)[1])
+    rows = (f'{name}="{value}"' for labels, _ in result for name, value in labels.items())
+    return {found[1] for row in rows if (found := re.search(variable["regex"][1:-1], row))}

@@ -8,13 +8,23 @@ import pytest
 import yaml
 
 from grafana.generate import generate
-from tests.grafana.committed import DASHBOARDS, FILES, interpolate, panel_of, panels_of, queries_of
+from tests.grafana.committed import (
+    DASHBOARDS,
+    FILES,
+    interpolate,
+    panel_of,
+    panels_of,
+    queries_of,
+    rows_and_panels_of,
+    variable_of,
+)
 from tests.support.paths import ROOT, RULE_FILES
 
 # These say what is known of other hosts than the chosen ones, such as whose an address is.
 LOOKUPS = {
     *("mlx_exporter_build_info", "mlx_host_address_info", "ALERTS_FOR_STATE"),
     *("mlx:rail_member:info", "mlx:cqe_suspect:hosts", "mlx:cqe_victim:info"),
+    "mlx:device_neighbor:info",
 }
 
 
@@ -37,7 +47,7 @@ def selectors(expr):
         elif isinstance(node, promql_parser.VectorSelector):
             found.append(node)
 
-    plain = interpolate(expr, job="$job", instance="$instance")
+    plain = interpolate(expr, job="$job", instance="$instance", workload="$workload")
     promql_parser.walk(promql_parser.parse(plain), pre_visit=visit)
     return found
 
@@ -49,10 +59,10 @@ def test_committed_files_match_their_source():
 
 
 def test_panels_have_their_own_id_and_place(dashboard):
-    ids = [panel["id"] for panel in dashboard["panels"]]
+    ids = [panel["id"] for panel in rows_and_panels_of(dashboard)]
     cells = [
         cell
-        for box in (panel["gridPos"] for panel in dashboard["panels"])
+        for box in (panel["gridPos"] for panel in rows_and_panels_of(dashboard))
         for cell in product(
             range(box["x"], box["x"] + box["w"]), range(box["y"], box["y"] + box["h"])
         )
@@ -87,6 +97,20 @@ def test_queries_are_valid_and_follow_the_job_and_instance_variables(panels):
             assert follows_instance or is_of_no_host or selector.name in LOOKUPS, expr
 
 
+@pytest.mark.parametrize("name", ["fleet", "cqe"])
+def test_whatever_follows_the_chosen_instances_follows_the_chosen_jobs_and_pods(name):
+    for expr in (expr for panel in panels_of(DASHBOARDS[name]) for expr in queries_of(panel)):
+        for matchers in (selector.matchers.matchers for selector in selectors(expr)):
+            by_instance = {m.name for m in matchers if m.value == "$instance"}
+            assert {m.name for m in matchers if "$workload|" in m.value} == by_instance, expr
+
+
+def test_the_node_dashboard_opens_on_two_screens_at_most():
+    boxes = [panel["gridPos"] for panel in DASHBOARDS["node"]["panels"] if panel["type"] != "row"]
+
+    assert max(box["y"] + box["h"] for box in boxes) <= 40
+
+
 def test_recorded_series_are_ones_that_the_shipped_rules_record(panels):
     names = {s.name for panel in panels for expr in queries_of(panel) for s in selectors(expr)}
     recorded = re.findall(r"- record: (\S+)", "".join(path.read_text() for path in RULE_FILES))
@@ -119,12 +143,20 @@ def settings_by_column(panel):
     }
 
 
-def test_names_that_anyone_can_choose_reach_no_link_markdown_or_variable(dashboard, panels):
+def test_names_that_anyone_can_choose_reach_no_link_or_markdown(panels):
     columns = [pair for panel in panels for pair in settings_by_column(panel).items()]
 
     assert {heading for heading, settings in columns if "links" in settings} <= {"Host", "Suspect"}
     assert {panel["type"] for panel in panels} <= {"stat", "table", "timeseries"}
-    assert [v["name"] for v in dashboard["templating"]["list"]] == ["datasource", "job", "instance"]
+
+
+def test_only_plain_names_of_jobs_and_pods_reach_a_variable():
+    pattern = variable_of("fleet", "workload")["regex"][1:-1]
+    names = "job 7002", "pod research/train-0.a", r"job 1\"} or up{a=\"", "pod a/$b", "pod a|b"
+
+    assert [name for name in names if re.search(pattern, f'{{holder="{name}"}} 1 0')] == [
+        *names[:2]
+    ]
 
 
 def test_errors_before_fec_are_not_coloured():

@@ -9,16 +9,17 @@ from functools import partial
 import pytest
 
 from alerts.findings import SCRAPED
+from grafana.findings import LINK_CHECKS
 from tests.grafana.cabling import HOSTILE, UNMANAGED, UNNAMED_POD, switch_id
 from tests.grafana.committed import (
     DASHBOARDS,
-    interpolate,
     panel_of,
     panels_of,
     steps_of,
+    variable_of,
 )
-from tests.grafana.incident import SHARED_ADDRESS, Site
-from tests.grafana.reading import ask, cells, colours, headlines, read, table
+from tests.grafana.incident import FIRMWARE, OLD_FIRMWARE, SHARED_ADDRESS, Site
+from tests.grafana.reading import ask, cells, colours, headlines, offered, read, table
 from tests.support.waiting import wait_for, wait_until_equal
 
 # On one worker, so that the incident is played once.
@@ -27,8 +28,9 @@ pytestmark = pytest.mark.xdist_group("live dashboards")
 CRITICAL_ALERTS = 'ALERTS{severity="critical", alertstate="firing"}'
 HOST_AND_ROLE = "instance", "origin_host", "role"
 FACTS = "switch", "switch_id", "switch_port", "serial_number", "holder"
-# Only a link that flaps with its whole rail has a role. test_scenarios.py has a switch's alert.
-NOT_IN_THIS_INCIDENT = {"Bad links": {"role"}, "Firing alerts": {"switch_id"}}
+# test_scenarios.py has a switch's alert, and links with a history.
+NOT_IN_THIS_INCIDENT = {"Other findings": {"role"}, "Firing alerts": {"switch_name"}}
+EMPTY_IN_THIS_INCIDENT = {"Unrepaired and returning"}
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +50,10 @@ def site(tmp_path_factory):
 def choices(site, name):
     hosts = site.first, site.second, site.flapping, site.rail[0], site.central
     return [host.address for host in hosts] if name == "node" else [".+"]
+
+
+def panels_with_data(name):
+    return [p for p in panels_of(DASHBOARDS[name]) if p["title"] not in EMPTY_IN_THIS_INCIDENT]
 
 
 def wait_for_colours(server, name, expected, **variables):
@@ -86,7 +92,7 @@ def test_every_query_gives_data_with_the_labels_that_its_panel_shows(site, name)
         stray = found - labels_shown(panel) - hidden if panel["type"] == "table" else set()
         return [expr for expr, result in results.items() if not result] + sorted(missing | stray)
 
-    waiting = panels_of(DASHBOARDS[name])
+    waiting = panels_with_data(name)
 
     def still_faulty():
         faulty = [(panel, what) for panel in waiting if (what := faults(panel))]
@@ -101,7 +107,7 @@ def test_only_panels_that_say_so_are_empty_without_rules_survey_and_jobs(site, n
     def has_data(panel):
         return any(ask(site.bare, panel["targets"][0], host) for host in choices(site, name))
 
-    panels = panels_of(DASHBOARDS[name])
+    panels = panels_with_data(name)
     warned = {p["title"] for p in panels if "Needs " in p["description"]}
 
     wait_until_equal(lambda: {p["title"] for p in panels if not has_data(p)}, warned)
@@ -109,15 +115,48 @@ def test_only_panels_that_say_so_are_empty_without_rules_survey_and_jobs(site, n
 
 @pytest.mark.parametrize("name", DASHBOARDS)
 def test_variables_offer_the_job_and_every_host(site, name):
-    offered = {}
-    for variable in DASHBOARDS[name]["templating"]["list"]:
-        if variable["type"] == "query":
-            series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
-            match = {"match[]": interpolate(series)}
-            offered[variable["name"]] = set(site.prometheus.api(f"label/{label}/values", **match))
-
     hosts = {host.address for host in site.hosts}
-    assert offered == {"job": {"mlx-exporter"}, "instance": hosts}
+
+    assert offered(site.prometheus, variable_of(name, "job")) == {"mlx-exporter"}
+    assert offered(site.prometheus, variable_of(name, "instance")) == hosts
+
+
+def test_every_slurm_job_and_pod_is_offered_but_not_the_exporters_own_pod(site):
+    jobs = {f"job {number}" for number in range(7001, 7006)}
+    pods = {"pod research/train-0", f"pod {UNNAMED_POD}"}
+
+    assert offered(site.prometheus, variable_of("fleet", "workload")) == jobs | pods
+
+
+@pytest.mark.parametrize(
+    ("workload", "numbers"),
+    [
+        (".+", range(1, 9)),
+        ("job 7002", [4]),
+        ("job 7004", [5]),
+        ("(job 7001|pod research/train-0)", [1, 2, 4]),
+        ("job 700", []),
+    ],
+    ids=["All, with hosts that have no job", "running", "ended", "several", "unknown"],
+)
+def test_a_job_or_pod_narrows_the_panels_to_its_hosts(site, workload, numbers):
+    hosts = offered(site.prometheus, variable_of("fleet", "workload_hosts"), workload=workload)
+    chosen = {"workload": workload, "workload_hosts": "|".join(hosts)}
+    expected = {site.hosts[number - 1].address for number in numbers}
+    shown = headlines(site.prometheus, "fleet", at=site.calm_time, **chosen)
+
+    assert offered(site.prometheus, variable_of("fleet", "instance"), **chosen) == expected
+    assert shown["Hosts up"] == (len(expected) or None)
+    # Or each selector would hold a list of the whole fleet.
+    assert workload != ".+" or hosts == {"no host"}
+
+
+def test_the_host_with_old_firmware_is_the_odd_one_out(site):
+    row, host = ("firmware", OLD_FIRMWARE, FIRMWARE), site.central.address
+    labels = "setting", "value", "usual"
+
+    wait_for_rows(site, "fleet", "Odd ones out", ("instance", *labels), [(host, *row)])
+    wait_for_rows(site, "node", "Differences from other hosts", labels, [row], instance=host)
 
 
 def test_fleet_headlines(site):
@@ -228,16 +267,23 @@ def test_victims_have_most_errors_yet_are_marked_and_come_last(site, name, title
     assert list(shown())[:2] == list(own)
 
 
-def test_bad_links_are_ranked_and_keep_their_rows_without_the_findings_collector(site):
-    def shown(server):
-        columns = "level", "device", "check", "counter"
-        return read(server, "fleet", "Bad links", *columns, instance=site.flapping.address)
+def test_a_link_with_several_findings_has_one_row_and_its_node_has_them_all(site):
+    host = site.flapping.address
+    grown = {"link_damaged": "symbol_error +5000", "link_flapping": "link_downed +4"}
+    where = "leaf12", switch_id(12), "17", "SN123", "job 7002"
 
-    damaged = "critical", "mlx5_1", "link_damaged", "symbol_error"
-    flapping = "critical", "mlx5_1", "link_flapping", "link_downed"
+    def details(name, title, server=site.prometheus):
+        rows = table(server, name, title, instance=host)
+        return [(row["check"], row["detail"]) for row in rows if row["level"] == "critical"]
 
-    wait_until_equal(lambda: [*shown(site.prometheus).items()], [(damaged, 5000), (flapping, 4)])
-    wait_until_equal(lambda: shown(site.bare), {damaged: -1, flapping: -1})
+    wait_until_equal(lambda: sorted(details("node", "Findings")), [*grown.items()])
+    wait_for_rows(
+        site, "fleet", "Bad links", ("device", *FACTS), [("mlx5_1", *where)], instance=host
+    )
+    assert wait_for(lambda: details("fleet", "Bad links"))[0] in grown.items()
+    # Without the findings collector there is no growth.
+    ((check, detail),) = wait_for(lambda: details("fleet", "Bad links", site.bare))
+    assert detail == grown[check].split()[0]
 
 
 def test_a_node_without_the_findings_collector_shows_its_findings_worst_first(site):
@@ -349,15 +395,6 @@ def wait_for_rows(site, name, title, labels, rows, **variables):
     )
 
 
-@pytest.mark.parametrize("name", ["fleet", "node"])
-def test_a_bad_link_is_shown_with_its_switch_port_cable_and_job(site, name):
-    where = "leaf12", switch_id(12), "17", "SN123", "job 7002"
-    rows = [("mlx5_1", counter, *where) for counter in ("symbol_error", "link_downed")]
-    labels = "device", "counter", *FACTS
-
-    wait_for_rows(site, name, "Bad links", labels, rows, instance=site.flapping.address)
-
-
 def test_each_dropped_port_has_one_row_whatever_is_known_of_it(site):
     several = "several links"
     rows = [
@@ -366,15 +403,18 @@ def test_each_dropped_port_has_one_row_whatever_is_known_of_it(site):
         (site.rail[1].address, several, None, None, None, f"pod {UNNAMED_POD}"),
         (site.rail[2].address, None, None, None, None, None),
     ]
+    hosts = "|".join(host for host, *_ in rows)
 
-    wait_for_rows(site, "fleet", "Dropped ports", ("instance", *FACTS), rows)
+    wait_for_rows(site, "fleet", "Bad links", ("instance", *FACTS), rows, instance=hosts)
 
 
 def test_findings_are_placed_and_none_is_lost_or_doubled(site):
     labels = "instance", "device", "check"
     dim = site.first.address, "mlx5_1", "lane_light"
     where = "leaf12", switch_id(12), "1", "SN101", "pod research/train-0"
-    wait_for(lambda: (*dim, *where) in cells(site.prometheus, "fleet", "Findings", *labels, *FACTS))
+    wait_for(
+        lambda: (*dim, *where) in cells(site.prometheus, "fleet", "Bad links", *labels, *FACTS)
+    )
 
     def settled_findings():
         then = time.time() - 2
@@ -383,7 +423,12 @@ def test_findings_are_placed_and_none_is_lost_or_doubled(site):
         return (site.second.address, None, "expected_ports") in rows and (then, rows)
 
     then, rows = wait_for(settled_findings)
-    assert cells(site.prometheus, "fleet", "Findings", *labels, at=then) == Counter(rows)
+    shown = partial(cells, site.prometheus, "fleet", at=then)
+    of_links = {row for row in rows if row[2] in LINK_CHECKS}
+    paused = shown("Congestion: causes and victims", *labels)
+
+    assert shown("Bad links", *labels[:2]) == Counter({row[:2] for row in of_links})
+    assert shown("Other findings", *labels) + paused == Counter(rows - of_links)
 
 
 def test_faulty_links_are_counted_by_switch_and_switches_of_one_name_are_kept_apart(site):
@@ -404,14 +449,15 @@ def test_what_one_row_cannot_name_is_listed_beside_it_for_faulty_devices_only(si
     cables = [
         ("mlx5_1", "eth0", "2", "SN201"),
         ("mlx5_1", "eth1", None, "SN202"),
-        ("mlx5_1", None, "17", "SN123"),
         ("mlx5_0", None, "6", None),
         ("mlx5_0", None, "7", None),
     ]
     jobs = [("job 7003",), ("pod research/train-0",), ("job 7002",), (f"pod {UNNAMED_POD}",)]
     labels = "device", "netdev", "switch_port", "serial_number"
 
-    wait_for_rows(site, "fleet", "Cables of faulty devices", labels, cables, instance=hosts)
+    wait_for_rows(
+        site, "fleet", "Faulty devices with several links", labels, cables, instance=hosts
+    )
     wait_for_rows(site, "fleet", "Jobs exposed", ["holder"], jobs, instance=hosts)
 
 

@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from alerts.findings import SCRAPED
+from grafana.queries import labelled
 from tests.grafana.committed import interpolate, panel_of, queries_of
 from tests.support.paths import RULE_FILES
 from tests.support.tools import run, tool
@@ -61,7 +62,9 @@ def test_a_switch_turns_the_fleet_and_its_own_hosts_red(check, name, host, verdi
 )
 def test_each_switch_has_its_own_row_among_the_alerts(check, name, host, switches):
     alert = 'alertname="MlxSwitchDown", severity="critical", owner="fabric"'
-    rows = {f'{alert}, switch_id="{switch}"': 60_000 for switch in switches}
+    rows = {
+        f'{alert}, switch_id="{switch}", switch_name="{switch}/L05"': 60_000 for switch in switches
+    }
 
     check(outages(), query(name, "Firing alerts", instance=host), rows)
 
@@ -90,7 +93,7 @@ SOUND = TOO_OLD | {f"mlx_host_booting{{{HOST}}}": "0x3"}
         ("node", "Verdict", {"": 1}, {"": 0}),
         ("fleet", "Critical hosts", {}, {"": 0}),
         ("node", "Problems found", {}, {"": 0}),
-        ("fleet", "Findings", {'instance="n1", level="warning", check="not_judged"': 0}, {}),
+        ("fleet", "Other findings", {'instance="n1", level="warning", check="not_judged"': 0}, {}),
         (
             "node",
             "Findings",
@@ -133,20 +136,51 @@ def test_a_node_has_a_row_for_each_counter_or_event_with_its_time(check, inputs,
     check(SOUND | inputs, rows, {f'detail="{detail}"': 7000 for detail in details})
 
 
-def test_a_bad_link_has_the_level_of_its_finding(check):
-    growth = f'{HOST}, device="mlx5_0", check="congestion", counter="tx_prio3_pause_duration"'
-    inputs = CONGESTION | {f"mlx_link_over_threshold{{{growth}}}": "20x3"}
-    rows = f"sum by (level, check) ({query('fleet', 'Bad links')})"
+FLAPS = 'port="1", counter="link_downed"'
+QUIET = finding("link_flapping", "warning", FLAPS)
+FLAPPING = finding("link_flapping", "critical", FLAPS)
+DOWN = finding("port_down", "warning", 'port="1"')
+DROPPED = finding("link_dropped", "warning", 'port="1"')
+ON_TRIAL = finding("repair_on_trial", "warning", 'port="1"')
+THIRD_TIME = {
+    f'mlx_link_fault_repeats{{{HOST}, device="mlx5_0", check="{name}", same="cable"}}': times
+    for name, times in (("link_flapping", "3x3"), ("link_damaged", "2x3"))
+}
+PAUSED = finding("paused", "warning", 'netdev="eth0"')
+STORM = finding("pause_storm", "critical", 'netdev="eth0"')
+UNREPAIRED, PAUSES = "Unrepaired and returning", "Congestion: causes and victims"
 
-    check(inputs, rows, {'level="warning", check="congestion"': 20})
+
+@pytest.mark.parametrize(
+    ("inputs", "title", "shown", "history"),
+    [
+        (DROPPED | DOWN, "Bad links", "port_down", ""),
+        (DROPPED | DOWN | FLAPPING, "Bad links", "link_flapping", ""),
+        (QUIET, UNREPAIRED, "link_flapping", "quiet, not repaired"),
+        (QUIET | DOWN, UNREPAIRED, "port_down", "quiet, not repaired"),
+        (FLAPPING | DROPPED | THIRD_TIME, UNREPAIRED, "link_flapping", "3 times on this cable"),
+        (ON_TRIAL, UNREPAIRED, "repair_on_trial", "new part on trial"),
+        (PAUSED, PAUSES, "paused", ""),
+        (PAUSED | CONGESTION, PAUSES, "congestion", ""),
+        (PAUSED | CONGESTION | STORM, PAUSES, "pause_storm", ""),
+    ],
+)
+def test_a_link_has_one_row_in_one_table(check, inputs, title, shown, history):
+    tables = " or ".join(
+        labelled(f"count by (check, history) ({query('fleet', own)})", table=own)
+        for own in ("Bad links", UNREPAIRED, PAUSES, "Other findings")
+    )
+    row = f'table="{title}", check="{shown}"' + (history and f', history="{history}"')
+
+    check(inputs, tables, {row: 1})
 
 
-def test_a_paused_host_is_a_victim_and_no_bad_link(check):
-    inputs = finding("paused", "warning", 'netdev="eth0"') | CONGESTION
-    pauses, bad = (query("fleet", title) for title in ("Pauses: sources and victims", "Bad links"))
+@pytest.mark.parametrize(("growth", "text"), [(20, "+20"), (0, "at ceiling")])
+def test_a_bad_link_has_its_counters_growth(check, growth, text):
+    over = f'mlx_link_over_threshold{{{HOST}, device="mlx5_0", check="link_flapping", {FLAPS}}}'
+    rows = f"count by (detail) ({query('fleet', 'Bad links')})"
 
-    check(inputs, f"count by (check) ({pauses})", {'check="paused"': 1, 'check="congestion"': 1})
-    check(inputs, f"count by (check) ({bad})", {'check="congestion"': 1})
+    check(FLAPPING | {over: f"{growth}x3"}, rows, {f'detail="link_downed {text}"': 1})
 
 
 def test_a_full_wait_counter_is_unknown_and_not_calm(check):
