@@ -48,11 +48,12 @@ def compare(kind: Kind) -> tuple[list[Difference], list[Split]]:
             is_upgrade = slot.setting in VERSIONS and is_rolling_upgrade(count, values.total())
             if is_odd(count, most, values.total()) and not is_upgrade:
                 odd[slot, value] = usual
-            elif slot.setting != "ports":  # A port that many hosts do not use is no fault.
+            else:
                 split_slots.setdefault(slot.setting, slot)
     for member in kind.members if odd else ():
         for slot, value in settings_of(member):
-            if (usual := odd.get((slot, value), "")) and not _is_explained(member, slot, value):
+            is_spare_port_in_use = (slot.setting, value) == ("ports", "active")
+            if (usual := odd.get((slot, value), "")) and not is_spare_port_in_use:
                 adapter = member.adapters.get(slot.position)
                 port = str(slot.port) if slot.port >= 0 else None
                 where = adapter.label if adapter else None, port
@@ -92,7 +93,8 @@ def _of_adapter(adapter: AdapterReport) -> dict[str, str | None]:
 def _of_port(port: PortReport) -> dict[str, str | None]:
     """A port with no link has no true rate, and can lose its GIDs and its partition."""
     is_active = port.state == "active"
-    state = port.state and ("active" if is_active else "not active")
+    # A host that knows that its port was active has a finding of its own.
+    state = port.state and ("active" if is_active or port.down_since else "not active")
     always = {"ports": state, "link_layer": port.link_layer}
     if not is_active:
         return always
@@ -103,14 +105,6 @@ def _of_port(port: PortReport) -> dict[str, str | None]:
 
 def _compared(settings: dict[str, str]) -> dict[str, str]:
     return {k: own for k, own in settings.items() if k in COMPARED and k not in NOT_BETWEEN_HOSTS}
-
-
-def _is_explained(member: Member, slot: Slot, value: str) -> bool:
-    """A spare port may be in use. A host that knows that its port was active says so itself."""
-    if slot.setting != "ports":
-        return False
-    ports = member.adapters[slot.position].ports
-    return value == "active" or any(own.down_since for own in ports if own.number == slot.port)
 
 
 def _missing_cards(kind: Kind, member: Member) -> Iterator[Difference]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from mlx_exporter.catalogue.settings import VERSIONS
 from mlx_exporter.fleet.differences import Difference, Split, compare
 from mlx_exporter.fleet.faults import (
     Fault,
@@ -55,6 +56,9 @@ def review(
         own, split = compare(kind)
         differences += [*own, *miscabled(kind)]
         splits += split
+    # An upgrade that is under way in one kind may only just have reached another.
+    rolling = {(s, v) for s, by_value in splits if s in VERSIONS for v in list(by_value)[:2]}
+    differences = [own for own in differences if (own.setting, own.value) not in rolling]
     return Review(
         hosts,
         sorted(silent),

@@ -145,3 +145,14 @@ def test_other_fabrics(leaves, wrong):
     hosts = [host(number, leaves=leaves) for number in range(16)]
     hosts[0] = swapped(hosts[0], 1, 2)
     assert {device for *_, device in accused(hosts)} == wrong
+
+
+def test_an_upgrade_that_has_just_reached_a_second_kind_accuses_nobody():
+    first, second = fleet(16), [host(number, board="B") for number in range(16, 32)]
+    hosts = [*map(CHANGES["driver"], [*first[:8], second[0]]), *first[8:], *second[1:]]
+    assert (accused(hosts), len(screen(hosts))) == (set(), 3)
+
+
+def test_a_port_that_half_of_the_hosts_lack_is_shown():
+    hosts = fleet(16)
+    assert "ports" in screen([*hosts[:8], *map(CHANGES["ports"], hosts[8:])])[-1]

@@ -42,8 +42,7 @@ def _entries(kind: Kind) -> list[dict[str, object]]:
     usual: dict[Slot, str] = {}
     for slot, values in tally(sound).items():
         value, hosts = ranked(values)[0]
-        # A port that most hosts use is expected, even while a switch is away.
-        if is_odd(0, hosts, values.total()) or slot.setting == "ports":
+        if is_odd(0, hosts, values.total()):
             usual[slot] = value
     active = sorted(
         slot[:2] for slot, own in usual.items() if (slot.setting, own) == ("ports", "active")
