@@ -67,7 +67,7 @@ def _without_jobs(report: HostReport) -> HostReport:
         for adapter in report.adapters
     )
     findings = _findings_without_jobs(report.findings)
-    return replace(report, findings=findings, adapters=tuple(adapters), accusations=())
+    return replace(report, findings=findings, adapters=tuple(adapters))
 
 
 def _findings_without_jobs(findings: Iterable[FindingReport]) -> tuple[FindingReport, ...]:
