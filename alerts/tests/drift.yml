@@ -1,7 +1,7 @@
 # Series start at time 0. The job and the rack label stand for a site's own.
-rule_files: ["../rules/*.yml"]
-group_eval_order: [mlx-site, mlx-exporter, mlx-links, mlx-traffic, mlx-adapters, mlx-probes, mlx-cqe]
-# A day of minutes would take long.
+# A day of minutes, or of every rule, would take long.
+rule_files: [../rules/site.yml, ../rules/adapters.yml]
+group_eval_order: [mlx-site, mlx-adapters]
 evaluation_interval: 10m
 
 tests:
