@@ -20,6 +20,8 @@ from mlx_exporter.catalogue.settings import VERSIONS
 
 _ON_SETTING = "on (job, kind, setting) group_left ()"
 _ALL_HOSTS = "sum by (job, kind, setting) (mlx:setting:hosts)"
+_WIDESPREAD = f"""mlx:setting:hosts{{setting=~"{"|".join(VERSIONS)}"}} > {_ON_SETTING}
+                  clamp_min({STRAGGLER_SHARE} * {_ALL_HOSTS}, {STRAGGLERS})"""
 _ON_KIND = "on (job, kind) group_left ()"
 _USUAL_ADAPTERS = "quantile by (job, kind) (0.5, mlx_host_adapters)"
 
@@ -30,14 +32,19 @@ RULES: list[Record | AlertRule] = [
     Record(
         "mlx:odd_setting:hosts",
         comment="""
-            The values that few hosts have, where a clear majority has the one in `usual`. A version
-            that more than a few have is an upgrade under way. One host alone is no majority.
+            The values that few hosts have, where a clear majority has the one in `usual`. One host
+            alone is no majority. Two versions that are each on more than a few hosts of a kind are
+            an upgrade under way, which may only just have reached another kind.
         """,
         expr=f"""
             (
               mlx:setting:hosts <= {_ON_SETTING} clamp_min({ODD_SHARE} * {_ALL_HOSTS}, 1)
-              unless mlx:setting:hosts{{setting=~"{"|".join(VERSIONS)}"}} > {_ON_SETTING}
-                clamp_min({STRAGGLER_SHARE} * {_ALL_HOSTS}, {STRAGGLERS})
+              unless on (job, setting, value) (
+                {_WIDESPREAD}
+                and on (job, kind, setting) count by (job, kind, setting) (
+                {_WIDESPREAD}
+                ) > 1
+              )
             )
             * on (job, kind, setting) group_left (usual) label_replace(
               sgn(mlx:setting:hosts > 1 >= {_ON_SETTING} ({USUAL_SHARE} * {_ALL_HOSTS})),

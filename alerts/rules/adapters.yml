@@ -360,14 +360,21 @@ groups:
         expr: |
           count by (job, kind, setting, value) (mlx_host_setting_info)
 
-      # The values that few hosts have, where a clear majority has the one in `usual`. A version that more
-      # than a few have is an upgrade under way. One host alone is no majority.
+      # The values that few hosts have, where a clear majority has the one in `usual`. One host alone is
+      # no majority. Two versions that are each on more than a few hosts of a kind are an upgrade under
+      # way, which may only just have reached another kind.
       - record: mlx:odd_setting:hosts
         expr: |
           (
             mlx:setting:hosts <= on (job, kind, setting) group_left () clamp_min(0.25 * sum by (job, kind, setting) (mlx:setting:hosts), 1)
-            unless mlx:setting:hosts{setting=~"firmware|driver|kernel"} > on (job, kind, setting) group_left ()
-              clamp_min(0.1 * sum by (job, kind, setting) (mlx:setting:hosts), 2)
+            unless on (job, setting, value) (
+              mlx:setting:hosts{setting=~"firmware|driver|kernel"} > on (job, kind, setting) group_left ()
+                clamp_min(0.1 * sum by (job, kind, setting) (mlx:setting:hosts), 2)
+              and on (job, kind, setting) count by (job, kind, setting) (
+              mlx:setting:hosts{setting=~"firmware|driver|kernel"} > on (job, kind, setting) group_left ()
+                clamp_min(0.1 * sum by (job, kind, setting) (mlx:setting:hosts), 2)
+              ) > 1
+            )
           )
           * on (job, kind, setting) group_left (usual) label_replace(
             sgn(mlx:setting:hosts > 1 >= on (job, kind, setting) group_left () (0.6666666666666666 * sum by (job, kind, setting) (mlx:setting:hosts))),

@@ -116,6 +116,17 @@ def test_the_shares_are_those_of_fleet_and_jobs_are_not_mixed(tmp_path):
     assert {own[0] for own in expected} == {"2-1", "6-2", "9-3", "27-3", "26-3", "4-1-1"}
 
 
+def test_an_upgrade_of_one_kind_excuses_its_first_host_of_another(tmp_path):
+    kinds = {"rolling": "1111222", "reached": "1112", "all_on_3": "3333", "straggler": "1113"}
+    series = {
+        selector(SETTING, job="a", instance=f"{kind}{n}", kind=kind, setting="driver", value=own): 1
+        for kind, versions in kinds.items()
+        for n, own in enumerate(versions)
+    }
+
+    assert differences(tmp_path, series) == {("a", "straggler3", "driver", "3", "1")}
+
+
 def test_only_a_few_hosts_that_lack_adapters_differ_in_their_number(tmp_path):
     # Beside 12 hosts with eight: the model, and the adapters and slots of each other host.
     cases = {
