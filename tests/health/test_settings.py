@@ -256,6 +256,7 @@ def test_the_exporter_exports_what_it_knows_and_names_what_it_skips(tmp_path, st
         ("mlx5_0", "max_read_request", "4096"),
         ("mlx5_0", "nearest_gpu", "0000:13:00.0"),
         ("mlx5_0", "gpu_distance", "PIX"),
+        ("mlx5_0", "acs", "direct"),
         ("mlx5_1", "max_read_request", "512"),
         ("mlx5_1", "nearest_gpu", "0000:13:00.0"),
         ("mlx5_1", "gpu_distance", "SYS"),
@@ -285,6 +286,7 @@ PINS = {
     "max_read_request": ("mlx5_0", 4096, 512),
     "nearest_gpu": ("mlx5_0", "00000000:13:00.0", "23:00.0"),
     "gpu_distance": ("mlx5_0", "pix", "PXB"),
+    "acs": ("mlx5_0", "direct", "redirect"),
 }
 
 
