@@ -65,9 +65,9 @@ def kinds_of(hosts: Sequence[Host]) -> list[Kind]:
 
 
 def _present(host: Host) -> list[AdapterReport]:
-    """In the order of their positions."""
+    """In the order of their positions. Virtual functions come and go with pods and guests."""
     own = (a for a in host.report.adapters if a.state in ("present", "unresponsive"))
-    return sorted(own, key=_card)
+    return sorted((adapter for adapter in own if not adapter.has_parent), key=_card)
 
 
 def _card(adapter: AdapterReport) -> Card:

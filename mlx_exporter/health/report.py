@@ -202,6 +202,8 @@ class AdapterReport(_Part, frozen=True):
     settings: dict[str, str] = {}
     unresponsive_since: _Time | None = None
     jobs: tuple[JobUseReport, ...] = ()
+    # A virtual function or subfunction of another adapter of the host.
+    has_parent: bool = False
     # How much each of `netdev_counters` that grew did so in a second, between the last two polls.
     netdev_rates: dict[str, dict[str, float]] = {}
 

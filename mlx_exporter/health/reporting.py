@@ -117,6 +117,7 @@ def _adapter(
         hw_counters=dict(device.hw_counters),
         netdev_counters={netdev: dict(own) for netdev, own in device.statistics.items()},
         netdev_rates={netdev: dict(own) for netdev, own in device.rates.items()},
+        has_parent=facts.has_parent,
         ports=tuple(_port(own, settings[own.number], past) for own in device.ports),
         links=tuple(_links(device, past, seen)),
         findings=tuple(_finding(own, past) for own in findings),

@@ -156,3 +156,8 @@ def test_an_upgrade_that_has_just_reached_a_second_kind_accuses_nobody():
 def test_a_port_that_half_of_the_hosts_lack_is_shown():
     hosts = fleet(16)
     assert "ports" in screen([*hosts[:8], *map(CHANGES["ports"], hosts[8:])])[-1]
+
+
+def test_a_host_with_fewer_virtual_functions_lacks_no_card():
+    hosts = [with_card(own, 7, has_parent=True) for own in fleet(16)]
+    assert accused([without_cards(hosts[0], 7), *hosts[1:]]) == set()
