@@ -46,7 +46,7 @@ _FAULTS = {
 }
 _CHANGED_BY_OUTAGE = ("mlx_port_state_id", "mlx_port_link_downed_total", "mlx_health_status")
 _FROM_LOGS = ("mlx_cqe_errors_total", "mlx_cqe_last", "mlx_cqe_peer", "mlx_nic_")
-_GROWING = re.compile(r"mlx_cqe_errors_total|_(bytes|packets|requests)_total")
+_GROWING = re.compile(r"mlx_cqe_errors_total|_(bytes|packets|requests|wait)_total")
 _ETHTOOL = """
     rx_prio3_pause tx_prio3_pause rx_prio3_pause_duration tx_prio3_pause_duration rx_discards_phy
     tx_pause_storm_warning_events tx_pause_storm_error_events link_down_events_phy

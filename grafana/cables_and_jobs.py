@@ -92,6 +92,7 @@ def host_cables(width: int) -> Panel:
         {f"group by ({', '.join(labels)}) ({facts.links()})": None},
         absent=_NO_SURVEY,
         width=width,
+        height=10,
     )
 
 
@@ -199,6 +200,7 @@ def host_jobs(width: int) -> Panel:
         sort=_ENDED.heading,
         absent=_NO_JOBS,
         width=width,
+        height=10,
     )
 
 

@@ -88,12 +88,13 @@ SERIAL_NUMBER = Column("Cable serial", width=150)
 HOLDER = Column("Job")
 FACTS = {
     "switch": SWITCH,
-    "switch_id": SWITCH_ID,
     "switch_port": SWITCH_PORT,
     "serial_number": SERIAL_NUMBER,
     "holder": HOLDER,
 }
 ROLE = Column("Role", colours_by_pattern={"^(suspect.*)$": "red", "^(victim.*)$": "light-blue"})
+# Beside a device's name, which the role would only repeat.
+DEVICE_ROLE = Column("Role", width=130, colours_by_pattern={"^(victim of outage).*$": "light-blue"})
 LEVEL = Column("Level", width=90, colours={"critical": "red", "warning": "orange"})
 CHECK = Column("Check", width=170)
 PORT = Column("Port", width=60)

@@ -1,11 +1,12 @@
 """PromQL for a device's switch port, cable and jobs.
 
 `devices` is a cheap query for the devices of interest. Each function first narrows the fleet's
-series to those, so that the label rewriting and the joins work on few series.
+series to those, so that the label rewriting and the joins work on few series. A query's time
+then depends on how often it selects a metric that every device has, so each is selected sparingly.
 """
 
 from grafana.queries import labelled, relabelled, select
-from mlx_exporter.catalogue.naming import MANAGED_SWITCH
+from mlx_exporter.catalogue.naming import MANAGED_SWITCH, UNMANAGED_SWITCH
 
 _DEVICE = "instance, device"
 # A bond is one port with a link for each netdev.
@@ -26,6 +27,12 @@ def neighbors(devices: str | None) -> str:
     series = _among(devices, _NEIGHBOR_INFO)
     named = relabelled(series, "switch", "$1$2", "switch", MANAGED_SWITCH)
     return f"group by ({_LINK}, {_SWITCH}) ({named})"
+
+
+def _named_or_id(ends: str) -> str:
+    """Unmanaged switches share a name, so they go by their ID, as they do in alerts."""
+    both = f'label_join({ends}, "both", " is ", "switch_id", "switch")'
+    return relabelled(both, "switch", "$1", "both", f"(.+?) is (|.*{UNMANAGED_SWITCH}.*)")
 
 
 def _cables(devices: str | None) -> str:
@@ -62,9 +69,11 @@ def with_facts(rows: str, devices: str, *, with_cable: bool = True) -> str:
 
     `devices` must cover every device in `rows`.
     """
-    ends = _if_one_link(neighbors(devices), _NEIGHBOR_INFO, devices, "switch")
-    cables = _if_one_link(_cables(devices), _CABLE_INFO, devices, "serial_number")
-    facts = {_SWITCH: ends, "holder": _holders(devices)}
+    ends = _if_one_link(
+        _named_or_id(neighbors(devices)), _several(devices, _NEIGHBOR_INFO), "switch"
+    )
+    cables = _if_one_link(_cables(devices), _several(devices, _CABLE_INFO), "serial_number")
+    facts = {"switch, switch_port": ends, "holder": _holders(devices)}
     unknown = f"group by ({_DEVICE}) ({devices})"
     for labels, choices in (facts | ({"serial_number": cables} if with_cable else {})).items():
         one_each = f" or on ({_DEVICE}) ".join((*choices, unknown))
@@ -72,23 +81,23 @@ def with_facts(rows: str, devices: str, *, with_cable: bool = True) -> str:
     return rows
 
 
-def _if_one_link(facts: str, metric: str, devices: str, label: str) -> tuple[str, ...]:
-    """A bond gets "several links" in `label`, even if only one of its members is known.
+def _if_one_link(facts: str, several: str, label: str) -> tuple[str, ...]:
+    # topk, because a swapped cable's series can linger.
+    return labelled(several, **{label: "several links"}), f"topk by ({_DEVICE}) (1, {facts})"
 
-    If the table named that member's cable, someone might replace a sound one.
+
+def _several(devices: str, metric: str) -> str:
+    """Bonds and devices with a second port, even if only one of their links is known.
+
+    If a table named that link's cable, someone might replace a sound one.
     """
-    return labelled(_several(facts, metric, devices), **{label: "several links"}), facts
-
-
-def _several(facts: str, metric: str, devices: str) -> str:
-    members = _among(devices, metric, 'netdev!=""')
-    return f"group by ({_DEVICE}) (count by ({_DEVICE}) ({facts}) > 1 or {members})"
+    others = (_among(devices, metric, matcher) for matcher in ('netdev!=""', 'port!="1"'))
+    return f"group by ({_DEVICE}) ({' or '.join(others)})"
 
 
 def with_several_links(devices: str) -> str:
     """Those of `devices` whose links one row cannot name."""
-    ends = _several(neighbors(devices), _NEIGHBOR_INFO, devices)
-    return f"({ends} or {_several(_cables(devices), _CABLE_INFO, devices)})"
+    return f"({_several(devices, _NEIGHBOR_INFO)} or {_several(devices, _CABLE_INFO)})"
 
 
 def _holders(devices: str) -> tuple[str, ...]:

@@ -11,7 +11,17 @@ from dataclasses import replace
 from alerts.findings import one_of
 from alerts.outages import PORT_CHECKS
 from grafana import roles
-from grafana.columns import CHECK, FACTS, HOST, LEVEL, NARROW_DEVICE, PORT, ROLE, SINCE, Column
+from grafana.columns import (
+    CHECK,
+    DEVICE_ROLE,
+    FACTS,
+    HOST,
+    LEVEL,
+    NARROW_DEVICE,
+    PORT,
+    SINCE,
+    Column,
+)
 from grafana.facts import with_facts
 from grafana.layout import Panel
 from grafana.panels import listing
@@ -58,11 +68,11 @@ _CHECK_MEANING = Column(
 def bad_links(width: int) -> Panel:
     return _links(
         "Bad links",
-        "One row for each device, with the worst finding about its link; up to 50 of each kind. "
-        "Drops, errors and a port that is down point at the cable or the switch, and lost packets "
-        "at congestion. A link with a history is under Unrepaired and returning instead.",
+        "One row for each device, with the worst finding about its link; up to 50 of each kind, "
+        "and victims last. Drops, errors and a dead port point at the cable or the switch, and "
+        "lost packets at congestion. A link with a history is under Unrepaired and returning.",
         f"unless on ({_DEVICE}) {_histories()}",
-        {"port": PORT, "detail": _DETAIL, **FACTS, "role": ROLE},
+        {"port": PORT, "detail": _DETAIL, **FACTS, "role": DEVICE_ROLE},
         width,
     )
 
@@ -74,7 +84,7 @@ def unrepaired(width: int) -> Panel:
         "and new cables on trial; up to 50 of each kind. They keep their nodes out. Replace a "
         "cable that returns, and after any other repair run `mlx-exporter repaired` on the host.",
         f"* on ({_DEVICE}) group_left (history) {_histories()}",
-        {"history": Column("History", width=180), **FACTS, "role": ROLE},
+        {"history": Column("History", width=180), **FACTS, "role": DEVICE_ROLE},
         width,
     )
 
@@ -96,8 +106,9 @@ def _links(
         description,
         labels,
         {f"1000 * min by ({', '.join(labels)}) ({with_facts(rows, _LINK_FINDINGS)})": SINCE},
-        first_by="level",
-        sort=SINCE.heading,
+        first_by="role",
+        sort=LEVEL.heading,
+        descending=False,
         width=width,
     )
 
@@ -158,7 +169,7 @@ def other_findings(width: int) -> Panel:
         "The 20 latest of each kind that the tables of links and congestion do not have. Run "
         "`mlx-exporter doctor --url HOST` for the remedy. A host is not_judged if its exporter is "
         "too old to send findings, or its host collector fails.",
-        labels | FACTS | {"role": ROLE},
+        labels | FACTS | {"role": DEVICE_ROLE},
         {f"{with_facts(latest, problems)} or topk(20, {_NOT_JUDGED_ROW})": SINCE},
         width=width,
     )

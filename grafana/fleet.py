@@ -24,7 +24,6 @@ from grafana.queries import (
     rate,
     select,
 )
-from mlx_exporter.host.snapshot import PORT_ACTIVE
 
 _PROBE_FAILURES = select("mlx_perftest_failure_info")
 
@@ -86,7 +85,7 @@ def _places() -> list[Panel]:
             sort="Last answer",
             width=6,
         ),
-        findings.bad_links(24),
+        findings.bad_links(24).height(10),
         findings.unrepaired(24),
         findings.other_findings(24),
         cables_and_jobs.faulty_cables(15),
@@ -178,9 +177,10 @@ def _history() -> list[Panel]:
             absent="None logged",
         ),
         graph(
-            "Ports not active",
-            "Includes uncabled ports, so look for steps and not at the level.",
-            {"ports": f"sum({PORT_STATES} < bool {PORT_ACTIVE})"},
+            "Ports dropped over time",
+            "Ports that should be active and are not. A step of many is a switch or a rail.",
+            {"ports": or_zero(f"count({DROPPED})", JUDGED)},
+            colours={"ports": "red"},
             unit="none",
         ),
     ]

@@ -81,18 +81,18 @@ def _link(source: str, target: str) -> dashboard.DashboardLink:
 
 def _variables(one_host: bool) -> list[dashboard.QueryVariable]:
     exporters = "mlx_exporter_build_info"
-    job = _with_all(_variable("job", "Prometheus job", f"label_values({exporters}, job)"))
+    job = _with_all(_variable("job", "Prometheus job", f"label_values({exporters}, job)"), ".+")
     matchers = 'job=~"$job"' if one_host else f'job=~"$job", instance=~"{IN_WORKLOAD}"'
     instance = _variable(
         "instance", "Instance", f"label_values({exporters}{{{matchers}}}, instance)"
     )
-    return [job, instance] if one_host else [job, *_workload_variables(), _with_all(instance)]
+    return [job, instance] if one_host else [job, *_workload_variables(), _with_all(instance, ".+")]
 
 
 def _workload_variables() -> list[dashboard.QueryVariable]:
     """The Slurm jobs and pods of the time range, and a hidden list of the chosen ones' hosts.
 
-    Queries match `instance` against both. With All, the first is `.+`, which matches every host
+    Queries match `instance` against both. With All, the first is `.*`, which matches every host
     whether or not it has a job, and the second finds none. Otherwise the first is such as
     `job 7002`, which matches no host, and the second names the hosts.
     """
@@ -114,10 +114,10 @@ def _workload_variables() -> list[dashboard.QueryVariable]:
     its_hosts = _variable("workload_hosts", "Its hosts", f"query_result({hosts})")
     return [
         # Users choose these names, and they end up in queries, so only plain ones are offered.
-        _with_all(workload.regex(r'/holder="([\w .\/-]+)"/')),
-        _with_all(its_hosts.regex('/instance="([^"]+)"/'))
-        .all_value("")
-        .hide(model.VariableHide.HIDE_VARIABLE),
+        _with_all(workload.regex(r'/holder="([\w .\/-]+)"/'), ".*"),
+        _with_all(its_hosts.regex('/instance="([^"]+)"/'), None).hide(
+            model.VariableHide.HIDE_VARIABLE
+        ),
     ]
 
 
@@ -132,10 +132,8 @@ def _variable(name: str, label: str, query: str) -> dashboard.QueryVariable:
     )
 
 
-def _with_all(variable: dashboard.QueryVariable) -> dashboard.QueryVariable:
-    return (
-        variable.multi(True)
-        .include_all(True)
-        .all_value(".+")
-        .current(model.VariableOption(selected=True, text="All", value="$__all"))
-    )
+def _with_all(variable: dashboard.QueryVariable, pattern: str | None) -> dashboard.QueryVariable:
+    """Without a pattern, All stands for the list of the variable's values."""
+    chosen = model.VariableOption(selected=True, text="All", value="$__all")
+    variable.multi(True).include_all(True).current(chosen)
+    return variable.all_value(pattern) if pattern else variable

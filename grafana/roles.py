@@ -4,14 +4,18 @@ The rules decide the roles. Tables sort by them, which puts "suspect" first, the
 "victim" last.
 """
 
-from grafana.queries import EXPORTERS, RAIL_MEMBERS, labelled, on_own_hosts, select
+from grafana.queries import EXPORTERS, RAIL_MEMBERS, labelled, on_own_hosts, relabelled, select
 
 BLAMES = "group by (instance, origin_host, peer) ({})".format(
     on_own_hosts(lambda chosen: chosen("mlx_cqe_peer_last_error_timestamp_seconds"), "5m")
 )
 # A dead host no longer lists its addresses, so look back further than the hour that a blame lasts.
-_CLAIMS = 'group by (instance, address) (last_over_time(mlx_host_address_info{job=~"$job"}[75m]))'
-# The host of each address that only one host claims.
+_LOOK_BACK = '{job=~"$job"}[75m]'
+_CLAIMS = (
+    f"group by (instance, address) (last_over_time(mlx_host_address_info{_LOOK_BACK}) "
+    f"and on (address) {relabelled(BLAMES, 'address', '$1', 'peer', '(.*)')})"
+)
+# The host of each blamed address that only one host claims.
 _OWNERS = (
     f"label_replace(label_replace({_CLAIMS} and on (address) count by (address) ({_CLAIMS}) == 1, "
     '"suspect", "$1", "instance", "(.*)"), "peer", "$1", "address", "(.*)")'
@@ -21,7 +25,7 @@ _ACCUSERS = (
     "count by (suspect) (group by (suspect, instance, origin_host) "
     f"({BLAMES} * on (peer) group_left (suspect) {_OWNERS}))"
 )
-ACCUSERS_BY_HOST = (
+_ACCUSERS_BY_HOST = (
     f'sum by (instance) (label_replace({_ACCUSERS}, "instance", "$1", "suspect", "(.*)"))'
 )
 
@@ -115,6 +119,13 @@ def errors_with_role(errors: str) -> str:
 
 def hosts_with_role(hosts: str) -> str:
     return _or_unknown(hosts, f"on ({_HOST}) group_left (role) {ROLES}")
+
+
+def accused_with_role() -> str:
+    """Each blamed host with its number of accusers. It reads the fleet's addresses only twice."""
+    hosts = f"group by (instance) (last_over_time(mlx_exporter_build_info{_LOOK_BACK}))"
+    one_each = f"{ROLES} or on ({_HOST}) {labelled(hosts, role='unknown')}"
+    return f"{_ACCUSERS_BY_HOST} * on ({_HOST}) group_left (role) ({one_each})"
 
 
 def devices_with_role(devices: str) -> str:

@@ -27,7 +27,7 @@ from grafana.queries import (
     rate,
     select,
 )
-from grafana.roles import ACCUSERS_BY_HOST, errors_with_role, hosts_with_role
+from grafana.roles import accused_with_role, errors_with_role
 
 
 def logged_errors(width: int = 3) -> Panel:
@@ -78,11 +78,7 @@ def blamed_hosts(width: int) -> Panel:
         "many blame is the likely cause, unless it is a victim; only the rules give roles. "
         "Addresses that several hosts claim are ignored.",
         {"instance": HOST, "role": ROLE},
-        {
-            f"topk by (role) (20, {hosts_with_role(ACCUSERS_BY_HOST)})": Column(
-                "Accusers", "locale", 90
-            )
-        },
+        {f"topk by (role) (20, {accused_with_role()})": Column("Accusers", "locale", 90)},
         first_by="role",
         sort="Accusers",
         width=width,

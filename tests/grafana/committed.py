@@ -11,7 +11,7 @@ DASHBOARDS = {path.stem: json.loads(path.read_text()) for path in FILES}
 _VARIABLES = {
     "job": ".+",
     "instance": ".+",
-    "workload": ".+",
+    "workload": ".*",
     "workload_hosts": "no host",
     "__range": "1h",
     "__range_s": "3600",

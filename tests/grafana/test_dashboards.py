@@ -105,6 +105,15 @@ def test_whatever_follows_the_chosen_instances_follows_the_chosen_jobs_and_pods(
             assert {m.name for m in matchers if "$workload|" in m.value} == by_instance, expr
 
 
+@pytest.mark.parametrize(
+    ("name", "pattern"), [("instance", ".+"), ("workload", ".*"), ("workload_hosts", None)]
+)
+def test_all_is_chosen_at_first_and_means_what_the_queries_expect(name, pattern):
+    variable = variable_of("fleet", name)
+
+    assert (variable["current"]["value"], variable.get("allValue")) == ("$__all", pattern)
+
+
 def test_the_node_dashboard_opens_on_two_screens_at_most():
     boxes = [panel["gridPos"] for panel in DASHBOARDS["node"]["panels"] if panel["type"] != "row"]
 

@@ -27,7 +27,7 @@ pytestmark = pytest.mark.xdist_group("live dashboards")
 
 CRITICAL_ALERTS = 'ALERTS{severity="critical", alertstate="firing"}'
 HOST_AND_ROLE = "instance", "origin_host", "role"
-FACTS = "switch", "switch_id", "switch_port", "serial_number", "holder"
+FACTS = "switch", "switch_port", "serial_number", "holder"
 # test_scenarios.py has a switch's alert, and links with a history.
 NOT_IN_THIS_INCIDENT = {"Other findings": {"role"}, "Firing alerts": {"switch_name"}}
 EMPTY_IN_THIS_INCIDENT = {"Unrepaired and returning"}
@@ -131,7 +131,7 @@ def test_every_slurm_job_and_pod_is_offered_but_not_the_exporters_own_pod(site):
 @pytest.mark.parametrize(
     ("workload", "numbers"),
     [
-        (".+", range(1, 9)),
+        (".*", range(1, 9)),
         ("job 7002", [4]),
         ("job 7004", [5]),
         ("(job 7001|pod research/train-0)", [1, 2, 4]),
@@ -148,7 +148,7 @@ def test_a_job_or_pod_narrows_the_panels_to_its_hosts(site, workload, numbers):
     assert offered(site.prometheus, variable_of("fleet", "instance"), **chosen) == expected
     assert shown["Hosts up"] == (len(expected) or None)
     # Or each selector would hold a list of the whole fleet.
-    assert workload != ".+" or hosts == {"no host"}
+    assert workload != ".*" or hosts == {"no host"}
 
 
 def test_the_host_with_old_firmware_is_the_odd_one_out(site):
@@ -270,7 +270,7 @@ def test_victims_have_most_errors_yet_are_marked_and_come_last(site, name, title
 def test_a_link_with_several_findings_has_one_row_and_its_node_has_them_all(site):
     host = site.flapping.address
     grown = {"link_damaged": "symbol_error +5000", "link_flapping": "link_downed +4"}
-    where = "leaf12", switch_id(12), "17", "SN123", "job 7002"
+    where = "leaf12", "17", "SN123", "job 7002"
 
     def details(name, title, server=site.prometheus):
         rows = table(server, name, title, instance=host)
@@ -398,20 +398,28 @@ def wait_for_rows(site, name, title, labels, rows, **variables):
 def test_each_dropped_port_has_one_row_whatever_is_known_of_it(site):
     several = "several links"
     rows = [
-        (site.second.address, several, None, None, several, "exposed: 2 jobs"),
-        (site.rail[0].address, UNMANAGED, switch_id(21), "5", HOSTILE, "job 7004 (ended)"),
-        (site.rail[1].address, several, None, None, None, f"pod {UNNAMED_POD}"),
-        (site.rail[2].address, None, None, None, None, None),
+        (site.second.address, several, None, several, "exposed: 2 jobs"),
+        (site.rail[0].address, switch_id(21), "5", HOSTILE, "job 7004 (ended)"),
+        (site.rail[1].address, several, None, None, f"pod {UNNAMED_POD}"),
+        (site.rail[2].address, None, None, None, None),
     ]
     hosts = "|".join(host for host, *_ in rows)
 
     wait_for_rows(site, "fleet", "Bad links", ("instance", *FACTS), rows, instance=hosts)
 
 
+def test_the_links_of_an_outage_come_after_those_that_need_a_repair(site):
+    def last_rows():
+        rows = table(site.prometheus, "fleet", "Bad links")
+        return {(row["instance"], row.get("role")) for row in rows[-len(site.rail) :]}
+
+    wait_until_equal(last_rows, {(own.address, "victim of outage on mlx5_0") for own in site.rail})
+
+
 def test_findings_are_placed_and_none_is_lost_or_doubled(site):
     labels = "instance", "device", "check"
     dim = site.first.address, "mlx5_1", "lane_light"
-    where = "leaf12", switch_id(12), "1", "SN101", "pod research/train-0"
+    where = "leaf12", "1", "SN101", "pod research/train-0"
     wait_for(
         lambda: (*dim, *where) in cells(site.prometheus, "fleet", "Bad links", *labels, *FACTS)
     )
