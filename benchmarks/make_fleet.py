@@ -31,9 +31,9 @@ RACK = 32
 _STEPS_DOWN = 4
 # Of each ten racks, one runs pods and one is idle. The others run a Slurm job each.
 _POD_RACK, _IDLE_RACK = 8, 9
-# One node in this many has old firmware, and the next has another value for every setting.
+# One node in this many has old firmware, and the next runs at half the rate.
 ODD_EVERY = 100
-_OLD_FIRMWARE, _OTHER_SETTINGS = 7, 8
+_OLD_FIRMWARE, _HALF_RATE = 7, 8
 _FINDING = 'mlx_finding_since_timestamp_seconds{device="mlx5_1",'
 _FLAPS = 'check="link_flapping",port="1"'
 # Series that only these nodes have. A stalled adapter pauses its rack, and some cables are bad.
@@ -141,9 +141,9 @@ def _own_labels(name: str, labels: str, node: int) -> str:
         is_blamed = node == 1 and "lid:2" in labels
         return 'address="192.0.2.59"' if is_blamed else f'{labels[:-1]}-{node}"'
     if node % ODD_EVERY == _OLD_FIRMWARE:
-        return re.sub(r'(firmware_version="|setting="firmware\w*",value=")\d+', r"\g<1>1", labels)
-    if node % ODD_EVERY == _OTHER_SETTINGS:
-        return labels.replace('value="', 'value="other ')
+        return re.sub(r'(firmware_version|value)="28\.39\.1002"', r'\1="28.36.1010"', labels)
+    if node % ODD_EVERY == _HALF_RATE:
+        return labels.replace('value="400 Gb/s"', 'value="200 Gb/s"')
     return labels
 
 

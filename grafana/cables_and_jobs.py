@@ -47,8 +47,9 @@ _ENDED = Column("Ended", "dateTimeFromNow", 135, names={str(_RUNNING): "running"
 
 def faults_by_switch(width: int) -> Panel:
     of_fabric = {name for name, check in CHECKS.items() if check.owner == "fabric"}
-    # A probe may not use the link at all, and a counter may have filled long ago.
-    checks = sorted(of_fabric - {"probe_failed", "saturated_counter"})
+    # A probe may not use the link at all, and a counter may have filled long ago. A paused
+    # link is sound.
+    checks = sorted(of_fabric - {"probe_failed", "saturated_counter", "paused"})
     ends = facts.neighbors(findings(ABOVE_INFO, one_of("check", checks)))
     return listing(
         "Faulty links by switch",

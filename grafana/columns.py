@@ -86,12 +86,8 @@ SWITCH_ID = Column("Switch ID", width=175)
 SWITCH_PORT = Column("Switch port", width=100)
 SERIAL_NUMBER = Column("Cable serial", width=150)
 HOLDER = Column("Job")
-FACTS = {
-    "switch": SWITCH,
-    "switch_port": SWITCH_PORT,
-    "serial_number": SERIAL_NUMBER,
-    "holder": HOLDER,
-}
+SWITCH_AND_PORT = {"switch": SWITCH, "switch_port": SWITCH_PORT}
+CABLE = SWITCH_AND_PORT | {"serial_number": SERIAL_NUMBER}
 ROLE = Column("Role", colours_by_pattern={"^(suspect.*)$": "red", "^(victim.*)$": "light-blue"})
 # Beside a device's name, which the role would only repeat.
 DEVICE_ROLE = Column("Role", width=130, colours_by_pattern={"^(victim of outage).*$": "light-blue"})

@@ -5,6 +5,8 @@ series to those, so that the label rewriting and the joins work on few series. A
 then depends on how often it selects a metric that every device has, so each is selected sparingly.
 """
 
+from collections.abc import Container
+
 from grafana.queries import labelled, relabelled, select
 from mlx_exporter.catalogue.naming import MANAGED_SWITCH, UNMANAGED_SWITCH
 
@@ -64,20 +66,24 @@ def ends_of_jobs(devices: str) -> str:
     return with_holder(_among(devices, JOB_END))
 
 
-def with_facts(rows: str, devices: str, *, with_cable: bool = True) -> str:
-    """Adds a switch port, a serial number and a holder, where known, and keeps each row once.
+def with_facts(rows: str, devices: str, columns: Container[str]) -> str:
+    """Adds whichever of `switch`, `serial_number` and `holder` are among `columns`, where known.
 
-    `devices` must cover every device in `rows`.
+    Each row is kept once. `devices` must cover every device in `rows`.
     """
     ends = _if_one_link(
         _named_or_id(neighbors(devices)), _several(devices, _NEIGHBOR_INFO), "switch"
     )
     cables = _if_one_link(_cables(devices), _several(devices, _CABLE_INFO), "serial_number")
-    facts = {"switch, switch_port": ends, "holder": _holders(devices)}
     unknown = f"group by ({_DEVICE}) ({devices})"
-    for labels, choices in (facts | ({"serial_number": cables} if with_cable else {})).items():
-        one_each = f" or on ({_DEVICE}) ".join((*choices, unknown))
-        rows = f"({rows} * on ({_DEVICE}) group_left ({labels}) ({one_each}))"
+    for labels, choices in (
+        (["switch", "switch_port"], ends),
+        (["serial_number"], cables),
+        (["holder"], _holders(devices)),
+    ):
+        if labels[0] in columns:
+            one_each = f" or on ({_DEVICE}) ".join((*choices, unknown))
+            rows = f"({rows} * on ({_DEVICE}) group_left ({', '.join(labels)}) ({one_each}))"
     return rows
 
 

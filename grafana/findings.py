@@ -12,14 +12,16 @@ from alerts.findings import one_of
 from alerts.outages import PORT_CHECKS
 from grafana import roles
 from grafana.columns import (
+    CABLE,
     CHECK,
     DEVICE_ROLE,
-    FACTS,
+    HOLDER,
     HOST,
     LEVEL,
     NARROW_DEVICE,
     PORT,
     SINCE,
+    SWITCH_AND_PORT,
     Column,
 )
 from grafana.facts import with_facts
@@ -72,7 +74,7 @@ def bad_links(width: int) -> Panel:
         "and victims last. Drops, errors and a dead port point at the cable or the switch, and "
         "lost packets at congestion. A link with a history is under Unrepaired and returning.",
         f"unless on ({_DEVICE}) {_histories()}",
-        {"port": PORT, "detail": _DETAIL, **FACTS, "role": DEVICE_ROLE},
+        {"port": PORT, "detail": _DETAIL, **CABLE, "holder": HOLDER, "role": DEVICE_ROLE},
         width,
     )
 
@@ -84,7 +86,7 @@ def unrepaired(width: int) -> Panel:
         "and new cables on trial; up to 50 of each kind. They keep their nodes out. Replace a "
         "cable that returns, and after any other repair run `mlx-exporter repaired` on the host.",
         f"* on ({_DEVICE}) group_left (history) {_histories()}",
-        {"history": Column("History", width=180), **FACTS, "role": DEVICE_ROLE},
+        {"history": Column("History", width=180), **CABLE, "role": DEVICE_ROLE},
         width,
     )
 
@@ -101,11 +103,12 @@ def _links(
     if "detail" in columns:
         rows = _with_detail(rows)
     rows = f"topk by (level, check, role) (50, {roles.devices_with_role(rows)})"
+    placed = with_facts(rows, _LINK_FINDINGS, labels)
     return listing(
         title,
         description,
         labels,
-        {f"1000 * min by ({', '.join(labels)}) ({with_facts(rows, _LINK_FINDINGS)})": SINCE},
+        {f"1000 * min by ({', '.join(labels)}) ({placed})": SINCE},
         first_by="role",
         sort=LEVEL.heading,
         descending=False,
@@ -143,7 +146,7 @@ def congestion(width: int) -> Panel:
         findings(ABOVE_INFO, f'check="{name}"') for name in _PAUSE_ROLES
     )
     first = f"bottomk by (check) (20, 1000 * min by ({', '.join(labels)}) ({in_order}))"
-    facts = {name: column for name, column in FACTS.items() if name != "serial_number"}
+    facts = SWITCH_AND_PORT | {"holder": HOLDER}
     found = findings(ABOVE_INFO, one_of("check", list(_PAUSE_ROLES)))
     return listing(
         "Congestion: causes and victims",
@@ -151,7 +154,7 @@ def congestion(width: int) -> Panel:
         "not stalled may only be the target of many senders. If there are only victims, the cause "
         "is a switch or a host with no exporter: see which switch they share.",
         labels | facts,
-        {with_facts(first, found, with_cable=False): SINCE},
+        {with_facts(first, found, facts): SINCE},
         first_by="level",
         sort="Role",
         descending=False,
@@ -169,8 +172,8 @@ def other_findings(width: int) -> Panel:
         "The 20 latest of each kind that the tables of links and congestion do not have. Run "
         "`mlx-exporter doctor --url HOST` for the remedy. A host is not_judged if its exporter is "
         "too old to send findings, or its host collector fails.",
-        labels | FACTS | {"role": DEVICE_ROLE},
-        {f"{with_facts(latest, problems)} or topk(20, {_NOT_JUDGED_ROW})": SINCE},
+        labels | {"holder": HOLDER, "role": DEVICE_ROLE},
+        {f"{with_facts(latest, problems, ['holder'])} or topk(20, {_NOT_JUDGED_ROW})": SINCE},
         width=width,
     )
 

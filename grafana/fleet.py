@@ -97,7 +97,7 @@ def _slowness() -> list[Panel]:
     waits, sent = (rate(f"mlx_port_xmit_{name}_total") for name in ("wait", "bytes"))
     most = f"topk(20, 1e6 * ({waits} > 0) / ({sent} > 0))"
     return [
-        health.odd_ones_out(with_host=True, width=14),
+        health.odd_ones_out(with_host=True, width=15),
         listing(
             "Ports that wait most (InfiniBand)",
             "The 20 with most ticks without credit for each megabyte sent. They are victims: the "
@@ -106,7 +106,7 @@ def _slowness() -> list[Panel]:
             {f"max by (instance, device, port) ({most})": Column("Ticks per MB", "short", 130)},
             sort="Ticks per MB",
             absent="None counted",
-            width=10,
+            width=9,
         ),
         findings.congestion(24),
     ]

@@ -53,13 +53,14 @@ _COLOURS = {
     "critical": "red",
 }
 # The first that fits a device is its state. An outage comes before findings, which it explains.
-# An alert comes before the outage, since the rules hold back those that the outage explains.
+# A paused device is sound. An alert comes before the outage, since the rules hold back those that
+# the outage explains.
 _FAULTS = (
     ("critical", DEVICE_ALERTS),
     ("shared outage", RAIL_MEMBERS),
     ("critical", findings(["critical"], NAMED_DEVICE)),
     ("down", DROPPED),
-    ("warning", findings(["warning"], NAMED_DEVICE)),
+    ("warning", findings(["warning"], NAMED_DEVICE, 'check!="paused"')),
 )
 _FAULTY = " or ".join(
     f"{_RANKS[state]} * group by (instance, device) ({expr})" for state, expr in _FAULTS
@@ -221,8 +222,8 @@ def rails(width: int) -> Panel:
 
 
 def odd_ones_out(*, with_host: bool, width: int) -> Panel:
-    labels = ({"instance": HOST} if with_host else {}) | {
-        "setting": Column("Setting"),
+    labels = ({"instance": replace(HOST, width=160)} if with_host else {}) | {
+        "setting": Column("Setting", width=140),
         "value": Column("This host"),
         "usual": Column("Usual"),
     }

@@ -175,6 +175,15 @@ def test_a_link_has_one_row_in_one_table(check, inputs, title, shown, history):
     check(inputs, tables, {row: 1})
 
 
+@pytest.mark.parametrize("title", ["Hosts by rail", "Faulty links by switch"])
+def test_a_paused_link_is_not_faulty(check, title):
+    cabled = {f'mlx_port_neighbor_info{{{HOST}, device="mlx5_0", switch_id="a"}}': "1x3"}
+    rows = f"count({query('fleet', title)})"
+
+    check(cabled | PAUSED, rows, {})
+    check(cabled | STORM, rows, {"": 1})
+
+
 @pytest.mark.parametrize(("growth", "text"), [(20, "+20"), (0, "at ceiling")])
 def test_a_bad_link_has_its_counters_growth(check, growth, text):
     over = f'mlx_link_over_threshold{{{HOST}, device="mlx5_0", check="link_flapping", {FLAPS}}}'
