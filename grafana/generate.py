@@ -12,6 +12,7 @@ from grafana.node import node_dashboard
 
 OUTPUT_DIRECTORY = Path(__file__).with_name("dashboards")
 _CHOSEN = re.compile(r'(\w*instance)=~\\"\$instance\\"')
+_OF_SCRAPED = re.compile(r'\b(mlx_\w+|up)\{[^{}]*?\binstance=~\\"\$instance')
 
 
 def generate() -> dict[str, str]:
@@ -24,4 +25,8 @@ def generate() -> dict[str, str]:
     # The others narrow the chosen instances to the hosts of the chosen Slurm jobs and pods.
     for name in "fleet.json", "cqe.json":
         files[name] = _CHOSEN.sub(rf'\g<0>, \1=~\\"{IN_WORKLOAD}\\"', files[name])
+        # Every scraped series has an instance, so it changes no result if the pattern also matches
+        # none. But Prometheus then subtracts the hosts that are not chosen, which with All is no
+        # work, where it would otherwise merge the series of every host for each selector.
+        files[name] = _OF_SCRAPED.sub(r"\g<0>|", files[name])
     return files

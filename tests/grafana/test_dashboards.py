@@ -88,6 +88,9 @@ def test_queries_are_valid_and_follow_the_job_and_instance_variables(panels):
         for selector in found:
             matchers = {(matcher.name, matcher.value) for matcher in selector.matchers.matchers}
             follows_instance = ("instance", "$instance") in matchers
+            # Alerts and recorded series may have no instance, and would match this.
+            is_scraped = selector.name == "up" or selector.name.startswith("mlx_")
+            follows_instance |= is_scraped and ("instance", "$instance|") in matchers
             is_of_no_host = selector.name == "ALERTS" and ("instance", "") in matchers
             assert matchers & {("job", "$job"), ("job", "$job|")}, expr
             # A batch host's faults are chosen by the host that they name.
@@ -101,7 +104,7 @@ def test_queries_are_valid_and_follow_the_job_and_instance_variables(panels):
 def test_whatever_follows_the_chosen_instances_follows_the_chosen_jobs_and_pods(name):
     for expr in (expr for panel in panels_of(DASHBOARDS[name]) for expr in queries_of(panel)):
         for matchers in (selector.matchers.matchers for selector in selectors(expr)):
-            by_instance = {m.name for m in matchers if m.value == "$instance"}
+            by_instance = {m.name for m in matchers if m.value.startswith("$instance")}
             assert {m.name for m in matchers if "$workload|" in m.value} == by_instance, expr
 
 
