@@ -12,7 +12,7 @@ from grafana.node import node_dashboard
 
 OUTPUT_DIRECTORY = Path(__file__).with_name("dashboards")
 _CHOSEN = re.compile(r'(\w*instance)=~\\"\$instance\\"')
-_OF_SCRAPED = re.compile(r'\b(mlx_\w+|up)\{[^{}]*?\binstance=~\\"\$instance')
+_OF_SCRAPED = re.compile(r'(?<![\w:])(mlx_\w+|up)\{[^{}]*?\binstance=~\\"\$instance')
 
 
 def generate() -> dict[str, str]:
