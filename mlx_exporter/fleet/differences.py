@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mlx_exporter.catalogue.blame import is_odd, is_rolling_upgrade
 from mlx_exporter.catalogue.settings import COMPARED, NOT_BETWEEN_HOSTS, VERSIONS
 from mlx_exporter.fleet.hosts import Host
-from mlx_exporter.fleet.kinds import Kind, Member, card_count
+from mlx_exporter.fleet.kinds import Kind, Member, boards_of
 from mlx_exporter.health.report import AdapterReport, PortReport
 
 
@@ -25,6 +25,8 @@ class Split(NamedTuple):
     """A setting on which a kind's hosts differ too evenly to accuse any."""
 
     setting: str
+    # One of the devices on which they do. None for a setting of the whole host.
+    device: str | None
     # The commonest value comes first.
     hosts_by_value: dict[str, list[Host]]
 
@@ -108,14 +110,20 @@ def _compared(settings: dict[str, str]) -> dict[str, str]:
 
 
 def _missing_cards(kind: Kind, member: Member) -> Iterator[Difference]:
-    count, usual = card_count(member.host), len(kind.cards)
-    absent = [position for position in range(usual) if position not in member.adapters]
-    if count + len(absent) > usual:  # Its addresses are unlike the others', so which is unknown.
-        yield Difference(member.host, "adapters", None, None, str(count), str(usual))
+    if len(member.adapters) == len(kind.cards):
         return
-    for position in absent:
-        there = f"a card at {kind.cards[position].where}"
-        yield Difference(member.host, "adapters", kind.names[position], None, "missing", there)
+    host, boards = member.host, boards_of(member.host)
+    if not boards.keys() <= {card.where for card in kind.cards}:
+        # Its addresses are unlike the others', so which card it lacks is not known.
+        yield Difference(host, "adapters", None, None, str(len(boards)), str(len(kind.cards)))
+        return
+    for position, (board, where) in enumerate(kind.cards):
+        name = kind.names[position]
+        if where not in boards:
+            there = "a card" if where == name else f"a card at {where}"
+            yield Difference(host, "adapters", name, None, "missing", there)
+        elif boards[where] != board:
+            yield Difference(host, "adapters", name, None, f"board {boards[where]}", board)
 
 
 def _split(kind: Kind, slot: Slot, values: Counter[str]) -> Split:
@@ -123,4 +131,4 @@ def _split(kind: Kind, slot: Slot, values: Counter[str]) -> Split:
     for member in kind.members:
         if value := dict(settings_of(member)).get(slot):
             hosts[value].append(member.host)
-    return Split(slot.setting, hosts)
+    return Split(slot.setting, kind.names[slot.position] if slot.position >= 0 else None, hosts)

@@ -4,7 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from mlx_exporter.catalogue.blame import ACCUSERS, JOBS_THAT_NAME_A_HOST, RETURNING_EPISODES
+from mlx_exporter.catalogue.blame import (
+    ACCUSERS,
+    JOBS_THAT_NAME_A_HOST,
+    RETURNING_EPISODES,
+    TOGETHER_SECONDS_IN_RULES,
+)
 from mlx_exporter.catalogue.checks import HELD_CHECKS, HOLD_SECONDS
 from mlx_exporter.fleet.hosts import Host, Place, label_of
 from mlx_exporter.fleet.outages import Outages, Shared
@@ -66,10 +71,10 @@ def sort_faults(hosts: Sequence[Host], outages: Outages) -> Sorted:
             for own in faults_of(host)
             if own.finding.severity != "info" or _wait_of(own)
         ]
-        of_dead_ports = [outage for own, outage in faults if own.finding.check == "port_down"]
+        dead = [(own.finding, outage) for own, outage in faults if own.finding.check == "port_down"]
         for fault, outage in faults:
-            if fault.finding.check == "expected_ports" and of_dead_ports and all(of_dead_ports):
-                outage = of_dead_ports[0]
+            if fault.finding.check == "expected_ports":
+                outage = _outage_of_shortage(fault.finding, dead)
             wait = _wait_of(fault)
             if outage and wait != "maintenance":
                 result.outages[outage].append(fault)
@@ -83,6 +88,16 @@ def sort_faults(hosts: Sequence[Host], outages: Outages) -> Sorted:
 def _outage_of(fault: Fault, outages: Outages) -> Shared | None:
     host, adapter, finding = fault
     return outages.of_link(host, adapter, finding.link, finding.check) if adapter else None
+
+
+def _outage_of_shortage(
+    shortage: FindingReport, dead: list[tuple[FindingReport, Shared | None]]
+) -> Shared | None:
+    """The outage that left a host short of ports, unless it was short for another reason."""
+    if not dead or not all(outage for _, outage in dead):
+        return None
+    fell = min(finding.since or 0 for finding, _ in dead)
+    return dead[0][1] if (shortage.since or fell) >= fell - TOGETHER_SECONDS_IN_RULES else None
 
 
 def _wait_of(fault: Fault) -> Wait | None:

@@ -1,9 +1,9 @@
 """Sorts hosts into kinds, so that each is compared only with those that should be like it.
 
-A kind is a model of machine with a set of cards. A host that lacks a card would be a kind of its
-own, and its loss would go unseen. So a few such hosts join the kind that they nearly are. For
-example, 60 hosts have eight cards, one has seven of them, and three have the same four. The one
-lacks a card. The three are another model.
+A kind is a model of machine with a set of cards. A host that lacks a card, or has another in
+its place, would be a kind of its own and go unseen. So a few such hosts join the kind that they
+nearly are. For example, 60 hosts have eight cards, one has seven of them, and three have the same
+four. The one lacks a card. The three are another model.
 
 A card's position is its rank in its kind, by PCI address. Names will not do, since they shift when
 a card is lost.
@@ -97,17 +97,20 @@ def _commonest(values: Iterable[T]) -> T:
 def _join(kind: Kind, size: int, hosts: list[Host]) -> list[Host]:
     """Add those of a group of like hosts that belong to a kind, and return the others."""
     boards, usual = (Counter(c.board for c in own) for own in (_cards(hosts[0]), kind.cards))
-    missing = usual.total() - boards.total()
+    missing, replaced = (usual - boards).total(), (boards - usual).total()
+    few = max(MISSING_SHARE * usual.total(), 1)
     # Where machines do not tell their model, one with far fewer cards is taken for another.
-    most_missing = usual.total() if kind.machine else max(MISSING_SHARE * usual.total(), 1)
-    if not boards <= usual or missing > most_missing or not (boards or kind.machine):
+    has_lost_cards = not replaced and (kind.machine or (boards and missing <= few))
+    has_other_cards = replaced <= missing <= few and 2 * missing < usual.total()
+    if not (has_lost_cards or has_other_cards):
         return hosts
+    slots = {card.where for card in kind.cards}
     positions = {card: position for position, card in enumerate(kind.cards)}
     by_loss: dict[tuple[Card, ...] | None, list[Host]] = defaultdict(list)
     for host in hosts:
         cards = _cards(host)
-        by_loss[cards if positions.keys() >= set(cards) else None].append(host)
-    others = []
+        by_loss[cards if slots.issuperset(card.where for card in cards) else None].append(host)
+    others = by_loss.pop(None, []) if replaced else []
     for alike in by_loss.values():
         is_by_design = missing and len(alike) >= max(ALIKE_BY_DESIGN, int(BY_DESIGN_SHARE * size))
         if is_by_design or not is_odd(len(alike), size, size + len(alike)):
@@ -120,5 +123,6 @@ def _join(kind: Kind, size: int, hosts: list[Host]) -> list[Host]:
     return others
 
 
-def card_count(host: Host) -> int:
-    return len(_present(host))
+def boards_of(host: Host) -> dict[str, str]:
+    """By PCI address, or by name where a card has none."""
+    return {card.where: card.board for card in _cards(host)}

@@ -57,7 +57,7 @@ def review(
         differences += [*own, *miscabled(kind)]
         splits += split
     # An upgrade that is under way in one kind may only just have reached another.
-    rolling = {(s, v) for s, by_value in splits if s in VERSIONS for v in list(by_value)[:2]}
+    rolling = {(s, v) for s, _, by_value in splits if s in VERSIONS for v in list(by_value)[:2]}
     differences = [own for own in differences if (own.setting, own.value) not in rolling]
     return Review(
         hosts,
@@ -104,8 +104,12 @@ def as_json(result: Review) -> dict[str, object]:
             for shared, faults in sorted(result.faults.outages.items())
         ],
         "splits": [
-            {"setting": setting, "hosts": {value: _given(own) for value, own in by_value.items()}}
-            for setting, by_value in result.splits
+            {
+                "setting": setting,
+                "device": device,
+                "hosts": {value: _given(own) for value, own in by_value.items()},
+            }
+            for setting, device, by_value in result.splits
         ],
         "returning": [
             {"host": own.host.given, "device": own.where, "episodes": len(own.episodes)}
@@ -119,6 +123,7 @@ def as_json(result: Review) -> dict[str, object]:
         and {
             "is_busy": traffic.is_busy,
             "unused_rails": traffic.unused,
+            "slow_rails": [{"device": device, "what": what} for device, what in traffic.slow],
             "standouts": [
                 {"host": own.host.given, "device": own.where, "role": own.role, "what": own.what}
                 for own in traffic.standouts

@@ -9,7 +9,7 @@ The counters' meanings are from Linux's mlx5/counters.rst. Their roles and floor
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from statistics import median
+from statistics import median, median_high, median_low
 from typing import Literal, NamedTuple
 
 from mlx_exporter.fleet.hosts import Host, label_of
@@ -31,13 +31,13 @@ class _Sign(NamedTuple):
 
 _SIGNS = (
     _Sign("cause", f"tx_{PAUSE_DURATION}", 10_000, "pauses the network"),
-    _Sign("cause", r"rx_discards_phy", 10, "discards packets for lack of buffer"),
-    _Sign("cause", r"out_of_sequence", 10, "gets packets out of order, or with some lost"),
-    _Sign("cause", r"out_of_buffer", 10, "has no receive posted, which is the program's fault"),
-    _Sign("cause", r"np_ecn_marked_roce_packets", 1000, "is behind a congested switch port"),
+    _Sign("cause", r"rx_discards_phy", 10, "discards packets (rx_discards_phy)"),
+    _Sign("cause", r"out_of_sequence", 10, "misses packets (out_of_sequence)"),
+    _Sign("cause", r"out_of_buffer", 10, "runs out of posted receives (out_of_buffer)"),
+    _Sign("cause", r"np_ecn_marked_roce_packets", 1000, "gets packets marked by ECN"),
     _Sign("sender", r"roce_adp_retrans|local_ack_timeout_err|packet_seq_err", 10, "retransmits"),
     _Sign("victim", f"rx_{PAUSE_DURATION}", 10_000, "is paused by the network"),
-    _Sign("victim", r"port_xmit_wait", 1_000_000, "waits for the switch to take its data"),
+    _Sign("victim", r"port_xmit_wait", 1_000_000, "waits to send (port_xmit_wait)"),
 )
 _MATCHERS = [(sign, re.compile(sign.counters).fullmatch) for sign in _SIGNS]
 _DATA, _WORD_BYTES = ("port_xmit_data", "port_rcv_data"), 4
@@ -62,6 +62,8 @@ class Traffic(NamedTuple):
     is_busy: bool
     # The rails that no host used, though their cards are like those of a busy one.
     unused: list[str]
+    # The rails that stand out as a whole from the others, each with what it does.
+    slow: list[tuple[str, str]]
 
 
 class _Port(NamedTuple):
@@ -106,7 +108,18 @@ def compare_traffic(kinds: list[Kind], earlier: Mapping[Host, HostReport]) -> Tr
         *(own for ports in busy for own in _idle(ports) if own.host not in guilty),
         *(Standout(p.host, p.where, "victim", s.what) for p, s in found if p.host not in guilty),
     ]
-    return Traffic(standouts, bool(busy), sorted(set(unused)))
+    slow = [] if causes else list(_slow_rails(busy))
+    return Traffic(standouts, bool(busy), sorted(set(unused)), slow)
+
+
+def _slow_rails(rails: list[list[_Port]]) -> Iterator[tuple[str, str]]:
+    """A bad switch slows half of a rail or more, so that no one port stands out."""
+    for sign in _SIGNS if len(rails) > 1 else ():
+        medians = [median_high(port.per_byte(sign) for port in ports) for ports in rails]
+        for ports, own in zip(rails, medians, strict=True):
+            is_loud = median_high(port.growth.get(sign, 0) for port in ports) >= sign.floor
+            if len(ports) > 1 and is_loud and own > _TIMES * median_low(medians):
+                yield ports[0].where, sign.what
 
 
 def _rails(kind: Kind, earlier: Mapping[Host, HostReport]) -> dict[tuple[int, int], list[_Port]]:
@@ -145,8 +158,7 @@ def _measured(
 def _outliers(ports: list[_Port]) -> Iterator[tuple[_Port, _Sign]]:
     """With an even number of hosts the lower middle value is the usual one, so that two will do."""
     for sign in _SIGNS if len(ports) > 1 else ():
-        values = sorted(port.per_byte(sign) for port in ports)
-        usual = values[(len(values) - 1) // 2]
+        usual = median_low(port.per_byte(sign) for port in ports)
         standing_out = [
             port
             for port in ports

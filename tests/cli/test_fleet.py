@@ -164,6 +164,6 @@ def test_a_running_jobs_hosts_are_asked_twice(run, tmp_path, monkeypatch):
         )
 
     assert re.search(
-        r"gpu001 +likely cause: mlx5_2: gets.*\n +gpu003 +victim: mlx5_2: retr", running
+        r"gpu001 +likely cause: mlx5_2: misses.*\n +gpu003 +victim: mlx5_2: retr", running
     )
     assert "postmortem --job 8" in ended

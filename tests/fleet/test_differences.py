@@ -81,7 +81,8 @@ def test_the_order_of_the_hosts_changes_nothing(size, rng):
 )
 def test_hosts_of_another_model_are_no_outliers(others):
     others = [with_card(own, 0, firmware="22.1") for own in others]
-    assert len(screen([*fleet(32), *others])) == 1
+    (line,) = screen([*fleet(32), *others])
+    assert "as another kind: gpu" in line
 
 
 def test_hosts_that_each_lack_another_card_are_not_a_model():
@@ -155,7 +156,15 @@ def test_an_upgrade_that_has_just_reached_a_second_kind_accuses_nobody():
 
 def test_a_port_that_half_of_the_hosts_lack_is_shown():
     hosts = fleet(16)
-    assert "ports" in screen([*hosts[:8], *map(CHANGES["ports"], hosts[8:])])[-1]
+    assert screen([*hosts[:9], *map(CHANGES["ports"], hosts[9:])])[-1] == (
+        "gpu[009-015] no clear majority: the port of mlx5_1 is active on 9, not active on 7"
+    )
+
+
+def test_a_card_of_another_board_hides_nothing_else_of_its_host():
+    hosts = fleet(16)
+    hosts[0] = CHANGES["mtu"](with_card(hosts[0], 5, board_id="0", firmware="1.0"))
+    assert accused(hosts) == {("gpu000", "adapters", "mlx5_5"), ("gpu000", "mtu", "mlx5_1")}
 
 
 def test_a_host_with_fewer_virtual_functions_lacks_no_card():

@@ -1,6 +1,7 @@
 """Outages, returning hardware, and the hosts that wait."""
 
 import pytest
+from msgspec.structs import replace
 
 from mlx_exporter.fleet.hosts import Host
 from mlx_exporter.health.report import AccusationReport
@@ -13,6 +14,7 @@ from tests.fleet.reports import (
     host,
     on_rails,
     screen,
+    with_card,
     with_episode,
 )
 from tests.health.simulation import Host as Simulated
@@ -125,3 +127,12 @@ def test_a_command_holds_nothing_that_a_host_made_up():
     hosts = [with_episode(own, 2, "link_flapping", *RESTARTS) for own in hosts]
     hosts[0] = Host("a", "$(reboot)", hosts[0].report)
     assert screen(hosts)[-1] == "$ clush -w HOSTS sudo mlx-exporter repaired --outage --switch=NAME"
+
+
+def test_an_outage_does_not_explain_a_host_that_was_short_of_ports_before():
+    hosts = [with_episode(host(n), 2, "port_down", 100) for n in range(4)]
+    for number, ago in (0, 9000), (1, 100):
+        own, card = hosts[number], hosts[number].report.adapters[2]
+        own = with_card(own, 2, findings=(replace(card.findings[0], since=NOW - 100),))
+        hosts[number] = changed(own, findings=(finding("expected_ports", since=NOW - ago),))
+    assert screen(hosts)[-1] == "gpu000 critical expected_ports: It has expected_ports."

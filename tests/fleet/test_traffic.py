@@ -57,9 +57,18 @@ def test_a_host_that_alone_retransmits_is_the_likely_cause():
 def test_a_host_that_is_only_held_up_is_never_the_cause():
     keys = sampled(growth={(3, 0): {"port_xmit_wait": 5e8}})
     assert screen(job=JOB, **keys)[-1] == (
-        "gpu003 victim: mlx5_0: waits for the switch to take its data, "
-        "for a cause outside these hosts"
+        "gpu003 victim: mlx5_0: waits to send (port_xmit_wait), for a cause outside these hosts"
     )
+
+
+@pytest.mark.parametrize("hosts", [4, 8])
+def test_a_rail_that_is_slow_on_many_hosts_accuses_none_of_them(hosts):
+    keys = sampled(growth={(n, 1): {"out_of_sequence": 5000} for n in range(hosts)})
+    assert screen(job=JOB, **keys) == [
+        "8 hosts: 8 ok.",
+        "Rail mlx5_1 stands out on many hosts, so look at its switches: "
+        "it misses packets (out_of_sequence).",
+    ]
 
 
 def test_an_idle_rail():
@@ -76,11 +85,10 @@ def test_an_idle_rail():
         {},
         {"size": 1},
         {"base": {"tx_prio3_pause_duration": 90_000, "rx_prio3_pause_duration": 90_000}},
-        {"growth": {(n, 0): {"tx_prio3_pause_duration": 90_000} for n in range(4)}},
         {"growth": {(3, 0): {"packet_seq_err": 2, "tx_prio3_pause_duration": 100}}},
         {"growth": {(3, 0): {"port_xmit_data": -1000, "port_rcv_data": 0}}},
     ],
-    ids=["even", "alone", "all pause", "half pause", "a little", "reset"],
+    ids=["even", "alone", "all pause", "a little", "reset"],
 )
 def test_nothing_stands_out(keys):
     assert screen(job=JOB, **sampled(**keys))[1:] == ["Nothing stands out in the traffic of job 7."]

@@ -100,12 +100,10 @@ def _plan(args: Namespace) -> Plan:
 def _read_entries(path: Path) -> list[str]:
     """Words such as `slots=8`, which MPI's host files have, are left out."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
             text = file.read(_MAX_FILE_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"--hosts-file {path}: cannot read it: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"--hosts-file {path}: it is not text in UTF-8") from None
     if len(text) > _MAX_FILE_BYTES:
         raise ConfigError(f"--hosts-file {path}: it is over {_MAX_FILE_BYTES >> 20} MiB")
     words = (word for line in text.splitlines() for word in split_list(line.partition("#")[0]))

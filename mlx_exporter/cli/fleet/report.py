@@ -62,7 +62,7 @@ def print_review(output: Console, result: Review, job: SlurmJob | None, *, shows
         "Waiting": list(_waiting(result)),
         "Silent": list(_silent(result.silent)),
     }
-    is_quiet = not any(sections.values())
+    is_quiet = not (any(sections.values()) or (result.traffic and result.traffic.slow))
     output.print(_headline(result, is_quiet=is_quiet), style="bold", soft_wrap=True)
     if job and (said := _of_job(job, result.traffic)):
         output.print(said)
@@ -110,8 +110,16 @@ def _devices(labels: Iterable[str | None]) -> str:
 def _headline(result: Review, *, is_quiet: bool) -> str:
     total = plural(len(result.hosts) + len(result.silent), "host")
     kinds = f" of {len(result.kinds):,} kinds" if len(result.kinds) > 1 else ""
+    # A fault can make a host a kind of its own, which then has nothing to differ from.
+    few = max(len(result.hosts) // 10, 2)
+    rare = [
+        own.host for kind in result.kinds[1:] if len(kind.members) <= few for own in kind.members
+    ]
+    unlike = f" Not compared with the rest, as another kind: {_folded(rare, _HOSTS_WIDTH)}." * bool(
+        rare
+    )
     if is_quiet:
-        return f"{total}{kinds}: all healthy, and none differs from its kind."
+        return f"{total}{kinds}: all healthy, and none differs from its kind.{unlike}"
     counts = Counter(host.report.verdict for host in result.hosts)
     counts["silent"] = len(result.silent)
     parts = (
@@ -119,7 +127,7 @@ def _headline(result: Review, *, is_quiet: bool) -> str:
     )
     differing = len({own.host for own in _untold(result)})
     differ = f" {differing:,} {'differs from its' if differing == 1 else 'differ from their'} kind."
-    return f"{total}{kinds}: {', '.join(parts)}.{differ if differing else ''}"
+    return f"{total}{kinds}: {', '.join(parts)}.{differ if differing else ''}{unlike}"
 
 
 def _of_job(job: SlurmJob, traffic: Traffic | None) -> str | None:
@@ -131,8 +139,13 @@ def _of_job(job: SlurmJob, traffic: Traffic | None) -> str | None:
         return f"Job {job.id} had next to no RDMA traffic in these seconds, so none was compared."
     rails = _devices(traffic.unused).removesuffix(": ")
     unused = [f"No host of job {job.id} used {rails}."] if rails else []
-    calm = [] if traffic.standouts else [f"Nothing stands out in the traffic of job {job.id}."]
-    return " ".join([*calm, *unused]) or None
+    slow = [
+        f"Rail {_plain(device)} stands out on many hosts, so look at its switches: it {what}."
+        for device, what in traffic.slow
+    ]
+    is_calm = not (traffic.standouts or slow)
+    calm = [f"Nothing stands out in the traffic of job {job.id}."] if is_calm else []
+    return " ".join([*calm, *slow, *unused]) or None
 
 
 def _traffic(traffic: Traffic) -> Iterator[Line]:
@@ -244,27 +257,30 @@ def _splits(result: Review) -> Iterator[Line]:
     """All versions are one upgrade, over whichever kinds it runs."""
     upgrade: dict[str, dict[str, list[Host]]] = defaultdict(lambda: defaultdict(list))
     others: dict[frozenset[frozenset[Host]], dict[str, dict[str, list[Host]]]] = defaultdict(dict)
-    for setting, by_value in result.splits:
+    for setting, device, by_value in result.splits:
         if setting in VERSIONS:
             for value, hosts in by_value.items():
                 upgrade[setting][value] += hosts
         else:
-            others[frozenset(map(frozenset, by_value.values()))][setting] = by_value
+            what = "the port" if setting == "ports" else setting
+            what += f" of {_plain(device)}" if device else ""
+            others[frozenset(map(frozenset, by_value.values()))][what] = by_value
     if upgrade:
         yield _split("perhaps a rolling upgrade:", upgrade)
-    yield from (_split("no host is odd, but", settings) for settings in others.values())
+    yield from (_split("no clear majority:", settings) for settings in others.values())
 
 
 def _split(opening: str, settings: dict[str, dict[str, list[Host]]]) -> Line:
-    texts = []
+    """Its hosts are those without the commonest value."""
+    texts, fewer = [], []
     for setting, by_value in settings.items():
         counts = ranked(Counter({value: len(hosts) for value, hosts in by_value.items()}))
-        values = [f"{_plain(value)} on {count:,}" for value, count in counts[:_MOST_VALUES]]
-        texts.append(
-            f"{setting} is {', '.join(values)}{' and others' * (len(counts) > len(values))}"
-        )
-    every = [host for by_value in settings.values() for own in by_value.values() for host in own]
-    return Line(every, f"{opening} {'; '.join(texts)}")
+        on = {v: _folded(by_value[v], _HOSTS_WIDTH) if n == 1 else f"{n:,}" for v, n in counts}
+        values = [f"{_plain(value)} on {on[value]}" for value, _ in counts[:_MOST_VALUES]]
+        rest = " and others" if counts[_MOST_VALUES:] else ""
+        texts.append(f"{setting} is {', '.join(values)}{rest}")
+        fewer += [host for value, _ in counts[1:] for host in by_value[value]]
+    return Line(fewer, f"{opening} {'; '.join(texts)}")
 
 
 def _returning(result: Review) -> Iterator[Line]:
@@ -288,7 +304,9 @@ def _returning(result: Review) -> Iterator[Line]:
 def _waiting(result: Review) -> Iterator[Line]:
     for wait, text in _WAITS.items():
         if faults := result.faults.waiting.get(wait):
-            yield Line([own.host for own in faults], _devices(own.where for own in faults) + text)
+            whole = {own.host for own in faults if not own.adapter}
+            devices = _devices(own.where for own in faults if own.host not in whole)
+            yield Line([own.host for own in faults], devices + text)
     if result.ready:
         yield Line(result.ready, "ready to resume: nothing keeps it out any more")
 
