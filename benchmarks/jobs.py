@@ -11,6 +11,7 @@ from tests.jobs.cluster import Slurm, end_job, start_step
 from tests.logs.parse.samples import lines, nccl
 from tests.logs.sources.logs import ERRORS
 from tests.support.exporter import Exporter, append
+from tests.support.waiting import wait_for
 
 _JOBS_A_MINUTE = 64
 # The exporter keeps the positions of the last 1,000 outputs, so it fills up for 17 minutes.
@@ -47,6 +48,7 @@ def run(folder: Path, targets: Targets) -> None:
             if job % _JOBS_A_MINUTE == 0:
                 readings.append((cpu_seconds(exporter), cpu_seconds(mtail), memory_mib(exporter)))
         exporter.wait_for_total(ERRORS, failed)
+        wait_for(lambda: f"show job {jobs[-1]}" in slurm.calls)
     first, last = readings[_SETTLED_AFTER_MINUTES - 1], readings[-1]
     seconds = 60 * (_MINUTES - _SETTLED_AFTER_MINUTES)
     ours, theirs = ((last[own] - first[own]) / seconds * 100 for own in (0, 1))
