@@ -96,13 +96,18 @@ def ask_history(address: str, credentials_file: Path | None) -> HostReport:
 
 
 def ask_histories(
-    urls: Sequence[str], credentials_file: Path | None, seconds: float = _SECONDS_FOR_MANY
+    urls: Sequence[str],
+    credentials_file: Path | None,
+    seconds: float = _SECONDS_FOR_MANY,
+    *,
+    logs_progress: bool = True,
 ) -> Iterator[Reply[HostReport]]:
     """In the order of `urls`.
 
+    Progress shows on a terminal, and with `logs_progress` also as lines in a pipe or a file.
     A round's answers are decoded once all are in, so that a large one takes no time from the rest.
     """
-    with _progress(len(urls)) as show:
+    with _progress(len(urls), in_lines=logs_progress) as show:
         for done in range(0, len(urls), _IN_ONE_ROUND):
             client, some = (
                 _Client(HISTORY_PATH, credentials_file),
@@ -244,7 +249,7 @@ def _authorization(path: Path) -> str:
 
 
 @contextmanager
-def _progress(total: int) -> Iterator[Callable[[int, int], None]]:
+def _progress(total: int, *, in_lines: bool) -> Iterator[Callable[[int, int], None]]:
     """Gives a function to call with the numbers of exporters done in past rounds and this one."""
     title = f"Asking {plural(total, 'exporter')}"
     if sys.stderr.isatty():
@@ -256,6 +261,9 @@ def _progress(total: int) -> Iterator[Callable[[int, int], None]]:
         ) as bar:
             task = bar.add_task("", total=total)
             yield lambda before, now: bar.update(task, completed=before + now)
+        return
+    if not in_lines:
+        yield lambda _before, _now: None
         return
     shown, shown_at = 0, time.monotonic()
 

@@ -25,7 +25,7 @@ def run(capsys, monkeypatch, tmp_path):
     def run(*words):
         status = main(["fleet", *map(str, words)])
         output = capsys.readouterr()
-        return status, output.out if status != 2 or output.out else output.err
+        return status, output.out + output.err
 
     return run
 

@@ -130,7 +130,9 @@ def _ask(
 ) -> tuple[dict[Target, HostReport], dict[Target, str]]:
     """The reports, and why the other hosts gave none."""
     reports, failures = {}, {}
-    replies = ask_histories([own.url for own in targets], credentials_file, _ANSWER_SECONDS)
+    replies = ask_histories(
+        [own.url for own in targets], credentials_file, _ANSWER_SECONDS, logs_progress=False
+    )
     for reply, target in zip(replies, targets, strict=True):
         if isinstance(answer := reply.answer, NoAnswerError):
             failures[target] = answer.about_password(credentials_file) or str(answer)
