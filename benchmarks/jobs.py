@@ -14,7 +14,8 @@ from tests.support.exporter import Exporter, append
 from tests.support.waiting import wait_for
 
 _JOBS_A_MINUTE = 64
-# The exporter keeps the positions of the last 1,000 outputs, so it fills up for 17 minutes.
+# The exporter keeps the positions of the last 1,000 outputs, which it has after 17 minutes.
+# To see its memory from then on, set MINUTES=36.
 _MINUTES = int(os.environ.get("MINUTES", "6"))
 _SETTLED_AFTER_MINUTES = _MINUTES // 2
 _FAILING_ONE_IN = 16

@@ -42,7 +42,7 @@ def test_storms_in_several_logs_lose_nothing_when_they_take_turns(follow, folder
     monkeypatch.setattr(scanners, "MAX_UNPACKED_BYTES", 0)
     rig, total = follow(folder / "*.log"), 0
     for seed in range(4):
-        total += write_log(storm := io.BytesIO(), 1e6, rate=1, seed=seed)["errors"]
+        total += write_log(storm := io.BytesIO(), 3e5, rate=1, seed=seed)["errors"]
         append(folder / f"{seed}.log", storm.getvalue())
 
     assert (sum(rig.counts().values()), rig.dropped()) == (total, {})

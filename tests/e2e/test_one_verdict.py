@@ -84,4 +84,5 @@ def on_page(exporter):
 def critical_hosts(instance):
     panels = json.loads((ROOT / "grafana" / "dashboards" / "fleet.json").read_text())["panels"]
     (panel,) = (panel for panel in panels if panel["title"] == "Critical hosts")
-    return panel["targets"][0]["expr"].replace("$job", ".+").replace("$instance", instance)
+    query = re.sub(r"\$job|\$workload\w*", ".+", panel["targets"][0]["expr"])
+    return query.replace("$instance", instance)

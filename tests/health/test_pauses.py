@@ -128,7 +128,9 @@ def test_each_netdev_of_a_device_goes_by_its_own_bytes(host, rates, expected):
     write_files(host.folder(0), {"ports/1/counters/port_rcv_data": 0})
     host.restart()
     other = "mlx5_0", "eth1", IDLE
-    host._poller = lambda: SimpleNamespace(readings=[("mlx5_0", "eth0", host.statistics), other])
+    host._poller = lambda: SimpleNamespace(
+        readings=[("mlx5_0", "eth0", host.statistics), other], rates={}
+    )
 
     assert run(host, SENDS | rates)[-1] == expected
     assert worst(host).details["netdev"] == "eth0"

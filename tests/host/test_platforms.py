@@ -37,7 +37,7 @@ class Watched(Host):
         poller = ethtool.EthtoolPoller(self.sysfs, self.config.devices, 60, bool)
         poller._read = lambda netdev: self.statistics.get(netdev, {})
         poller.poll()
-        return SimpleNamespace(readings=poller.readings)
+        return poller
 
     def after(self, seconds):
         self.health()

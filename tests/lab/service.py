@@ -23,7 +23,7 @@ class Service(Exporter):
         for folder in {*Path(sys.executable).resolve().parents, *MLX_EXPORTER.parents}:
             if not (mode := folder.stat().st_mode) & stat.S_IXOTH and folder == Path.home():
                 folder.chmod(mode | stat.S_IXOTH)
-        self.state_dir.mkdir(mode=0o700)
+        self.state_dir.mkdir(mode=0o700, exist_ok=True)
         os.chown(self.state_dir, USER, USER)
         memlock = setting("LimitMEMLOCK", PROBES)[0].replace("infinity", "unlimited")
         ambient = capabilities("AmbientCapabilities")
