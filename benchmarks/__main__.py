@@ -20,6 +20,7 @@ NAMES = (
     "paging",
     "postmortem",
     "asking",
+    "review",
     "soak",
 )
 
