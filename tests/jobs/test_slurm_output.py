@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from datetime import datetime
 
+import psutil
 import pytest
 
 from mlx_exporter.host.device_index import read_device_index
@@ -168,6 +169,15 @@ def test_late_lines_are_read_and_then_the_job_is_forgotten(node, run_job, log):
     assert (node.jobs.files, node.jobs.runs.by_key, node.jobs.followers) == (0, {}, {})
 
 
+def test_a_file_server_whose_clock_is_ahead_loses_no_last_line(node, run_job, log):
+    run_job(7, "started\n")
+    node.look()
+    append(log, ERROR)
+    os.utime(log, (0, time.time() + 300))
+    end_job(node.sysfs, 7)
+    assert node.by_host() == {"n1": 1}
+
+
 def test_an_output_that_the_job_moves_is_read_to_its_end(node, run_job, log):
     run_job(7, "started\n")
     node.look()
@@ -191,6 +201,25 @@ def test_a_job_that_ends_while_the_exporter_is_down_and_slurm_forgets(
     node.start()
 
     assert (node.by_host(), controller.calls) == ({"n1": 1, "n2": 1}, ["show job 7"])
+
+
+@pytest.mark.parametrize("mode", ["a", "w"])
+def test_a_batch_host_that_crashed_leaves_the_requeued_run_to_its_new_host(
+    node, run_job, log, monkeypatch, mode
+):
+    run_job(7, ERROR)
+    node.counts()
+    node.crash()
+    end_job(node.sysfs, 7)
+    node.clock.step(600)
+    monkeypatch.setattr(psutil, "boot_time", lambda: node.clock.time() - 60)
+    with log.open(mode) as file:
+        file.write(lines(perftest(12)))
+    os.utime(log, (0, node.clock.time()))
+
+    node.start()
+
+    assert node.counts("status") == {"rem_access_err": 1}
 
 
 def test_an_error_that_is_held_through_a_restart_keeps_its_host(node, run_job, log):
@@ -278,7 +307,8 @@ def test_what_the_next_job_writes_from_another_host_is_left_alone(
     node.look()
     with log.open(mode) as file:
         file.write(lines(perftest()))
-    os.utime(log, (0, time.time() + seconds))
+    node.clock.step(seconds)
+    os.utime(log, (0, node.clock.time()))
     assert node.by_host() == {}
 
 

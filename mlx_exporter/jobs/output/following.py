@@ -250,12 +250,14 @@ class Follower:
             return earlier, status
         file = self._handles.get(key, stream)
         if is_same_run and earlier:
-            has_same_start = is_intact(file, status, earlier)
-            if (ended := earlier.missing_since) is not None:
-                # The run has been read since its end. Its last lines may follow, or another job's.
-                is_late = status.st_mtime > ended + _LAST_LINES_SECONDS
-                if is_late or not has_same_start or status.st_size == earlier.offset:
-                    return None
+            has_same_start, ended = is_intact(file, status, earlier), wanted.run.ended
+            # After a run's end its last lines may follow, or those of a run on another host.
+            written = min(status.st_mtime, self._clock.time())  # A file server can be ahead.
+            if ended is not None and written > ended + _LAST_LINES_SECONDS:
+                return None
+            has_grown = has_same_start and status.st_size > earlier.offset
+            if earlier.missing_since is not None and not has_grown:
+                return None
             if has_same_start:
                 return (earlier if earlier.key == key else replace(earlier, key=key)), status
         offset = 0 if is_same_run else start_of_run(file, status, wanted.output, earlier)

@@ -3,7 +3,8 @@
     seen       Its batch step was found. It waits for its turn to be asked about.
     recorded   scontrol has told of it, and its outputs are followed. If scontrol refused, or the
                job turned out to be another host's, the record has no outputs.
-    ended      Its batch step has gone. A brief job ends before it is recorded.
+    ended      Its batch step has gone, or the host has restarted. A brief job ends before it is
+               recorded.
     forgotten  Its outputs have been read to their ends, a minute or more after it ended.
 
 A job that is requeued to this host makes a new run.
@@ -11,6 +12,7 @@ A job that is requeued to this host makes a new run.
 
 from collections.abc import Callable, Iterator, Mapping
 
+import psutil
 from msgspec.structs import replace
 
 from mlx_exporter.jobs.output.output import record_of
@@ -41,6 +43,10 @@ class Runs:
         runs = ((key, at) for key, at in saved.items() if isinstance(at, RunPosition))
         # By the name under which each is saved, in the order in which they were seen.
         self.by_key = dict(sorted(runs, key=lambda run: run[1].seen))
+        booted_at = psutil.boot_time()
+        for key, run in self.by_key.items():
+            if run.ended is None and run.seen < booted_at:
+                self.by_key[key] = replace(run, ended=booted_at)
         self._clock = clock
         self._on_change = on_change
         self._on_problem = on_problem
