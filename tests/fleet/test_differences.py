@@ -64,7 +64,9 @@ def test_the_order_of_the_hosts_changes_nothing(size, rng):
         if len((own := hosts[number]).report.adapters) > 2:
             fall = with_episode(own, 0, rng.choice(["port_down", "link_flapping"]), age)
             hosts[number] = rng.choice([fall, fall, rng.choice(list(CHANGES.values()))(own)])
-    shuffled = rng.sample(hosts, size)
+    hosts += [swapped(host(n, leaves=on_rails), 0, n % 2 + 1) for n in (40, 41)]
+    hosts += [host(n, leaves=on_rails) for n in range(42, 48)]
+    shuffled = rng.sample(hosts, len(hosts))
     assert (answer(shuffled), screen(shuffled)) == (answer(hosts), screen(hosts))
 
 
