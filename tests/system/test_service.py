@@ -19,7 +19,8 @@ def test_as_shipped_it_finds_nothing_wrong_with_a_host_that_has_no_adapter(guest
 
     assert verdict == "ok"
     assert scrape.total("mlx_log_source_problem") == 0
-    assert scrape.sum_by("mlx_log_source_up", "source") == {"kernel": 1}
+    assert scrape.sum_by("mlx_log_source_up", "source") == {"kernel": 1, "jobs": 1}
+    assert scrape.total("mlx_job_lookup_problem") == 0
     user, name = guest.run(f"cd /proc/{service.show('MainPID')}; stat -c %u .; cat comm").split()
     assert (user != "0", name) == (True, "mlx-exporter")
 
