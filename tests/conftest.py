@@ -1,5 +1,6 @@
 """Fixtures that start real servers, and stop them after the test."""
 
+import logging
 import os
 from contextlib import ExitStack
 
@@ -25,6 +26,12 @@ settings.register_profile(
 settings.load_profile("quick")
 # With Go's default, promtool spends a third of its time collecting garbage.
 os.environ.setdefault("GOGC", "800")
+
+
+@pytest.fixture(autouse=True)
+def _logging_is_on():
+    """Some commands switch it off, and tests run them in this process."""
+    logging.disable(logging.NOTSET)
 
 
 @pytest.fixture
