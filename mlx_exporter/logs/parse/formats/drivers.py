@@ -216,11 +216,12 @@ _SETUP_FAILURES = (
         operation="reg_mr",
         is_kernel=True,
     ),
+    # EINTR and ERESTARTSYS only mean that the process was killed meanwhile.
     setup(
         "rxe",
         "",
         "Unable to pin memory region",
-        r"Unable to pin memory region err = -%errno",
+        r"Unable to pin memory region err = -(?!(?:4|512)\b)%errno",
         before=r"\brxe_mr_init_user: $",
         needs_before=True,
         operation="reg_mr",
