@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mlx_exporter.health.report import AdapterReport, HostReport
+from mlx_exporter.health.report import AdapterReport, HostReport, SwitchPortReport
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -40,3 +40,8 @@ def in_order(hosts: Iterable[Host]) -> list[Host]:
 def label_of(adapter: AdapterReport, link: str | None) -> str:
     """As commands take it: with the port only where the adapter has several."""
     return f"{adapter.label}/{link}" if link and len(adapter.links) > 1 else adapter.label
+
+
+def switch_of(far_end: SwitchPortReport) -> str:
+    """What tells one switch from another: its ID, or else its name."""
+    return far_end.switch_id or far_end.switch

@@ -15,7 +15,7 @@ from mlx_exporter.catalogue.blame import (
     OUTAGE_LINKS_ACROSS_SWITCHES,
     TOGETHER_SECONDS_IN_RULES,
 )
-from mlx_exporter.fleet.hosts import Host, Place
+from mlx_exporter.fleet.hosts import Host, Place, switch_of
 from mlx_exporter.health.report import AdapterReport, EpisodeReport, LinkReport, SwitchPortReport
 
 # The findings that a link's drops cause.
@@ -44,7 +44,7 @@ class Outages:
         by_switch: dict[str, list[_Fall]] = defaultdict(list)
         for fall in falls:
             if fall.far_end:
-                by_switch[fall.far_end.switch_id or fall.far_end.switch].append(fall)
+                by_switch[switch_of(fall.far_end)].append(fall)
         for key, own in by_switch.items():
             name = min(fall.far_end.switch for fall in own if fall.far_end)
             for fall in _together(own, OUTAGE_HOSTS, OUTAGE_HOSTS_WITH_SEVERAL_LINKS):

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from mlx_exporter.catalogue.blame import ALIKE_BY_DESIGN, is_odd
 from mlx_exporter.fleet.differences import Difference
+from mlx_exporter.fleet.hosts import switch_of
 from mlx_exporter.fleet.kinds import Kind, Member
 from mlx_exporter.health.report import SwitchPortReport
 
@@ -20,7 +21,7 @@ def miscabled(kind: Kind) -> Iterator[Difference]:
     links: dict[str, Counter[_Rail]] = defaultdict(Counter)
     for member in kind.members:
         for rail, _, far_end in _links(member):
-            links[_id_of(far_end)][rail] += 1
+            links[switch_of(far_end)][rail] += 1
     rails = len({rail for own in links.values() for rail in own})
     served = {switch: own for switch, counts in links.items() if (own := _served(counts, rails))}
     total, in_order = (sum(links[switch].total() for switch in own) for own in (links, served))
@@ -30,10 +31,10 @@ def miscabled(kind: Kind) -> Iterator[Difference]:
     for member in kind.members:
         cables = list(_links(member))
         switches = {
-            rail: end.switch for _, _, end in cables for rail in served.get(_id_of(end), ())
+            rail: end.switch for _, _, end in cables for rail in served.get(switch_of(end), ())
         }
         for rail, link, far_end in cables:
-            there = served.get(_id_of(far_end))
+            there = served.get(switch_of(far_end))
             if there and rail not in there and rail in usual_rails:
                 name = kind.names[min(there)[0]]
                 value = f"{far_end.switch}, which serves {name}"
@@ -47,10 +48,6 @@ def _links(member: Member) -> Iterator[tuple[_Rail, str, SwitchPortReport]]:
         for index, link in enumerate(adapter.links):
             if link.far_end:
                 yield (position, index), link.link, link.far_end
-
-
-def _id_of(far_end: SwitchPortReport) -> str:
-    return far_end.switch_id or far_end.switch
 
 
 def _served(counts: Counter[_Rail], rails: int) -> set[_Rail]:
