@@ -14,6 +14,7 @@ from mlx_exporter.catalogue.checks import HELD_CHECKS, HOLD_SECONDS
 from mlx_exporter.fleet.hosts import Host, Place, label_of
 from mlx_exporter.fleet.outages import Outages, Shared
 from mlx_exporter.health.report import AdapterReport, EpisodeReport, FindingReport
+from mlx_exporter.logs.parse.origin import short_name
 
 Wait = Literal["unrepaired", "on_trial", "maintenance", "ready"]
 _WAITS: dict[str, Wait] = {"repair_on_trial": "on_trial", "maintenance": "maintenance"}
@@ -157,9 +158,9 @@ def often_named(hosts: Sequence[Host]) -> list[Named]:
         for own in host.report.accusations:
             accused, accuser = owners.get(own.peer), own.host or host.report.host
             is_recent = host.age(own.time) < HOLD_SECONDS
-            if accused and is_recent and _short(accuser) != _short(accused.report.host):
+            if accused and is_recent and short_name(accuser) != short_name(accused.report.host):
                 failures[accused].add(own.hpc_job or int(host.age(own.time) // _HOUR))
-                accusers[accused].add(_short(accuser))
+                accusers[accused].add(short_name(accuser))
     # A process that crashes gets its host named, so in a busy cluster every host is now and then.
     usual = sum(map(len, failures.values())) / max(len(hosts), 1)
     return [
@@ -173,10 +174,6 @@ def _owners_of_addresses(hosts: Sequence[Host]) -> Mapping[str, Host]:
     """An address that several hosts claim names none."""
     claims = defaultdict(set)
     for host in hosts:
-        for address in (*host.report.addresses, _short(host.report.host)):
+        for address in (*host.report.addresses, short_name(host.report.host)):
             claims[address].add(host)
     return {address: own.pop() for address, own in claims.items() if len(own) == 1}
-
-
-def _short(name: str) -> str:
-    return name.partition(".")[0].lower()
