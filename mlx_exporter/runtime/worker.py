@@ -65,11 +65,12 @@ class Worker(Executor):
             return
         self._busy_since = time.monotonic()
         try:
-            future.set_result(call())
+            finish = partial(future.set_result, call())
         except BaseException as error:
-            future.set_exception(error)
-        finally:
-            self._busy_since = None
+            finish = partial(future.set_exception, error)
+        # First, or whoever gets the result could take this thread for one that hangs.
+        self._busy_since = None
+        finish()
 
 
 class Periodic(Generic[T]):
