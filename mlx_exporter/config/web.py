@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import fields
@@ -125,9 +125,11 @@ class TlsServer(ToolkitSection, frozen=True):
 
     @property
     def curve(self) -> Curve | None:
-        """Python can limit a server to only one. Every client of TLS 1.3 must have P-256."""
-        listed = self.curve_preferences
-        return "CurveP256" if "CurveP256" in listed else next(iter(listed), None)
+        """Python can limit a server to only one, so take the one that is most widely supported.
+
+        Every client of TLS 1.3 must have P-256, and Debian 12's Python cannot select X25519.
+        """
+        return min(self.curve_preferences, key=get_args(Curve).index, default=None)
 
     def warnings(self) -> Iterator[str]:
         """Where the exporter does not do just what a setting says."""

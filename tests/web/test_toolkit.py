@@ -96,7 +96,7 @@ def test_each_suite_is_the_one_that_openssl_knows_by_that_name(go_name, openssl_
     assert run(tool("openssl"), "ciphers", "-convert", go_name).stdout.split()[-1] == openssl_name
 
 
-@pytest.mark.parametrize("curve", ["CurveP384", "CurveP521", "X25519"])
+@pytest.mark.parametrize("curve", ["CurveP384", "CurveP521"])
 def test_a_curve_that_is_not_listed_is_refused(authority, connect, curve):
     client = authority.client()
     assert connect(client, curve_preferences=[curve]).version() == "TLSv1.3"
@@ -105,6 +105,21 @@ def test_a_curve_that_is_not_listed_is_refused(authority, connect, curve):
     assert connect(client, curve_preferences=[curve, "CurveP256"]).version() == "TLSv1.3"
     with pytest.raises(ssl.SSLError):
         connect(client, curve_preferences=[curve])
+
+
+def test_x25519_gives_way_to_a_curve_that_every_python_can_select(authority, connect):
+    client = authority.client()
+    client.set_ecdh_curve("secp384r1")
+
+    assert connect(client, curve_preferences=["X25519", "CurveP384"]).version() == "TLSv1.3"
+
+
+def test_x25519_alone_is_enforced_or_refused_with_the_cure(authority, connect):
+    client = authority.client()
+    client.set_ecdh_curve("prime256v1")
+
+    with pytest.raises((ssl.SSLError, ConfigError), match="NO_SUITABLE_KEY_SHARE|list CurveP256"):
+        connect(client, curve_preferences=["X25519"])
 
 
 @pytest.mark.parametrize("how", ["RequireAndVerifyClientCert", "RequireAnyClientCert"])
