@@ -75,6 +75,9 @@ def test_create_with_a_late_reopen(exporter, writer):
 @pytest.mark.parametrize("pause", [0, 0.3], ids=["at once", "later"])
 def test_delete_and_create_again(exporter, writer, pause):
     for _ in range(5):
+        # A file that comes and goes between two looks cannot be read by anyone.
+        writer.write(1)
+        exporter.wait_for_total(ERRORS, writer.count)
         trickle(writer)
         writer.path.unlink()
         time.sleep(pause)
