@@ -9,6 +9,7 @@ from mlx_exporter.catalogue.blame import TOGETHER_SECONDS_IN_RULES
 from mlx_exporter.catalogue.check_columns import Alert, HoldBack
 from mlx_exporter.catalogue.checks import CHECKS, COMMON_LABELS, CRITICAL_COUNTER_CHECKS
 from mlx_exporter.catalogue.events import EVENTS
+from mlx_exporter.catalogue.terms import Owner
 
 SCRAPED = "mlx_finding_since_timestamp_seconds"
 CARRIED = "mlx:finding:timestamp"
@@ -168,11 +169,9 @@ def alert_rules() -> Iterator[tuple[Alert, AlertRule]]:
             if isinstance(alert, Alert):
                 checks_of.setdefault(alert, []).append(name)
     for alert, checks in checks_of.items():
-        # A released alert keeps its route, so where its checks' owners differ, the first decides.
-        owner = CHECKS[checks[0]].owner
+        owner, expr = _with_owner(checks, _expression(alert, checks))
         critical = "critical " if alert.levels == ("critical",) else ""
         when = " ".join(f"A {critical}`{name}` finding: {CHECKS[name].meaning}" for name in checks)
-        expr = _expression(alert, checks)
         yield (
             alert,
             AlertRule(
@@ -186,6 +185,17 @@ def alert_rules() -> Iterator[tuple[Alert, AlertRule]]:
                 alert.wait,
             ),
         )
+
+
+def _with_owner(checks: list[str], expr: str) -> tuple[Owner | None, str]:
+    """The checks' one owner, or else None and an expression that gives each series its own."""
+    owners = {CHECKS[name].owner for name in checks}
+    if len(owners) == 1:
+        return owners.pop(), expr
+    for name in checks:
+        labels = f'"owner", "{CHECKS[name].owner}", "check", "{name}"'
+        expr = f"label_replace(\n{indent(expr, '  ')},\n  {labels}\n)"
+    return None, expr
 
 
 def _expression(alert: Alert, checks: list[str]) -> str:

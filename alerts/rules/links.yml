@@ -776,10 +776,16 @@ groups:
 
       - alert: MlxPortUnusable
         expr: |
-          min without (port, maintenance, needed) (mlx:finding:timestamp{check=~"no_subnet_manager|no_routable_gid", level="warning"})
-          unless on (job, instance, device) mlx:rail_member:info
+          label_replace(
+            label_replace(
+              min without (port, maintenance, needed) (mlx:finding:timestamp{check=~"no_subnet_manager|no_routable_gid", level="warning"})
+              unless on (job, instance, device) mlx:rail_member:info,
+              "owner", "fabric", "check", "no_subnet_manager"
+            ),
+            "owner", "host", "check", "no_routable_gid"
+          )
         for: 15m
-        labels: {severity: warning, owner: fabric}
+        labels: {severity: warning}
         annotations:
           runbook: alerts/runbooks.md#mlxportunusable
           summary: >-

@@ -27,13 +27,13 @@ ROUTES = {
     ("critical", "host"): "AdapterUnresponsive AdapterVanished AdapterWithoutDevice",
     ("critical", None): "CqeErrorSpikePersistent",
     ("warning", "fabric"): """Congestion CqePeerSuspect CqeUnknownPeer LaneLight LinkDropped
-        LinkErrors LinkEvent LinkSlow PacketLoss PortUnusable ProbeFailing ProbeSlow""",
+        LinkErrors LinkEvent LinkSlow PacketLoss ProbeFailing ProbeSlow""",
     ("warning", "host"): """AdapterUnsupported CollectorFailing ConfigReloadFailed ExporterDown
         FirmwareEvent HardwareHidden LogSourceBlind NicEvent PcieErrors PcieSlow ProbeCannotRun
         ProbeStale StateNotSaved SurveyUnusable TemperatureHigh UnexpectedSetting""",
     ("warning", "application"): "QueueEvent",
     ("warning", "unknown"): "CqeUnloggedErrors QueuePairsStuck",
-    ("warning", None): "CqeError CqeErrorSpike SetupFailure SocketFallback",
+    ("warning", None): "CqeError CqeErrorSpike PortUnusable SetupFailure SocketFallback",
     ("info", "fabric"): "CounterSaturated",
     ("info", "host"): "FirmwareDrift JobsHidden LogsDropped",
     ("info", None): "GpuDirectUnavailable",
@@ -126,6 +126,7 @@ def test_alert_has_its_released_labels_and_whole_words(fired, name):
     for check in CHECKS_OF_ALERT[name]:
         alert = fired[name, check]
         assert alert.labels.keys() == always | set(LABELS[name].split())
+        assert alert.labels["owner"] == CHECKS[check].owner
         assert set(fields) - {"origin_host"} <= alert.labels.keys()
         assert name in alert.summary
         for text in alert.summary, alert.description:

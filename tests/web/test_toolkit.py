@@ -118,7 +118,7 @@ def test_x25519_alone_is_enforced_or_refused_with_the_cure(authority, connect):
     client = authority.client()
     client.set_ecdh_curve("prime256v1")
 
-    with pytest.raises((ssl.SSLError, ConfigError), match="NO_SUITABLE_KEY_SHARE|list CurveP256"):
+    with pytest.raises((ssl.SSLError, ConfigError), match=r"NO_SUITABLE_KEY_SHARE|list CurveP256"):
         connect(client, curve_preferences=["X25519"])
 
 
