@@ -67,7 +67,35 @@ def test_the_exit_status_and_hosts_that_share_a_name(run):
     assert (status, f"  {critical}  critical port_down" in text) == (1, True)
 
 
-def test_text_from_hosts_stays_text(run, monkeypatch):
+@pytest.mark.parametrize(("boot_id", "guid"), [("b1", None), (None, "0c42:a103:0001:0002")])
+def test_a_host_under_several_urls_counts_and_votes_once(run, boot_id, guid):
+    odd = with_card(host(0, boot_id=boot_id), 0, firmware="28.36.1010", guid=guid)
+    with serving(*exporters([odd, odd, odd, host(1), host(2)])) as addresses:
+        texts = {run("--hosts", ",".join(own))[1] for own in (addresses, addresses[::-1])}
+        answer = json.loads(run("--hosts", ",".join(addresses), "--format=json")[1])
+
+    assert texts == {
+        "3 hosts: 3 ok. 1 differs from its kind.\n\nDifferent\n"
+        "  gpu000  firmware, mlx5_0: 28.36.1010; usual is 28.39.1002\n"
+    }
+    assert {own["host"] for own in answer["hosts"]} == {min(addresses[:3]), *addresses[3:]}
+
+
+def test_a_host_that_is_given_by_address_too_keeps_its_name_in_slurm(run, tmp_path):
+    program(tmp_path, "sinfo", "echo 'n1|drained|x [mlx-exporter 0a]'")
+    with serving(*exporters([host(1, boot_id="b1")])) as (address,):
+        _, text = run("--hosts", f"{address},http://{address}/{{node}}")
+    assert text.startswith("1 host: 1 ok.\n\nWaiting\n  n1  ready to resume")
+
+
+def test_machines_of_one_name_are_not_one_host(run):
+    hosts = [host(1, boot_id="b1"), host(1, boot_id="b2"), host(1), host(1)]
+    hosts += [with_card(hosts[0], 0, guid="0c42:a103:0001:0002")]
+    with serving(*exporters(hosts)) as addresses:
+        assert run("--hosts", ",".join(addresses))[1].startswith("5 hosts: ")
+
+
+def test_text_from_hosts_stays_text(run):
     evil = "\x1b[2J\x1b]0;x\x07\r\n\u202e[bold red]:smile:\x9b"
     hosts = [host(n, leaves=lambda n, card: evil + on_rails(n, card)) for n in range(12)]
     hosts[:3] = [with_episode(own, 2, "link_flapping", 600, 700, 800) for own in hosts[:3]]

@@ -47,11 +47,12 @@ def run(args: Namespace) -> int:
     plan, started = _plan(args), time.monotonic()
     is_running = bool(plan.job and plan.job.state == "RUNNING" and not args.expect)
     reports, failures = _ask(plan.targets, plan.credentials_file, keeps_traffic=is_running)
+    reports = _each_host_once(reports)
     before = reports if is_running else {}
     if before:
         time.sleep(max(started + _TRAFFIC_SECONDS - time.monotonic(), 1))
         reports = before | _ask(list(before), plan.credentials_file, keeps_traffic=True)[0]
-    names = _names(plan.targets, reports)
+    names = _names([*reports, *failures], reports)
     hosts = {target: Host(target.given, names[target], own) for target, own in reports.items()}
     result = review(
         hosts.values(),
@@ -160,13 +161,27 @@ def _lighter(adapter: AdapterReport, *, keeps_traffic: bool) -> AdapterReport:
     )
 
 
+def _each_host_once(reports: Mapping[Target, HostReport]) -> dict[Target, HostReport]:
+    """A name alone does not identify a host, since machines from one image can share it."""
+    targets: dict[object, Target] = {}
+    for target in sorted(reports, key=lambda own: (not _is_named(own), own)):
+        report = reports[target]
+        guids = frozenset(adapter.guid for adapter in report.adapters if adapter.guid)
+        identity = (report.host, report.boot_id, guids) if report.boot_id or guids else target
+        targets.setdefault(identity, target)
+    return {target: reports[target] for target in targets.values()}
+
+
+def _is_named(target: Target) -> bool:
+    return is_name(target.host) and target.host != "localhost"
+
+
 def _names(targets: Sequence[Target], reports: Mapping[Target, HostReport]) -> dict[Target, str]:
     """A host that was given by its address goes by its own name, unless another has that too."""
     names = {}
     for target in targets:
         own = reports[target].host if target in reports else ""
-        is_named = is_name(target.host) and target.host != "localhost"
-        names[target] = target.host if is_named else own if is_name(own) else target.given
+        names[target] = target.host if _is_named(target) else own if is_name(own) else target.given
     counts = Counter(names.values())
     return {target: name if counts[name] == 1 else target.given for target, name in names.items()}
 
