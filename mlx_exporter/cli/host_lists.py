@@ -17,7 +17,7 @@ EXAMPLE = f"write one such as 'gpu[01-16]', or gpu01:{DEFAULT_PORT},gpu02:{DEFAU
 
 _ENTRY = re.compile(
     rf"(?P<scheme>(?i:https?)://)?(?:(?P<names>{HOST_LIST})|(?P<ipv6>\[[0-9a-fA-F]*:[0-9a-fA-F:]*\]))"
-    r"(?P<port>:\d{1,5})?(?(scheme)(?P<path>/[\w./-]*)?)",
+    rf"(?P<port>:\d{{1,5}})?(?(scheme)(?P<path>(?:/(?>{HOST_LIST}|[\w.-]*))*))",
     re.ASCII,
 )
 
@@ -31,16 +31,18 @@ def parse_hosts(
         if not (match := _ENTRY.fullmatch(entry)) or (match["scheme"] and not allows_urls):
             raise ConfigError(f"{flag}: {entry!r:.80} is no host or range of hosts; {EXAMPLE}")
         scheme, names, ipv6, port, path = match.groups("")
-        if not (unfolded := unfold(names) if names else [ipv6]):
+        parts = [unfold(names) if names else [ipv6], *map(unfold, path.split("/"))]
+        if not all(parts):
             why = f"runs backwards, is unevenly padded, or has over {most:,} hosts"
             raise ConfigError(f"{flag}: the range {entry!r:.80} {why}; {EXAMPLE}")
-        for host in unfolded:
+        for host, *segments in product(*parts):
             name, number = split_address(host + port)
             if not 0 < number < 65536:
                 raise ConfigError(f"{flag}: {host}{port} has no valid port; {EXAMPLE}")
+            path = "/".join(segments)
             hosts.setdefault((name.lower(), number, path), scheme + host + port + path)
-        if len(hosts) > most:
-            raise ConfigError(f"{flag} takes up to {most:,} hosts; split the list")
+            if len(hosts) > most:
+                raise ConfigError(f"{flag} takes up to {most:,} hosts; split the list")
     if not hosts:
         raise ConfigError(f"{flag}: the list is empty; {EXAMPLE}")
     return list(hosts.values())
@@ -50,7 +52,7 @@ class Target(NamedTuple):
     url: str
     # As it was written, or as Slurm names it.
     given: str
-    # Its name or address alone.
+    # Its name or address alone. A URL with a path stays whole, since its host may be a proxy.
     host: str
 
 
@@ -63,7 +65,8 @@ def targets_of(
         listed = ",".join(entry for entry in entries if EACH_NODE not in entry)
         for given in parse_hosts(listed, flag, allows_urls=True, most=most):
             url = base_url(given)
-            targets[url] = Target(url, given, split_address(url.split("/")[2])[0])
+            _, _, address, *path = url.split("/")
+            targets[url] = Target(url, given, given if path else split_address(address)[0])
     for pattern, node in product(patterns, nodes):
         for url in map(
             base_url, parse_hosts(pattern.replace(EACH_NODE, node), flag, allows_urls=True)

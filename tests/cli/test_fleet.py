@@ -9,6 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from mlx_exporter.cli import fleet, main, remote
+from mlx_exporter.runtime.http_client import addresses_of
 from tests.fleet.reports import changed, finding, host, on_rails, swapped, with_card, with_episode
 from tests.fleet.test_traffic import sampled
 from tests.support.simulated_exporters import hanging, reporting, response, serving
@@ -115,6 +116,21 @@ def test_thousands_are_asked_in_rounds(run, monkeypatch):
         answer = json.loads(run("--hosts", ",".join(addresses), "--format=json")[1])
     names = {own["host"]: own["name"] for own in answer["hosts"]}
     assert names == {address: f"gpu00{n}" for n, address in enumerate(addresses)}
+
+
+@pytest.mark.parametrize(("path", "numbers"), [("n[1-3]/", [1, 2, 3]), ("n2", [2])])
+def test_hosts_behind_a_proxy_go_by_their_own_names(run, monkeypatch, path, numbers):
+    async def loopback(_name):
+        return await addresses_of("127.0.0.1")
+
+    def by_path(request):
+        return exporters([host(int(request.split(b"/")[1][1:]))])[0](request)
+
+    monkeypatch.setattr(remote, "addresses_of", loopback)
+    with serving(by_path) as (address,):
+        proxy = f"http://{address.replace('127.0.0.1', 'proxy')}"
+        answer = json.loads(run("--hosts", f"{proxy}/{path}", "--format=json")[1])
+    assert [own["name"] for own in answer["hosts"]] == [f"gpu00{n}" for n in numbers]
 
 
 def test_a_file_of_hosts_as_people_save_it(run, tmp_path):

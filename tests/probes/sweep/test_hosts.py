@@ -49,3 +49,18 @@ def test_urls_can_be_ranges_too():
     urls = parse_hosts("https://n[1-2]:9/rdma,n1,http://[::1]", "--exporters", allows_urls=True)
 
     assert urls == ["https://n1:9/rdma", "https://n2:9/rdma", "n1", "http://[::1]"]
+
+
+def test_paths_can_be_ranges_too():
+    urls = parse_hosts("http://proxy/_r/r[1,3]/gpu[09-10]/", "--hosts", allows_urls=True)
+
+    assert urls == [f"http://proxy/_r/r{r}/gpu{n}/" for r in "13" for n in ("09", "10")]
+
+
+@pytest.mark.parametrize(
+    ("path", "why"),
+    [("n[2-1]", "backwards"), ("n[1-", "is no host"), ("a[1-999]/b[1-999]/c[1-999]", "up to 9 ")],
+)
+def test_bad_paths(path, why):
+    with pytest.raises(ConfigError, match=why):
+        parse_hosts(f"http://proxy/{path}", "--hosts", allows_urls=True, most=9)
