@@ -2,11 +2,11 @@
 
 A kind is a model of machine with a set of cards. A host that lacks a card, or has another in
 its place, would be a kind of its own and go unseen. So a few such hosts join the kind that they
-nearly are. For example, 60 hosts have eight cards, one has seven of them, and three have the same
-four. The one lacks a card. The three are another model.
+nearly are. For example, 60 hosts have eight cards, three have the same seven of them, and three the
+same four. The first three lack a card. The others may be built that way, and are another kind.
 
-A card's position is its rank in its kind, by PCI address. Names will not do, since they shift when
-a card is lost.
+A card's position is its rank in its kind, by board and PCI address. Names will not do, since they
+shift when a card is lost.
 """
 
 from collections import Counter, defaultdict
@@ -14,7 +14,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
-from mlx_exporter.catalogue.blame import ALIKE_BY_DESIGN, BY_DESIGN_SHARE, MISSING_SHARE, is_odd
+from mlx_exporter.catalogue.blame import (
+    ALIKE_BY_DESIGN,
+    BY_DESIGN_SHARE,
+    MISSING_SHARE,
+    NEARLY_FULL_BY_DESIGN_SHARE,
+    is_odd,
+)
 from mlx_exporter.fleet.hosts import Host
 from mlx_exporter.health.report import AdapterReport
 
@@ -64,6 +70,22 @@ def kinds_of(hosts: Sequence[Host]) -> list[Kind]:
     return kinds
 
 
+def with_fewer_cards(kinds: Sequence[Kind]) -> list[Host]:
+    """Those whose kind is another less some cards, which were lost or else never fitted."""
+    hosts = []
+    for kind in kinds:
+        size = len(kind.members)
+        if any(
+            other.machine == kind.machine
+            and len(other.cards) > len(kind.cards)
+            and _may_have_lost_cards(kind.cards, other)
+            and not is_odd(len(other.members), size, size + len(other.members))
+            for other in kinds[:_LARGEST_KINDS]
+        ):
+            hosts += [member.host for member in kind.members]
+    return hosts
+
+
 def _present(host: Host) -> list[AdapterReport]:
     """In the order of their positions. Virtual functions come and go with pods and guests."""
     own = (a for a in host.report.adapters if a.state in ("present", "unresponsive"))
@@ -96,14 +118,11 @@ def _commonest(values: Iterable[T]) -> T:
 
 def _join(kind: Kind, size: int, hosts: list[Host]) -> list[Host]:
     """Add those of a group of like hosts that belong to a kind, and return the others."""
-    boards, usual = (Counter(c.board for c in own) for own in (_cards(hosts[0]), kind.cards))
-    missing, replaced = (usual - boards).total(), (boards - usual).total()
-    few = max(MISSING_SHARE * usual.total(), 1)
-    # Where machines do not tell their model, one with far fewer cards is taken for another.
-    has_lost_cards = not replaced and (kind.machine or (boards and missing <= few))
-    has_other_cards = replaced <= missing <= few and 2 * missing < usual.total()
-    if not (has_lost_cards or has_other_cards):
+    missing, replaced = _missing_and_replaced(_cards(hosts[0]), kind)
+    is_nearly_alike = replaced <= missing <= _few_cards(kind) and 2 * missing < len(kind.cards)
+    if not (is_nearly_alike or _may_have_lost_cards(_cards(hosts[0]), kind)):
         return hosts
+    share = NEARLY_FULL_BY_DESIGN_SHARE if is_nearly_alike and not replaced else BY_DESIGN_SHARE
     slots = {card.where for card in kind.cards}
     positions = {card: position for position, card in enumerate(kind.cards)}
     by_loss: dict[tuple[Card, ...] | None, list[Host]] = defaultdict(list)
@@ -112,7 +131,7 @@ def _join(kind: Kind, size: int, hosts: list[Host]) -> list[Host]:
         by_loss[cards if slots.issuperset(card.where for card in cards) else None].append(host)
     others = by_loss.pop(None, []) if replaced else []
     for alike in by_loss.values():
-        is_by_design = missing and len(alike) >= max(ALIKE_BY_DESIGN, int(BY_DESIGN_SHARE * size))
+        is_by_design = missing and len(alike) >= max(ALIKE_BY_DESIGN, int(share * size))
         if is_by_design or not is_odd(len(alike), size, size + len(alike)):
             others += alike
             continue
@@ -121,6 +140,21 @@ def _join(kind: Kind, size: int, hosts: list[Host]) -> list[Host]:
             found = {positions[_card(own)]: own for own in adapters if _card(own) in positions}
             kind.members.append(Member(host, found if missing else dict(enumerate(adapters))))
     return others
+
+
+def _missing_and_replaced(cards: Sequence[Card], kind: Kind) -> tuple[int, int]:
+    boards, usual = (Counter(card.board for card in own) for own in (cards, kind.cards))
+    return (usual - boards).total(), (boards - usual).total()
+
+
+def _few_cards(kind: Kind) -> float:
+    return max(MISSING_SHARE * len(kind.cards), 1)
+
+
+def _may_have_lost_cards(cards: Sequence[Card], kind: Kind) -> bool:
+    """Where machines do not tell their model, one with far fewer cards is taken for another."""
+    missing, replaced = _missing_and_replaced(cards, kind)
+    return not replaced and bool(kind.machine or (cards and missing <= _few_cards(kind)))
 
 
 def boards_of(host: Host) -> dict[str, str]:

@@ -20,7 +20,7 @@ from mlx_exporter.fleet.faults import (
     sort_faults,
 )
 from mlx_exporter.fleet.hosts import Host, Silent, in_order
-from mlx_exporter.fleet.kinds import Kind, kinds_of
+from mlx_exporter.fleet.kinds import Kind, kinds_of, with_fewer_cards
 from mlx_exporter.fleet.outages import Outages
 from mlx_exporter.fleet.rails import miscabled
 from mlx_exporter.fleet.traffic import Traffic, compare_traffic
@@ -32,6 +32,7 @@ class Review:
     hosts: list[Host]
     silent: list[Silent]
     kinds: list[Kind]
+    fewer_cards: list[Host]
     faults: Sorted
     differences: list[Difference]
     splits: list[Split]
@@ -63,6 +64,7 @@ def review(
         hosts,
         sorted(silent),
         kinds,
+        with_fewer_cards(kinds),
         sort_faults(hosts, outages),
         differences,
         splits,
@@ -111,6 +113,7 @@ def as_json(result: Review) -> dict[str, object]:
             }
             for setting, device, by_value in result.splits
         ],
+        "fewer_cards": _given(result.fewer_cards),
         "returning": [
             {"host": own.host.given, "device": own.where, "episodes": len(own.episodes)}
             for own in result.returning

@@ -77,7 +77,9 @@ def test_the_order_of_the_hosts_changes_nothing(size, rng):
         [host(90, cards=2)],
         [host(90, cards=10)],
         [host(90, cards=0)],
-        [host(number, cards=7) for number in (90, 91, 92)],
+        [host(number, cards=7, board="B") for number in (90, 91, 92)],
+        [host(number, cards=4) for number in (90, 91, 92)],
+        [with_card(host(number), 7, board_id="B") for number in (90, 91, 92)],
         [host(90, cards=7, machine="Another model")],
     ],
 )
@@ -92,6 +94,26 @@ def test_hosts_that_each_lack_another_card_are_not_a_model():
     for number in range(4):
         hosts[number] = without_cards(hosts[number], number)
     assert accused(hosts) == {(f"gpu00{n}", "adapters", f"mlx5_{n}") for n in range(4)}
+
+
+@pytest.mark.parametrize("machine", [None, "DGX"])
+@pytest.mark.parametrize("lacking", [3, 4])
+def test_a_few_hosts_that_lack_the_same_card_are_not_a_model(lacking, machine):
+    hosts = fleet(64, machine=machine)
+    hosts[:lacking] = [without_cards(own, 1) for own in hosts[:lacking]]
+    assert accused(hosts) == {(own.name, "adapters", "mlx5_1") for own in hosts[:lacking]}
+    assert len(screen(hosts)) == 3
+
+
+@pytest.mark.parametrize(("lacking", "cards"), [(10, [1]), (32, [1]), (40, [1]), (3, range(4))])
+def test_hosts_that_may_be_built_with_fewer_cards_are_named_and_not_accused(lacking, cards):
+    hosts = fleet(64, machine="DGX")
+    hosts[:lacking] = [without_cards(own, *cards) for own in hosts[:lacking]]
+    assert screen(hosts) == [
+        "64 hosts of 2 kinds: all healthy, and none differs from its kind. "
+        f"Cannot tell whether cards are missing, or were never fitted: gpu[000-{lacking - 1:03}]."
+    ]
+    assert answer(hosts)["fewer_cards"] == [own.name for own in hosts[:lacking]]
 
 
 def test_a_machine_that_tells_its_model_is_missed_with_any_number_of_cards():

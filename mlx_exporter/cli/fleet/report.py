@@ -110,14 +110,7 @@ def _devices(labels: Iterable[str | None]) -> str:
 def _headline(result: Review, *, is_quiet: bool) -> str:
     total = plural(len(result.hosts) + len(result.silent), "host")
     kinds = f" of {len(result.kinds):,} kinds" if len(result.kinds) > 1 else ""
-    # A fault can make a host a kind of its own, which then has nothing to differ from.
-    few = max(len(result.hosts) // 10, 2)
-    rare = [
-        own.host for kind in result.kinds[1:] if len(kind.members) <= few for own in kind.members
-    ]
-    unlike = f" Not compared with the rest, as another kind: {_folded(rare, _HOSTS_WIDTH)}." * bool(
-        rare
-    )
+    unlike = "".join(_other_kinds(result))
     if is_quiet:
         return f"{total}{kinds}: all healthy, and none differs from its kind.{unlike}"
     counts = Counter(host.report.verdict for host in result.hosts)
@@ -128,6 +121,17 @@ def _headline(result: Review, *, is_quiet: bool) -> str:
     differing = len({own.host for own in _untold(result)})
     differ = f" {differing:,} {'differs from its' if differing == 1 else 'differ from their'} kind."
     return f"{total}{kinds}: {', '.join(parts)}.{differ if differing else ''}{unlike}"
+
+
+def _other_kinds(result: Review) -> Iterator[str]:
+    """A fault can make hosts a kind of their own, which then has nothing to differ from."""
+    if fewer := set(result.fewer_cards):
+        hosts = _folded(fewer, _HOSTS_WIDTH)
+        yield f" Cannot tell whether cards are missing, or were never fitted: {hosts}."
+    few = max(len(result.hosts) // 10, 2)
+    small = (kind for kind in result.kinds[1:] if len(kind.members) <= few)
+    if rare := {own.host for kind in small for own in kind.members} - fewer:
+        yield f" Not compared with the rest, as another kind: {_folded(rare, _HOSTS_WIDTH)}."
 
 
 def _of_job(job: SlurmJob, traffic: Traffic | None) -> str | None:
