@@ -67,11 +67,7 @@ def faults_of(host: Host) -> Iterator[Fault]:
 def sort_faults(hosts: Sequence[Host], outages: Outages) -> Sorted:
     result = Sorted(defaultdict(list), defaultdict(list), defaultdict(list))
     for host in hosts:
-        faults = [
-            (own, _outage_of(own, outages))
-            for own in faults_of(host)
-            if own.finding.severity != "info" or _wait_of(own)
-        ]
+        faults = [(own, _outage_of(own, outages)) for own in faults_of(host) if _is_shown(own)]
         dead = [(own.finding, outage) for own, outage in faults if own.finding.check == "port_down"]
         for fault, outage in faults:
             if fault.finding.check == "expected_ports":
@@ -84,6 +80,10 @@ def sort_faults(hosts: Sequence[Host], outages: Outages) -> Sorted:
             else:
                 result.causes[fault.finding.check].append(fault)
     return result
+
+
+def _is_shown(fault: Fault) -> bool:
+    return fault.finding.severity != "info" or bool(_wait_of(fault))
 
 
 def _outage_of(fault: Fault, outages: Outages) -> Shared | None:
@@ -109,6 +109,12 @@ def _wait_of(fault: Fault) -> Wait | None:
     if any((e.check, e.link, e.state) == (finding.check, finding.link, "quiet") for e in episodes):
         return "unrepaired" if finding.severity == "warning" else None
     return _WAITS.get(finding.check)
+
+
+def is_only_in_maintenance(host: Host) -> bool:
+    """It has a window, and no fault outside it."""
+    waits = {_wait_of(own) for own in faults_of(host) if _is_shown(own)}
+    return waits == {"maintenance"}
 
 
 def is_ready_to_resume(host: Host, is_drained: bool | None) -> bool:

@@ -196,7 +196,8 @@ def test_the_screen_has_each_fault_once_and_accuses_no_other_host(faulty):
         for (_, text), (_, pattern) in zip(found[title], lines, strict=True):
             assert re.search(pattern, text)
     assert faulty.screen.startswith(
-        "64 hosts of 2 kinds: 25 critical, 5 warning, 1 silent, 33 ok. 6 differ from their kind.\n"
+        "64 hosts of 2 kinds: 25 critical, 4 warning, 1 silent, 1 in maintenance, 33 ok. "
+        "6 differ from their kind.\n"
     )
     assert " \n" not in faulty.screen
 

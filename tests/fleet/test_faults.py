@@ -16,6 +16,7 @@ from tests.fleet.reports import (
     screen,
     with_card,
     with_episode,
+    without_cards,
 )
 from tests.health.simulation import Host as Simulated
 from tests.health.simulation import SetClock
@@ -115,6 +116,26 @@ def test_slurm_says_who_is_ready_to_resume():
 
     assert answer(hosts, drained=drained)["waiting"]["ready"] == ["gpu000"]
     assert answer(hosts)["waiting"]["ready"] == ["gpu002"]
+
+
+def test_hosts_in_maintenance_are_not_counted_as_unwell():
+    def in_window(own, verdict, *findings):
+        window = finding("maintenance", "info", in_maintenance=True)
+        return changed(own, verdict=verdict, findings=(window, *findings))
+
+    hosts, pulled = fleet(8), finding("adapter_vanished", "warning", in_maintenance=True)
+    hosts[0] = in_window(hosts[0], "ok")
+    hosts[1] = in_window(without_cards(hosts[1], 2), "warning", pulled)
+    assert screen(hosts) == [
+        "8 hosts: 2 in maintenance, 6 ok.",
+        "Waiting",
+        "gpu[000-001] in maintenance",
+    ]
+
+    # One has a fault outside its window, and one a fault from before it.
+    hosts[2] = in_window(hosts[2], "critical", pulled, finding("port_down"))
+    hosts[3] = in_window(hosts[3], "critical", finding("port_down", in_maintenance=True))
+    assert screen(hosts)[0] == "8 hosts: 1 critical, 3 in maintenance (1 still critical), 4 ok."
 
 
 def test_many_causes_fit_a_screen():

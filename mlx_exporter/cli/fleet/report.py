@@ -15,7 +15,7 @@ from mlx_exporter.catalogue.checks import CHECKS
 from mlx_exporter.catalogue.finding import SEVERITIES
 from mlx_exporter.catalogue.settings import VERSIONS
 from mlx_exporter.fleet.differences import Difference, ranked
-from mlx_exporter.fleet.faults import Fault, Wait
+from mlx_exporter.fleet.faults import Fault, Wait, faults_of, is_only_in_maintenance
 from mlx_exporter.fleet.hosts import Host, Silent
 from mlx_exporter.fleet.outages import Shared
 from mlx_exporter.fleet.review import Review
@@ -113,14 +113,21 @@ def _headline(result: Review, *, is_quiet: bool) -> str:
     unlike = "".join(_other_kinds(result))
     if is_quiet:
         return f"{total}{kinds}: all healthy, and none differs from its kind.{unlike}"
-    counts = Counter(host.report.verdict for host in result.hosts)
-    counts["silent"] = len(result.silent)
-    parts = (
-        f"{counts[own]:,} {own}" for own in ("critical", "warning", "silent", "ok") if counts[own]
-    )
     differing = len({own.host for own in _untold(result)})
     differ = f" {differing:,} {'differs from its' if differing == 1 else 'differ from their'} kind."
-    return f"{total}{kinds}: {', '.join(parts)}.{differ if differing else ''}{unlike}"
+    return f"{total}{kinds}: {', '.join(_counts(result))}.{differ if differing else ''}{unlike}"
+
+
+def _counts(result: Review) -> Iterator[str]:
+    planned = set(filter(is_only_in_maintenance, result.hosts))
+    counts = Counter("in maintenance" if h in planned else h.report.verdict for h in result.hosts)
+    counts["silent"] = len(result.silent)
+    # A fault from before its window keeps its verdict, and so sets the exit status.
+    critical = sum(host.report.verdict == "critical" for host in planned)
+    notes = {"in maintenance": f" ({critical:,} still critical)"} if critical else {}
+    for state in "critical", "warning", "silent", "in maintenance", "ok":
+        if counts[state]:
+            yield f"{counts[state]:,} {state}{notes.get(state, '')}"
 
 
 def _other_kinds(result: Review) -> Iterator[str]:
@@ -221,10 +228,10 @@ def _clearing(shared: Shared, hosts: list[Host]) -> str:
 
 
 def _untold(result: Review) -> Iterator[Difference]:
-    """Without the differences that are under Unwell already."""
-    told = {(f.host, check) for check, faults in result.faults.causes.items() for f in faults}
+    """Without the differences that are under Unwell or Waiting already."""
     for own in result.differences:
-        if not any((own.host, check) in told for check in _JUDGED_BY.get(own.setting, ())):
+        told = {f.finding.check for f in faults_of(own.host) if f.finding.severity != "info"}
+        if told.isdisjoint(_JUDGED_BY.get(own.setting, ())):
             yield own
 
 
