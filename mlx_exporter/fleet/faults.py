@@ -14,6 +14,7 @@ from mlx_exporter.catalogue.checks import HELD_CHECKS, HOLD_SECONDS
 from mlx_exporter.fleet.hosts import Host, Place, label_of
 from mlx_exporter.fleet.outages import Outages, Shared
 from mlx_exporter.health.report import AdapterReport, EpisodeReport, FindingReport
+from mlx_exporter.jobs.slurm_records import NodeState
 from mlx_exporter.logs.parse.origin import short_name
 
 Wait = Literal["unrepaired", "on_trial", "maintenance", "ready"]
@@ -117,12 +118,12 @@ def is_only_in_maintenance(host: Host) -> bool:
     return waits == {"maintenance"}
 
 
-def is_ready_to_resume(host: Host, is_drained: bool | None) -> bool:
-    """`is_drained`: by our own health check. None if Slurm was not asked."""
+def is_ready_to_resume(host: Host, node: NodeState | None) -> bool:
+    """`node` is None if Slurm was not asked."""
     if any(f.finding.keeps_node_out and f.finding.severity != "info" for f in faults_of(host)):
         return False
-    if is_drained is not None:
-        return is_drained
+    if node:
+        return node.is_drained_by_us
     episodes = (own for adapter in host.report.adapters for own in adapter.episodes)
     ends = (own.ended_at for own in episodes if own.check in HELD_CHECKS)
     return any(end and host.age(end) < _DRAINED_SECONDS for end in ends)

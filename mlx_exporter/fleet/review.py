@@ -25,6 +25,7 @@ from mlx_exporter.fleet.outages import Outages
 from mlx_exporter.fleet.rails import miscabled
 from mlx_exporter.fleet.traffic import Traffic, compare_traffic
 from mlx_exporter.health.report import HostReport
+from mlx_exporter.jobs.slurm_records import NodeState
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +40,8 @@ class Review:
     returning: list[Returning]
     named: list[Named]
     ready: list[Host]
+    # Drained or down, and not by our health check. With Slurm's reason.
+    out_in_slurm: dict[Host, str]
     # None unless a running job's hosts were read twice.
     traffic: Traffic | None
 
@@ -46,11 +49,12 @@ class Review:
 def review(
     answered: Iterable[Host],
     silent: Iterable[Silent] = (),
-    drained: Mapping[str, bool] | None = None,
+    states: Mapping[str, NodeState] | None = None,
     earlier: Mapping[Host, HostReport] | None = None,
 ) -> Review:
-    """`drained` says by name whether our health check has drained a host, where Slurm told."""
+    """`states` are Slurm's, by name."""
     hosts = in_order(answered)
+    nodes = {host: states[host.name] for host in hosts if states and host.name in states}
     kinds, outages = kinds_of(hosts), Outages(hosts)
     differences, splits = [], []
     for kind in kinds:
@@ -70,7 +74,12 @@ def review(
         splits,
         [own for host in hosts for own in returning(host, outages)],
         sorted(often_named(hosts), key=lambda own: (-own.jobs, own.host.given)),
-        [host for host in hosts if is_ready_to_resume(host, (drained or {}).get(host.name))],
+        [host for host in hosts if is_ready_to_resume(host, nodes.get(host))],
+        {
+            host: own.reason
+            for host, own in nodes.items()
+            if own.is_out and not own.is_drained_by_us
+        },
         compare_traffic(kinds, earlier) if earlier else None,
     )
 
@@ -121,7 +130,7 @@ def as_json(result: Review) -> dict[str, object]:
         "named_by_jobs": [{"host": own.host.given, "jobs": own.jobs} for own in result.named],
         "waiting": dict.fromkeys(("unrepaired", "on_trial", "maintenance"), ())
         | waiting
-        | {"ready": _given(result.ready)},
+        | {"ready": _given(result.ready), "out_in_slurm": _given(result.out_in_slurm)},
         "traffic": traffic
         and {
             "is_busy": traffic.is_busy,

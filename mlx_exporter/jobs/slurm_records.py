@@ -199,6 +199,10 @@ class NodeState(NamedTuple):
         return self.state.endswith(("~", "#", "%")) or self.state.startswith("future")
 
     @property
+    def is_out(self) -> bool:
+        return self.state.startswith(("down", "drain", "fail"))
+
+    @property
     def is_drained_by_us(self) -> bool:
         return self.state.startswith("drain") and "[mlx-exporter " in self.reason
 

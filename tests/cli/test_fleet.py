@@ -167,23 +167,30 @@ def test_a_second_url_is_refused(command, capsys):
 
 
 def test_slurm_lists_the_hosts_and_says_which_are_drained(run, tmp_path):
-    rows = "n1|idle|none", "n1|idle|none", "n2|drained|x [mlx-exporter 0a]", "n3|drained|DIMM"
-    program(
-        tmp_path,
-        "sinfo",
-        "cat <<E\n{}\nn4|idle~|none\nn5|down*|Not responding\nE".format("\n".join(rows)),
-    )
+    rows = [
+        *["n1|idle|none"] * 2,
+        "n2|drained|x [mlx-exporter 0a]",
+        "n3|drained|DIMM",
+        "n4|idle~|none",
+        "n5|down*|Not responding",
+        "n6|draining|DIMM",
+        "n7|down|Rebooted\x1b[2J",
+    ]
+    program(tmp_path, "sinfo", "\n".join(["cat <<E", *rows, "E"]))
 
     def by_path(request):
         return response(b"", 503) if b"/n5/" in request else exporters([host(1)])[0](request)
 
     with serving(by_path) as (address,):
-        _, text = run("--hosts", f"http://{address}/{{node}}")
+        status, text = run("--hosts", f"http://{address}/{{node}}")
+        answer = json.loads(run("--hosts", f"http://{address}/{{node}}", "--format=json")[1])
 
+    assert (status, answer["waiting"]["out_in_slurm"]) == (0, ["n3", "n6", "n7"])
     assert [" ".join(line.split()) for line in text.splitlines() if line] == [
-        "4 hosts: 1 silent, 3 ok.",
+        "6 hosts: 1 silent, 5 ok.",
         "Waiting",
         "n2 ready to resume: nothing keeps it out any more",
+        r"n[3,6-7] drained or down in Slurm, for an admin to resume: DIMM; Rebooted\x1b[2J",
         "Silent",
         "n5 it answered 503; in Slurm it is down",
     ]

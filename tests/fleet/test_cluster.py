@@ -156,6 +156,7 @@ def test_json_has_the_outages_the_third_episode_and_what_waits(faulty):
         "on_trial": at("gpu041"),
         "maintenance": at("gpu042"),
         "ready": [],
+        "out_in_slurm": [],
     }
     assert review["splits"] == review["named_by_jobs"] == []
 

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from mlx_exporter.fleet.hosts import Host
 from mlx_exporter.health.report import AccusationReport
+from mlx_exporter.jobs.slurm_records import NodeState
 from tests.fleet.reports import (
     DAY,
     NOW,
@@ -112,9 +113,10 @@ def test_slurm_says_who_is_ready_to_resume():
     hosts = fleet(4)
     hosts[1] = with_episode(hosts[1], 0, "port_down", 900)
     hosts[2] = with_episode(hosts[2], 0, "link_flapping", 9000, lasted=3600)
-    drained = {"gpu000": True, "gpu001": True, "gpu002": False}
+    drained = NodeState("drained", "port_down [mlx-exporter 0a]")
+    states = {"gpu000": drained, "gpu001": drained, "gpu002": NodeState("idle", "none")}
 
-    assert answer(hosts, drained=drained)["waiting"]["ready"] == ["gpu000"]
+    assert answer(hosts, states=states)["waiting"]["ready"] == ["gpu000"]
     assert answer(hosts)["waiting"]["ready"] == ["gpu002"]
 
 

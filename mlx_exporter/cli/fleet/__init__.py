@@ -60,7 +60,7 @@ def run(args: Namespace) -> int:
             Silent(t.given, names[t], why + _in_slurm(plan.states.get(t.host)))
             for t, why in failures.items()
         ),
-        {name: state.is_drained_by_us for name, state in plan.states.items()},
+        plan.states,
         {hosts[target]: report for target, report in before.items()},
     )
     if args.format == "json":
@@ -187,5 +187,6 @@ def _names(targets: Sequence[Target], reports: Mapping[Target, HostReport]) -> d
 
 
 def _in_slurm(node: NodeState | None) -> str:
-    is_out = node and node.state.startswith(("down", "drain", "fail"))
-    return f"; in Slurm it is {printable(node.state.rstrip('*')[:20])}" if node and is_out else ""
+    if not (node and node.is_out):
+        return ""
+    return f"; in Slurm it is {printable(node.state.rstrip('*')[:20])}"

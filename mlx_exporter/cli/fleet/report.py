@@ -320,6 +320,10 @@ def _waiting(result: Review) -> Iterator[Line]:
             yield Line([own.host for own in faults], devices + text)
     if result.ready:
         yield Line(result.ready, "ready to resume: nothing keeps it out any more")
+    if out := result.out_in_slurm:
+        reasons = "; ".join(reason for reason, _ in ranked(Counter(out.values())))
+        text = f"drained or down in Slurm, for an admin to resume: {_plain(reasons)}"
+        yield Line(list(out), text)
 
 
 def _silent(silent: list[Silent]) -> Iterator[Line]:
