@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mlx_exporter.catalogue.blame import is_odd, is_rolling_upgrade
 from mlx_exporter.catalogue.settings import COMPARED, NOT_BETWEEN_HOSTS, VERSIONS
 from mlx_exporter.fleet.hosts import Host
-from mlx_exporter.fleet.kinds import Kind, Member, boards_of
+from mlx_exporter.fleet.kinds import Kind, Member, boards_of, ranked
 from mlx_exporter.health.report import AdapterReport, PortReport
 
 
@@ -69,10 +69,6 @@ def tally(members: list[Member]) -> dict[Slot, Counter[str]]:
         for slot, value in settings_of(member):
             counts[slot][value] += 1
     return counts
-
-
-def ranked(values: Counter[str]) -> list[tuple[str, int]]:
-    return sorted(values.items(), key=lambda item: (-item[1], item[0]))
 
 
 def settings_of(member: Member) -> Iterator[tuple[Slot, str]]:

@@ -10,7 +10,7 @@ shift when a card is lost.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -24,7 +24,7 @@ from mlx_exporter.catalogue.blame import (
 from mlx_exporter.fleet.hosts import Host
 from mlx_exporter.health.report import AdapterReport
 
-T = TypeVar("T", tuple["Card", ...], tuple[str, ...])
+T = TypeVar("T", str, tuple["Card", ...], tuple[str, ...])
 
 # Only the largest kinds take in other hosts, or hosts that all differ would take quadratic time.
 _LARGEST_KINDS = 32
@@ -106,14 +106,15 @@ def _link_layers(adapter: AdapterReport) -> list[str]:
 
 
 def _new_kind(machine: str, hosts: Sequence[Host]) -> Kind:
-    cards = _commonest(map(_cards, hosts))
-    names = _commonest(tuple(own.label for own in _present(host)) for host in hosts)
+    cards, _ = ranked(Counter(map(_cards, hosts)))[0]
+    names, _ = ranked(Counter(tuple(own.label for own in _present(host)) for host in hosts))[0]
     members = [Member(host, dict(enumerate(_present(host)))) for host in hosts]
     return Kind(machine, cards, names, members)
 
 
-def _commonest(values: Iterable[T]) -> T:
-    return min(Counter(values).items(), key=lambda item: (-item[1], item[0]))[0]
+def ranked(values: Counter[T]) -> list[tuple[T, int]]:
+    """Unlike `most_common`, it breaks ties by value, so the order of the hosts changes nothing."""
+    return sorted(values.items(), key=lambda item: (-item[1], item[0]))
 
 
 def _join(kind: Kind, size: int, hosts: list[Host]) -> list[Host]:

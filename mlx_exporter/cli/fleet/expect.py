@@ -8,8 +8,8 @@ from mlx_exporter.catalogue.blame import is_odd
 from mlx_exporter.config.host import Expectation
 from mlx_exporter.config.load import from_flags
 from mlx_exporter.config.values import ConfigError
-from mlx_exporter.fleet.differences import Slot, ranked, tally
-from mlx_exporter.fleet.kinds import Kind
+from mlx_exporter.fleet.differences import Slot, tally
+from mlx_exporter.fleet.kinds import Kind, ranked
 from mlx_exporter.runtime.hostlists import fold
 from mlx_exporter.runtime.wording import plural, printable
 

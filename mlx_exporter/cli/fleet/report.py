@@ -14,9 +14,10 @@ from rich.text import Text
 from mlx_exporter.catalogue.checks import CHECKS
 from mlx_exporter.catalogue.finding import SEVERITIES
 from mlx_exporter.catalogue.settings import VERSIONS
-from mlx_exporter.fleet.differences import Difference, ranked
+from mlx_exporter.fleet.differences import Difference
 from mlx_exporter.fleet.faults import Fault, Wait, faults_of, is_only_in_maintenance
 from mlx_exporter.fleet.hosts import Host, Silent
+from mlx_exporter.fleet.kinds import ranked
 from mlx_exporter.fleet.outages import Shared
 from mlx_exporter.fleet.review import Review
 from mlx_exporter.fleet.traffic import Standout, Traffic
