@@ -1,6 +1,7 @@
 """Lists of exporters on the command line, such as `gpu[01-16]` or `a:19683,b:19684`."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
@@ -52,7 +53,7 @@ class Target(NamedTuple):
     url: str
     # As it was written, or as Slurm names it.
     given: str
-    # Its name or address alone. A URL with a path stays whole, since its host may be a proxy.
+    # Its name or address alone. The whole URL if it shares its server, which is then a proxy.
     host: str
 
 
@@ -63,10 +64,13 @@ def targets_of(
     targets = {}
     if not entries or len(patterns) < len(entries):
         listed = ",".join(entry for entry in entries if EACH_NODE not in entry)
-        for given in parse_hosts(listed, flag, allows_urls=True, most=most):
-            url = base_url(given)
-            _, _, address, *path = url.split("/")
-            targets[url] = Target(url, given, given if path else split_address(address)[0])
+        urls = {
+            base_url(own): own for own in parse_hosts(listed, flag, allows_urls=True, most=most)
+        }
+        hosts = {url: split_address(url.split("/")[2]) for url in urls}
+        paths = Counter(hosts.values())
+        for url, given in urls.items():
+            targets[url] = Target(url, given, given if paths[hosts[url]] > 1 else hosts[url][0])
     for pattern, node in product(patterns, nodes):
         for url in map(
             base_url, parse_hosts(pattern.replace(EACH_NODE, node), flag, allows_urls=True)

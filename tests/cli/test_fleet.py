@@ -118,8 +118,11 @@ def test_thousands_are_asked_in_rounds(run, monkeypatch):
     assert names == {address: f"gpu00{n}" for n, address in enumerate(addresses)}
 
 
-@pytest.mark.parametrize(("path", "numbers"), [("n[1-3]/", [1, 2, 3]), ("n2", [2])])
-def test_hosts_behind_a_proxy_go_by_their_own_names(run, monkeypatch, path, numbers):
+@pytest.mark.parametrize(
+    ("entry", "names"),
+    [("proxy:{}/n[1-2]/", ["gpu001", "gpu002"]), ("a[1-2]:{}/n1", ["a1", "a2"])],
+)
+def test_only_hosts_behind_a_proxy_go_by_their_own_names(run, monkeypatch, entry, names):
     async def loopback(_name):
         return await addresses_of("127.0.0.1")
 
@@ -128,9 +131,9 @@ def test_hosts_behind_a_proxy_go_by_their_own_names(run, monkeypatch, path, numb
 
     monkeypatch.setattr(remote, "addresses_of", loopback)
     with serving(by_path) as (address,):
-        proxy = f"http://{address.replace('127.0.0.1', 'proxy')}"
-        answer = json.loads(run("--hosts", f"{proxy}/{path}", "--format=json")[1])
-    assert [own["name"] for own in answer["hosts"]] == [f"gpu00{n}" for n in numbers]
+        hosts = f"http://{entry.format(address.partition(':')[2])}"
+        answer = json.loads(run("--hosts", hosts, "--format=json")[1])
+    assert [own["name"] for own in answer["hosts"]] == names
 
 
 def test_a_file_of_hosts_as_people_save_it(run, tmp_path):
