@@ -98,7 +98,7 @@ def ask_history(address: str, credentials_file: Path | None) -> HostReport:
 def ask_histories(
     urls: Sequence[str],
     credentials_file: Path | None,
-    seconds: float = _SECONDS_FOR_MANY,
+    seconds: float | None = None,
     *,
     logs_progress: bool = True,
 ) -> Iterator[Reply[HostReport]]:
@@ -107,6 +107,7 @@ def ask_histories(
     Progress shows on a terminal, and with `logs_progress` also as lines in a pipe or a file.
     A round's answers are decoded once all are in, so that a large one takes no time from the rest.
     """
+    seconds = seconds or _SECONDS_FOR_MANY
     with _progress(len(urls), in_lines=logs_progress) as show:
         for done in range(0, len(urls), _IN_ONE_ROUND):
             client, some = (
@@ -190,6 +191,7 @@ class _Client:
     async def _ask(self, url: str, deadline: float, seconds: float) -> Reply[bytearray]:
         answer: bytearray | NoAnswerError
         asked_at, time_to_answer = time.time(), 0.0
+        is_queued = self._connections.locked()
         try:
             async with asyncio.timeout_at(deadline), self._connections:
                 asked_at, time_to_answer = time.time(), deadline - asyncio.get_running_loop().time()
@@ -200,7 +202,7 @@ class _Client:
             answer = NoAnswerError(str(error), "refused" if error.is_refused else "unreachable")
         except TimeoutError:
             # One that spent most of the time waiting for its turn is not known to be silent.
-            is_silent = time_to_answer > seconds / 2
+            is_silent = not is_queued or time_to_answer > seconds / 2
             why = "it timed out" if is_silent else "the time ran out; raise `ulimit -n`"
             answer = NoAnswerError(why, "timeout" if is_silent else None)
         except ssl.SSLCertVerificationError as error:

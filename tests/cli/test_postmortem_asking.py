@@ -84,7 +84,7 @@ def test_each_answer_is_evidence_of_its_own_host_or_an_omission(gather, report, 
 
 
 def test_silent_exporters_share_one_deadline(gather, monkeypatch):
-    monkeypatch.setattr(remote, "_SECONDS_FOR_MANY", 1)
+    monkeypatch.setattr(remote, "_SECONDS_FOR_MANY", 0.2)
     with serving(*[hanging] * 50) as addresses, socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         logs = gather("--exporters", ",".join([*addresses, f"n9:{unused.getsockname()[1]}"]))
