@@ -1,8 +1,11 @@
 """`fleet` with simulated exporters, and stand-ins for Slurm."""
 
+import asyncio
 import json
 import os
 import re
+import time
+from contextlib import nullcontext
 
 import msgspec
 import pytest
@@ -18,7 +21,7 @@ from tests.support.slurm import answering, program, record
 
 @pytest.fixture
 def run(capsys, monkeypatch, tmp_path):
-    monkeypatch.setattr(fleet, "_ANSWER_SECONDS", 2)
+    monkeypatch.setattr(fleet, "_ANSWER_SECONDS", 60)
     monkeypatch.setenv("PATH", f"{tmp_path}:/bin")
     # On an error, `main` would point this process's output elsewhere.
     monkeypatch.setattr(os, "dup2", lambda *_: None)
@@ -35,7 +38,13 @@ def exporters(hosts):
     return [reporting(own.report, time=own.report.time) for own in hosts]
 
 
-def test_a_host_that_fails_in_any_way_costs_one_line(run):
+def test_a_host_that_fails_in_any_way_costs_one_line(run, monkeypatch):
+    def reach_the_deadline_once_nine_are_done(_before, done):
+        if done == 9:
+            asyncio.get_running_loop().time = lambda: time.monotonic() + 60
+
+    progress = nullcontext(reach_the_deadline_once_nine_are_done)
+    monkeypatch.setattr(remote, "_progress", lambda *_, **__: progress)
     strange = msgspec.json.encode(replace(host(9).report, verdict="great"))
     bad = [
         hanging,
@@ -50,7 +59,7 @@ def test_a_host_that_fails_in_any_way_costs_one_line(run):
 
     assert (status, text.splitlines()[0]) == (0, "10 hosts: 6 silent, 4 ok.")
     assert len(re.findall(r"^  127\.0\.0\.1:\d+  ", text, re.MULTILINE)) == 6
-    assert "too old, upgrade it" in text
+    assert ("too old, upgrade it" in text, text.count("it timed out")) == (True, 1)
     assert {own["host"]: own["verdict"] for own in answer["hosts"]} == {
         addresses[0]: "ok",
         **dict.fromkeys(addresses[5:], "silent"),

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager, redirect_stdout
 from importlib import import_module
 from io import StringIO
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 import yaml
@@ -26,10 +27,19 @@ DOWN, ACTIVE = "1: DOWN", "4: ACTIVE"
 OFED = "MLNX_OFED or DOCA-OFED"
 
 
+def command(*words):
+    args = parse(list(map(str, words)))
+    with redirect_stdout(StringIO()) as output:
+        status = import_module(f"mlx_exporter.cli.{args.command}").run(args)
+    return status, output.getvalue()
+
+
 def fleet(cluster, *flags, status=0):
-    return run(
-        MLX_EXPORTER, "fleet", "--hosts-file", cluster.hosts_file, *flags, status=status
-    ).stdout
+    """One thread judges for all of the hosts, which a busy machine can make slow."""
+    with patch("mlx_exporter.cli.fleet._ANSWER_SECONDS", 120):
+        exit_status, output = command("fleet", "--hosts-file", cluster.hosts_file, *flags)
+    assert exit_status == status
+    return output
 
 
 def sections(screen):
@@ -48,10 +58,7 @@ def on_host(cluster, name, *words, config=""):
     (folder / "config.yml").write_text(yaml.safe_dump(own) + config)
     host.save()
     flags = "--config.file", folder / "config.yml", "--path.sysfs", host.sysfs.root
-    args = parse([str(word) for word in (*words, *flags)])
-    with redirect_stdout(StringIO()) as output:
-        status = import_module(f"mlx_exporter.cli.{args.command}").run(args)
-    return status, output.getvalue()
+    return command(*words, *flags)
 
 
 def lose_link(host, device, at, seconds=None):
@@ -213,7 +220,7 @@ def test_the_printed_commands_clear_the_hosts_of_a_leaf_that_is_back(faulty):
         }
 
     printed = re.findall(r"\$ clush -w '(.*?)' sudo mlx-exporter (.*)", faulty.screen)
-    commands = {hosts: shlex.split(command) for hosts, command in printed}
+    commands = {hosts: shlex.split(words) for hosts, words in printed}
 
     assert run_commands("gpu[025-032]") == {1}
     for host, device in faulty.cluster.behind(14):

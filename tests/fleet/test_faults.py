@@ -81,12 +81,13 @@ def test_a_link_that_keeps_dying_is_returning_and_those_of_a_bad_switch_are_not(
     assert answer(hosts)["returning"] == [{"host": "gpu008", "device": "mlx5_3", "episodes": 3}]
 
 
-def test_the_host_that_failed_jobs_name_is_told_from_the_neighbours_that_it_names():
+@pytest.mark.parametrize("by_address", [False, True])
+def test_the_host_that_failed_jobs_name_is_told_from_the_neighbours_that_it_names(by_address):
     def naming(own, peer, jobs):
         said = (AccusationReport(f"10.0.0.{peer}", NOW - job * DAY, None, str(job)) for job in jobs)
         return changed(own, accusations=(*own.report.accusations, *said))
 
-    hosts = fleet()
+    hosts = [changed(own, host=own.report.addresses[0]) if by_address else own for own in fleet()]
     hosts[4], hosts[6] = naming(hosts[4], 5, [1, 2, 3]), naming(hosts[6], 5, [1, 2, 3, 40])
     hosts[5] = naming(hosts[5], 6, [1, 2, 3])
     hosts[10], hosts[12] = naming(hosts[10], 11, [4, 5]), naming(hosts[12], 11, [4, 5])

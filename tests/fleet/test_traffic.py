@@ -5,7 +5,7 @@ import random
 import pytest
 
 from mlx_exporter.jobs.slurm_records import SlurmJob
-from tests.fleet.reports import NOW, answer, changed, host, screen, with_card, with_port
+from tests.fleet.reports import NOW, answer, host, screen, with_card, with_port
 
 JOB = SlurmJob("scontrol", 7, None, "RUNNING", NOW - 600, None, ())
 WORDS, SECONDS = 5e9, 5
@@ -27,7 +27,7 @@ def sampled(size=8, growth=None, base=None):
             after = with_card(
                 with_port(after, card, counters=grown), card, netdev_rates={"e": pauses}
             )
-        hosts.append(changed(after))
+        hosts.append(after)
         earlier[hosts[-1]] = before.report
     return {"hosts": hosts, "earlier": earlier}
 
