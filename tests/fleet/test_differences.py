@@ -11,6 +11,7 @@ from tests.fleet.reports import (
     accused,
     answer,
     changed,
+    finding,
     host,
     on_rails,
     screen,
@@ -194,3 +195,12 @@ def test_a_card_of_another_board_hides_nothing_else_of_its_host():
 def test_a_host_with_fewer_virtual_functions_lacks_no_card():
     hosts = [with_card(own, 7, has_parent=True) for own in fleet(16)]
     assert accused([without_cards(hosts[0], 7), *hosts[1:]]) == set()
+
+
+def test_a_difference_that_a_host_finds_itself_is_shown_once():
+    hosts, pinned = fleet(8), finding("expected_mtu", "warning")
+    hosts[0] = with_card(CHANGES["mtu"](hosts[0]), 1, findings=(pinned,))
+    assert screen(hosts)[1:] == [
+        "Unwell",
+        "gpu000 warning expected_mtu, mlx5_1: It has expected_mtu.",
+    ]

@@ -35,6 +35,7 @@ _JUDGED_BY = {
     "adapters": ("adapter_vanished", "adapter_without_device"),
     "acs": ("acs_redirect",),
     "rate": ("slow_link",),
+    "mtu": ("expected_mtu",),
     "pcie": ("pcie_bottleneck",),
     "firmware": ("mixed_firmware", "expected_firmware"),
 }
