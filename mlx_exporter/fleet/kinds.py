@@ -123,7 +123,6 @@ def _join(kind: Kind, size: int, hosts: list[Host]) -> list[Host]:
     is_nearly_alike = replaced <= missing <= _few_cards(kind) and 2 * missing < len(kind.cards)
     if not (is_nearly_alike or _may_have_lost_cards(_cards(hosts[0]), kind)):
         return hosts
-    share = NEARLY_FULL_BY_DESIGN_SHARE if is_nearly_alike and not replaced else BY_DESIGN_SHARE
     slots = {card.where for card in kind.cards}
     positions = {card: position for position, card in enumerate(kind.cards)}
     by_loss: dict[tuple[Card, ...] | None, list[Host]] = defaultdict(list)
@@ -131,7 +130,9 @@ def _join(kind: Kind, size: int, hosts: list[Host]) -> list[Host]:
         cards = _cards(host)
         by_loss[cards if slots.issuperset(card.where for card in cards) else None].append(host)
     others = by_loss.pop(None, []) if replaced else []
-    for alike in by_loss.values():
+    for same_slots, alike in by_loss.items():
+        is_nearly_full = same_slots and is_nearly_alike and not replaced
+        share = NEARLY_FULL_BY_DESIGN_SHARE if is_nearly_full else BY_DESIGN_SHARE
         is_by_design = missing and len(alike) >= max(ALIKE_BY_DESIGN, int(share * size))
         if is_by_design or not is_odd(len(alike), size, size + len(alike)):
             others += alike

@@ -123,11 +123,18 @@ def test_a_machine_that_tells_its_model_is_missed_with_any_number_of_cards():
     assert accused(hosts) == {("gpu000", "adapters", f"mlx5_{n}") for n in range(8)}
 
 
+def renumbered(own):
+    cards = (replace(a, pci_address=f"1{a.pci_address}") for a in own.report.adapters)
+    return changed(own, adapters=tuple(cards))
+
+
+def test_three_hosts_with_a_card_fewer_in_other_slots_are_not_accused():
+    assert accused([*fleet(61), *(renumbered(host(n, cards=7)) for n in (90, 91, 92))]) == set()
+
+
 def test_a_renumbered_bus_is_no_difference_and_hides_no_loss():
     hosts = fleet(16)
-    for number in 0, 1:
-        cards = (replace(a, pci_address=f"1{a.pci_address}") for a in hosts[number].report.adapters)
-        hosts[number] = changed(hosts[number], adapters=tuple(cards))
+    hosts[:2] = map(renumbered, hosts[:2])
     hosts[1] = without_cards(hosts[1], 3)
     assert accused(hosts) == {("gpu001", "adapters", None)}
 
