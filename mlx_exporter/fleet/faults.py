@@ -14,6 +14,7 @@ from mlx_exporter.catalogue.checks import HELD_CHECKS, HOLD_SECONDS
 from mlx_exporter.fleet.hosts import Host, Place, label_of
 from mlx_exporter.fleet.outages import Outages, Shared
 from mlx_exporter.health.report import AdapterReport, EpisodeReport, FindingReport
+from mlx_exporter.jobs.slurm_records import NodeState
 from mlx_exporter.logs.parse.origin import short_name
 
 Wait = Literal["unrepaired", "on_trial", "maintenance", "ready"]
@@ -67,11 +68,7 @@ def faults_of(host: Host) -> Iterator[Fault]:
 def sort_faults(hosts: Sequence[Host], outages: Outages) -> Sorted:
     result = Sorted(defaultdict(list), defaultdict(list), defaultdict(list))
     for host in hosts:
-        faults = [
-            (own, _outage_of(own, outages))
-            for own in faults_of(host)
-            if own.finding.severity != "info" or _wait_of(own)
-        ]
+        faults = [(own, _outage_of(own, outages)) for own in faults_of(host) if _is_shown(own)]
         dead = [(own.finding, outage) for own, outage in faults if own.finding.check == "port_down"]
         for fault, outage in faults:
             if fault.finding.check == "expected_ports":
@@ -84,6 +81,10 @@ def sort_faults(hosts: Sequence[Host], outages: Outages) -> Sorted:
             else:
                 result.causes[fault.finding.check].append(fault)
     return result
+
+
+def _is_shown(fault: Fault) -> bool:
+    return fault.finding.severity != "info" or bool(_wait_of(fault))
 
 
 def _outage_of(fault: Fault, outages: Outages) -> Shared | None:
@@ -111,12 +112,18 @@ def _wait_of(fault: Fault) -> Wait | None:
     return _WAITS.get(finding.check)
 
 
-def is_ready_to_resume(host: Host, is_drained: bool | None) -> bool:
-    """`is_drained`: by our own health check. None if Slurm was not asked."""
+def is_only_in_maintenance(host: Host) -> bool:
+    """It has a window, and no fault outside it."""
+    waits = {_wait_of(own) for own in faults_of(host) if _is_shown(own)}
+    return waits == {"maintenance"}
+
+
+def is_ready_to_resume(host: Host, node: NodeState | None) -> bool:
+    """`node` is None if Slurm was not asked."""
     if any(f.finding.keeps_node_out and f.finding.severity != "info" for f in faults_of(host)):
         return False
-    if is_drained is not None:
-        return is_drained
+    if node:
+        return node.is_drained_by_us
     episodes = (own for adapter in host.report.adapters for own in adapter.episodes)
     ends = (own.ended_at for own in episodes if own.check in HELD_CHECKS)
     return any(end and host.age(end) < _DRAINED_SECONDS for end in ends)

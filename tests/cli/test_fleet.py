@@ -1,14 +1,18 @@
 """`fleet` with simulated exporters, and stand-ins for Slurm."""
 
+import asyncio
 import json
 import os
 import re
+import time
+from contextlib import nullcontext
 
 import msgspec
 import pytest
 from msgspec.structs import replace
 
 from mlx_exporter.cli import fleet, main, remote
+from mlx_exporter.runtime.http_client import addresses_of
 from tests.fleet.reports import changed, finding, host, on_rails, swapped, with_card, with_episode
 from tests.fleet.test_traffic import sampled
 from tests.support.simulated_exporters import hanging, reporting, response, serving
@@ -17,7 +21,7 @@ from tests.support.slurm import answering, program, record
 
 @pytest.fixture
 def run(capsys, monkeypatch, tmp_path):
-    monkeypatch.setattr(fleet, "_ANSWER_SECONDS", 2)
+    monkeypatch.setattr(fleet, "_ANSWER_SECONDS", 60)
     monkeypatch.setenv("PATH", f"{tmp_path}:/bin")
     # On an error, `main` would point this process's output elsewhere.
     monkeypatch.setattr(os, "dup2", lambda *_: None)
@@ -34,7 +38,13 @@ def exporters(hosts):
     return [reporting(own.report, time=own.report.time) for own in hosts]
 
 
-def test_a_host_that_fails_in_any_way_costs_one_line(run):
+def test_a_host_that_fails_in_any_way_costs_one_line(run, monkeypatch):
+    def reach_the_deadline_once_nine_are_done(_before, done):
+        if done == 9:
+            asyncio.get_running_loop().time = lambda: time.monotonic() + 60
+
+    progress = nullcontext(reach_the_deadline_once_nine_are_done)
+    monkeypatch.setattr(remote, "_progress", lambda *_, **__: progress)
     strange = msgspec.json.encode(replace(host(9).report, verdict="great"))
     bad = [
         hanging,
@@ -49,7 +59,7 @@ def test_a_host_that_fails_in_any_way_costs_one_line(run):
 
     assert (status, text.splitlines()[0]) == (0, "10 hosts: 6 silent, 4 ok.")
     assert len(re.findall(r"^  127\.0\.0\.1:\d+  ", text, re.MULTILINE)) == 6
-    assert "too old, upgrade it" in text
+    assert ("too old, upgrade it" in text, text.count("it timed out")) == (True, 1)
     assert {own["host"]: own["verdict"] for own in answer["hosts"]} == {
         addresses[0]: "ok",
         **dict.fromkeys(addresses[5:], "silent"),
@@ -67,7 +77,35 @@ def test_the_exit_status_and_hosts_that_share_a_name(run):
     assert (status, f"  {critical}  critical port_down" in text) == (1, True)
 
 
-def test_text_from_hosts_stays_text(run, monkeypatch):
+@pytest.mark.parametrize(("boot_id", "guid"), [("b1", None), (None, "0c42:a103:0001:0002")])
+def test_a_host_under_several_urls_counts_and_votes_once(run, boot_id, guid):
+    odd = with_card(host(0, boot_id=boot_id), 0, firmware="28.36.1010", guid=guid)
+    with serving(*exporters([odd, odd, odd, host(1), host(2)])) as addresses:
+        texts = {run("--hosts", ",".join(own))[1] for own in (addresses, addresses[::-1])}
+        answer = json.loads(run("--hosts", ",".join(addresses), "--format=json")[1])
+
+    assert texts == {
+        "3 hosts: 3 ok. 1 differs from its kind.\n\nDifferent\n"
+        "  gpu000  firmware, mlx5_0: 28.36.1010; usual is 28.39.1002\n"
+    }
+    assert {own["host"] for own in answer["hosts"]} == {min(addresses[:3]), *addresses[3:]}
+
+
+def test_a_host_that_is_given_by_address_too_keeps_its_name_in_slurm(run, tmp_path):
+    program(tmp_path, "sinfo", "echo 'n1|drained|x [mlx-exporter 0a]'")
+    with serving(*exporters([host(1, boot_id="b1")])) as (address,):
+        _, text = run("--hosts", f"{address},http://{address}/{{node}}")
+    assert text.startswith("1 host: 1 ok.\n\nWaiting\n  n1  ready to resume")
+
+
+def test_machines_of_one_name_are_not_one_host(run):
+    hosts = [host(1, boot_id="b1"), host(1, boot_id="b2"), host(1), host(1)]
+    hosts += [with_card(hosts[0], 0, guid="0c42:a103:0001:0002")]
+    with serving(*exporters(hosts)) as addresses:
+        assert run("--hosts", ",".join(addresses))[1].startswith("5 hosts: ")
+
+
+def test_text_from_hosts_stays_text(run):
     evil = "\x1b[2J\x1b]0;x\x07\r\n\u202e[bold red]:smile:\x9b"
     hosts = [host(n, leaves=lambda n, card: evil + on_rails(n, card)) for n in range(12)]
     hosts[:3] = [with_episode(own, 2, "link_flapping", 600, 700, 800) for own in hosts[:3]]
@@ -87,6 +125,24 @@ def test_thousands_are_asked_in_rounds(run, monkeypatch):
         answer = json.loads(run("--hosts", ",".join(addresses), "--format=json")[1])
     names = {own["host"]: own["name"] for own in answer["hosts"]}
     assert names == {address: f"gpu00{n}" for n, address in enumerate(addresses)}
+
+
+@pytest.mark.parametrize(
+    ("entry", "names"),
+    [("proxy:{}/n[1-2]/", ["gpu001", "gpu002"]), ("a[1-2]:{}/n1", ["a1", "a2"])],
+)
+def test_only_hosts_behind_a_proxy_go_by_their_own_names(run, monkeypatch, entry, names):
+    async def loopback(_name):
+        return await addresses_of("127.0.0.1")
+
+    def by_path(request):
+        return exporters([host(int(request.split(b"/")[1][1:]))])[0](request)
+
+    monkeypatch.setattr(remote, "addresses_of", loopback)
+    with serving(by_path) as (address,):
+        hosts = f"http://{entry.format(address.partition(':')[2])}"
+        answer = json.loads(run("--hosts", hosts, "--format=json")[1])
+    assert [own["name"] for own in answer["hosts"]] == names
 
 
 def test_a_file_of_hosts_as_people_save_it(run, tmp_path):
@@ -123,23 +179,30 @@ def test_a_second_url_is_refused(command, capsys):
 
 
 def test_slurm_lists_the_hosts_and_says_which_are_drained(run, tmp_path):
-    rows = "n1|idle|none", "n1|idle|none", "n2|drained|x [mlx-exporter 0a]", "n3|drained|DIMM"
-    program(
-        tmp_path,
-        "sinfo",
-        "cat <<E\n{}\nn4|idle~|none\nn5|down*|Not responding\nE".format("\n".join(rows)),
-    )
+    rows = [
+        *["n1|idle|none"] * 2,
+        "n2|drained|x [mlx-exporter 0a]",
+        "n3|drained|DIMM",
+        "n4|idle~|none",
+        "n5|down*|Not responding",
+        "n6|draining|DIMM",
+        "n7|down|Rebooted\x1b[2J",
+    ]
+    program(tmp_path, "sinfo", "\n".join(["cat <<E", *rows, "E"]))
 
     def by_path(request):
         return response(b"", 503) if b"/n5/" in request else exporters([host(1)])[0](request)
 
     with serving(by_path) as (address,):
-        _, text = run("--hosts", f"http://{address}/{{node}}")
+        status, text = run("--hosts", f"http://{address}/{{node}}")
+        answer = json.loads(run("--hosts", f"http://{address}/{{node}}", "--format=json")[1])
 
+    assert (status, answer["waiting"]["out_in_slurm"]) == (0, ["n3", "n6", "n7"])
     assert [" ".join(line.split()) for line in text.splitlines() if line] == [
-        "4 hosts: 1 silent, 3 ok.",
+        "6 hosts: 1 silent, 5 ok.",
         "Waiting",
         "n2 ready to resume: nothing keeps it out any more",
+        r"n[3,6-7] drained or down in Slurm, for an admin to resume: DIMM; Rebooted\x1b[2J",
         "Silent",
         "n5 it answered 503; in Slurm it is down",
     ]

@@ -11,6 +11,7 @@ from tests.fleet.reports import (
     accused,
     answer,
     changed,
+    finding,
     host,
     on_rails,
     screen,
@@ -77,7 +78,9 @@ def test_the_order_of_the_hosts_changes_nothing(size, rng):
         [host(90, cards=2)],
         [host(90, cards=10)],
         [host(90, cards=0)],
-        [host(number, cards=7) for number in (90, 91, 92)],
+        [host(number, cards=7, board="B") for number in (90, 91, 92)],
+        [host(number, cards=4) for number in (90, 91, 92)],
+        [with_card(host(number), 7, board_id="B") for number in (90, 91, 92)],
         [host(90, cards=7, machine="Another model")],
     ],
 )
@@ -94,17 +97,44 @@ def test_hosts_that_each_lack_another_card_are_not_a_model():
     assert accused(hosts) == {(f"gpu00{n}", "adapters", f"mlx5_{n}") for n in range(4)}
 
 
+@pytest.mark.parametrize("machine", [None, "DGX"])
+@pytest.mark.parametrize("lacking", [3, 4])
+def test_a_few_hosts_that_lack_the_same_card_are_not_a_model(lacking, machine):
+    hosts = fleet(64, machine=machine)
+    hosts[:lacking] = [without_cards(own, 1) for own in hosts[:lacking]]
+    assert accused(hosts) == {(own.name, "adapters", "mlx5_1") for own in hosts[:lacking]}
+    assert len(screen(hosts)) == 3
+
+
+@pytest.mark.parametrize(("lacking", "cards"), [(10, [1]), (32, [1]), (40, [1]), (3, range(4))])
+def test_hosts_that_may_be_built_with_fewer_cards_are_named_and_not_accused(lacking, cards):
+    hosts = fleet(64, machine="DGX")
+    hosts[:lacking] = [without_cards(own, *cards) for own in hosts[:lacking]]
+    assert screen(hosts) == [
+        "64 hosts of 2 kinds: all healthy, and none differs from its kind. "
+        f"Cannot tell whether cards are missing, or were never fitted: gpu[000-{lacking - 1:03}]."
+    ]
+    assert answer(hosts)["fewer_cards"] == [own.name for own in hosts[:lacking]]
+
+
 def test_a_machine_that_tells_its_model_is_missed_with_any_number_of_cards():
     hosts = fleet(8, machine="DGX")
     hosts[0] = without_cards(hosts[0], *range(8))
     assert accused(hosts) == {("gpu000", "adapters", f"mlx5_{n}") for n in range(8)}
 
 
+def renumbered(own):
+    cards = (replace(a, pci_address=f"1{a.pci_address}") for a in own.report.adapters)
+    return changed(own, adapters=tuple(cards))
+
+
+def test_three_hosts_with_a_card_fewer_in_other_slots_are_not_accused():
+    assert accused([*fleet(61), *(renumbered(host(n, cards=7)) for n in (90, 91, 92))]) == set()
+
+
 def test_a_renumbered_bus_is_no_difference_and_hides_no_loss():
     hosts = fleet(16)
-    for number in 0, 1:
-        cards = (replace(a, pci_address=f"1{a.pci_address}") for a in hosts[number].report.adapters)
-        hosts[number] = changed(hosts[number], adapters=tuple(cards))
+    hosts[:2] = map(renumbered, hosts[:2])
     hosts[1] = without_cards(hosts[1], 3)
     assert accused(hosts) == {("gpu001", "adapters", None)}
 
@@ -172,3 +202,12 @@ def test_a_card_of_another_board_hides_nothing_else_of_its_host():
 def test_a_host_with_fewer_virtual_functions_lacks_no_card():
     hosts = [with_card(own, 7, has_parent=True) for own in fleet(16)]
     assert accused([without_cards(hosts[0], 7), *hosts[1:]]) == set()
+
+
+def test_a_difference_that_a_host_finds_itself_is_shown_once():
+    hosts, pinned = fleet(8), finding("expected_mtu", "warning")
+    hosts[0] = with_card(CHANGES["mtu"](hosts[0]), 1, findings=(pinned,))
+    assert screen(hosts)[1:] == [
+        "Unwell",
+        "gpu000 warning expected_mtu, mlx5_1: It has expected_mtu.",
+    ]

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from mlx_exporter.fleet.hosts import Host
 from mlx_exporter.health.report import AccusationReport
+from mlx_exporter.jobs.slurm_records import NodeState
 from tests.fleet.reports import (
     DAY,
     NOW,
@@ -16,6 +17,7 @@ from tests.fleet.reports import (
     screen,
     with_card,
     with_episode,
+    without_cards,
 )
 from tests.health.simulation import Host as Simulated
 from tests.health.simulation import SetClock
@@ -79,12 +81,13 @@ def test_a_link_that_keeps_dying_is_returning_and_those_of_a_bad_switch_are_not(
     assert answer(hosts)["returning"] == [{"host": "gpu008", "device": "mlx5_3", "episodes": 3}]
 
 
-def test_the_host_that_failed_jobs_name_is_told_from_the_neighbours_that_it_names():
+@pytest.mark.parametrize("by_address", [False, True])
+def test_the_host_that_failed_jobs_name_is_told_from_the_neighbours_that_it_names(by_address):
     def naming(own, peer, jobs):
         said = (AccusationReport(f"10.0.0.{peer}", NOW - job * DAY, None, str(job)) for job in jobs)
         return changed(own, accusations=(*own.report.accusations, *said))
 
-    hosts = fleet()
+    hosts = [changed(own, host=own.report.addresses[0]) if by_address else own for own in fleet()]
     hosts[4], hosts[6] = naming(hosts[4], 5, [1, 2, 3]), naming(hosts[6], 5, [1, 2, 3, 40])
     hosts[5] = naming(hosts[5], 6, [1, 2, 3])
     hosts[10], hosts[12] = naming(hosts[10], 11, [4, 5]), naming(hosts[12], 11, [4, 5])
@@ -111,10 +114,31 @@ def test_slurm_says_who_is_ready_to_resume():
     hosts = fleet(4)
     hosts[1] = with_episode(hosts[1], 0, "port_down", 900)
     hosts[2] = with_episode(hosts[2], 0, "link_flapping", 9000, lasted=3600)
-    drained = {"gpu000": True, "gpu001": True, "gpu002": False}
+    drained = NodeState("drained", "port_down [mlx-exporter 0a]")
+    states = {"gpu000": drained, "gpu001": drained, "gpu002": NodeState("idle", "none")}
 
-    assert answer(hosts, drained=drained)["waiting"]["ready"] == ["gpu000"]
+    assert answer(hosts, states=states)["waiting"]["ready"] == ["gpu000"]
     assert answer(hosts)["waiting"]["ready"] == ["gpu002"]
+
+
+def test_hosts_in_maintenance_are_not_counted_as_unwell():
+    def in_window(own, verdict, *findings):
+        window = finding("maintenance", "info", in_maintenance=True)
+        return changed(own, verdict=verdict, findings=(window, *findings))
+
+    hosts, pulled = fleet(8), finding("adapter_vanished", "warning", in_maintenance=True)
+    hosts[0] = in_window(hosts[0], "ok")
+    hosts[1] = in_window(without_cards(hosts[1], 2), "warning", pulled)
+    assert screen(hosts) == [
+        "8 hosts: 2 in maintenance, 6 ok.",
+        "Waiting",
+        "gpu[000-001] in maintenance",
+    ]
+
+    # One has a fault outside its window, and one a fault from before it.
+    hosts[2] = in_window(hosts[2], "critical", pulled, finding("port_down"))
+    hosts[3] = in_window(hosts[3], "critical", finding("port_down", in_maintenance=True))
+    assert screen(hosts)[0] == "8 hosts: 1 critical, 3 in maintenance (1 still critical), 4 ok."
 
 
 def test_many_causes_fit_a_screen():

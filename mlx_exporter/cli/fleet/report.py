@@ -14,9 +14,10 @@ from rich.text import Text
 from mlx_exporter.catalogue.checks import CHECKS
 from mlx_exporter.catalogue.finding import SEVERITIES
 from mlx_exporter.catalogue.settings import VERSIONS
-from mlx_exporter.fleet.differences import Difference, ranked
-from mlx_exporter.fleet.faults import Fault, Wait
+from mlx_exporter.fleet.differences import Difference
+from mlx_exporter.fleet.faults import Fault, Wait, faults_of, is_only_in_maintenance
 from mlx_exporter.fleet.hosts import Host, Silent
+from mlx_exporter.fleet.kinds import ranked
 from mlx_exporter.fleet.outages import Shared
 from mlx_exporter.fleet.review import Review
 from mlx_exporter.fleet.traffic import Standout, Traffic
@@ -34,6 +35,7 @@ _JUDGED_BY = {
     "adapters": ("adapter_vanished", "adapter_without_device"),
     "acs": ("acs_redirect",),
     "rate": ("slow_link",),
+    "mtu": ("expected_mtu",),
     "pcie": ("pcie_bottleneck",),
     "firmware": ("mixed_firmware", "expected_firmware"),
 }
@@ -110,24 +112,35 @@ def _devices(labels: Iterable[str | None]) -> str:
 def _headline(result: Review, *, is_quiet: bool) -> str:
     total = plural(len(result.hosts) + len(result.silent), "host")
     kinds = f" of {len(result.kinds):,} kinds" if len(result.kinds) > 1 else ""
-    # A fault can make a host a kind of its own, which then has nothing to differ from.
-    few = max(len(result.hosts) // 10, 2)
-    rare = [
-        own.host for kind in result.kinds[1:] if len(kind.members) <= few for own in kind.members
-    ]
-    unlike = f" Not compared with the rest, as another kind: {_folded(rare, _HOSTS_WIDTH)}." * bool(
-        rare
-    )
+    unlike = "".join(_other_kinds(result))
     if is_quiet:
         return f"{total}{kinds}: all healthy, and none differs from its kind.{unlike}"
-    counts = Counter(host.report.verdict for host in result.hosts)
-    counts["silent"] = len(result.silent)
-    parts = (
-        f"{counts[own]:,} {own}" for own in ("critical", "warning", "silent", "ok") if counts[own]
-    )
     differing = len({own.host for own in _untold(result)})
     differ = f" {differing:,} {'differs from its' if differing == 1 else 'differ from their'} kind."
-    return f"{total}{kinds}: {', '.join(parts)}.{differ if differing else ''}{unlike}"
+    return f"{total}{kinds}: {', '.join(_counts(result))}.{differ if differing else ''}{unlike}"
+
+
+def _counts(result: Review) -> Iterator[str]:
+    planned = set(filter(is_only_in_maintenance, result.hosts))
+    counts = Counter("in maintenance" if h in planned else h.report.verdict for h in result.hosts)
+    counts["silent"] = len(result.silent)
+    # A fault from before its window keeps its verdict, and so sets the exit status.
+    critical = sum(host.report.verdict == "critical" for host in planned)
+    notes = {"in maintenance": f" ({critical:,} still critical)"} if critical else {}
+    for state in "critical", "warning", "silent", "in maintenance", "ok":
+        if counts[state]:
+            yield f"{counts[state]:,} {state}{notes.get(state, '')}"
+
+
+def _other_kinds(result: Review) -> Iterator[str]:
+    """A fault can make hosts a kind of their own, which then has nothing to differ from."""
+    if fewer := set(result.fewer_cards):
+        hosts = _folded(fewer, _HOSTS_WIDTH)
+        yield f" Cannot tell whether cards are missing, or were never fitted: {hosts}."
+    few = max(len(result.hosts) // 10, 2)
+    small = (kind for kind in result.kinds[1:] if len(kind.members) <= few)
+    if rare := {own.host for kind in small for own in kind.members} - fewer:
+        yield f" Not compared with the rest, as another kind: {_folded(rare, _HOSTS_WIDTH)}."
 
 
 def _of_job(job: SlurmJob, traffic: Traffic | None) -> str | None:
@@ -217,10 +230,10 @@ def _clearing(shared: Shared, hosts: list[Host]) -> str:
 
 
 def _untold(result: Review) -> Iterator[Difference]:
-    """Without the differences that are under Unwell already."""
-    told = {(f.host, check) for check, faults in result.faults.causes.items() for f in faults}
+    """Without the differences that are under Unwell or Waiting already."""
     for own in result.differences:
-        if not any((own.host, check) in told for check in _JUDGED_BY.get(own.setting, ())):
+        told = {f.finding.check for f in faults_of(own.host) if f.finding.severity != "info"}
+        if told.isdisjoint(_JUDGED_BY.get(own.setting, ())):
             yield own
 
 
@@ -309,6 +322,10 @@ def _waiting(result: Review) -> Iterator[Line]:
             yield Line([own.host for own in faults], devices + text)
     if result.ready:
         yield Line(result.ready, "ready to resume: nothing keeps it out any more")
+    if out := result.out_in_slurm:
+        reasons = "; ".join(reason for reason, _ in ranked(Counter(out.values())))
+        text = f"drained or down in Slurm, for an admin to resume: {_plain(reasons)}"
+        yield Line(list(out), text)
 
 
 def _silent(silent: list[Silent]) -> Iterator[Line]:
