@@ -11,6 +11,7 @@ from mlx_exporter.catalogue.blame import (
     ALIKE_BY_DESIGN,
     BY_DESIGN_SHARE,
     MISSING_SHARE,
+    NEARLY_FULL_BY_DESIGN_SHARE,
     ODD_SHARE,
     STRAGGLER_SHARE,
     STRAGGLERS,
@@ -24,6 +25,16 @@ _WIDESPREAD = f"""mlx:setting:hosts{{setting=~"{"|".join(VERSIONS)}"}} > {_ON_SE
                   clamp_min({STRAGGLER_SHARE} * {_ALL_HOSTS}, {STRAGGLERS})"""
 _ON_KIND = "on (job, kind) group_left ()"
 _USUAL_ADAPTERS = "quantile by (job, kind) (0.5, mlx_host_adapters)"
+_FAR_FEWER = f"""< {_ON_KIND} {_USUAL_ADAPTERS}
+                  - clamp_min({MISSING_SHARE} * {_USUAL_ADAPTERS}, 1)"""
+
+
+def _alike(share: float) -> str:
+    """A clause that keeps a host if this share of its kind fills the same slots."""
+    return f"""and on (job, kind, slots)
+                  count by (job, kind, slots) (mlx_host_adapters) >= {_ON_KIND}
+                  clamp_min(floor({share} * count by (job, kind) (mlx_host_adapters)), {ALIKE_BY_DESIGN})"""
+
 
 RULES: list[Record | AlertRule] = [
     Record(
@@ -56,8 +67,8 @@ RULES: list[Record | AlertRule] = [
         "mlx:setting_differs:info",
         comment="""
             One series for each host and setting. Another number of adapters is another model, and
-            no difference, if the host has more than is usual, or several hosts fill the same slots,
-            or it has far fewer and does not tell its model.
+            no difference, if the host has more than is usual, or many hosts fill the same slots. If it
+            has far fewer, it takes only several such hosts, and none if it does not tell its model.
         """,
         expr=f"""
             group without (kind) (
@@ -66,11 +77,9 @@ RULES: list[Record | AlertRule] = [
             unless on (job, instance, setting) (
               mlx_host_setting_info{{setting="adapters"}} and on (job, instance) (
                 mlx_host_adapters > {_ON_KIND} {_USUAL_ADAPTERS}
-                or mlx_host_adapters and on (job, kind, slots)
-                  count by (job, kind, slots) (mlx_host_adapters) >= {_ON_KIND}
-                  clamp_min(floor({BY_DESIGN_SHARE} * count by (job, kind) (mlx_host_adapters)), {ALIKE_BY_DESIGN})
-                or mlx_host_adapters{{machine_model="unknown"}} < {_ON_KIND} {_USUAL_ADAPTERS}
-                  - clamp_min({MISSING_SHARE} * {_USUAL_ADAPTERS}, 1)
+                or mlx_host_adapters {_alike(NEARLY_FULL_BY_DESIGN_SHARE)}
+                or mlx_host_adapters {_FAR_FEWER} {_alike(BY_DESIGN_SHARE)}
+                or mlx_host_adapters{{machine_model="unknown"}} {_FAR_FEWER}
               )
             )
         """,

@@ -382,8 +382,8 @@ groups:
           )
 
       # One series for each host and setting. Another number of adapters is another model, and no
-      # difference, if the host has more than is usual, or several hosts fill the same slots, or it has
-      # far fewer and does not tell its model.
+      # difference, if the host has more than is usual, or many hosts fill the same slots. If it has far
+      # fewer, it takes only several such hosts, and none if it does not tell its model.
       - record: mlx:setting_differs:info
         expr: |
           group without (kind) (
@@ -393,6 +393,10 @@ groups:
             mlx_host_setting_info{setting="adapters"} and on (job, instance) (
               mlx_host_adapters > on (job, kind) group_left () quantile by (job, kind) (0.5, mlx_host_adapters)
               or mlx_host_adapters and on (job, kind, slots)
+                count by (job, kind, slots) (mlx_host_adapters) >= on (job, kind) group_left ()
+                clamp_min(floor(0.1 * count by (job, kind) (mlx_host_adapters)), 3)
+              or mlx_host_adapters < on (job, kind) group_left () quantile by (job, kind) (0.5, mlx_host_adapters)
+                - clamp_min(0.25 * quantile by (job, kind) (0.5, mlx_host_adapters), 1) and on (job, kind, slots)
                 count by (job, kind, slots) (mlx_host_adapters) >= on (job, kind) group_left ()
                 clamp_min(floor(0.01 * count by (job, kind) (mlx_host_adapters)), 3)
               or mlx_host_adapters{machine_model="unknown"} < on (job, kind) group_left () quantile by (job, kind) (0.5, mlx_host_adapters)

@@ -34,7 +34,7 @@ ALIKE_BY_DESIGN = 3
 # In a large fleet it takes the first share of like hosts. Where machines do not tell their model,
 # one that lacks more than the second share of the cards, and more than one, is another model.
 BY_DESIGN_SHARE, MISSING_SHARE = 1 / 100, 1 / 4
-# For `fleet`, it takes this share if they lack no more than that, and are otherwise alike.
+# It takes this share if they lack no more than that, and are otherwise alike.
 NEARLY_FULL_BY_DESIGN_SHARE = 1 / 10
 # A link is returning with this many episodes in 30 days, or with two if the fault itself came back.
 RETURNING_EPISODES = 3

@@ -128,18 +128,20 @@ def test_an_upgrade_of_one_kind_excuses_its_first_host_of_another(tmp_path):
 
 
 def test_only_a_few_hosts_that_lack_adapters_differ_in_their_number(tmp_path):
-    # Beside 12 hosts with eight: the model, and the adapters and slots of each other host.
+    # Beside 60 hosts with eight: the model, and the adapters and slots of each other host.
     cases = {
         "one lacks half": ("X", [(4, "a")]),
         "each lacks another": ("X", [(7, "a"), (7, "b"), (7, "c")]),
         "no model, lacks two": ("unknown", [(6, "a")]),
         "no model, lacks three": ("unknown", [(5, "a")]),
-        "three alike": ("X", [(7, "a")] * 3),
+        "three lack the same": ("X", [(7, "a")] * 3),
+        "a tenth lack the same": ("X", [(7, "a")] * 6),
+        "three have half": ("X", [(4, "a")] * 3),
         "one more": ("X", [(9, "a")]),
     }
     series = {}
     for job, (model, others) in cases.items():
-        for number, (count, slots) in enumerate([*others, *[(8, "all")] * 12]):
+        for number, (count, slots) in enumerate([*others, *[(8, "all")] * 60]):
             at = {"job": job, "instance": f"n{number}", "kind": "k"}
             series[selector(SETTING, **at, setting="adapters", value=count)] = 1
             series[selector("mlx_host_adapters", **at, machine_model=model, slots=slots)] = count
@@ -147,6 +149,7 @@ def test_only_a_few_hosts_that_lack_adapters_differ_in_their_number(tmp_path):
     assert differences(tmp_path, series) == {
         ("one lacks half", "n0", "adapters", "4", "8"),
         *(("each lacks another", f"n{number}", "adapters", "7", "8") for number in range(3)),
+        *(("three lack the same", f"n{number}", "adapters", "7", "8") for number in range(3)),
         ("no model, lacks two", "n0", "adapters", "6", "8"),
     }
 
