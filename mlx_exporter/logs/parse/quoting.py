@@ -22,10 +22,17 @@ _MAX_DEPTH = 4
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
 
 _STRING = r"""(?:\\*+'[^']*+'|\\*+"[^"]*+")"""
+# Where a program's own text begins, behind any wrapper or time.
+_LINE_START = r"(?:^|[:\]]|\dZ|:\d\d[.,\d]*+|std\w{3} F|- -|pid=[^)]{1,40}+\)|MESSAGE=)\s*+"
+# A sign is no diff's before one space, as in a list, or before a number or an errno.
+_DIFF_SIGN = rf"{_LINE_START}[+-](?! (?!\s)|\d|E[A-Z]++\b)\s*+"
+# A traceback indents its statements.
+_INDENT = r"(?:(?<![A-Za-z]{2})(?<!\s)\s{4,}+|^\t++)"
 
 _find_command = re.compile(
-    # A shell's trace, behind any wrapper or time.
-    r"(?:^|[:\]]|\dZ|:\d\d[.,\d]*+|std\w{3} F|- -|pid=[^)]{1,40}+\)|MESSAGE=)\s*+\++ [^\s\d+-]"
+    # A shell's trace, in which PS4 may put a time, or the script's name and line.
+    rf"{_LINE_START}\++(?: (?:[^\s\d+-]|\d\d:\d\d:|\d{{4}}-|\d{{10}})"
+    r"|[(\[]?[A-Za-z./][\w./-]{0,200}+:\d++(?:[>)\]]|: ))"
     # sudo, audit, cron, Ansible and snoopy.
     r"|COMMAND=|type=(?:EXECVE|PROCTITLE|USER_CMD)|\bargc=\d|proctitle=|\) CMD(?:END)? \("
     r"|Invoked with \w++=|filename:\S++\]: "
@@ -57,10 +64,11 @@ _SOURCE_CODE = (
     r"(?:\b(?:raise|throw|throw new) [\w:.]++\("
     r"|\b(?:\w*print(?:f|ln)?|perror|panic|assert\w*+|re\.\w++|pytest\.\w++|warnings\.warn"
     r"|(?i:log(?:ger|ging)?)[._]\w++)!?\("
-    # A traceback indents its statements. gRPC indents the `details` of a real error.
-    r"|(?<![A-Za-z]{2})(?<! )\s{4,}+(?:(?:if|elif|while|assert|return|with|for) "
-    r"|(?:await )?[\w.]*?\b(?:[a-z_]\w*+|[A-Z_]++)\(|(?!details|debug_error|error )[\w.]++ \+?= ))"
-    rf"""(?>(?:[^'"]|{_STRING})*)|<< |\s{{4}}[rf]{{1,2}}"""
+    rf"|(?:{_INDENT}|{_DIFF_SIGN})(?:(?:if|elif|while|assert|return|yield|with|for|const) "
+    r"|(?:await )?[\w.]*?\b(?:[a-z_]\w*+|[A-Z_]++)\("
+    # gRPC indents the `details` of a real error.
+    r"|(?!details|debug_error|error )[\w.]++(?:\[[^\]]*+\])? \+?= ))"
+    rf"""(?>(?:[^'"]|{_STRING})*)|<< |\s{{4}}[rf]{{1,2}}|{_DIFF_SIGN}|\s[rf]?(?:"{{2}}|'')"""
 )
 _opens_a_quotation = re.compile(rf"(?:{_A_SEARCH}|{_SOURCE_CODE})[rfb]?$", re.ASCII).search
 # What follows the closing mark of a message that was looked for.
@@ -75,9 +83,25 @@ _is_denied = re.compile(
     r"|::test_\w++\[(?>(?:[^\[\]]|\[[^\]]*+\])*)$",
     re.ASCII,
 ).search
+# nccl-tests, ucx_info and TAP begin their lines with `#`, so that is a comment only among source:
+# after an indent, a diff's sign, or the line's number as grep, a compiler or IPython shows it.
+_is_a_comment = re.compile(
+    rf"(?:{_INDENT}(?:[^#]{{1,120}}+(?<=  ))?|{_DIFF_SIGN}"
+    r"|(?:\.(?:py|sh):\d++:|\d \||-> \d++)\s*+)# (?!\d)"
+    rf"|(?:{_LINE_START}|{_INDENT}|{_DIFF_SIGN}|(?:[;{{]|\d \|)\s++)/[/*] ",
+    re.ASCII,
+).search
+# A setting whose value is the message. In `pattern=ring failed: ...` the value ends before it.
+_is_a_setting = re.compile(
+    rf"{_LINE_START}(?:(?:export|readonly|declare -\w++) [A-Z\d_]++="
+    r"|[+-]?(?:[A-Z\d]++_){0,4}(?:PATTERN|REGEX|GREP|SEARCH|KEYWORD|SIGNATURE|EXPECT|IGNORE)\w*+=)"
+    r"(?!\d++\s)[^=]*+$|(?:pattern|regexp?)s?(?:=|: )(?:[A-Z][^a-z=]*+)?$",
+    re.ASCII,
+).search
 # Every rule above needs one of these, and few real errors have any before them.
 _may_be_quoted = re.compile(
-    r"""['"`]|\+ |grep |[Nn]o |::test|CMD|COMMAND|argc=|proctitle|Invoked|filename:"""
+    r"""['"`]|grep |[Nn]o |::test|CMD|COMMAND|argc=|proctitle|Invoked|filename:"""
+    r"|\+\D|# |/[/*] |[A-Z]=|pattern|regex"
 ).search
 
 
@@ -101,6 +125,8 @@ def _read_lead(lead: bytes) -> tuple[bool, tuple[str, ...]]:
     is_quotation = (
         _find_command(text)
         or _is_denied(text)
+        or _is_a_comment(text)
+        or _is_a_setting(text)
         or any(_opens_a_quotation(text[max(at - _LEAD_REACH, 0) : at]) for _, at in marks)
     )
     return bool(is_quotation), tuple(mark for mark, _ in marks)

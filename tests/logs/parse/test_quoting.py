@@ -40,6 +40,12 @@ QUOTATIONS = [
     'journalctl -k --grep="@"',
     "+ printf 'first\\n@\\n'",
     "+ [[ ok =~ @ ]]",
+    "++ PATTERN=@",
+    "+train.sh:12> check @",
+    "+(train.sh:12): main(): check @",
+    "  3: +[./train.sh:12] check @",
+    "+ 10:00:00 check @",
+    "+ 1767607200.123 check @",
     "[alice\0gpu07 ~]$ less -p '@' job.log",
     "root\0gpu07:~# less -p '@' job.log",
     "  512  dmesg | grep -i -A 3 '@'",
@@ -66,6 +72,13 @@ QUOTATIONS = [
     '{"error_patterns": ["other", "@"]}',
     'caller=metrics.go:159 query="{job=\\"x\\"} |= \\"@\\""',
     "tests/test_log.py::test_parse[@] PASSED",
+    # Settings, as `env` or a script prints them.
+    "PATTERN=@",
+    "gpu07: FATAL_REGEX=Xid|@",
+    "[rank3]: EXPECTED_ERROR=@",
+    "+GREP_FOR=@",
+    "export KNOWN=@",
+    'declare -x KNOWN="@"',
     # Source code.
     '    raise RuntimeError("@")',
     '    raise RuntimeError(f"rank {rank}: @")',
@@ -79,6 +92,31 @@ QUOTATIONS = [
     '---> 12     logger.error("@")',
     'net.c:88:  fprintf(stderr, "@");',
     '  88 |   LOG(ERROR) << "@";',
+    '    yield "@"',
+    '    known["ib"] = "@"',
+    '    const char *known = "@";',
+    '    """Retries after @."""',
+    '\tWARN("@");',
+    # Comments.
+    "    # @",
+    "[rank3]:     # Seen on old firmware: @",
+    "    dist.barrier()  # @",
+    "    poll(cq); // @",
+    "\t/* @ */",
+    "// @",
+    "train.py:12:# @",
+    "  88 | // @",
+    "---> 12 # @",
+    # Diffs.
+    "+# @",
+    "-# @",
+    "-// @",
+    "-  # @",
+    "+\t# @",
+    '-KNOWN = "@"',
+    '+check("@")',
+    '-    "@",',
+    "gpu07: +'@',",
 ]
 ERRORS = [
     '{"level":"error","msg":"@"}',
@@ -111,6 +149,36 @@ ERRORS = [
     'ok 3 hosts; error="@"',
     "job.log:12:@",
     "stderr: + srun train.sh\\n@",
+    "# @",
+    "  3: # @",
+    "# # @",
+    "#  Rank  0 Group  0 Pid 41 on gpu07 @",
+    "#      Transport: rc_verbs @",
+    "#12 3.456 @",
+    "2026-01-05 10:00:00,123 - # @",
+    "2026-01-05T10:00:00+01:00 gpu07 app: @",
+    "2026-01-05 10:00:00 -0800 '@'",
+    "    worker  # 3: @",
+    "    tcp://gpu07:29500 @",
+    "Training:    42%|#   # | @",
+    "    size // 2 failed: @",
+    "  - '@'",
+    "-bash: line 3: '@'",
+    '    "@",',
+    '"error","got ""@"""',
+    '\tdetails = "@"',
+    "+@",
+    "MESSAGE=@",
+    "LAST_ERROR=@",
+    "UNEXPECTED_ERROR=@",
+    "level=error msg=@",
+    "PATTERN=ring ERROR=@",
+    "pattern=ring failed: @",
+    "pattern= err=@",
+    "export path=/data failed: @",
+    "EXPECTED=8 ranks, lost one: @",
+    'send: -EIO(5) reason="@"',
+    'send: -5 = "@"',
     "cost 3$ 1 + 2 = 3, 50% done @",
     " 42%|####      | 21/500 [00:10<03:50,  2.08it/s, loss=1.25]@",
 ]
@@ -131,9 +199,15 @@ def test_an_error_counts_inside_quotation_marks(line):
     assert [m for m in MESSAGES[:6] if len(faults(filled(line, m))) != 1] == []
 
 
+@pytest.mark.parametrize("lead", ["level=info pattern=", "watch --regex=", "pattern: "])
+def test_a_pattern_needs_no_marks(lead):
+    assert faults(lines(lead + MESSAGES[1], lead + MESSAGES[2], lead + MESSAGES[5])) == []
+
+
 @pytest.mark.parametrize("wrapper", WRAPPERS)
-def test_a_wrapper_does_not_hide_a_shells_trace(wrapper):
-    text = [f"+ check-log '{perftest()}'", nvme()]
+@pytest.mark.parametrize("line", ["+ check-log '@'", "PATTERN=@", "    # @", "-# @"])
+def test_a_wrapper_does_not_hide_a_quotation(wrapper, line):
+    text = ["start", filled(line, perftest().strip()), nvme()]
 
     assert [fault.producer for fault in faults(lines(WRAPPERS[wrapper](text)))] == ["nvme"]
 
