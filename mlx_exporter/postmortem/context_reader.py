@@ -58,8 +58,11 @@ _FIELDS: dict[str, Callable[[str], object]] = {
 
 
 class ContextReader:
-    def __init__(self, file: str, written: WriteTime, add: Callable[[Evidence], None]) -> None:
+    def __init__(
+        self, file: str, written: WriteTime, spacing: int, add: Callable[[Evidence], None]
+    ) -> None:
         self._file = file
+        self._spacing = spacing
         self._dates = Dates(written._replace(earliest=None))  # Only the lines' own times are used.
         self._add = add
         self._unwrapper = Unwrapper({})
@@ -176,7 +179,7 @@ class ContextReader:
         if pattern is not programs.EXCEPTION or "[rank" in text or line in opened:
             return False
         while opened:
-            if line - (first := opened.popleft()) <= _MAX_TRACEBACK_LINES:
+            if line - (first := opened.popleft()) <= _MAX_TRACEBACK_LINES * self._spacing:
                 self._harmless.append(range(first, line + 1))
                 return True
         return False
@@ -210,7 +213,7 @@ class ContextReader:
                 above, distance = launchers.HOST_ABOVE[pattern]
                 # The distance must be exact, since reports from several hosts can be interleaved.
                 before = self._above.pop((above, item.task), None)
-                if before and before.line == line - distance:
+                if before and before.line == line - distance * self._spacing:
                     item = replace(item, host=before.host)
             yield item
 

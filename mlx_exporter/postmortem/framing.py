@@ -23,12 +23,15 @@ from mlx_exporter.runtime.hostlists import HOST_LIST, unfold
 
 _HEAD_BYTES = 4096
 _MAX_HEADINGS = 100_000
+# Mail and web pages can put a blank line after each line.
+_LINE_END = r"(?:[ \r]*+\n){1,2}+"
 # Other programs set titles between rules too. Those of dshbak and clubak have 16 and 15 dashes, so
 # between shorter or longer ones a name must have a digit. clubak adds the number of hosts.
 _HEADING = re.compile(
-    rb"\n-----(?:-{10,11}[ \r]*+\n|-*+[ \r]*+\n(?=\S*\d))"
-    + rf"({HOST_LIST})(?: \(\d++\))?[ \r]*+\n-{{5,}}+[ \r]*+(?=\n)".encode()
+    rf"\n-----(?:-{{10,11}}{_LINE_END}|-*+{_LINE_END}(?=\S*\d))"
+    rf"({HOST_LIST})(?: \(\d++\))?{_LINE_END}-{{5,}}+[ \r]*+(?=\n)".encode()
 )
+_HEADING_LINES = 5
 _BUG_REPORT = re.compile(
     rb"\nStart of NVIDIA bug report log file(?:.*?\nuname: Linux ([\w.-]++))?", re.DOTALL
 )
@@ -59,6 +62,9 @@ class Framing:
         report = _BUG_REPORT.search(head)
         self.is_system = bool(report) or is_system_log(file)
         self.is_script = start.startswith(b"#!")
+        # How far apart the lines are: 2 if every other line is blank.
+        rows = [row.strip() for row in head.strip().split(b"\n")]
+        self.spacing = 1 if len(rows) == 1 or any(rows[1::2]) else 2
         self.launchers = sorted(
             {name for name, path in _LAUNCHER_BY_PATH.items() if path.search(file)}
             | {name for name, prefix in _LAUNCHER_BY_PREFIX.items() if prefix.search(head)}
@@ -88,9 +94,9 @@ class Framing:
                     is_last = len(self._firsts) == _MAX_HEADINGS
                     self._firsts.append(line + 1)
                     self._hosts.append(None if is_last else heading[1].decode())
-            # The next chunk may complete a heading that began in the last three lines.
+            # The next chunk may complete a heading that began in the last lines.
             kept = len(data)
-            for _ in range(3):
+            for _ in range(_HEADING_LINES):
                 kept = max(data.rfind(b"\n", 0, kept), 0)
             kept = max(kept, counted, len(data) - MAX_LINE_BYTES)
             line += data.count(b"\n", counted, kept)

@@ -73,7 +73,7 @@ class JobLogs:
     def read(self, file: str, chunks: Iterable[bytes], written: WriteTime) -> None:
         framing = Framing(file, chunks)
         log = _LogEvidence(framing, MAX_EVIDENCE - len(self.evidence))
-        reader = ContextReader(file, written, log.add)
+        reader = ContextReader(file, written, framing.spacing, log.add)
         for launcher in framing.launchers:
             log.add(Evidence("launcher", launcher, file=file))
         paths = PathReader()

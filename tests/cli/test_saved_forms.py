@@ -63,6 +63,17 @@ def test_every_form_gives_the_result_of_the_plain_one(results, logs):
     assert found == dict.fromkeys(found, plain)
 
 
+@pytest.mark.parametrize("end", ["\n\n", "\r\n\r\n", "\n \n"])
+@pytest.mark.parametrize("logs", LOGS)
+def test_a_blank_line_after_each_line_changes_only_their_numbers(results, logs, end):
+    faults, *verdict = results(LOGS[logs])
+
+    assert results({name: text.replace("\n", end) for name, text in LOGS[logs].items()}) == (
+        [(code, host, 2 * line - 1) for code, host, line in faults],
+        *verdict,
+    )
+
+
 def test_a_long_log_may_end_its_lines_with_carriage_returns(results):
     text = "step 7\n" * 30_000 + JOB
 

@@ -494,7 +494,8 @@ def heading(hosts):
 
 
 @pytest.mark.parametrize("size", [1, 7, 5000, None])
-def test_dshbaks_headings_name_the_hosts(size):
+@pytest.mark.parametrize("blank", ["", "\n"])
+def test_dshbaks_headings_name_the_hosts(size, blank):
     quiet = [kernel("audit: type=1400")] * 100
     lines = [
         *(*heading("gpu[001-003]"), *quiet, kernel(xid(79))),
@@ -503,7 +504,7 @@ def test_dshbaks_headings_name_the_hosts(size):
         *(*heading("gpu[1-30000]"), kernel(xid(48))),
     ]
 
-    found = read(*lines, file="gpu001-016.dmesg", size=size)
+    found = read(*(line + blank for line in lines), file="gpu001-016.dmesg", size=size)
 
     assert [(e.wrapper, e.code, e.is_system) for e in found] == [
         *((f"gpu00{number}", "xid_79", True) for number in (1, 2, 3)),

@@ -50,6 +50,7 @@ from mlx_exporter.logs.parse.unwrap import COLOUR, Unwrapper, is_plain
 
 _COLOUR = re.compile(COLOUR.encode())
 _ESC = 0x1B
+_BLANK_LINE_BYTES = len(b"\r\n")
 _NO_BREAK_SPACE = "\xa0".encode()
 # Bounds the list of anchors that hostile text can cause.
 PIECE_BYTES = 256 * 1024
@@ -130,7 +131,7 @@ class Scanner:
         """Scan more bytes. `offset` is their place in their file."""
         self._read(chunk, written, offset)
         position = self.offset - len(self._unfinished)
-        if position != self._last_line_end:
+        if position - self._last_line_end > _BLANK_LINE_BYTES:
             self._last_line = ""
         if not self._reader.has_faults:  # As in nearly all of a healthy log.
             return []
@@ -236,7 +237,8 @@ class Scanner:
                     return
                 start = self._data.rfind(b"\n", 0, word.start()) + 1
             stop = self._data.find(b"\n", start) + 1
-            self._read_line(start, stop, None if every else [])
+            if stop - start > _BLANK_LINE_BYTES:
+                self._read_line(start, stop, None if every else [])
             start = stop
 
     def _read_line(self, start: int, stop: int, hits: list[Hit] | None) -> None:
@@ -265,7 +267,10 @@ class Scanner:
         elif repeat[2]:
             lines[0] = lines[0][: repeat.start()] + lines[0][repeat.end() :]
             self._replay(lines, int(repeat[1]))
-        elif offset == self._last_line_end and len(self._last_line) <= MAX_REPLAY_BYTES:
+        elif (
+            offset - self._last_line_end <= _BLANK_LINE_BYTES
+            and len(self._last_line) <= MAX_REPLAY_BYTES
+        ):
             lines = self._last_line.split("\n")
             self._replay(lines, int(repeat[1]))
         self._last_line = "\n".join(lines)

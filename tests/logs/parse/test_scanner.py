@@ -30,6 +30,7 @@ def test_syslogs_folded_repeats_are_counted(times):
     classic = f"{SYSLOG}last message repeated {times} times"
 
     assert len(errors(lines(first, inline))) == 1 + times
+    assert len(errors(lines(first, "", classic, "", classic))) == 1 + 2 * times
     assert len(errors(lines(first, classic, classic))) == 1 + 2 * times
     assert len(errors(lines(first, f"{SYSLOG}cron: ran", classic))) == 1
 
