@@ -15,6 +15,7 @@ from mlx_exporter.jobs.output.source import JobsSource
 from mlx_exporter.logs.parse.fault import Found
 from mlx_exporter.logs.parse.scanners import Scanners
 from mlx_exporter.logs.parse.times import WriteTime
+from mlx_exporter.logs.parse.unwrap import ended_by_returns
 from mlx_exporter.logs.sources.base import TURN_SECONDS, Loss, Save, Sink, Source
 from mlx_exporter.logs.sources.claims import Claims, KernelLog
 from mlx_exporter.logs.sources.configured import Sources
@@ -132,6 +133,9 @@ class SourcePipeline:
         if not include_provisional and self.scanners.is_holding(stream):
             heappush(self.waiting, (ended + PROVISIONAL_SECONDS, stream, end, True))
         return True
+
+    def ended(self, unfinished: bytes) -> bytes:
+        return ended_by_returns(unfinished)
 
     def skip(self, stream: str) -> None:
         self.scanners.skip(stream)

@@ -206,7 +206,7 @@ def _read(stamp: str, latest: float) -> datetime | None:
 
 def _lines_with_clocks(data: bytes) -> Iterator[str]:
     """The start of each line that has a time of day, from the last to the first."""
-    end = len(data)
+    data, end = data.replace(b"\r", b"\n"), len(data)
     while clock := _LAST_CLOCK(data, 0, end):
         end = data.rfind(b"\n", 0, clock.end()) + 1
         yield data[end : end + _REACH].partition(b"\n")[0].decode("latin-1")

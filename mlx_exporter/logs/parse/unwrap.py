@@ -9,6 +9,7 @@ import msgspec
 
 from mlx_exporter.logs.parse.limits import MAX_LINE_BYTES, MAX_PARTIAL_LINES, WINDOW_BYTES
 from mlx_exporter.logs.parse.origin import origin_of
+from mlx_exporter.logs.parse.prefilter import find_anchors
 from mlx_exporter.logs.parse.quoting import ends_in_an_argument
 from mlx_exporter.logs.parse.times import stamp_alone
 
@@ -23,6 +24,7 @@ _LETTERS = {"n": "\n", "r": "\r", "t": "\t"}
 _CRI = re.compile(r"\d{4}-\d\d-\d\dT\S{8,30}\s(std(?:out|err))\s([PF])(?:\s|$)")
 _CRI_REACH = 300
 _has_bar = re.compile(r"%\||it/s|s/it").search
+_WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
 _MAX_DEPTH = 4
 _PLAIN = bytes(byte for byte in b"\t\n" + bytes(range(32, 127)) if byte not in b'"#\\')
 _OTHERS_AS_NON_ASCII = bytes(byte if byte in _PLAIN else 0xFF for byte in range(256))
@@ -135,19 +137,35 @@ def without_noise(text: str) -> str:
     return _NOISE.sub("", _SPACE.sub(" ", text.replace("\0", "")))
 
 
+def ended_by_returns(unfinished: bytes) -> bytes:
+    """As much of a log's unfinished last line as can be read now, with a line feed for its end.
+
+    A progress bar stays one line, so that its prefix holds, and waits until it has a message in it.
+    """
+    ended = unfinished[: unfinished.rfind(b"\r") + 1]
+    if 0 < len(ended) <= MAX_LINE_BYTES and _has_bar(unfinished.decode("latin-1")):
+        return ended[:-1] + b"\n" if find_anchors(ended) else b""
+    return ended.replace(b"\r", b"\n")
+
+
 def _redrawn(text: str) -> list[str]:
     """The parts of a line between its carriage returns.
 
     pdsh and srun put their prefix only before the first drawing of a progress bar. Without a bar,
-    the carriage returns may be the ends of lines from different writers.
+    the carriage returns may be the ends of lines from different writers. So is one before a prefix
+    that differs from the bar's only in its numbers.
     """
     parts = [part for part in text.split("\r") if part]
     if len(parts) > 1 and _has_bar(text):
         origin = origin_of(parts[0][:_CRI_REACH])
         if origin.rank or (origin.host and not origin.is_label):
-            prefix = origin.as_prefix()
-            parts[1:] = [prefix + part for part in parts[1:]]
+            prefix, shape = origin.as_prefix(), _prefix_shape(parts[0])
+            parts[1:] = [p if _prefix_shape(p) == shape else prefix + p for p in parts[1:]]
     return parts
+
+
+def _prefix_shape(line: str) -> str:
+    return line[:_CRI_REACH].partition(": ")[0].translate(_WITHOUT_DIGITS).strip()
 
 
 def _restated(prefix: str) -> str:

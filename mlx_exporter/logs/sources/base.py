@@ -53,6 +53,9 @@ class Sink(Protocol):
         `file_end` is the last bytes that their file had at `written`, whose times show its zone.
         """
 
+    def ended(self, unfinished: bytes) -> bytes:
+        """What to feed in place of as many bytes at the start of a line that has no line feed."""
+
     def skip(self, stream: str) -> None:
         """Part of the stream was lost."""
 

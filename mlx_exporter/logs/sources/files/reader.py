@@ -289,17 +289,25 @@ class LogReader:
         buffer, (position, _, status, file_end) = self._chunks.buffer, chunk
         is_full = chunk.end == backlog.chunk_bytes
         # An unfinished line is left in the file for a later read, so it need not be saved.
-        end = max(position, buffer.rfind(b"\n", position, chunk.end) + 1)
+        end = last_line = max(position, buffer.rfind(b"\n", position, chunk.end) + 1)
+        is_long = chunk.end - last_line > _LONG_LINE_BYTES
+        # Carriage returns end lines only where no line feed is in sight.
+        rest = self._sink.ended(buffer[last_line : chunk.end]) if is_long or not is_full else b""
+        end += len(rest)
         is_final = not is_full and end < chunk.end and self._is_finished(cursor, status)
         if is_final or chunk.end - end > _LONG_LINE_BYTES:
-            end = chunk.end
+            rest, end = rest + buffer[end : chunk.end], chunk.end
         written = min(status.st_mtime, self._clock.time())
         now = self._clock.monotonic()
         while position < end:
-            limit = min(position + backlog.piece_bytes, end)
-            stop = limit if limit == end else buffer.rfind(b"\n", position, limit) + 1 or limit
-            self._advance(cursor, position, stop, written, file_end)
-            position, started, now = stop, now, self._clock.monotonic()
+            if position < last_line:
+                data = _piece(buffer, position, last_line, backlog.piece_bytes)
+            elif is_long:
+                data = _piece(rest, position - last_line, len(rest), backlog.piece_bytes)
+            else:
+                data = rest
+            self._advance(cursor, position, data, written, file_end)
+            position, started, now = position + len(data), now, self._clock.monotonic()
             backlog.charge(now - started)
             if now > deadline and position < end:
                 return False
@@ -311,11 +319,10 @@ class LogReader:
         return not is_full
 
     def _advance(
-        self, cursor: Cursor, start: int, stop: int, written: float, file_end: bytes
+        self, cursor: Cursor, start: int, data: bytes, written: float, file_end: bytes
     ) -> None:
-        """Feed part of the buffer, and move the cursor past it."""
-        buffer, stream = self._chunks.buffer, stored(cursor.stream)
-        data = buffer[start:stop]
+        """Feed the text of the buffer from `start`, and move the cursor past it."""
+        buffer, stream, stop = self._chunks.buffer, stored(cursor.stream), start + len(data)
         if cursor.is_restart:
             cursor.is_restart = False
             self._sink.close(stream)
@@ -334,6 +341,13 @@ class LogReader:
         if cursor.is_copy or not status.st_nlink or is_archive(cursor.path):
             return True
         return not cursor.is_live and self._clock.time() - status.st_mtime > _QUIET_SECONDS
+
+
+def _piece(text: bytes | mmap.mmap, start: int, end: int, size: int) -> bytes:
+    """Up to `size` bytes of `text[start:end]`, in whole lines if possible."""
+    if start + size < end:
+        end = text.rfind(b"\n", start, start + size) + 1 or start + size
+    return text[start:end]
 
 
 def _is_unread_archive(cursor: Cursor) -> bool:
