@@ -253,6 +253,7 @@ _OPERATION_BY_ACTION = {
     for article in (" ", " a ", " the ")
 }
 _COULD_NOT = r"(?:failed to|fail to|unable to|could not|couldn't|cannot|can't)"
+_ACTION = rf"(?P<action>{'|'.join(_OPERATION_BY_ACTION)})"
 
 _find_errno_text = _lazily(ERRNO_TEXT)
 _find_errno_number = _lazily(
@@ -310,6 +311,13 @@ def _from_action(failure: PendingEvent, match: re.Match[str], before: str) -> Pe
     return _with_errno(failure, match, before)
 
 
+def _from_failed_action(
+    failure: PendingEvent, match: re.Match[str], before: str
+) -> PendingEvent | None:
+    """`create MR failed` can be a step or a test of anything, so it needs an errno."""
+    return _from_action(failure, match, before) if _errno(before, after(match)) else None
+
+
 def _from_cm_event(failure: PendingEvent, match: re.Match[str], before: str) -> PendingEvent | None:
     if not (_says_failure(before) or _says_received(before[-20:])):
         return None
@@ -356,8 +364,15 @@ _SETUP_FAILURES = (
         "other",
         "",
         tuple(_OPERATION_BY_ACTION),
-        rf"(?i:{_COULD_NOT} (?P<action>{'|'.join(_OPERATION_BY_ACTION)}))\b",
+        rf"(?i:{_COULD_NOT} {_ACTION})\b",
         refine=_from_action,
+    ),
+    setup(
+        "other",
+        "",
+        tuple(_OPERATION_BY_ACTION),
+        rf"(?i:\b{_ACTION}(?: state)?(?: to [A-Z]{{3,5}})? failed)\b",
+        refine=_from_failed_action,
     ),
     setup("other", "", CM_ANCHORS, CM_EVENT, refine=_from_cm_event),
     setup(
