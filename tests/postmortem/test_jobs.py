@@ -5,16 +5,17 @@ import json
 import lzma
 import random
 import re
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks import make_postmortem
-from mlx_exporter.cli import main
+from mlx_exporter.cli import main, postmortem
 from tests.postmortem.logs import kernel, port_event, started, timed_out, watchdog
 from tests.support.paths import FIXTURES
 
@@ -100,9 +101,12 @@ def test_a_generated_job(capsys, tmp_path, scenario, options):
 
 def test_a_thousand_hosts_are_counted_exactly_and_fit_one_screen(capsys, tmp_path):
     folder = generate(tmp_path / "job", "flap", "--nodes 1024")
+    capsys.readouterr()
 
-    result = result_of(capsys, folder)
-    main(["postmortem", str(folder)])
+    with patch.object(postmortem, "print_report", wraps=postmortem.print_report) as report:
+        assert main(["postmortem", str(folder)]) == 0
+    _, verdict, _ = report.call_args.args
+    result = json.loads(json.dumps(verdict.as_json()))
 
     assert len(capsys.readouterr().out.splitlines()) <= 24
     answer = assert_right(result, folder)
@@ -147,14 +151,28 @@ def for_any(job_strategy, **strategies):
 
 
 ANY_JOB = st.sampled_from([*SCENARIOS, *INCIDENTS])
+PACKERS = {
+    "": bytes,
+    ".gz": partial(gzip.compress, compresslevel=1),
+    ".xz": partial(lzma.compress, preset=0),
+}
+_unchanged = {}
+
+
+def unchanged(decide, job):
+    """The verdict on a job as it is, which is the same for every example."""
+    if job not in _unchanged:
+        _unchanged[job] = decide(files_of(job))
+    return _unchanged[job]
 
 
 @for_any(ANY_JOB, rng=st.randoms(use_true_random=True))
 def test_order_and_compression_do_not_matter(decide, job, rng):
-    files, packers = files_of(job), {"": bytes, ".gz": gzip.compress, ".xz": lzma.compress}
-    suffixes = {name: rng.choice([*packers]) for name in rng.sample([*files], len(files))}
+    files = files_of(job)
+    suffixes = {name: rng.choice([*PACKERS]) for name in rng.sample([*files], len(files))}
+    packed = {name + suffix: PACKERS[suffix](files[name]) for name, suffix in suffixes.items()}
 
-    assert decide({n + s: packers[s](files[n]) for n, s in suffixes.items()}) == decide(files)
+    assert decide(packed) == unchanged(decide, job)
 
 
 @for_any(
@@ -167,7 +185,7 @@ def test_host_names_do_not_matter(decide, job, form, numbers):
         return re.sub(r"gpu(\d{3})", lambda match: form.format(numbers[int(match[1])]), text)
 
     files = files_of(job)
-    word, suspects, victims, consequences = decide(files)
+    word, suspects, victims, consequences = unchanged(decide, job)
 
     assert decide({renamed(n): renamed(data.decode()).encode() for n, data in files.items()}) == (
         word,
@@ -192,7 +210,7 @@ def test_noise_does_not_matter(decide, job, rng, end):
     if not all(name.endswith(".dmesg") for name in files):
         changed["other.log"] = noisy(b"")
 
-    assert decide(changed) == decide(files)
+    assert decide(changed) == unchanged(decide, job)
 
 
 DEVICE_FORMS = (
