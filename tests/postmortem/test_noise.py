@@ -5,6 +5,7 @@ import re
 from argparse import Namespace
 from collections import Counter
 from datetime import datetime, timedelta
+from functools import cache
 
 from benchmarks import make_postmortem
 from benchmarks.make_postmortem import PCI, Job, address, clock, name
@@ -71,13 +72,16 @@ def add_events(rng, job):
             job.dmesg(time + later, node, text.format(pci=PCI[rail], rail=rail))
 
 
+@cache
+def shifted(time, form, hours):
+    return f"{datetime.strptime(time, form.replace('%e', '%d')) + timedelta(hours=hours):{form}}"
+
+
 def in_zone(text, hours):
     """The kernel's times and Slurm's, as on hosts that are that far from the job's container."""
 
     def moved(form):
-        return lambda m: (
-            f"{datetime.strptime(m[0], form.replace('%e', '%d')) + timedelta(hours=hours):{form}}"
-        )
+        return lambda match: shifted(match[0], form, hours)
 
     text = re.sub(r"(?<=\[)\w{3} \w{3} [ \d]\d [\d:]{8} \d{4}", moved("%a %b %e %H:%M:%S %Y"), text)
     return re.sub(r"(?<=CANCELLED AT )\S+", moved("%Y-%m-%dT%H:%M:%S"), text)
@@ -114,6 +118,7 @@ def incident(rng, other_jobs):
 
 def test_no_innocent_host_is_drained_and_the_culprit_is_still_named(monkeypatch):
     monkeypatch.setattr(make_postmortem, "GPUS", GPUS)
+    monkeypatch.setattr(make_postmortem, "PCI", PCI[:GPUS])
     rng, other_jobs, counts, wrong = random.Random(26), [], Counter(), []
     for seed in range(3):
         healthy = SmallJob(
