@@ -24,7 +24,7 @@ from mlx_exporter.runtime.hostlists import HOST_LIST, unfold
 _HEAD_BYTES = 4096
 _MAX_HEADINGS = 100_000
 # Mail and web pages can put a blank line after each line.
-_LINE_END = r"(?:[ \r]*+\n){1,2}+"
+_LINE_END = r"(?>(?:[ \r]*+\n){1,2})"
 # Other programs set titles between rules too. Those of dshbak and clubak have 16 and 15 dashes, so
 # between shorter or longer ones a name must have a digit. clubak adds the number of hosts.
 _HEADING = re.compile(
