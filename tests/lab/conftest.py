@@ -5,11 +5,14 @@ selected tests, and each then reports what became of its test in there.
 """
 
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from tests.lab.forked import Forked
 from tests.lab.relay import LabRun, StandIn, record
+from tests.support.exporter import Exporter
 
 IN_LAB = bool(os.environ.get("RDMA_LAB"))
 
@@ -31,7 +34,12 @@ def pytest_runtest_logreport(report):
         record(report)
 
 
+class ForkedExporter(Exporter):
+    def spawn(self, log_path):
+        return Forked(self.command()[1:], log_path, self.directory, self.env)
+
+
 @pytest.fixture
-def start_exporter(start_exporter):
+def start_exporter(start_server):
     """In here the exporter reads the real sysfs."""
-    return lambda *args, **options: start_exporter(*args, **{"sysfs": "/sys", **options})
+    return partial(start_server, ForkedExporter, sysfs="/sys")

@@ -5,7 +5,6 @@ first host is at one end of the link, and the other two share the other.
 """
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -36,8 +35,7 @@ def hosts(tmp_path, start_exporter):
         }
         return start_exporter(config, sysfs=folder / "sys", env={"PATH": str(folder)}).address
 
-    with ThreadPoolExecutor() as pool:
-        return list(pool.map(start, range(3), ["rxe0", "rxe1", "rxe1"]))
+    return list(map(start, range(3), ["rxe0", "rxe1", "rxe1"]))
 
 
 def test_a_sound_link_one_that_carries_nothing_and_one_that_is_down(hosts, tmp_path, capsys):

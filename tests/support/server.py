@@ -63,8 +63,14 @@ class Server:
         return self._log_path.read_text(errors="replace")
 
     def start(self):
-        with self._log_path.open("wb") as output:
-            self.process = subprocess.Popen(
+        self._log_path.write_bytes(b"")
+        self.process = self.spawn(self._log_path)
+        self.wait_until_ready()
+        return self
+
+    def spawn(self, log_path):
+        with log_path.open("ab") as output:
+            return subprocess.Popen(
                 [str(word) for word in self.command()],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -72,8 +78,6 @@ class Server:
                 cwd=self.directory,
                 env=self.env,
             )
-        self.wait_until_ready()
-        return self
 
     def wait_until_ready(self):
         self.address = self._wait_while_alive(lambda: self.listening.search(self.log))[1]
