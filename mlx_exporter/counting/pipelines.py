@@ -18,7 +18,7 @@ from mlx_exporter.logs.parse.times import WriteTime
 from mlx_exporter.logs.sources.base import TURN_SECONDS, Loss, Save, Sink, Source
 from mlx_exporter.logs.sources.claims import Claims, KernelLog
 from mlx_exporter.logs.sources.configured import Sources
-from mlx_exporter.logs.sources.positions import Position
+from mlx_exporter.logs.sources.positions import JOBS, Position
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.tasks import Tasks
 from mlx_exporter.store.state import Changes, State
@@ -82,11 +82,11 @@ class SourcePipeline:
         is_waiting: asyncio.Event,
     ) -> None:
         """`is_urgent` is set when a save is needed at once, `is_waiting` when an error is held."""
+        self.name = name
         self.scope: Scope | None = "local"
         self.wait_seconds = WAIT_SECONDS
         self.scanners = Scanners(memories, self.count)
         self.unsaved = UnsavedStreams()
-        self._name = name
         self._recorder = recorder
         self._clock = clock
         self._is_urgent = is_urgent
@@ -115,7 +115,7 @@ class SourcePipeline:
         except Exception:
             # If the source failed here, it would fail again on the same bytes at every retry.
             if not self._has_failed:
-                log.exception("log source %s: part of a log could not be parsed", self._name)
+                log.exception("log source %s: part of a log could not be parsed", self.name)
             self._has_failed = True
             return
         if self.scanners.is_holding(stream):
@@ -141,10 +141,10 @@ class SourcePipeline:
         self.moved(stream, Save.NEXT)
 
     def linked(self, links: Mapping[str, Collection[str]]) -> None:
-        self._recorder.links[self._name] = links
+        self._recorder.links[self.name] = links
 
     def drop(self, reason: Loss, count: int = 1) -> None:
-        self._recorder.drop(self._name, reason, count)
+        self._recorder.drop(self.name, reason, count)
         self._is_urgent.set()
 
     def moved(self, stream: str, save: Save) -> None:
@@ -153,7 +153,7 @@ class SourcePipeline:
             self._is_urgent.set()
 
     def count(self, stream: str, found: list[Found]) -> None:
-        has_counted = self._recorder.record(found, self._name, self.scope, stream)
+        has_counted = self._recorder.record(found, self.name, self.scope, stream)
         self.moved(stream, Save.NOW if has_counted else Save.LATER)
 
 
@@ -190,7 +190,18 @@ class LogPipelines:
         return jobs.blind_spots if (jobs := self._jobs) else frozenset()
 
     def configure(self, entries: Sequence[Log], tasks: Tasks | None) -> None:
-        self._sources.configure(entries, self._sink_for, tasks)
+        # There is one `jobs` source, so under a new name it is still the same.
+        renamed = {
+            name: entry.name
+            for entry in entries
+            for name in self._pipelines
+            if isinstance(entry, JobsLog)
+            and name != entry.name
+            and JOBS in self._sources.positions(name, [JOBS])
+        }
+        for name, new_name in renamed.items():
+            self._rename(name, new_name)
+        self._sources.configure(entries, self._sink_for, tasks, renamed)
         self._jobs = next((own for own in self.sources if isinstance(own, JobsSource)), None)
         self._recorder.output_of = self._jobs.output_of if self._jobs else lambda _: None
         for pipeline in self._pipelines.values():
@@ -242,6 +253,15 @@ class LogPipelines:
         changes.add_difference("sources", self._saved.sources, now.sources)
         changes.add_difference("kernel", self._saved.kernel, now.kernel)
         self._saved = now
+
+    def _rename(self, name: str, new_name: str) -> None:
+        """Move a pipeline with its scanners. The next save moves their rows, and the positions'."""
+        pipeline = self._pipelines[new_name] = self._pipelines[name]
+        pipeline.name = new_name
+        self._pipelines[name] = self._new_pipeline(name, {})
+        for stream in {*self._sources.positions(name), *pipeline.scanners}:
+            pipeline.moved(stream, Save.NOW)
+            self._pipelines[name].moved(stream, Save.NOW)
 
     def _sink_for(self, entry: Log) -> SourcePipeline:
         self._configured_at[entry.name] = self._clock.time()

@@ -60,7 +60,7 @@ class Node(Rig):
         self.sysfs = folder / "state" / "no-sysfs"
         self.spool, self.pods = folder / "spool", folder / "pods"
         (self.sysfs / "fs/cgroup/system.slice").mkdir(parents=True)
-        self.has_jobs_source = True
+        self.jobs_name = "jobs"
         keys = {"hostname": name, "jobs": {"pod_directory": str(self.pods)}} | keys
         super().__init__(folder / "state", *logs, **keys)
 
@@ -69,8 +69,8 @@ class Node(Rig):
         return self.sources[-1]
 
     def config(self):
-        own = [{"name": "jobs", "type": "jobs", "spool": str(self.spool), "poll_interval": "200ms"}]
-        own *= self.has_jobs_source
+        keys = {"type": "jobs", "spool": str(self.spool), "poll_interval": "200ms"}
+        own = [{"name": self.jobs_name, **keys}] if self.jobs_name else []
         return from_flags({"logs": [*self.entries(), *own], **self.keys}, Config)
 
     def reload(self):
@@ -88,7 +88,7 @@ class Node(Rig):
                 await source.rescan()
                 while await source.take_turn():
                     pass
-            if self.has_jobs_source:
+            if self.jobs_name:
                 await self.jobs.look_at_steps()
                 for _ in self.jobs.runs.waiting:
                     await self.jobs.ask_next()

@@ -377,7 +377,7 @@ def test_it_carries_on_where_a_file_source_is_removed(start_node, controller, lo
 
 def test_it_carries_on_where_a_file_source_of_its_name_stopped(start_node, controller, log):
     node = start_node("n1")
-    node.has_jobs_source, node.logs = False, [{"name": "jobs", "paths": [log], "scope": "shared"}]
+    node.jobs_name, node.logs = None, [{"name": "jobs", "paths": [log], "scope": "shared"}]
     node.reload()
     node.look()
     controller.know(7, log)
@@ -386,11 +386,39 @@ def test_it_carries_on_where_a_file_source_of_its_name_stopped(start_node, contr
     assert node.by_host() == {"n1": 1}
     node.stop()
 
-    node.has_jobs_source, node.logs = True, []
+    node.jobs_name, node.logs = "jobs", []
     node.start()
     append(log, lines(nccl(12, host="n3")))
 
     assert node.by_host() == {"n1": 1, "n3": 1}
+
+
+@pytest.mark.parametrize("is_reload", [True, False])
+def test_a_source_that_is_renamed_carries_on(node, run_job, controller, log, is_reload):
+    def rename(name):
+        node.jobs_name = name
+        if is_reload:
+            node.reload()
+        else:
+            node.stop()
+            node.start()
+
+    run_job(7, lines(nccl(12, host="n1")))
+    node.counts()
+    rename("slurm")
+    append(log, lines(echo(status=12), nccl(13, host="n2")))  # PyTorch repeats the first error.
+    node.look()
+    rename("third")
+    assert node.counts("source") == {"jobs": 1, "third": 1}
+
+    node.restart()
+    rename("jobs")
+    append(log, lines(perftest(4)))
+    node.counts()
+    node.restart()
+
+    assert node.counts("source") == {"jobs": 2, "third": 1}
+    assert (node.by_host(), controller.calls) == ({"n1": 2, "n2": 1}, ["show job 7"])
 
 
 def test_only_regular_files_of_the_jobs_user_are_read(node, run_job, folder, caplog):

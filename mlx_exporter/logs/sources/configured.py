@@ -41,9 +41,16 @@ class Sources:
         self._new_jobs_source = new_jobs_source
 
     def configure(
-        self, entries: Sequence[Log], sink_for: Callable[[Log], Sink], tasks: Tasks | None
+        self,
+        entries: Sequence[Log],
+        sink_for: Callable[[Log], Sink],
+        tasks: Tasks | None,
+        renamed: Mapping[str, str],
     ) -> None:
-        """Without `tasks` nothing runs, and the caller steps the sources."""
+        """Without `tasks` nothing runs, and the caller steps the sources.
+
+        `renamed` has the new name of each source whose positions are to go with it.
+        """
         before, self._entries = self._entries, {}
         files = (entry for entry in entries if isinstance(entry, FileLog))
         self._claims.has_shared_source = any(entry.scope == "shared" for entry in files)
@@ -53,6 +60,8 @@ class Sources:
                     tasks.stop(f"log source {name}")
                 self._stopped[name] = source.positions()
                 source.close()
+        for name, new_name in renamed.items():
+            self._stopped[new_name] = self._stopped.pop(name)
         for entry in entries:
             old_entry, old = before.get(entry.name, (None, None))
             source = old if old and old_entry == entry else self._build(entry, sink_for(entry))
