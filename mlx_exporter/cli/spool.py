@@ -26,7 +26,7 @@ from mlx_exporter.logs.parse.scanner import PIECE_BYTES, Scanner
 from mlx_exporter.logs.parse.times import WriteTime
 from mlx_exporter.logs.sources.files.content import OpenFile, key_of
 from mlx_exporter.logs.sources.files.reader import END_BYTES
-from mlx_exporter.logs.sources.positions import Cursor, restored, stored
+from mlx_exporter.logs.sources.positions import Cursor, RunRecord, Writers, restored, stored
 from mlx_exporter.runtime.clock import Clock
 
 
@@ -46,7 +46,7 @@ def run(args: Namespace) -> int:
     by_file = {}
     for path, writers in record.outputs:
         with suppress(OSError):
-            if own := _read(str(job.id), path, output_of(str(job.id), record, writers), cursors):
+            if own := _read(str(job.id), record, path, writers, cursors):
                 by_file[own.cursor.key] = own
     if by_file:
         sys.stdout.buffer.write(msgspec.json.encode(list(by_file.values())))
@@ -64,16 +64,18 @@ def _become(uid: int) -> None:
         os.setuid(uid)
 
 
-def _read(job: str, path: str, output: Output, cursors: Mapping[str, Cursor]) -> Spooled | None:
+def _read(
+    job: str, record: RunRecord, path: str, writers: Writers, cursors: Mapping[str, Cursor]
+) -> Spooled | None:
     if not stat.S_ISREG(os.stat(restored(path)).st_mode):
         return None
-    resolved = stored(os.path.realpath(restored(path)))
+    output, resolved = output_of(job, record, writers), stored(os.path.realpath(restored(path)))
     file = OpenFile(os.open(restored(path), os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY))
     try:
         status = os.fstat(file.descriptor)
         if not stat.S_ISREG(status.st_mode) or status.st_uid != os.getuid():
             return None
-        start = start_of_run(file, status, output, cursors.get(resolved))
+        start = start_of_run(file, status, output, record, cursors.get(resolved))
         faults, left_out = folded(_faults(file, start, status, output))
         cursor = file.at_end(Cursor(key_of(status), resolved, resolved, file.generation), status)
     finally:

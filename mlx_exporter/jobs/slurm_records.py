@@ -87,6 +87,7 @@ class SlurmJob:
     # False if it was among several records, since the job's name could then have supplied its
     # nodes and times. Its owner is certain either way.
     is_certain: bool = True
+    is_requeued: bool = False
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -147,6 +148,7 @@ def _of_record(header: re.Match[str], body: str) -> SlurmJob:
         nodes=node_names(fields.get("NodeList", "")),
         failed_node=next(iter(node_names(fields.get("FailedNode", ""))), None),
         is_completing=is_completing,
+        is_requeued=fields.get("Restarts", "0") != "0",
         batch_host=next(iter(re.findall(r"^ +BatchHost=(\S+)", body, re.MULTILINE)), ""),
     )
     if fields.get("BatchFlag") == "0":

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from mlx_exporter.host.device_index import read_device_index
-from mlx_exporter.jobs.output import following, source
+from mlx_exporter.jobs.output import following, output, source
 from mlx_exporter.jobs.usage import Job
 from tests.host.trees import add_card
 from tests.jobs.cluster import V2, end_job, start_step
@@ -29,9 +29,10 @@ def stamp(ago):
 
 
 @pytest.fixture
-def run_job(node, controller, log):
+def run_job(node, controller, folder, log):
     def run_job(job, text="", out=log, **keys):
         controller.know(job, out, **keys)
+        os.utime(folder)  # As if the file were new, however long the test has taken.
         start_step(node.sysfs, job)
         append(out, text) if text else None
 
@@ -264,6 +265,116 @@ def test_what_an_earlier_run_on_another_batch_host_wrote_is_not_counted(node, ru
 
     append(log, lines(perftest(12)))
     assert node.counts("status") == {"retry_exc_err": 1}
+
+
+def test_a_requeue_is_found_however_much_follows_it(node, run_job, log, monkeypatch):
+    monkeypatch.setattr(output, "_SEARCHED_BYTES", 300)
+    cancelled = f"error: *** JOB 7 ON n2 CANCELLED AT {stamp(200)} DUE TO JOB REQUEUE ***"
+    earlier = ERROR + lines(cancelled)
+    for more in range(0, 300, 50):  # So that the line lies across the end of a block too.
+        text = earlier + lines("." * (1000 + more), perftest(12))
+        run_job(7 + more, text, out=log.with_name(f"{more}.out"), restarts=1)
+    node.stop()  # So that their first moments tell nothing.
+    node.start()
+    assert node.counts("status") == {"retry_exc_err": 6}
+
+
+@pytest.fixture(params=["requeued", "name reused"])
+def rerun(request, run_job, folder):
+    """Starts a run whose file is older than it is."""
+
+    def rerun(job, text):
+        run_job(job, text, restarts=int(request.param == "requeued"))
+        if request.param == "name reused":
+            os.utime(folder, (0, time.time() - 600))
+
+    return rerun
+
+
+def test_runs_that_crash_and_append_on_one_batch_host_after_another(
+    start_node, controller, log, folder
+):
+    nodes = [start_node("n1"), start_node("n2")]
+    for number, node in enumerate(nodes * 2):
+        controller.know(7, log, restarts=number, ago=-600 * number)
+        start_step(node.sysfs, 7)
+        append(log, "starting\n")
+        os.utime(log, (0, node.clock.time()))
+        node.look()
+        append(log, lines(echo(port=number)))
+        os.utime(log, (0, node.clock.time()))
+        node.wait(20)
+        end_job(node.sysfs, 7)
+        for own in nodes:
+            own.wait(580 if own is node else 600)
+
+    assert [node.by_host() for node in nodes] == [{"n1": 2}, {"n2": 2}]
+
+
+def test_a_run_that_goes_on_did_not_write_the_errors_that_its_file_began_with(node, rerun, log):
+    append(log, ERROR)
+    rerun(7, "starting\n")
+    assert node.counts() == {}
+    append(log, lines(perftest(12)))
+    node.wait(15)
+    assert node.counts("status") == {"retry_exc_err": 1}
+
+
+@pytest.mark.parametrize("how", ["dies at once", "is seen late", "began unseen", "truncates"])
+def test_a_run_in_an_older_file_keeps_the_errors_that_may_be_its_own(node, rerun, log, how):
+    if how == "began unseen":
+        node.stop()
+    rerun(7, "an earlier run\n" if how == "truncates" else ERROR)
+    if how == "began unseen":
+        node.start()
+    elif how == "is seen late":
+        node.run(node.jobs.look_at_steps())
+        node.clock.step(60)
+    node.look()
+    if how == "dies at once":
+        end_job(node.sysfs, 7)
+    elif how == "truncates":
+        log.write_text(ERROR)
+    node.wait(15)
+    assert node.by_host() == {"n1": 1}
+
+
+def test_a_run_that_follows_this_hosts_last_one_is_read_from_where_that_ended(node, run_job, rerun):
+    run_job(6, ERROR)
+    node.look()
+    end_job(node.sysfs, 6)
+    node.look()
+    rerun(7, lines(perftest(12)))
+    node.wait(15)
+    assert node.by_host() == {"n1": 2}
+
+
+@pytest.mark.parametrize(("ago", "count"), [(86400, 1), (30, 2)])
+def test_at_a_first_start_only_a_job_that_has_just_begun_is_read_from_its_start(
+    node, run_job, controller, log, ago, count
+):
+    node.stop()
+    (node.state_dir / "state.db").unlink()
+    run_job(7, ERROR, ago=ago)
+    controller.answer_with("exit 1")
+    node.start()
+    controller.answer_with(controller.script)
+    node.restart()
+    append(log, lines(perftest(12)))
+    assert node.by_host() == {"n1": count}
+
+
+def test_a_job_that_began_while_the_exporter_was_down_is_no_history(node, run_job):
+    node.stop()
+    run_job(7, ERROR)
+    node.clock.step(86400)
+    node.start()
+    assert node.by_host() == {"n1": 1}
+
+
+def test_a_batch_step_that_follows_a_long_prolog_is_no_history(node, run_job):
+    run_job(7, ERROR, ago=3600)
+    assert node.by_host() == {"n1": 1}
 
 
 def test_a_runs_own_cancellation_hides_nothing(node, run_job):

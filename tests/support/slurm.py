@@ -12,7 +12,7 @@ def record(job=7, *, task="", name="train", uid=0, state="FAILED Reason=NonZeroE
    UserId=alice({uid}) GroupId=alice({uid}) MCS_label=N/A
    Priority=4294901759 Nice=0 Account=(null) QOS=(null)
    JobState={state} Dependency=(null)
-   Requeue=1 Restarts=0 BatchFlag=1 Reboot=0 ExitCode={keys["code"]}
+   Requeue=1 Restarts={keys.get("restarts", 0)} BatchFlag=1 Reboot=0 ExitCode={keys["code"]}
    SubmitTime=2026-12-24T01:00:00 EligibleTime=2026-12-24T01:00:00
    StartTime={keys.get("start", START)} EndTime={keys.get("end", END)} Deadline=N/A
    ReqNodeList=(null) ExcNodeList=n9

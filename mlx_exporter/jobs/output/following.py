@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from mlx_exporter.jobs.output.output import Output, is_intact, start_of_run
 from mlx_exporter.logs.sources.base import Source
 from mlx_exporter.logs.sources.claims import Claims
-from mlx_exporter.logs.sources.files.content import Handles, key_of, signature_of
+from mlx_exporter.logs.sources.files.content import Handles, OpenFile, key_of, signature_of
 from mlx_exporter.logs.sources.files.reader import LogReader
 from mlx_exporter.logs.sources.positions import (
     Cursor,
@@ -24,6 +24,7 @@ from mlx_exporter.logs.sources.positions import (
     OutputPosition,
     Position,
     RunPosition,
+    RunRecord,
     restored,
     stored,
 )
@@ -33,6 +34,8 @@ from mlx_exporter.runtime.worker import Worker
 _MOST_FINISHED = 1000
 # Slurm creates the output just after the cgroup, or else ends the job.
 _CREATED_WITHIN_SECONDS = 5
+# A run that outlives these did not die of what its file held when it was first looked at.
+_FIRST_SECONDS = 10
 # A job's output is written on its batch host, so no more of it comes long after its cgroup is gone.
 _LAST_LINES_SECONDS = 10
 # A `shared` source has had the time to find a job's output, or a hook's link to it.
@@ -47,6 +50,7 @@ class Wanted(NamedTuple):
     """A path to follow, and the latest run that writes to it."""
 
     run: RunPosition
+    record: RunRecord
     output: Output
 
 
@@ -134,6 +138,8 @@ class Follower:
         self._reader = LogReader(source, claims, self.worker, self._handles, None, clock)
         self._looked_at: Mapping[str, Wanted] = {}
         self._streams: dict[str, str] = {}
+        # By path, the end at first sight of each file that may begin with an earlier run's text.
+        self._first_ends: dict[str, Cursor] = {}
 
     @property
     def is_idle(self) -> bool:
@@ -172,6 +178,8 @@ class Follower:
         self.worker.shutdown()
 
     def _finish(self, paths: Collection[str]) -> None:
+        for path in paths:
+            self._first_ends.pop(path, None)
         streams = {self._streams.pop(path, "") for path in paths}
         for stream in streams.intersection(self.outputs).difference(self._streams.values()):
             self._source.sink.close(stored(stream))
@@ -187,7 +195,7 @@ class Follower:
             self.worker.submit(self._handles.close, key)
 
     def _follow(self, path: str, wanted: Wanted, cursor: Cursor, status: os.stat_result) -> None:
-        (run, output), stream, claims = wanted, cursor.stream, self._claims
+        (run, _, output), stream, claims = wanted, cursor.stream, self._claims
         self._streams[path], self.outputs[stream] = stream, output
         if claims.is_left_to_another(self._source.name, stream, cursor.key):
             # The cursor keeps up, in case the other source is removed.
@@ -260,6 +268,33 @@ class Follower:
                 return None
             if has_same_start:
                 return (earlier if earlier.key == key else replace(earlier, key=key)), status
-        offset = 0 if is_same_run else start_of_run(file, status, wanted.output, earlier)
-        cursor = Cursor(key, stream, stream, file.generation, offset=offset, is_restart=True)
-        return replace(cursor, head=file.head(), tail=file.tail(offset)), status
+        cursor = Cursor(key, stream, stream, file.generation, is_restart=True)
+        offset = 0 if is_same_run else self._start_of(path, wanted, file, status, cursor)
+        if offset is None:
+            return None
+        return replace(cursor, offset=offset, head=file.head(), tail=file.tail(offset)), status
+
+    def _start_of(
+        self, path: str, wanted: Wanted, file: OpenFile, status: os.stat_result, cursor: Cursor
+    ) -> int | None:
+        """Where a run's text begins. None until its first seconds have shown that. Blocks.
+
+        A run on another host may have left text with no sign of its end. What an older file holds
+        just after a run's start is taken for that, unless the run dies at once and so may have
+        written it.
+        """
+        (run, record, output), place = wanted, self._places.get(cursor.stream)
+        earlier, first_end = place.cursor if place else None, self._first_ends.pop(path, None)
+        if not 0 <= (run.ended or self._clock.time()) - run.seen < _FIRST_SECONDS:
+            return start_of_run(file, status, output, record, first_end or earlier)
+        offset = start_of_run(file, status, output, record, earlier)
+        # No other host's run can have come between this one and one that is still followed.
+        if run.ended or not run.is_seen_at_start or cursor.stream in self.outputs:
+            return offset
+        # Creating a file changes its folder.
+        folder = os.stat(os.path.dirname(cursor.stream))
+        is_older = record.is_requeued or not output.had_started(folder.st_mtime)
+        if first_end or (is_older and offset < status.st_size):
+            self._first_ends[path] = first_end or file.at_end(cursor, status)
+            return None
+        return offset

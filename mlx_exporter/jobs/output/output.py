@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 from itertools import pairwise
@@ -20,6 +21,7 @@ _SKEW_SECONDS = 5
 # Slurm writes this when it cancels or requeues a job.
 _CANCELLED = re.compile(rb"\*\*\* JOB \d+ ON \S+ CANCELLED AT ([\dT:-]{19})[^\n]*\n")
 _SEARCHED_BYTES = 1024 * 1024
+_LONGEST_CANCELLED_BYTES = 512
 
 
 class Output(msgspec.Struct, frozen=True, gc=False):
@@ -68,7 +70,7 @@ def _without_numbers(name: str) -> str:
 
 def record_of(job: SlurmJob, owner: int, start: float) -> RunRecord:
     outputs = tuple((stored(path), _writers_of(path, job)) for path in job.outputs)
-    return RunRecord(owner, start, frozenset(map(short_name, job.nodes)), outputs)
+    return RunRecord(owner, start, frozenset(map(short_name, job.nodes)), outputs, job.is_requeued)
 
 
 def output_of(job_id: str, record: RunRecord, writers: Writers) -> Output:
@@ -93,18 +95,30 @@ def is_intact(file: OpenFile, status: os.stat_result, cursor: Cursor) -> bool:
 
 
 def start_of_run(
-    file: OpenFile, status: os.stat_result, output: Output, earlier: Cursor | None
+    file: OpenFile,
+    status: os.stat_result,
+    output: Output,
+    record: RunRecord,
+    earlier: Cursor | None,
 ) -> int:
-    """The offset before which a file holds only what was read, or is surely of earlier runs."""
+    """The offset before which a file holds only what was read, history, or earlier runs' text."""
     if not output.had_started(status.st_mtime):
         return status.st_size
-    offset, base = 0, max(status.st_size - _SEARCHED_BYTES, 0)
+    offset = status.st_size if record.is_history else 0
     if earlier and is_intact(file, status, earlier):
         # A file that changed and did not grow was truncated, and got the same text again.
         is_rewritten = status.st_size == earlier.offset and signature_of(status) != earlier.seen
         offset = 0 if is_rewritten else earlier.offset
-    for line in _CANCELLED.finditer(file.read(base, status.st_size - base)):
-        with suppress(ValueError, OverflowError):
-            if datetime.fromisoformat(line[1].decode()).timestamp() < output.start:
-                offset = max(offset, base + line.end())
-    return offset
+    # Few other files have such a line, which is not worth reading all of them twice.
+    first = offset if record.is_requeued else max(offset, status.st_size - _SEARCHED_BYTES)
+    ends = (end for at, end in _cancellations(file, first, status.st_size) if at < output.start)
+    return next(ends, offset)
+
+
+def _cancellations(file: OpenFile, first: int, last: int) -> Iterator[tuple[float, int]]:
+    """The time and the end of each of Slurm's lines between two offsets, the latest first."""
+    for end in range(last, first, -_SEARCHED_BYTES):
+        start = max(end - _SEARCHED_BYTES - _LONGEST_CANCELLED_BYTES, first)
+        for line in reversed([*_CANCELLED.finditer(file.read(start, end - start))]):
+            with suppress(ValueError, OverflowError):
+                yield datetime.fromisoformat(line[1].decode()).timestamp(), start + line.end()

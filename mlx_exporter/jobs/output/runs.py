@@ -26,6 +26,8 @@ from mlx_exporter.runtime.clock import Clock
 _LINGER_SECONDS = 60
 # An ended run is forgotten after this even if scontrol or its file server never answered.
 _GIVE_UP_SECONDS = 3600
+# At the source's first start, a run of at most this age is read from its beginning.
+_JUST_BEGUN_SECONDS = 300
 _PAUSE_SECONDS = 0.5
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 4, 120
 _NO_OUTPUT = RunRecord(0, 0)
@@ -35,6 +37,7 @@ class Runs:
     def __init__(
         self,
         saved: Mapping[str, Position],
+        first_start: float,
         clock: Clock,
         on_change: Callable[[str], None],
         on_problem: Callable[[str, str], None],
@@ -47,6 +50,7 @@ class Runs:
         for key, run in self.by_key.items():
             if run.ended is None and run.seen < booted_at:
                 self.by_key[key] = replace(run, ended=booted_at)
+        self._history_before = first_start - _JUST_BEGUN_SECONDS
         self._clock = clock
         self._on_change = on_change
         self._on_problem = on_problem
@@ -68,10 +72,11 @@ class Runs:
                 running.add(run.job)
             elif run.ended is None or run.ended > now:
                 self._put(key, replace(run, ended=now))
-        for job in sorted(found.running - running):
-            self._put(f"job {job} {now}", RunPosition(job, now))
+        for job in sorted(found.running.keys() - running):
+            run = RunPosition(job, now, is_seen_at_start=found.running[job])
+            self._put(f"job {job} {now}", run)
         for job, is_batch_host in found.brief.items():
-            self._put(f"job {job} {now}", RunPosition(job, now, now, is_batch_host))
+            self._put(f"job {job} {now}", RunPosition(job, now, now, is_batch_host, True))
 
     async def ask(self, key: str, host: str) -> float:
         """Ask scontrol about a run. Returns how long to wait before the next question."""
@@ -91,6 +96,8 @@ class Runs:
             is_here = run.is_batch_host or (job and short_name(job.batch_host) == host)
             if job and job.uid is not None and is_here:
                 record = record_of(job, job.uid, min(job.start or run.seen, run.seen))
+                is_history = record.start < self._history_before and not run.is_seen_at_start
+                record = replace(record, is_history=is_history)
             # A run that ended while it waited must still linger.
             ended = run.ended and max(run.ended, self._clock.time() - _LINGER_SECONDS / 2)
             self._put(key, replace(run, record=record, ended=ended))

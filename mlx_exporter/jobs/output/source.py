@@ -85,10 +85,10 @@ class JobsSource(Source):
         self._disk = Worker("pods-and-spool")
         self._steps = BatchSteps(host.sysfs)
         moved = partial(sink.moved, save=Save.NEXT)
-        at = saved.get(JOBS)
-        self._position = at if isinstance(at, JobsPosition) else JobsPosition(clock.time())
+        at, now = saved.get(JOBS), clock.time()
+        self._position = at if isinstance(at, JobsPosition) else JobsPosition(now, now)
         moved(JOBS)
-        self.runs = Runs(saved, clock, moved, self._note_problem)
+        self.runs = Runs(saved, self._position.first_start, clock, moved, self._note_problem)
         self._is_waiting = asyncio.Event()
         self._places = Places(saved, moved)
         self.followers: dict[_Group, Follower] = {}
@@ -258,7 +258,7 @@ class JobsSource(Source):
                 start = min(own.output.start, earlier.output.start)
                 # Of two tasks that share a file, either may have written a line.
                 job = None if own.output.writers == "shared" else own.output.job
-                own = Wanted(own.run, replace(own.output, job=job, start=start))
+                own = own._replace(output=replace(own.output, job=job, start=start))
             wanted[group][path] = own
         for group in wanted.keys() - self.followers.keys():
             parts = self._places, self._claims, self._clock, self._note_problem
@@ -323,10 +323,10 @@ class JobsSource(Source):
 def _paths_of(run: RunPosition) -> list[tuple[_Group, str, Wanted]]:
     if not (record := run.record):
         return []
-    paths = ((restored(name), writers) for name, writers in record.outputs)
+    paths = ((restored(name), output_of(run.job, record, own)) for name, own in record.outputs)
     return [
-        ((record.owner, _mount_of(path)), path, Wanted(run, output_of(run.job, record, writers)))
-        for path, writers in paths
+        ((record.owner, _mount_of(path)), path, Wanted(run, record, output))
+        for path, output in paths
     ]
 
 

@@ -31,7 +31,8 @@ _CHANGES = Mask.CREATE | Mask.DELETE | Mask.MOVE | Mask.ONLYDIR
 class Found(NamedTuple):
     """Job ids."""
 
-    running: set[str]
+    # True if its batch step's cgroup was not there at the first look.
+    running: dict[str, bool]
     # Came and went since the last look. False if it went too soon to show its steps.
     brief: dict[str, bool]
     # A running step's cgroup does not give its job's id, and its process has yet to appear.
@@ -49,6 +50,8 @@ class BatchSteps:
         self._children: dict[str, list[str]] = {}
         # The job of each batch step's folder.
         self._jobs: dict[str, str] = {}
+        # The batch steps' folders that have been there since the first look.
+        self._old: set[str] | None = None
         # For jobs that have no cgroup: the process of the batch step, if it is on this host.
         self._daemons: dict[str, int | None] = {}
 
@@ -62,10 +65,12 @@ class BatchSteps:
         folders = set(self._walk(self._root))
         for folder in self._watches.keys() - folders:
             self._unwatch(folder)
-        steps = [folder for folder in folders if folder.endswith(_BATCH)]
+        steps = {folder for folder in folders if folder.endswith(_BATCH)}
+        self._old = old = steps if self._old is None else self._old & steps
         jobs = ((step, self._jobs.get(step) or _job_of(step)) for step in steps)
         self._jobs = {step: job for step, job in jobs if job}
-        running = {*self._jobs.values(), *self._without_cgroups(on_adapters)}
+        running = dict.fromkeys(self._without_cgroups(on_adapters), False)
+        running |= {job: step not in old for step, job in self._jobs.items()}
         brief: dict[str, bool] = {}
         for folder in sorted(created - folders):  # A step follows its job.
             if (job := _job_of(folder)) and job not in running:

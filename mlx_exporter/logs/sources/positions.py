@@ -83,6 +83,9 @@ class RunRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True, gc=Fals
     start: float
     nodes: frozenset[str] = frozenset()
     outputs: tuple[tuple[str, Writers], ...] = ()
+    is_requeued: bool = False
+    # It was well under way at the source's first start, so what it had written is skipped.
+    is_history: bool = False
 
 
 class RunPosition(_Position, frozen=True, tag="run"):
@@ -93,6 +96,8 @@ class RunPosition(_Position, frozen=True, tag="run"):
     ended: float | None = None
     # False until scontrol confirms it, for a job that was gone before its steps could be seen.
     is_batch_host: bool = True
+    # Its batch step began while the exporter watched, so `seen` is when its script started.
+    is_seen_at_start: bool = False
     record: RunRecord | None = None
 
 
@@ -105,6 +110,7 @@ class OutputPosition(_Position, frozen=True, tag="output"):
 
 
 class JobsPosition(_Position, frozen=True, tag="jobs"):
+    first_start: float
     # The spool's files of this time and before have been taken.
     spooled_until: float
     # The folders of the pods that have used an adapter.
