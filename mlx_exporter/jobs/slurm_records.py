@@ -139,6 +139,9 @@ def _of_record(header: re.Match[str], body: str) -> SlurmJob:
         state = (
             "NODE_FAIL" if "FailedNode" in fields else _STATE_OF_REASON.get(reason, by_exit_code)
         )
+    # Each component of a heterogeneous job shows a batch host, but only the first runs a script.
+    has_script = header["leader"] in (None, header["id"])
+    batch_hosts = re.findall(r"^ +BatchHost=(\S+)", body, re.MULTILINE) if has_script else []
     job = SlurmJob(
         "scontrol",
         int(header["id"]),
@@ -149,7 +152,7 @@ def _of_record(header: re.Match[str], body: str) -> SlurmJob:
         failed_node=next(iter(node_names(fields.get("FailedNode", ""))), None),
         is_completing=is_completing,
         is_requeued=fields.get("Restarts", "0") != "0",
-        batch_host=next(iter(re.findall(r"^ +BatchHost=(\S+)", body, re.MULTILINE)), ""),
+        batch_host=next(iter(batch_hosts), ""),
     )
     if fields.get("BatchFlag") == "0":
         return job

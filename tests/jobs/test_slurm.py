@@ -63,10 +63,7 @@ def test_an_array_is_no_job(waiting):
 
 
 def test_a_heterogeneous_job_has_the_nodes_of_all_its_parts():
-    parts = record(7) + record(8, nodes="m1")
-
-    job = parse_scontrol(parts.replace(" JobName", " HetJobId=7 HetJobOffset=0 JobName"), "7")
-
+    job = parse_scontrol(record(7, leader=7) + record(8, leader=7, nodes="m1"), "7")
     assert job.nodes == ("n1", "n2", "m1")
 
 

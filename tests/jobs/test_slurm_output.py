@@ -223,6 +223,72 @@ def test_a_batch_host_that_crashed_leaves_the_requeued_run_to_its_new_host(
     assert node.counts("status") == {"rem_access_err": 1}
 
 
+@pytest.mark.parametrize("has_rebooted", [True, False])
+def test_a_run_that_replaced_the_output_and_ended_meanwhile_is_left_to_its_own_host(
+    node, run_job, log, monkeypatch, has_rebooted
+):
+    run_job(7, ERROR)
+    node.counts()
+    node.crash()
+    end_job(node.sysfs, 7)
+    log.write_text(lines(perftest(12)))
+    node.clock.step(86400)
+    if has_rebooted:
+        monkeypatch.setattr(psutil, "boot_time", lambda: node.clock.time() - 60)
+
+    node.start()
+
+    assert node.counts("status") == {"rem_access_err": 1}
+
+
+def test_the_last_lines_before_a_reboot_are_read_however_late_the_exporter_starts(
+    node, run_job, log, monkeypatch
+):
+    run_job(7, "started\n")
+    node.counts()
+    node.crash()
+    append(log, ERROR)
+    end_job(node.sysfs, 7)
+    node.clock.step(86400)
+    monkeypatch.setattr(psutil, "boot_time", lambda: node.clock.time() - 7200)
+
+    node.start()
+
+    assert node.by_host() == {"n1": 1}
+
+
+def test_a_job_that_truncates_its_file_and_dies_before_the_next_look(node, run_job, log):
+    run_job(7, "started\n")
+    node.look()
+    log.write_text(ERROR)
+    end_job(node.sysfs, 7)
+    assert node.by_host() == {"n1": 1}
+
+
+def test_only_the_first_component_of_a_heterogeneous_job_has_an_output(start_node, controller, log):
+    """Each component has a job's cgroup and a batch host, but only the first has a batch step."""
+    nodes = [start_node("n1"), start_node("n2")]
+    for job, node in zip((7, 8), nodes, strict=True):
+        start_step(node.sysfs, 6, step=0)
+        node.look()
+        controller.know(job, log, leader=7, nodes=f"n{job - 6}", batch_host=f"n{job - 6}")
+        start_step(node.sysfs, job, step="batch" if job == 7 else 0)
+        end_job(node.sysfs, job)
+    append(log, lines(perftest()))
+
+    assert [node.by_host() for node in nodes] == [{"n1": 1}, {}]
+
+
+def test_a_job_whose_id_has_come_round_again(node, run_job, folder):
+    for text in lines(perftest(12)), lines(perftest(13)):
+        (out := folder / "slurm-7.out").write_text(text)
+        run_job(7, out=out)
+        node.look()
+        end_job(node.sysfs, 7)
+        node.wait(100)
+    assert node.counts("status") == {"retry_exc_err": 1, "rnr_retry_exc_err": 1}
+
+
 def test_an_error_that_is_held_through_a_restart_keeps_its_host(node, run_job, log):
     run_job(7, lines(nccl(host="n3")))
     node.look()

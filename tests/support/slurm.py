@@ -8,6 +8,8 @@ START, END = "2026-12-24T02:00:00", "2026-12-24T03:13:00"
 def record(job=7, *, task="", name="train", uid=0, state="FAILED Reason=NonZeroExitCode", **keys):
     keys = {"code": "1:0", "nodes": "n[1-2]", "out": "/a/job.out", "comment": "none"} | keys
     array = "ArrayJobId={} ArrayTaskId={} ".format(*task.split("_")) if task else ""
+    if leader := keys.get("leader"):
+        array = f"HetJobId={leader} HetJobOffset={job - leader} "
     return f"""JobId={job} {array}JobName={name}
    UserId=alice({uid}) GroupId=alice({uid}) MCS_label=N/A
    Priority=4294901759 Nice=0 Account=(null) QOS=(null)

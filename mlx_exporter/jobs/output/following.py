@@ -263,8 +263,9 @@ class Follower:
             written = min(status.st_mtime, self._clock.time())  # A file server can be ahead.
             if ended is not None and written > ended + _LAST_LINES_SECONDS:
                 return None
-            has_grown = has_same_start and status.st_size > earlier.offset
-            if earlier.missing_since is not None and not has_grown:
+            # A run that had ended by the first look at its file may have done so long ago.
+            is_over = earlier.missing_since or (ended and path not in self._streams)
+            if is_over and not (has_same_start and status.st_size > earlier.offset):
                 return None
             if has_same_start:
                 return (earlier if earlier.key == key else replace(earlier, key=key)), status

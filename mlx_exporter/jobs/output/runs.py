@@ -50,6 +50,7 @@ class Runs:
         for key, run in self.by_key.items():
             if run.ended is None and run.seen < booted_at:
                 self.by_key[key] = replace(run, ended=booted_at)
+        self._started_at = clock.time()
         self._history_before = first_start - _JUST_BEGUN_SECONDS
         self._clock = clock
         self._on_change = on_change
@@ -116,7 +117,7 @@ class Runs:
         for key, run in list(self.by_key.items()):
             if run.ended is not None and now > run.ended + _LINGER_SECONDS:
                 is_read = run.record and read_until(run) > run.ended + _LINGER_SECONDS
-                if is_read or now > run.ended + _GIVE_UP_SECONDS:
+                if is_read or now > max(run.ended, self._started_at) + _GIVE_UP_SECONDS:
                     self._put(key, None)
 
     def abandon(self, job: str, path: str, before: float) -> None:
