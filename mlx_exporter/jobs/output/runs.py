@@ -111,12 +111,12 @@ class Runs:
     def recorded(self) -> Iterator[tuple[RunPosition, RunRecord]]:
         return ((run, run.record) for run in self.by_key.values() if run.record)
 
-    def forget_ended(self, read_until: Callable[[RunPosition], float]) -> None:
-        """`read_until` gives the time up to which a run's outputs have been read."""
+    def forget_ended(self, read_until: Callable[[str], float]) -> None:
+        """`read_until` gives the time up to which the outputs of a key's run have been read."""
         now = self._clock.time()
         for key, run in list(self.by_key.items()):
             if run.ended is not None and now > run.ended + _LINGER_SECONDS:
-                is_read = run.record and read_until(run) > run.ended + _LINGER_SECONDS
+                is_read = run.record and read_until(key) > run.ended + _LINGER_SECONDS
                 if is_read or now > max(run.ended, self._started_at) + _GIVE_UP_SECONDS:
                     self._put(key, None)
 

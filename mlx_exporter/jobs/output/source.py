@@ -3,9 +3,9 @@
 import asyncio
 import logging
 import math
-import re
+import os
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import chain
@@ -47,6 +47,7 @@ _PAUSE_SECONDS = 3
 # A job's own output gets this long to be found, before the spool's copy of its faults is taken.
 _SPOOL_AFTER_SECONDS = 10
 _SHOWN_FOR_SECONDS = 86400
+_AS_IN_MOUNTS = {code: f"\\{code:03o}" for code in b" \t\n\\"}
 
 
 class Host(Protocol):
@@ -60,6 +61,7 @@ class Host(Protocol):
 
 # A user's id, and a mount point.
 _Group = tuple[int, str]
+_Path = tuple[_Group, str, Wanted]
 
 
 class JobsSource(Source):
@@ -88,11 +90,14 @@ class JobsSource(Source):
         at, now = saved.get(JOBS), clock.time()
         self._position = at if isinstance(at, JobsPosition) else JobsPosition(now, now)
         moved(JOBS)
-        self.runs = Runs(saved, self._position.first_start, clock, moved, self._note_problem)
+        self.runs = Runs(
+            saved, self._position.first_start, clock, self._note_run, self._note_problem
+        )
         self._is_waiting = asyncio.Event()
         self._places = Places(saved, moved)
         self.followers: dict[_Group, Follower] = {}
-        self._paths: dict[RunPosition, list[tuple[_Group, str, Wanted]]] = {}
+        # By the key of each run, in the runs' order.
+        self._paths = {key: _paths_of(run, ()) for key, run in self.runs.by_key.items()}
         forget_after = Duration(2 * LAST_MINUTES_SECONDS)
         files = FileLog(self.name, (), "beginning", forget_after=forget_after)
         self._pods = FileSource(files, sink, saved, claims, clock)
@@ -251,8 +256,6 @@ class JobsSource(Source):
     def _assign(self) -> None:
         """Tell each follower which paths to follow, and start and stop followers as needed."""
         wanted: dict[_Group, dict[str, Wanted]] = defaultdict(dict)
-        known = self._paths
-        self._paths = {run: known.get(run) or _paths_of(run) for run in self.runs.by_key.values()}
         for group, path, own in chain.from_iterable(self._paths.values()):
             if earlier := wanted[group].get(path):  # Its last lines may be unread.
                 start = min(own.output.start, earlier.output.start)
@@ -271,10 +274,15 @@ class JobsSource(Source):
                     self._tasks.stop(f"following {group}")
                 self.followers.pop(group).close()
 
-    def _read_until(self, run: RunPosition) -> float:
-        followers = (
-            self.followers.get(group) for group, _, _ in self._paths.get(run) or _paths_of(run)
-        )
+    def _note_run(self, key: str) -> None:
+        self.sink.moved(key, Save.NEXT)
+        if run := self.runs.by_key.get(key):
+            self._paths[key] = _paths_of(run, self._paths.get(key, ()))
+        else:
+            del self._paths[key]
+
+    def _read_until(self, key: str) -> float:
+        followers = (self.followers.get(group) for group, _, _ in self._paths[key])
         return min((own.read_until if own else 0 for own in followers), default=math.inf)
 
     def _start(self, group: _Group, follower: Follower) -> None:
@@ -320,19 +328,21 @@ class JobsSource(Source):
         self._problem_at = self._problem_at | {problem: self._clock.time()}
 
 
-def _paths_of(run: RunPosition) -> list[tuple[_Group, str, Wanted]]:
+def _paths_of(run: RunPosition, before: Iterable[_Path]) -> list[_Path]:
+    """A path stays in its group for the whole run."""
     if not (record := run.record):
         return []
+    groups = {path: group for group, path, _ in before}
     paths = ((restored(name), output_of(run.job, record, own)) for name, own in record.outputs)
     return [
-        ((record.owner, _mount_of(path)), path, Wanted(run, record, output))
+        (groups.get(path) or (record.owner, _mount_of(path)), path, Wanted(run, record, output))
         for path, output in paths
     ]
 
 
 def _mount_of(path: str) -> str:
     """Found by name alone, since a look at the path itself could hang."""
-    table = Path("/proc/self/mounts").read_text(errors="surrogateescape")
+    table = os.fsdecode(Path("/proc/self/mounts").read_bytes())
     points = (line.split(" ")[1] for line in table.split("\n") if line)
-    plain = (re.sub(r"\\([0-7]{3})", lambda code: chr(int(code[1], 8)), own) for own in points)
-    return max((point for point in plain if path.startswith(f"{point}/")), key=len, default="/")
+    escaped = path.translate(_AS_IN_MOUNTS)
+    return max((own for own in points if escaped.startswith(f"{own}/")), key=len, default="/")
