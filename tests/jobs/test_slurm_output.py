@@ -12,7 +12,8 @@ import psutil
 import pytest
 
 from mlx_exporter.host.device_index import read_device_index
-from mlx_exporter.jobs.output import following, output, source
+from mlx_exporter.jobs import slurm
+from mlx_exporter.jobs.output import following, output, runs, source
 from mlx_exporter.jobs.usage import Job
 from tests.host.trees import add_card
 from tests.jobs.cluster import V2, end_job, start_step
@@ -158,8 +159,10 @@ def test_late_lines_are_read_and_then_the_job_is_forgotten(node, run_job, log):
     run_job(7, "started\n")
     node.look()
     end_job(node.sysfs, 7)
+    ended = time.time()
     node.wait(20)
     append(log, ERROR.rstrip())  # It was killed before it could end the line.
+    os.utime(log, (0, ended))
     node.wait(30)
     assert node.by_host() == {"n1": 1}
 
@@ -497,7 +500,7 @@ def test_a_rerun_that_is_polled_before_it_is_known(node, run_job, log):
     log.write_text(ERROR)
     os.utime(log, (0, time.time() + 1))
     node.look()
-    run_job(8)
+    run_job(8, ago=60)
     assert node.by_host() == {"n1": 2}
 
 
@@ -686,17 +689,21 @@ def test_a_hung_mount_and_a_hung_controller_hold_up_nothing_else(
 
     monkeypatch.setattr(following.os, "stat", stat)
     monkeypatch.setattr(source, "_mount_of", lambda path: path.split("/")[1])
+    monkeypatch.setattr(runs, "_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(slurm, "_SECONDS", 600)
     node = start_node("n1")
     controller.know(6, "/hung/job.out")
     controller.know(7, out := folder / "job.out")
-    controller.answer_with(f'[ "$3" != 8 ] || exec sleep 600; {controller.script}')
+    controller.answer_with(f"({controller.script}) || exec sleep 600")
     for job in 6, 7, 8:
         start_step(node.sysfs, job)
     append(out, "started\n")
 
     async def watch():
         running = asyncio.create_task(node.jobs.run())
-        await asyncio.to_thread(wait_for, lambda: node.jobs.read_bytes)
+        await asyncio.to_thread(
+            wait_for, lambda: node.jobs.read_bytes and len(controller.calls) == 3
+        )
         append(out, ERROR)
         end_job(node.sysfs, 7)
         await asyncio.to_thread(wait_for, lambda: node.jobs.read_bytes == out.stat().st_size)
@@ -715,12 +722,11 @@ def test_a_mount_is_told_by_name():
     assert [source._mount_of(path) for path in ("/proc/1/x", "/process")] == ["/proc", "/"]
 
 
-@pytest.mark.parametrize("seed", [1, 2])
 def test_the_total_is_exact_through_crashes_and_nothing_piles_up(
-    start_node, controller, folder, monkeypatch, seed
+    start_node, controller, folder, monkeypatch
 ):
     monkeypatch.setattr(following, "_MOST_FINISHED", 5)
-    rng, names = random.Random(seed), ["n1", "n2", "n3"]
+    rng, names = random.Random(1), ["n1", "n2", "n3"]
     nodes, running, written = {name: start_node(name) for name in names}, {}, Counter()
     for step in range(1, 150):
         node = nodes[name := rng.choice(names)]

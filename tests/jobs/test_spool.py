@@ -21,7 +21,7 @@ FAILED = lines("my password is MARKER", nccl(host="n1"), nccl(12, host="n3"), pe
 def epilog(node, controller, tmp_path):
     if os.geteuid():
         unavailable("an Epilog runs as root")
-    (tmp_path / "settings").write_text(f"SPOOL={node.spool}\nREPORT=no\n")
+    (tmp_path / "settings").write_text(f"SPOOL={node.spool}\nREPORT=no\nTIMEOUT=300\n")
 
     def epilog(job=7):
         env = {

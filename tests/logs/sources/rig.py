@@ -50,8 +50,9 @@ class Rig:
         return from_flags({"logs": self.entries(), **self.keys}, Config)
 
     def reload(self):
-        self.host.configure(self.keys.get("hostname", "node1"), self.config())
-        self.checkpointer.configure(self.config(), None)
+        config = self.config()
+        self.host.configure(self.keys.get("hostname", "node1"), config)
+        self.checkpointer.configure(config, None)
 
     def crash(self):
         for source in self.sources:
