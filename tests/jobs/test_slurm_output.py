@@ -492,6 +492,17 @@ def test_what_the_next_job_writes_from_another_host_is_left_alone(
     assert node.by_host() == {}
 
 
+def test_a_link_that_leads_elsewhere_for_the_next_job(node, run_job, folder):
+    for job in 7, 8:
+        (folder / f"run{job}").mkdir()
+        (folder / "latest").unlink(missing_ok=True)
+        (folder / "latest").symlink_to(f"run{job}")
+        run_job(job, ERROR, out=folder / "latest/train.log")
+        node.counts()
+        end_job(node.sysfs, job)
+    assert (node.named_jobs(), node.jobs.files) == (["job 7", "job 8"], 1)
+
+
 def test_a_rerun_that_is_polled_before_it_is_known(node, run_job, log):
     run_job(7, ERROR)
     node.look()

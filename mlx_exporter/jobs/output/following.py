@@ -108,6 +108,10 @@ def _as_output(position: Position) -> OutputPosition | None:
     return position if isinstance(position, OutputPosition) else None
 
 
+def _is_of(place: OutputPosition | None, run: RunPosition) -> bool:
+    return place is not None and (place.job, place.seen) == (run.job, run.seen)
+
+
 class Follower:
     """Reads the outputs of one user on one mount, through a thread of its own."""
 
@@ -196,6 +200,8 @@ class Follower:
 
     def _follow(self, path: str, wanted: Wanted, cursor: Cursor, status: os.stat_result) -> None:
         (run, _, output), stream, claims = wanted, cursor.stream, self._claims
+        if self._streams.get(path, stream) != stream:
+            self._finish([path])
         self._streams[path], self.outputs[stream] = stream, output
         if claims.is_left_to_another(self._source.name, stream, cursor.key):
             # The cursor keeps up, in case the other source is removed.
@@ -238,11 +244,12 @@ class Follower:
 
     def _find(self, path: str, wanted: Wanted) -> tuple[Cursor, os.stat_result] | None:
         """Where to read a path from. None if there is nothing to read. Blocks."""
-        if not (stream := self._streams.get(path)):
+        stream = self._streams.get(path, "")
+        if not _is_of(self._places.get(stream), wanted.run):
             os.stat(path)  # The kernel gives up on a long chain of links, where Python overflows.
             stream = os.path.realpath(path)
         place = self._places.get(stream)
-        is_same_run = place and (place.job, place.seen) == (wanted.run.job, wanted.run.seen)
+        is_same_run = _is_of(place, wanted.run)
         try:
             status = os.stat(stream)
         except FileNotFoundError:  # A file that the job moved or deleted is still open.
