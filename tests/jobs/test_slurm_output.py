@@ -7,6 +7,7 @@ import threading
 import time
 from collections import Counter
 from datetime import datetime
+from functools import partial
 
 import psutil
 import pytest
@@ -15,6 +16,7 @@ from mlx_exporter.host.device_index import read_device_index
 from mlx_exporter.jobs import slurm
 from mlx_exporter.jobs.output import following, output, runs, source
 from mlx_exporter.jobs.usage import Job
+from mlx_exporter.store.state import ErrorLabels
 from tests.host.trees import add_card
 from tests.jobs.cluster import V2, end_job, start_step
 from tests.logs.parse.samples import echo, lines, nccl, perftest
@@ -30,10 +32,9 @@ def stamp(ago):
 
 
 @pytest.fixture
-def run_job(node, controller, folder, log):
+def run_job(node, controller, log):
     def run_job(job, text="", out=log, **keys):
         controller.know(job, out, **keys)
-        os.utime(folder)  # As if the file were new, however long the test has taken.
         start_step(node.sysfs, job)
         append(out, text) if text else None
 
@@ -348,16 +349,9 @@ def test_a_requeue_is_found_however_much_follows_it(node, run_job, log, monkeypa
     assert node.counts("status") == {"retry_exc_err": 6}
 
 
-@pytest.fixture(params=["requeued", "name reused"])
-def rerun(request, run_job, folder):
-    """Starts a run whose file is older than it is."""
-
-    def rerun(job, text):
-        run_job(job, text, restarts=int(request.param == "requeued"))
-        if request.param == "name reused":
-            os.utime(folder, (0, time.time() - 600))
-
-    return rerun
+@pytest.fixture
+def rerun(run_job):
+    return partial(run_job, restarts=1)
 
 
 def test_runs_that_crash_and_append_on_one_batch_host_after_another(
@@ -408,6 +402,13 @@ def test_a_run_in_an_older_file_keeps_the_errors_that_may_be_its_own(node, rerun
     assert node.by_host() == {"n1": 1}
 
 
+def test_a_job_that_reuses_a_name_and_outlives_its_first_error(node, run_job, folder):
+    run_job(7, ERROR)
+    os.utime(folder, (0, time.time() - 600))
+    node.wait(15)
+    assert node.by_host() == {"n1": 1}
+
+
 def test_a_run_that_follows_this_hosts_last_one_is_read_from_where_that_ended(node, run_job, rerun):
     run_job(6, ERROR)
     node.look()
@@ -418,31 +419,25 @@ def test_a_run_that_follows_this_hosts_last_one_is_read_from_where_that_ended(no
     assert node.by_host() == {"n1": 2}
 
 
-@pytest.mark.parametrize(("ago", "count"), [(86400, 1), (30, 2)])
-def test_at_a_first_start_only_a_job_that_has_just_begun_is_read_from_its_start(
-    node, run_job, controller, log, ago, count
+def test_at_a_first_start_a_job_that_has_long_hung_is_read_and_its_error_stays_old(
+    node, run_job, log
 ):
     node.stop()
     (node.state_dir / "state.db").unlink()
-    run_job(7, ERROR, ago=ago)
-    controller.answer_with("exit 1")
+    run_job(7, ERROR, ago=86400)
+    os.utime(log, (0, hung_at := int(time.time()) - 7200))
+
     node.start()
-    controller.answer_with(controller.script)
-    node.restart()
-    append(log, lines(perftest(12)))
-    assert node.by_host() == {"n1": count}
+
+    assert node.by_host() == {"n1": 1}
+    assert [series.last for series in node.published(ErrorLabels).values()] == [hung_at]
 
 
-def test_a_job_that_began_while_the_exporter_was_down_is_no_history(node, run_job):
+def test_a_job_that_began_while_the_exporter_was_down_is_read(node, run_job):
     node.stop()
     run_job(7, ERROR)
     node.clock.step(86400)
     node.start()
-    assert node.by_host() == {"n1": 1}
-
-
-def test_a_batch_step_that_follows_a_long_prolog_is_no_history(node, run_job):
-    run_job(7, ERROR, ago=3600)
     assert node.by_host() == {"n1": 1}
 
 

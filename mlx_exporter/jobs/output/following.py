@@ -287,9 +287,9 @@ class Follower:
     ) -> int | None:
         """Where a run's text begins. None until its first seconds have shown that. Blocks.
 
-        A run on another host may have left text with no sign of its end. What an older file holds
-        just after a run's start is taken for that, unless the run dies at once and so may have
-        written it.
+        A requeued job's run on another host may have left text with no sign of its end. What the
+        file holds just after the start is taken for that, unless the run dies at once and so may
+        have written it.
         """
         (run, record, output), place = wanted, self._places.get(cursor.stream)
         earlier, first_end = place.cursor if place else None, self._first_ends.pop(path, None)
@@ -299,10 +299,7 @@ class Follower:
         # No other host's run can have come between this one and one that is still followed.
         if run.ended or not run.is_seen_at_start or cursor.stream in self.outputs:
             return offset
-        # Creating a file changes its folder.
-        folder = os.stat(os.path.dirname(cursor.stream))
-        is_older = record.is_requeued or not output.had_started(folder.st_mtime)
-        if first_end or (is_older and offset < status.st_size):
+        if first_end or (record.is_requeued and offset < status.st_size):
             self._first_ends[path] = first_end or file.at_end(cursor, status)
             return None
         return offset

@@ -101,10 +101,10 @@ def start_of_run(
     record: RunRecord,
     earlier: Cursor | None,
 ) -> int:
-    """The offset before which a file holds only what was read, history, or earlier runs' text."""
+    """The offset before which a file holds only what was read, or earlier runs' text."""
     if not output.had_started(status.st_mtime):
         return status.st_size
-    offset = status.st_size if record.is_history else 0
+    offset = 0
     if earlier and is_intact(file, status, earlier):
         # A file that changed and did not grow was truncated, and got the same text again.
         is_rewritten = status.st_size == earlier.offset and signature_of(status) != earlier.seen

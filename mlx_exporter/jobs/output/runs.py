@@ -26,8 +26,6 @@ from mlx_exporter.runtime.clock import Clock
 _LINGER_SECONDS = 60
 # An ended run is forgotten after this even if scontrol or its file server never answered.
 _GIVE_UP_SECONDS = 3600
-# At the source's first start, a run of at most this age is read from its beginning.
-_JUST_BEGUN_SECONDS = 300
 _PAUSE_SECONDS = 0.5
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 4, 120
 _NO_OUTPUT = RunRecord(0, 0)
@@ -37,7 +35,6 @@ class Runs:
     def __init__(
         self,
         saved: Mapping[str, Position],
-        first_start: float,
         clock: Clock,
         on_change: Callable[[str], None],
         on_problem: Callable[[str, str], None],
@@ -51,7 +48,6 @@ class Runs:
             if run.ended is None and run.seen < booted_at:
                 self.by_key[key] = replace(run, ended=booted_at)
         self._started_at = clock.time()
-        self._history_before = first_start - _JUST_BEGUN_SECONDS
         self._clock = clock
         self._on_change = on_change
         self._on_problem = on_problem
@@ -97,8 +93,6 @@ class Runs:
             is_here = run.is_batch_host or (job and short_name(job.batch_host) == host)
             if job and job.uid is not None and is_here:
                 record = record_of(job, job.uid, min(job.start or run.seen, run.seen))
-                is_history = record.start < self._history_before and not run.is_seen_at_start
-                record = replace(record, is_history=is_history)
             # A run that ended while it waited must still linger.
             ended = run.ended and max(run.ended, self._clock.time() - _LINGER_SECONDS / 2)
             self._put(key, replace(run, record=record, ended=ended))

@@ -87,12 +87,10 @@ class JobsSource(Source):
         self._disk = Worker("pods-and-spool")
         self._steps = BatchSteps(host.sysfs)
         moved = partial(sink.moved, save=Save.NEXT)
-        at, now = saved.get(JOBS), clock.time()
-        self._position = at if isinstance(at, JobsPosition) else JobsPosition(now, now)
+        at = saved.get(JOBS)
+        self._position = at if isinstance(at, JobsPosition) else JobsPosition(clock.time())
         moved(JOBS)
-        self.runs = Runs(
-            saved, self._position.first_start, clock, self._note_run, self._note_problem
-        )
+        self.runs = Runs(saved, clock, self._note_run, self._note_problem)
         self._is_waiting = asyncio.Event()
         self._places = Places(saved, moved)
         self.followers: dict[_Group, Follower] = {}

@@ -84,8 +84,6 @@ class RunRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True, gc=Fals
     nodes: frozenset[str] = frozenset()
     outputs: tuple[tuple[str, Writers], ...] = ()
     is_requeued: bool = False
-    # It was well under way at the source's first start, so what it had written is skipped.
-    is_history: bool = False
 
 
 class RunPosition(_Position, frozen=True, tag="run"):
@@ -110,7 +108,6 @@ class OutputPosition(_Position, frozen=True, tag="output"):
 
 
 class JobsPosition(_Position, frozen=True, tag="jobs"):
-    first_start: float
     # The spool's files of this time and before have been taken.
     spooled_until: float
     # The folders of the pods that have used an adapter.
