@@ -87,6 +87,7 @@ class SlurmJob:
     # False if it was among several records, since the job's name could then have supplied its
     # nodes and times. Its owner is certain either way.
     is_certain: bool = True
+    is_requeued: bool = False
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -138,6 +139,9 @@ def _of_record(header: re.Match[str], body: str) -> SlurmJob:
         state = (
             "NODE_FAIL" if "FailedNode" in fields else _STATE_OF_REASON.get(reason, by_exit_code)
         )
+    # Each component of a heterogeneous job shows a batch host, but only the first runs a script.
+    has_script = header["leader"] in (None, header["id"])
+    batch_hosts = re.findall(r"^ +BatchHost=(\S+)", body, re.MULTILINE) if has_script else []
     job = SlurmJob(
         "scontrol",
         int(header["id"]),
@@ -147,7 +151,8 @@ def _of_record(header: re.Match[str], body: str) -> SlurmJob:
         nodes=node_names(fields.get("NodeList", "")),
         failed_node=next(iter(node_names(fields.get("FailedNode", ""))), None),
         is_completing=is_completing,
-        batch_host=next(iter(re.findall(r"^ +BatchHost=(\S+)", body, re.MULTILINE)), ""),
+        is_requeued=fields.get("Restarts", "0") != "0",
+        batch_host=next(iter(batch_hosts), ""),
     )
     if fields.get("BatchFlag") == "0":
         return job

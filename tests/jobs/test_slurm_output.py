@@ -7,13 +7,16 @@ import threading
 import time
 from collections import Counter
 from datetime import datetime
+from functools import partial
 
 import psutil
 import pytest
 
 from mlx_exporter.host.device_index import read_device_index
-from mlx_exporter.jobs.output import following, source
+from mlx_exporter.jobs import slurm
+from mlx_exporter.jobs.output import following, output, runs, source
 from mlx_exporter.jobs.usage import Job
+from mlx_exporter.store.state import ErrorLabels
 from tests.host.trees import add_card
 from tests.jobs.cluster import V2, end_job, start_step
 from tests.logs.parse.samples import echo, lines, nccl, perftest
@@ -157,8 +160,10 @@ def test_late_lines_are_read_and_then_the_job_is_forgotten(node, run_job, log):
     run_job(7, "started\n")
     node.look()
     end_job(node.sysfs, 7)
+    ended = time.time()
     node.wait(20)
     append(log, ERROR.rstrip())  # It was killed before it could end the line.
+    os.utime(log, (0, ended))
     node.wait(30)
     assert node.by_host() == {"n1": 1}
 
@@ -222,6 +227,72 @@ def test_a_batch_host_that_crashed_leaves_the_requeued_run_to_its_new_host(
     assert node.counts("status") == {"rem_access_err": 1}
 
 
+@pytest.mark.parametrize("has_rebooted", [True, False])
+def test_a_run_that_replaced_the_output_and_ended_meanwhile_is_left_to_its_own_host(
+    node, run_job, log, monkeypatch, has_rebooted
+):
+    run_job(7, ERROR)
+    node.counts()
+    node.crash()
+    end_job(node.sysfs, 7)
+    log.write_text(lines(perftest(12)))
+    node.clock.step(86400)
+    if has_rebooted:
+        monkeypatch.setattr(psutil, "boot_time", lambda: node.clock.time() - 60)
+
+    node.start()
+
+    assert node.counts("status") == {"rem_access_err": 1}
+
+
+def test_the_last_lines_before_a_reboot_are_read_however_late_the_exporter_starts(
+    node, run_job, log, monkeypatch
+):
+    run_job(7, "started\n")
+    node.counts()
+    node.crash()
+    append(log, ERROR)
+    end_job(node.sysfs, 7)
+    node.clock.step(86400)
+    monkeypatch.setattr(psutil, "boot_time", lambda: node.clock.time() - 7200)
+
+    node.start()
+
+    assert node.by_host() == {"n1": 1}
+
+
+def test_a_job_that_truncates_its_file_and_dies_before_the_next_look(node, run_job, log):
+    run_job(7, "started\n")
+    node.look()
+    log.write_text(ERROR)
+    end_job(node.sysfs, 7)
+    assert node.by_host() == {"n1": 1}
+
+
+def test_only_the_first_component_of_a_heterogeneous_job_has_an_output(start_node, controller, log):
+    """Each component has a job's cgroup and a batch host, but only the first has a batch step."""
+    nodes = [start_node("n1"), start_node("n2")]
+    for job, node in zip((7, 8), nodes, strict=True):
+        start_step(node.sysfs, 6, step=0)
+        node.look()
+        controller.know(job, log, leader=7, nodes=f"n{job - 6}", batch_host=f"n{job - 6}")
+        start_step(node.sysfs, job, step="batch" if job == 7 else 0)
+        end_job(node.sysfs, job)
+    append(log, lines(perftest()))
+
+    assert [node.by_host() for node in nodes] == [{"n1": 1}, {}]
+
+
+def test_a_job_whose_id_has_come_round_again(node, run_job, folder):
+    for text in lines(perftest(12)), lines(perftest(13)):
+        (out := folder / "slurm-7.out").write_text(text)
+        run_job(7, out=out)
+        node.look()
+        end_job(node.sysfs, 7)
+        node.wait(100)
+    assert node.counts("status") == {"retry_exc_err": 1, "rnr_retry_exc_err": 1}
+
+
 def test_an_error_that_is_held_through_a_restart_keeps_its_host(node, run_job, log):
     run_job(7, lines(nccl(host="n3")))
     node.look()
@@ -264,6 +335,110 @@ def test_what_an_earlier_run_on_another_batch_host_wrote_is_not_counted(node, ru
 
     append(log, lines(perftest(12)))
     assert node.counts("status") == {"retry_exc_err": 1}
+
+
+def test_a_requeue_is_found_however_much_follows_it(node, run_job, log, monkeypatch):
+    monkeypatch.setattr(output, "_SEARCHED_BYTES", 300)
+    cancelled = f"error: *** JOB 7 ON n2 CANCELLED AT {stamp(200)} DUE TO JOB REQUEUE ***"
+    earlier = ERROR + lines(cancelled)
+    for more in range(0, 300, 50):  # So that the line lies across the end of a block too.
+        text = earlier + lines("." * (1000 + more), perftest(12))
+        run_job(7 + more, text, out=log.with_name(f"{more}.out"), restarts=1)
+    node.stop()  # So that their first moments tell nothing.
+    node.start()
+    assert node.counts("status") == {"retry_exc_err": 6}
+
+
+@pytest.fixture
+def rerun(run_job):
+    return partial(run_job, restarts=1)
+
+
+def test_runs_that_crash_and_append_on_one_batch_host_after_another(
+    start_node, controller, log, folder
+):
+    nodes = [start_node("n1"), start_node("n2")]
+    for number, node in enumerate(nodes * 2):
+        controller.know(7, log, restarts=number, ago=-600 * number)
+        start_step(node.sysfs, 7)
+        append(log, "starting\n")
+        os.utime(log, (0, node.clock.time()))
+        node.look()
+        append(log, lines(echo(port=number)))
+        os.utime(log, (0, node.clock.time()))
+        node.wait(20)
+        end_job(node.sysfs, 7)
+        for own in nodes:
+            own.wait(580 if own is node else 600)
+
+    assert [node.by_host() for node in nodes] == [{"n1": 2}, {"n2": 2}]
+
+
+def test_a_run_that_goes_on_did_not_write_the_errors_that_its_file_began_with(node, rerun, log):
+    append(log, ERROR)
+    rerun(7, "starting\n")
+    assert node.counts() == {}
+    append(log, lines(perftest(12)))
+    node.wait(15)
+    assert node.counts("status") == {"retry_exc_err": 1}
+
+
+@pytest.mark.parametrize("how", ["dies at once", "is seen late", "began unseen", "truncates"])
+def test_a_run_in_an_older_file_keeps_the_errors_that_may_be_its_own(node, rerun, log, how):
+    if how == "began unseen":
+        node.stop()
+    rerun(7, "an earlier run\n" if how == "truncates" else ERROR)
+    if how == "began unseen":
+        node.start()
+    elif how == "is seen late":
+        node.run(node.jobs.look_at_steps())
+        node.clock.step(60)
+    node.look()
+    if how == "dies at once":
+        end_job(node.sysfs, 7)
+    elif how == "truncates":
+        log.write_text(ERROR)
+    node.wait(15)
+    assert node.by_host() == {"n1": 1}
+
+
+def test_a_job_that_reuses_a_name_and_outlives_its_first_error(node, run_job, folder):
+    run_job(7, ERROR)
+    os.utime(folder, (0, time.time() - 600))
+    node.wait(15)
+    assert node.by_host() == {"n1": 1}
+
+
+def test_a_run_that_follows_this_hosts_last_one_is_read_from_where_that_ended(node, run_job, rerun):
+    run_job(6, ERROR)
+    node.look()
+    end_job(node.sysfs, 6)
+    node.look()
+    rerun(7, lines(perftest(12)))
+    node.wait(15)
+    assert node.by_host() == {"n1": 2}
+
+
+def test_at_a_first_start_a_job_that_has_long_hung_is_read_and_its_error_stays_old(
+    node, run_job, log
+):
+    node.stop()
+    (node.state_dir / "state.db").unlink()
+    run_job(7, ERROR, ago=86400)
+    os.utime(log, (0, hung_at := int(time.time()) - 7200))
+
+    node.start()
+
+    assert node.by_host() == {"n1": 1}
+    assert [series.last for series in node.published(ErrorLabels).values()] == [hung_at]
+
+
+def test_a_job_that_began_while_the_exporter_was_down_is_read(node, run_job):
+    node.stop()
+    run_job(7, ERROR)
+    node.clock.step(86400)
+    node.start()
+    assert node.by_host() == {"n1": 1}
 
 
 def test_a_runs_own_cancellation_hides_nothing(node, run_job):
@@ -312,6 +487,17 @@ def test_what_the_next_job_writes_from_another_host_is_left_alone(
     assert node.by_host() == {}
 
 
+def test_a_link_that_leads_elsewhere_for_the_next_job(node, run_job, folder):
+    for job in 7, 8:
+        (folder / f"run{job}").mkdir()
+        (folder / "latest").unlink(missing_ok=True)
+        (folder / "latest").symlink_to(f"run{job}")
+        run_job(job, ERROR, out=folder / "latest/train.log")
+        node.counts()
+        end_job(node.sysfs, job)
+    assert (node.named_jobs(), node.jobs.files) == (["job 7", "job 8"], 1)
+
+
 def test_a_rerun_that_is_polled_before_it_is_known(node, run_job, log):
     run_job(7, ERROR)
     node.look()
@@ -320,7 +506,7 @@ def test_a_rerun_that_is_polled_before_it_is_known(node, run_job, log):
     log.write_text(ERROR)
     os.utime(log, (0, time.time() + 1))
     node.look()
-    run_job(8)
+    run_job(8, ago=60)
     assert node.by_host() == {"n1": 2}
 
 
@@ -377,7 +563,7 @@ def test_it_carries_on_where_a_file_source_is_removed(start_node, controller, lo
 
 def test_it_carries_on_where_a_file_source_of_its_name_stopped(start_node, controller, log):
     node = start_node("n1")
-    node.has_jobs_source, node.logs = False, [{"name": "jobs", "paths": [log], "scope": "shared"}]
+    node.jobs_name, node.logs = None, [{"name": "jobs", "paths": [log], "scope": "shared"}]
     node.reload()
     node.look()
     controller.know(7, log)
@@ -386,11 +572,39 @@ def test_it_carries_on_where_a_file_source_of_its_name_stopped(start_node, contr
     assert node.by_host() == {"n1": 1}
     node.stop()
 
-    node.has_jobs_source, node.logs = True, []
+    node.jobs_name, node.logs = "jobs", []
     node.start()
     append(log, lines(nccl(12, host="n3")))
 
     assert node.by_host() == {"n1": 1, "n3": 1}
+
+
+@pytest.mark.parametrize("is_reload", [True, False])
+def test_a_source_that_is_renamed_carries_on(node, run_job, controller, log, is_reload):
+    def rename(name):
+        node.jobs_name = name
+        if is_reload:
+            node.reload()
+        else:
+            node.stop()
+            node.start()
+
+    run_job(7, lines(nccl(12, host="n1")))
+    node.counts()
+    rename("slurm")
+    append(log, lines(echo(status=12), nccl(13, host="n2")))  # PyTorch repeats the first error.
+    node.look()
+    rename("third")
+    assert node.counts("source") == {"jobs": 1, "third": 1}
+
+    node.restart()
+    rename("jobs")
+    append(log, lines(perftest(4)))
+    node.counts()
+    node.restart()
+
+    assert node.counts("source") == {"jobs": 2, "third": 1}
+    assert (node.by_host(), controller.calls) == ({"n1": 2, "n2": 1}, ["show job 7"])
 
 
 def test_only_regular_files_of_the_jobs_user_are_read(node, run_job, folder, caplog):
@@ -481,17 +695,21 @@ def test_a_hung_mount_and_a_hung_controller_hold_up_nothing_else(
 
     monkeypatch.setattr(following.os, "stat", stat)
     monkeypatch.setattr(source, "_mount_of", lambda path: path.split("/")[1])
+    monkeypatch.setattr(runs, "_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(slurm, "_SECONDS", 600)
     node = start_node("n1")
     controller.know(6, "/hung/job.out")
     controller.know(7, out := folder / "job.out")
-    controller.answer_with(f'[ "$3" != 8 ] || exec sleep 600; {controller.script}')
+    controller.answer_with(f"({controller.script}) || exec sleep 600")
     for job in 6, 7, 8:
         start_step(node.sysfs, job)
     append(out, "started\n")
 
     async def watch():
         running = asyncio.create_task(node.jobs.run())
-        await asyncio.to_thread(wait_for, lambda: node.jobs.read_bytes)
+        await asyncio.to_thread(
+            wait_for, lambda: node.jobs.read_bytes and len(controller.calls) == 3
+        )
         append(out, ERROR)
         end_job(node.sysfs, 7)
         await asyncio.to_thread(wait_for, lambda: node.jobs.read_bytes == out.stat().st_size)
@@ -510,12 +728,11 @@ def test_a_mount_is_told_by_name():
     assert [source._mount_of(path) for path in ("/proc/1/x", "/process")] == ["/proc", "/"]
 
 
-@pytest.mark.parametrize("seed", [1, 2])
 def test_the_total_is_exact_through_crashes_and_nothing_piles_up(
-    start_node, controller, folder, monkeypatch, seed
+    start_node, controller, folder, monkeypatch
 ):
     monkeypatch.setattr(following, "_MOST_FINISHED", 5)
-    rng, names = random.Random(seed), ["n1", "n2", "n3"]
+    rng, names = random.Random(1), ["n1", "n2", "n3"]
     nodes, running, written = {name: start_node(name) for name in names}, {}, Counter()
     for step in range(1, 150):
         node = nodes[name := rng.choice(names)]

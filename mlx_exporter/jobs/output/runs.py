@@ -47,6 +47,7 @@ class Runs:
         for key, run in self.by_key.items():
             if run.ended is None and run.seen < booted_at:
                 self.by_key[key] = replace(run, ended=booted_at)
+        self._started_at = clock.time()
         self._clock = clock
         self._on_change = on_change
         self._on_problem = on_problem
@@ -68,10 +69,11 @@ class Runs:
                 running.add(run.job)
             elif run.ended is None or run.ended > now:
                 self._put(key, replace(run, ended=now))
-        for job in sorted(found.running - running):
-            self._put(f"job {job} {now}", RunPosition(job, now))
+        for job in sorted(found.running.keys() - running):
+            run = RunPosition(job, now, is_seen_at_start=found.running[job])
+            self._put(f"job {job} {now}", run)
         for job, is_batch_host in found.brief.items():
-            self._put(f"job {job} {now}", RunPosition(job, now, now, is_batch_host))
+            self._put(f"job {job} {now}", RunPosition(job, now, now, is_batch_host, True))
 
     async def ask(self, key: str, host: str) -> float:
         """Ask scontrol about a run. Returns how long to wait before the next question."""
@@ -103,13 +105,13 @@ class Runs:
     def recorded(self) -> Iterator[tuple[RunPosition, RunRecord]]:
         return ((run, run.record) for run in self.by_key.values() if run.record)
 
-    def forget_ended(self, read_until: Callable[[RunPosition], float]) -> None:
-        """`read_until` gives the time up to which a run's outputs have been read."""
+    def forget_ended(self, read_until: Callable[[str], float]) -> None:
+        """`read_until` gives the time up to which the outputs of a key's run have been read."""
         now = self._clock.time()
         for key, run in list(self.by_key.items()):
             if run.ended is not None and now > run.ended + _LINGER_SECONDS:
-                is_read = run.record and read_until(run) > run.ended + _LINGER_SECONDS
-                if is_read or now > run.ended + _GIVE_UP_SECONDS:
+                is_read = run.record and read_until(key) > run.ended + _LINGER_SECONDS
+                if is_read or now > max(run.ended, self._started_at) + _GIVE_UP_SECONDS:
                     self._put(key, None)
 
     def abandon(self, job: str, path: str, before: float) -> None:

@@ -83,6 +83,7 @@ class RunRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True, gc=Fals
     start: float
     nodes: frozenset[str] = frozenset()
     outputs: tuple[tuple[str, Writers], ...] = ()
+    is_requeued: bool = False
 
 
 class RunPosition(_Position, frozen=True, tag="run"):
@@ -93,6 +94,8 @@ class RunPosition(_Position, frozen=True, tag="run"):
     ended: float | None = None
     # False until scontrol confirms it, for a job that was gone before its steps could be seen.
     is_batch_host: bool = True
+    # Its batch step began while the exporter watched, so `seen` is when its script started.
+    is_seen_at_start: bool = False
     record: RunRecord | None = None
 
 
