@@ -43,10 +43,13 @@ def run(args: Namespace) -> int:
     record = record_of(replace(job, nodes=nodes), job.uid, job.start or 0)
     cursors = latest_cursors(args.folder) if args.folder else {}
     _become(record.owner)
-    by_file = {}
+    by_file, sibling = {}, None
     for path, writers in record.outputs:
+        scanner = Scanner()
+        scanner.set_sibling(sibling)
+        sibling = scanner
         with suppress(OSError):
-            if own := _read(str(job.id), record, path, writers, cursors):
+            if own := _read(str(job.id), record, path, writers, cursors, scanner):
                 by_file[own.cursor.key] = own
     if by_file:
         sys.stdout.buffer.write(msgspec.json.encode(list(by_file.values())))
@@ -65,7 +68,12 @@ def _become(uid: int) -> None:
 
 
 def _read(
-    job: str, record: RunRecord, path: str, writers: Writers, cursors: Mapping[str, Cursor]
+    job: str,
+    record: RunRecord,
+    path: str,
+    writers: Writers,
+    cursors: Mapping[str, Cursor],
+    scanner: Scanner,
 ) -> Spooled | None:
     if not stat.S_ISREG(os.stat(restored(path)).st_mode):
         return None
@@ -76,7 +84,7 @@ def _read(
         if not stat.S_ISREG(status.st_mode) or status.st_uid != os.getuid():
             return None
         start = start_of_run(file, status, output, record, cursors.get(resolved))
-        faults, left_out = folded(_faults(file, start, status, output))
+        faults, left_out = folded(_faults(scanner, file, start, status, output))
         cursor = file.at_end(Cursor(key_of(status), resolved, resolved, file.generation), status)
     finally:
         os.close(file.descriptor)
@@ -84,8 +92,10 @@ def _read(
     return Spooled(job, path, cursor, output, faults, left_out) if is_needed else None
 
 
-def _faults(file: OpenFile, start: int, status: os.stat_result, output: Output) -> Iterator[Fault]:
-    clock, scanner = Clock(), Scanner()
+def _faults(
+    scanner: Scanner, file: OpenFile, start: int, status: os.stat_result, output: Output
+) -> Iterator[Fault]:
+    clock = Clock()
     end = file.read(max(status.st_size - END_BYTES, 0), END_BYTES)
     written = WriteTime(min(status.st_mtime, clock.time()), output.start, clock.zone(), end)
     for offset in range(start, status.st_size, PIECE_BYTES):

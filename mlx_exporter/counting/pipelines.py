@@ -4,7 +4,7 @@ import asyncio
 import logging
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from heapq import heappop, heappush
 from typing import TypeVar
 
@@ -86,6 +86,7 @@ class SourcePipeline:
         self.name = name
         self.scope: Scope | None = "local"
         self.wait_seconds = WAIT_SECONDS
+        self.sibling_of: Callable[[str], str | None] = lambda _: None
         self.scanners = Scanners(memories, self.count)
         self.unsaved = UnsavedStreams()
         self._recorder = recorder
@@ -112,7 +113,7 @@ class SourcePipeline:
         clock = self._clock
         when = WriteTime(written, since, clock.zone(), file_end)
         try:
-            end = self.scanners.feed(stream, data, when, offset)
+            end = self.scanners.feed(stream, data, when, offset, self.sibling_of(stream))
         except Exception:
             # If the source failed here, it would fail again on the same bytes at every retry.
             if not self._has_failed:
@@ -211,6 +212,7 @@ class LogPipelines:
         for pipeline in self._pipelines.values():
             needs_job = self._jobs and pipeline.scope == "shared"
             pipeline.wait_seconds = _WAIT_FOR_JOB_SECONDS if needs_job else WAIT_SECONDS
+            pipeline.sibling_of = self._jobs.sibling_of if self._jobs else lambda _: None
 
     async def run(self) -> None:
         while True:

@@ -651,6 +651,35 @@ def test_it_says_once_what_it_cannot_read_with_the_cure(
     assert node.jobs.blind_spots == set()
 
 
+@pytest.mark.parametrize("goes_on", [lambda node: node.wait(3601), lambda node: node.restart()])
+def test_a_cure_reaches_a_job_that_is_still_running(node, controller, log, goes_on):
+    start_step(node.sysfs, 7)
+    append(log, ERROR)
+    node.look()
+    controller.know(7, log)
+    node.wait(3000)
+    assert (node.by_host(), len(controller.calls)) == ({}, 1)
+
+    goes_on(node)
+    node.wait(7200)
+
+    assert (node.by_host(), len(controller.calls)) == ({"n1": 1}, 2)
+
+
+@pytest.mark.parametrize("between", [lambda _: None, lambda n: n.wait(60), lambda n: n.restart()])
+def test_pytorchs_echo_in_stderr_is_the_error_in_stdout(node, run_job, folder, between):
+    for job in range(1, 9):
+        out, err = folder / f"{job}.out", folder / f"{job}.err"
+        append(err, "starting\n")
+        run_job(job, "starting\n", out=out, err=err)
+        node.look()
+        append(out, lines(nccl(host="n3")))
+        between(node)
+        append(err, lines(echo(), echo(port=9)))
+
+    assert node.by_host() == {"n3": 8, "n1": 8}
+
+
 def test_output_that_is_thrown_away_or_that_slurm_cannot_create_is_no_problem(node, run_job):
     run_job(7, out="/dev/null")
     node.look()

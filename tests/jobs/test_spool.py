@@ -9,7 +9,7 @@ import pytest
 
 from mlx_exporter.jobs.output import spool
 from tests.jobs.cluster import end_job, start_step
-from tests.logs.parse.samples import CASE_NAMES, case, faults, lines, nccl, perftest
+from tests.logs.parse.samples import CASE_NAMES, case, echo, faults, lines, nccl, perftest
 from tests.support.exporter import MLX_EXPORTER, append
 from tests.support.paths import ROOT
 from tests.support.tools import run, unavailable
@@ -160,3 +160,14 @@ def test_folding_keeps_every_count(monkeypatch):
     monkeypatch.setattr(spool, "_MOST_FAULTS", 10)
     kept, left_out = spool.folded(found)
     assert (len(kept), sum(fault.count for fault in kept) + left_out) == (10, total)
+
+
+def test_pytorchs_echo_in_stderr_is_the_error_in_stdout(node, controller, log, epilog):
+    append(log, lines(nccl(host="n3")))
+    append(err := log.with_suffix(".err"), lines(echo(), echo(port=9)))
+    controller.know(7, log, err=err)
+
+    epilog()
+    node.wait(20)
+
+    assert node.by_host() == {"n3": 1, "n1": 1}

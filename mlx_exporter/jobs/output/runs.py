@@ -2,7 +2,8 @@
 
     seen       Its batch step was found. It waits for its turn to be asked about.
     recorded   scontrol has told of it, and its outputs are followed. If scontrol refused, or the
-               job turned out to be another host's, the record has no outputs.
+               job turned out to be another host's, the record has no outputs. A refused run that
+               goes on is seen anew after an hour, and when the exporter starts.
     ended      Its batch step has gone, or the host has restarted. A brief job ends before it is
                recorded.
     forgotten  Its outputs have been read to their ends, a minute or more after it ended.
@@ -10,6 +11,7 @@
 A job that is requeued to this host makes a new run.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 
 import psutil
@@ -28,6 +30,7 @@ _LINGER_SECONDS = 60
 _GIVE_UP_SECONDS = 3600
 _PAUSE_SECONDS = 0.5
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 4, 120
+_ASK_AGAIN_SECONDS = 3600
 _NO_OUTPUT = RunRecord(0, 0)
 
 
@@ -67,6 +70,9 @@ class Runs:
         for key, run in list(self.by_key.items()):
             if run.ended is None and run.job in found.running:
                 running.add(run.job)
+                waited = self._clock.monotonic() - self._asked_at.get(key, -math.inf)
+                if run.record == _NO_OUTPUT and waited > _ASK_AGAIN_SECONDS:
+                    self._put(key, replace(run, record=None))
             elif run.ended is None or run.ended > now:
                 self._put(key, replace(run, ended=now))
         for job in sorted(found.running.keys() - running):

@@ -33,6 +33,7 @@ from mlx_exporter.logs.sources.positions import (
     Position,
     RunPosition,
     restored,
+    stored,
 )
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.tasks import Tasks
@@ -118,6 +119,14 @@ class JobsSource(Source):
         # After a restart, a half-read error can be counted before its file is found again.
         runs = (own for own in self.runs.recorded() if own[0].job == place.job)
         return next((output_of(run.job, record, "own") for run, record in runs), None)
+
+    def sibling_of(self, stream: str) -> str | None:
+        """The stream of the job's other output, where its StdOut and StdErr are two files."""
+        path = restored(stream)
+        outputs = {p: own for f in self.followers.values() for p, own in f.outputs.items()}
+        if not (job := outputs[path].job if path in outputs else None):
+            return None
+        return next((stored(p) for p, own in outputs.items() if own.job == job and p != path), None)
 
     def positions(self, streams: Collection[str] | None = None) -> dict[str, Position]:
         outputs, pods = self._places.positions(streams), self._pods.positions(streams)

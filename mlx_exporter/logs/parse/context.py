@@ -120,16 +120,20 @@ class Echoes(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
     announced_at: int | None = None
     has_forgotten: bool = False
 
-    def absorbs(self, completion: Message, digest: int) -> bool:
-        """Note a message, and tell whether its fault has been reported before."""
+    def absorbs(self, completion: Message, digest: int, sibling: "Echoes | None") -> bool:
+        """Note a message, and tell whether its fault has been reported before.
+
+        `sibling` is of the job's other output: NCCL writes to stdout, and PyTorch to stderr.
+        """
         host = wrapper_host(completion.prefix)
         own = message_key(digest, host)
-        for key in own, digest if host else self.first_named.get(digest, own):
-            if key in self.has_original:
-                if not completion.is_original:
-                    return True
-                was_echoed, self.has_original[key] = not self.has_original[key], True
-                return was_echoed
+        for log in (self, sibling) if sibling else (self,):
+            for key in own, digest if host else log.first_named.get(digest, own):
+                if key in log.has_original:
+                    if not completion.is_original:
+                        return True
+                    was_echoed, log.has_original[key] = not log.has_original[key], True
+                    return was_echoed
         announced = (
             self.announced_at is not None and completion.offset - self.announced_at <= WINDOW_BYTES
         )

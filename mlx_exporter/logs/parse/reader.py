@@ -1,6 +1,7 @@
 """Parses the messages in one unwrapped line, and passes each to the part that keeps it."""
 
 from mlx_exporter.logs.parse import roles
+from mlx_exporter.logs.parse.context import Echoes
 from mlx_exporter.logs.parse.dumps import SHORTEST_ROW, Dumps
 from mlx_exporter.logs.parse.fault import Gap
 from mlx_exporter.logs.parse.formats.syntax import Format
@@ -41,6 +42,7 @@ class LineReader:
         self.dumps = Dumps(state.dumps, self.found)
         self.banners = state.banners
         self.echoes = state.echoes
+        self.sibling_echoes: Echoes | None = None
         self.offset = 0
         self.line: int | None = None
         self.dates = Dates(WriteTime())
@@ -144,7 +146,7 @@ class LineReader:
         """Note a message, and tell whether its fault has been reported before."""
         if message.digest is None:
             return False
-        if self.echoes.absorbs(message, message.digest):
+        if self.echoes.absorbs(message, message.digest, self.sibling_echoes):
             return True
         if self.echoes.has_forgotten and not message.is_original:
             self.found.append(Gap("forgotten", self.line))

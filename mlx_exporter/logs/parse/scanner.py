@@ -106,6 +106,10 @@ class Scanner:
         partials = sum(len(partial.text) + 1 for partial in self._unwrapper.partials.values())
         return self._reader.size_bytes + len(self._unfinished) + len(self._last_line) + partials
 
+    def set_sibling(self, sibling: "Scanner | None") -> None:
+        """Match echoes in what is fed next with those of the job's other output too."""
+        self._reader.sibling_echoes = sibling._reader.echoes if sibling else None
+
     def state(self) -> ScannerState:
         """The result shares objects with the scanner, so pack it before the next `feed`."""
         reader = self._reader

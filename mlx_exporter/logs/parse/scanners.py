@@ -47,9 +47,20 @@ class Scanners:
         entry = self._unpacked.get(log)
         return pack(entry[0].state()) if entry else self._packed.get(log)
 
-    def feed(self, log: str, data: bytes, written: WriteTime, offset: int | None = None) -> int:
-        """Scan bytes that lie at `offset` in their file. Returns their end, for `release`."""
-        scanner = self._open(log)
+    def feed(
+        self,
+        log: str,
+        data: bytes,
+        written: WriteTime,
+        offset: int | None = None,
+        sibling: str | None = None,
+    ) -> int:
+        """Scan bytes that lie at `offset` in their file. Returns their end, for `release`.
+
+        `sibling` is the other output of the same job.
+        """
+        scanner, other = self._open(log), self._open(sibling) if sibling else None
+        scanner.set_sibling(other)
         try:
             found = scanner.feed(data, written, offset)
         except Exception:
@@ -57,6 +68,10 @@ class Scanners:
             held = scanner.release(scanner.offset, include_provisional=True)
             self._take(log, [*held, Gap("parser_error")])
             raise
+        finally:
+            scanner.set_sibling(None)
+            if sibling and other:
+                self._keep(sibling, other, [])
         self._keep(log, scanner, found)
         return scanner.offset
 
