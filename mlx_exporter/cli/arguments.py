@@ -328,7 +328,11 @@ def _fleet(parser: ArgumentParser) -> None:
         "of Slurm or of the job, as in 'https://{node}:19683'",
     )
     parser.add_argument(
-        "--hosts-file", type=_path, metavar="FILE", help="a file of such hosts, with # for comments"
+        "--hosts-file",
+        type=_path,
+        action="append",
+        metavar="FILE",
+        help="a file of such hosts, with # for comments",
     )
     parser.add_argument(
         "--job",

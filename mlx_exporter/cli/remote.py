@@ -49,7 +49,7 @@ GIVE_CREDENTIALS = (
 _NOT_OURS = "its answer is not an mlx-exporter's; if the exporter is too old, upgrade it"
 _HINTS = {
     404: "; if the exporter is too old, upgrade it",
-    429: ", having too many passwords to check; try again",
+    429: ", having too many requests; try again",
 }
 
 Silence = Literal["timeout", "refused", "unreachable", "unresolved"]

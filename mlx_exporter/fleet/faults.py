@@ -23,6 +23,15 @@ _WAITS: dict[str, Wait] = {"repair_on_trial": "on_trial", "maintenance": "mainte
 _DRAINED_SECONDS = 86400
 _LATEST_EPISODES = 200
 _HOUR = 3600
+# The checks that tell of a setting, where a host can judge it alone.
+_JUDGED_BY = {
+    "adapters": ("adapter_vanished", "adapter_without_device"),
+    "acs": ("acs_redirect",),
+    "rate": ("slow_link",),
+    "mtu": ("expected_mtu",),
+    "pcie": ("pcie_bottleneck",),
+    "firmware": ("mixed_firmware", "expected_firmware"),
+}
 
 
 class Fault(NamedTuple):
@@ -110,6 +119,11 @@ def _wait_of(fault: Fault) -> Wait | None:
     if any((e.check, e.link, e.state) == (finding.check, finding.link, "quiet") for e in episodes):
         return "unrepaired" if finding.severity == "warning" else None
     return _WAITS.get(finding.check)
+
+
+def finds_fault_with(host: Host, setting: str) -> bool:
+    checks = {own.finding.check for own in faults_of(host) if own.finding.severity != "info"}
+    return not checks.isdisjoint(_JUDGED_BY.get(setting, ()))
 
 
 def is_only_in_maintenance(host: Host) -> bool:

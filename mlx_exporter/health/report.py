@@ -239,6 +239,8 @@ class HostReport(_Part, frozen=True):
     # The vendor and the model of the host itself.
     machine: str | None = None
     accusations: tuple[AccusationReport, ...] = ()
+    # Random, and the same in all answers of one process.
+    exporter_id: str | None = None
 
     def as_json(self) -> object:
         return msgspec.to_builtins(self)

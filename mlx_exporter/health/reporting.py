@@ -1,6 +1,7 @@
 """Builds a host's report from its health: the last reading, the survey and the saved history."""
 
 import os
+import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -28,6 +29,7 @@ _STATES = dict(enumerate(("down", "init", "armed", "active", "active_defer"), 1)
 _PHYSICAL_STATES = dict(
     enumerate(("sleep", "polling", "disabled", "training", "link_up", "error_recovery", "test"), 1)
 )
+_EXPORTER_ID = secrets.token_hex(8)
 
 
 def report_of(host: str, health: Health) -> report.HostReport:
@@ -67,6 +69,7 @@ def report_of(host: str, health: Health) -> report.HostReport:
             report.KernelEventReport(event, None if device == UNKNOWN else device, time)
             for (device, event), time in sorted(seen.kernel_events.items(), key=lambda e: e[1])
         ),
+        exporter_id=_EXPORTER_ID,
     )
 
 

@@ -77,9 +77,8 @@ def test_the_exit_status_and_hosts_that_share_a_name(run):
     assert (status, f"  {critical}  critical port_down" in text) == (1, True)
 
 
-@pytest.mark.parametrize(("boot_id", "guid"), [("b1", None), (None, "0c42:a103:0001:0002")])
-def test_a_host_under_several_urls_counts_and_votes_once(run, boot_id, guid):
-    odd = with_card(host(0, boot_id=boot_id), 0, firmware="28.36.1010", guid=guid)
+def test_a_host_under_several_urls_counts_and_votes_once(run):
+    odd = with_card(host(0, exporter_id="e1"), 0, firmware="28.36.1010")
     with serving(*exporters([odd, odd, odd, host(1), host(2)])) as addresses:
         texts = {run("--hosts", ",".join(own))[1] for own in (addresses, addresses[::-1])}
         answer = json.loads(run("--hosts", ",".join(addresses), "--format=json")[1])
@@ -93,16 +92,31 @@ def test_a_host_under_several_urls_counts_and_votes_once(run, boot_id, guid):
 
 def test_a_host_that_is_given_by_address_too_keeps_its_name_in_slurm(run, tmp_path):
     program(tmp_path, "sinfo", "echo 'n1|drained|x [mlx-exporter 0a]'")
-    with serving(*exporters([host(1, boot_id="b1")])) as (address,):
+    with serving(*exporters([host(1, exporter_id="e1")])) as (address,):
         _, text = run("--hosts", f"{address},http://{address}/{{node}}")
     assert text.startswith("1 host: 1 ok.\n\nWaiting\n  n1  ready to resume")
 
 
 def test_machines_of_one_name_are_not_one_host(run):
-    hosts = [host(1, boot_id="b1"), host(1, boot_id="b2"), host(1), host(1)]
-    hosts += [with_card(hosts[0], 0, guid="0c42:a103:0001:0002")]
+    hosts = [host(1, boot_id="b1", exporter_id=own) for own in ("e1", "e2", None, None)]
     with serving(*exporters(hosts)) as addresses:
-        assert run("--hosts", ",".join(addresses))[1].startswith("5 hosts: ")
+        assert run("--hosts", ",".join(addresses))[1].startswith("4 hosts: ")
+
+
+def test_every_hosts_file_is_read(run, tmp_path):
+    with serving(*exporters([host(1), host(2)])) as addresses:
+        for name, address in zip("ab", addresses, strict=True):
+            (tmp_path / name).write_text(address)
+        _, text = run("--hosts-file", str(tmp_path / "a"), "--hosts-file", str(tmp_path / "b"))
+    assert text.startswith("2 hosts: ")
+
+
+def test_expect_does_not_pin_what_the_hosts_warn_of(run):
+    sound = [with_card(host(n), 0, settings={"acs": "redirect"}) for n in range(3)]
+    warning = [changed(own, findings=(finding("acs_redirect", "warning"),)) for own in sound]
+    with serving(*exporters([*sound, *warning])) as addresses:
+        texts = [run("--hosts", ",".join(a), "--expect")[1] for a in (addresses[:3], addresses[3:])]
+    assert [("acs:" in own, "mtu:" in own) for own in texts] == [(True, True), (False, True)]
 
 
 def test_text_from_hosts_stays_text(run):
@@ -202,7 +216,8 @@ def test_slurm_lists_the_hosts_and_says_which_are_drained(run, tmp_path):
         "6 hosts: 1 silent, 5 ok.",
         "Waiting",
         "n2 ready to resume: nothing keeps it out any more",
-        r"n[3,6-7] drained or down in Slurm, for an admin to resume: DIMM; Rebooted\x1b[2J",
+        "n[3,6] drained or down in Slurm, for an admin to resume: DIMM",
+        r"n7 drained or down in Slurm, for an admin to resume: Rebooted\x1b[2J",
         "Silent",
         "n5 it answered 503; in Slurm it is down",
     ]

@@ -79,7 +79,7 @@ def _plan(args: Namespace) -> Plan:
     entries = split_list(",".join(args.hosts or ()))
     flag = "--hosts-file" if args.hosts_file and not args.hosts else "--hosts"
     if args.hosts_file:
-        entries += _read_entries(args.hosts_file)
+        entries += (entry for path in args.hosts_file for entry in _read_entries(path))
     elif args.hosts is None:
         entries = [EACH_NODE]
     needs_nodes, credentials_file = any(EACH_NODE in own for own in entries), args.credentials_file
@@ -166,8 +166,7 @@ def _each_host_once(reports: Mapping[Target, HostReport]) -> dict[Target, HostRe
     targets: dict[object, Target] = {}
     for target in sorted(reports, key=lambda own: (not _is_named(own), own)):
         report = reports[target]
-        guids = frozenset(adapter.guid for adapter in report.adapters if adapter.guid)
-        identity = (report.host, report.boot_id, guids) if report.boot_id or guids else target
+        identity = (report.host, report.exporter_id) if report.exporter_id else target
         targets.setdefault(identity, target)
     return {target: reports[target] for target in targets.values()}
 

@@ -9,6 +9,7 @@ from mlx_exporter.config.host import Expectation
 from mlx_exporter.config.load import from_flags
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.fleet.differences import Slot, tally
+from mlx_exporter.fleet.faults import finds_fault_with
 from mlx_exporter.fleet.kinds import Kind, ranked
 from mlx_exporter.runtime.hostlists import fold
 from mlx_exporter.runtime.wording import plural, printable
@@ -39,10 +40,17 @@ def _flow(entry: dict[str, object]) -> str:
 
 def _entries(kind: Kind) -> list[dict[str, object]]:
     sound = [own for own in kind.members if own.host.report.verdict != "critical"]
+    counts = tally(sound)
+    # What most hosts call a fault is not to be expected of them, however usual it is.
+    faulted = {
+        setting
+        for setting in {slot.setting for slot in counts}
+        if 2 * sum(finds_fault_with(own.host, setting) for own in sound) > len(sound)
+    }
     usual: dict[Slot, str] = {}
-    for slot, values in tally(sound).items():
+    for slot, values in counts.items():
         value, hosts = ranked(values)[0]
-        if is_odd(0, hosts, values.total()):
+        if is_odd(0, hosts, values.total()) and slot.setting not in faulted:
             usual[slot] = value
     active = sorted(
         slot[:2] for slot, own in usual.items() if (slot.setting, own) == ("ports", "active")

@@ -15,7 +15,7 @@ from mlx_exporter.catalogue.checks import CHECKS
 from mlx_exporter.catalogue.finding import SEVERITIES
 from mlx_exporter.catalogue.settings import VERSIONS
 from mlx_exporter.fleet.differences import Difference
-from mlx_exporter.fleet.faults import Fault, Wait, faults_of, is_only_in_maintenance
+from mlx_exporter.fleet.faults import Fault, Wait, finds_fault_with, is_only_in_maintenance
 from mlx_exporter.fleet.hosts import Host, Silent
 from mlx_exporter.fleet.kinds import ranked
 from mlx_exporter.fleet.outages import Shared
@@ -30,15 +30,6 @@ _HOSTS_WIDTH, _DEVICES_WIDTH, _LEAST_TEXT_WIDTH = 30, 40, 20
 _VALUE_LENGTH, _MESSAGE_LENGTH = 80, 240
 _MOST_VALUES = 4
 _STYLES = {"critical": "bold red", "warning": "yellow"}
-# The checks that already tell of a setting, where a host can judge it alone.
-_JUDGED_BY = {
-    "adapters": ("adapter_vanished", "adapter_without_device"),
-    "acs": ("acs_redirect",),
-    "rate": ("slow_link",),
-    "mtu": ("expected_mtu",),
-    "pcie": ("pcie_bottleneck",),
-    "firmware": ("mixed_firmware", "expected_firmware"),
-}
 _WAITS: dict[Wait, str] = {
     "unrepaired": "never repaired, and kept out. After the repair: mlx-exporter repaired",
     "on_trial": "new cable or adapter, on trial for an hour",
@@ -231,10 +222,7 @@ def _clearing(shared: Shared, hosts: list[Host]) -> str:
 
 def _untold(result: Review) -> Iterator[Difference]:
     """Without the differences that are under Unwell or Waiting already."""
-    for own in result.differences:
-        told = {f.finding.check for f in faults_of(own.host) if f.finding.severity != "info"}
-        if told.isdisjoint(_JUDGED_BY.get(own.setting, ())):
-            yield own
+    return (own for own in result.differences if not finds_fault_with(own.host, own.setting))
 
 
 def _different(result: Review) -> Iterator[Line]:
@@ -322,10 +310,9 @@ def _waiting(result: Review) -> Iterator[Line]:
             yield Line([own.host for own in faults], devices + text)
     if result.ready:
         yield Line(result.ready, "ready to resume: nothing keeps it out any more")
-    if out := result.out_in_slurm:
-        reasons = "; ".join(reason for reason, _ in ranked(Counter(out.values())))
-        text = f"drained or down in Slurm, for an admin to resume: {_plain(reasons)}"
-        yield Line(list(out), text)
+    for reason, _ in ranked(Counter(result.out_in_slurm.values())):
+        hosts = [host for host, own in result.out_in_slurm.items() if own == reason]
+        yield Line(hosts, f"drained or down in Slurm, for an admin to resume: {_plain(reason)}")
 
 
 def _silent(silent: list[Silent]) -> Iterator[Line]:
