@@ -123,10 +123,12 @@ class JobsSource(Source):
     def sibling_of(self, stream: str) -> str | None:
         """The stream of the job's other output, where its StdOut and StdErr are two files."""
         path = restored(stream)
-        outputs = {p: own for f in self.followers.values() for p, own in f.outputs.items()}
-        if not (job := outputs[path].job if path in outputs else None):
+        followed = [follower.outputs for follower in self.followers.values()]
+        job = next((outputs[path].job for outputs in followed if path in outputs), None)
+        if not job:
             return None
-        return next((stored(p) for p, own in outputs.items() if own.job == job and p != path), None)
+        every = chain.from_iterable(outputs.items() for outputs in followed)
+        return next((stored(p) for p, own in every if own.job == job and p != path), None)
 
     def positions(self, streams: Collection[str] | None = None) -> dict[str, Position]:
         outputs, pods = self._places.positions(streams), self._pods.positions(streams)
