@@ -310,14 +310,20 @@ def _waiting(result: Review) -> Iterator[Line]:
             yield Line([own.host for own in faults], devices + text)
     if result.ready:
         yield Line(result.ready, "ready to resume: nothing keeps it out any more")
-    for reason, _ in ranked(Counter(result.out_in_slurm.values())):
-        hosts = [host for host, own in result.out_in_slurm.items() if own == reason]
+    for reason, hosts in _by_reason(result.out_in_slurm.items()):
         yield Line(hosts, f"drained or down in Slurm, for an admin to resume: {_plain(reason)}")
 
 
 def _silent(silent: list[Silent]) -> Iterator[Line]:
-    by_reason = defaultdict(list)
-    for own in silent:
-        by_reason[own.why].append(own)
-    for why, every in sorted(by_reason.items(), key=lambda item: (-len(item[1]), item[0])):
-        yield Line(every, _plain(why, _MESSAGE_LENGTH))
+    for why, hosts in _by_reason((own, own.why) for own in silent):
+        yield Line(hosts, _plain(why, _MESSAGE_LENGTH))
+
+
+def _by_reason(
+    reasons: Iterable[tuple[Host | Silent, str]],
+) -> list[tuple[str, list[Host | Silent]]]:
+    """The commonest reason comes first."""
+    hosts = defaultdict(list)
+    for host, reason in reasons:
+        hosts[reason].append(host)
+    return sorted(hosts.items(), key=lambda item: (-len(item[1]), item[0]))
