@@ -8,7 +8,8 @@ import time
 from contextlib import suppress
 
 _LIBC = ctypes.CDLL(None)
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_REUSED_BYTES = 1024 * 1024
 _TRIM_SECONDS = 30
 # The heap is trimmed only after this much CPU time. Less work leaves too little garbage to be worth
 # a collection.
@@ -19,10 +20,14 @@ _DESCRIPTORS = 8192
 
 def prepare_heap() -> None:
     """Keep the daemon's resident memory small. Call this before any thread starts."""
-    # glibc gives each thread its own heap, and each heap stays at its peak size. Under the GIL, one
-    # heap is as fast.
     with suppress(AttributeError):  # Other C libraries have no `mallopt`.
+        # glibc gives each thread its own heap, and each heap stays at its peak size. Under the GIL,
+        # one heap is as fast.
         _LIBC.mallopt(_M_ARENA_MAX, 1)
+        # By default glibc returns the memory of each piece of a log to the kernel, and the next
+        # piece takes a page fault for every 4 KiB.
+        _LIBC.mallopt(_M_MMAP_THRESHOLD, _REUSED_BYTES)
+        _LIBC.mallopt(_M_TRIM_THRESHOLD, _REUSED_BYTES)
     # Without this, a burst of errors makes the collector walk every module again and again.
     gc.freeze()
 
