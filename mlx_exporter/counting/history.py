@@ -2,8 +2,9 @@
 
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable
-from typing import NamedTuple, get_args
+from typing import get_args
 
+import msgspec
 from msgspec.structs import replace
 
 from mlx_exporter.catalogue.blame import ACCUSERS
@@ -28,7 +29,7 @@ _MAX_ACCUSATIONS = 256
 _FIRST_TIMEOUTS, _FAILURE_SECONDS = ACCUSERS, 3600
 
 
-class Counted(NamedTuple):
+class Counted(msgspec.Struct, frozen=True, gc=False):
     fault: Fault
     source: str
     # Empty for this host.
@@ -62,22 +63,31 @@ class FaultHistory:
         self._peer_timeouts = OrderedDict(sorted(saved.peers.items(), key=lambda blame: blame[1]))
 
     def add(self, counted: Counted, now: float) -> None:
-        fault, _, host, stream, _ = counted
+        fault = counted.fault
         self._new[fault.code if fault.code == FLUSH.name else fault.kind].append(counted)
-        if fault.kind == "event" and not host and _is_the_kernels(fault, stream):
+        if fault.kind == "event":
+            self._note_event(counted)
+        elif fault.code == UNANSWERED.name and (fault.peer or fault.peer_gid):
+            if counted.stream != KMSG:
+                self._accuse(counted)
+            if fault.timestamp > now - PEER_SECONDS:
+                self._note_timeout(counted)
+
+    def _note_event(self, counted: Counted) -> None:
+        fault = counted.fault
+        if not counted.host and _is_the_kernels(fault, counted.stream):
             key = fault.device or UNKNOWN, fault.code
             self._kernel_events[key] = max(self._kernel_events.pop(key, 0), fault.timestamp)
             if len(self._kernel_events) > _MAX_KERNEL_EVENTS:
                 del self._kernel_events[next(iter(self._kernel_events))]
-        if fault.code == UNANSWERED.name and stream != KMSG and (fault.peer or fault.peer_gid):
-            self._accuse(counted)
-        if fault.code == UNANSWERED.name and fault.timestamp > now - PEER_SECONDS:
-            for peer in filter(None, (fault.peer, fault.peer_gid)):
-                self._peer_timeouts[host, peer] = max(
-                    self._peer_timeouts.pop((host, peer), 0), fault.timestamp
-                )
-                if len(self._peer_timeouts) > MAX_PEER_TIMEOUTS:
-                    self._peer_timeouts.popitem(last=False)
+
+    def _note_timeout(self, counted: Counted) -> None:
+        fault = counted.fault
+        for peer in filter(None, (fault.peer, fault.peer_gid)):
+            key = counted.host, peer
+            self._peer_timeouts[key] = max(self._peer_timeouts.pop(key, 0), fault.timestamp)
+            if len(self._peer_timeouts) > MAX_PEER_TIMEOUTS:
+                self._peer_timeouts.popitem(last=False)
 
     def _accuse(self, counted: Counted) -> None:
         fault, job = counted.fault, counted.job.hpc_job if counted.job else ""
@@ -102,12 +112,10 @@ class FaultHistory:
         for bucket, new in self._new.items():
             last = max((kept.number for key, kept in faults.items() if key[0] == bucket), default=0)
             for number, counted in enumerate(new, last + 1):
-                fault, source, host, stream, _ = counted
-                jobs = self._involved_in(counted)
                 # The line's prefix is replaced by its parsed origin, so that no log text is kept.
-                logged = Logged(
-                    replace(fault, writer=fault.origin), source, stream, number, jobs, host
-                )
+                fault = replace(counted.fault, writer=counted.fault.origin)
+                jobs = self._involved_in(counted)
+                logged = Logged(fault, counted.source, counted.stream, number, jobs, counted.host)
                 faults[bucket, number % BUCKETS[bucket]] = logged
             new.clear()
         peers: dict[tuple[str, str], float] = {}

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
-from typing import get_args
+from typing import NamedTuple, get_args
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from mlx_exporter.config.attribution import Jobs
 from mlx_exporter.config.host import Devices
@@ -20,8 +21,8 @@ from mlx_exporter.jobs.involvement import involved_in
 from mlx_exporter.jobs.output.output import Output
 from mlx_exporter.jobs.poller import JobPoller
 from mlx_exporter.jobs.usage import Involved, Job, Usage
-from mlx_exporter.logs.parse.fault import Fault, Found, Gap, GapReason
-from mlx_exporter.logs.parse.origin import short_name
+from mlx_exporter.logs.parse.fault import Found, Gap, GapReason
+from mlx_exporter.logs.parse.origin import Origin, short_name
 from mlx_exporter.logs.sources.base import Loss
 from mlx_exporter.logs.sources.positions import restored
 from mlx_exporter.runtime.clock import Clock
@@ -59,18 +60,6 @@ class ThisHost:
         by_device = self.jobs.usage.intervals.values() if self.jobs else ()
         return {interval.job for intervals in by_device for interval in intervals}
 
-    def with_device(self, fault: Fault) -> Fault:
-        """Give a fault of this host that names no device one, where that takes no guess."""
-        device_index = self.device_index
-        if not device_index.devices:
-            return fault
-        address, netdev, gid = fault.pci_address, fault.netdev, fault.local_gid
-        device = device_index.find(pci_address=address, netdev=netdev, gid=gid)
-        # Fall back on the host's only device, unless the fault names another PCI function.
-        if not device and not (address and device_index.by_pci_address):
-            device = device_index.only_device
-        return replace(fault, device=device) if device else fault
-
     def expect_lookups(self) -> None:
         """Read addresses and jobs again soon, so that they are fresh when an error is counted."""
         if self.jobs:
@@ -102,6 +91,29 @@ class ThisHost:
 DROP_REASONS = sorted({"no_host", *get_args(GapReason), *get_args(Loss)})
 
 
+class _Writer(NamedTuple):
+    # The host under which to count its faults: empty for this one, and None if not at all.
+    host: str | None
+    # False if any of a job's nodes may have written the line. It then gets no device from sysfs.
+    is_certain: bool = True
+
+
+_THIS_HOST = _Writer("")
+
+
+def _writer_of(own: str, scope: Scope | None, output: Output | None, origin: Origin) -> _Writer:
+    """Whose a line is, in a log that several hosts may write. `own` is this host's name."""
+    if scope == "central":
+        return _Writer(origin.short_name or UNKNOWN)
+    if not (output and output.nodes):
+        return _THIS_HOST if origin.is_of(own) else _Writer(None)
+    host = output.host_of(origin, own)
+    # With a `shared` source, the host that a line names reads it too.
+    if host and scope == "shared":
+        return _Writer(None)
+    return _Writer(host, output.is_surely_from(own, origin))
+
+
 class FaultRecorder:
     """Records the faults of all sources."""
 
@@ -122,47 +134,40 @@ class FaultRecorder:
         job, is_central = output.job if output else None, scope == "central"
         if scope in ("local", "central"):  # These scopes say themselves whose each error is.
             output = None
+        # A batch has few writers and few devices, so each is looked up once.
+        writer_of = cache(partial(_writer_of, self.host.short_name, scope, output))
+        device_of = cache(device_index.device_of)
+        needs_origin = scope in ("central", "shared") or bool(output and output.nodes)
         for fault in found:
-            if isinstance(fault, Gap):
+            if type(fault) is Gap:
                 self.drop(source, fault.reason, 1)
-            elif output and output.is_earlier(fault):
+                has_counted = True
                 continue
-            elif (host := self._host_of(fault, scope, output)) is None:
-                if fault.origin.short_name:
-                    continue  # Another exporter counts it.
-                self.drop(source, "no_host", fault.count)
-            elif fault.any_vendor and (
-                host or not device_index.is_mellanox(fault.pci_address or "")
-            ):
+            if output and output.is_earlier(fault):
                 continue
-            else:
-                # Any of a job's nodes may have written a line that does not name this one.
-                is_unsure = output and not output.is_surely_from(self.host.short_name, fault)
-                if not (host or fault.device or is_unsure):
-                    fault = self.host.with_device(fault)
-                is_known = not host and (not fault.device or fault.device in device_index.devices)
-                self.counters.count(
-                    fault, source, host, now, is_known=is_known, is_central=is_central
-                )
-                self.history.add(Counted(fault, source, host, stream, job), now)
+            host, is_certain = writer_of(fault.origin) if needs_origin else _THIS_HOST
+            if host is None:
+                if not fault.origin.short_name:  # Otherwise another exporter counts it.
+                    self.drop(source, "no_host", fault.count)
+                    has_counted = True
+                continue
+            if fault.any_vendor and (host or not device_index.is_mellanox(fault.pci_address or "")):
+                continue
+            device = fault.device
+            if is_certain and not (host or device):
+                device = device_of(fault.pci_address, fault.netdev, fault.local_gid)
+                fault = replace(fault, device=device) if device else fault
+            is_known = not host and (not device or device in device_index.devices)
+            self.counters.count(fault, source, host, now, is_known=is_known, is_central=is_central)
+            self.history.add(Counted(fault, source, host, stream, job), now)
             has_counted = True
         return has_counted
-
-    def _host_of(self, fault: Fault, scope: Scope | None, output: Output | None) -> str | None:
-        """The host under which to count a fault: empty for this one, and None if not at all."""
-        if scope == "central":
-            return fault.origin.short_name or UNKNOWN
-        if output and output.nodes:
-            host = output.host_of(fault.origin, self.host.short_name)
-            # With a `shared` source, the host that a line names reads it too.
-            return None if host and scope == "shared" else host
-        return None if scope == "shared" and not fault.origin.is_of(self.host.short_name) else ""
 
     def drop(self, source: str, reason: str, count: int) -> None:
         self.counters.add(DropLabels(source, reason), count, self._clock.time())
 
     def _involved_in(self, counted: Counted) -> Involved | None:
-        fault, source, host, stream, job = counted
+        fault, source, host, stream, job = astuple(counted)
         if not self.host.jobs:
             return None
         if job:

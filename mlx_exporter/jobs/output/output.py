@@ -40,8 +40,8 @@ class Output(msgspec.Struct, frozen=True, gc=False):
         """Whether the fault's line is dated before this run, which then only appended to it."""
         return fault.time is not None and not self.had_started(fault.timestamp)
 
-    def is_surely_from(self, host: str, fault: Fault) -> bool:
-        return len(self.nodes) < 2 or fault.origin.is_of(host)
+    def is_surely_from(self, host: str, origin: Origin) -> bool:
+        return len(self.nodes) < 2 or origin.is_of(host)
 
     def host_of(self, origin: Origin, own: str) -> str | None:
         """The host of a line: empty for this one, None if it is not to count.

@@ -14,7 +14,7 @@ import msgspec
 
 from mlx_exporter.logs.parse.limits import MAX_ECHO_DIGESTS, MAX_PERFTEST_HOSTS, WINDOW_BYTES
 from mlx_exporter.logs.parse.messages import ContextLine, Message, PendingCompletion
-from mlx_exporter.logs.parse.origin import origin_of, wrapper_host
+from mlx_exporter.logs.parse.origin import origin_of
 
 # perftest's result row: a size, iterations and at least two decimal numbers. `inf` comes from a run
 # that completed nothing.
@@ -125,7 +125,7 @@ class Echoes(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
 
         `sibling` is of the job's other output: NCCL writes to stdout, and PyTorch to stderr.
         """
-        host = wrapper_host(completion.prefix)
+        host = origin_of(completion.prefix).short_host
         own = message_key(digest, host)
         for log in (self, sibling) if sibling else (self,):
             for key in own, digest if host else log.first_named.get(digest, own):

@@ -95,17 +95,22 @@ _has_digit = re.compile(r"\d").search
 _NO_TIME = r"(?![\d._T-]++:\d\d:\d\d(?!\d))"
 # The end of a line that another process left unfinished: `loss 1.25e-05` or `Loading...`.
 _LEFT_OVER = r"(?:-?\d++\.\d++(?>(?:e[+-]\d\d)?)(?=[A-Za-z])|[\w-]*+\.{2,}+|[._-]++)?"
-# Programs that name their own host. In a container this is not the name that wrappers use.
+# Programs that name their own host. In a container this is not the name that wrappers use. Each
+# alternative begins with a character, which `re` rejects quickly, so put a space before the text.
 _OWN_NAME = re.compile(
-    rf".*(?:mlx5:\s++(?P<host1>{_HOST}):"
+    rf".*(?:[^\w.-](?=[\w.+-]++:\w){_NO_TIME}{_LEFT_OVER}(?P<host4>{_HOST}):"
+    r"(?:(?P<pid2>\d{1,10}):\d{1,10}\s\[\d|[US]CM:|CMA:|[0-9a-f]++:\sDTO)"
+    rf"|mlx5:\s++(?P<host1>{_HOST}):"
     rf"|\[{_NO_TIME}(?P<host2>{_HOST}):"
     # Open MPI pads its pid to five digits, unlike `[rank:3]`, `[trainer:412]` or `[00:10]`.
     r"(?:(?P<pid1>\d{5,10}(?=\])|\d{1,10}(?=\s*+:))|mpi_rank)"
-    rf"|\]\sfrom\s(?P<host3>{_HOST})\sto:"
-    rf"|(?<![\w.-]){_NO_TIME}{_LEFT_OVER}(?P<host4>{_HOST}):"
-    rf"(?:(?P<pid2>\d{{1,10}}):\d{{1,10}}\s\[\d|[US]CM:|CMA:|[0-9a-f]++:\sDTO))",
+    rf"|\]\sfrom\s(?P<host3>{_HOST})\sto:)",
     re.ASCII,
 )
+
+# The digits of a time that change from line to line. They cannot be part of a name or a pid.
+_MINUTES_ON = re.compile(r":(?<=. \d\d:|\dT\d\d:)\d\d:\d\d(?:\.\d{1,9})?(?=[ \]Z+,-])", re.ASCII)
+_UPTIME = re.compile(r"\[ *+\d{1,9}\.\d{6}\]", re.ASCII)
 
 
 class Origin(NamedTuple):
@@ -206,11 +211,17 @@ def prefix_of(text: str, start: int, end: int) -> str:
     return text[:end] if start <= _WRAPPER_REACH else f"{text[:_WRAPPER_REACH]} {text[start:end]}"
 
 
-@lru_cache(maxsize=128)
 def origin_of(prefix: str) -> Origin:
+    """Who wrote the line that begins with this text."""
+    # One writer's lines differ in their times, so with fixed times they share a cached answer.
+    return _read_origin(_MINUTES_ON.sub(":00:00", _UPTIME.sub("[0.000000]", prefix)))
+
+
+@lru_cache(maxsize=512)
+def _read_origin(prefix: str) -> Origin:
     host, pid, rank, is_tag = _read_wrappers(prefix)
     own_host = own_pid = None
-    if own := _OWN_NAME.match(prefix):
+    if own := _OWN_NAME.match(f" {prefix}"):
         unsure = own["host1"] or own["host2"] or ""
         own_host = _name(own["host3"] or own["host4"] or (None if _is_code(unsure) else unsure))
         own_pid = own["pid1"] or own["pid2"]
@@ -224,12 +235,6 @@ def origin_of(prefix: str) -> Origin:
         own_pid,
         is_tag,
     )
-
-
-def wrapper_host(prefix: str) -> str | None:
-    """`origin_of(prefix).short_host`, at a third of the cost."""
-    host = _read_wrappers(prefix)[0]
-    return host and short_name(host)
 
 
 def _read_wrappers(prefix: str) -> tuple[str | None, str | None, str | None, bool]:

@@ -74,10 +74,9 @@ class LineReader:
         had_open_dumps = len(open_dumps)
         consumed = 0
         for anchor, at in hits:
-            at -= shift
-            if at >= consumed:
-                consumed = self._read_message(text, FORMATS_BY_ANCHOR[anchor], at, consumed)
-        if not consumed:
+            if at - shift >= consumed and (formats := FORMATS_BY_ANCHOR[anchor]):
+                consumed = self._read_message(text, formats, at - shift, consumed)
+        if hits and not consumed:
             for anchor, at in hits[:_FALLBACK_TRIES]:
                 if self._read_message(text, FALLBACKS_BY_ANCHOR[anchor], at - shift, 0):
                     break

@@ -15,7 +15,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
-from mlx_exporter.logs.parse.origin import wrapper_host
+from mlx_exporter.logs.parse.origin import origin_of
 
 # A line's own time stands near its start. A time further on is part of the message.
 _REACH = 160
@@ -258,7 +258,7 @@ def _has_another_clock(line: _DatedLine, newest: _DatedLine, written: WriteTime)
     if zone is None or _current_zone(newest.naive, written) is None:
         return False
     is_followed = (written.earliest or 0) >= written.latest - _LATE_SECONDS
-    hosts = {wrapper_host(line.text), wrapper_host(newest.text)} - {None}
+    hosts = {origin_of(line.text).short_host, origin_of(newest.text).short_host} - {None}
     return (is_followed and len(hosts) > 1) or (
         zone in (0, written.zone) and _layout(line.text) != _layout(newest.text)
     )

@@ -2,6 +2,7 @@
 
 import pytest
 
+from mlx_exporter.logs.parse.origin import origin_of
 from tests.logs.parse.samples import behind, dump, echo, faults, lines, nccl, nvme, perftest
 
 
@@ -129,3 +130,11 @@ def test_labels_keep_two_writers_dumps_apart():
 
 def test_an_echo_behind_a_label_is_no_second_error():
     assert hosts(lines(nccl(), echo(), prefix="worker-0: ")) == [("node1", "node1")]
+
+
+@pytest.mark.parametrize("host", ["gpu07", "rackT07", "r-07"])
+@pytest.mark.parametrize("before", ["", "Jan  5 10:11:12 ", "[  12.345678] ", "10:11:12.5"])
+def test_a_name_and_pids_that_look_like_a_time_are_kept(host, before):
+    origin = origin_of(f"{before}{host}:41:48 [3] NCCL WARN ")
+
+    assert (origin.own_host, origin.own_pid) == (host, "41")

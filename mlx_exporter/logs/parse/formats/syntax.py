@@ -189,9 +189,9 @@ class Format:
     def read(self, match: re.Match[str], before: str) -> Message | None:
         message = self.make()
         self.main.fill(message, match)
-        if self.lead:
-            if context := self.lead.regex.match(before):
-                self.lead.fill(message, context)
+        if lead := self.lead:
+            if context := lead.regex.match(before):
+                lead.fill(message, context)
             elif self.needs_before:
                 return None
         if type(message) is PendingCompletion:
