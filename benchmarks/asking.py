@@ -1,5 +1,6 @@
 """How long `postmortem --exporters` takes to ask 1,000 simulated exporters, 50 of them silent."""
 
+import os
 import subprocess
 import time
 from contextlib import closing
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from benchmarks.measure import Targets
 from mlx_exporter.cli.postmortem.answers import Answers
+from mlx_exporter.health.report import HostReport
 from mlx_exporter.health.reporting import report_of
 from mlx_exporter.runtime.resources import allow_descriptors
 from tests.health.simulation import Host, SetClock
@@ -33,9 +35,29 @@ def run(folder: Path, targets: Targets) -> None:
             command = [tool("prlimit"), f"--nofile={limit}", *words]
             began = time.monotonic()
             done = subprocess.run(command, capture_output=True, check=True)
-            targets.at_most("seconds to a verdict", time.monotonic() - began, 15)
+            targets.at_most("seconds to a conclusion", time.monotonic() - began, 15)
             targets.at_least("lines of progress", done.stderr.count(b"Asking 1,000 exporters"), 2)
             done = subprocess.run([*command, "--write-answers"], capture_output=True, check=True)
             answers = Answers.unpacked(done.stdout)
             targets.exactly("answers", len(answers.answered), _EXPORTERS - _SILENT)
             targets.exactly("silent", sum(e.kind == "silent" for e in answers.evidence), _SILENT)
+    _tenfold(report, targets)
+
+
+def _tenfold(report: HostReport, targets: Targets) -> None:
+    """With no silent exporter. These share ports, and differ in the paths of their URLs."""
+
+    def answer(request: bytes) -> bytes:
+        return reporting(report, host=f"gpu{int(request.split(b'/')[1])}")(request)
+
+    seconds = []
+    with serving(answer) as (address,):
+        for size in _EXPORTERS, 10 * _EXPORTERS:
+            urls = f"http://{address}/[1-{size}]"
+            before = os.times()
+            words = MLX_EXPORTER, "postmortem", "--exporters", urls, "--write-answers"
+            done = subprocess.run(words, capture_output=True, check=True)
+            seconds.append(sum(os.times()[2:4]) - sum(before[2:4]))
+            print(f"{size:,} exporters that all answer: {seconds[-1]:.1f} CPU s")
+            targets.exactly("answers", len(Answers.unpacked(done.stdout).answered), size)
+    targets.tenfold("CPU", seconds[1] / seconds[0])

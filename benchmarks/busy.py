@@ -3,6 +3,7 @@
 import re
 import time
 from pathlib import Path
+from tempfile import mkdtemp
 
 from benchmarks.measure import Targets, cpu_seconds, memory_mib, running
 from benchmarks.peers import Mtail
@@ -12,7 +13,7 @@ from tests.support.exporter import Exporter, append, following
 from tests.support.server import Server
 from tests.support.waiting import wait_for
 
-_RANKS = 10_000
+_RANKS = 1000
 _FILES = 5000
 _ERRORS = 120  # Two a second, so that routine saves are paid for too.
 _FLOODS = 8
@@ -27,14 +28,20 @@ _SLOW_LINES = {
 
 
 def run(folder: Path, targets: Targets) -> None:
-    for part in _ranks, _writes, _floods:
-        (logs := folder / part.__name__ / "logs").mkdir(parents=True)
+    def play(part, *args):
+        (logs := Path(mkdtemp(dir=folder)) / "logs").mkdir()
         with running(Exporter(logs.parent / "exporter", following(logs / "*.log"))) as exporter:
-            part(exporter, logs, targets)
+            return part(exporter, logs, targets, *args)
+
+    usual, large = play(_ranks, _RANKS), play(_ranks, 10 * _RANKS)
+    targets.tenfold("CPU", large / usual)
+    play(_writes)
+    play(_floods)
 
 
-def _ranks(exporter: Exporter, logs: Path, targets: Targets) -> None:
-    paths = _make_logs(exporter, logs, _RANKS)
+def _ranks(exporter: Exporter, logs: Path, targets: Targets, ranks: int) -> float:
+    """Returns the exporter's CPU seconds."""
+    paths = _make_logs(exporter, logs, ranks)
     with running(Mtail(logs.parent / "mtail", logs / "*.log")) as mtail:
         time.sleep(10)
         before = cpu_seconds(exporter), cpu_seconds(mtail)
@@ -43,15 +50,16 @@ def _ranks(exporter: Exporter, logs: Path, targets: Targets) -> None:
                 append(path, lines(message(port=rank)))
             _wait_until_read(exporter, paths)
             time.sleep(10)
-        ours, theirs = cpu_seconds(exporter) - before[0], cpu_seconds(mtail) - before[1]
+        cpu, theirs = cpu_seconds(exporter) - before[0], cpu_seconds(mtail) - before[1]
         scrape = exporter.scrape()
-        print(f"{_RANKS:,} rank logs print an error, and later its echo")
-        print(f"  CPU seconds: mlx-exporter {ours:.1f}, mtail {theirs:.1f}")
+        print(f"{ranks:,} rank logs print an error, and later its echo")
+        print(f"  CPU seconds: mlx-exporter {cpu:.1f}, mtail {theirs:.1f}")
         ours, theirs = memory_mib(exporter, peak=True), memory_mib(mtail, peak=True)
         print(f"  peak MiB: mlx-exporter {ours:.1f}, mtail {theirs:.0f}")
     print(f"  errors counted: {scrape.total(ERRORS):,.0f}")
-    targets.exactly("errors counted", scrape.total(ERRORS), _RANKS)
+    targets.exactly("errors counted", scrape.total(ERRORS), ranks)
     targets.exactly("drops", scrape.total("mlx_log_dropped_total"), 0)
+    return cpu
 
 
 def _writes(exporter: Exporter, logs: Path, targets: Targets) -> None:

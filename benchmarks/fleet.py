@@ -1,4 +1,4 @@
-"""The rules and the fleet dashboard, in a real Prometheus with an hour of 1,000 nodes."""
+"""The rules and the fleet dashboard, in a real Prometheus with an hour of 100 and 1,000 nodes."""
 
 import json
 import os
@@ -27,7 +27,7 @@ from tests.support.tools import tool
 from tests.support.waiting import wait_for
 
 _NODES = 1000
-# About how long each series of a node takes to load, so that the samples end as the rules begin.
+# About how long each series of 1,000 nodes takes to load, so that the samples end as the rules begin.
 _LOADING_SECONDS = 1.1
 _TIME_VARIABLES = {"__rate_interval": "4m", "__interval": "1m"}
 
@@ -42,26 +42,42 @@ def run(folder: Path, targets: Targets) -> None:
     lean = scrape_of_one_node(folder / "lean", "lean")
     targets.at_most(f"lean profile's {len(lean)} series, of all", len(lean) / len(samples), 0.5)
 
+    usual, large = (
+        _measure(folder / f"fleet{nodes}", nodes, loaded, down, json.loads(dashboard), targets)
+        for nodes in (_NODES // 10, _NODES)
+    )
+    targets.at_most("seconds for all rule groups", large[0], 3)
+    targets.at_most("seconds for the dashboard's queries, in turn", large[1], 5)
+    targets.tenfold("the rules' time", large[0] / usual[0])
+    targets.tenfold("the dashboard's time", large[1] / usual[1])
+
+
+def _measure(
+    folder: Path, nodes: int, loaded: list[str], down: list[str], dashboard: dict, targets: Targets
+) -> tuple[float, float]:
+    """The seconds that the rules take, and those that the dashboard takes."""
+    folder.mkdir()
     prometheus, end = Prometheus(folder / "prometheus", [], rule_files=RULE_FILES), time.time()
-    end += _LOADING_SECONDS * len(loaded)
+    end += _LOADING_SECONDS * len(loaded) * nodes / _NODES
     with (folder / "fleet.txt").open("w") as file:
-        series = write_fleet(file, loaded, down, _NODES, end)
+        series = write_fleet(file, loaded, down, nodes, end)
     load = "tsdb", "create-blocks-from", "openmetrics", file.name, prometheus.directory / "data"
     run_tool(tool("promtool"), *load, timeout=1200)
     os.unlink(file.name)  # Or writing its gigabytes to disk would compete with the rules.
     time.sleep(max(0, end + 1 - time.time()))
-    print(f"{_NODES} nodes, {series:,} series of {STEPS} samples")
+    print(f"{nodes} nodes, {series:,} series of {STEPS} samples")
 
     # Older samples would leave the rules' ranges partly empty.
     targets.at_most("seconds by which loading was late", time.time() - end, 30)
 
     prometheus.config["global"]["evaluation_interval"] = "15s"
     with running(prometheus):
-        _rules(prometheus, targets)
-        _dashboard(prometheus, json.loads(dashboard), targets)
+        seconds = _rules(prometheus, nodes, targets), _dashboard(prometheus, dashboard)
+    print(f"{nodes} nodes: rules {seconds[0]:.2f} s, dashboard {seconds[1]:.2f} s")
+    return seconds
 
 
-def _rules(prometheus: Prometheus, targets: Targets) -> None:
+def _rules(prometheus: Prometheus, nodes: int, targets: Targets) -> float:
     def evaluated_since(moment: str) -> list[dict] | None:
         groups = prometheus.api("rules")["groups"]
         return groups if all(group["lastEvaluation"] > moment for group in groups) else None
@@ -84,20 +100,19 @@ def _rules(prometheus: Prometheus, targets: Targets) -> None:
     targets.exactly("failed switches", len(outages), 1)
     targets.exactly("links of the failed switch", sum(outages), RACK)
     odd = prometheus.query("group by (instance) (mlx:setting_differs:info)")
-    targets.exactly("odd hosts", len(odd), 2 * _NODES // ODD_EVERY)
+    targets.exactly("odd hosts", len(odd), 2 * nodes // ODD_EVERY)
     targets.exactly("rules that fail", sum(rule["health"] != "ok" for rule in rules), 0)
-    targets.at_most("seconds for all rule groups", median(rounds[1:]), 3)
+    return median(rounds[1:])
 
 
-def _dashboard(prometheus: Prometheus, dashboard: dict, targets: Targets) -> None:
+def _dashboard(prometheus: Prometheus, dashboard: dict) -> float:
     # The present, since the rules have recorded nothing for earlier times.
     end = time.time()
-    rounds = [list(_seconds_of_queries(prometheus, dashboard, end)) for _ in range(3)]
+    rounds = [list(_seconds_of_queries(prometheus, dashboard, end)) for _ in range(5)]
     print(f"the fleet dashboard has {len(rounds[0])} queries over an hour; the slowest are for:")
     for seconds, title in sorted(rounds[-1], reverse=True)[:8]:
         print(f"  {seconds:.2f} s {title}")
-    total = median(sum(seconds for seconds, _ in times) for times in rounds)
-    targets.at_most("seconds for the dashboard's queries, in turn", total, 5)
+    return median(sum(seconds for seconds, _ in times) for times in rounds)
 
 
 def _seconds_of_queries(

@@ -22,6 +22,10 @@ class Targets:
     def at_most(self, what: str, value: float, limit: float) -> None:
         self._judge(f"{what}: {value:.3g}, at most {limit:g}", value <= limit)
 
+    def tenfold(self, what: str, ratio: float) -> None:
+        """Linear growth gives 10. The margin is for a large run that is made only once."""
+        self.at_most(f"{what} at ten times the size, of the usual", ratio, 15)
+
     def exactly(self, what: str, value: float, expected: float) -> None:
         if value != expected:
             self._judge(f"{what}: {value:.0f}, not {expected:.0f}", False)

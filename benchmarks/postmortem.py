@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,25 +19,39 @@ _SEARCH = "Got completion|async event|Node failure|Xid|Bootstrap|OOB|oom.kill"
 
 
 def run(folder: Path, targets: Targets) -> None:
-    logs = folder / "job"
+    with (quiet := folder / "quiet.log").open("wb") as file:
+        write_log(file, 1e8, 0, seed=1)
+    ratio, seconds, mib = _compare(folder / "usual", quiet, 1, _ROUNDS, targets)
+    targets.at_most("times ripgrep's CPU", ratio, 3)
+    targets.at_most("peak MiB", mib, 200)
+    _, large_seconds, large_mib = _compare(folder / "large", quiet, 10, 1, targets)
+    targets.tenfold("CPU", large_seconds / seconds)
+    targets.tenfold("memory", large_mib / mib)
+
+
+def _compare(
+    logs: Path, quiet: Path, size: int, rounds: int, targets: Targets
+) -> tuple[float, float, float]:
+    """Returns the multiple of ripgrep's CPU time, the CPU seconds and the peak MiB."""
     # Generate the logs in another process, because a child's peak memory starts at its parent's.
-    subprocess.run([sys.executable, make_postmortem.__file__, logs, "--nodes", "1024"], check=True)
+    nodes = "--nodes", str(1024 * size)
+    subprocess.run([sys.executable, make_postmortem.__file__, logs, *nodes], check=True)
     with (logs / "quiet.log").open("wb") as file:
-        write_log(file, 1e9, 0, seed=1)
-    commands = {
-        "mlx-exporter": [MLX_EXPORTER, "postmortem", "--format", "json", logs],
-        "ripgrep": [tool("rg"), "-zc", "-j1", _SEARCH, logs],
-    }
-    rounds = [{who: _measure(words) for who, words in commands.items()} for _ in range(_ROUNDS)]
-    seconds = {who: median(results[who][0] for results in rounds) for who in commands}
-    print(f"1,024 nodes and 1 GB of other output; medians of {_ROUNDS}")
-    for who, cpu in seconds.items():
-        print(f"  {who:<13}{cpu:6.2f} CPU s")
-    for _, _, output in (results["mlx-exporter"] for results in rounds):
+        for _ in range(10 * size):
+            with quiet.open("rb") as part:
+                shutil.copyfileobj(part, file)
+    ours = [MLX_EXPORTER, "postmortem", "--format", "json", logs]
+    theirs = [tool("rg"), "-zc", "-j1", _SEARCH, logs]
+    pairs = [(_measure(ours), _measure(theirs)) for _ in range(rounds)]
+    shutil.rmtree(logs)
+    seconds, peer = (median(run[0] for run in side) for side in zip(*pairs, strict=True))
+    mib = max(own[1] for own, _ in pairs)
+    print(f"{1024 * size:,} nodes and {size} GB of other output; medians of {rounds}")
+    print(f"  mlx-exporter {seconds:.2f} CPU s and {mib:.0f} MiB; ripgrep {peer:.2f} CPU s")
+    for (_, _, output), _ in pairs:
         named = [(s["host"], s["device"], s["drain"]) for s in json.loads(output)["suspects"]]
-        targets.exactly("right verdicts", named == [("gpu037", "mlx5_3", True)], 1)
-    targets.at_most("times ripgrep's CPU", seconds["mlx-exporter"] / seconds["ripgrep"], 3)
-    targets.at_most("peak MiB", max(results["mlx-exporter"][1] for results in rounds), 200)
+        targets.exactly("right conclusions", named == [("gpu037", "mlx5_3", True)], 1)
+    return median(own[0] / other[0] for own, other in pairs), seconds, mib
 
 
 def _measure(command: list[object]) -> tuple[float, float, str]:

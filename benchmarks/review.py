@@ -23,7 +23,7 @@ from tests.support.exporter import MLX_EXPORTER
 from tests.support.simulated_exporters import response, serving
 from tests.support.tools import tool
 
-_SIZES = 1000, 10_000
+_SIZES, _ROUNDS = (1000, 10_000), 3
 _PORTS, _RAILS, _RACK = 200, 8, 32
 _ODD_ONE_IN, _SILENT = 100, 5
 
@@ -53,7 +53,7 @@ def run(folder: Path, targets: Targets) -> None:
             return _cost(folder, MLX_EXPORTER, "fleet", "--hosts-file", folder / "hosts")
 
         for size in _SIZES:
-            costs.append(cost := ask(range(size)))
+            costs.append(cost := _median([ask(range(size)) for _ in range(_ROUNDS)]))
             urls = (
                 f'url="{url}/api/v1/history"\n' for url in (folder / "hosts").read_text().split()
             )
@@ -70,8 +70,12 @@ def run(folder: Path, targets: Targets) -> None:
     targets.at_most(f"seconds for 1,000 hosts, {_SILENT} of which hang", silent.seconds, 10)
     targets.at_most("CPU seconds for 1,000 hosts", small.cpu_seconds, 3)
     targets.at_most("MiB for 1,000 hosts", small.mib, 200)
-    targets.at_most("CPU for ten times the hosts", large.cpu_seconds / small.cpu_seconds, 10)
-    targets.at_most("memory for ten times the hosts", large.mib / small.mib, 10)
+    targets.tenfold("CPU", large.cpu_seconds / small.cpu_seconds)
+    targets.tenfold("memory", large.mib / small.mib)
+
+
+def _median(costs: list[Cost]) -> Cost:
+    return sorted(costs, key=lambda cost: cost.cpu_seconds)[len(costs) // 2]
 
 
 def _report(folder: Path) -> HostReport:

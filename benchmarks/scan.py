@@ -9,14 +9,25 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from benchmarks.make_logs import write_log
+from benchmarks.make_logs import HOST, write_log
 from benchmarks.measure import Targets, cpu_seconds, memory_mib, running
 from benchmarks.peers import MTAIL_PROGRAM
+from benchmarks.scrape import make_sysfs
+from tests.jobs.cluster import Slurm, start_step
 from tests.support.exporter import Exporter, following
 from tests.support.tools import tool
 
-_ROUNDS = 3
-_TENFOLD = "ten copies"
+_ROUNDS = 5
+# Of mtail's speed. The aim for a storm is 1 in every scope, and docs/performance.md says how near
+# it comes. These limits fail a change that makes it slower.
+_QUIET_LIMIT = 45
+_STORM_LIMITS = {"local": 0.6, "shared": 0.5, "central": 0.4, "jobs": 0.5}
+_CENTRAL_HOSTS = 64
+
+
+class Log(NamedTuple):
+    path: Path
+    errors: int
 
 
 class Result(NamedTuple):
@@ -26,64 +37,80 @@ class Result(NamedTuple):
 
 
 def run(folder: Path, targets: Targets) -> None:
-    ratios = _compare(folder / "quiet.log", 200, 1e-4, targets)
-    targets.at_least("times mtail's speed", median(ratios), 40)
-    _compare(folder / "storm.log", 50, 1, targets)  # Its speed is reported, and has no target.
+    make_sysfs(folder / "sys", 8)
+    _compare({"local": _write(folder / "quiet.log", 200, 1e-4)}, {"local": _QUIET_LIMIT}, targets)
+    logs = dict.fromkeys(_STORM_LIMITS, _write(folder / "storm.log", 40, 1))
+    logs["central"] = _write(folder / "central.log", 40, 1, _CENTRAL_HOSTS)
+    _compare(logs, _STORM_LIMITS, targets)
 
 
-def _compare(log: Path, megabytes: int, rate: float, targets: Targets) -> list[float]:
-    """Returns how many times as fast as mtail the exporter was in each round."""
-    with log.open("wb") as file:
-        errors = write_log(file, megabytes * 1e6, rate, seed=1)["errors"]
-    print(f"{log.stem}: {megabytes} MB with {errors:,} errors; medians of {_ROUNDS}", flush=True)
-    scans = {
-        _TENFOLD: lambda: scan_with_exporter(log, errors, copies=10),
-        "mlx-exporter": lambda: scan_with_exporter(log, errors),
-        "mtail": lambda: _scan_with_mtail(log),
-    }
-    rounds = [{who: scan() for who, scan in scans.items()} for _ in range(_ROUNDS)]
-    for who in scans:
-        copies = 10 if who == _TENFOLD else 1
-        seconds = median(r[who].cpu_seconds for r in rounds) / copies
-        print(
-            f"  {who:<14}{megabytes / seconds:6.0f} MB/CPU-s{errors / seconds:10,.0f} errors/CPU-s"
-        )
+def _write(path: Path, megabytes: int, rate: float, hosts: int = 1) -> Log:
+    with path.open("wb") as file:
+        return Log(path, write_log(file, megabytes * 1e6, rate, seed=1, hosts=hosts)["errors"])
+
+
+def _compare(logs: dict[str, Log], limits: dict[str, float], targets: Targets) -> None:
+    """The logs, one for each scope, differ only in their hosts' names, which mtail ignores."""
+    log = logs["local"]
+    megabytes = log.path.stat().st_size / 1e6
+    print(f"{log.path.stem}: {megabytes:.0f} MB, {log.errors:,} errors; medians of {_ROUNDS}")
+    rounds = [
+        {"mtail": _scan_with_mtail(log.path)} | {scope: _scan(logs[scope], scope) for scope in logs}
+        for _ in range(_ROUNDS)
+    ]
+    seconds = {who: median(r[who].cpu_seconds for r in rounds) for who in rounds[0]}
+    for who, cpu in seconds.items():
+        print(f"  {who:<9}{megabytes / cpu:6.0f} MB/CPU-s{log.errors / cpu:10,.0f} errors/CPU-s")
         for r in rounds:
-            targets.exactly(f"errors counted, {who}", r[who].errors, errors * copies)
-    peak = median(r["mlx-exporter"].peak_mib for r in rounds)
-    print(f"  mlx-exporter's peak memory: {peak:.1f} MiB")
+            targets.exactly(f"errors counted, {who}", r[who].errors, log.errors)
+    for scope, limit in limits.items():
+        # Within each round, since the machine's speed drifts.
+        ratios = [r["mtail"].cpu_seconds / r[scope].cpu_seconds for r in rounds]
+        spread = f"rounds {min(ratios):.3g} to {max(ratios):.3g}"
+        targets.at_least(f"times mtail's speed, {scope} ({spread})", median(ratios), limit)
 
-    # Within each round, since the machine's speed drifts.
-    times = median(r[_TENFOLD].cpu_seconds / r["mlx-exporter"].cpu_seconds for r in rounds)
-    memory = median(r[_TENFOLD].peak_mib / r["mlx-exporter"].peak_mib for r in rounds)
-    targets.at_most("time for ten times the input", times, 12)
-    targets.at_most("memory for ten times the input", memory, 1.05)
-    ratios = [r["mtail"].cpu_seconds / r["mlx-exporter"].cpu_seconds for r in rounds]
-    print("  times mtail's speed, by round:", *(f"{ratio:.3g}" for ratio in ratios))
-    return ratios
+    peak = median(r["local"].peak_mib for r in rounds)
+    large = _scan(log, "local", copies=10)
+    print(f"  peak memory: {peak:.1f} MiB")
+    targets.exactly("errors counted in ten times the input", large.errors, 10 * log.errors)
+    targets.tenfold("CPU", large.cpu_seconds / seconds["local"])
+    targets.at_most("memory for ten times the input", large.peak_mib / peak, 1.05)
 
 
-def scan_with_exporter(log: Path, errors: int, copies: int = 1) -> Result:
+def _scan(log: Log, scope: str, copies: int = 1) -> Result:
     """From the file's arrival until its last error shows in a scrape, the scrapes included."""
-    folder = log.with_name(f"run-{time.monotonic_ns()}")
+    folder, sysfs = log.path.with_name(f"run-{time.monotonic_ns()}"), log.path.with_name("sys")
     folder.mkdir()
-    staged, data = folder / "staged", log.read_bytes()
+    staged, followed, data = folder / "staged", folder / "1.log", log.path.read_bytes()
     with staged.open("wb") as file:
         for _ in range(copies):
             file.write(data)
         os.fsync(file.fileno())  # Or the exporter's own fsync would wait for this.
-    size = len(data) * copies
-    with running(Exporter(folder / "exporter", following(folder / "*.log"))) as exporter:
+    slurm = Slurm(folder / "slurm")
+    if scope == "jobs":
+        config = {"logs": [{"name": "jobs", "type": "jobs"}]}
+        slurm.know(1, followed, ago=2 * 366 * 86400, nodes=f"{HOST},gpu-r12-n08")
+    else:
+        config = following(folder / "*.log", scope=scope)
+    env = {"PATH": f"{slurm.folder}:{os.environ['PATH']}"}
+    with running(
+        Exporter(folder / "exporter", config | {"hostname": HOST}, sysfs=sysfs, env=env)
+    ) as exporter:
         exporter.scrape()
         before = cpu_seconds(exporter)
-        followed = staged.rename(folder / "job.log")
+        staged.rename(followed)
+        step = start_step(sysfs, 1)
         for _ in range(120):
             time.sleep(1.5)
             scrape = exporter.scrape()
+            # A shared log's lines that name no host are counted as dropped.
             counted = scrape.total("mlx_cqe_errors_total")
-            if scrape.total("mlx_log_read_bytes_total") == size and counted >= errors * copies:
+            counted += scrape.total("mlx_log_dropped_total", reason="no_host")
+            is_read = scrape.total("mlx_log_read_bytes_total") == len(data) * copies
+            if is_read and counted >= log.errors * copies:
                 break
         result = Result(cpu_seconds(exporter) - before, memory_mib(exporter, peak=True), counted)
+    step.rmdir()
     followed.unlink()
     return result
 

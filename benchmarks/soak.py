@@ -34,7 +34,8 @@ def run(folder: Path, targets: Targets) -> None:
         readings = []
         for number in range(_ROUNDS):
             ends = time.monotonic() + _ROUND_SECONDS
-            append(log, storm.getvalue())
+            # As in a real log, no two rotated files are the same.
+            append(log, b"round %d\n%sround %d ends\n" % (number, storm.getvalue(), number))
             while time.monotonic() < ends:
                 for server in exporter, mtail, node:
                     server.get("/metrics", {"Accept-Encoding": "gzip"})

@@ -23,10 +23,11 @@ _DEVICES = 50_000
 
 
 def run(folder: Path, targets: Targets) -> None:
-    logs = folder / "logs"
-    logs.mkdir()
-    for number in range(_FILES):
-        append(logs / f"job{number}.log", "step done\n" * 100)
+    logs, many = folder / "logs", folder / "many"
+    for directory, files in (logs, _FILES), (many, 10 * _FILES):
+        directory.mkdir()
+        for number in range(files):
+            append(directory / f"job{number}.log", "step done\n" * 100)
     config = following(logs / "*.log") | save(folder / "survey.json", *map(link, range(_RAILS)))
     for number in range(_RAILS):
         add_card(folder / "sys", number, device_files(number, random.Random(number)))
@@ -37,7 +38,10 @@ def run(folder: Path, targets: Targets) -> None:
         running(Exporter(folder / "exporter", config, **host)) as exporter,
         running(Mtail(folder / "mtail", logs / "*.log")) as mtail,
     ):
-        _idle(exporter, mtail, targets)
+        with running(
+            Exporter(folder / "large", config | following(many / "*.log"), **host)
+        ) as large:
+            _idle(exporter, large, mtail, targets)
         _delay(exporter, logs, targets)
         _hostile(exporter, mtail, logs, targets)
 
@@ -52,16 +56,19 @@ def _holding_every_device(kernel: Kernel) -> Iterator[None]:
         yield
 
 
-def _idle(exporter: Exporter, mtail: Mtail, targets: Targets) -> None:
-    time.sleep(5)
-    before = cpu_seconds(exporter), cpu_seconds(mtail)
+def _idle(exporter: Exporter, large: Exporter, mtail: Mtail, targets: Targets) -> None:
+    time.sleep(10)
+    before = {server: cpu_seconds(server) for server in (exporter, large, mtail)}
     time.sleep(_IDLE_SECONDS)
-    ours = (cpu_seconds(exporter) - before[0]) / _IDLE_SECONDS * 100
-    theirs = (cpu_seconds(mtail) - before[1]) / _IDLE_SECONDS * 100
+    ours, tenfold, theirs = (
+        (cpu_seconds(server) - seconds) / _IDLE_SECONDS * 100 for server, seconds in before.items()
+    )
     print(f"{_FILES} idle files, and {_HOLDERS} processes that each hold {_RAILS} devices")
     print(f"% of a core: mlx-exporter {ours:.3f}, mtail {theirs:.1f}")
     targets.exactly("blind spots", exporter.scrape().total("mlx_job_lookup_problem"), 0)
     targets.at_most("idle % of a core", ours, 0.15)
+    print(f"with {10 * _FILES:,} files: {tenfold:.3f}% of a core, {memory_mib(large):.0f} MiB")
+    targets.tenfold("CPU", tenfold / ours)
 
 
 def _delay(exporter: Exporter, logs: Path, targets: Targets) -> None:
