@@ -1,4 +1,4 @@
-# Adds the plugin to the DaemonSet in node-problem-detector's own manifest. See docs/draining.md.
+# Adds the plugin to the DaemonSet in node-problem-detector's own manifest. See docs/kubernetes.md.
 spec:
   template:
     spec:
