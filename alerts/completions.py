@@ -68,7 +68,6 @@ RULES: list[Record | AlertRule] = [
         "MlxCqeError",
         "warning",
         None,
-        when="A log showed a failed completion, other than a flush, in the last five minutes",
         comment="The owner label comes with the series, here and for spikes.",
         expr="""
             mlx:cqe_fresh_error:timestamp
@@ -115,7 +114,6 @@ RULES: list[Record | AlertRule] = [
         "MlxCqeErrorSpike",
         "warning",
         None,
-        when="Ten or more errors of one owner on one host in five minutes",
         expr="mlx:cqe_spike:errors5m",
         summary="Burst of RDMA completion errors on {host}",
         description="""
@@ -127,10 +125,6 @@ RULES: list[Record | AlertRule] = [
         "MlxCqeErrorSpikePersistent",
         "critical",
         None,
-        when="""
-            The host has spiked for over 12 minutes of the last hour: a storm, or a third
-            burst
-        """,
         comment="One burst is a spike for 5 minutes, so it takes a storm or a third burst.",
         expr=f"""
             mlx:cqe_spike:errors5m and count_over_time(mlx:cqe_spike:errors5m[1h:1m]) > 12
@@ -159,10 +153,6 @@ RULES: list[Record | AlertRule] = [
         "MlxCqeErrorSpikeOnBadLink",
         "critical",
         "fabric",
-        when="""
-            Transport errors spiked while a port of the same host dropped or counted physical
-            errors
-        """,
         expr="mlx:cqe_spike_on_bad_link:errors5m",
         summary="""
             {{ $devices := printf "mlx:device_trouble:info{instance=%q}" $labels.instance -}}
@@ -194,10 +184,6 @@ RULES: list[Record | AlertRule] = [
         "MlxQueuePairsStuck",
         "warning",
         "unknown",
-        when="""
-            Queue pairs stay in the error state, and no page about a link explains it. It
-            needs `queue_pairs` enabled
-        """,
         comment="One bad link breaks a job's queue pairs on all of its hosts.",
         expr="""
             mlx_queue_pairs_in_error > 0

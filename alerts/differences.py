@@ -88,8 +88,6 @@ RULES: list[Record | AlertRule] = [
         "MlxSettingDiffers",
         "info",
         "host",
-        when="A setting, a version or the number of adapters is unlike that of a clear majority of "
-        "the hosts of its kind",
         expr=f"mlx:setting_differs:info unless on (job, instance) {HOST_WINDOWS}",
         wait="1h",
         summary="{instance} differs in {setting}: {value}, where like hosts have {usual}",
@@ -104,8 +102,6 @@ RULES: list[Record | AlertRule] = [
         "MlxFirmwareDrift",
         "info",
         "host",
-        when="For a day, this host has run a firmware version that at most half of the boards with "
-        "its id run, and `MlxSettingDiffers` does not say so",
         comment="For what the notice above leaves out, such as an upgrade that stopped halfway.",
         expr="""
             group without (device, driver, model, numa_node, pci_address) (

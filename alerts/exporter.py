@@ -42,7 +42,6 @@ RULES: list[Record | AlertRule] = [
         "MlxExporterTooOld",
         "warning",
         "host",
-        when="The exporter is older than these rules, so no alert about its hardware can fire",
         comment="mlx_host_booting is exported with the findings, whichever collectors are off.",
         expr="""
             group without (version, python_version) (mlx_exporter_build_info)
@@ -59,7 +58,6 @@ RULES: list[Record | AlertRule] = [
         "MlxExporterDown",
         "warning",
         "host",
-        when="A target that once answered as this exporter has not for 15 minutes",
         comment="""
             The wait is longer than a reboot. A dead host that hurts its peers pages as
             MlxCqePeerDown.
@@ -80,7 +78,6 @@ RULES: list[Record | AlertRule] = [
         "MlxLogSourceBlind",
         "warning",
         "host",
-        when="A source cannot read all or part of its logs",
         comment="no_match is a job folder with no job in it.",
         expr="""
             group without (problem) (
@@ -99,10 +96,6 @@ RULES: list[Record | AlertRule] = [
         "MlxLogsDropped",
         "info",
         "host",
-        when="""
-            Records were overwritten before they were read, a rotated file could not be
-            unpacked, or there were too many files to follow
-        """,
         expr="""
             increase(
               mlx_log_dropped_total{reason=~"overwritten|too_many_files|unreadable_archive"}[10m]
@@ -118,7 +111,6 @@ RULES: list[Record | AlertRule] = [
         "MlxCollectorFailing",
         "warning",
         "host",
-        when="A collector has failed at every scrape for ten minutes",
         expr="mlx_scrape_collector_success == 0",
         wait="10m",
         summary="Collector {collector} fails on {instance}",
@@ -131,7 +123,6 @@ RULES: list[Record | AlertRule] = [
         "MlxConfigReloadFailed",
         "warning",
         "host",
-        when="The last reload found a mistake in the configuration, or a new `state_dir`",
         expr="mlx_config_last_reload_successful == 0",
         wait="10m",
         summary="The exporter on {instance} refused its new configuration",
@@ -144,7 +135,6 @@ RULES: list[Record | AlertRule] = [
         "MlxStateNotSaved",
         "warning",
         "host",
-        when="The state file cannot be written",
         expr="mlx_state_save_success == 0",
         wait="15m",
         summary="The exporter on {instance} cannot save its state",
@@ -157,7 +147,6 @@ RULES: list[Record | AlertRule] = [
         "MlxJobsHidden",
         "info",
         "host",
-        when="The exporter cannot name some jobs, or cannot read their output",
         comment="The wait is for unknown_owner, which usually passes by itself.",
         expr="mlx_job_lookup_problem == 1",
         wait="30m",

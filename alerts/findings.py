@@ -149,7 +149,6 @@ PAGE_HELD_BACK = AlertRule(
     "MlxPageHeldBack",
     "info",
     "host",
-    when="The host is critical, and a maintenance window or a boot holds back its page",
     comment="So that no host is drained with no alert that says why.",
     expr=f"""
         group by (job, instance) (
@@ -170,15 +169,12 @@ def alert_rules() -> Iterator[tuple[Alert, AlertRule]]:
                 checks_of.setdefault(alert, []).append(name)
     for alert, checks in checks_of.items():
         owner, expr = _with_owner(checks, _expression(alert, checks))
-        critical = "critical " if alert.levels == ("critical",) else ""
-        when = " ".join(f"A {critical}`{name}` finding: {CHECKS[name].meaning}" for name in checks)
         yield (
             alert,
             AlertRule(
                 alert.name,
                 alert.severity,
                 owner,
-                when,
                 expr,
                 alert.summary,
                 alert.description,

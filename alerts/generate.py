@@ -66,9 +66,9 @@ def groups() -> list[Group]:
 def generated_files() -> dict[Path, str]:
     alerts = [rule for group in groups() for rule in group.rules if isinstance(rule, AlertRule)]
     pages = {
-        "alerts/runbooks.md": {"advice": manual.advice()},
+        "alerts/runbooks.md": {"errors": manual.errors()},
         "docs/alerts.md": {"alerts": manual.alerts_table(alerts)},
-        "docs/host.md": {"checks": manual.checks_table(), "thresholds": manual.thresholds_table()},
+        "docs/host.md": {"checks": manual.checks_tables(), "thresholds": manual.thresholds_table()},
     }
     return {
         _ROOT / "alerts" / "rules" / f"{group.name}.yml": to_yaml(group) for group in groups()

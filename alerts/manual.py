@@ -1,15 +1,23 @@
-"""The parts of the runbooks and of the manual that come from the catalogue and the rules."""
+"""The parts of the runbooks and of the manual that come from the catalogue and the rules.
 
-from collections.abc import Iterable, Iterator
+They are tables to look a name up in. `mlx-exporter explain NAME` prints the rest of its row.
+"""
+
+from collections.abc import Iterable, Sequence
 
 from alerts.model import AlertRule
 from mlx_exporter.catalogue.advice import BY_PAIR, BY_STATUS
+from mlx_exporter.catalogue.check_columns import Alert
 from mlx_exporter.catalogue.checks import CHECK_OF_THRESHOLD, CHECKS, THRESHOLDS, alert_names
-from mlx_exporter.catalogue.events import EVENTS
-from mlx_exporter.catalogue.setup import BY_ERRNO, BY_FAILURE
-from mlx_exporter.catalogue.status import STATUSES, Status, hex_code
-from mlx_exporter.catalogue.terms import OWNERS, Advice
+from mlx_exporter.catalogue.job_checks import PROCESS_CHECKS
+from mlx_exporter.catalogue.setup import BY_FAILURE
+from mlx_exporter.catalogue.status import STATUSES, hex_code
 from mlx_exporter.runtime.wording import span
+
+_CRITICAL = "These checks can make the host critical:"
+_KEEPS_OUT = "A warning from these checks drains no node, but keeps a drained node out of service:"
+_HARMLESS = "These checks neither drain a node nor keep it out of service:"
+_LOCAL = "Only `doctor` without `--url` makes these checks, and they have no alerts:"
 
 
 def with_parts(page: str, **parts: str) -> str:
@@ -21,42 +29,52 @@ def with_parts(page: str, **parts: str) -> str:
     return page
 
 
-def alerts_table(rules: Iterable[AlertRule]) -> str:
-    return _table(
-        ("Alert", "Severity", "Owner", "Waits", "When"),
-        *(
-            (
-                _link(rule.name),
-                rule.severity,
-                rule.owner or "by cause",
-                rule.wait,
-                " ".join(rule.when.split()),
-            )
-            for rule in rules
-        ),
+def alerts_table(rules: Sequence[AlertRule]) -> str:
+    """A row for each severity and owner, since those two decide who is told."""
+    rows = []
+    for severity in "critical", "warning", "info":
+        by_owner: dict[str, list[str]] = {}
+        for rule in rules:
+            if rule.severity == severity:
+                wait = f" ({rule.wait})" if rule.wait else ""
+                by_owner.setdefault(rule.owner or "by cause", []).append(_link(rule.name) + wait)
+        rows += [(severity, owner, ", ".join(links)) for owner, links in sorted(by_owner.items())]
+    return _table(("Severity", "Owner", "Alerts"), rows)
+
+
+def checks_tables() -> str:
+    names: dict[str, list[str]] = {_CRITICAL: [], _KEEPS_OUT: [], _HARMLESS: [], _LOCAL: []}
+    for name in CHECKS:
+        names[_effect(name)].append(name)
+    return "\n\n".join(
+        f"{effect}\n\n{_checks_table(own, with_severity=effect == _CRITICAL)}"
+        for effect, own in names.items()
     )
 
 
-def checks_table() -> str:
-    return _table(
-        ("Check", "Finds", "Severity", "Keeps a drained node out", "Alert"),
-        *(
-            (
-                f"`{name}`",
-                check.meaning,
-                check.levels,
-                "yes" if check.keeps_node_out else "no",
-                ", ".join(map(_link, alert_names(check))),
-            )
-            for name, check in CHECKS.items()
-        ),
-    )
+def _effect(name: str) -> str:
+    check = CHECKS[name]
+    if name in PROCESS_CHECKS:
+        return _LOCAL
+    if any(isinstance(alert, Alert) and alert.severity == "critical" for alert in check.alerts):
+        return _CRITICAL
+    return _KEEPS_OUT if check.keeps_node_out else _HARMLESS
+
+
+def _checks_table(names: Iterable[str], *, with_severity: bool) -> str:
+    rows = []
+    for name in names:
+        check = CHECKS[name]
+        alerts = ", ".join(map(_link, alert_names(check)))
+        row = f"`{name}`", f"{check.meaning} ({alerts})" if alerts else check.meaning
+        rows.append((*row, check.levels) if with_severity else row)
+    return _table(("Check", "Finds", "Severity") if with_severity else ("Check", "Finds"), rows)
 
 
 def thresholds_table() -> str:
     return _table(
         ("Key", "Default", "Unit", "Check"),
-        *(
+        (
             (
                 f"`{key}`",
                 f"`{{above: {row.above}, within: {span(row.within_seconds)}}}`",
@@ -72,75 +90,27 @@ def _link(alert: str) -> str:
     return f"[{alert}](../alerts/runbooks.md#{alert.lower()})"
 
 
-def advice() -> str:
-    return "\n\n".join([*_statuses(), *_failures(), *_events()])
-
-
-def _statuses() -> Iterator[str]:
-    yield "## Completion statuses"
-    yield _table(("Owner", "Who that is"), *((f"`{name}`", who) for name, who in OWNERS.items()))
-    for status in STATUSES:
-        yield from _status(status)
-
-
-def _status(status: Status) -> Iterator[str]:
-    advice = BY_STATUS[status.name]
-    syndrome = "" if status.syndrome is None else f", syndrome {hex_code(status.syndrome)}"
-    yield f"### {status.name}"
-    yield f"Status {status.code}{syndrome}: {status.text}. {advice.meaning}"
-    yield from _in_full(advice)
-    rows = [
+def errors() -> str:
+    statuses = (
         (
-            f"{hex_code(vendor)}",
-            "As above." if pair.meaning == advice.meaning else pair.meaning,
-            f"`{pair.owner}`",
-            "As above." if pair.checks == advice.checks else " ".join(pair.checks),
-            _confidence(pair),
+            f"{status.code} `{status.name}`",
+            BY_STATUS[status.name].meaning,
+            BY_STATUS[status.name].owner,
+            ", ".join(f"{hex_code(code)}" for name, code in sorted(BY_PAIR) if name == status.name),
         )
-        for (name, vendor), pair in sorted(BY_PAIR.items())
-        if name == status.name
-    ]
-    if rows:
-        yield _table(("Vendor syndrome", "Meaning", "Owner", "Check", "Confidence"), *rows)
-
-
-def _failures() -> Iterator[str]:
-    yield "## Set-up failures"
-    for failure, advice in BY_FAILURE.items():
-        yield f"### {failure}"
-        yield advice.meaning
-        yield from _in_full(advice)
-        errnos: dict[Advice, list[str]] = {}
-        for (name, errno), pair in BY_ERRNO.items():
-            if name == failure:
-                errnos.setdefault(pair, []).append(errno)
-        for pair, names in errnos.items():
-            yield f"#### {failure} with {' or '.join(names)}"
-            yield pair.meaning
-            yield from _in_full(pair)
-
-
-def _in_full(advice: Advice) -> Iterator[str]:
-    yield f"Owner: `{advice.owner}`. Confidence: {_confidence(advice)}."
-    for title, items in ("Usual causes:", advice.causes), ("Check, in this order:", advice.checks):
-        if items:
-            yield title
-            yield "\n".join(f"- {item}" for item in items)
-
-
-def _confidence(advice: Advice) -> str:
-    return f"{advice.confidence} ({advice.evidence})"
-
-
-def _events() -> Iterator[str]:
-    yield "## NIC events"
-    yield _table(
-        ("Event", "Meaning", "Owner", "Check"),
-        *((f"`{name}`", e.meaning, f"`{e.owner}`", e.advice) for name, e in EVENTS.items()),
+        for status in STATUSES
+        if status.syndrome is not None
+    )
+    failures = ((f"`{name}`", row.meaning, row.owner) for name, row in BY_FAILURE.items())
+    return "\n\n".join(
+        [
+            _table(("Status", "Meaning", "Owner", "Known vendor syndromes"), statuses),
+            _table(("Set-up failure", "Meaning", "Owner"), failures),
+        ]
     )
 
 
-def _table(head: tuple[str, ...], *rows: tuple[str, ...]) -> str:
+def _table(head: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
     # A pipe ends a cell even inside backticks.
     lines = (head, ("---",) * len(head), *rows)
     return "\n".join(

@@ -26,8 +26,6 @@ class AlertRule:
     severity: Severity
     # None if the series has an `owner` label of its own.
     owner: Owner | None
-    # For the table in the manual.
-    when: str
     expr: str
     # These two can hold the `{fields}` of `templates.expand`.
     summary: str

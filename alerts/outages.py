@@ -334,8 +334,6 @@ OUTAGES: list[Record | AlertRule] = [
         "MlxSwitchDown",
         "critical",
         "fabric",
-        when=f"Links to one switch dropped together on {OUTAGE_HOSTS} or more hosts, or several did "
-        f"on each of {OUTAGE_HOSTS_WITH_SEVERAL_LINKS}",
         comment="The wait, here and for a rail, is for hosts that are shutting down together.",
         expr="count by (job, switch_id) (mlx:switch_link:info)",
         wait="1m",
@@ -360,8 +358,6 @@ OUTAGES: list[Record | AlertRule] = [
         "MlxRailDown",
         "critical",
         "fabric",
-        when=f"Ports of one device name dropped together on {OUTAGE_HOSTS} or more hosts, and no "
-        "one switch is known to explain it",
         expr="count by (job, device) (mlx:rail_link:info)",
         wait="1m",
         summary="""
@@ -390,7 +386,6 @@ OUTAGES: list[Record | AlertRule] = [
         "MlxOutageKeepsHostsOut",
         "warning",
         "fabric",
-        when="A switch or rail is back, and its hosts still count its restarts against their links",
         comment="One alert for each switch, and for each device name whose switch is not known.",
         expr="""
             count by (job, switch_id) (

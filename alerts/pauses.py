@@ -14,7 +14,6 @@ RULES: list[Record | AlertRule] = [
         "MlxHostsPaused",
         "warning",
         "fabric",
-        when="Hosts have `paused` findings, and no host of their Prometheus job has a `pause_storm`",
         comment="The wait outlasts the minutes by which victims precede and follow their source.",
         expr=f"""
             count by (job) (mlx:host_paused:info)

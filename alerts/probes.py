@@ -13,7 +13,6 @@ OF_LINKS = [
         "MlxProbeFailing",
         "warning",
         "fabric",
-        when="The last run gave no measurement",
         expr=f"""
             mlx_perftest_failure_info{{reason!~"{_OF_SETUP}"}}
             unless on (job, instance, device) mlx:rail_member:info
@@ -29,7 +28,6 @@ OF_LINKS = [
         "MlxProbeSlow",
         "warning",
         "fabric",
-        when="The last run missed its limit for bandwidth or latency",
         expr=f"mlx_perftest_within_limits == 0\n{_NOT_IN_MAINTENANCE}",
         summary="Probe {probe} is slow on {instance}{facts}",
         description="""
@@ -44,7 +42,6 @@ RULES: list[Record | AlertRule] = [
         "MlxProbeCannotRun",
         "warning",
         "host",
-        when="One end lacks perftest, locked memory or the device, or the responder refused",
         expr=f'mlx_perftest_failure_info{{reason=~"{_OF_SETUP}"}}',
         summary="Probe {probe} cannot run on {instance}",
         description="""
@@ -56,7 +53,6 @@ RULES: list[Record | AlertRule] = [
         "MlxProbeStale",
         "warning",
         "host",
-        when="The probe was neither run nor skipped for three intervals",
         comment="A skipped run counts as an attempt, so a busy host is not stale.",
         expr="""
             time() - mlx_perftest_last_attempt_timestamp_seconds > 3 * mlx_perftest_interval_seconds

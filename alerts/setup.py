@@ -15,7 +15,6 @@ RULES: list[Record | AlertRule] = [
         "MlxSetupFailure",
         "warning",
         None,
-        when="A program could not open a device, register memory, create a queue or connect",
         comment="""
             NCCL carries on without a device. At NCCL_DEBUG=WARN nothing shows whether it
             found another. So do NVSHMEM, and UCX unless its failure has an errno, as in a job of
@@ -48,10 +47,6 @@ RULES: list[Record | AlertRule] = [
         "MlxSocketFallback",
         "warning",
         None,
-        when="""
-            NCCL found no device or no libibverbs, on a host that has an active port. It says
-            so only at `NCCL_DEBUG=INFO`
-        """,
         comment="""
             On a host with no working port, sockets are no fault. A central source's own ports say
             nothing of the hosts whose logs it reads, so those hosts are found by name. Matching
@@ -83,7 +78,6 @@ RULES: list[Record | AlertRule] = [
         "MlxGpuDirectUnavailable",
         "info",
         None,
-        when="A program could not use GPU memory for RDMA",
         comment="NCCL logs it for each adapter, and on some platforms at every start.",
         expr="""
             max without (device, errno, producer, source) (

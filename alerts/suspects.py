@@ -176,9 +176,6 @@ RULES: list[Record | AlertRule] = [
         "MlxCqePeerDown",
         "critical",
         "fabric",
-        when="""
-            Other hosts' requests to this host time out, and it is unreachable or has lost a port
-        """,
         expr=f"mlx:cqe_dead_peer:hosts unless on (job, instance) {HOST_WINDOWS}",
         summary="""
             {{ $devices := printf "mlx:port_dropped:timestamp{instance=%q}" $labels.instance -}}
@@ -196,7 +193,6 @@ RULES: list[Record | AlertRule] = [
         "MlxCqePeerSuspect",
         "warning",
         "fabric",
-        when="Two or more hosts timed out on this one, which is up and has lost no port",
         expr="mlx:cqe_live_suspect:hosts",
         summary="Several hosts blame {instance} for RDMA timeouts",
         description="""
@@ -230,10 +226,6 @@ RULES: list[Record | AlertRule] = [
         "MlxCqePeerFailing",
         "critical",
         "fabric",
-        when="""
-            A live host has been a suspect for over 22 minutes of the last hour, or is one
-            while its link shows faults
-        """,
         expr="mlx:cqe_failing_peer:hosts",
         summary="""
             {{ $devices := printf "mlx:device_trouble:info{instance=%q}" $labels.instance -}}
@@ -250,10 +242,6 @@ RULES: list[Record | AlertRule] = [
         "MlxCqeUnknownPeer",
         "warning",
         "fabric",
-        when="""
-            Two or more hosts timed out on an address that no exporter claims, such as a storage
-            server or a host that died over 30 minutes ago
-        """,
         comment="It keeps no label of the accusers, since any could split the count.",
         expr=f"""
             count by (peer) (

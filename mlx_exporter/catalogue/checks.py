@@ -128,9 +128,9 @@ CHECKS = {
     "adapter_without_device": Check(
         "host",
         "An adapter is on the PCI bus with no RDMA device.",
-        levels="Critical, or a warning while `adapter_vanished` is one. A warning that keeps no "
-        "node out for an Ethernet function beside working ones, where RoCE may be off. Info for a "
-        "function that a guest has, that is the second of a bond, or that may be in a container.",
+        levels="Critical, but a warning for as long as its `adapter_vanished` is a warning. An "
+        "Ethernet function beside working ones may have RoCE off, so it is a warning that keeps no "
+        "node out. Info if a guest or a bond has the function, or a container may have it.",
         advice="Load the driver (`modprobe mlx5_ib`, or `mlx4_ib`), and see why it failed: "
         "`sudo dmesg -T | grep {pci_address}`.",
         thresholds=(),
@@ -196,8 +196,8 @@ CHECKS = {
     "link_flapping": Check(
         "fabric",
         "A link keeps going down.",
-        levels="Critical. Once it is quiet, a warning until a repair, or still critical if it has "
-        "come back.",
+        levels="Critical. Once the link is quiet, a warning until a repair. A second fault within "
+        "30 days stays critical until a repair.",
         advice=_CABLE_AT_ADDRESS,
         thresholds=(Threshold(DROPS, 2, "events", 12 * _1H, "critical", True),),
         details=("counter", "netdev"),
@@ -373,11 +373,11 @@ CHECKS = {
     ),
     "port_down": Check(
         "fabric",
-        "A port has no link. That matters if it has been active.",
-        levels="Info, since it may have no cable, or a warning if it has been up. Critical once a "
-        "port that the exporter saw active has been down for `port_down_for`, until it is back "
-        "or retired. Also critical on a "
-        "host that has never had an active port, unless `expect` gives a number.",
+        "A port has no link.",
+        levels="Info if the port has never been up, since it may have no cable, and otherwise a "
+        "warning. Critical once a port that the exporter saw active has been down for "
+        "`port_down_for`. Also critical on a host that has never had an active port, unless "
+        "`expect` gives `active_ports`.",
         advice="Check the cable and the switch port: `sudo mlxlink -d {address} -m`.",
         thresholds=(),
         details=("needed",),
@@ -457,7 +457,7 @@ CHECKS = {
     ),
     "saturated_counter": Check(
         "fabric",
-        "An error counter is at its ceiling, and hides more.",
+        "An error counter is stuck at its maximum, and hides new errors.",
         levels="A warning.",
         advice="Find the cause, then reset the counters.",
         thresholds=(),

@@ -58,7 +58,7 @@ SETTING_CHECKS = {
     ),
     "expected_firmware": Check(
         "host",
-        "A device's firmware is not that under `expect`.",
+        "A device's firmware differs from `expect`.",
         levels="A warning.",
         advice="Install that version, and restart the host.",
         thresholds=(),
@@ -68,7 +68,7 @@ SETTING_CHECKS = {
     ),
     "expected_link_layer": Check(
         "host",
-        "A port's link layer is not that under `expect`.",
+        "A port's link layer differs from `expect`.",
         levels="A warning.",
         advice="See its setting: `sudo mlxconfig -d {address} query | grep LINK_TYPE`.",
         thresholds=(),
@@ -78,7 +78,7 @@ SETTING_CHECKS = {
     ),
     "expected_mtu": Check(
         "host",
-        "The MTU of a port's netdev is not that under `expect`.",
+        "The MTU of a port's netdev differs from `expect`.",
         levels="A warning.",
         advice="Set it in the host's network configuration.",
         thresholds=(),
@@ -88,7 +88,7 @@ SETTING_CHECKS = {
     ),
     "expected_setting": Check(
         "host",
-        "One of the settings that are only compared is not that under `expect`.",
+        "Another pinned setting differs from `expect`.",
         levels="A warning.",
         advice="See how to set it: `mlx-exporter explain {setting}`.",
         thresholds=(),

@@ -1,6 +1,6 @@
 """A host's hardware with its findings and history, as /api/v1/history serves it.
 
-The field names are public (docs/ticket.md), and independent of the saved records. A time is in Unix
+The field names are public (docs/repair.md), and independent of the saved records. A time is in Unix
 seconds, and None is unknown. States and severities are plain strings, so that this release can read
 the answer of a newer one. No field may hold a log's text or path.
 """

@@ -132,7 +132,7 @@ def test_a_flap_gives_the_place_both_ends_the_drops_and_the_light(host):
 
 def test_the_manuals_example_is_what_it_prints(host):
     host.flap()
-    (example,) = re.findall(r"```text\n(.*?)```", (ROOT / "docs/ticket.md").read_text(), re.DOTALL)
+    (example,) = re.findall(r"```text\n(.*?)```", (ROOT / "docs/repair.md").read_text(), re.DOTALL)
 
     assert host.ticket().startswith(example.partition("   Afterwards")[0])
 
@@ -453,7 +453,7 @@ def test_an_idle_exporter_does_not_import_the_report():
 
 
 def test_every_field_of_the_route_is_documented():
-    manual = (ROOT / "docs/ticket.md").read_text()
+    manual = (ROOT / "docs/repair.md").read_text()
     kinds = (own for own in vars(report).values() if isinstance(own, type(msgspec.Struct)))
 
     assert [f for kind in kinds for f in kind.__struct_fields__ if f"`{f}`" not in manual] == []

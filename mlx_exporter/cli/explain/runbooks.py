@@ -21,7 +21,7 @@ def entries() -> dict[str, dict[str, str]]:
         if name := by_anchor.get(target):
             command = f"`mlx-exporter explain {name}`"
             return command if words == name else f"{words} ({command})"
-        return words if target.startswith("#") else f"{words} ({target.removeprefix('../')})"
+        return f"{words} ({target.removeprefix('../')})"
 
     return {
         alert: {
