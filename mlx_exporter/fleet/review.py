@@ -1,4 +1,4 @@
-"""The whole review, and its form in JSON. The field names are public (docs/fleet.md)."""
+"""The whole review, and its form in JSON. The field names are public (docs/morning-review.md)."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping

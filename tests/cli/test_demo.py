@@ -68,9 +68,9 @@ def test_it_leaves_nothing_behind(tmp_path, start_server, number):
     assert "Traceback" not in demo.log
 
 
-def test_the_readme_shows_what_the_cluster_demo_prints_and_nothing_is_left(tmp_path):
-    readme = (ROOT / "README.md").read_text()
-    (shown,) = re.findall(r"\$ make demo-fleet\n\.\.\.\n(.*?)\.\.\.\n```", readme, re.DOTALL)
+def test_the_manual_shows_what_the_cluster_demo_prints_and_nothing_is_left(tmp_path):
+    page = (ROOT / "docs" / "morning-review.md").read_text()
+    (shown,) = re.findall(r"\$ make demo-fleet\n\.\.\.\n(.*?)\.\.\.\n```", page, re.DOTALL)
     env = {"TMPDIR": str(tmp_path), "HOME": str(tmp_path)}
 
     done = run(MLX_EXPORTER, "demo", "--cluster", env=env)

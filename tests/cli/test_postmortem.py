@@ -17,10 +17,10 @@ def postmortem(*words, **options):
     return run(MLX_EXPORTER, "postmortem", *words, **options)
 
 
-def test_the_readme_shows_the_verdict_on_the_demos_job(tmp_path):
-    readme = (ROOT / "README.md").read_text()
+def test_the_manual_shows_the_conclusion_on_the_demos_job(tmp_path):
+    page = (ROOT / "docs" / "job-died.md").read_text()
     (shown,) = re.findall(
-        r"\$ mlx-exporter postmortem \S*failed-job\n(.*?)\.\.\.\n", readme, re.DOTALL
+        r"\$ mlx-exporter postmortem \S*failed-job\n(.*?)\.\.\.\n", page, re.DOTALL
     )
     write_failed_job(tmp_path / "failed-job", FAULT)
 
