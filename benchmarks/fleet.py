@@ -27,7 +27,7 @@ from tests.support.tools import tool
 from tests.support.waiting import wait_for
 
 _NODES = 1000
-# About how long each series of 1,000 nodes takes to load, so that the samples end as the rules begin.
+# The time to load one series of 1,000 nodes, so that the samples end as the rules begin.
 _LOADING_SECONDS = 1.1
 _TIME_VARIABLES = {"__rate_interval": "4m", "__interval": "1m"}
 
