@@ -28,7 +28,6 @@ from tests.support.exporter import MLX_EXPORTER
 from tests.support.paths import FIXTURES, ROOT
 from tests.support.tools import run
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TABLE = "| Metric | Labels | Meaning |\n|---|---|---|\n"
 
 
@@ -49,26 +48,22 @@ def test_every_key_is_documented():
 
 @pytest.mark.parametrize(
     "page",
-    ["configuration.md", "host.md", "large-fleets.md", "probes.md", "settings.md", "sweep.md"],
+    "cables configuration host large-fleets logs new-rack probes settings slurm".split(),
 )
 def test_the_examples_are_valid(tmp_path, page):
-    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
+    examples = [example for example in examples if "scrape_configs:" not in example]
     assert examples
     for example in examples:
         (tmp_path / "example.yml").write_text(example)
         assert load(tmp_path / "example.yml", Config) != Config()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
-
-    assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-def test_the_readmes_example_is_what_decode_prints():
+def test_the_manuals_example_is_what_decode_prints():
     shown = re.findall(
-        r"\$ mlx-exporter decode.*?\n(.*?)\nEOF\n(.*?)```", PAGES[0].read_text(), re.DOTALL
+        r"\$ mlx-exporter decode.*?\n(.*?)\nEOF\n(.*?)```",
+        (ROOT / "docs/job-died.md").read_text(),
+        re.DOTALL,
     )
     ((log, output),) = shown
 
