@@ -58,7 +58,7 @@ _FIELDS = {
     "hosts_of_links": """
         {{- range $n, $host := printf "group by (instance) (%s)" $links | query | sortByLabel "instance" }}
         {{- if lt $n 10 }} {{ $host | label "instance" }}{{ else if eq $n 10 }} and more{{ end }}{{ end }}""",
-    # The hosts of this Prometheus job that receive pauses. See `pauses.py`.
+    # The hosts with this `job` label that receive pauses. See `pauses.py`.
     "victims": """
         {{- $links := printf "mlx:host_paused:info{job=%q}" $labels.job }}
         {{- if query $links }} Paused, and not to be drained:{hosts_of_links}.{{ end }}""",

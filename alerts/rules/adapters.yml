@@ -4,7 +4,7 @@
 # Hosts that differ from the others of their kind, which no host can know of itself.
 #
 # Each exporter gives one series for each setting, and says in `kind` which hosts should have the
-# same value. Only hosts of one Prometheus job are compared. The shares are those of `mlx-exporter
+# same value. Only hosts with one `job` label are compared. The shares are those of `mlx-exporter
 # fleet`.
 #
 # `make generated` writes this file. Do not edit it.

@@ -948,8 +948,8 @@ groups:
             operation and buffer size on both ends: `ibv_devinfo | grep
             mtu`.{{ end }}{{ if eq .Labels.status "retry_exc_err" }} It counted retry_exc_err. The peer never
             acknowledged, and the adapter gave up retrying. Owner: fabric. First check: If it failed at once,
-            suspect the GID index, the route between rails, or the partition. If it had been running, see if
-            the peer is alive.{{ end }}{{ if eq .Labels.status "rnr_retry_exc_err" }} It counted
+            check the GID index, the route between rails, or the partition. If it had been running, see if the
+            peer is alive.{{ end }}{{ if eq .Labels.status "rnr_retry_exc_err" }} It counted
             rnr_retry_exc_err. The peer kept answering that it had no receive posted. Owner: application.
             First check: See if the receiving process is stuck.{{ end }}{{ end }} See its counters: `rdma
             statistic show link {{ $labels.device }}/{{ $labels.port }}`.

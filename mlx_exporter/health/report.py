@@ -13,7 +13,8 @@ import msgspec
 _Time = Annotated[float, msgspec.Meta(ge=-(2**34), le=2**34)]
 
 
-class _Part(msgspec.Struct, frozen=True):
+# Reports hold no cycles, and `fleet` keeps thousands, which the garbage collector would walk often.
+class _Part(msgspec.Struct, frozen=True, gc=False):
     pass
 
 

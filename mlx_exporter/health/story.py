@@ -58,7 +58,7 @@ def earlier_in_words(episode: Episode, past: DeviceHistory) -> str | None:
         if old.end is not None and old.link == episode.link and old.check in HELD_CHECKS
     ]
     if earlier and earlier[-1].changed == "cable":
-        return "The last cable had a fault here too, so suspect the switch port or the adapter."
+        return "The last cable had a fault here too, so check the switch port and the adapter."
     return None
 
 

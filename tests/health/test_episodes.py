@@ -268,7 +268,7 @@ def test_a_new_cable_that_flaps_too_points_at_the_port(host):
     assert flap(host) == {FLAPPING}
     assert worst(host).cabling.endswith("cable NEW")
     assert worst(host).message.startswith("The link of port 1 went down 3 times")
-    assert "suspect the switch port" in worst(host).message
+    assert "check the switch port" in worst(host).message
     assert later(host, DAY) == {QUIET}
 
 
