@@ -24,6 +24,8 @@ _SECONDS = 10
 # The records of an array with 10,000 tasks fit.
 _MAX_BYTES = 32 * 2**20
 _MAX_MESSAGE = 200
+# With these words, the controller has answered.
+_REFUSALS = "Invalid job id", "Access/permission denied"
 
 
 async def find_job(job_id: str) -> SlurmJob:
@@ -98,7 +100,7 @@ async def _output(*command: str) -> str:
     stdout, stderr = (os.fsdecode(bytes(answer.streams[fd])) for fd in (1, 2))
     if status := transport.get_returncode():
         message = (stderr or stdout).strip().rpartition("\n")[2][:_MAX_MESSAGE].rstrip(".")
-        problem = "job_hidden" if "Invalid job id" in message else "no_controller"
+        problem = "job_hidden" if any(own in message for own in _REFUSALS) else "no_controller"
         raise SlurmError(printable(message) or f"it exited with {status}", problem)
     return stdout
 
