@@ -680,6 +680,25 @@ def test_pytorchs_echo_in_stderr_is_the_error_in_stdout(node, run_job, folder, b
     assert node.by_host() == {"n3": 8, "n1": 8}
 
 
+@pytest.mark.parametrize("err", ["7.out", "7.err"])
+def test_an_echo_that_is_read_first_is_not_the_batch_hosts(node, run_job, folder, err):
+    out, err = folder / "7.out", folder / err
+    append(err, lines(echo(port=1), echo(port=2), echo(port=3)))
+    run_job(7, "starting\n", out=out, err=err)
+    node.look()
+
+    append(out, lines(nccl(host="n3", port=2), nccl(host="n4", port=1)))
+
+    assert node.by_host() == {"n4": 1, "n3": 1, "n1": 1}
+
+
+def test_a_controller_that_denies_access_is_not_taken_for_silent(node, run_job, controller):
+    controller.answer_with("echo 'slurm_load_jobs error: Access/permission denied' >&2; exit 1")
+    run_job(7, ERROR)
+    node.wait(30)
+    assert (node.jobs.blind_spots, node.jobs.runs.waiting) == ({"job_hidden"}, [])
+
+
 def test_output_that_is_thrown_away_or_that_slurm_cannot_create_is_no_problem(node, run_job):
     run_job(7, out="/dev/null")
     node.look()

@@ -7,10 +7,14 @@ says none of this in time.
 """
 
 import re
+from bisect import insort
 from collections import defaultdict
+from collections.abc import Iterator
+from operator import attrgetter
 
 from mlx_exporter.logs.parse.fault import Gap
 from mlx_exporter.logs.parse.limits import (
+    MAX_MERGE_CANDIDATES,
     MAX_PENDING_EVENTS,
     REACH_BEFORE,
     WINDOW_BYTES,
@@ -65,6 +69,20 @@ class EventMerger:
         """The offset of the first event that has not been released."""
         return next((e.offset for e in self._kept.values() if not e.released), None)
 
+    def latest_first(self) -> Iterator[PendingEvent]:
+        return reversed(self._kept.values())
+
+    def change_process(self, event: PendingEvent, before: Origin) -> None:
+        """Index an event under its origin, which was `before`."""
+        indexes: list[dict[Origin, list[PendingEvent]]] = [self._by_process]
+        if event.is_provisional:
+            indexes.append(self.provisional)
+        for index in indexes:
+            index[before].remove(event)
+            if not index[before]:
+                del index[before]
+            insort(index.setdefault(event.origin, []), event, key=attrgetter("offset"))
+
     def add(self, event: PendingEvent) -> None:
         if event.is_provisional and _name(event.origin) in self.rdma_off:
             return
@@ -72,7 +90,11 @@ class EventMerger:
             self._found.append(event)
             return
         own = self._by_process.get(event.origin, [])
-        for earlier in (*own[: -_REACH - 1 : -1], *reversed(self._latest)):
+        # Ranks that print no name, as NVSHMEM's, look like one process. If its latest failure has
+        # absorbed these words already, they are another rank's, whose failure lies further back.
+        is_of_ranks = own and event.wordings[0] in own[-1].wordings[1:]
+        reach = MAX_MERGE_CANDIDATES if is_of_ranks else _REACH
+        for earlier in (*own[: -reach - 1 : -1], *reversed(self._latest)):
             if id(earlier) in self._kept and _is_follow_up(event, earlier):
                 _absorb(earlier, event)
                 return

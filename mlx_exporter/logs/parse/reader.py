@@ -1,11 +1,12 @@
 """Parses the messages in one unwrapped line, and passes each to the part that keeps it."""
 
+from itertools import islice
+
 from mlx_exporter.logs.parse import roles
-from mlx_exporter.logs.parse.context import Echoes
 from mlx_exporter.logs.parse.dumps import SHORTEST_ROW, Dumps
 from mlx_exporter.logs.parse.fault import Gap
 from mlx_exporter.logs.parse.formats.syntax import Format
-from mlx_exporter.logs.parse.limits import REACH_AFTER, REACH_BEFORE
+from mlx_exporter.logs.parse.limits import MAX_MERGE_CANDIDATES, REACH_AFTER, REACH_BEFORE
 from mlx_exporter.logs.parse.merge import CompletionMerger
 from mlx_exporter.logs.parse.merge_events import EventMerger
 from mlx_exporter.logs.parse.messages import (
@@ -42,7 +43,8 @@ class LineReader:
         self.dumps = Dumps(state.dumps, self.found)
         self.banners = state.banners
         self.echoes = state.echoes
-        self.sibling_echoes: Echoes | None = None
+        # The reader of the job's other output.
+        self.sibling: LineReader | None = None
         self.offset = 0
         self.line: int | None = None
         self.dates = Dates(WriteTime())
@@ -146,10 +148,26 @@ class LineReader:
         """Note a message, and tell whether its fault has been reported before."""
         if message.digest is None:
             return False
-        if self.echoes.absorbs(message, message.digest, self.sibling_echoes):
+        sibling = self.sibling
+        if self.echoes.absorbs(message, message.digest, sibling.echoes if sibling else None):
+            if message.is_original and not self._name_echo(message) and sibling:
+                sibling._name_echo(message)
             return True
         if self.echoes.has_forgotten and not message.is_original:
             self.found.append(Gap("forgotten", self.line))
+        return False
+
+    def _name_echo(self, original: Message) -> bool:
+        """An echo names no host. If it came first and is not yet counted, its original names it."""
+        is_completion = type(original) is PendingCompletion
+        latest = reversed(self.merger.pending) if is_completion else self.events.latest_first()
+        for echo in islice(latest, MAX_MERGE_CANDIDATES):
+            if echo.digest == original.digest and not (echo.released or echo.origin.name):
+                before = echo.origin
+                echo.prefix, echo.parsed_prefix = original.prefix, original.origin
+                if type(echo) is PendingEvent:
+                    self.events.change_process(echo, before)
+                return True
         return False
 
     def _take_context_line(self, context_line: ContextLine) -> None:

@@ -108,7 +108,7 @@ class Scanner:
 
     def set_sibling(self, sibling: "Scanner | None") -> None:
         """Match echoes in what is fed next with those of the job's other output too."""
-        self._reader.sibling_echoes = sibling._reader.echoes if sibling else None
+        self._reader.sibling = sibling._reader if sibling else None
 
     def state(self) -> ScannerState:
         """The result shares objects with the scanner, so pack it before the next `feed`."""

@@ -131,3 +131,32 @@ def test_a_firmware_that_never_starts_is_counted_although_the_wait_for_it_alread
         found += scanner.feed(line.encode()) + scanner.release(scanner.offset)
 
     assert [fault.code for fault in found] == ["firmware_slow", "firmware_stalled"]
+
+
+@pytest.mark.parametrize("ranks", [2, 16, 512])
+def test_ranks_that_name_no_process_fail_once_each_although_their_lines_interleave(ranks):
+    messages = (
+        "ibgda.cpp:1830: NULL value cannot allocate mlx5dv_devx_uar",
+        "WARN: GPU cannot map UAR of device mlx5_0. Skipping...",
+        "transport.cpp:nvshmemi_transport_init:275: init failed for transport: IBGDA",
+    )
+
+    failures = faults(lines([message for message in messages for _ in range(ranks)]))
+
+    assert [(f.code, f.device) for f in failures] == [("create_queue_failed", "mlx5_0")] * ranks
+
+
+@pytest.mark.parametrize(
+    ("message", "then", "hosts"),
+    [
+        ("WARN Call to ibv_reg_mr failed with error Cannot allocate memory", USING, ["node3"]),
+        (UNABLE, "INFO comm 0x1 rank 24 nRanks 32 nNodes 4", ["node3"]),
+        (UNABLE, USING, []),
+    ],
+)
+def test_a_failure_whose_echo_comes_first_is_of_its_originals_process(message, then, hosts):
+    echo = "Last error:", message.removeprefix("WARN ")
+
+    failures = faults(lines(echo, says(message, 24), says(then, 24)))
+
+    assert [fault.origin.name for fault in failures] == hosts
