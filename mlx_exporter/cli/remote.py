@@ -26,7 +26,13 @@ from mlx_exporter.cli.terminal import console
 from mlx_exporter.config.probes import DEFAULT_PORT
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.health.report import HostReport
-from mlx_exporter.runtime.http_client import ConnectError, Server, addresses_of, request
+from mlx_exporter.runtime.http_client import (
+    ConnectError,
+    CutOffError,
+    Server,
+    addresses_of,
+    request,
+)
 from mlx_exporter.runtime.resources import allow_descriptors
 from mlx_exporter.runtime.wording import plural, printable
 
@@ -208,6 +214,8 @@ class _Client:
         except ssl.SSLCertVerificationError as error:
             hint = "for your own authority, set SSL_CERT_FILE"
             answer = NoAnswerError(f"certificate verify failed: {error.verify_message}; {hint}")
+        except CutOffError as error:
+            answer = NoAnswerError(str(error.strerror))
         except (OSError, h11.ProtocolError, ValueError):
             answer = NoAnswerError("it gave no HTTP answer; perhaps only one of the two uses TLS")
         return Reply(url, answer, asked_at, time.time())

@@ -4,6 +4,7 @@ No proxy is used and no redirect is followed, so only the host that was named is
 """
 
 import asyncio
+import errno
 import os
 import socket
 import ssl
@@ -23,6 +24,13 @@ class ConnectError(Exception):
     def __init__(self, cause: OSError) -> None:
         super().__init__(os.strerror(cause.errno) if cause.errno else "it cannot be reached")
         self.is_refused = isinstance(cause, ConnectionRefusedError)
+
+
+class CutOffError(OSError):
+    """The connection ended in the middle of an HTTP answer."""
+
+    def __init__(self) -> None:
+        super().__init__(errno.ECONNABORTED, "its answer was cut off")
 
 
 class Server(NamedTuple):
@@ -74,21 +82,26 @@ async def request(
     http, method = h11.Connection(h11.CLIENT), "GET" if body is None else "POST"
     head = http.send(h11.Request(method=method, target=path, headers=list(own.items())))
     address, reader, writer = await _connect(server)
+    start, size, is_closed = b"", 0, False
     try:
         if server.tls:
             await writer.start_tls(server.tls, server_hostname=server.host)
         writer.write(head + (body or b""))
-        answer, size = Answer(0, {}, bytearray(), address), 0
+        answer = Answer(0, {}, bytearray(), address)
         while not isinstance(event := http.next_event(), h11.EndOfMessage):
             if event is h11.NEED_DATA:
                 http.receive_data(data := await reader.read(_CHUNK_BYTES))
-                size += len(data)
+                start, size, is_closed = start or data, size + len(data), not data
                 check_size(len(data), size)
             elif isinstance(event, h11.Data):
                 answer.body.extend(event.data)
             elif isinstance(event, h11.Response):
                 answer = answer._replace(status=event.status_code, headers=dict(event.headers))
         return answer
+    except (ConnectionError, h11.RemoteProtocolError) as error:
+        if start.startswith(b"HTTP/") and (is_closed or isinstance(error, ConnectionError)):
+            raise CutOffError from None
+        raise
     finally:
         writer.transport.abort()
 

@@ -66,6 +66,21 @@ def test_a_host_that_fails_in_any_way_costs_one_line(run, monkeypatch):
     }
 
 
+@pytest.mark.parametrize(
+    ("answer", "why"),
+    [
+        (response(b"{}")[:-1], "its answer was cut off"),
+        (response(b"{}")[:20], "its answer was cut off"),
+        (b"", "perhaps only one of the two uses TLS"),
+        (b"\x15\x03\x03\x00\x02\x02\x50", "perhaps only one of the two uses TLS"),
+    ],
+)
+def test_only_a_server_that_speaks_no_http_gets_the_hint_about_tls(run, answer, why):
+    with serving(lambda _: answer) as (address,):
+        (silent,) = json.loads(run("--hosts", address, "--format=json")[1])["hosts"]
+    assert silent["reason"].endswith(why)
+
+
 def test_the_exit_status_and_hosts_that_share_a_name(run):
     hosts = [
         changed(own, host="localhost")
