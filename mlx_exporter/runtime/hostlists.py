@@ -25,6 +25,11 @@ def is_name(text: str) -> bool:
     return bool(_is_name(text)) and not as_address(text) and text.lower() != "all"
 
 
+def is_named(host: str) -> bool:
+    """Whether a host was given by a name of its own, and not by an address or as `localhost`."""
+    return is_name(host) and host != "localhost"
+
+
 @lru_cache(maxsize=MAX_LISTED)
 def as_address(text: str) -> str | None:
     """The normal spelling of an IP address or RoCE v2 GID. None if the text is neither."""

@@ -75,12 +75,41 @@ def test_each_answer_is_evidence_of_its_own_host_or_an_omission(gather, report, 
         )
 
     drops = [(e.host, e.file, e.is_system) for e in logs.evidence if e.kind == "port_down"]
-    assert drops == [("gpu003", f"http://{addresses[0]}", True), ("n2", f"http://{named}", True)]
+    assert drops == [("n2", f"http://{named}", True), ("gpu003", f"http://{addresses[0]}", True)]
     assert [e.line for e in logs.evidence if e.host == "n2"] == [1, 2, 3, 4, 5]
     assert (logs.answered, logs.files) == ({"gpu003", "n2"}, [])
     assert ("192.0.2.1", ["n2", "other"]) in logs.hosts
     assert all(own in str(logs.omissions) for own in addresses[2:])
     assert "Asking 8 exporters" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("own_name", ["n2", "ip-192-0-2-1"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_host_that_is_given_by_name_and_by_address_is_one_host(
+    tmp_path, gather, report, capsys, own_name, order
+):
+    def verdict(*exporters):
+        logs = gather(tmp_path / "job.out", "--exporters", ",".join(exporters))
+        drops = [own.host for own in logs.evidence if own.kind == "port_down"]
+        return capsys.readouterr().out.splitlines()[0], logs.answered, drops
+
+    lines = "\n".join([timed_out(1, 2, "mlx5_0"), timed_out(3, 2, "mlx5_0")])
+    (tmp_path / "job.out").write_text(lines.replace(f"{at(30):%F %T}", time.strftime("%F %T")))
+    answer = reporting(report, host=own_name, time=report.time, addresses=(address(2),))
+    with serving(answer) as (exporter,):
+        named = exporter.replace("127.0.0.1", "n2")
+        alone, twice = verdict(named), verdict(*[named, exporter][::order])
+
+    assert alone[0].startswith("Drain n2")
+    assert twice == alone
+
+
+def test_a_host_that_answers_under_another_entry_is_not_silent(gather, report):
+    with serving(reporting(report, host="n2")) as (exporter,), socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        logs = gather("--exporters", f"n2:{unused.getsockname()[1]},{exporter}")
+
+    assert (logs.answered, [e for e in logs.evidence if e.kind == "silent"]) == ({"n2"}, [])
 
 
 def test_silent_exporters_share_one_deadline(gather, monkeypatch):
@@ -90,7 +119,7 @@ def test_silent_exporters_share_one_deadline(gather, monkeypatch):
         logs = gather("--exporters", ",".join([*addresses, f"n9:{unused.getsockname()[1]}"]))
 
     assert [item.kind for item in logs.evidence] == ["silent"] * 51
-    assert (logs.evidence[0].code, logs.evidence[-1].host, logs.omissions) == ("timeout", "n9", [])
+    assert (logs.evidence[-1].code, logs.evidence[0].host, logs.omissions) == ("timeout", "n9", [])
 
 
 def test_all_answers_together_have_a_limit(gather, report, monkeypatch):

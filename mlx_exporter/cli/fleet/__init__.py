@@ -23,7 +23,7 @@ from mlx_exporter.fleet.traffic import is_of_traffic
 from mlx_exporter.health.report import AdapterReport, HostReport
 from mlx_exporter.jobs.slurm import find_job, list_nodes
 from mlx_exporter.jobs.slurm_records import NodeState, SlurmError, SlurmJob
-from mlx_exporter.runtime.hostlists import MAX_LISTED, is_name
+from mlx_exporter.runtime.hostlists import MAX_LISTED, is_name, is_named
 from mlx_exporter.runtime.wording import printable
 
 # Above the time that an exporter takes to give up on devices that hang.
@@ -164,15 +164,11 @@ def _lighter(adapter: AdapterReport, *, keeps_traffic: bool) -> AdapterReport:
 def _each_host_once(reports: Mapping[Target, HostReport]) -> dict[Target, HostReport]:
     """A name alone does not identify a host, since machines from one image can share it."""
     targets: dict[object, Target] = {}
-    for target in sorted(reports, key=lambda own: (not _is_named(own), own)):
+    for target in sorted(reports, key=lambda own: (not is_named(own.host), own)):
         report = reports[target]
         identity = (report.host, report.exporter_id) if report.exporter_id else target
         targets.setdefault(identity, target)
     return {target: reports[target] for target in targets.values()}
-
-
-def _is_named(target: Target) -> bool:
-    return is_name(target.host) and target.host != "localhost"
 
 
 def _names(targets: Sequence[Target], reports: Mapping[Target, HostReport]) -> dict[Target, str]:
@@ -180,7 +176,8 @@ def _names(targets: Sequence[Target], reports: Mapping[Target, HostReport]) -> d
     names = {}
     for target in targets:
         own = reports[target].host if target in reports else ""
-        names[target] = target.host if _is_named(target) else own if is_name(own) else target.given
+        otherwise = own if is_name(own) else target.given
+        names[target] = target.host if is_named(target.host) else otherwise
     counts = Counter(names.values())
     return {target: name if counts[name] == 1 else target.given for target, name in names.items()}
 

@@ -20,7 +20,7 @@ from mlx_exporter.jobs.slurm import find_job
 from mlx_exporter.jobs.slurm_records import SlurmError, SlurmJob, node_names
 from mlx_exporter.postmortem.evidence import Evidence, JobRecord, Kind
 from mlx_exporter.postmortem.gather import Omission
-from mlx_exporter.runtime.hostlists import fold, is_name
+from mlx_exporter.runtime.hostlists import fold, is_name, is_named
 from mlx_exporter.runtime.wording import plural, printable
 
 # The exporters share this many items of evidence.
@@ -102,10 +102,17 @@ def _ask_exporters(
     job_ids, share = answers.job.ids if answers.job else (), _MAX_EVIDENCE // len(names)
     # By reason, so that a thousand exporters that fail alike take one line.
     omitted: dict[str, list[str]] = defaultdict(list)
-    for reply in ask_histories(list(names), credentials_file):
+    # A host that was given several times counts under its first entry here, or as Slurm names it.
+    nodes, heard = set(answers.job.nodes if answers.job else ()), set()
+    urls = sorted(names, key=lambda url: (names[url] not in nodes, not is_named(names[url])))
+    for reply in ask_histories(urls, credentials_file):
         host, report, found = names[reply.url], reply.answer, []
         if not isinstance(report, NoAnswerError):
-            if (not is_name(host) or host == "localhost") and is_name(report.host):
+            identity = report.host, report.exporter_id or reply.url
+            if identity in heard and host not in nodes:
+                continue
+            heard.add(identity)
+            if not is_named(host) and is_name(report.host):
                 host = report.host
             answers.answered.add(host)
             answers.hosts += hosts_entries(report, host, job_ids)
@@ -125,8 +132,11 @@ def _ask_exporters(
             replace_field(item, host=host, is_system=True, file=reply.url, line=line)
             for line, item in enumerate(found, 1)
         ]
-    for why, urls in omitted.items():
-        answers.omissions.append(Omission(_named(urls, names), why))
+    answers.evidence = [
+        own for own in answers.evidence if own.kind != "silent" or own.host not in answers.answered
+    ]
+    for why, failed in omitted.items():
+        answers.omissions.append(Omission(_named(failed, names), why))
 
 
 def _named(urls: Sequence[str], names: Mapping[str, str]) -> str:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.config.device_lists import is_listed
-from mlx_exporter.config.probes import Probe
+from mlx_exporter.config.probes import Probe, split_address
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.host.values import BYTES_PER_GIGABIT
 from mlx_exporter.probes.client import PeerRefusedError, ResponderClient, UnreachableError
@@ -30,7 +30,7 @@ from mlx_exporter.probes.protocol import (
 from mlx_exporter.probes.result import Failure, Measurement, ProbeResult, Skip
 from mlx_exporter.probes.sweep.evidence import Pair, PairOutcome, PairTest, Rail, SweepResults
 from mlx_exporter.probes.sweep.pairing import RING_ROUNDS, most_rounds, path_tests, retests, ring
-from mlx_exporter.runtime.hostlists import fold
+from mlx_exporter.runtime.hostlists import fold, is_named
 
 # A host is left out after it was busy this many times in a row. One of its own probes can account
 # for two.
@@ -107,7 +107,7 @@ class SweepClient:
 class SweepRunner:
     def __init__(self, plan: SweepPlan, client: SweepClient, say: Callable[[str], None]) -> None:
         # Kept up to date, so that an interrupted sweep can still report.
-        self.results = SweepResults(plan.hosts)
+        self.results = SweepResults(list(plan.hosts))
         self._plan = plan
         self._client = client
         self._say = say
@@ -243,7 +243,7 @@ class SweepRunner:
             if isinstance(answer, str):
                 self._drop(host, f"during the sweep, {answer}" if host in results.ports else answer)
             elif (name := self._names.setdefault(answer.exporter, host)) != host:
-                self._drop(host, f"it is the same exporter as {name}")
+                self._leave_out_twin(host, name)
             else:
                 answered[host] = answer.offers
                 if answer.is_rate_limited:
@@ -267,6 +267,15 @@ class SweepRunner:
         end = offer.end
         alike = [r for r in self._seen if r.device == end.device] if _is_unresponsive(offer) else []
         return alike or [Rail(end.device, end.port)]
+
+    def _leave_out_twin(self, host: str, first: str) -> None:
+        """Two entries lead to one exporter. Of two names, one may be meant for another host."""
+        why = f"it is the same exporter as {first}"
+        if host in self.results.ports or all(is_named(split_address(h)[0]) for h in (host, first)):
+            self._drop(host, why)
+        else:
+            self.results.hosts.remove(host)
+            self._say(f"{host} is not tested again: {why}.")
 
     def _drop(self, host: str, why: str) -> None:
         self.results.dropped[host] = why

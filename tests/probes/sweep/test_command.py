@@ -66,9 +66,8 @@ def test_hosts_that_cannot_take_part_say_why_and_the_rest_go_on(rack, tmp_path):
     strict.responder["max_duration"] = "500ms"
     rack.start()
     stopped.exporter.stop()
-    twin = first.name.replace("127.0.0.1", "localhost")
 
-    sweep = rack.sweep("--hosts", twin)
+    sweep = rack.sweep("--hosts", first.name.replace("127.0.0.1", "localhost"))
 
     reasons = {host: why for (host, _), why in not_good(sweep, "explanation").items()}
     assert reasons == {
@@ -77,9 +76,8 @@ def test_hosts_that_cannot_take_part_say_why_and_the_rest_go_on(rack, tmp_path):
         limited.name: "its responder.max_runs_per_hour is reached",
         strict.name: "it refused: its max_duration is 0.5s",
         stopped.name: "it cannot be reached: Connection refused",
-        twin: f"it is the same exporter as {first.name}",
     }
-    assert list(not_good(sweep).values()) == ["untested"] * 12
+    assert list(not_good(sweep).values()) == ["untested"] * 10
     assert len(limited.calls) == 1
     assert other_secret.calls == not_allowed.calls == strict.calls == []
 

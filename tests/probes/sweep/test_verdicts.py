@@ -338,3 +338,16 @@ def test_a_four_plane_device_that_hangs_is_bad_on_each_plane_and_each_device_has
         ("gpu00", f"mlx5_0/{port}", "bad") for port in (3, 6, 9, 12)
     ]
     assert {(p.device, p.cuda_device) for p in cluster.probes} == {("mlx5_0", 4), ("mlx5_1", 5)}
+
+
+@pytest.mark.parametrize(("twin", "is_accepted"), [("192.0.2.1:9", True), ("gpu09", False)])
+def test_a_hosts_address_is_that_host_and_a_second_name_may_be_a_mistake(twin, is_accepted):
+    cluster = Cluster(3, 1)
+    describe = cluster.describe
+    cluster.hosts.append(twin)
+    cluster.describe = lambda host, probe: describe("gpu01" if host == twin else host, probe)
+
+    cluster.sweep()
+
+    assert (len(cluster.judged("good")), cluster.conclusion.is_all_good) == (3, is_accepted)
+    assert ("it is the same exporter as gpu01" in cluster.report()) != is_accepted
