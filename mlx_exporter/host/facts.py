@@ -41,7 +41,6 @@ def read_device_facts(sysfs: Path, device: str, function: str | None) -> DeviceF
     known = _HCA_TYPE.fullmatch(hca_type or "")
     device_id = int(known[1]) if known else None
     address = address_of(function)
-    guid = (read_text(f"{device}/node_guid") or "").lower()
     numa_node = parse_integer(read_text(f"{function}/numa_node")) if function else None
     return DeviceFacts(
         model=model_name(device_id) or hca_type,
@@ -49,8 +48,8 @@ def read_device_facts(sysfs: Path, device: str, function: str | None) -> DeviceF
         board=read_text(f"{device}/board_id"),
         driver=link_name(f"{function}/driver") if function else None,
         pci_address=address,
-        # A virtual function's is all zeros until someone sets it.
-        guid=guid if guid.strip("0:") else None,
+        guid=_read_guid(f"{device}/node_guid"),
+        system_guid=_read_guid(f"{device}/sys_image_guid"),
         slot=slot_of(sysfs, function) if function else None,
         numa_node=None if numa_node == -1 else numa_node,
         is_virtual=is_virtual_function(device, function),
@@ -60,6 +59,12 @@ def read_device_facts(sysfs: Path, device: str, function: str | None) -> DeviceF
         is_switchdev=is_switchdev(device),
         netdevs=netdevs_of(sysfs, device),
     )
+
+
+def _read_guid(path: str) -> str | None:
+    """A virtual function's is all zeros until someone sets it."""
+    guid = (read_text(path) or "").lower()
+    return guid if guid.strip("0:") else None
 
 
 def read_port_facts(sysfs: Path, device: str, number: int, own_netdev: str | None) -> PortFacts:

@@ -61,6 +61,8 @@ class DeviceFacts:
     driver: str | None = None
     pci_address: str | None = None
     guid: str | None = None
+    # All functions of a card have the same.
+    system_guid: str | None = None
     # The physical slot, as the platform labels it.
     slot: str | None = None
     numa_node: int | None = None

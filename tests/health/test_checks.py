@@ -84,6 +84,29 @@ def test_a_host_with_no_active_port_is_critical(sysfs, state, check):
     assert "critical" not in dict(summary(sysfs, Expectation(active_ports=0))).values()
 
 
+@pytest.mark.parametrize(
+    ("guids", "width", "severities"),
+    [
+        (("0002:c903:0000:0001", "0002:c903:0000:0001"), 16, ["info", "info"]),
+        (("0002:c903:0000:0001", "0002:c903:0000:0001"), 8, ["info", "warning"]),
+        (("0002:c903:0000:0001", "0002:c903:0000:0002"), 16, ["warning", "warning"]),
+        (("0000:0000:0000:0000", "0000:0000:0000:0000"), 16, ["warning", "warning"]),
+    ],
+)
+def test_each_half_of_a_socket_direct_card_needs_half_the_rate(sysfs, guids, width, severities):
+    add_card(sysfs, 1, {"sys_image_guid": guids[0]}, pci_files=pcie_link(16, 16))
+    add_card(sysfs, 2, {"sys_image_guid": guids[1]}, pci_files=pcie_link(16, width))
+
+    assert sorted(summary(sysfs)) == [("pcie_bottleneck", own) for own in severities]
+
+
+def test_many_cards_with_one_system_guid_are_no_socket_direct_card(sysfs):
+    for number in 1, 2, 3:
+        add_card(sysfs, number, {"sys_image_guid": "0002:c903:0:1"}, pci_files=pcie_link(16, 16))
+
+    assert summary(sysfs) == [("pcie_bottleneck", "warning")] * 3
+
+
 def test_a_slow_bridge_is_named(sysfs):
     write_files(sysfs / "devices/pci0000:00/0000:00:00.0", pcie_link(8, 16))
 

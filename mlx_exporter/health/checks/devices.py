@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
 from mlx_exporter.catalogue.checks import MARGIN_CELSIUS, MODULE_MARGIN_CELSIUS
@@ -29,6 +29,9 @@ def pcie_bottleneck(seen: Observation) -> Iterator[Problem]:
         )
         if is_by_design:
             best = " A GPU on the adapter's own PCIe switch does not use that link."
+        elif _is_socket_direct(device, seen.snapshot.devices):
+            is_by_design = link.bytes_per_second >= needed / 2
+            best = f" It is one of the two links of a Socket Direct card.{best}"
         yield Problem(
             "info" if is_by_design else "warning",
             f"{which} runs at {link}, or {gigabits(link.bytes_per_second)}, and its port needs "
@@ -36,6 +39,17 @@ def pcie_bottleneck(seen: Observation) -> Iterator[Problem]:
             at(device),
             {"link": link.pci_address},
         )
+
+
+def _is_socket_direct(device: Device, devices: Iterable[Device]) -> bool:
+    """Whether its card has two PCIe links. Addresses on one link differ only in the function."""
+    card = device.facts.system_guid, device.facts.board
+    links = {
+        own.pci_address.rpartition(".")[0]
+        for own in (other.facts for other in devices)
+        if (own.system_guid, own.board) == card and own.pci_address and not own.is_virtual
+    }
+    return bool(device.facts.system_guid) and len(links) == 2
 
 
 def temperature(seen: Observation) -> Iterator[Problem]:
