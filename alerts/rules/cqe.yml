@@ -491,12 +491,18 @@ groups:
           dashboard_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
-      # A counter that is new, or was reset, counts whole.
+      # A counter that is new, or was reset, counts whole. But one whose first sample had only old errors,
+      # as a new target's saved count has, counts from that sample.
       - record: mlx:cqe_scraped_errors:increase5m
         expr: |
           (
             mlx_cqe_errors_total
               - last_over_time(mlx_cqe_errors_total{status!="wr_flush_err"}[1h] offset 5m) > 0
+            or (
+              mlx_cqe_errors_total - min_over_time(mlx_cqe_errors_total{status!="wr_flush_err"}[5m]) > 0
+              and min_over_time(mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err"}[5m]) < time() - 3600
+              and resets(mlx_cqe_errors_total{status!="wr_flush_err"}[5m]) == 0
+            )
             or mlx_cqe_errors_total
           )
           and mlx:cqe_scraped_error:timestamp

@@ -227,6 +227,32 @@ tests:
       - {eval_time: 10m, alertname: MlxCqeError, exp_alerts: []}
       - {eval_time: 14m, alertname: MlxCqeError, exp_alerts: []}
 
+  - name: a new target's saved count is no part of its next burst
+    interval: 1m
+    input_series:
+      - series: mlx_cqe_last_error_timestamp_seconds{job="rdma", instance="one",
+          status="retry_exc_err", owner="fabric"}
+        values: _x10 -86400x1 710x10
+      - series: mlx_cqe_errors_total{job="rdma", instance="one", status="retry_exc_err", owner="fabric"}
+        values: _x10 500x1 501x10
+      - series: mlx_cqe_last_error_timestamp_seconds{job="rdma", instance="burst",
+          status="retry_exc_err", owner="fabric"}
+        values: _x10 -86400x1 710x10
+      - series: mlx_cqe_errors_total{job="rdma", instance="burst", status="retry_exc_err", owner="fabric"}
+        values: _x10 500x1 530x10
+      - series: mlx_cqe_last_error_timestamp_seconds{job="rdma", instance="reset",
+          status="retry_exc_err", owner="fabric"}
+        values: _x10 -86400 650 710x10
+      - series: mlx_cqe_errors_total{job="rdma", instance="reset", status="retry_exc_err", owner="fabric"}
+        values: _x10 500 20 30x10
+    promql_expr_test:
+      - expr: sum by (instance) (mlx:cqe_errors:increase5m)
+        eval_time: 12m
+        exp_samples:
+          - {labels: '{instance="one"}', value: 1}
+          - {labels: '{instance="burst"}', value: 30}
+          - {labels: '{instance="reset"}', value: 30}
+
   - name: a restart soon after an error does not repeat it
     interval: 1m
     input_series:
