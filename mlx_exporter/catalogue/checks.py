@@ -502,7 +502,7 @@ CHECKS = {
     "pcie_bottleneck": Check(
         "host",
         "A PCIe link between card and CPU is slower than the port.",
-        levels="A warning. Each half of a Socket Direct card looks like this.",
+        levels="A warning, or info for a half of a Socket Direct card that can carry its share.",
         advice="Reseat the card or move it to a faster slot. Compare LnkCap with LnkSta: "
         "`sudo lspci -vv -s {link}`.",
         thresholds=(),
