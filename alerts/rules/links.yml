@@ -939,20 +939,20 @@ groups:
             "mlx_port_failed_completion_timestamp_seconds{instance=%q,device=%q,port=%q,status!='unknown'}"
             $labels.instance $labels.device $labels.port | query | sortByLabel "status"
             }}{{ if eq .Labels.status "loc_len_err" }} It counted loc_len_err. The message did not fit its
-            buffer, or was longer than the port allows. Owner: application. First check: Compare message and
-            receive buffer sizes on both ends.{{ end }}{{ if eq .Labels.status "rem_access_err" }} It counted
-            rem_access_err. The fabric delivered the request, and the peer refused its key, range or rights.
-            Owner: application. First check: Read the peer's log for the same second: did it restart or free
-            memory?{{ end }}{{ if eq .Labels.status "rem_inv_req_err" }} It counted rem_inv_req_err. The peer
-            received the request and rejected it as invalid. Owner: application. First check: Compare MTU,
-            operation and buffer size on both ends: `ibv_devinfo | grep
+            buffer, or was longer than the port allows. Owner of that error: application. First check: Compare
+            message and receive buffer sizes on both ends.{{ end }}{{ if eq .Labels.status "rem_access_err" }}
+            It counted rem_access_err. The fabric delivered the request, and the peer refused its key, range
+            or rights. Owner of that error: application. First check: Read the peer's log for the same second:
+            did it restart or free memory?{{ end }}{{ if eq .Labels.status "rem_inv_req_err" }} It counted
+            rem_inv_req_err. The peer received the request and rejected it as invalid. Owner of that error:
+            application. First check: Compare MTU, operation and buffer size on both ends: `ibv_devinfo | grep
             mtu`.{{ end }}{{ if eq .Labels.status "retry_exc_err" }} It counted retry_exc_err. The peer never
-            acknowledged, and the adapter gave up retrying. Owner: fabric. First check: If it failed at once,
-            check the GID index, the route between rails, or the partition. If it had been running, see if the
-            peer is alive.{{ end }}{{ if eq .Labels.status "rnr_retry_exc_err" }} It counted
-            rnr_retry_exc_err. The peer kept answering that it had no receive posted. Owner: application.
-            First check: See if the receiving process is stuck.{{ end }}{{ end }} See its counters: `rdma
-            statistic show link {{ $labels.device }}/{{ $labels.port }}`.
+            acknowledged, and the adapter gave up retrying. Owner of that error: fabric. First check: If it
+            failed at once, check the GID index, the route between rails, or the partition. If it had been
+            running, see if the peer is alive.{{ end }}{{ if eq .Labels.status "rnr_retry_exc_err" }} It
+            counted rnr_retry_exc_err. The peer kept answering that it had no receive posted. Owner of that
+            error: application. First check: See if the receiving process is stuck.{{ end }}{{ end }} See its
+            counters: `rdma statistic show link {{ $labels.device }}/{{ $labels.port }}`.
           runbook_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "runbooks" }}{{ end }}#mlxcqeunloggederrors
           dashboard_url: >-

@@ -198,7 +198,8 @@ CHECKS = {
         "A link keeps going down.",
         levels="Critical. Once the link is quiet, a warning until a repair. A second fault within "
         "30 days stays critical until a repair.",
-        advice=_CABLE_AT_ADDRESS,
+        advice=f"{_CABLE_AT_ADDRESS} If other hosts' links dropped too, `mlx-exporter fleet` shows "
+        "whether their switch was the cause.",
         thresholds=(Threshold(DROPS, 2, "events", 12 * _1H, "critical", True),),
         details=("counter", "netdev"),
         keeps_node_out=True,

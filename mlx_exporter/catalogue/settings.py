@@ -225,4 +225,59 @@ JUDGED = {
     ),
 }
 
-SETTINGS = JUDGED | {name: row.setting for name, row in COMPARED.items()}
+_SLOWEST = "The slowest rail sets the pace of the whole job."
+_MIXED = "Often none. Compare the release notes if only this host has errors."
+# What else `fleet` lists under "Different".
+OF_FLEET = {
+    "adapters": Setting(
+        (),
+        "The cards that a host has, and their PCI addresses.",
+        "If the host was built with the card that it lacks.",
+        "Jobs fail as they start, or run on fewer rails.",
+        "Look for the card with `lspci -d 15b3:`, and reseat or replace it.",
+    ),
+    "ports": Setting(
+        (),
+        "Whether a port is active.",
+        "If the port should have a cable.",
+        "Jobs fail as they start, or run on fewer rails.",
+        "Check the cable and the switch port.",
+    ),
+    "cabling": Setting(
+        (),
+        "The switch to which each port leads, from the survey.",
+        "If a port leads to the switch of another rail.",
+        "That rail's traffic takes more hops.",
+        "Move the cables as the report says, in a maintenance window.",
+    ),
+    "firmware": Setting(
+        (), "The adapter's firmware version.", _UNLIKE, _MIXED, "Install the usual version."
+    ),
+    "driver": Setting(
+        (), "The RDMA driver stack and its version.", _UNLIKE, _MIXED, "Install the usual version."
+    ),
+    "kernel": Setting((), "The kernel's release.", _UNLIKE, _MIXED, "Boot the usual kernel."),
+    "rate": Setting(
+        (),
+        "The rate at which a port's link came up.",
+        "If it is below that of the same port on like hosts.",
+        _SLOWEST,
+        "Check the cable, and the speed that is set on the switch port.",
+    ),
+    "pcie": Setting(
+        (),
+        "The speed and width of a card's PCIe link.",
+        "If it is below that of the same card on like hosts.",
+        _SLOWEST,
+        "Reseat the card, or correct the slot's BIOS settings.",
+    ),
+    "link_layer": Setting(
+        (),
+        "Whether a port runs InfiniBand or Ethernet.",
+        "If its peers run the other.",
+        "The link stays down, or NCCL cannot connect the ports.",
+        "Set the port's `LINK_TYPE` with `mlxconfig`, and restart the host.",
+    ),
+}
+
+SETTINGS = JUDGED | {name: row.setting for name, row in COMPARED.items()} | OF_FLEET

@@ -63,8 +63,10 @@ def _end(host: LocalHost, health: Health, chosen: Chosen, what: str, *, is_whole
         finding
         for finding in health.findings
         if finding.keeps_node_out and (is_whole_host or concerns(finding, chosen, health.seen))
+        # This one ends by itself. If the link is still down, another finding says so.
+        if finding.check != "link_dropped"
     ]
-    say("This has not come back:" if missing else "Everything has come back.")
+    say("This has not come back, or needs a repair:" if missing else "Everything has come back.")
     say_findings(missing)
     return 0
 

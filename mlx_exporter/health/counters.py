@@ -86,7 +86,7 @@ def is_only_flushes(counter: str, grown: Mapping[str, int]) -> bool:
 
 
 def amount_in_words(amount: int, threshold: Threshold) -> str:
-    unit = {"paused seconds": " seconds", "besides flushes": " besides flushes"}
+    unit = {"paused seconds": " seconds", "besides flushes": " (not counting flushes)"}
     return f"{amount:,}{unit.get(threshold.unit, '')}"
 
 

@@ -51,7 +51,7 @@ def repeat_in_words(episode: Episode) -> str | None:
 def earlier_in_words(episode: Episode, past: DeviceHistory) -> str | None:
     """What the link's earlier episodes say about the cause of this one."""
     if again := repeat_in_words(episode):
-        return f"It has come back: {again}."
+        return f"It has recurred: {again}."
     earlier = [
         old
         for old in past.episodes

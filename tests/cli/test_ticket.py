@@ -117,7 +117,7 @@ def test_a_flap_gives_the_place_both_ends_the_drops_and_the_light(host):
 
     text = " ".join(host.ticket().split())
 
-    assert text.startswith("RDMA ticket for gpu003, 2026-12-31 12:03:00 UTC What to do 1. Clean")
+    assert text.startswith("RDMA ticket for gpu003, 2026-12-31 12:03:00 UTC What to do 1. First")
     for fact in (
         "Where: gpu003, slot 3, PCI 0000:10:00.0, mlx5_0, port 1 Other end: leaf12 port 17",
         "Cable: serial number SN123, part number EX-400G-DR4, vendor EXAMPLE",

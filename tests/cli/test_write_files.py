@@ -28,6 +28,7 @@ def test_the_files_are_the_repositorys_and_the_examples_work_from_there(tmp_path
         assert not copy.is_symlink()
         assert copy.read_bytes() == original.read_bytes()
     assert "### MlxLinkFlapping" in (tmp_path / "runbooks.md").read_text()
+    assert "](../" not in (tmp_path / "runbooks.md").read_text()
     checked = run(tool("promtool"), "check", "config", tmp_path / "prometheus.yml")
     assert f"{len(RULE_FILES)} rule files found" in checked.stdout
     run(tool("amtool"), "check-config", tmp_path / "alertmanager.yml")

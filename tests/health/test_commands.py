@@ -22,6 +22,7 @@ from tests.health.steps import (
     survey,
     worst,
 )
+from tests.host.trees import add_adapter, load_modules
 
 
 @pytest.fixture
@@ -339,6 +340,31 @@ def test_a_window_that_passed_while_the_exporter_was_stopped_still_counts(host):
     host.restart()
 
     assert host.problems() == set()
+
+
+def test_a_drop_before_a_window_is_not_taken_for_a_link_that_stayed_down(host):
+    host.grow(0, "link_downed", 1)
+    succeeds(host, "maintenance", "--for", "1h")
+
+    assert "Everything has come back." in succeeds(host, "maintenance", "--end")
+    assert host.problems() == {("link_dropped", "warning")}
+
+
+def test_a_repair_offers_to_end_only_the_window_of_its_device(host):
+    succeeds(host, "maintenance", "--for", "1h", "mlx5_1")
+    assert "--end" not in succeeds(host, "repaired", "mlx5_0")
+
+    succeeds(host, "maintenance", "--for", "1h", "mlx5_0")
+    assert "--end mlx5_0`" in succeeds(host, "repaired", "mlx5_0")
+
+
+def test_a_window_does_not_excuse_an_adapter_that_the_driver_dropped(host):
+    add_adapter(host.sysfs, "0000:81:00.0", 0x1007, driver=None)
+    load_modules(host.sysfs, mlx5_core="5.8-3.0.7")
+    host.restart()
+    succeeds(host, "maintenance", "--for", "1h")
+
+    assert host.problems() == {("unsupported_adapter", "critical")}
 
 
 def test_one_window_can_end_while_another_stays(host):

@@ -192,7 +192,10 @@ def test_an_unlogged_error_is_named_by_its_counter(make_fleet, names, counted, s
         assert text.count("It counted") == bool(status)
         if status:
             advice = BY_STATUS[status]
-            assert f"It counted {status}. {advice.meaning} Owner: {advice.owner}." in text
+            assert (
+                f"It counted {status}. {advice.meaning} Owner of that error: {advice.owner}."
+                in text
+            )
             assert advice.fitted().checks[0] in text
 
 

@@ -337,7 +337,7 @@ def test_a_netdev_without_qos_has_none_known():
 
 
 @pytest.mark.parametrize(
-    "word", ["ACS", "iommu", "dma-buf", "arp", "P_Key", "MaxReadReq", *SETTINGS]
+    "word", ["ACS", "iommu", "dma-buf", "arp", "P_Key", "MaxReadReq", "cabling", *SETTINGS]
 )
 def test_explain_knows_each_setting(capsys, word):
     assert main(["explain", word, "--format", "json"]) == 0

@@ -12,7 +12,7 @@ from mlx_exporter.catalogue.checks import CHECKS
 from mlx_exporter.catalogue.events import EVENTS
 from mlx_exporter.catalogue.lookup import Reading, readings, setup_readings
 from mlx_exporter.catalogue.nccl import RESULTS
-from mlx_exporter.catalogue.settings import COMPARED, JUDGED
+from mlx_exporter.catalogue.settings import COMPARED, JUDGED, OF_FLEET
 from mlx_exporter.catalogue.setup import BY_FAILURE, advise_setup
 from mlx_exporter.catalogue.status import BY_NAME, STATUSES, hex_code
 from mlx_exporter.cli import terminal
@@ -141,7 +141,7 @@ def _show_all(output: Console) -> None:
     output.print(f"\nSet-up failures: {', '.join(BY_FAILURE)}")
     output.print(f"\nNIC events: {', '.join(EVENTS)}")
     output.print(f"\nChecks: {', '.join(CHECKS)}")
-    settings = *(row.aliases[0] for row in JUDGED.values()), *COMPARED
+    settings = *(row.aliases[0] for row in JUDGED.values()), *COMPARED, *OF_FLEET
     output.print(f"\nSettings: {', '.join(settings)}")
     output.print(f"\nAlerts: {', '.join(runbooks.entries())}")
     output.print(f"\nNCCL results: {', '.join(result.name for result in RESULTS)}")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from mlx_exporter.catalogue import nccl
 from mlx_exporter.catalogue.checks import CHECKS, THRESHOLDS, alert_names
-from mlx_exporter.catalogue.settings import COMPARED, SETTINGS
+from mlx_exporter.catalogue.settings import COMPARED, JUDGED, SETTINGS
 from mlx_exporter.cli import terminal
 from mlx_exporter.cli.explain import runbooks
 from mlx_exporter.cli.explain.counters import COUNTERS, Counter
@@ -70,12 +70,12 @@ def _check(name: str) -> Entry:
 
 def _setting(name: str) -> Entry:
     row, is_compared = SETTINGS[name], name in COMPARED
-    check = "expected_setting" if is_compared else name
+    check = name if name in JUDGED else "expected_setting" if is_compared else None
     facts = {"meaning": row.meaning, "wrong": row.wrong, "symptom": row.symptom, "cure": row.cure}
     return Entry(
         {"taken_as": "a setting", "setting": name, **facts, "check": check},
         [
-            ("Setting", name if is_compared else row.aliases[0]),
+            ("Setting", row.aliases[0] if name in JUDGED else name),
             ("What it is", terminal.prose(row.meaning)),
             ("When it is wrong", terminal.prose(row.wrong)),
             ("Symptom", terminal.prose(row.symptom)),

@@ -26,6 +26,8 @@ def expect_blocks(kinds: list[Kind]) -> str:
             title = printable(f"# For {plural(len(names), 'host')}: {fold(names)}")
             lines = [f"  - {_flow(entry)}" for entry in entries]
             prefix = "# " if blocks else ""
+            if blocks:
+                title += " (there, uncomment this block and leave out the others)"
             blocks.append(
                 "".join([f"{title}\n", *(f"{prefix}{own}\n" for own in ("expect:", *lines))])
             )

@@ -24,6 +24,7 @@ def unsupported_adapter(seen: Observation) -> Iterator[Problem]:
                 {"model": adapter.model},
                 advice=limit.remedy,
                 brief=f"{adapter.model} on OFED {snapshot.stack.version}",
+                is_established=True,
             )
 
 

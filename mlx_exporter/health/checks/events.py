@@ -129,7 +129,8 @@ def logged_errors(seen: Observation) -> Iterator[Problem]:
         yield Problem(
             "info",
             f"A log has {cause}{place and f' on {place}'}, last {ago} ago. {meaning_of(fault)} "
-            f"Owner: {owner_of(fault)}. For what to check: `mlx-exporter explain {cause}`.",
+            f"Owner of that error: {owner_of(fault)}. "
+            f"For what to check: `mlx-exporter explain {cause}`.",
             details={"code": cause},
             since=fault.timestamp,
             brief=f"{cause} {ago} ago",

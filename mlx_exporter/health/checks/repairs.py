@@ -27,8 +27,8 @@ def repair_on_trial(seen: Observation) -> Iterator[Problem]:
 
 
 def maintenance(seen: Observation) -> Iterator[Problem]:
-    end = seen.invocation.command("maintenance", "--end")
     for where, window in seen.windows():
+        end = seen.invocation.command("maintenance", "--end", *filter(None, [where.place]))
         what = "The adapter" if where.place else "The host"
         if window.link:
             to_switch = f" to {window.switch}" if window.switch else ""
