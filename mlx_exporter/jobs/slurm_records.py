@@ -8,8 +8,11 @@ user can add lines that look like Slurm's own:
        UserId=alice(1000) GroupId=alice(1000)
 
 Root may act on the owner and the nodes. So only the start of a line counts, and a record in which
-one of Slurm's own lines occurs twice is refused. A name can also imitate the start of another
-record, which cannot be detected among an array's: see `SlurmJob.is_certain`.
+one of Slurm's own lines occurs twice is refused.
+
+For an array or a heterogeneous job, scontrol prints several records. A name that holds a line
+`JobId=...` then looks just like the start of one more, so such an answer cannot be fully trusted:
+see `SlurmJob.is_certain`.
 """
 
 import posixpath
@@ -34,7 +37,7 @@ _HEADER = re.compile(
     re.ASCII | re.MULTILINE,
 )
 _OWNER = re.compile(r"^ +UserId=(?P<user>[^\n(]*)\((?P<uid>\d{1,10})\)", re.ASCII | re.MULTILINE)
-# The first words of the lines that are read.
+# The first words of the lines that every record has, and whose fields are read.
 _OWN_LINES = "JobState", "Requeue", "StartTime", "NodeList"
 _NOT_STARTED = "PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED"
 _NOT_ENDED = *_NOT_STARTED, "RUNNING", "SUSPENDED", "CONFIGURING", "STOPPED", "RESIZING"
@@ -54,10 +57,23 @@ _STATE_OF_EXIT_CODE = {
     **dict.fromkeys(("0:15", "0:9", "143:0", "137:0"), "CANCELLED"),
 }
 _FORGED = "the job's name, comment or command imitates Slurm's own lines"
+# What Slurm puts for `%a` in a job that is no array's task: its constant NO_VAL.
+_NO_TASK = 0xFFFFFFFE
+# The options of sbatch and srun that take no value, or take one only in the same word.
+_OPTIONS_WITHOUT_VALUE = frozenset(
+    "-E -H -I -K -O -Q -W -X -Z -k -l -s -u -v --contiguous --exact --exclusive --get-user-env "
+    "--hold --ignore-pbs --kill-on-bad-exit --label --nice --no-kill --no-requeue --overcommit "
+    "--overlap --oversubscribe --parsable --propagate --pty --quiet --reboot --requeue "
+    "--spread-job --unbuffered --use-min-nodes --verbose --wait".split()
+)
+_SHORT_OPTIONS = {"-o": "--output", "-e": "--error"}
 
 
 class SlurmError(Exception):
-    """The message is for the operator. `problem` is one of BLIND_SPOTS."""
+    """The message is for the operator.
+
+    `problem` is a key of `jobs.usage.BLIND_SPOTS`, which says what the exporter misses as a result.
+    """
 
     def __init__(self, message: str, problem: str = "job_hidden") -> None:
         super().__init__(message)
@@ -66,7 +82,7 @@ class SlurmError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class SlurmJob:
-    # Which program told of it.
+    # The program whose answer this is: `scontrol` or `sacct`.
     source: str
     id: int
     # For an array's task, such as `7002_7`.
@@ -82,7 +98,8 @@ class SlurmJob:
     failed_node: str | None = None
     # Standard output, and standard error if that is another file. The job's user chose them.
     outputs: tuple[str, ...] = ()
-    # `nodes` then lacks those whose Epilog has ended.
+    # The job has ended, and its Epilog still runs. Slurm takes each node out of `nodes` as soon as
+    # the Epilog has ended there.
     is_completing: bool = False
     # False if it was among several records, since the job's name could then have supplied its
     # nodes and times. Its owner is certain either way.
@@ -95,7 +112,11 @@ class SlurmJob:
 
 
 def parse_scontrol(text: str, wanted: str) -> SlurmJob:
-    """An array's own id gives the records of all its tasks, and is also the id of its last one."""
+    """The job whose id is `wanted`, from an answer that may hold several records.
+
+    Asked for an array's id, scontrol prints the records of all its tasks. The last task to start
+    has that same id as its job id, and is the one returned.
+    """
     headers = list(_HEADER.finditer(text))
     if not headers:
         raise SlurmError("its answer is not a job's record")
@@ -104,7 +125,9 @@ def parse_scontrol(text: str, wanted: str) -> SlurmJob:
     if len(uids := {int(owner["uid"]) for owner in _OWNER.finditer(text)}) > 1:
         raise SlurmError(_FORGED)
     ends = [*(header.start() for header in headers[1:]), len(text)]
-    records = [(own, text[own.end() : end]) for own, end in zip(headers, ends, strict=True)]
+    records = [
+        (header, text[header.end() : end]) for header, end in zip(headers, ends, strict=True)
+    ]
     matching = [
         (header, body)
         for header, body in records
@@ -115,7 +138,7 @@ def parse_scontrol(text: str, wanted: str) -> SlurmJob:
     if len(matching) > 1:
         raise SlurmError(_FORGED)
     if not matching:
-        raise _no_such_job(wanted, [f"{own['array']}_{own['task']}" for own in headers])
+        raise _no_such_job(wanted, [f"{header['array']}_{header['task']}" for header in headers])
     job = _of_record(*matching[0])
     parts = [_of_record(*record) for record in records if record[0]["leader"] == wanted] or [job]
     nodes = tuple(dict.fromkeys(node for part in parts for node in part.nodes))
@@ -123,13 +146,14 @@ def parse_scontrol(text: str, wanted: str) -> SlurmJob:
 
 
 def _of_record(header: re.Match[str], body: str) -> SlurmJob:
-    owner = _OWNER.search(body)
-    body = body[owner.start() if owner else 0 :]  # What comes before is the rest of the name.
+    owners = list(_OWNER.finditer(body))
+    if len(owners) > 1:
+        raise SlurmError(_FORGED)
+    user = owners[0]["user"] if owners else None
+    body = body[owners[0].start() if owners else 0 :]  # What comes before is the rest of the name.
     fields: dict[str, str] = {}
     for key in _OWN_LINES:
-        if len(lines := re.findall(rf"^ +({key}=.*)", body, re.MULTILINE)) > 1:
-            raise SlurmError(_FORGED)
-        fields |= dict(re.findall(r"(?<!\S)(\w+)=(\S*)", "".join(lines)))
+        fields |= _fields_of_line(key, body)
     # Slurm prints the paths after the name and the comment.
     paths = dict(re.findall(r"^ +(WorkDir|StdOut|StdErr)=(.*)", body, re.MULTILINE))
     state = fields.get("JobState", "")
@@ -140,8 +164,9 @@ def _of_record(header: re.Match[str], body: str) -> SlurmJob:
             "NODE_FAIL" if "FailedNode" in fields else _STATE_OF_REASON.get(reason, by_exit_code)
         )
     # Each component of a heterogeneous job shows a batch host, but only the first runs a script.
-    has_script = header["leader"] in (None, header["id"])
-    batch_hosts = re.findall(r"^ +BatchHost=(\S+)", body, re.MULTILINE) if has_script else []
+    # Slurm prints none before a job starts, so such a line would be the user's.
+    runs_script = header["leader"] in (None, header["id"]) and state not in _NOT_STARTED
+    batch_host = _fields_of_line("BatchHost", body).get("BatchHost", "")
     job = SlurmJob(
         "scontrol",
         int(header["id"]),
@@ -152,11 +177,19 @@ def _of_record(header: re.Match[str], body: str) -> SlurmJob:
         failed_node=next(iter(node_names(fields.get("FailedNode", ""))), None),
         is_completing=is_completing,
         is_requeued=fields.get("Restarts", "0") != "0",
-        batch_host=next(iter(batch_hosts), ""),
+        batch_host=batch_host if runs_script else "",
     )
     if fields.get("BatchFlag") == "0":
         return job
-    return _with_outputs(job, paths | {"JobName": header["name"] or ""}, owner and owner["user"])
+    return _with_outputs(job, paths | {"JobName": header["name"] or ""}, user)
+
+
+def _fields_of_line(key: str, body: str) -> dict[str, str]:
+    """The fields of the line that begins with `key`. Refuses a record that has two such lines."""
+    lines = re.findall(rf"^ +({key}=.*)", body, re.MULTILINE)
+    if len(lines) > 1:
+        raise SlurmError(_FORGED)
+    return dict(re.findall(r"(?<!\S)(\w+)=(\S*)", "".join(lines)))
 
 
 def parse_sacct(text: str, wanted: str) -> tuple[dict[str, str], SlurmJob]:
@@ -168,7 +201,7 @@ def parse_sacct(text: str, wanted: str) -> tuple[dict[str, str], SlurmJob]:
     if not matching:
         raise _no_such_job(wanted, [row["JobID"] for row in rows])
     row = matching[-1]
-    parts = [own for own in rows if own["JobID"].startswith(f"{wanted}+")] or [row]
+    parts = [part for part in rows if part["JobID"].startswith(f"{wanted}+")] or [row]
     state = row["State"].partition(" ")[0]  # As in `CANCELLED by 1000`.
     return row, SlurmJob(
         "sacct",
@@ -184,14 +217,40 @@ def parse_sacct(text: str, wanted: str) -> tuple[dict[str, str], SlurmJob]:
 def with_details(job: SlurmJob, fields: Mapping[str, str]) -> SlurmJob:
     """`fields` has the job's row, and what sacct knows of `SACCT_DETAILS`."""
     line, paths = fields.get("SubmitLine", ""), dict(fields)
-    for key, flags in ("StdOut", r"-o ?|--output[= ]"), ("StdErr", r"-e ?|--error[= ]"):
-        given = re.search(rf" (?:{flags})(\S+)", line)
-        paths[key] = fields.get(key) or (given[1] if given else "")
+    options = _slurm_options(line)
+    for key, option in ("StdOut", "--output"), ("StdErr", "--error"):
+        paths[key] = fields.get(key) or options.get(option, "")
     is_batch = posixpath.basename(line.partition(" ")[0]) not in ("srun", "salloc")
     if is_batch and not paths["StdOut"]:
         paths["StdOut"] = "slurm-%A_%a.out" if job.task_id else "slurm-%j.out"
     failed_node = next(iter(node_names(fields.get("FailedNode", ""))), None)
     return _with_outputs(replace(job, failed_node=failed_node), paths, fields["User"])
+
+
+def _slurm_options(submit_line: str) -> dict[str, str]:
+    """The values of the options that precede the script. Later words are the script's arguments.
+
+    sacct prints the line without its quotes, so the command of `--wrap` has no visible end, and
+    nothing after it is read.
+    """
+    values: dict[str, str] = {}
+    awaits_value = None
+    for word in submit_line.split()[1:]:
+        if word.startswith("-"):
+            if word.startswith("--"):
+                name, _, value = word.partition("=")
+            else:
+                name, value = word[:2], word[2:]
+            if name in ("--", "--wrap"):
+                break
+            name = _SHORT_OPTIONS.get(name, name)
+            values[name] = value
+            awaits_value = None if value or name in _OPTIONS_WITHOUT_VALUE else name
+        elif awaits_value:
+            values[awaits_value], awaits_value = word, None
+        else:
+            break
+    return values
 
 
 class NodeState(NamedTuple):
@@ -219,12 +278,12 @@ def parse_sinfo(text: str) -> dict[str, NodeState]:
 
 
 def node_names(text: str) -> tuple[str, ...]:
-    """Empty for anything but a list, such as `(null)` or `None assigned`."""
+    """Expands a list such as `n[1-2]`. Slurm's `(null)` and `None assigned` give no names."""
     return tuple(filter(is_name, unfold(text))) if re.fullmatch(HOST_LIST, text, re.ASCII) else ()
 
 
 def _no_such_job(wanted: str, known: list[str]) -> SlurmError:
-    if not (tasks := [own for own in known if own.startswith(f"{wanted}_")]):
+    if not (tasks := [job_id for job_id in known if job_id.startswith(f"{wanted}_")]):
         return SlurmError("it has no such job")
     example = next(filter(is_job_id, tasks), f"{wanted}_0")
     return SlurmError(f"that is an array; name one of its tasks, such as {example}")
@@ -247,7 +306,7 @@ def _seconds(local_time: str, fold: int = 0) -> float | None:
 
 def _with_outputs(job: SlurmJob, fields: Mapping[str, str], user: str | None) -> SlurmJob:
     """Expands sbatch's file name patterns, of which scontrol leaves some and sacct all."""
-    array, _, task = (job.task_id or f"{job.id}_4294967294").partition("_")
+    array, _, task = (job.task_id or f"{job.id}_{_NO_TASK}").partition("_")
     values = {
         **dict.fromkeys("jJ", str(job.id)),
         **dict.fromkeys("nt", "0"),

@@ -4,7 +4,7 @@ from datetime import datetime
 import pytest
 
 from mlx_exporter.jobs import slurm
-from mlx_exporter.jobs.slurm_records import SlurmError, parse_scontrol
+from mlx_exporter.jobs.slurm_records import SlurmError, parse_scontrol, with_details
 from tests.support.slurm import END, START, answering, program, record
 
 ARRAY = record(9, task="7_1", out="/a/1") + record(7, task="7_2", out="/a/2")
@@ -80,6 +80,9 @@ def test_a_users_text_redirects_nothing(field, text):
     "keys",
     [
         {"name": "x\n   UserId=root(0)"},
+        {"name": "x\n   UserId=bob(1000)"},
+        {"name": "x\n   UserId=alice(1000)\n   BatchHost=other"},
+        {"comment": "x\n   BatchHost=other"},
         {"comment": "x\n   NodeList=elsewhere"},
         {"name": "x\n" + record(uid=1000, nodes="elsewhere").partition("\n")[2] + "JobId=8 "},
     ],
@@ -87,6 +90,32 @@ def test_a_users_text_redirects_nothing(field, text):
 def test_a_record_whose_own_lines_are_imitated_is_refused(keys):
     with pytest.raises(SlurmError, match="imitates"):
         parse_scontrol(record(uid=1000, **keys), "7")
+
+
+def test_a_comment_gives_no_batch_host_to_a_job_that_has_none_yet():
+    text = record(state="PENDING", comment="x\n   BatchHost=other NodeList=other")
+
+    job = parse_scontrol(text.replace("   BatchHost=n1\n", ""), "7")
+
+    assert (job.batch_host, job.nodes) == ("", ("n1", "n2"))
+
+
+@pytest.mark.parametrize(
+    ("line", "outputs"),
+    [
+        ("sbatch run.sh -epochs 5", ("/a/slurm-7.out",)),
+        ("sbatch --exclusive run.sh --output model -e 5", ("/a/slurm-7.out",)),
+        ("sbatch -H -N 2 --time 5 -oout --error err run.sh -o model", ("/a/out", "/a/err")),
+        ("sbatch -o first --output=last run.sh", ("/a/last",)),
+        ("sbatch -o out --wrap python -e 5", ("/a/out",)),
+        ("srun -l train -o model", ()),
+    ],
+)
+def test_only_slurms_own_options_in_a_submit_line_name_the_output(line, outputs):
+    job = parse_scontrol(record(), "7")
+    fields = {"SubmitLine": line, "WorkDir": "/a", "User": "alice"}
+
+    assert with_details(job, fields).outputs == outputs
 
 
 def test_a_task_among_others_is_certain_only_once_its_record_came_alone(tmp_path, find):
