@@ -141,7 +141,7 @@ class ContextReader:
     def _is_repeated_identity(self, text: bytes, anchor: int, at: int) -> bool:
         if anchor < _FIRST_IDENTITY:
             return False
-        host = _PATTERNS[anchor] in programs.OF_HOSTS and _NCCL_HOST.search(text, 0, at)
+        host = _PATTERNS[anchor] in programs.READ_ONCE_PER_HOST and _NCCL_HOST.search(text, 0, at)
         key = hash((host[1], text[at:]) if host else text)
         if key in self._identities_seen:
             return True

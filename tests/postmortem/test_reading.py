@@ -148,6 +148,26 @@ def test_a_tracebacks_last_line(prefix, text, kind, code):
 
 
 @pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("KeyError: 'TORCH_COMPILE'", "exception"),
+        ("ValueError: TORCH_COMPILE must be 0 or 1", "exception"),
+        ("ValueError: no column named MEMBERSHIP", "exception"),
+        ("ValueError: no class named igloo", "exception"),
+        ("KeyError: 'CUDA_VISIBLE_DEVICES'", "exception"),
+        ("AttributeError: 'Batch' object has no attribute 'signal'", "exception"),
+        ("ModuleNotFoundError: No module named 'websocket'", "exception"),
+        ("RuntimeError: MPI_ERR_PROC_FAILED", "abort"),
+        ("RuntimeError: Fatal error in PMPI_Allreduce", "abort"),
+        ("RuntimeError: OpenMPI has shut down", "abort"),
+        ("RuntimeError: ProcessGroupGloo was aborted", "abort"),
+    ],
+)
+def test_a_librarys_name_in_a_programs_own_words_does_not_make_its_exception_secondary(text, kind):
+    assert [found for found, _, _ in failures(text)] == [kind]
+
+
+@pytest.mark.parametrize(
     "lines",
     [
         ["x.py:3: UserWarning: Failed to load image extension: OSError: libjpeg.so"],

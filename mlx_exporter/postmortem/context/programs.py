@@ -1,4 +1,15 @@
-"""What a job's own processes print: NCCL, CUDA, Python, PyTorch, Gloo, UCX and benchmarks."""
+"""What a job's own processes print: NCCL, CUDA, Python, PyTorch, Gloo, UCX and benchmarks.
+
+`syntax.py` explains how a pattern is written. A match fills the fields of an `Evidence`, two of
+which depend on its kind:
+
+    kind        code                       number
+    exception   the exception's class
+    timeout                                the seconds waited
+    progress    the process group's id     the last collective that the rank queued
+    identity    which line it is           for `communicator`, how many ranks that has
+    network     NCCL's transport
+"""
 
 import re
 
@@ -29,14 +40,21 @@ _CUDA: dict[str, tuple[Kind, str]] = {
 }
 _CUDA_TEXT = rf"(?P<text>{'|'.join(_CUDA)})"
 # Exceptions that any rank gets when another has gone, those that report another process's end,
-# and those that have a pattern of their own.
+# and those that have a pattern of their own. A short name must begin a word: COMPILE holds MPI.
 _is_secondary_exception = re.compile(
     r"Dist\w*Error|Timeout|Connection|Broken ?[Pp]ipe|[Tt]imed out|EOFError"
-    r"|TCPStore|[Ss]ocket|[Rr]endezvous|[Tt]ransport|[Gg]loo|NCCL|nccl|RCCL|MPI|UCX|NVSHMEM|RDMA|ibv_"
+    r"|TCPStore|[Ss]ocket|[Rr]endezvous|[Tt]ransport|Gloo|(?<![a-z])gloo|nccl|cuDNN|ibv_"
+    r"|(?<![A-Z])(?:NCCL|RCCL|[OP]?MPI|UCX|NVSHMEM|RDMA|CUDA|CUBLAS|CUDNN|HIP)"
     r"|ChildFailed|CalledProcess|Process(?:Exited|Raised)|RayActor|(?:Died|Dead)Error|[Ss]ignal"
-    r"|CUDA|CUBLAS|CUDNN|cuDNN|HIP|OutOfMemory"
+    r"|OutOfMemory"
 ).search
-_begins_the_text = re.compile(rf"{WRAPPERS}|.*\d\]:\s", re.ASCII).fullmatch
+# Their messages quote the program's own names, as in `KeyError: 'NCCL_DEBUG'`, so a word in one
+# does not show that a library failed.
+_MISTAKES_IN_CODE = frozenset(
+    "AttributeError KeyError ModuleNotFoundError NameError TypeError UnboundLocalError".split()
+)
+# Whether all that precedes a match is the prefix of a launcher or logger, such as `[rank3]: `.
+_is_only_a_prefix = re.compile(rf"{WRAPPERS}|.*\d\]:\s", re.ASCII).fullmatch
 _is_below_error = re.compile(r"Warning|warning:|WARN|INFO|DEBUG|\bW\d{3,4}\s").search
 _is_loopback = re.compile(r"127\.|::1$").match
 
@@ -55,16 +73,18 @@ def _adapters(match: re.Match[str]) -> list[Fields]:
 
 
 def _cuda(match: re.Match[str]) -> list[Fields]:
+    # A space in a pattern matches any run of white space, and the table's keys have single spaces.
     kind, code = _CUDA[" ".join(match["text"].split())]
     return [{"kind": kind, "code": code}]
 
 
 def _exception(match: re.Match[str]) -> list[Fields]:
     """The last line of a traceback begins with the exception. Other lines only quote one."""
-    if not _begins_the_text(prefix := before(match)) or _is_below_error(prefix):
+    if not _is_only_a_prefix(prefix := before(match)) or _is_below_error(prefix):
         return []
-    is_own = not _is_secondary_exception(match.string, match.start())
-    return [{"kind": "exception" if is_own else "abort", "code": match["name"]}]
+    name = match["name"]
+    is_cause = name in _MISTAKES_IN_CODE or not _is_secondary_exception(match.string, match.start())
+    return [{"kind": "exception" if is_cause else "abort", "code": name}]
 
 
 def _timeout(match: re.Match[str]) -> list[Fields]:
@@ -75,7 +95,12 @@ def _timeout(match: re.Match[str]) -> list[Fields]:
 
 
 def _progress(match: re.Match[str]) -> list[Fields]:
-    """A group's number differs from rank to rank, except for the default group's."""
+    """How far a rank has got in one of PyTorch's process groups.
+
+    Ranks are compared within a group, so the line must name its group in a way that all ranks
+    share. `PG GUID` does. The number in `[PG 3]` differs from rank to rank, except for 0, the
+    default group. A line about a dump signal is taken to be about the default group.
+    """
     prefix = before(match)
     if not (group := re.search(r"PG GUID (\w+)\(|\[PG (0)[ (]", prefix)):
         return []
@@ -91,13 +116,16 @@ def _progress(match: re.Match[str]) -> list[Fields]:
 
 
 def _refused(match: re.Match[str]) -> list[Fields]:
-    """A loopback address is a mistake in the settings, and no other host."""
+    """Evidence that a peer refused a connection.
+
+    A loopback address gives none: it shows a mistake in the job's settings, and names no peer.
+    """
     is_known = match["peer"] and not _is_loopback(match["peer"])
     return [{"kind": "refused", "code": "refused", "device": SOCKET}] if is_known else []
 
 
 def _failed_connection(match: re.Match[str]) -> list[Fields]:
-    """NCCL and Gloo log an attempt that they will repeat in much the same words as the last."""
+    """Only the final attempt counts. NCCL and Gloo log the earlier ones in similar words."""
     if re.search(r"NCCL INFO|retrying|willRetry=1", match.string):
         return []
     if match["peer"] and "No route to host" in match.string:
@@ -106,15 +134,15 @@ def _failed_connection(match: re.Match[str]) -> list[Fields]:
     return [*refusal, {"kind": "abort", "peer": None}]
 
 
-# Lines that only identify hosts and ranks, of which healthy logs are full. Those in `OF_HOSTS` are
-# the same for every rank of a host, so one for each host is enough. The Bootstrap line is the same
-# too, but each copy is read, because srun's label on it connects a task with the host.
-OF_HOSTS = (
+# Every rank of a host prints these lines alike, so only the first copy from each host is read.
+READ_ONCE_PER_HOST = (
     line("; OOB ", rf"; OOB \S+?:{_ADDRESS}", _adapters),
     line("Using network ", r"Using network (?P<code>\w{1,20})", means("network")),
 )
+# Lines that only identify hosts and ranks, of which healthy logs are full.
 IDENTITIES = (
-    *OF_HOSTS,
+    *READ_ONCE_PER_HOST,
+    # Every copy of this one is read, because srun's label on it connects a task with the host.
     line("Bootstrap", rf"Bootstrap\s*+: Using \S+?:{_ADDRESS}", means("identity", "nccl_info")),
     line("NCCL WARN", r"NCCL WARN", means("identity")),
     line(
@@ -131,7 +159,8 @@ EXCEPTION = line(
     r"(?::\s(?!\s*+\d*+\.\d[\de-]*+(?:$|[\s,]))|$)",
     _exception,
 )
-# The program carries on after the traceback that begins here.
+# The program carries on after the traceback that begins here. The line gives no evidence itself:
+# `context_reader` notes that this pattern matched, and ignores the exception that follows.
 HARMLESS_TRACEBACK = line(
     ("Exception ignored ", "--- Logging error", "Traceback (most recent"),
     r"Exception ignored (?:in|on|while)|--- Logging error|(?:Warning|WARN).{0,300}?Traceback \(",
