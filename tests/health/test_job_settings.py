@@ -24,7 +24,7 @@ from tests.host.job_trees import (
     set_sysctls,
     share_subnet,
 )
-from tests.host.trees import write_files
+from tests.host.trees import add_card, write_files
 from tests.support.tools import tool
 from tests.support.waiting import wait_for
 
@@ -94,6 +94,19 @@ def test_only_the_adapter_whose_address_another_answers_for_is_named(host):
     assert finding.device == "mlx5_1"
     assert "answered by eth1.7, eth0.7" in finding.message
     assert " net.ipv4.conf.eth0/7.arp_ignore=1`" in finding.advice
+
+
+def test_the_advice_leaves_alone_a_netdev_that_is_set_never_to_answer(host):
+    add_card(host.sysfs, 2)
+    share_subnet(host.sysfs, host.procfs)
+    add_gid(host.sysfs, "mlx5_2", "eth2", "10.0.0.3/24")
+    add_route(host.procfs, "eth2", "10.0.0.3/24")
+    set_sysctls(host.procfs, "eth2", arp_ignore=8, rp_filter=1)
+
+    findings = host.judge("arp_flux").findings
+
+    assert [finding.device for finding in findings] == ["mlx5_0", "mlx5_1"]
+    assert not any("eth2" in finding.advice for finding in findings)
 
 
 @pytest.mark.parametrize(

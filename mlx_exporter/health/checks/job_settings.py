@@ -8,11 +8,16 @@ from mlx_exporter.catalogue.job_checks import LOW_MEMLOCK_BYTES
 from mlx_exporter.health.observation import USUAL_ADVICE, Observation, Problem, Unknown, Where, at
 from mlx_exporter.host.arp import Member, SharedSubnet
 from mlx_exporter.host.job_settings import JobSettings
-from mlx_exporter.host.memlock import Launcher, Limit, in_words
+from mlx_exporter.host.memlock import Launcher, in_words
 
-# Values of arp_ignore. With the first, a netdev answers only for its own addresses.
-_ONLY_OWN, _NEVER = (1, 2), 8
-_STRICT = 1  # Of rp_filter.
+# Values of arp_ignore: a netdev answers only for its own addresses, or it never answers.
+_ANSWERS_ONLY_FOR_ITSELF = 1, 2
+_NEVER_ANSWERS = 8
+# Values of rp_filter. A strict netdev drops a request unless the route back leaves through it.
+_STRICT, _LOOSE = 1, 2
+# The value of arp_announce with which a netdev's requests carry its own address.
+_ANNOUNCES_OWN_ADDRESS = 2
+# Why a subnet is not checked, when the route back to a peer is unknown.
 _NO_ROUTE = (
     "rp_filter or arp_filter makes the answers in {} depend on routes and rules, which a copy of "
     "procfs lacks, or which give no single way back"
@@ -44,9 +49,10 @@ def job_memlock(seen: Observation) -> Iterator[Problem | Unknown]:
     launchers = _settings(seen).launchers
     if launchers.unknown_because:
         yield Unknown(launchers.unknown_because)
-    # Of several with one name, the lowest counts.
-    by_limit = sorted(launchers.found, key=lambda own: (own.limit or Limit(inf, inf))[::-1])
-    lowest = {own.name: own for own in reversed(by_limit)}
+    # Of several processes with one name, the one with the lowest limit counts.
+    lowest: dict[str, Launcher] = {}
+    for launcher in sorted(launchers.found, key=_hard_then_soft_limit):
+        lowest.setdefault(launcher.name, launcher)
     for name, launcher in sorted(lowest.items()):
         if not (limit := launcher.limit):
             yield Unknown(f"the limits of {name} (pid {launcher.pid}) cannot be read")
@@ -61,6 +67,11 @@ def job_memlock(seen: Observation) -> Iterator[Problem | Unknown]:
             yield _low_limit(launcher, limit.hard, "Docker can lift it for each container.")
         else:
             yield _low_limit(launcher, limit.hard)
+
+
+def _hard_then_soft_limit(launcher: Launcher) -> tuple[float, float]:
+    limit = launcher.limit
+    return (limit.hard, limit.soft) if limit else (inf, inf)
 
 
 def _low_limit(launcher: Launcher, limit: float, why_harmless: str = "") -> Problem:
@@ -92,26 +103,29 @@ def arp_flux(seen: Observation) -> Iterator[Problem | Unknown]:
         (device.name, port.number): at(device, port) for device, port in seen.snapshot.ports()
     }
     for subnet in arp.subnets:
-        # A netdev that never answers has been set up for static neighbours.
-        members = [own for own in subnet.members if own.filters.arp_ignore != _NEVER]
+        members = _members_using_arp(subnet)
         for owner in members:
-            others = (
-                own for own in members if (own.device, own.port) != (owner.device, owner.port)
-            )
-            answers = {own.netdev: _answers(own, owner) for own in (owner, *others)}
+            port = owner.device, owner.port
+            others = (member for member in members if (member.device, member.port) != port)
+            answers = {member.netdev: _answers(member, owner) for member in (owner, *others)}
             answering = [netdev for netdev, does in answers.items() if does]
             if answers[owner.netdev] is False or set(answering) - {owner.netdev}:
                 # One finding for each port, however many subnets it is in.
-                if where := places.pop((owner.device, owner.port), None):
+                if where := places.pop(port, None):
                     yield _wrong_answers(subnet, owner, answering, where)
             elif None in answers.values():
                 yield Unknown(_NO_ROUTE.format(subnet.network))
 
 
+def _members_using_arp(subnet: SharedSubnet) -> list[Member]:
+    """A netdev that never answers is set up for static neighbours: neither judge nor change it."""
+    return [member for member in subnet.members if member.filters.arp_ignore != _NEVER_ANSWERS]
+
+
 def _answers(member: Member, owner: Member) -> bool | None:
     """Whether `member` answers a peer's request for the address of `owner`."""
     filters = member.filters
-    if filters.arp_ignore in _ONLY_OWN and member != owner:
+    if filters.arp_ignore in _ANSWERS_ONLY_FOR_ITSELF and member != owner:
         return False
     if filters.arp_filter or filters.rp_filter == _STRICT:
         return owner.route_back == member.netdev if owner.route_back else None
@@ -133,21 +147,22 @@ def _wrong_answers(
         "info" if subnet.is_ipoib else "warning",
         message,
         where,
-        {"sysctls": shlex.join(_cure(subnet))},
+        {"sysctls": shlex.join(_advised_sysctls(subnet))},
         brief=f"wrong ARP answers in {subnet.network}",
     )
 
 
-def _cure(subnet: SharedSubnet) -> list[str]:
+def _advised_sysctls(subnet: SharedSubnet) -> list[str]:
     """With these, each netdev answers for itself alone, whatever the routes are."""
-    values = {("all", "arp_ignore"): 1, ("all", "arp_announce"): 2}
-    for member in subnet.members:
-        if member.filters.arp_ignore > max(_ONLY_OWN):
+    values = {("all", "arp_ignore"): 1, ("all", "arp_announce"): _ANNOUNCES_OWN_ADDRESS}
+    for member in _members_using_arp(subnet):
+        # The kernel uses the larger of the netdev's value and that of `all`.
+        if member.filters.arp_ignore > max(_ANSWERS_ONLY_FOR_ITSELF):
             values[member.netdev, "arp_ignore"] = 1
         if member.filters.arp_filter:
             values["all", "arp_filter"] = values[member.netdev, "arp_filter"] = 0
         if member.filters.rp_filter == _STRICT:
-            values[member.netdev, "rp_filter"] = 2
+            values[member.netdev, "rp_filter"] = _LOOSE
     # sysctl writes the dot of a VLAN's name as a slash.
     return [
         f"net.ipv4.conf.{netdev.replace('.', '/')}.{key}={value}"
