@@ -21,7 +21,7 @@ _CURVES = {
     "CurveP521": "secp521r1",
     "X25519": "X25519",
 }
-_PEM_FIX = "name readable PEM files, the key matching and not encrypted"
+_PEM_FIX = "give readable PEM files, with a key that matches the certificate and is not encrypted"
 
 
 class Tls:
@@ -34,16 +34,22 @@ class Tls:
         self._files = [config_file.parent / name for name in names if name]
         self._times = self._read_times()
         self._context = self._build()
-        # asyncio would give every connection, a silent one too, a buffer of 256 KiB.
+        self._logged_error: str | None = None
+        # asyncio would give every connection, a silent one too, a buffer of 256 KiB. The size is a
+        # class attribute, so this changes it for all of asyncio's TLS connections in this process.
         SSLProtocol.max_size = 16 * 1024
 
     def context(self) -> ssl.SSLContext:
+        """After the files change, every call tries to load them, until that succeeds."""
         if (times := self._read_times()) != self._times:
-            self._times = times
             try:
                 self._context = self._build()
             except ConfigError as error:  # The key may be written a moment after the certificate.
-                log.warning("%s; the earlier certificate stays in use", error)
+                if str(error) != self._logged_error:
+                    self._logged_error = str(error)
+                    log.warning("%s; the earlier certificate stays in use", error)
+            else:
+                self._times, self._logged_error = times, None
         return self._context
 
     def admits(self, certificate: Mapping[str, Any] | None) -> bool:
@@ -67,14 +73,14 @@ class Tls:
             context.verify_mode = ssl.CERT_REQUIRED if is_required else ssl.CERT_OPTIONAL
         if not config.prefer_server_cipher_suites:
             context.options &= ~ssl.OP_CIPHER_SERVER_PREFERENCE
-        with self._using("cipher_suites", fix="this host's OpenSSL has none of them"):
+        with self._as_config_error("cipher_suites", fix="this host's OpenSSL has none of them"):
             if config.tls12_suites:
                 context.set_ciphers(":".join(config.tls12_suites))
-        with self._using("curve_preferences", fix="list CurveP256"):
+        with self._as_config_error("curve_preferences", fix="list CurveP256 there instead"):
             if config.curve:
                 context.set_ecdh_curve(_CURVES[config.curve])
         with (
-            self._using(f"{self._label('cert')} and {self._label('key')}", _PEM_FIX),
+            self._as_config_error(f"{self._label('cert')} and {self._label('key')}", _PEM_FIX),
             self._pem(config.cert_file, config.cert) as certificate,
             self._pem(config.key_file, config.key) as key,
         ):
@@ -82,7 +88,7 @@ class Tls:
             context.load_cert_chain(certificate, key, password="")
         if config.client_ca_file or config.client_ca:
             with (
-                self._using(self._label("client_ca"), _PEM_FIX),
+                self._as_config_error(self._label("client_ca"), _PEM_FIX),
                 self._pem(config.client_ca_file, config.client_ca) as authority,
             ):
                 context.load_verify_locations(authority)
@@ -93,7 +99,8 @@ class Tls:
         return f"{key}_file {self._config_file.parent / name}" if name else key
 
     @contextmanager
-    def _using(self, keys: str, fix: str) -> Iterator[None]:
+    def _as_config_error(self, keys: str, fix: str) -> Iterator[None]:
+        """Turns a failure in the block into a `ConfigError` that names the keys and the fix."""
         try:
             yield
         except (OSError, ValueError) as error:

@@ -1,3 +1,4 @@
+import errno
 import json
 import socket
 import ssl
@@ -8,7 +9,9 @@ import psutil
 import pytest
 import yaml
 
+from mlx_exporter.cli.settings import read_web_config
 from mlx_exporter.web.server import MAX_CONNECTIONS
+from mlx_exporter.web.tls import Tls
 from tests.probes.rig import Rig
 from tests.support.exporter import MLX_EXPORTER, Exporter
 from tests.support.prometheus import Prometheus
@@ -113,6 +116,27 @@ def test_a_renewed_certificate_is_taken_up(authority, start_tls):
     assert exporter.get("/metrics").status == 200
     Path(files["key_file"]).write_text("half written")
     assert exporter.get("/metrics").status == 200
+
+
+def test_a_renewal_that_cannot_be_read_is_tried_again_and_logged_once(
+    tmp_path, authority, monkeypatch, caplog
+):
+    def fail(*_args, **_keys):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    web = tmp_path / "web.yml"
+    web.write_text(yaml.safe_dump({"tls_server_config": authority.issue("server")}))
+    tls = Tls(read_web_config(web).tls, web)
+    earlier = tls.context()
+    authority.issue("server")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ssl.SSLContext, "load_cert_chain", fail)
+        assert [tls.context(), tls.context()] == [earlier, earlier]
+
+    assert caplog.text.count("Too many open files") == 1
+    assert tls.context() is not earlier
+    assert tls.context() is tls.context()
 
 
 def test_a_peer_is_probed_over_tls(tmp_path, monkeypatch, authority, start_tls, responder_ports):
