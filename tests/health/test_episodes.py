@@ -10,6 +10,7 @@ from mlx_exporter.config.host import Devices, Expectation
 from mlx_exporter.config.schema import Config
 from mlx_exporter.config.thresholds import Thresholds
 from mlx_exporter.config.values import Duration
+from mlx_exporter.host.reader import HostReader
 from mlx_exporter.jobs.usage import Job, JobInterval, Usage
 from tests.health.machine import guid_of
 from tests.health.steps import (
@@ -173,8 +174,19 @@ def test_a_virtual_function_that_is_removed_is_not_lost(make_host):
 def test_a_device_that_is_away_for_a_reset_drains_nothing(host):
     host.hide(1)
 
+    assert {level for _, level in host.problems()} == {"warning"}
     assert {level for _, level in later(host, 2 * MINUTE)} == {"warning"}
     assert ("adapter_without_device", "critical") in later(host, 3 * MINUTE)
+
+
+def test_a_device_that_returns_while_the_bus_does_not_answer_is_not_missing(host, monkeypatch):
+    host.hide(1)
+    last_known = host.health().seen.snapshot.adapters
+    monkeypatch.setattr(HostReader, "_read_adapters", lambda *_: last_known)
+
+    host.unhide(1)
+
+    assert host.problems() == set()
 
 
 def test_a_flap_that_nobody_touches_keeps_the_node_out_for_thirty_clean_days(host):

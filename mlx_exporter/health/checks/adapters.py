@@ -28,17 +28,23 @@ def unsupported_adapter(seen: Observation) -> Iterator[Problem]:
 
 
 def unsupported_by(adapter: Adapter, snapshot: Snapshot) -> SupportLimit | None:
-    """A guest brings its own driver."""
+    """The limit of the loaded OFED that rules this adapter out, or None if it is supported.
+
+    An adapter that is given to a guest is not judged, because the guest has its own driver.
+    """
     return None if adapter.is_given_to_guest else broken_limit(adapter.device_id, snapshot.stack)
 
 
 def adapter_without_device(seen: Observation) -> Iterator[Problem]:
     snapshot = seen.snapshot
     for adapter in snapshot.adapters:
-        if adapter.devices or unsupported_by(adapter, snapshot):
+        # While the PCI bus does not answer, `adapter.devices` is stale, and `addresses` is not.
+        has_device = adapter.devices or adapter.pci_address in snapshot.addresses.values()
+        if has_device or unsupported_by(adapter, snapshot):
             continue
         where = Where(None, adapter.pci_address)
         lacks = f"This {adapter.model} has no RDMA device"
+        # It is normal to have none when a bond, a guest or a container has the adapter's port.
         if reason := snapshot.harmless_reason(adapter):
             yield Problem("info", f"{lacks}: {reason}.", where, advice="Nothing to do.")
         elif adapter.driver and adapter.is_ethernet and snapshot.has_devices:
@@ -53,10 +59,13 @@ def adapter_without_device(seen: Observation) -> Iterator[Problem]:
         else:
             driver = adapter.driver
             reason = f"{driver} is bound, and made none" if driver else "no driver is bound to it"
-            # A reset of the firmware takes the device away for a moment.
+            # A reset of the firmware takes the device away for a moment, so a loss begins as a
+            # warning. The history already includes this reading: no `since` means that the adapter
+            # is not known ever to have had a device.
             since = seen.past_at(where).missing_since
             severity = _severity_of_loss(seen, since) if since else "critical"
             problem = Problem(severity, f"{lacks}: {reason}.", where, brief="no RDMA device")
+            # Just after a boot, this lowers a critical problem to a warning.
             yield problem.excused_by_boot(seen)
 
 
@@ -67,7 +76,8 @@ def no_adapter(seen: Observation) -> Iterator[Problem]:
         message = f"The configuration leaves out every device: {names}."
         yield Problem("warning", message, advice="Check `devices` in the configuration.")
     managing = {snapshot.addresses.get(name) for name in snapshot.management}
-    if not snapshot.has_devices and all(own.pci_address in managing for own in snapshot.adapters):
+    are_all_managing = all(adapter.pci_address in managing for adapter in snapshot.adapters)
+    if not snapshot.has_devices and are_all_managing:
         besides = ", besides those that manage NVSwitches" if managing else ""
         message = f"No RDMA device, and no Mellanox adapter on the PCI bus{besides}."
         if snapshot.may_have_no_adapter:
@@ -80,10 +90,10 @@ def unresponsive_device(seen: Observation) -> Iterator[Problem]:
     snapshot = seen.snapshot
     hung = "It did not answer in time, so it was not checked."
     faults = dict.fromkeys(snapshot.unresponsive, (hung, "no answer"))
-    for device in snapshot.devices if seen.config.collectors.ports else ():
-        if device.is_unreadable(seen.past_of(device.name).down_since):
-            failing = "The state of its port cannot be read."
-            faults[device.name] = failing, "unreadable"
+    if seen.config.collectors.ports:
+        for device in snapshot.devices:
+            if device.is_unreadable(seen.past_of(device.name).down_since):
+                faults[device.name] = "The state of its port cannot be read.", "unreadable"
     for name, (message, brief) in faults.items():
         past = seen.past_of(name)
         since = past.unresponsive_since
