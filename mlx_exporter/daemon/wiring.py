@@ -41,7 +41,7 @@ from mlx_exporter.runtime.tasks import Tasks
 from mlx_exporter.runtime.worker import Worker
 from mlx_exporter.store.folder import StateInUseError, folder_for
 from mlx_exporter.store.state import Changes, State
-from mlx_exporter.store.store import SAVE_SECONDS, Store
+from mlx_exporter.store.store import DISK_TIMEOUT_SECONDS, Store
 from mlx_exporter.web.routes import ResponderRoute, Routes
 from mlx_exporter.web.server import Guard, Handler, Response, Server, json_response
 from mlx_exporter.web.status import StatusPages
@@ -121,7 +121,7 @@ class Exporter:
         """A disk that hangs holds up the logs, whose positions are on it, and nothing else."""
         self.apply(self._settings)
         opening = asyncio.create_task(self.store.open())
-        if (await asyncio.wait([opening], timeout=SAVE_SECONDS))[0]:
+        if (await asyncio.wait([opening], timeout=DISK_TIMEOUT_SECONDS))[0]:
             await self._follow_logs(opening.result())
         else:
             log.warning("%s does not answer; logs are read once it does", self.store.folder.path)

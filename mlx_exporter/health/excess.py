@@ -57,7 +57,7 @@ def excesses_of(
             allowed, amount, since = allowed_growth(threshold, device, config.thresholds), 0.0, None
             allowed *= window / config.thresholds.limit(threshold.key).within
             for step in counted:
-                amount += step.since(now - window)
+                amount += step.amount_since(now - window)
                 # Each drop can kill a job, so flapping dates from the first.
                 if not since and int(amount) > (0 if counter == DROPS else allowed):
                     since = happened_at(step) if counter == DROPS else step.end

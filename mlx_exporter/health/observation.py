@@ -151,7 +151,9 @@ class Observation:
         """Without those of a shutdown, or of a long time in which the exporter was stopped."""
         start = max(self.now - RECENT_SECONDS, self.booted_at or 0)
         growth = self.past_of(device).growth
-        return [step for step in growth if step.counter == DROPS and round(step.since(start))]
+        return [
+            step for step in growth if step.counter == DROPS and round(step.amount_since(start))
+        ]
 
 
 class Where(NamedTuple):
@@ -220,7 +222,7 @@ class Problem:
         return replace(self, severity="warning", message=message, keeps_node_out=True)
 
     def excused_by_boot(self, seen: Observation) -> "Problem":
-        """For what is missing: ports and devices can take minutes to come up."""
+        """A warning in place of a critical problem, while ports and devices may be coming up."""
         why = "The host has just booted, so this may pass."
         return self.as_warning(why) if seen.is_booting else self
 

@@ -199,7 +199,7 @@ class Step:
         (threshold,) = thresholds_of(last.counter)
         limit = self.config.thresholds.limit(last.counter)
         own = (g for g in growth if (g.place, g.counter) == (last.place, last.counter))
-        amount = sum(g.since(self.now - limit.within) for g in own)
+        amount = sum(g.amount_since(self.now - limit.within) for g in own)
         allowed = limit.above if threshold.severity == "critical" else limit.above / 10
         return amount > allowed or amount >= CEILINGS[last.counter]
 

@@ -148,7 +148,7 @@ class Snapshot:
         ]
 
     def harmless_reason(self, adapter: Adapter) -> str | None:
-        """Why an adapter with no device may have no fault."""
+        """Why it can be normal for this adapter to have no RDMA device. None if it cannot."""
         if adapter.is_given_to_guest:
             return f"it is given to a guest ({adapter.driver})"
         if adapter in self.lent:

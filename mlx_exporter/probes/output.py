@@ -18,6 +18,13 @@ _VERB = re.compile(rb"(Write|Read|Send) (?:Bidirectional )?(?:BW|Latency) Test")
 
 # Before 24.07 the heading says MB where it means MiB.
 _BYTES_PER_UNIT = {b"Gb": 1e9 / 8, b"MB": 2**20, b"MiB": 2**20}
+# The columns of perftest's three tables. Times are in microseconds, and the message rate is in
+# millions a second. A latency test that runs for a duration prints the short one.
+_BANDWIDTH = "bytes", "iterations", "bw_peak", "bw_average", "message_rate"
+_LATENCY = "bytes", "iterations", "t_min", "t_max", "t_typical", "t_avg", "t_stdev", "p99", "p99.9"
+_SHORT_LATENCY = "bytes", "iterations", "t_avg", "tps_average"
+# Over a dead link perftest can exit with 0 and print zeros in these columns, or `inf` in others.
+_NEVER_ZERO = "iterations", "bw_average", "t_max", "tps_average"
 _LAST_LINES = 3
 _LINE_CHARACTERS = 200
 _NO_TRAFFIC = Failure(
@@ -70,7 +77,11 @@ def parse_version(stdout: bytes) -> Version | None:
 
 
 def judge(client: Transcript, server: Transcript) -> Measurement | Failure:
-    """The outcome of a run that is over. A side that is still running has hung."""
+    """The outcome of a run that is over. A client that is still running has hung.
+
+    The server need not have ended: the client prints the result, and a server on a peer has no
+    exit status here.
+    """
     if failure := find_cause(client, server):
         return failure
     for role, side in (("client", client), ("server", server)):
@@ -95,31 +106,30 @@ def find_cause(*sides: Transcript) -> Failure | None:
     if failure := _completion_error(sides):
         return failure
     printed = b"\n".join(stream for side in sides for stream in (side.stderr, side.stdout))
-    return next(
-        (Failure(r, why) for text, r, why in _KNOWN_ERRORS if re.search(text, printed)), None
-    )
+    for pattern, reason, explanation in _KNOWN_ERRORS:
+        if re.search(pattern, printed):
+            return Failure(reason, explanation)
+    return None
 
 
-def last_words(side: Transcript) -> list[str]:
+def last_lines(side: Transcript) -> list[str]:
     """The last lines of both streams: one can have the cause, and the other only its effect."""
-    words = []
+    last = []
     for stream in side.stdout, side.stderr:
         lines = (line.strip() for line in stream.decode(errors="replace").splitlines())
-        words += [line for line in lines if line.strip("-*")][-_LAST_LINES:]
-    return [line[:_LINE_CHARACTERS] for line in words]
+        last += [line for line in lines if line.strip("-*")][-_LAST_LINES:]
+    return [line[:_LINE_CHARACTERS] for line in last]
 
 
 def parse_table(stdout: bytes) -> Measurement | Failure:
     if heading := _HEADING.search(stdout):
-        unit, first_time = heading.groups()
-        columns = 5 if unit else 9 if first_time == b"min" else 4
+        unit, first_latency_column = heading.groups()
+        latency_columns = _LATENCY if first_latency_column == b"min" else _SHORT_LATENCY
+        columns = _BANDWIDTH if unit else latency_columns
         rows = [row for line in stdout[heading.end() :].splitlines()[1:] if (row := _numbers(line))]
-        if rows := [row for row in rows if len(row) >= columns]:
-            row = rows[-1][:columns]
-            # Over a dead link perftest can exit with 0 and print zeros, or `inf`.
-            if row[1] > 0 and row[3] > 0 and all(0 <= value < math.inf for value in row):
-                return _measurement(row, unit)
-            return _NO_TRAFFIC
+        if rows := [row for row in rows if len(row) >= len(columns)]:
+            values = dict(zip(columns, rows[-1], strict=False))
+            return _measurement(values, unit) if _shows_traffic(values) else _NO_TRAFFIC
     return Failure(Reason.UNREADABLE_OUTPUT, "perftest printed no table of results")
 
 
@@ -130,12 +140,24 @@ def _numbers(line: bytes) -> list[float]:
         return []
 
 
-def _measurement(row: list[float], unit: bytes | None) -> Measurement:
+def _shows_traffic(row: dict[str, float]) -> bool:
+    has_zero = any(row.get(column) == 0 for column in _NEVER_ZERO)
+    return not has_zero and all(0 <= value < math.inf for value in row.values())
+
+
+def _measurement(row: dict[str, float], unit: bytes | None) -> Measurement:
     if unit:
-        return Measurement(row[3] * _BYTES_PER_UNIT[unit], row[4] * 1e6)
-    if len(row) == 4:  # A latency test that runs for a duration reports only its mean.
-        return Measurement(latency_mean_seconds=row[2] / 1e6)
-    return Measurement(None, None, row[4] / 1e6, row[5] / 1e6, row[7] / 1e6)
+        return Measurement(
+            bandwidth_bytes_per_second=row["bw_average"] * _BYTES_PER_UNIT[unit],
+            messages_per_second=row["message_rate"] * 1e6,
+        )
+    if "t_typical" not in row:
+        return Measurement(latency_mean_seconds=row["t_avg"] / 1e6)
+    return Measurement(
+        latency_median_seconds=row["t_typical"] / 1e6,
+        latency_mean_seconds=row["t_avg"] / 1e6,
+        latency_p99_seconds=row["p99"] / 1e6,
+    )
 
 
 def _completion_error(sides: tuple[Transcript, ...]) -> Failure | None:
@@ -143,7 +165,9 @@ def _completion_error(sides: tuple[Transcript, ...]) -> Failure | None:
     errors = [(error, side) for side in sides for error in scan([side.stderr, b"\n", side.stdout])]
     if not errors:
         return None
-    error, side = min(errors, key=lambda pair: pair[0].status == FLUSH.name)
+    # A flush only follows another failure, so report one only if there is nothing else.
+    causes = [(error, side) for error, side in errors if error.status != FLUSH.name]
+    error, side = (causes or errors)[0]
     verb = match[1].decode().lower() if (match := _VERB.search(side.stdout)) else "request"
     what = f"a {verb} failed"
     if progress := _PROGRESS.search(side.stderr):

@@ -11,7 +11,7 @@ from mlx_exporter.config.probes import Endpoint, Probe
 from mlx_exporter.config.schema import Config
 from mlx_exporter.probes.client import Peer
 from mlx_exporter.probes.ends import PreparedEnd, prepare, require_idle
-from mlx_exporter.probes.output import find_cause, judge, last_words
+from mlx_exporter.probes.output import find_cause, judge, last_lines
 from mlx_exporter.probes.perftest import LOOPBACK, Perftest, require_program
 from mlx_exporter.probes.result import End, Failure, Outcome, ProbeResult, RunAbortedError
 from mlx_exporter.runtime.processes import Child, Transcript, process_group
@@ -109,7 +109,7 @@ class Run:
         sides = {role: child.transcript for role, child in self._children.items()}
         if not isinstance(outcome, Failure) or find_cause(*sides.values()):
             return {}
-        return {role: words for role, side in sides.items() if (words := last_words(side))}
+        return {role: lines for role, side in sides.items() if (lines := last_lines(side))}
 
 
 def _free_tcp_port() -> int:

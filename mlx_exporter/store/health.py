@@ -1,7 +1,10 @@
 """What is saved of each adapter's history. The modules of `health` keep these records up to date.
 
 A *place* is where a counter is kept: a port's number, a netdev, or `ADAPTER`. A *link* is where one
-cable plugs in: a port's number, or the netdev of a bond's member.
+cable plugs in: a port's number, or the netdev of a bond's member. A *drop* is one time
+that a link went down, and never a lost packet.
+
+Saved state holds the names of fields, or their order if the record is `array_like`. Keep both.
 """
 
 from typing import Literal
@@ -13,7 +16,16 @@ from mlx_exporter.jobs.usage import Job, JobInterval
 # The place and the link of what belongs to no port, such as PCIe errors or the loss of the card.
 ADAPTER = ""
 
-Ending = Literal["recovered", "repaired", "replaced", "outage", "came_back", "aged", "retired"]
+# Why an episode ended.
+Ending = Literal[
+    "recovered",  # The port or adapter works again.
+    "repaired",  # Someone ran `repaired`.
+    "replaced",  # It has a new cable or adapter.
+    "outage",  # Someone ran `repaired --outage`: the switch was at fault, and not this link.
+    "came_back",  # The fault went quiet and then returned, which began the next episode.
+    "aged",  # It stayed quiet for 30 days, with no repair.
+    "retired",  # The port was taken out of use on purpose.
+]
 
 
 class _Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -33,12 +45,16 @@ class Growth(msgspec.Struct, frozen=True, array_like=True, gc=False):
     start: float
     end: float
     amount: int
-    # Those that held the device. They are kept only for drops.
+    # The jobs that were using the device. Kept only for the counter of times the link went down.
     jobs: tuple[Job, ...] = ()
     stall: Stall | None = None
 
-    def since(self, time: float) -> float:
-        """Growth over a long gap, such as while the exporter was stopped, is spread evenly."""
+    def amount_since(self, time: float) -> float:
+        """The part of `amount` that came after `time`.
+
+        The counter is taken to have grown evenly between the readings. That matters for a long gap,
+        such as while the exporter was stopped.
+        """
         if self.start >= time or self.end <= time:
             return self.amount if self.end > time else 0
         return self.amount * (self.end - time) / (self.end - self.start)
@@ -53,8 +69,9 @@ class Drop(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class Ends(_Record, frozen=True):
-    """A link's cable and switch port, as a survey last saw them."""
+    """What a link is connected to: its cable and switch port, as a survey last saw them."""
 
+    # These two are the cable's.
     serial_number: str | None = None
     part_number: str | None = None
     switch_id: str | None = None
@@ -85,8 +102,9 @@ class Episode(_Record, frozen=True):
     amount: int = 0
     # The latest ones.
     drops: tuple[Drop, ...] = ()
-    # Above 1, it came back on the same cable or, if the cable is not known, on the same port.
+    # Which occurrence of a fault on this hardware it is: 1 for the first, 2 for the first repeat.
     number: int = 1
+    # For a repeat, what it shares with the earlier one: the cable or, if that is unknown, the port.
     same: Literal["cable", "port"] | None = None
     # When its counter was no longer over the threshold.
     quiet_since: float | None = None
@@ -127,7 +145,8 @@ class DeviceHistory(_Record, frozen=True):
     growth: tuple[Growth, ...] = ()
     # Each counter's latest growth of the last five minutes that a boot or a window excused.
     excused_growth: tuple[Growth, ...] = ()
-    # The place and name of each counter that reached its ceiling while watched, and is still there.
+    # The place and name of each saturated counter: one that was seen to reach its maximum value and
+    # is still there, so that it can show no more errors.
     filled: tuple[tuple[str, str], ...] = ()
     # For each port that has been active: since when it no longer is, or None.
     down_since: dict[int, float | None] = {}
@@ -147,7 +166,7 @@ class DeviceHistory(_Record, frozen=True):
     # Oldest first.
     episodes: tuple[Episode, ...] = ()
     last_repair: Repair | None = None
-    # For the ticket of an adapter that can no longer be read.
+    # As last read, so that `mlx-exporter ticket` can describe an adapter that is gone or hung.
     slot: str | None = None
     model: str | None = None
     board: str | None = None
@@ -159,14 +178,17 @@ class DeviceHistory(_Record, frozen=True):
     def links(self) -> set[str]:
         """All that are known, and `ADAPTER`."""
         places = *self.values, *self.ends, *map(str, self.down_since)
-        return {ADAPTER, *map(self.link_at, places), *(own.link for own in self.episodes)}
+        return {ADAPTER, *map(self.link_at, places), *(episode.link for episode in self.episodes)}
 
     def open_episode(self, check: str, link: str) -> Episode | None:
-        own = (e for e in self.episodes if e.end is None and (e.check, e.link) == (check, link))
-        return next(own, None)
+        for episode in self.episodes:
+            if episode.end is None and (episode.check, episode.link) == (check, link):
+                return episode
+        return None
 
 
-# In place of a `Failure`'s counter: they could not be read or were reset, so any may have grown.
+# The value of `Failure.counter` when the port's counters could not be read, or were reset. Any of
+# them may then have grown unseen.
 UNREAD = "unread"
 
 
@@ -175,7 +197,8 @@ class Failure(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     device: str
     port: str
-    # That of one status, or a total if it grew by more than those.
+    # The name of the counter that grew. It counts either one completion status, or all statuses.
+    # Such a total is recorded only if it grew by more than the counters of single statuses did.
     counter: str
     start: float
     end: float
@@ -188,26 +211,31 @@ class FailureRecord(_Record, frozen=True):
 
     # In the order of their ends.
     failures: tuple[Failure, ...] = ()
-    # The end of the last one that was dropped, and the answers for faults from before that.
+    # Only the latest failures are kept. This is the `end` of the newest one that was discarded.
     dropped_until: float = 0.0
+    # The probable device of each logged fault that named none, worked out before the failures that
+    # showed it were discarded. The key is the fault's code and time.
     probable_devices: dict[str, str] = {}
 
 
 class Watch(msgspec.Struct, frozen=True):
-    """What is remembered of the host as a whole."""
+    """The history of the host as a whole, beside the `DeviceHistory` of each adapter."""
 
     boot_id: str = ""
     read_at: float = 0.0
     # By the uptime, or else the first reading after a reboot. Ports come up and bounce for a while.
     booted_at: float | None = None
-    # When the checks last ran, and when each finding that they had then began.
+    # When the checks last ran.
     judged_at: float = 0.0
+    # For each finding of that run, when it began.
     findings_since: dict[str, float] = {}
-    # Of the whole host.
+    # Maintenance windows that cover the whole host.
     windows: tuple[Window, ...] = ()
-    # When a damaged state was set aside, until the whole host is repaired.
+    # When the history was lost, because a damaged state file was set aside. Running `repaired` for
+    # the whole host clears it.
     lost_at: float | None = None
-    # The ids of the latest actions that the history already includes.
+    # The ids of the latest `repaired` and `maintenance` commands that have been applied to the
+    # history, so that none is applied twice. See `store.actions`.
     applied: tuple[str, ...] = ()
     # The PCI addresses of the devices that the configuration has left out.
     left_out: tuple[str, ...] = ()

@@ -86,7 +86,7 @@ class Node(Rig):
         async def look():
             for source in self.sources[: len(self.logs)]:
                 await source.rescan()
-                while await source.take_turn():
+                while await source.read_some():
                     pass
             if self.jobs_name:
                 await self.jobs.look_at_steps()

@@ -517,7 +517,7 @@ def test_a_shared_source_that_comes_to_a_new_file_first(start_node, controller, 
     node.look()
     append(log, lines(nccl(host="5f3a9c01d2e4"), perftest(12)))
     node.run(node.source.rescan())
-    node.run(node.source.take_turn())
+    node.run(node.source.read_some())
     node.release()
     assert node.by_host() == {"n1": 2}
 

@@ -70,6 +70,11 @@ def test_a_completion_error_explains_the_hang_that_follows_it():
     assert "none of 256 writes was acknowledged: transport retry" in failure.explanation
 
 
+def test_only_the_client_must_have_ended():
+    assert outcome_of(GOOD_RUN, None, 0).reason is Reason.TIMEOUT
+    assert outcome_of(GOOD_RUN, 0, None).bandwidth_bytes_per_second > 0
+
+
 @pytest.mark.parametrize(("client", "server"), [(1, 0), (0, 1), (-9, None)])
 def test_a_table_does_not_excuse_a_bad_exit(client, server):
     assert outcome_of(GOOD_RUN, client, server).reason is Reason.PERFTEST_ERROR

@@ -64,7 +64,7 @@ def test_a_hung_disk_holds_one_save_and_hides_no_count(follow, log, disk, monkey
     rig = follow(log)
     disk.clear()
     with monkeypatch.context() as impatient:
-        impatient.setattr(store, "SAVE_SECONDS", 0.01)
+        impatient.setattr(store, "DISK_TIMEOUT_SECONDS", 0.01)
         for number in range(50):
             append(log, record(number))
             assert rig.counts() == each_once(number + 1)
@@ -80,7 +80,7 @@ def test_a_hung_disk_holds_one_save_and_hides_no_count(follow, log, disk, monkey
 
 
 def test_a_disk_that_hangs_at_the_start_costs_no_scrape(tmp_path, log, disk, monkeypatch):
-    monkeypatch.setattr(wiring, "SAVE_SECONDS", 0.01)
+    monkeypatch.setattr(wiring, "DISK_TIMEOUT_SECONDS", 0.01)
     config = Config(f"{tmp_path}/state", logs=(FileLog("jobs", (str(log),), "beginning"),))
     append(log, record(0))
     client = Exporter(tmp_path / "client")

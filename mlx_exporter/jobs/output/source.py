@@ -217,7 +217,7 @@ class JobsSource(Source):
             for path, changed in logs.ended.items()
         }
         before = self._pods.read_bytes
-        await self._pods.read_only(logs.globs, self._config.poll_interval)
+        await self._pods.read_for_a_while(logs.globs, self._config.poll_interval)
         self.read_bytes += self._pods.read_bytes - before
 
     async def look_at_spool(self) -> None:

@@ -182,7 +182,7 @@ def _growth_in_words(
     for (link, counter), own in growth.items():
         threshold = thresholds_of(counter)[0]
         within = seen.config.thresholds.limit(threshold.key).within
-        if not (amount := int(sum(step.since(seen.now - within) for step in own))):
+        if not (amount := int(sum(step.amount_since(seen.now - within) for step in own))):
             continue
         place = own[0].place
         where = f"{f' on {place}' if place and not place.isdigit() else ''} in {span(within)}"

@@ -78,12 +78,12 @@ class Rig:
             self.run(source.rescan())
 
     def turn(self):
-        return self.run(self.source.take_turn())
+        return self.run(self.source.read_some())
 
     def read(self):
         async def read():
             for source in self.sources:
-                while await source.take_turn():
+                while await source.read_some():
                     pass
 
         self.run(read())

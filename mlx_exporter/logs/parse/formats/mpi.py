@@ -1,19 +1,26 @@
 """MPI libraries and their transports: UCX, GASNet, and DAPL, which Intel MPI used.
 
-UCX's fatal errors can quote its own source, so each of its patterns demands real digits.
+`syntax.py`, in this folder, explains how a format is written. `../roles.py` explains the roles, by
+which several lines about one failed completion are counted once.
+
+UCX's fatal errors can quote its own source, format strings included. So a pattern for UCX must
+demand something that only a printed message has, such as digits where the source has `%x`.
 """
 
 import re
 from functools import partial
 
 from mlx_exporter.catalogue.naming import RDMA_DEVICE
+from mlx_exporter.catalogue.status import UNANSWERED
 from mlx_exporter.logs.parse import roles
 from mlx_exporter.logs.parse.formats.syntax import VERBS, Format, after, completion, event, setup
 from mlx_exporter.logs.parse.messages import Detail, PendingEvent
 
 _PEER_GID = re.compile(r"\bdgid[= ]([0-9a-f:.]{3,45})")
 _PEER_LID = re.compile(r"\b[rd]lid[= ]([1-9]\d{0,4})\b")
-_FIRST_MULTICAST_LID = 0xC000  # On RoCE the field holds a UDP port from here up.
+# A value from here up is no peer's LID. On InfiniBand it is a multicast address, and on RoCE UCX
+# prints a UDP port of this range in the same field.
+_FIRST_MULTICAST_LID = 0xC000
 
 
 def _with_peer(detail: Detail, match: re.Match[str], _before: str) -> Detail:
@@ -37,7 +44,8 @@ _ERROR = r"UCX (?:ERROR|WARN|FATAL) (?:%device: )?(?:iface=\w++: )?$"
 _failed = partial(setup, "ucx", "", before=_ERROR, needs_before=True, refine=_naming_the_limit)
 
 _UCX = (
-    # UCX's mlx5 transports. Up to 1.5 the QP comes first, and later on a line of its own.
+    # UCX's mlx5 transports. Up to UCX 1.5, the QP's number precedes the syndrome on the same line.
+    # Later releases print it on a separate line, which the next format reads.
     completion(
         "ucx",
         roles.APPLICATION,
@@ -161,7 +169,7 @@ _MPI = (
         roles.APPLICATION,
         ("snd status=", "rcv comp-"),
         r"@ \d++> (?:snd |rcv comp->)status=(?:%status|TIMEOUT)",
-        status=12,
+        status=UNANSWERED.code,  # For `TIMEOUT`, which has no number.
     ),
     setup(
         "mpich",

@@ -30,14 +30,14 @@ from mlx_exporter.logs.sources.positions import (
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.worker import Worker
 
-# A busy log is read this often, however many writes it takes.
+# The pause after catching up, so that a busy log is read in batches and not at every write.
 _PAUSE_SECONDS = 0.1
 # Rescans that changes to folders cause take at most about this share of a core.
 _RESCAN_SHARE = 1 / 30
 _RESCAN_AT_LEAST_EVERY_SECONDS = 120
 STALLED_SECONDS = 10
-# If more logs than this change, they are saved at once, so that they do not slow the save of the
-# next error.
+# When a rescan changes the files of more logs than this, their positions are saved immediately.
+# Left for the next save, they would delay the error that triggers it.
 _MANY_LOGS = 20
 
 
@@ -71,6 +71,8 @@ class FileSource(Source):
             for cursor in position.cursors if isinstance(position, FilesPosition) else ():
                 cursor = replace(cursor, path=restored(cursor.path), stream=restored(cursor.stream))
                 self._reader.cursors[cursor.key] = cursor
+                # Claim the logs that this source counted before the restart. Otherwise another
+                # source whose globs match them could take them, and count their errors again.
                 if not cursor.is_muted and cursor.missing_since is None:
                     claims.take(self.name, cursor.stream)
         self._needs_rescan = True
@@ -91,6 +93,7 @@ class FileSource(Source):
 
     @property
     def is_ready(self) -> bool:
+        """A stalled source counts as ready, or one hung mount would keep the exporter unready."""
         return super().is_ready or self._is_stalled
 
     @property
@@ -107,18 +110,20 @@ class FileSource(Source):
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
-        earliest = latest = loop.time()
+        # A rescan that was asked for waits until the first of these times, which limits its cost.
+        # At the second, the files are checked for changes even if nothing has asked.
+        rescan_allowed_at = poll_at = loop.time()
         while True:
-            if loop.time() >= (earliest if self._needs_rescan else latest):
+            if loop.time() >= (rescan_allowed_at if self._needs_rescan else poll_at):
                 started = loop.time()
                 if await self._is_rescan_needed():
                     await self.rescan()
                 pause = max((loop.time() - started) / _RESCAN_SHARE, _PAUSE_SECONDS / 2)
-                earliest = loop.time() + min(pause, self._config.poll_interval)
-                latest = loop.time() + self._config.poll_interval
+                rescan_allowed_at = loop.time() + min(pause, self._config.poll_interval)
+                poll_at = loop.time() + self._config.poll_interval
             was_busy = self._reader.has_work
-            if not await self.take_turn():
-                await self._wait(earliest if self._needs_rescan else latest, was_busy)
+            if not await self.read_some():
+                await self._wait(rescan_allowed_at if self._needs_rescan else poll_at, was_busy)
             if self._watcher.has_changes():
                 self._note_changes(*await self._worker.call(self._watcher.changes))
 
@@ -128,20 +133,21 @@ class FileSource(Source):
         self._worker.submit(self._watcher.close)
         self._worker.shutdown()
 
-    async def read_only(self, patterns: Iterable[str], seconds: float) -> None:
-        """Follow just these globs, and read for a while. For an owner that does not call `run`."""
+    async def read_for_a_while(self, patterns: Iterable[str], seconds: float) -> None:
+        """Follow just these globs, and read for up to `seconds`. Use it in place of `run`."""
         self._wanted = tuple(map(stored, patterns))
         if self._wanted or self._reader.cursors:
             await self.rescan()
             deadline = self._clock.monotonic() + seconds
-            while await self.take_turn() and self._clock.monotonic() < deadline:
+            while await self.read_some() and self._clock.monotonic() < deadline:
                 pass
             self._reader.release_buffer()
 
-    async def take_turn(self) -> bool:
-        """Read some of one log. Tells whether more is due."""
-        if self._reader.has_work and not await self._reader.take_turn():
-            self._needs_rescan = True
+    async def read_some(self) -> bool:
+        """Read some of one log. Returns whether any log has more to read."""
+        if self._reader.has_work:
+            file_matched_cursor = await self._reader.take_turn()
+            self._needs_rescan |= not file_matched_cursor
         return self._reader.has_work
 
     async def rescan(self) -> None:
@@ -157,8 +163,9 @@ class FileSource(Source):
         self.paths = [(path, table.empty_globs.get(path)) for path in map(restored, self._wanted)]
         table.losses["too_many_files"] = table.refused - self._refused
         self._refused = table.refused
-        for reason, count in (+table.losses).items():
-            self.sink.drop(reason, count)
+        for reason, count in table.losses.items():
+            if count > 0:
+                self.sink.drop(reason, count)
         if (globs := GlobsPosition(self._wanted, table.old_before)) != self._globs:
             self._globs = globs
             self.sink.moved(GLOBS, Save.NOW)
@@ -207,9 +214,10 @@ class FileSource(Source):
     def _rescan(self) -> tuple[CursorTable, set[Key], bool]:
         """The new table, the files written to, and whether another rescan should follow soon."""
         now, cursors, watcher = self._clock.time(), self._reader.cursors, self._watcher
-        is_new = {restored(p): p not in self._globs.patterns for p in self._wanted}
-        history = [p for p in is_new if is_new[p] and self._config.start_at == "end"]
-        listing = list_files([p for p in is_new if p not in history], history)
+        is_new = {restored(glob): glob not in self._globs.patterns for glob in self._wanted}
+        # What the files of a newly configured glob already hold is skipped, unless asked for.
+        from_end = [glob for glob in is_new if is_new[glob] and self._config.start_at == "end"]
+        listing = list_files([glob for glob in is_new if glob not in from_end], history=from_end)
         written, has_changed = watcher.changes()
         has_new_folders = watcher.watch_folders(listing.folders)
         self._change_check.remember(listing.folders)
@@ -220,7 +228,7 @@ class FileSource(Source):
             now,
             self._config.max_files,
             self._config.forget_after,
-            self._globs.old_before,
+            old_before=self._globs.old_before,
             is_first=self._rescanned_at is None,
             is_narrowed=not set(self._globs.patterns) <= set(self._wanted),
             deleted=watcher.deleted,
@@ -232,7 +240,9 @@ class FileSource(Source):
         if watcher.deleted:
             unchanged = (c for key, c in table.cursors.items() if cursors.get(key) is c)
             watcher.deleted &= {cursor.path for cursor in unchanged if not cursor.missing_since}
-        if history and (table.refused or "unreadable" in listing.problems):
+        # Some files that should be read from their end got no cursor. When one is found later, it
+        # is still read from its end if it was last changed before `old_before`.
+        if from_end and (table.refused or "unreadable" in listing.problems):
             table.old_before = now
         for key in (*(cursors.keys() - table.cursors.keys()), *table.polled_only):
             watcher.forget(key)
