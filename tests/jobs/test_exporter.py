@@ -76,7 +76,8 @@ def test_a_dead_port_is_reported_with_its_switch_port_cable_and_job(tmp_path, po
         return " ".join(run(MLX_EXPORTER, "doctor", "--url", exporter.url, *flags).stdout.split())
 
     expected = "leaf12 port 17, cable SN123, job 7002 (gone for "
-    assert (expected in doctor(), expected in exporter.get("/").text) == (True, True)
+    # A request can share the reading of the last scrape, which may be from before the job's end.
+    wait_for(lambda: expected in doctor() and expected in exporter.get("/").text, "the job's name")
     assert "(leaf12 port 17)" in doctor("--format=line")
     assert "leaf12 port 18, cable SN124" in exporter.get("/").text
     assert exporter.scrape().total(JOBS) == 2
