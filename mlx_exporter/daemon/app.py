@@ -11,6 +11,7 @@ from mlx_exporter.config.values import ConfigError
 from mlx_exporter.daemon.wiring import Exporter, Settings
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.resources import allow_descriptors, trim_heap_periodically
+from mlx_exporter.runtime.systemd import notify_ready, take_notify_address
 from mlx_exporter.runtime.tasks import Tasks
 from mlx_exporter.runtime.worker import Worker
 from mlx_exporter.store.folder import folder_for
@@ -36,12 +37,17 @@ async def serve(
         loop.add_signal_handler(signal.SIGHUP, hangup.set)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
     allow_descriptors()
+    notify_address = take_notify_address()
 
     tasks = Tasks()
     exporter = Exporter(settings, listener, sysfs, tasks, Clock())
     try:
         await exporter.start()
         log.info("mlx-exporter %s listening on %s", __version__, address_of(listener))
+        # This does not wait for `/-/ready`. A log or a state that hangs can delay that for ever,
+        # and systemd would kill an exporter that still reports on the adapters.
+        if notify_address:
+            notify_ready(notify_address)
         tasks.start("tidying", trim_heap_periodically)
         if read_settings:
             tasks.start("reloading", lambda: _keep_reloading(exporter, read_settings, hangup))

@@ -82,3 +82,8 @@ def test_a_reload_checks_the_file_that_is_served():
 )
 def test_no_setting_lowers_the_score_by_blinding_the_exporter(key):
     assert setting(key, UNIT, PROBES) == []
+
+
+def test_it_waits_for_the_exporter_to_be_ready_and_lets_it_say_so():
+    assert setting("Type", UNIT) == ["notify"]
+    assert "AF_UNIX" in setting("RestrictAddressFamilies", UNIT)

@@ -46,6 +46,21 @@ def test_a_reload_takes_a_good_file_and_a_bad_one_fails_each_command(guest, serv
     assert "lgos" in guest.run("journalctl --unit=mlx-exporter --lines=10")
 
 
+def test_a_start_fails_on_a_taken_port_and_returns_once_a_free_one_answers(guest, service):
+    guest.run("systemd-run --unit=other --socket-property=ListenStream=127.0.0.1:19683 true")
+    try:
+        status, _ = guest.attempt("systemctl start mlx-exporter")
+    finally:
+        guest.run("systemctl stop other.socket")
+
+    assert (status, service.show("SubState"), service.show("ExecMainStatus")) == (1, "failed", "2")
+    assert "Address already in use" in guest.run("journalctl --unit=mlx-exporter --lines=10")
+
+    guest.run("systemctl start mlx-exporter; : </dev/tcp/127.0.0.1/19683")
+
+    assert service.get("/-/healthy")[0] == 200
+
+
 def test_it_comes_back_with_its_counts_after_a_stray_signal_and_a_reboot(guest, service):
     service.start()
     service.log_kernel_error("before")
@@ -88,7 +103,7 @@ def test_flags_from_the_defaults_file_can_ask_for_a_password(guest, service):
 
     guest.run("systemctl start mlx-exporter")
 
-    guest.wait_for(lambda: service.get("/metrics")[0] == 401, "a refusal")
+    assert service.get("/metrics")[0] == 401
     header = "Authorization: " + basic("alice:right")["authorization"]
     assert service.get("/metrics", header)[0] == 200
 
