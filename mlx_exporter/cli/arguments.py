@@ -1,7 +1,14 @@
 """Every command's flags and help."""
 
 import os
-from argparse import SUPPRESS, Action, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import (
+    SUPPRESS,
+    Action,
+    ArgumentParser,
+    ArgumentTypeError,
+    Namespace,
+    RawDescriptionHelpFormatter,
+)
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -51,34 +58,63 @@ _NOT_OF_A_SWEEP = (
 )
 
 
+_Command = tuple[str, str, Callable[[ArgumentParser], None]]
+
+
+def _commands_by_task() -> dict[str, list[_Command]]:
+    """Each command's name, its summary, and the function that adds its flags."""
+    return {
+        "Try it, or set it up": [
+            ("demo", "run the exporter on a simulated host or cluster", _demo),
+            ("serve", "run the Prometheus exporter (the default)", _serve),
+            ("check-config", "validate a configuration file", _check_config),
+            ("write-files", "write out this version's alert rules and dashboards", _write_files),
+            ("survey", "find each port's switch port and cable, as root", _survey),
+            ("spool", "print a Slurm job's faults for the exporter, from an Epilog", _spool),
+        ],
+        "A page came": [
+            ("doctor", "check this host's adapters, ports and drivers", _doctor),
+            ("explain", "say what an error, counter, check or alert means", _explain),
+        ],
+        "A job died": [
+            ("postmortem", "say which node to drain, from a failed job's id or logs", _postmortem),
+            ("decode", "decode the RDMA errors in saved or pasted logs", _decode),
+        ],
+        "A job is slow, or the morning review": [
+            ("fleet", "review many hosts: which are unwell, differ, or keep coming back", _fleet),
+            ("probe", "run perftest probes once, now, and give their results", _probe),
+        ],
+        "Repair and planned work": [
+            ("ticket", "write what a technician or the vendor needs to know of a fault", _ticket),
+            ("maintenance", "open or end a window in which faults page nobody", _maintenance),
+            ("repaired", "record a repair, so that the node can return to service", _repaired),
+        ],
+        "A rack arrived": [
+            ("sweep", "test the adapters of many hosts in pairs, and name the bad ones", _sweep),
+        ],
+    }
+
+
 def parse(argv: Sequence[str]) -> Namespace:
     parser = ArgumentParser(
         prog="mlx-exporter",
-        description="Says what failed, where, and whose problem it is, on InfiniBand and RoCE "
-        "adapters. Without a command it serves; see `mlx-exporter serve --help`.",
+        usage="%(prog)s [-h] [--version] [COMMAND] ...",
+        formatter_class=RawDescriptionHelpFormatter,
+        epilog="Without a command it serves. For a command's flags, add --help after its name.",
     )
     _add_version(parser)
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for name, summary, add_flags in (
-        ("serve", "run the Prometheus exporter (the default)", _serve),
-        ("decode", "decode the RDMA errors in saved or pasted logs", _decode),
-        ("postmortem", "say which node to drain, from a failed job's id or logs", _postmortem),
-        ("explain", "say what an error, counter, check or alert means", _explain),
-        ("doctor", "check this host's adapters, ports and drivers", _doctor),
-        ("fleet", "review many hosts: which are unwell, differ, or keep coming back", _fleet),
-        ("repaired", "record a repair, so that the node can return to service", _repaired),
-        ("maintenance", "open or end a window in which faults page nobody", _maintenance),
-        ("ticket", "write what a technician or the vendor needs to know of a fault", _ticket),
-        ("survey", "find each port's switch port and cable, as root", _survey),
-        ("probe", "run perftest probes once, now, and give a verdict", _probe),
-        ("sweep", "test the adapters of many hosts in pairs, and name the bad ones", _sweep),
-        ("spool", "print a Slurm job's faults for the exporter, from an Epilog", _spool),
-        ("demo", "run the exporter on a simulated host or cluster", _demo),
-        ("check-config", "validate a configuration file", _check_config),
-        ("write-files", "write out this version's alert rules and dashboards", _write_files),
-    ):
-        description = f"{summary[0].upper()}{summary[1:]}."
-        add_flags(commands.add_parser(name, help=summary, description=description))
+    # argparse cannot group commands, so the description lists them.
+    subparsers = parser.add_subparsers(
+        dest="command", metavar="COMMAND", prog=parser.prog, help=SUPPRESS
+    )
+    lines = ["Says what failed on InfiniBand and RoCE adapters, where, and whose problem it is."]
+    for task, commands in _commands_by_task().items():
+        lines.append(f"\n{task}:")
+        for name, summary, add_flags in commands:
+            lines.append(f"  {name:14}{summary}")
+            description = f"{summary[0].upper()}{summary[1:]}."
+            add_flags(subparsers.add_parser(name, description=description))
+    parser.description = "\n".join(lines)
     if not argv or (argv[0].startswith("-") and argv[0] not in ("-h", "--help")):
         argv = ["serve", *argv]
     return parser.parse_args(argv)
@@ -198,7 +234,7 @@ def _postmortem(parser: ArgumentParser) -> None:
     parser.epilog = (
         "Give --job, or one job's output and any kernel logs from `dmesg -T` as HOST.dmesg. "
         "With --job or --exporters, standard input is read only if a PATH is -. "
-        "The exit status is 0 whatever the verdict."
+        "The exit status is 0 whatever the conclusion."
     )
     _add_paths(parser)
     parser.add_argument(
@@ -223,7 +259,7 @@ def _postmortem(parser: ArgumentParser) -> None:
     for flag, side in ("--since", "before"), ("--until", "after"):
         summary = f"leave out what was logged {side} a time such as '2026-12-24 03:00'"
         parser.add_argument(flag, type=_time, metavar="TIME", help=summary)
-    _add_format(parser, "json prints the verdict as one object")
+    _add_format(parser, "json prints the conclusion as one object")
 
 
 def _spool(parser: ArgumentParser) -> None:
@@ -419,7 +455,7 @@ def _maintenance(parser: ArgumentParser) -> None:
 def _ticket(parser: ArgumentParser) -> None:
     parser.epilog = (
         "Without --url it reads this host and its exporter's state, whether or not the exporter "
-        "runs. It changes nothing. The exit status is 0 whatever the verdict."
+        "runs. It changes nothing. The exit status is 0 whatever the host's verdict."
     )
     parser.add_argument(
         "device",
