@@ -65,8 +65,9 @@ _FIELDS = {
     "pause_senders": """
         {{- $links := printf "mlx:finding:timestamp{job=%q,check='congestion'}" $labels.job }}
         {{- if query $links }} Sending pauses, with no stall:{hosts_of_links}.{{ end }}""",
-    # A switch chooses its own id, so only plain characters of it reach a shell.
-    "clear_outage": r"""{{- $id := $labels.switch_id | reReplaceAll `[^\w.:-]` "_" }} `clush -w
+    # A switch chooses its own id, so only plain characters of it reach a shell. A rail has no
+    # id, and vmalert 1.79 fails the alert if a missing label is piped to a function.
+    "clear_outage": r"""{{- $id := or $labels.switch_id "" | reReplaceAll `[^\w.:-]` "_" }} `clush -w
         {{- range $n, $host := printf "group by (instance) (%s)" $links | query | sortByLabel "instance" }}
         {{- if $n }},{{ else }} {{ end }}{{ $host | label "instance" | reReplaceAll `:\d+$` "" }}{{ end }}
         sudo mlx-exporter repaired --outage {{ if $id }}--switch={{ $id }}{{ else }}{device}{{ end }}`""",

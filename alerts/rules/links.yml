@@ -455,7 +455,7 @@ groups:
             ibswitches`. Its hosts return by themselves, unless it restarted several times. Then clear them
             once it is back:
             {{- $links = printf "mlx:outage_clearable:info and on (instance, device) %s" $links }}
-            {{- $id := $labels.switch_id | reReplaceAll `[^\w.:-]` "_" }} `clush -w
+            {{- $id := or $labels.switch_id "" | reReplaceAll `[^\w.:-]` "_" }} `clush -w
             {{- range $n, $host := printf "group by (instance) (%s)" $links | query | sortByLabel "instance"
             }}
             {{- if $n }},{{ else }} {{ end }}{{ $host | label "instance" | reReplaceAll `:\d+$` "" }}{{ end }}
@@ -500,7 +500,7 @@ groups:
             RoCE. The hosts return by themselves, unless it restarted several times. Then clear them once it
             is back:
             {{- $links = printf "mlx:outage_clearable:info and on (instance, device) %s" $links }}
-            {{- $id := $labels.switch_id | reReplaceAll `[^\w.:-]` "_" }} `clush -w
+            {{- $id := or $labels.switch_id "" | reReplaceAll `[^\w.:-]` "_" }} `clush -w
             {{- range $n, $host := printf "group by (instance) (%s)" $links | query | sortByLabel "instance"
             }}
             {{- if $n }},{{ else }} {{ end }}{{ $host | label "instance" | reReplaceAll `:\d+$` "" }}{{ end }}
@@ -538,7 +538,7 @@ groups:
             {{- if $labels.switch_id }}
             {{- $links = printf "mlx:outage_held:info and on (job, instance, device)
             mlx:device_neighbor:info{job=%q,switch_id=%q}" $labels.job $labels.switch_id }}{{ end }}
-            {{- $id := $labels.switch_id | reReplaceAll `[^\w.:-]` "_" }} `clush -w
+            {{- $id := or $labels.switch_id "" | reReplaceAll `[^\w.:-]` "_" }} `clush -w
             {{- range $n, $host := printf "group by (instance) (%s)" $links | query | sortByLabel "instance"
             }}
             {{- if $n }},{{ else }} {{ end }}{{ $host | label "instance" | reReplaceAll `:\d+$` "" }}{{ end }}
