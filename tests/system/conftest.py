@@ -1,28 +1,41 @@
 """The packages are built once for a run, and one guest serves all tests that need one."""
 
-import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
 from tests.support.paths import ROOT
-from tests.support.tools import run
-from tests.system import debian, guest_image
+from tests.system import debian, guest_image, last_release
 from tests.system.guest import Guest
 from tests.system.service import Service
 
 
 @pytest.fixture(scope="session")
 def dist(request):
-    """The folder of the packages. A strict umask is the harder case."""
-    # Meanwhile the guest's disk is made, which mostly waits for the mirror.
+    """The folder of the packages."""
+    wanted = {name for item in request.session.items for name in item.fixturenames}
+    # Meanwhile the guest's disk and the old deb are made, which mostly wait for downloads.
     with ThreadPoolExecutor() as pool:
-        if any("guest" in item.fixturenames for item in request.session.items):
+        if "guest" in wanted:
             pool.submit(guest_image.image)
-        alone = {key: value for key, value in os.environ.items() if not key.startswith("MAKE")}
-        run("make", "package", cwd=ROOT, env=alone, umask=0o077, timeout=debian.PATIENCE_SECONDS)
+        if "old_deb" in wanted and last_release.is_in_history():
+            pool.submit(last_release.deb)
+        debian.make_package(ROOT)
     return ROOT / "dist"
+
+
+@pytest.fixture
+def old_deb(dist):
+    """The deb of the last release, by its path in the guest."""
+    if not last_release.is_in_history():
+        pytest.skip(f"this clone lacks commit {last_release.COMMIT}; run `git fetch --unshallow`")
+    with TemporaryDirectory(dir=dist) as folder:
+        copy = Path(shutil.copy(last_release.deb(), folder))
+        yield Path("/mnt") / copy.relative_to(dist)
 
 
 @pytest.fixture(scope="session")

@@ -57,6 +57,12 @@ def install(root, *packages):
         run(*apt_get, *words, timeout=PATIENCE_SECONDS, umask=0o022)
 
 
+def make_package(source):
+    """Builds the packages in `source`/dist. A strict umask is the harder case."""
+    alone = {key: value for key, value in os.environ.items() if not key.startswith("MAKE")}
+    run("make", "package", cwd=source, env=alone, umask=0o077, timeout=PATIENCE_SECONDS)
+
+
 def _mirror(suite):
     wanted = ("Origin: Debian", f"Codename: {suite}")
     mirrors = run(

@@ -36,6 +36,10 @@ class Service:
                 systemctl daemon-reload
         """)
 
+    def purge(self):
+        """Also removes the changes that earlier tests made to the service."""
+        self.guest.run(f"rm -rf {DROP_INS} /etc/default/mlx-exporter*; dpkg --purge mlx-exporter")
+
     def configure(self, config):
         self.guest.write(CONFIG, yaml.safe_dump(config))
 

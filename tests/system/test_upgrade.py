@@ -5,9 +5,10 @@ import time
 from pathlib import Path
 
 from mlx_exporter.version import __version__
-from tests.support.paths import FIXTURES
+from tests.support.paths import CASES, FIXTURES
 from tests.support.scrape import Scrape
-from tests.system.service import CONFIG, ERRORS, STATE, TOP, Service
+from tests.system import last_release
+from tests.system.service import CONFIG, DROP_INS, ERRORS, NO_BOOT_GRACE, STATE, TOP, Service
 
 OLD = FIXTURES / "format-1"
 OLD_UNIT = Path(__file__).with_name("release-0.1.0.service")
@@ -84,9 +85,46 @@ def test_an_upgrade_replaces_a_configuration_that_is_as_it_was_shipped(guest, se
     assert guest.run(f"cat {CONFIG}*") == shipped
 
 
+def test_it_upgrades_the_running_last_release_and_keeps_its_state(guest, old_deb):
+    def errors():
+        listed = json.loads(service.get("/api/v1/errors")[1])["errors"]
+        return {(error["source"], error["timestamp"], error["offset"]) for error in listed}
+
+    service, log = Service(guest), "/var/log/upgraded.log"
+    service.purge()
+    guest.run(f"dpkg --install {old_deb}; : >{log}")
+    guest.write("/var/log/error.txt", (CASES / "nccl-02.log").read_text())
+    fail = f"cat /var/log/error.txt >>{log}"
+    logs = [{"name": "kernel", "type": "kmsg"}, {"name": "jobs", "type": "file", "paths": [log]}]
+    service.start({"logs": logs, "thresholds": NO_BOOT_GRACE})
+    assert service.scrape().value("mlx_exporter_build_info", version=last_release.VERSION) == 1
+    service.log_kernel_error("upgraded")
+    guest.run(fail)
+    service.wait_for_total(ERRORS, 1, device="upgraded")
+    service.wait_for_total(ERRORS, 1, source="jobs")
+    service.flap()
+    before = errors()
+    # One more error comes while neither release runs. Only the saved position leads to it.
+    guest.run(f"mkdir {DROP_INS}")
+    guest.write(f"{DROP_INS}/fail.conf", f"[Service]\nExecStopPost=+/bin/sh -c '{fail}'\n")
+
+    said = service.install()
+
+    assert "did not start" not in said
+    assert service.scrape().value("mlx_exporter_build_info", version=__version__) == 1
+    shown = [service.show(name) for name in ("Type", "SubState", "NRestarts", "UnitFileState")]
+    assert shown == ["notify", "running", "0", "enabled"]
+    service.wait_until_ready()
+    scrape = service.wait_for_total(ERRORS, 2, source="jobs")
+    assert scrape.total(ERRORS, device="upgraded") == 1
+    assert errors() > before
+    assert service.verdict() == "critical"
+    assert scrape.sum_by("mlx_finding_info", "check")["link_flapping"] == 2
+
+
 def test_it_takes_over_from_the_first_release_which_pip_installed(guest):
-    guest.run("dpkg --purge mlx-exporter")
     service = Service(guest)
+    service.purge()
     before = Scrape((OLD / "scrape.txt").read_text())
     install_as_release_0_1_did(guest)
 
