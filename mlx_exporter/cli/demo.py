@@ -1,6 +1,7 @@
 """`mlx-exporter demo`"""
 
 import asyncio
+import json
 import logging
 import shlex
 import shutil
@@ -9,6 +10,7 @@ import sys
 import threading
 import time
 from argparse import Namespace
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from datetime import datetime
 from functools import partial
@@ -25,10 +27,11 @@ from mlx_exporter.config.attribution import Jobs
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.daemon import app
 from mlx_exporter.daemon.wiring import Settings
-from mlx_exporter.demo.cluster import RETURNING, WITH_ACS, Cluster, add_faulty_hosts
+from mlx_exporter.demo.cluster import RESTARTED_LEAF, RETURNING, WITH_ACS, Cluster, add_faulty_hosts
 from mlx_exporter.demo.failed_job import write_failed_job
 from mlx_exporter.demo.host import HOST, SimulatedIncidents, SimulatedJobs
 from mlx_exporter.demo.past import REPAIRED, UNREPAIRED, write_past
+from mlx_exporter.demo.slow_job import JOB, NODES, add_slow_job
 from mlx_exporter.demo.sysfs import DEVICES, SimulatedSysfs
 from mlx_exporter.web.server import address_of, listen
 
@@ -56,6 +59,7 @@ def _run_cluster(*, keeps: bool) -> int:
         closing(Cluster(Path(folder))) as cluster,
     ):
         add_faulty_hosts(cluster)
+        slurm_folder = add_slow_job(cluster)
         with cluster.serving() as addresses:
             fleet.run(parse(["fleet", "--hosts-file", str(cluster.hosts_file)]))
             if not keeps:
@@ -63,18 +67,46 @@ def _run_cluster(*, keeps: bool) -> int:
                     "\nTo keep the hosts up and ask them more, add --keep (for make, ARGS=--keep)."
                 )
                 return 0
-            program, hosts = sys.argv[0], f"--hosts-file {shlex.quote(str(cluster.hosts_file))}"
             with suppress(KeyboardInterrupt):
-                _say(
-                    "\nThe simulated hosts stay up until Ctrl-C. In another terminal, try:\n\n"
-                    f"  {program} fleet {hosts} --all\n"
-                    f"  {program} fleet {hosts} --format json\n"
-                    f"  {program} fleet {hosts} --expect\n"
-                    f"  {program} doctor --url {addresses[WITH_ACS]}\n"
-                    f"  {program} ticket --url {addresses[RETURNING]}"
-                )
+                _say(_what_to_try(cluster, addresses, slurm_folder))
                 threading.Event().wait()
     return 0
+
+
+def _what_to_try(cluster: Cluster, addresses: Mapping[str, str], slurm_folder: Path) -> str:
+    program, hosts = (
+        shlex.quote(sys.argv[0]),
+        f"--hosts-file {shlex.quote(str(cluster.hosts_file))}",
+    )
+    host, _ = next(cluster.behind(RESTARTED_LEAF))
+    name, flags = host.inputs.config.hostname, host.inputs.invocation.flags
+    switch = f"--switch=leaf{RESTARTED_LEAF}"
+    path = f'PATH={shlex.quote(str(slurm_folder))}:"$PATH"'
+    nodes = ",".join(addresses[node] for node in NODES)
+    return f"""
+The simulated hosts stay up until Ctrl-C. In another terminal, try:
+
+  {program} fleet {hosts} --all
+  {program} fleet {hosts} --format json
+  {program} fleet {hosts} --expect
+  {program} doctor --url {addresses[WITH_ACS]}
+  {program} ticket --url {addresses[RETURNING]}
+
+Clear {name} after the outage, and announce work on its switch. For another host, change the name:
+
+  {program} repaired --outage {switch}{flags}
+  {program} maintenance --for 2h {switch}{flags}
+
+Find what slows a job, with a stand-in for Slurm's scontrol:
+
+  {path} {program} fleet --job {JOB} --hosts {nodes}
+
+Each host has /metrics and a status page, such as http://{addresses[RETURNING]}/
+To scrape them all, give a Prometheus on this machine this in place of static_configs:
+
+    file_sd_configs: [{{files: [{json.dumps(str(cluster.targets_file))}]}}]
+
+Do so within four minutes, or it misses the outage and pages for each of its links."""
 
 
 def _run_host(listen_address: str) -> int:

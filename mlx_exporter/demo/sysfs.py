@@ -25,6 +25,7 @@ _UPTIME_SECONDS = 30 * 86400
 _HW_COUNTERS = """
     req_cqe_error resp_cqe_error req_cqe_flush_error resp_cqe_flush_error req_remote_access_errors
     req_transport_retries_exceeded local_ack_timeout_err packet_seq_err out_of_buffer
+    out_of_sequence
 """.split()
 
 
@@ -64,7 +65,7 @@ class SimulatedSysfs:
         self.set(device, f"ports/1/{counter}", self._counters[device, counter])
 
     def add_counters_and_sensors(self) -> None:
-        """A cluster goes without them, since its files take most of its time."""
+        """Most hosts of a cluster go without them, since its files take most of its time."""
         for name, slot in self._slots.items():
             device = self.root / "class/infiniband" / name
             sensor = {"input": 58_000 + 1500 * slot, "crit": 105_000, "label": "asic"}

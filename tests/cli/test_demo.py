@@ -4,6 +4,7 @@ import re
 import shlex
 import signal
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -84,12 +85,21 @@ def test_the_manual_shows_what_the_cluster_demo_prints_and_nothing_is_left(tmp_p
 
 def test_a_kept_cluster_answers_its_commands_until_the_terminal_closes(tmp_path, start_server):
     demo = start_server(ClusterDemo, env={"TMPDIR": str(tmp_path), "HOME": str(tmp_path)})
-    every, as_json, expect, doctor, ticket = demo.suggestions
+    every, as_json, expect, doctor, ticket, repaired, maintenance, slow_job = demo.suggestions
+    page = (ROOT / "docs" / "job-slow.md").read_text()
+    (targets_file,) = re.findall(r'files: \["(.*)"\]', demo.log)
+    targets = json.loads(Path(targets_file).read_text())
+    (gpu017,) = (own["targets"][0] for own in targets if own["labels"]["instance"] == "gpu017")
 
     assert "outage of switch leaf11" in run(*every, status=1).stdout
-    assert len(json.loads(run(*as_json, status=1).stdout)["hosts"]) == 32
     assert "firmware: 28.39.1002" in run(*expect).stdout
     assert "ACS" in run(*doctor).stdout
     assert "SIMULATED52" in run(*ticket).stdout
+    assert f"--job 7002\n{run(*slow_job).stdout}```" in page
+    assert "mlx5_2: The link of port 1 went down 3 times. That is now" in run(*repaired).stdout
+    assert "Maintenance of mlx5_2/1 for 2h" in run(*maintenance).stdout
+    review = json.loads(run(*as_json, status=1).stdout)
+    assert (len(review["hosts"]), review["waiting"]["maintenance"]) == (32, [gpu017])
+    assert [own["verdict"] for own in review["hosts"] if own["host"] == gpu017] == ["ok"]
     assert (demo.stop(signal.SIGHUP), list(tmp_path.iterdir())) == (0, [])
     assert "Traceback" not in demo.log

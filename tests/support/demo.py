@@ -1,6 +1,6 @@
 """`mlx-exporter demo`, in a child process."""
 
-import shlex
+import re
 
 from tests.support.exporter import Exporter
 from tests.support.server import ANY_LOOPBACK_PORT
@@ -16,9 +16,10 @@ class ClusterDemo(Exporter):
         return [self.program, "demo", "--cluster", "--keep"]
 
     def wait_until_ready(self):
-        self._wait_while_alive(lambda: "ticket --url" in self.log)
+        self._wait_while_alive(lambda: "misses the outage" in self.log)
 
     @property
     def suggestions(self):
-        """The commands that it says to try."""
-        return [shlex.split(line) for line in self.log.partition("try:\n\n")[2].splitlines()]
+        """The commands that it says to try, each as a shell would be given it."""
+        lines = re.findall(r"(?m)^  (\S.*)", self.log.partition("try:\n\n")[2])
+        return [["sh", "-c", line] for line in lines]
