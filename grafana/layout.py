@@ -81,7 +81,9 @@ def _link(source: str, target: str) -> dashboard.DashboardLink:
 
 def _variables(one_host: bool) -> list[dashboard.QueryVariable]:
     exporters = "mlx_exporter_build_info"
-    job = _with_all(_variable("job", "Scrape configuration", f"label_values({exporters}, job)"), ".+")
+    job = _with_all(
+        _variable("job", "Scrape configuration", f"label_values({exporters}, job)"), ".+"
+    )
     matchers = 'job=~"$job"' if one_host else f'job=~"$job", instance=~"{IN_WORKLOAD}"'
     instance = _variable(
         "instance", "Instance", f"label_values({exporters}{{{matchers}}}, instance)"

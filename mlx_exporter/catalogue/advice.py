@@ -194,7 +194,7 @@ BY_STATUS: dict[str, Advice] = {
         (
             "If it failed at once, check the GID index, the route between rails, or the "
             "partition. If it had been running, see if the peer is alive.",
-            "Read the peer's log for a crash, OOM kill or Xid. Then check the links, and congestion.",
+            "Read the peer's log for a crash, OOM kill or Xid. Then check links and congestion.",
             "Check ports and GIDs on both ends: `mlx-exporter doctor`.",
             "Run `ib_write_bw` between the same two devices, with the same GID index.",
             "RoCE: compare routes, MTU, PFC and ECN. InfiniBand: `ibstat` and the P_Key table.",

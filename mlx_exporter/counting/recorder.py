@@ -139,7 +139,7 @@ class FaultRecorder:
         device_of = cache(device_index.device_of)
         needs_origin = scope in ("central", "shared") or bool(output and output.nodes)
         for fault in found:
-            if type(fault) is Gap:
+            if isinstance(fault, Gap):
                 self.drop(source, fault.reason, 1)
                 has_counted = True
                 continue
