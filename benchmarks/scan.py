@@ -37,8 +37,8 @@ class Result(NamedTuple):
 
 
 def run(folder: Path, targets: Targets) -> None:
-    make_sysfs(folder / "sys", 8)
     _compare({"local": _write(folder / "quiet.log", 200, 1e-4)}, {"local": _QUIET_LIMIT}, targets)
+    make_sysfs(folder / "sys", 8)  # So that errors which name no device are looked up.
     logs = dict.fromkeys(_STORM_LIMITS, _write(folder / "storm.log", 40, 1))
     logs["central"] = _write(folder / "central.log", 40, 1, _CENTRAL_HOSTS)
     _compare(logs, _STORM_LIMITS, targets)
@@ -81,6 +81,7 @@ def _scan(log: Log, scope: str, copies: int = 1) -> Result:
     """From the file's arrival until its last error shows in a scrape, the scrapes included."""
     folder, sysfs = log.path.with_name(f"run-{time.monotonic_ns()}"), log.path.with_name("sys")
     folder.mkdir()
+    sysfs.mkdir(exist_ok=True)
     staged, followed, data = folder / "staged", folder / "1.log", log.path.read_bytes()
     with staged.open("wb") as file:
         for _ in range(copies):
