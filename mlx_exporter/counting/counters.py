@@ -27,6 +27,8 @@ OTHER = "other"
 EXPIRY_SECONDS = 30 * 86400
 # This share of the series is reserved for devices that this host really has.
 _RESERVED = 0.25
+# Twice the default number of series, since a storm on a log host fills them all.
+_CACHED_LABELS = 4096
 
 
 class FaultCounters:
@@ -103,7 +105,7 @@ class FaultCounters:
         self.collected, self._changed = counts, {}
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=_CACHED_LABELS)
 def _error_labels(
     source: str,
     host: str,
@@ -118,6 +120,7 @@ def _error_labels(
     return ErrorLabels(source, host, device, *codes, status, owner, producer or UNKNOWN)
 
 
+@lru_cache(maxsize=_CACHED_LABELS)
 def _overflow(labels: FaultLabels, is_known_device: bool) -> FaultLabels:
     """Replace unbounded labels by "other". Those that remain are enough to route an alert."""
     device = labels.device if is_known_device else OTHER

@@ -217,7 +217,7 @@ def origin_of(prefix: str) -> Origin:
     return _read_origin(_MINUTES_ON.sub(":00:00", _UPTIME.sub("[0.000000]", prefix)))
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=2048)
 def _read_origin(prefix: str) -> Origin:
     host, pid, rank, is_tag = _read_wrappers(prefix)
     own_host = own_pid = None
