@@ -59,7 +59,7 @@ def parse(argv: Sequence[str]) -> Namespace:
     )
     _add_version(parser)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    for name, summary, add_flags in (
+    known = (
         ("serve", "run the Prometheus exporter (the default)", _serve),
         ("decode", "decode the RDMA errors in saved or pasted logs", _decode),
         ("postmortem", "say which node to drain, from a failed job's id or logs", _postmortem),
@@ -76,11 +76,14 @@ def parse(argv: Sequence[str]) -> Namespace:
         ("demo", "run the exporter on a simulated host or cluster", _demo),
         ("check-config", "validate a configuration file", _check_config),
         ("write-files", "write out this version's alert rules and dashboards", _write_files),
-    ):
-        description = f"{summary[0].upper()}{summary[1:]}."
-        add_flags(commands.add_parser(name, help=summary, description=description))
+    )
     if not argv or (argv[0].startswith("-") and argv[0] not in ("-h", "--help")):
         argv = ["serve", *argv]
+    # The other commands are needed only to list them, in the help or in an error.
+    named = [command for command in known if command[0] == argv[0]]
+    for name, summary, add_flags in named or known:
+        description = f"{summary[0].upper()}{summary[1:]}."
+        add_flags(commands.add_parser(name, help=summary, description=description))
     return parser.parse_args(argv)
 
 
