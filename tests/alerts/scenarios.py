@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 import yaml
 
+from tests.alerts.needed import needed_rules
+from tests.alerts.rules import groups_in
 from tests.support.paths import RULE_FILES
 from tests.support.tools import run, tool
 
@@ -78,13 +80,44 @@ def unexpected(done):
 
 def promtool(folder, inputs, rule_files, step_seconds=60, **checks):
     """The command that runs one scenario."""
-    groups = [name for name in _GROUP_ORDER if name in {path.stem for path in rule_files}]
     series = [{"series": name, "values": values} for name, values in inputs.items()]
-    tests = {
-        "rule_files": [str(path) for path in rule_files],
+    scenario = {"interval": f"{step_seconds}s", "input_series": series, **checks}
+    groups = [name for name in _GROUP_ORDER if name in {path.stem for path in rule_files}]
+    settings = {
         "group_eval_order": [f"mlx-{name}" for name in groups],
         "evaluation_interval": f"{step_seconds}s",
-        "tests": [{"interval": f"{step_seconds}s", "input_series": series, **checks}],
     }
-    (path := folder / "scenario.yml").write_text(yaml.dump(tests, Dumper=yaml.CSafeDumper))
-    return tool("promtool"), "test", "rules", path
+    return _command(folder, scenario, rule_files, settings)
+
+
+def run_each(folder, path, scenarios):
+    """With the rules and the settings of the scenario file at `path`."""
+    settings = yaml.load(path.read_text(), yaml.CSafeLoader)
+    rule_files = [own for glob in settings["rule_files"] for own in sorted(path.parent.glob(glob))]
+    assert scenarios
+    for scenario in scenarios:
+        assert "SUCCESS" in run(*_command(folder, scenario, rule_files, settings)).stdout
+
+
+def _command(folder, scenario, rule_files, settings):
+    groups = [group for path in rule_files for group in groups_in(path)]
+    series = (given["series"] for given in scenario["input_series"])
+    needed = needed_rules(
+        [rule for group in groups for rule in group["rules"]],
+        [labels_of(own) | {"__name__": own.partition("{")[0]} for own in series],
+    )
+    # Annotations are expanded at every step, and only the checks of an alert show them.
+    named = {check["alertname"] for check in scenario.get("alert_rule_test", ())}
+
+    def reduced(group):
+        rules = (rule for rule in group["rules"] if rule in needed)
+        rules = [own if own.get("alert") in named else own | {"annotations": {}} for own in rules]
+        return group | {"rules": rules}
+
+    files = {
+        "needed-rules.yml": {"groups": list(map(reduced, groups))},
+        "scenario.yml": settings | {"rule_files": ["needed-rules.yml"], "tests": [scenario]},
+    }
+    for name, content in files.items():
+        (folder / name).write_text(yaml.dump(content, Dumper=yaml.CSafeDumper))
+    return tool("promtool"), "test", "rules", folder / "scenario.yml"

@@ -3,7 +3,6 @@
 import re
 
 import pytest
-import yaml
 
 from alerts.batch_hosts import MOST_WITH_TARGET_LABELS
 from tests.alerts.rules import read_all
@@ -15,10 +14,11 @@ from tests.alerts.scenarios import (
     labels_of,
     lost_port,
     promtool,
+    run_each,
     selector,
 )
 from tests.support.paths import ROOT, RULE_FILES
-from tests.support.tools import run, tool
+from tests.support.tools import run
 
 MINUTES = 25
 NAME = "mlx_host_name_info"
@@ -343,12 +343,5 @@ def with_batch_host(scenario):
 def test_the_shipped_scenarios_pass_with_a_batch_host(tmp_path, name):
     path = ROOT / "alerts" / "tests" / f"{name}.yml"
     own = [s for s in read_all([path], "tests") if any(map(is_of_own_log, s["input_series"]))]
-    scenarios = {
-        "rule_files": list(map(str, RULE_FILES)),
-        "group_eval_order": read_all([path], "group_eval_order"),
-        "tests": list(map(with_batch_host, own)),
-    }
-    (tmp_path / path.name).write_text(yaml.dump(scenarios, Dumper=yaml.CSafeDumper))
 
-    assert own
-    run(tool("promtool"), "test", "rules", tmp_path / path.name)
+    run_each(tmp_path, path, list(map(with_batch_host, own)))

@@ -10,6 +10,7 @@ from alerts.model import Record
 from mlx_exporter.catalogue.checks import THRESHOLDS
 from mlx_exporter.catalogue.terms import OWNERS
 from tests.alerts.rules import ALERTS, CHECKS_OF_ALERT, RULES, each_alert, read_all, selectors
+from tests.alerts.scenarios import run_each
 from tests.support.paths import ROOT, RULE_FILES
 from tests.support.tools import run, tool
 
@@ -26,7 +27,13 @@ def test_promtool_accepts_the_rules():
 
 
 @pytest.mark.parametrize("path", SCENARIO_FILES, ids=lambda path: path.stem)
-def test_scenarios_pass(path):
+def test_scenarios_pass(tmp_path, path):
+    run_each(tmp_path, path, read_all([path], "tests"))
+
+
+def test_promtool_takes_a_scenario_file_and_all_rules_as_they_are():
+    path = ROOT / "alerts" / "tests" / "repairs.yml"
+
     assert "SUCCESS" in run(tool("promtool"), "test", "rules", path).stdout
 
 
