@@ -34,11 +34,11 @@ package: .venv/packaging-installed ## build a deb, an rpm and a tarball in dist/
 
 # Root needs no prompt to install the lab's packages. If that fails, the lab's tests say why.
 # Tests mostly wait for servers, so more workers than cores still save time.
-# The lab keeps no bytecode, nor does PYTHONDONTWRITEBYTECODE, and tests start many exporters.
+# The lab keeps no bytecode, and reads what is written out here.
 test: .venv/dev-installed tools ## run the tests; ARGS='...' goes to pytest
 	@[ "$$(id -u)" != 0 ] || tests/lab/rdma-lab --prepare || true
 	@$(BIN)/python -m compileall -q mlx_exporter
-	$(BIN)/pytest --numprocesses=4 --dist=loadgroup $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses=4 --dist=loadgroup $(ARGS)
 
 # The tests make Debian roots and enter them.
 test-deploy: ## test the packages, units, image and chart for real; needs root, takes ARGS too
@@ -69,7 +69,7 @@ generated: dashboards ## generate the alert rules, the dashboards and the docs' 
 dashboards: .venv/dev-installed ## generate grafana/dashboards/*.json
 	$(BIN)/python -m grafana
 
-tools: ## unpack Prometheus and the other test tools into .tools/
+tools: .venv/packaging-installed ## unpack Prometheus, Chromium and the other test tools into .tools/
 	@tests/support/unpack-tools
 
 lab: ## install QEMU and perftest for the tests on a real RDMA stack (uses sudo)

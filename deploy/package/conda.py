@@ -1,8 +1,12 @@
-"""Environments of conda-forge's packages, made without conda."""
+"""Environments of conda-forge's packages, made without conda.
+
+`python -m deploy.package.conda FOLDER PACKAGE...` makes one for this machine.
+"""
 
 import asyncio
 import json
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -25,7 +29,6 @@ def environment(
 ) -> Path:
     """Installs the newest packages that suit `specs`. Paths in them will name `final_place`."""
     folder = BUILD / f"{name}-{architecture.name}"
-    shutil.rmtree(folder, ignore_errors=True)
     asyncio.run(_install(folder, rattler.Subdir(architecture.conda), specs, final_place))
     return folder
 
@@ -46,6 +49,7 @@ def packages(folder: Path) -> Iterator[Package]:
 async def _install(
     folder: Path, platform: rattler.Subdir, specs: tuple[str, ...], final_place: Path | None
 ) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
     oldest_host = [
         rattler.GenericVirtualPackage(
             rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
@@ -62,3 +66,7 @@ async def _install(
         show_progress=False,
         alternative_target_prefix=final_place,
     )
+
+
+if __name__ == "__main__":
+    asyncio.run(_install(Path(sys.argv[1]), rattler.Subdir.current(), tuple(sys.argv[2:]), None))

@@ -125,11 +125,11 @@ def test_a_file_made_again_while_down_is_new_even_with_the_same_inode_and_conten
     log.unlink()
     append(log, record(0))
     os.utime(log, (0, cursor.seen[1] / 1e9 + 1))  # Not within one tick of the file system's clock.
-    if log.stat().st_ino == cursor.key[1] and not cursor.generation:
-        pytest.skip("this file system reuses inodes and does not number their generations")
     rig.start()
 
-    assert rig.counts() == {"d0": 2}
+    # A container's overlay reuses inodes and hides their generations. The file then looks touched.
+    looks_touched = log.stat().st_ino == cursor.key[1] and not cursor.generation
+    assert rig.counts() == {"d0": 1 if looks_touched else 2}
 
 
 def test_different_files_with_the_same_content(follow, folder):
