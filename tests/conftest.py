@@ -1,31 +1,53 @@
 """Fixtures that start real servers, and stop them after the test."""
 
+import gc
 import logging
 import os
 from contextlib import ExitStack
 
 import pytest
-from hypothesis import HealthCheck, settings
 
 from tests.logs.sources.rig import Rig
 from tests.support.alertmanager import Alertmanager, example_config
-from tests.support.exporter import Exporter
+from tests.support.exporter import ForkedExporter
+from tests.support.paths import ROOT
 from tests.support.prometheus import Prometheus
 from tests.support.server import reserve_port
 from tests.support.webhook import Webhook
 
-# The same examples on every run, and no limit on time: a busy machine must not fail a test.
-settings.register_profile(
-    "quick",
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=50,
-    suppress_health_check=[HealthCheck.too_slow],
-)
-settings.load_profile("quick")
 # With Go's default, promtool spends a third of its time collecting garbage.
 os.environ.setdefault("GOGC", "800")
+# `make tools` unpacks git, openssl and journalctl there if the machine lacks them.
+os.environ["PATH"] += f"{os.pathsep}{ROOT / '.tools' / 'fallback'}"
+
+
+def pytest_configure(config):
+    # The lab runs without the plugin, since importing Hypothesis takes seconds in there.
+    if config.pluginmanager.has_plugin("hypothesispytest"):
+        from hypothesis import HealthCheck, settings
+
+        # The same examples on every run, and no limit on time: a busy machine must not fail a test.
+        settings.register_profile(
+            "quick",
+            derandomize=True,
+            database=None,
+            deadline=None,
+            max_examples=50,
+            suppress_health_check=[HealthCheck.too_slow],
+        )
+        settings.load_profile("quick")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is collected lives to the end, so the garbage collector need never walk it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+        gc.set_threshold(20_000)  # The simulations make millions of objects, and few cycles.
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +71,7 @@ def start_server(tmp_path_factory):
 
 @pytest.fixture
 def start_exporter(start_server):
-    return lambda *args, **options: start_server(Exporter, *args, **options)
+    return lambda *args, **options: start_server(ForkedExporter, *args, **options)
 
 
 @pytest.fixture

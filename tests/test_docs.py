@@ -26,7 +26,7 @@ from tests.logs.parse.samples import perftest
 from tests.probes.rig import Rig, probe
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.paths import FIXTURES, ROOT
-from tests.support.tools import run
+from tests.support.tools import run_forked
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TABLE = "| Metric | Labels | Meaning |\n|---|---|---|\n"
@@ -72,7 +72,7 @@ def test_the_readmes_example_is_what_decode_prints():
     )
     ((log, output),) = shown
 
-    printed = " ".join(run(MLX_EXPORTER, "decode", input=log).stdout.split())
+    printed = " ".join(run_forked(MLX_EXPORTER, "decode", input=log).stdout.split())
 
     assert [
         line

@@ -10,7 +10,7 @@ import pytest
 from tests.cables.rig import SAMPLES, sample
 from tests.host.trees import add_adapter, write_files
 from tests.support.exporter import MLX_EXPORTER
-from tests.support.tools import run
+from tests.support.tools import run_forked
 
 HEALTHY = sample("ethernet-healthy")
 # Its serial number is what it was asked about.
@@ -179,7 +179,9 @@ def test_a_switchs_name_stays_bounded_text(rig, start_exporter):
     (name,) = exporter.scrape().sum_by("mlx_port_neighbor_info", "switch")
     assert name == (r'<b>"x"\n\x1b]0;t\x07\xff`id`' + "y" * 96)[:96]
     assert ("<b>&#34;" not in (page := exporter.get("/").text), "&lt;b&gt;" in page) == (True, True)
-    assert len(run(MLX_EXPORTER, "doctor", "--url", exporter.url, "--format=line").stdout) <= 81
+    assert (
+        len(run_forked(MLX_EXPORTER, "doctor", "--url", exporter.url, "--format=line").stdout) <= 81
+    )
 
 
 def test_a_name_map_names_unmanaged_switches_even_over_a_dead_link(rig):

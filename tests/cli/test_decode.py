@@ -11,12 +11,12 @@ from mlx_exporter import scan, scan_all
 from tests.logs.parse.samples import case, dump, lines, nccl, says
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.paths import CASES
-from tests.support.tools import run
+from tests.support.tools import run, run_forked
 from tests.support.waiting import wait_for
 
 
 def decode(*args, text=None, status=0):
-    return run(MLX_EXPORTER, "decode", *args, input=text or "", status=status)
+    return run_forked(MLX_EXPORTER, "decode", *args, input=text or "", status=status)
 
 
 def objects(done):

@@ -8,7 +8,7 @@ from tests.health.machine import Machine
 from tests.host.trees import add_adapter, add_card, load_modules
 from tests.logs.parse.samples import lines, nccl, says
 from tests.support.exporter import MLX_EXPORTER, append, following
-from tests.support.tools import run, tool
+from tests.support.tools import run, run_forked, tool
 from tests.support.waiting import wait_for
 
 
@@ -17,7 +17,8 @@ def doctor(tmp_path):
     def doctor(*args, config="logs: []", status=0, before=(), **options):
         (tmp_path / "mlx.yml").write_text(config)
         flags = "--path.sysfs", tmp_path, "--config.file", tmp_path / "mlx.yml"
-        return run(*before, MLX_EXPORTER, "doctor", *flags, *args, status=status, **options).stdout
+        command = *before, MLX_EXPORTER, "doctor", *flags, *args
+        return (run if before else run_forked)(*command, status=status, **options).stdout
 
     return doctor
 
@@ -57,7 +58,7 @@ def test_fail_on_lowers_the_bar(tmp_path, doctor):
 
 
 def test_a_wrong_sysfs_path_is_an_error_and_no_verdict(tmp_path):
-    done = run(MLX_EXPORTER, "doctor", "--path.sysfs", tmp_path / "absent", status=2)
+    done = run_forked(MLX_EXPORTER, "doctor", "--path.sysfs", tmp_path / "absent", status=2)
 
     assert "no such folder" in done.stderr
 
@@ -135,17 +136,17 @@ def test_a_running_exporter_knows_the_history_across_a_restart(tmp_path, start_e
     exporter = start_exporter({"web": {"status_page": False}}, sysfs=machine.sysfs)
     ask = MLX_EXPORTER, "doctor", "--url", exporter.address, "--format", "json"
     healthy = {"verdict": "ok", "has_history": True, "findings": []}
-    assert json.loads(run(*ask).stdout).items() >= healthy.items()
+    assert json.loads(run_forked(*ask).stdout).items() >= healthy.items()
     machine.grow(1, "link_downed", 2)
-    assert checks(run(*ask).stdout) == {"link_dropped": "warning"}
+    assert checks(run_forked(*ask).stdout) == {"link_dropped": "warning"}
     wait_for(lambda: b'link_downed",' in (exporter.state_dir / "state.db").read_bytes())
 
     getattr(exporter, stop)()
-    assert "is the exporter running" in run(*ask, status=2).stderr
+    assert "is the exporter running" in run_forked(*ask, status=2).stderr
     machine.grow(1, "link_downed", 1)
     exporter.start()
 
-    findings = json.loads(run(*ask, status=1).stdout)["findings"]
+    findings = json.loads(run_forked(*ask, status=1).stdout)["findings"]
     assert [(f["check"], f["device"], f["owner"]) for f in findings] == [
         ("link_flapping", "mlx5_1", "fabric")
     ]
@@ -164,7 +165,10 @@ def test_counted_errors_are_mentioned_and_change_no_verdict(tmp_path, start_expo
         exporter.wait_for_total(counter, 1)
     ask = MLX_EXPORTER, "doctor", "--url", exporter.address, "--fail-on=warning"
 
-    text, answer = " ".join(run(*ask).stdout.split()), run(*ask, "--format=json").stdout
+    text, answer = (
+        " ".join(run_forked(*ask).stdout.split()),
+        run_forked(*ask, "--format=json").stdout,
+    )
 
     assert text.startswith("Healthy")
     assert "A log has retry_exc_err on mlx5_1," in text
@@ -174,4 +178,4 @@ def test_counted_errors_are_mentioned_and_change_no_verdict(tmp_path, start_expo
 
 def test_what_is_no_exporter_gives_no_verdict(webhook):
     for url, words in (webhook.url, "answered 501"), ("file:///etc/hostname", "give one such as"):
-        assert words in run(MLX_EXPORTER, "doctor", "--url", url, status=2).stderr
+        assert words in run_forked(MLX_EXPORTER, "doctor", "--url", url, status=2).stderr

@@ -13,7 +13,7 @@ from tests.health.machine import Machine
 from tests.host.job_trees import add_gid, add_verbs
 from tests.host.trees import add_adapter, load_modules, write_files
 from tests.support.exporter import MLX_EXPORTER
-from tests.support.tools import run
+from tests.support.tools import run_forked
 
 
 class Pod(Machine):
@@ -199,6 +199,6 @@ def test_gpudirect_needs_peermem_or_the_open_driver(pod, driver, expected):
 
 
 def test_an_exporter_cannot_be_asked_about_this_process():
-    done = run(MLX_EXPORTER, "doctor", "--process", "--url", "http://127.0.0.1:1", status=2)
+    done = run_forked(MLX_EXPORTER, "doctor", "--process", "--url", "http://127.0.0.1:1", status=2)
 
     assert "omit --url" in done.stderr

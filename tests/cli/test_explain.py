@@ -9,13 +9,13 @@ from mlx_exporter.cli import main
 from mlx_exporter.metrics.counter_names import HELP
 from mlx_exporter.metrics.ethtool import STATISTICS
 from tests.alerts.rules import ALERTS
-from tests.support.exporter import MLX_EXPORTER
+from tests.support.exporter import MLX_EXPORTER, Exporter
 from tests.support.paths import ROOT
-from tests.support.tools import run
+from tests.support.tools import run_forked
 
 
 def explain(*words, status=0):
-    return run(MLX_EXPORTER, "explain", *words, status=status)
+    return run_forked(MLX_EXPORTER, "explain", *words, status=status)
 
 
 @pytest.fixture
@@ -84,10 +84,10 @@ def test_a_misspelt_name_gets_a_suggestion(word, meant):
     ],
 )
 def test_a_setup_failure_by_its_code_verb_or_errno(query, pairs):
-    printed = run(MLX_EXPORTER, "explain", "--format", "json", *query.split()).stdout
+    printed = run_forked(MLX_EXPORTER, "explain", "--format", "json", *query.split()).stdout
 
     assert [(r["failure"], r["errno"]) for r in map(json.loads, printed.splitlines())] == pairs
-    assert "Confidence" in run(MLX_EXPORTER, "explain", query).stdout
+    assert "Confidence" in run_forked(MLX_EXPORTER, "explain", query).stdout
 
 
 @pytest.mark.parametrize(
@@ -174,8 +174,8 @@ def test_every_alert_has_its_whole_runbook_entry(answers):
             assert "](" not in answer[part]
 
 
-def test_the_daemon_imports_none_of_it(start_exporter):
-    exporter = start_exporter(env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
+def test_the_daemon_imports_none_of_it(start_server):
+    exporter = start_server(Exporter, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
     exporter.scrape()
     exporter.get("/")
 

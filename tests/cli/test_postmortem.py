@@ -8,13 +8,13 @@ from mlx_exporter.demo.failed_job import write_failed_job
 from tests.postmortem.logs import FAULT, address, port_event, started, timed_out
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.paths import ROOT
-from tests.support.tools import run
+from tests.support.tools import run_forked
 
 ACCUSED = f"{timed_out(1, 2)}\n{timed_out(3, 2)}\n"
 
 
 def postmortem(*words, **options):
-    return run(MLX_EXPORTER, "postmortem", *words, **options)
+    return run_forked(MLX_EXPORTER, "postmortem", *words, **options)
 
 
 def test_the_readme_shows_the_verdict_on_the_demos_job(tmp_path):

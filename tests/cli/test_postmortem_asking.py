@@ -14,7 +14,7 @@ from mlx_exporter.cli.postmortem.answers import Answers
 from mlx_exporter.health.reporting import report_of
 from tests.cli.test_ticket import Cabled
 from tests.postmortem.logs import address, at, timed_out
-from tests.support.exporter import MLX_EXPORTER, Exporter
+from tests.support.exporter import MLX_EXPORTER, ForkedExporter
 from tests.support.simulated_exporters import hanging, reporting, response, serving
 from tests.support.slurm import answering, record
 from tests.support.tools import run, tool
@@ -117,7 +117,7 @@ def test_a_real_exporter_with_tls_and_a_password(tmp_path, gather, start_server,
         json.dumps({"tls_server_config": authority.issue("n1"), "basic_auth_users": users})
     )
 
-    class TlsExporter(Exporter):
+    class TlsExporter(ForkedExporter):
         tls = authority.client()
 
     exporter = start_server(TlsExporter, {"hostname": "n1"}, args=["--web.config.file", file])

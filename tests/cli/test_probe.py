@@ -6,7 +6,7 @@ import pytest
 from tests.host.trees import add_device, write_files
 from tests.probes.rig import Rig
 from tests.support.exporter import MLX_EXPORTER
-from tests.support.tools import run
+from tests.support.tools import run_forked
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def rig(tmp_path, monkeypatch):
 
 
 def probe(rig, *args, status=0):
-    return run(MLX_EXPORTER, "probe", "--path.sysfs", rig.sysfs, *args, status=status)
+    return run_forked(MLX_EXPORTER, "probe", "--path.sysfs", rig.sysfs, *args, status=status)
 
 
 def test_configured_probes_are_tabled_against_their_limits(rig, tmp_path):

@@ -10,7 +10,7 @@ from mlx_exporter.store.actions import read_actions
 from tests.health.machine import Machine
 from tests.probes.rig import Rig
 from tests.support.exporter import MLX_EXPORTER
-from tests.support.tools import run
+from tests.support.tools import run, run_forked
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def test_they_work_while_the_exporter_is_stopped_and_all_at_once(exporter):
 
 
 def test_a_note_that_the_locale_cannot_print_is_escaped(exporter):
-    run(*words(exporter, "repaired", "--note", "Zo\u00eb"))
+    run_forked(*words(exporter, "repaired", "--note", "Zo\u00eb"))
 
     ticket = run(*words(exporter, "ticket"), env={"PYTHONIOENCODING": "ascii"}).stdout
 
@@ -71,11 +71,11 @@ def test_a_note_that_the_locale_cannot_print_is_escaped(exporter):
 
 
 def test_the_file_drops_what_the_exporter_has_saved(exporter):
-    run(*words(exporter, "maintenance", "--for", "1h"))
+    run_forked(*words(exporter, "maintenance", "--for", "1h"))
     exporter.scrape()
     exporter.stop()
 
-    run(*words(exporter, "repaired"))
+    run_forked(*words(exporter, "repaired"))
 
     assert [own.kind for own in read_actions(exporter.state_dir / "repairs.json")] == ["repair"]
 
@@ -95,7 +95,7 @@ def test_bad_input_is_a_clear_error_and_changes_nothing(exporter):
         "maintenance --for 1h --switch leaf9": "run `mlx-exporter survey`",
         "maintenance": "--for --end is required",
     }.items():
-        assert message in run(*words(exporter, *command.split()), status=2).stderr
+        assert message in run_forked(*words(exporter, *command.split()), status=2).stderr
 
     assert {path.name: path.read_bytes() for path in exporter.state_dir.iterdir()} == before
 
@@ -116,7 +116,10 @@ def test_with_no_state_they_refuse_and_make_none(tmp_path, machine):
 
     for flags in (), ("--config.file", config):
         command = MLX_EXPORTER, "repaired", "--path.sysfs", machine.sysfs, *flags
-        assert "no exporter's state" in run(*command, status=2, env={"HOME": str(tmp_path)}).stderr
+        assert (
+            "no exporter's state"
+            in run_forked(*command, status=2, env={"HOME": str(tmp_path)}).stderr
+        )
 
     assert {path.name for path in tmp_path.iterdir()} == {"host", "config.yml"}
 
@@ -128,13 +131,13 @@ def test_with_no_state_they_refuse_and_make_none(tmp_path, machine):
 )
 def test_a_damaged_record_is_reported_and_clears_nothing(exporter, damage):
     exporter.stop()
-    run(*words(exporter, "repaired"))
+    run_forked(*words(exporter, "repaired"))
     file = exporter.state_dir / "repairs.json"
     file.write_bytes(damaged := damage(file.read_bytes()))
 
     assert findings(exporter.start()) == {"link_flapping", "history_unusable"}
 
-    assert "is damaged" in run(*words(exporter, "repaired")).stderr
+    assert "is damaged" in run_forked(*words(exporter, "repaired")).stderr
     assert findings(exporter) == set()
     assert [own.read_bytes() for own in exporter.state_dir.glob("*set-aside*")] == [damaged]
 
@@ -142,16 +145,18 @@ def test_a_damaged_record_is_reported_and_clears_nothing(exporter, damage):
 def test_a_damaged_state_does_not_return_the_node(exporter):
     exporter.stop()
     (exporter.state_dir / "state.db").write_text("damaged")
-    assert "state.db cannot be read" in run(*words(exporter, "repaired"), status=2).stderr
+    assert "state.db cannot be read" in run_forked(*words(exporter, "repaired"), status=2).stderr
     findings(exporter.start())
     exporter.stop()
 
-    line = run(MLX_EXPORTER, "doctor", "--url", exporter.start().url, "--format", "line").stdout
+    line = run_forked(
+        MLX_EXPORTER, "doctor", "--url", exporter.start().url, "--format", "line"
+    ).stdout
 
     assert line.startswith("rdma history_unusable: ")
-    run(*words(exporter, "repaired", "mlx5_1"))
+    run_forked(*words(exporter, "repaired", "mlx5_1"))
     assert "history_unusable" in findings(exporter)
-    run(*words(exporter, "repaired"))
+    run_forked(*words(exporter, "repaired"))
     assert findings(exporter) == set()
 
 
@@ -162,11 +167,11 @@ def test_the_devices_own_probe_runs_first_and_can_refuse(tmp_path, exporter, mon
     exporter.command()
 
     rig.play("4.5-0.17/fail-write_bw-drop-from-start")
-    assert "Probe rail0" in run(*words(exporter, "repaired", "mlx5_0"), status=1).stdout
+    assert "Probe rail0" in run_forked(*words(exporter, "repaired", "mlx5_0"), status=1).stdout
     assert findings(exporter) == {"link_flapping"}
 
     rig.play()
-    output = run(*words(exporter, "repaired", "mlx5_0")).stdout
+    output = run_forked(*words(exporter, "repaired", "mlx5_0")).stdout
     assert "Checked: Probe rail0" in output
     assert "rail1" not in output
     assert findings(exporter) == set()

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.exporter import MLX_EXPORTER, append, following
 from tests.support.paths import CASES
-from tests.support.tools import run
+from tests.support.tools import run_forked
 
 ERROR = (CASES / "nccl-02.log").read_bytes()
 
@@ -20,23 +20,26 @@ def test_a_signal_stops_it_cleanly(start_exporter, number):
 def test_a_busy_port_is_named(start_exporter):
     address = start_exporter().address
 
-    done = run(MLX_EXPORTER, "--web.listen-address", address, status=2)
+    done = run_forked(MLX_EXPORTER, "--web.listen-address", address, status=2)
 
     assert f"{address}: cannot listen there: Address already in use;" in done.stderr
 
 
 @pytest.mark.parametrize("address", ["19683", "127.0.0.1:http", "127.0.0.1:70000"])
 def test_a_malformed_address_is_explained(address):
-    assert "write HOST:PORT" in run(MLX_EXPORTER, "--web.listen-address", address, status=2).stderr
+    assert (
+        "write HOST:PORT"
+        in run_forked(MLX_EXPORTER, "--web.listen-address", address, status=2).stderr
+    )
 
 
 @pytest.mark.parametrize("command", [["check-config"], ["serve", "--config.file"]])
 def test_a_wrong_configuration_exits_2(tmp_path, command):
     path = tmp_path / "mlx.yml"
-    assert f"{path}: cannot read it" in run(MLX_EXPORTER, *command, path, status=2).stderr
+    assert f"{path}: cannot read it" in run_forked(MLX_EXPORTER, *command, path, status=2).stderr
 
     path.write_text("prbes: []")
-    assert "did you mean 'probes'?" in run(MLX_EXPORTER, *command, path, status=2).stderr
+    assert "did you mean 'probes'?" in run_forked(MLX_EXPORTER, *command, path, status=2).stderr
 
 
 def test_a_missing_log_is_said_once_and_read_when_it_comes(tmp_path, start_exporter):

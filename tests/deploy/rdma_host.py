@@ -5,7 +5,7 @@ import json
 from tests.health.machine import Machine
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.surveys import link, save
-from tests.support.tools import run
+from tests.support.tools import run_forked
 from tests.support.waiting import wait_for
 
 
@@ -41,7 +41,7 @@ class RdmaHost(Machine):
 
     def command(self, *words):
         config_file = self.exporter.directory / "config.yml"
-        run(MLX_EXPORTER, *words, "--config.file", config_file, "--path.sysfs", self.sysfs)
+        run_forked(MLX_EXPORTER, *words, "--config.file", config_file, "--path.sysfs", self.sysfs)
 
     def repair(self):
         self.command("repaired")

@@ -13,7 +13,7 @@ from mlx_exporter.version import __version__
 from tests.deploy.chart import CHART, EVERYTHING, IMAGE, pod_of, render
 from tests.support.exporter import MLX_EXPORTER, following
 from tests.support.paths import ROOT, RULE_FILES
-from tests.support.tools import run, tool
+from tests.support.tools import run, run_forked, tool
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +63,7 @@ def test_the_configuration_is_valid_and_decides_the_privileges(config, kept, dev
     )
     pod, container = pod_of(objects)
 
-    assert run(MLX_EXPORTER, "check-config", path).stderr == ""
+    assert run_forked(MLX_EXPORTER, "check-config", path).stderr == ""
     assert container["command"][:2] == ["drop-root", kept]
     assert container["securityContext"].get("privileged", False) == bool(devices)
     host_paths = {volume["hostPath"]["path"] for volume in pod["volumes"] if "hostPath" in volume}

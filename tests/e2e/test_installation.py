@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from tests.support.demo import Demo
-from tests.support.exporter import append, following
+from tests.support.exporter import Exporter, append, following
 from tests.support.paths import CASES, ROOT
 from tests.support.tools import run, tool, unavailable
 
@@ -54,9 +54,7 @@ def image_context(source):
 
 
 @pytest.mark.parametrize("package", [built_wheel, git_url, image_context])
-def test_installed_package_serves_and_decodes(
-    package, source, tmp_path, start_exporter, start_server
-):
+def test_installed_package_serves_and_decodes(package, source, tmp_path, start_server):
     venv = tmp_path / "venv"
     run(sys.executable, "-m", "venv", "--without-pip", venv)
     install = ("--python", venv / "bin" / "python", "install", "--no-compile", package(source))
@@ -66,7 +64,7 @@ def test_installed_package_serves_and_decodes(
     log = tmp_path / "job.log"
     log.touch()
 
-    exporter = start_exporter(following(log), program=program, env=OUTSIDE)
+    exporter = start_server(Exporter, following(log), program=program, env=OUTSIDE)
     append(log, (CASES / "rdmacore-01.log").read_bytes())
     scrape = exporter.wait_for_total("mlx_cqe_errors_total", 1)
     as_json = run(program, "decode", "--format", "json", log, cwd=tmp_path, env=OUTSIDE)

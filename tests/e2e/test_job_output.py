@@ -7,7 +7,7 @@ from tests.jobs.cluster import Slurm, end_job, start_step
 from tests.logs.parse.samples import echo, lines, nccl
 from tests.logs.sources.logs import ERRORS
 from tests.support.exporter import MLX_EXPORTER, append
-from tests.support.tools import run
+from tests.support.tools import run_forked
 from tests.support.waiting import wait_for
 
 
@@ -40,6 +40,6 @@ def test_the_total_is_exact_through_a_crash_of_the_batch_hosts_exporter(
 
     start_step(batch_host.sysfs, 8)
     wait_for(lambda: batch_host.scrape().total("mlx_job_lookup_problem", problem="job_hidden"))
-    answer = run(MLX_EXPORTER, "doctor", "--url", batch_host.address)
+    answer = run_forked(MLX_EXPORTER, "doctor", "--url", batch_host.address)
     assert "PrivateData=jobs" in answer.stdout
     assert "PrivateData=jobs" in batch_host.get("/").text

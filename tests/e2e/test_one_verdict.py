@@ -11,7 +11,7 @@ from tests.health.machine import Machine
 from tests.host.trees import add_adapter, hanging
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.paths import ROOT
-from tests.support.tools import run
+from tests.support.tools import run_forked
 from tests.support.waiting import wait_for, wait_until_equal
 
 
@@ -73,7 +73,9 @@ def test_each_fault_is_red_everywhere(tmp_path, start_server, start_prometheus):
             wait_for(lambda query=query: prometheus.query(f"({query}) == 1"), alert)
             wait_until_equal(lambda exporter=exporter: on_page(exporter), "critical", alert)
             flags = "--url", exporter.url, "--format", "line"
-            assert run(MLX_EXPORTER, "doctor", *flags, status=1).stdout.startswith(FAULTS[alert][1])
+            assert run_forked(MLX_EXPORTER, "doctor", *flags, status=1).stdout.startswith(
+                FAULTS[alert][1]
+            )
 
 
 def on_page(exporter):

@@ -11,7 +11,7 @@ from tests.support.alertmanager import Alertmanager, example_config
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.paths import RULE_FILES
 from tests.support.surveys import link, save
-from tests.support.tools import run
+from tests.support.tools import run_forked
 from tests.support.waiting import wait_for, wait_until_equal
 
 
@@ -29,7 +29,7 @@ class Node(Machine):
 
     def run(self, *words):
         flags = "--config.file", self.exporter.directory / "config.yml", "--path.sysfs", self.sysfs
-        return run(MLX_EXPORTER, *words, *flags).stdout
+        return run_forked(MLX_EXPORTER, *words, *flags).stdout
 
     def verdict(self):
         return json.loads(self.exporter.get("/api/v1/health").text)["verdict"]

@@ -13,16 +13,15 @@ from pathlib import Path
 from mlx_exporter.cli import main
 from mlx_exporter.host import ethtool
 from tests.host.trees import write_files
-from tests.support.exporter import Exporter
-from tests.support.paths import ROOT
+from tests.support.exporter import ForkedExporter
 
 
-class Pausing(Exporter):
+class Pausing(ForkedExporter):
     def __init__(self, directory, config, machine, **rates):
         self._file = machine.sysfs / "pauses"
         self.grow(**rates)
         write_files(machine.folder(0) / "device", {"net/eth0/dev_port": 0})
-        env = os.environ | {"PAUSES": str(self._file), "PYTHONPATH": str(ROOT)}
+        env = os.environ | {"PAUSES": str(self._file)}
         config = config | {"collectors": {"ethtool_interval": "1s"}}
         super().__init__(directory, config, sysfs=machine.sysfs, env=env)
 

@@ -19,9 +19,8 @@ from tests.health.machine import Machine
 from tests.health.simulation import promtool_on_scrapes
 from tests.host.trees import write_files
 from tests.probes.rig import Rig
-from tests.support.exporter import Exporter, append, following
+from tests.support.exporter import ForkedExporter, append, following
 from tests.support.netlink import Kernel
-from tests.support.paths import ROOT
 from tests.support.surveys import link
 from tests.support.tools import run
 from tests.support.waiting import wait_for
@@ -36,7 +35,7 @@ STATISTICS |= {name: name for name in ("rx_prio3_pause_duration", "rx_bytes_phy"
 FLUSHES = ["hw_req_cqe_flush_error", "hw_resp_cqe_flush_error"]
 
 
-class Stepped(Exporter):
+class Stepped(ForkedExporter):
     def command(self):
         program = sys.executable, "-m", "tests.health.stepped_exporter"
         return [*program, *super().command()[1:]]
@@ -58,7 +57,7 @@ class Node(Machine):
         self.series, self.findings = defaultdict(dict), []
         self.write_state()
         config = following(self.log_file) | {"survey_file": str(folder / "survey.json")}
-        env = {"STEPPED": str(folder), "PYTHONPATH": str(ROOT), **self.perftest.env}
+        env = {"STEPPED": str(folder), **self.perftest.env}
         self.procfs = folder / "proc"
         self.procfs.mkdir()
         options = {"args": ["--path.procfs", self.procfs], "env": os.environ | env}

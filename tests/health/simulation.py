@@ -98,7 +98,10 @@ class Host(Machine):
 
     def _start_kernel(self, uptime):
         self._booted_at = self.clock.now - uptime
-        write_files(self.procfs, {"sys/kernel/random/boot_id": f"boot{self._boots}"})
+        write_files(
+            self.procfs,
+            {"sys/kernel/random/boot_id": f"boot{self._boots}", "uptime": f"{uptime} 0"},
+        )
 
     def step_clock(self, seconds):
         """The wall clock alone."""
@@ -173,7 +176,8 @@ class Host(Machine):
         self._judge.watch(self._inputs())
 
     def _inputs(self):
-        (self.procfs / "uptime").write_text(f"{self.clock.now - self._booted_at} 0\n")
+        with (self.procfs / "uptime").open("r+") as file:  # Truncating it would write to the disk.
+            file.write(f"{self.clock.now - self._booted_at} 0".ljust(40))
         scheduler = SimpleNamespace(statuses=self.probes)
         parts = self._reader, self._poller(), self._checkpointer, scheduler, self._survey
         return Inputs(

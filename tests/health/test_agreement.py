@@ -27,7 +27,7 @@ from tests.logs.parse.samples import nccl
 from tests.support.exporter import MLX_EXPORTER, append
 from tests.support.netlink import ERR, slurm
 from tests.support.surveys import link
-from tests.support.tools import run
+from tests.support.tools import run_forked
 from tests.support.waiting import wait_for
 
 TERABITS_PER_SECOND = 0.4
@@ -167,7 +167,7 @@ def swap_flapping_cable(node):
 
 def open_window(node):
     flags = "--config.file", node.exporter.directory / "config.yml", "--path.sysfs", node.sysfs
-    run(MLX_EXPORTER, "maintenance", "--for", "1d", *flags)
+    run_forked(MLX_EXPORTER, "maintenance", "--for", "1d", *flags)
 
 
 NO_GID = {"link_layer": "Ethernet", "gids/0": "fe80::1", "gid_attrs/types/0": "RoCE v2"}

@@ -8,7 +8,7 @@ from tests.logs.sources.logs import ERRORS
 from tests.support.exporter import MLX_EXPORTER, append, following
 from tests.support.netlink import POD_UID, Kernel, pod, slurm
 from tests.support.surveys import link, save
-from tests.support.tools import run
+from tests.support.tools import run_forked
 from tests.support.waiting import wait_for
 
 JOBS = "mlx_job_info"
@@ -73,7 +73,9 @@ def test_a_dead_port_is_reported_with_its_switch_port_cable_and_job(tmp_path, po
     wait_for(lambda: exporter.scrape().samples("mlx_job_end_timestamp_seconds"), "the job's end")
 
     def doctor(*flags):
-        return " ".join(run(MLX_EXPORTER, "doctor", "--url", exporter.url, *flags).stdout.split())
+        return " ".join(
+            run_forked(MLX_EXPORTER, "doctor", "--url", exporter.url, *flags).stdout.split()
+        )
 
     expected = "leaf12 port 17, cable SN123, job 7002 (gone for "
     assert (expected in doctor(), expected in exporter.get("/").text) == (True, True)

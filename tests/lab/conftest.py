@@ -4,17 +4,14 @@ Outside the lab each is replaced by a stand-in. The first stand-in boots the lab
 selected tests, and each then reports what became of its test in there.
 """
 
-import os
 from functools import partial
 from pathlib import Path
 
 import pytest
 
-from tests.lab.forked import Forked
 from tests.lab.relay import LabRun, StandIn, record
-from tests.support.exporter import Exporter
-
-IN_LAB = bool(os.environ.get("RDMA_LAB"))
+from tests.support.exporter import ForkedExporter
+from tests.support.waiting import IN_LAB
 
 
 # First, so that pytest-xdist sees the group and gives all of them to one worker.
@@ -32,11 +29,6 @@ def pytest_collection_modifyitems(session, items):
 def pytest_runtest_logreport(report):
     if IN_LAB:
         record(report)
-
-
-class ForkedExporter(Exporter):
-    def spawn(self, log_path):
-        return Forked(self.command()[1:], log_path, self.directory, self.env)
 
 
 @pytest.fixture

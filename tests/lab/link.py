@@ -6,6 +6,10 @@ from pathlib import Path
 from tests.support.tools import run
 from tests.support.waiting import wait_for
 
+# One packet. When a busy host delays an acknowledgement, Soft-RoCE sends again, and can then reject
+# a message of several packets as invalid.
+MESSAGE_BYTES = 1024
+
 
 @contextmanager
 def link_down():

@@ -64,6 +64,8 @@ def _boot(tests, reports):
         "RDMA_LAB_ENV": f"{REPORTS_VARIABLE} {env.get('RDMA_LAB_ENV', '')}",
         # Only for a hang. Emulation beside other tests can take twice its usual time.
         "RDMA_LAB_TIMEOUT": env.get("RDMA_LAB_TIMEOUT", "1200"),
+        # A second CPU costs more than it saves: both spin in perftest, and wait for each other.
+        "RDMA_LAB_CPUS": env.get("RDMA_LAB_CPUS", "1"),
         # Every import costs seconds under emulation.
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }

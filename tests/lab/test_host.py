@@ -3,7 +3,7 @@ import json
 from mlx_exporter.host.ethtool import read_statistics
 from tests.lab.link import link_down
 from tests.support.exporter import MLX_EXPORTER
-from tests.support.tools import run, tool
+from tests.support.tools import run, run_forked, tool
 
 
 def test_a_link_that_goes_down_shows_and_is_critical_once_it_flaps(start_exporter, tmp_path):
@@ -17,7 +17,7 @@ def test_a_link_that_goes_down_shows_and_is_critical_once_it_flaps(start_exporte
     with link_down():
         scrape = exporter.wait_for_total("mlx_found_active_ports", 0)
         flags = "--format=json", "--config.file", tmp_path / "doctor.yml"
-        findings = json.loads(run(MLX_EXPORTER, "doctor", *flags, status=1).stdout)
+        findings = json.loads(run_forked(MLX_EXPORTER, "doctor", *flags, status=1).stdout)
 
     changes = "mlx_netdev_carrier_changes_total"
     assert scrape.sum_by("mlx_port_state_id", "device") == {"rxe0": 1, "rxe1": 1}

@@ -3,9 +3,11 @@
 import json
 import os
 import re
+import resource
 import socket
 import subprocess
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from ipaddress import IPv4Address
 from pathlib import Path
 
@@ -13,13 +15,14 @@ import pytest
 
 from mlx_exporter.cli import main
 from tests.support.exporter import MLX_EXPORTER
-from tests.support.tools import run, tool
+from tests.support.tools import run, run_forked, tool
 from tests.support.waiting import wait_for
 
 FIRST, SECOND, PEER = "198.51.100.1", "198.51.100.2", "198.51.100.9"
 MACS = {"first": "02:00:00:00:01:01", "second": "02:00:00:00:01:02", "peer": "02:00:00:00:01:09"}
 BOTH = {"first", "second"}
 ETH_P_ARP = 0x0806
+DEVICES = Path("/dev/infiniband")
 CONF = Path("/proc/sys/net/ipv4/conf")
 SYSCTLS = "arp_ignore", "arp_announce", "arp_filter", "rp_filter"
 
@@ -103,10 +106,10 @@ def who_answers(address):
     return {name for name, own in MACS.items() if own in senders}
 
 
-def assert_doctor_agrees(doctor):
+def assert_doctor_agrees(findings):
     said = {
         own["device"]: set(re.search(r"answered by (.*?)\. ", own["message"])[1].split(", "))
-        for own in doctor("arp_flux")
+        for own in findings
     }
     real = {"first": who_answers(FIRST), "second": who_answers(SECOND)}
     assert said == {f"rxe_{n}": own or {"no netdev"} for n, own in real.items() if own != {n}}
@@ -141,10 +144,10 @@ def test_doctor_knows_who_answers_arp_and_its_cure_works(
         undo.callback(ip, f"rule delete {rule}", f"route flush table {table}")
 
     assert who_answers(SECOND) == answering
-    assert_doctor_agrees(doctor)
+    assert_doctor_agrees(findings := doctor("arp_flux"))
 
     if answering != {"second"}:
-        cure = re.search(r"`sudo sysctl -w (.*)`", doctor("arp_flux")[0]["advice"])[1]
+        cure = re.search(r"`sudo sysctl -w (.*)`", findings[0]["advice"])[1]
         run("/run/rdma-lab/busybox", "sysctl", "-w", *cure.split())
         assert (who_answers(FIRST), who_answers(SECOND)) == ({"first"}, {"second"})
 
@@ -161,7 +164,7 @@ def test_a_vrf_for_each_is_right_and_one_for_both_is_not(
     wait_for(lambda: who_answers(FIRST), "the bridge")
 
     assert (who_answers(SECOND) == {"second"}) == is_right
-    assert_doctor_agrees(doctor)
+    assert_doctor_agrees(doctor("arp_flux"))
 
 
 @pytest.mark.parametrize(("vlan", "findings"), [(7, 2), (8, 0)])
@@ -186,11 +189,30 @@ def test_a_container_does_not_judge_the_host_by_its_own_view(undo):
     assert "hostPID" in of("job_memlock", answer)[0]["because"]
 
 
+def process_findings(done):
+    answer = json.loads(done.stdout)
+    assert answer["can_use_rdma"] == (done.returncode == 0)
+    return {own["check"]: own for own in answer["findings"] if own["check"].startswith("process_")}
+
+
 def as_job(*before, script="", status):
     command = *before, "sh", "-ec", f'{script}\n"$0" doctor --process --format=json; exit $?'
-    answer = json.loads(run(*command, MLX_EXPORTER, status=status).stdout)
-    assert answer["can_use_rdma"] == (status == 0)
-    return {own["check"]: own for own in answer["findings"] if own["check"].startswith("process_")}
+    return process_findings(run(*command, MLX_EXPORTER, status=status))
+
+
+def as_forked_job(**options):
+    """Many seconds sooner, for a job that needs no launcher."""
+    command = MLX_EXPORTER, "doctor", "--process", "--format=json"
+    return process_findings(run_forked(*command, **options))
+
+
+@contextmanager
+def mounted(*words):
+    run("mount", *words)
+    try:
+        yield
+    finally:
+        run("umount", words[-1])
 
 
 def test_a_job_gets_the_limit_of_its_real_parent(doctor, tmp_path):
@@ -209,10 +231,11 @@ def test_a_job_gets_the_limit_of_its_real_parent(doctor, tmp_path):
 
 
 def test_a_sound_process_can_use_rdma_with_one_device_and_ipc_lock():
-    script = "mount --bind /dev/infiniband /mnt; mount -t tmpfs none /dev/infiniband\n"
-    script += "cp -a /mnt/uverbs1 /mnt/rdma_cm /dev/infiniband"
+    limit = partial(resource.setrlimit, resource.RLIMIT_MEMLOCK, (65536, 65536))
 
-    assert as_job("prlimit", "--memlock=65536", "unshare", "-m", script=script, status=0) == {}
+    with mounted("--bind", DEVICES, "/mnt"), mounted("-t", "tmpfs", "none", DEVICES):
+        run("cp", "-a", "/mnt/uverbs1", "/mnt/rdma_cm", DEVICES)
+        assert as_forked_job(preexec_fn=limit, status=0) == {}
 
 
 def test_a_namespace_without_device_files_cannot_and_ipc_lock_is_void_in_a_user_namespace():
@@ -225,16 +248,18 @@ def test_a_namespace_without_device_files_cannot_and_ipc_lock_is_void_in_a_user_
 
 
 def test_an_image_without_providers_cannot():
-    found = as_job("unshare", "-m", script="mount -t tmpfs none /etc/libibverbs.d", status=1)
+    with mounted("-t", "tmpfs", "none", "/etc/libibverbs.d"):
+        found = as_forked_job(status=1)
 
     assert found.keys() == {"process_provider"}
 
 
 def test_a_cgroup_that_forbids_the_devices_is_told_from_absent_files():
-    script = """mount -t cgroup -o devices none /mnt; mkdir -p /mnt/job
-        echo 'c 231:* rwm' >/mnt/job/devices.deny; echo $$ >/mnt/job/tasks"""
-
-    found = as_job("unshare", "-m", script=script, status=1)
+    with mounted("-t", "cgroup", "-o", "devices", "none", "/mnt"):
+        (cgroup := Path("/mnt/job")).mkdir()
+        (cgroup / "devices.deny").write_text("c 231:* rwm")
+        enter = partial((cgroup / "tasks").write_text, "0")
+        found = as_forked_job(preexec_fn=enter, status=1)
 
     assert "cgroup" in found["process_devices"]["advice"]
 

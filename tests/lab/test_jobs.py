@@ -24,11 +24,16 @@ ERRORS = "mlx_cqe_errors_total"
 JOBS, STUCK = "mlx_job_info", "mlx_queue_pairs_in_error"
 
 
-@pytest.fixture
-def hold(tmp_path):
-    """`hold(cgroup)` starts a process there, which has both devices open when this returns."""
-    program = tmp_path / "holder"
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    program = tmp_path_factory.mktemp("built") / "holder"
     run(tool("gcc"), "-o", program, Path(__file__).with_name("holder.c"), "-libverbs")
+    return program
+
+
+@pytest.fixture
+def hold(program):
+    """`hold(cgroup)` starts a process there, which has both devices open when this returns."""
     run("mount", "-t", "cgroup2", "none", CGROUPS)
     with ExitStack() as stack:
         stack.callback(run, "umount", CGROUPS)

@@ -12,10 +12,10 @@ from mlx_exporter.config.schema import Config
 from mlx_exporter.config.values import Duration
 from mlx_exporter.probes.result import Measurement
 from mlx_exporter.probes.schedule import Scheduler
-from tests.lab.link import link_down, packets_dropped
+from tests.lab.link import MESSAGE_BYTES, link_down, packets_dropped
 from tests.probes.rig import probe
 from tests.support.exporter import MLX_EXPORTER
-from tests.support.tools import run, tool
+from tests.support.tools import run, run_forked, tool
 from tests.support.waiting import wait_for
 
 
@@ -27,7 +27,9 @@ def _no_process_is_left():
 
 
 def run_probe(test="write_bw", **options):
-    length = {"iterations": 50} if "lat" in test else {"duration": Duration(2), "size": 4096}
+    length = (
+        {"iterations": 50} if "lat" in test else {"duration": Duration(2), "size": MESSAGE_BYTES}
+    )
     chosen = probe(device="rxe0", test=test, **{"peer_device": "rxe1", **length, **options})
     return asyncio.run(Scheduler(Config(probes=(chosen,)), Path("/sys")).run_once(chosen))
 
@@ -44,7 +46,7 @@ def test_bandwidth(test, options):
         measured = run_probe(test, **options).outcome
 
     assert isinstance(measured, Measurement), measured
-    expected = measured.messages_per_second * 4096
+    expected = measured.messages_per_second * MESSAGE_BYTES
     assert measured.bandwidth_bytes_per_second == pytest.approx(expected, rel=0.1)
 
 
@@ -70,7 +72,7 @@ def test_status_12_from_dropped_packets(tmp_path, monkeypatch):
     flags = "--device=rxe0", "--peer-device=rxe1", "--queue-pairs=2", "--format=json"
 
     with packets_dropped():
-        result = json.loads(run(MLX_EXPORTER, "probe", *flags, status=1).stdout)
+        result = json.loads(run_forked(MLX_EXPORTER, "probe", *flags, status=1).stdout)
 
     assert (result["reason"], result["status"]) == ("completion_error", "retry_exc_err")
     assert "none of 256 writes was acknowledged" in result["explanation"]
@@ -94,7 +96,7 @@ def test_one_exporter_probes_another(tmp_path, start_exporter):
     responder = {"enabled": True, "skip_when_busy": False}
     peer = start_exporter({"peers": peers, "responder": responder})
     keys = {"name": "rail0", "device": "rxe0", "peer": peer.address, "peer_device": "rxe1"}
-    keys |= {"interval": "6s", "duration": "2s", "size": 4096, "skip_when_busy": False}
+    keys |= {"interval": "6s", "duration": "2s", "size": MESSAGE_BYTES, "skip_when_busy": False}
     exporter = start_exporter({"peers": peers, "probes": [keys]})
 
     def scrape_after_a_run():

@@ -9,7 +9,7 @@ import json
 import pytest
 
 from mlx_exporter.cli import main
-from tests.lab.link import link_down, unresolved
+from tests.lab.link import MESSAGE_BYTES, link_down, unresolved
 from tests.probes.sweep.rack import not_good
 from tests.support.tools import tool
 
@@ -40,7 +40,8 @@ def hosts(tmp_path, start_exporter):
 
 def test_a_sound_link_one_that_carries_nothing_and_one_that_is_down(hosts, tmp_path, capsys):
     def sweep(swept, status):
-        flags = "--duration=1s", "--size=4096", "--min-line-rate-ratio=0", "--timeout=60s"
+        flags = "--duration=1s", "--min-line-rate-ratio=0", "--timeout=60s"
+        flags += (f"--size={MESSAGE_BYTES}",)
         secret = f"--secret-file={tmp_path}/secret"
         command = ["sweep", secret, "--hosts", ",".join(swept), "--format=json", *flags]
         actual, printed = main(command), capsys.readouterr().out

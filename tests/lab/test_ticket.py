@@ -3,14 +3,14 @@
 from tests.cli.test_ticket import unpacked
 from tests.lab.test_kernel_log import printk
 from tests.support.exporter import MLX_EXPORTER
-from tests.support.tools import run
+from tests.support.tools import run, run_forked
 
 
 def test_the_bundle_has_the_kernels_own_lines_and_none_that_a_program_wrote(tmp_path):
     run("rdma", "link", "add", "ticket0", "type", "rxe", "netdev", "lo")
     try:
         printk("infiniband ticket0: written by a program", priority=3)
-        run(MLX_EXPORTER, "ticket", "ticket0", "--bundle", tmp_path / "a.tgz")
+        run_forked(MLX_EXPORTER, "ticket", "ticket0", "--bundle", tmp_path / "a.tgz")
     finally:
         run("rdma", "link", "delete", "ticket0")
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from tests.lab.link import MESSAGE_BYTES
 from tests.lab.service import USER, Service
 from tests.support.exporter import append, following
 from tests.support.waiting import wait_for
@@ -22,7 +23,7 @@ def test_logs_are_read_and_a_probe_runs_without_root(tmp_path, start_server):
     private.parent.mkdir(mode=0o700)
     private.touch(mode=0o600)
     logs = [{"name": "kernel", "type": "kmsg"}, *following(tmp_path / "*" / "*.log")["logs"]]
-    probe = {"name": "rail0", "device": "rxe0", "peer_device": "rxe1", "size": 4096}
+    probe = {"name": "rail0", "device": "rxe0", "peer_device": "rxe1", "size": MESSAGE_BYTES}
     probe |= {"interval": "3s", "duration": "2s", "skip_when_busy": False}
 
     service = start_server(Service, {"logs": logs, "probes": [probe]}, sysfs="/sys")

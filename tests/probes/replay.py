@@ -11,10 +11,6 @@ from pathlib import Path
 
 def main(folder, arguments):
     plan = json.loads((folder / "plan.json").read_text())
-    if arguments == ["--version"]:
-        print(f"Version: {plan['version']}")
-        return 1
-
     role = "client" if arguments[-1] == "127.0.0.1" else "server"
     act = plan.get(role, {})
     pids = [os.getpid()]

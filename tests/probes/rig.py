@@ -34,6 +34,14 @@ def add_uplinks(device, numbers):
     write_files(device, {f"device/net/p{n}/phys_port_name": f"p{n}" for n in range(len(numbers))})
 
 
+def write_stand_in(program, script, *arguments, version="6.06"):
+    """Every run begins with `--version`, for which Python need not start."""
+    command = shlex.join(map(str, [sys.executable, "-S", script, *arguments]))
+    answer = f"""[ "$*" != --version ] || {{ echo 'Version: {version}'; exit 1; }}"""
+    program.write_text(f'#!/bin/sh\n{answer}\nexec {command} "$@"\n')
+    program.chmod(0o755)
+
+
 class Calls:
     """What a stand-in for perftest has noted in `folder`."""
 
@@ -66,12 +74,10 @@ class Rig(Calls):
 
     def play(self, capture=GOOD_RUN, version="6.06", **roles):
         """Install the stand-in. `client` and `server` say how each side behaves."""
-        plan = {"capture": str(CAPTURES / capture), "version": version, **roles}
+        plan = {"capture": str(CAPTURES / capture), **roles}
         (self.folder / "plan.json").write_text(json.dumps(plan))
         replay = Path(__file__).with_name("replay.py")
-        command = shlex.join([sys.executable, "-S", str(replay), str(self.folder)])
-        self.program.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
-        self.program.chmod(0o755)
+        write_stand_in(self.program, replay, self.folder, version=version)
         shutil.copy(self.program, self.folder / "ib_write_lat")
 
 

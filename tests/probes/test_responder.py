@@ -17,7 +17,7 @@ from mlx_exporter.probes.protocol import PATH, Authenticator, Credentials, Start
 from tests.probes.asking import SECRET, START, post, signed, stranger
 from tests.probes.rig import probe
 from tests.support.exporter import MLX_EXPORTER
-from tests.support.tools import run
+from tests.support.tools import run_forked
 from tests.support.waiting import wait_for
 
 
@@ -50,7 +50,7 @@ def probe_command(rig, address, secret_file):
 
 
 def probe_of(rig, address, secret_file, status):
-    return json.loads(run(*probe_command(rig, address, secret_file), status=status).stdout)
+    return json.loads(run_forked(*probe_command(rig, address, secret_file), status=status).stdout)
 
 
 def test_a_peer_is_served_at_the_address_it_reached_and_within_the_port_range(
@@ -106,7 +106,7 @@ def test_one_run_at_a_time_no_replay_and_a_rate_limit(rig, start_responder, secr
 
     assert post(exporter, *signed(exporter, START))[0] == 409
     assert probe_of(rig, exporter.address, secret_file, 0)["reason"] == "peer_busy"
-    run(*probe_command(rig, exporter.address, secret_file), "--fail-on-skip", status=1)
+    run_forked(*probe_command(rig, exporter.address, secret_file), "--fail-on-skip", status=1)
     finish = {"type": "finish", "run": json.loads(text)["run"]}
     assert (post(exporter, *signed(exporter, finish))[0], rig.survivors) == (200, [])
     assert post(exporter, *request)[0] == 401
@@ -209,7 +209,7 @@ def test_it_refuses_to_start_without_a_good_secret(tmp_path, peers, why):
     (tmp_path / "c.yml").write_text(f"logs: []\nresponder: {{enabled: true}}\npeers: {peers}")
     flags = "--config.file=c.yml", "--web.listen-address=127.0.0.1:0"
 
-    assert why in run(MLX_EXPORTER, *flags, status=2, cwd=tmp_path).stderr
+    assert why in run_forked(MLX_EXPORTER, *flags, status=2, cwd=tmp_path).stderr
 
 
 def test_a_request_has_new_keys_only_where_they_are_set():

@@ -9,16 +9,17 @@ from contextlib import closing
 import pytest
 
 from tests.logs.sources.logs import ERRORS, each_once, record
-from tests.support.exporter import MLX_EXPORTER, append, following
+from tests.support.exporter import MLX_EXPORTER, Exporter, append, following
 from tests.support.tools import run
 
 LAST = "mlx_cqe_last_error_timestamp_seconds"
 
 
 @pytest.fixture
-def exporter(log, start_exporter):
+def exporter(log, start_server):
     """It has counted one error."""
-    exporter = start_exporter(following(log))
+    # Not forked, so that one process shares nothing with the next but the saved state.
+    exporter = start_server(Exporter, following(log))
     append(log, record(0))
     exporter.wait_for_total(ERRORS, 1)
     return exporter

@@ -26,7 +26,8 @@ class Browser:
     """Has one tab at a time. The page's policy does not bind the scripts that a test evaluates."""
 
     def __init__(self, profile):
-        command = [*_WITH_PIPES, tool("chromium"), *_FLAGS, f"--user-data-dir={profile}"]
+        chromium = tool("chromium-headless-shell", "chromium")
+        command = [*_WITH_PIPES, chromium, *_FLAGS, f"--user-data-dir={profile}"]
         pipe = subprocess.PIPE
         self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe)
         self._numbers = itertools.count(1)

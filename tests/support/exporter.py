@@ -1,11 +1,13 @@
 """The real `mlx-exporter serve`, in a child process."""
 
+import os
 import signal
 import sys
 from pathlib import Path
 
 import yaml
 
+from tests.support.forked import Forked
 from tests.support.scrape import Scrape
 from tests.support.server import ANY_LOOPBACK_PORT, Server
 from tests.support.waiting import wait_for, wait_until_equal
@@ -76,3 +78,10 @@ class Exporter(Server):
 
         wait_until_equal(total, expected, f"{name}{labels or ''}")
         return scrape
+
+
+class ForkedExporter(Exporter):
+    """Starts sooner. `forked.py` says how it differs."""
+
+    def spawn(self, log_path):
+        return Forked(self.command(), os.devnull, log_path, log_path, self.directory, self.env)

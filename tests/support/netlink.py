@@ -8,7 +8,6 @@ start_exporter(config, sysfs=sysfs, program=kernel.program)
 import errno
 import json
 import os
-import shlex
 import shutil
 import struct
 import sys
@@ -60,8 +59,11 @@ class Kernel:
     def program(self):
         """Takes the place of `mlx-exporter`."""
         path = self.folder / "mlx-exporter"
-        words = shlex.join([sys.executable, "-P", __file__, str(self.folder), str(self.proc)])
-        path.write_text(f'#!/bin/sh\nexec {words} "$@"\n')
+        path.write_text(
+            f"#!{sys.executable} -P\nimport runpy, sys\n"
+            f"sys.argv[1:1] = {[str(self.folder), str(self.proc)]!r}\n"
+            f"runpy.run_path({__file__!r}, run_name='__main__')\n"
+        )
         path.chmod(0o755)
         return path
 

@@ -1,6 +1,7 @@
 """Looking up samples in one scrape."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -10,15 +11,19 @@ class Scrape:
 
     def __init__(self, text):
         self.text = text
-        families = text_string_to_metric_families(text)
-        self._samples = [sample for family in families for sample in family.samples]
+        # Parsing is slow, and most tests poll for one metric.
+        self._lines = defaultdict(list)
+        for line, name in re.findall(r"(?m)^(([^#{\s]+).*)", text):
+            self._lines[name].append(line)
 
     @property
     def names(self):
-        return {sample.name for sample in self._samples}
+        return set(self._lines)
 
     def samples(self, name, /, **labels):
-        return [s for s in self._samples if s.name == name and labels.items() <= s.labels.items()]
+        families = text_string_to_metric_families("\n".join(self._lines.get(name, ())))
+        samples = (sample for family in families for sample in family.samples)
+        return [sample for sample in samples if labels.items() <= sample.labels.items()]
 
     def value(self, name, /, **labels):
         """The value of the one matching sample, or None if there is none."""

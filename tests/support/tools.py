@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from tests.support.forked import run_to_end
 from tests.support.paths import ROOT
 
 
@@ -16,11 +17,14 @@ def unavailable(reason):
     pytest.skip(reason)
 
 
-def tool(name):
-    """The path of a program, preferring the copy that `make tools` unpacked."""
-    folders = [str(ROOT / ".tools" / "bin"), *os.get_exec_path(), "/usr/sbin", "/sbin"]
-    return shutil.which(name, path=os.pathsep.join(folders)) or unavailable(
-        f"{name} was not found; run `make tools`, or install it"
+def tool(*names):
+    """The path of the first of these programs, preferring the copy that `make tools` unpacked."""
+    path = os.pathsep.join(
+        [str(ROOT / ".tools" / "bin"), *os.get_exec_path(), "/usr/sbin", "/sbin"]
+    )
+    found = (shutil.which(name, path=path) for name in names)
+    return next(filter(None, found), None) or unavailable(
+        f"install {' or '.join(names)}: it is not on PATH, and `make tools` has not unpacked it"
     )
 
 
@@ -28,7 +32,16 @@ def run(*command, status=0, timeout=300, **options):
     """Run a command to its end, and show all its output unless it exits with `status`."""
     words = [str(word) for word in command]
     done = subprocess.run(words, capture_output=True, text=True, timeout=timeout, **options)
+    return _with_status(done, status)
+
+
+def run_forked(*command, status=0, timeout=300, **options):
+    """As `run`, but sooner, for `mlx-exporter`. `forked.py` says how it differs."""
+    return _with_status(run_to_end([str(word) for word in command], timeout, **options), status)
+
+
+def _with_status(done, status):
     assert done.returncode == status, (
-        f"{' '.join(words)} exited with {done.returncode}\n{done.stdout}{done.stderr}"
+        f"{' '.join(done.args)} exited with {done.returncode}\n{done.stdout}{done.stderr}"
     )
     return done

@@ -3,19 +3,22 @@
 import os
 import time
 
+IN_LAB = bool(os.environ.get("RDMA_LAB"))
 # Only a failing test waits this long. The lab's emulated CPU is many times slower.
-PATIENCE_SECONDS = 120 if os.environ.get("RDMA_LAB") else 60
+PATIENCE_SECONDS = 120 if IN_LAB else 60
+# In the lab, frequent polls would take the CPU from what they wait for.
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = (0.2, 1) if IN_LAB else (0.01, 0.25)
 
 
 def wait_for(condition, what="the condition", *, timeout=PATIENCE_SECONDS):
     """Call `condition` until it returns something true, and return that."""
     deadline = time.monotonic() + timeout
-    pause = 0.01
+    pause = _FIRST_PAUSE_SECONDS
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise AssertionError(f"gave up waiting for {what}; last saw {result!r}")
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.25)
+        pause = min(pause * 1.5, _LONGEST_PAUSE_SECONDS)
     return result
 
 

@@ -13,16 +13,16 @@ from mlx_exporter.config.values import ConfigError
 from tests.deploy.rdma_host import RdmaHost
 from tests.deploy.test_health_check import Node
 from tests.deploy.test_problem_detector import PROBLEM, UNKNOWN, ask
-from tests.support.exporter import MLX_EXPORTER, Exporter
+from tests.support.exporter import MLX_EXPORTER, ForkedExporter
 from tests.support.prometheus import Prometheus
-from tests.support.tools import run
+from tests.support.tools import run_forked
 from tests.web.passwords import basic, set_users
 
 # With a fixed salt, since it is part of the tests' names.
 HASH = bcrypt.hashpw(b"right", b"$2b$04$" + b"a" * 21 + b"e").decode()
 
 
-class Guarded(Exporter):
+class Guarded(ForkedExporter):
     def __init__(self, *args, **options):
         super().__init__(*args, **options)
         set_users(self, alice="right", bob="his own")
@@ -115,7 +115,7 @@ def test_doctor_refuses_misplaced_credentials_without_showing_them(tmp_path, url
     (tmp_path / "bare").write_text("hunter2\n")
     (tmp_path / "utf-16").write_text("alice:hunter2", "utf-16")
 
-    said = run(
+    said = run_forked(
         MLX_EXPORTER, "doctor", "--url", url, "--credentials-file", tmp_path / file, status=2
     )
 
@@ -158,8 +158,8 @@ def test_check_config_checks_the_web_file_too(tmp_path):
     config.write_text("")
 
     web.write_text(f"basic_auth_users: {{alice: {HASH}}}")
-    assert "Users with a password: 1" in run(*command).stdout
+    assert "Users with a password: 1" in run_forked(*command).stdout
     web.write_text("# To do")
-    assert "sets nothing" in run(*command).stderr
+    assert "sets nothing" in run_forked(*command).stderr
     web.write_text("basic_auth_users: {alice: hunter2}")
-    assert "not a bcrypt hash" in run(*command, status=2).stderr
+    assert "not a bcrypt hash" in run_forked(*command, status=2).stderr

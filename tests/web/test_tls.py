@@ -10,9 +10,9 @@ import yaml
 
 from mlx_exporter.web.server import MAX_CONNECTIONS
 from tests.probes.rig import Rig
-from tests.support.exporter import MLX_EXPORTER, Exporter
+from tests.support.exporter import MLX_EXPORTER, ForkedExporter
 from tests.support.prometheus import Prometheus
-from tests.support.tools import run
+from tests.support.tools import run_forked
 from tests.web.certificates import Authority
 from tests.web.passwords import basic, hashed
 
@@ -34,7 +34,7 @@ def start_tls(tmp_path, authority, start_server):
         web = {"tls_server_config": keys} | ({"basic_auth_users": users} if users else {})
         (tmp_path / "web.yml").write_text(yaml.safe_dump(web))
 
-        class TlsExporter(Exporter):
+        class TlsExporter(ForkedExporter):
             tls = authority.client(authority.issue("client", "DNS:prometheus"))
 
         args = ["--web.config.file", tmp_path / "web.yml"]
@@ -134,7 +134,9 @@ def test_a_peer_is_probed_over_tls(tmp_path, monkeypatch, authority, start_tls, 
         }
         (tmp_path / "client.yml").write_text(yaml.safe_dump({"peers": peers, "probes": [entry]}))
         flags = "--config.file", tmp_path / "client.yml", "--path.sysfs", rig.sysfs, "--format=json"
-        return json.loads(run(MLX_EXPORTER, "probe", *flags, status=status, env=rig.env).stdout)
+        return json.loads(
+            run_forked(MLX_EXPORTER, "probe", *flags, status=status, env=rig.env).stdout
+        )
 
     assert probe({**peers, "tls": tls}, 0)["result"] == "ok"
     assert "TLS" in probe(peers, 1)["explanation"]
@@ -153,4 +155,4 @@ def test_what_is_not_supported_is_never_ignored(tmp_path, content, fix):
     (tmp_path / "c.yml").write_text("logs: []\nstate_dir: state")
     flags = "--config.file=c.yml", "--web.config.file=web.yml", "--web.listen-address=127.0.0.1:0"
 
-    assert fix in run(MLX_EXPORTER, *flags, status=2, cwd=tmp_path, timeout=60).stderr
+    assert fix in run_forked(MLX_EXPORTER, *flags, status=2, cwd=tmp_path, timeout=60).stderr

@@ -13,7 +13,7 @@ from mlx_exporter.cli.settings import read_web_config
 from mlx_exporter.config.values import ConfigError
 from mlx_exporter.config.web import CIPHER_SUITES, web_warnings
 from mlx_exporter.web.tls import Tls
-from tests.support.exporter import Exporter
+from tests.support.exporter import ForkedExporter
 from tests.support.tools import run, tool
 from tests.support.waiting import wait_for
 from tests.web.certificates import Authority
@@ -192,7 +192,7 @@ def test_headers_and_the_rate_limit_are_applied_and_reloaded(tmp_path, start_ser
         rate_limit: {interval: 1h, burst: 2}
     """
     web.write_text("rate_limit: {interval: 0s}")
-    exporter = start_server(Exporter, args=["--web.config.file", web])
+    exporter = start_server(ForkedExporter, args=["--web.config.file", web])
     (own_policy,) = exporter.get("/").headers.get_all("Content-Security-Policy")
     web.write_text(dedent(content))
     exporter.process.send_signal(signal.SIGHUP)

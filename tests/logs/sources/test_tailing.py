@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.logs.sources.logs import ERRORS, Writer, each_once, logrotate, record
-from tests.support.exporter import append, following
+from tests.support.exporter import Exporter, append, following
 
 
 @pytest.fixture
@@ -175,7 +175,9 @@ def test_invalid_utf8(exporter, writer):
     [["create"], ["copytruncate"], ["create", "dateext", "dateformat -%Y%m%d%s"]],
     ids=" ".join,
 )
-def test_rotation_while_the_exporter_is_down(exporter, writer, directives):
+def test_rotation_while_the_exporter_is_down(start_server, folder, writer, directives):
+    # Not forked, so that the two processes share nothing but the saved state.
+    exporter = start_server(Exporter, following(folder / "*.log"))
     writer.write()
     exporter.wait_for_total(ERRORS, 20)
 

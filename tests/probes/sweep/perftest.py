@@ -15,9 +15,6 @@ BANDWIDTH = """\
 
 
 def main(folder, captures, arguments):
-    if arguments == ["--version"]:
-        print("Version: 6.06")
-        return 1
     role = "client" if arguments[-1] == "127.0.0.1" else "server"
     with (folder / "calls.jsonl").open("a") as calls:
         calls.write(

@@ -1,17 +1,14 @@
 """Real exporters, each on a synthetic host of its own with the stand-in for perftest."""
 
 import json
-import shlex
 import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.host.trees import add_card
-from tests.probes.rig import CAPTURES, Calls
-from tests.support.exporter import MLX_EXPORTER, Exporter
+from tests.probes.rig import CAPTURES, Calls, write_stand_in
+from tests.support.exporter import MLX_EXPORTER, ForkedExporter
 from tests.support.server import reserve_port
-from tests.support.tools import run
+from tests.support.tools import run_forked
 
 
 class Host(Calls):
@@ -21,15 +18,13 @@ class Host(Calls):
         self.devices = [add_card(self.sysfs, number) for number in range(rails)]
         self.set_conditions()
         script = Path(__file__).with_name("perftest.py")
-        words = sys.executable, "-S", script, folder, CAPTURES / "4.5-0.17"
-        for program in folder / "ib_write_bw", folder / "ib_read_lat":
-            program.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n')
-            program.chmod(0o755)
+        for name in "ib_write_bw", "ib_read_lat":
+            write_stand_in(folder / name, script, folder, CAPTURES / "4.5-0.17")
         self._port = reserve_port()
         self.responder = {"enabled": True, "allow_sweep": True, "skip_when_busy": False}
         self.responder |= dict.fromkeys(("first_port", "last_port"), self._port.getsockname()[1])
         config = {"peers": {"secret_file": str(secret_file)}, "responder": self.responder}
-        self.exporter = Exporter(folder, config, sysfs=self.sysfs, env={"PATH": str(folder)})
+        self.exporter = ForkedExporter(folder, config, sysfs=self.sysfs, env={"PATH": str(folder)})
 
     @property
     def name(self):
@@ -56,8 +51,8 @@ class Rack:
         return self.hosts
 
     def start(self):
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(lambda host: host.exporter.start(), self.hosts))
+        for host in self.hosts:
+            host.exporter.start()
 
     def command(self, *flags):
         hosts = ",".join(host.name for host in self.hosts)
@@ -65,10 +60,10 @@ class Rack:
         return [MLX_EXPORTER, "sweep", *secret, "--hosts", hosts, "--duration=1s", *flags]
 
     def sweep(self, *flags, status=1):
-        return json.loads(run(*self.command("--format=json", *flags), status=status).stdout)
+        return json.loads(run_forked(*self.command("--format=json", *flags), status=status).stdout)
 
     def report(self, *flags, status=1):
-        return " ".join(run(*self.command(*flags), status=status).stdout.split())
+        return " ".join(run_forked(*self.command(*flags), status=status).stdout.split())
 
     def begin(self, *flags):
         return subprocess.Popen(self.command("--format=json", *flags), stdout=subprocess.PIPE)
@@ -78,8 +73,8 @@ class Rack:
         return [pid for host in self.hosts for pid in host.survivors]
 
     def close(self):
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(Host.close, self.hosts))
+        for host in self.hosts:
+            host.close()
 
 
 def not_good(sweep, field="verdict"):

@@ -10,7 +10,7 @@ from tests.host.trees import hanging, write_files
 from tests.probes.sweep.rack import not_good
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.surveys import link, save
-from tests.support.tools import run
+from tests.support.tools import run_forked
 from tests.support.waiting import wait_for
 from tests.web.passwords import set_users
 
@@ -25,7 +25,7 @@ def test_of_eight_hosts_a_dead_adapter_and_a_slow_one_are_named_and_no_other(rac
     slow.set_conditions(mlx5_1="slow")
 
     sweep = rack.sweep()
-    done = run(*rack.command("--devices", "mlx5_[1-7]"), status=1)
+    done = run_forked(*rack.command("--devices", "mlx5_[1-7]"), status=1)
 
     assert not_good(sweep) == {(dead.name, "mlx5_1"): "bad", (slow.name, "mlx5_1"): "bad"}
     assert len(sweep["adapters"]) == 16
@@ -172,7 +172,7 @@ def test_latency_and_gpu_memory(rack):
     rack.start()
     command = [word for word in rack.command() if word != "--duration=1s"]
 
-    done = run(*command, "--test=read_lat", "--cuda-device=2,3", status=1)
+    done = run_forked(*command, "--test=read_lat", "--cuda-device=2,3", status=1)
 
     assert "from GPU memory: each good adapter's mean latency in us" in done.stdout
     assert "its allow_gpu is off" in done.stdout
@@ -198,4 +198,4 @@ def test_latency_and_gpu_memory(rack):
 def test_bad_usage(flags, fix):
     command = MLX_EXPORTER, "sweep", "--hosts=127.0.0.1:1,127.0.0.1:2", *flags
 
-    assert fix in run(*command, status=2).stderr
+    assert fix in run_forked(*command, status=2).stderr

@@ -3,7 +3,7 @@ import pytest
 from mlx_exporter.cli.host_lists import parse_hosts
 from mlx_exporter.config.values import ConfigError
 from tests.support.exporter import MLX_EXPORTER
-from tests.support.tools import run
+from tests.support.tools import run_forked
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_bad_lists(text, why):
 
 
 def test_a_sweep_needs_two_hosts():
-    assert "two hosts" in run(MLX_EXPORTER, "sweep", "--hosts", "gpu1,gpu1", status=2).stderr
+    assert "two hosts" in run_forked(MLX_EXPORTER, "sweep", "--hosts", "gpu1,gpu1", status=2).stderr
 
 
 def test_urls_can_be_ranges_too():
