@@ -96,6 +96,8 @@ def _commands_by_task() -> dict[str, list[_Command]]:
 
 
 def parse(argv: Sequence[str]) -> Namespace:
+    if not argv or (argv[0].startswith("-") and argv[0] not in ("-h", "--help")):
+        argv = ["serve", *argv]
     parser = ArgumentParser(
         prog="mlx-exporter",
         usage="%(prog)s [-h] [--version] [COMMAND] ...",
@@ -113,10 +115,10 @@ def parse(argv: Sequence[str]) -> Namespace:
         for name, summary, add_flags in commands:
             lines.append(f"  {name:14}{summary}")
             description = f"{summary[0].upper()}{summary[1:]}."
-            add_flags(subparsers.add_parser(name, description=description))
+            command = subparsers.add_parser(name, description=description)
+            if name == argv[0]:
+                add_flags(command)
     parser.description = "\n".join(lines)
-    if not argv or (argv[0].startswith("-") and argv[0] not in ("-h", "--help")):
-        argv = ["serve", *argv]
     return parser.parse_args(argv)
 
 
