@@ -98,6 +98,8 @@ def test_commands_are_tab_stops_and_the_focus_outlasts_a_refresh(exporter, cards
 
     assert browser.evaluate(focused) == before
     browser.press_tab()
+    assert browser.evaluate(focused)[1] == "mlx-exporter fleet"
+    browser.press_tab()
     assert browser.evaluate(focused)[1].startswith("mlx-exporter repaired --config.file ")
 
 
