@@ -65,7 +65,7 @@ _UCX = (
     completion(
         "ucx",
         roles.APPLICATION,
-        "send completion",
+        "send compl",
         r"[Ss]end completion(?:\[\d++\]| \(wr_id=\w++\)?)? with error(?: on qp %qp_hex)?: "
         r"%status_text(?:,? \[?qpn %qp_hex wrid 0x[0-9a-f]++\s*+vendor_err %vendor_hex"
         r"| syndrome %vendor_hex)?",
@@ -82,7 +82,7 @@ _UCX = (
     completion(
         "ucx",
         roles.APPLICATION,
-        "receive completion",
+        "receive compl",
         r"[Rr]eceive completion(?:\[\d++\])? with error(?: on %device/\w++)?: %status_text"
         r"(?:, vendor_err %vendor_hex)?",
         operation="recv",
@@ -100,7 +100,7 @@ _UCX = (
     # This line follows the verb's, and names the device. Its error text is UCX's own, not an
     # errno's.
     _failed(
-        ("failed to register address", "failed to register 0x"),
+        ("failed to register add", "failed to register 0x"),
         rf"failed to register (?:address )?0x.{{0,120}}? on md\[\d++\]=(?={RDMA_DEVICE})%device",
         operation="reg_mr",
     ),
@@ -148,7 +148,7 @@ _MPI = (
     completion(
         "mvapich",
         roles.MVAPICH,
-        "Got completion",
+        "Got compl",
         r"Got completion with error %status, vendor code=%vendor_hex",
     ),
     completion(
@@ -167,7 +167,7 @@ _MPI = (
     completion(
         "gasnet",
         roles.APPLICATION,
-        ("snd status=", "rcv comp-"),
+        ("snd stat", "rcv comp-"),
         r"@ \d++> (?:snd |rcv comp->)status=(?:%status|TIMEOUT)",
         status=UNANSWERED.code,  # For `TIMEOUT`, which has no number.
     ),

@@ -45,7 +45,7 @@ FORMATS = (
     completion(
         "nccl",
         roles.APPLICATION,
-        "Got completion",
+        "Got compl",
         r"Got completion (?P<echoed>"
         r"(?:from peer (?:%peer_address(?=[<%\s])|%peer_name(?=<))?"
         r"(?>(?:(?!with\b)\S*+ ){0,3})|\.++ )?"
@@ -61,7 +61,7 @@ FORMATS = (
     completion(
         "nccl",
         roles.APPLICATION,
-        "Got completion",
+        "Got compl",
         r"Got completion with error \(devIndex=\d++, wc->status=\(\w++\)%status",
     ),
     Format("Last error:", r"Last error:", partial(ContextLine, "echo")),

@@ -22,7 +22,7 @@ FORMATS = (
         "Failed status",
         r"Failed status [^()]{0,60}+\(%status\) for wr_id",
     ),
-    _failure("CQ error status=", r"CQ error status=%status qp %qp_dec"),
+    _failure("CQ error stat", r"CQ error status=%status qp %qp_dec"),
     _failure("Bad wc status", r"Bad wc status %status"),
     Format("Dual-port", r"Dual-port\s*+: \w++ Device\s*+: %device", partial(ContextLine, "banner")),
     Format("#bytes", r"#bytes #iterations", partial(ContextLine, "heading")),
@@ -33,7 +33,7 @@ FORMATS = (
     completion(
         "verbs_example",
         roles.APPLICATION,
-        "bad completion with status",
+        "bad compl",
         r"bad completion with status:? (?:(?=0x)%status_hex|%status)"
         r"(?:, vendor syndrome:? (?=0x)%vendor_hex)?",
     ),

@@ -66,7 +66,7 @@ FORMATS = (
     completion(
         "brpc",
         roles.APPLICATION,
-        "Fail to handle RDMA completion",
+        "Fail to handle RDMA",
         r"Fail to handle RDMA completion, error status\(%status\)",
     ),
     # brpc repeats the error above to any number of callers, so this line merges by its wording.

@@ -2,9 +2,11 @@
 
 A format is a regular expression in which a space matches any run of white space, and `%name`
 matches and converts one field (see `_FIELDS`). Its anchor is a phrase of the message, or a tuple of
-them, that the prefilter looks for. Choose one that healthy logs lack. An anchor in lower case
-matches in any case. `before` describes text that precedes the message. It is kept apart so that the
-main pattern can begin with a literal, which `re` finds quickly.
+them, that the prefilter looks for. Choose one that healthy logs lack. Hyperscan first looks for an
+anchor's last eight characters, so those should be rare too: `Got compl` is found faster than
+`Got completion`. An anchor in lower case matches in any case. `before` describes text that precedes
+the message. It is kept apart so that the main pattern can begin with a literal, which `re` finds
+quickly.
 """
 
 import re

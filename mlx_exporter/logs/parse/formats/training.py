@@ -147,7 +147,7 @@ FORMATS = (
     completion(
         "nvshmem",
         APPLICATION,
-        "ibdevx completion",
+        "ibdevx compl",
         r"ibdevx completion with error\. hws: \w++ ves: %vendor_hex, syn: %syndrome_hex",
     ),
     completion(
