@@ -48,12 +48,12 @@ def _tenfold(report: HostReport, targets: Targets) -> None:
     """With no silent exporter. These share ports, and differ in the paths of their URLs."""
 
     def answer(request: bytes) -> bytes:
-        return reporting(report, host=f"gpu{int(request.split(b'/')[1])}")(request)
+        return reporting(report, host=request.split(b"/")[1].decode())(request)
 
     seconds = []
     with serving(answer) as (address,):
-        for size in _EXPORTERS, 10 * _EXPORTERS:
-            urls = f"http://{address}/[1-{size}]"
+        for size in 400, 4000:  # The command takes up to 4,096.
+            urls = f"http://{address}/gpu[1-{size}]"
             before = os.times()
             words = MLX_EXPORTER, "postmortem", "--exporters", urls, "--write-answers"
             done = subprocess.run(words, capture_output=True, check=True)

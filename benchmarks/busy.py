@@ -31,16 +31,15 @@ def run(folder: Path, targets: Targets) -> None:
     def play(part, *args):
         (logs := Path(mkdtemp(dir=folder)) / "logs").mkdir()
         with running(Exporter(logs.parent / "exporter", following(logs / "*.log"))) as exporter:
-            return part(exporter, logs, targets, *args)
+            part(exporter, logs, targets, *args)
 
-    usual, large = play(_ranks, _RANKS), play(_ranks, 10 * _RANKS)
-    targets.tenfold("CPU", large / usual)
+    play(_ranks, _RANKS)
+    play(_ranks, 10 * _RANKS)
     play(_writes)
     play(_floods)
 
 
-def _ranks(exporter: Exporter, logs: Path, targets: Targets, ranks: int) -> float:
-    """Returns the exporter's CPU seconds."""
+def _ranks(exporter: Exporter, logs: Path, targets: Targets, ranks: int) -> None:
     paths = _make_logs(exporter, logs, ranks)
     with running(Mtail(logs.parent / "mtail", logs / "*.log")) as mtail:
         time.sleep(10)
@@ -54,12 +53,12 @@ def _ranks(exporter: Exporter, logs: Path, targets: Targets, ranks: int) -> floa
         scrape = exporter.scrape()
         print(f"{ranks:,} rank logs print an error, and later its echo")
         print(f"  CPU seconds: mlx-exporter {cpu:.1f}, mtail {theirs:.1f}")
+        targets.at_most("CPU, of mtail's", cpu / theirs, 1)
         ours, theirs = memory_mib(exporter, peak=True), memory_mib(mtail, peak=True)
         print(f"  peak MiB: mlx-exporter {ours:.1f}, mtail {theirs:.0f}")
     print(f"  errors counted: {scrape.total(ERRORS):,.0f}")
     targets.exactly("errors counted", scrape.total(ERRORS), ranks)
     targets.exactly("drops", scrape.total("mlx_log_dropped_total"), 0)
-    return cpu
 
 
 def _writes(exporter: Exporter, logs: Path, targets: Targets) -> None:

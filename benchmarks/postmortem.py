@@ -21,18 +21,19 @@ _SEARCH = "Got completion|async event|Node failure|Xid|Bootstrap|OOB|oom.kill"
 def run(folder: Path, targets: Targets) -> None:
     with (quiet := folder / "quiet.log").open("wb") as file:
         write_log(file, 1e8, 0, seed=1)
-    ratio, seconds, mib = _compare(folder / "usual", quiet, 1, _ROUNDS, targets)
+    ratio, mib = _compare(folder / "usual", quiet, 1, _ROUNDS, targets)
     targets.at_most("times ripgrep's CPU", ratio, 3)
     targets.at_most("peak MiB", mib, 200)
-    _, large_seconds, large_mib = _compare(folder / "large", quiet, 10, 1, targets)
-    targets.tenfold("CPU", large_seconds / seconds)
+    large_ratio, large_mib = _compare(folder / "large", quiet, 10, 1, targets)
+    # ripgrep's time grows in step with the input, and drifts with the machine as ours does.
+    targets.tenfold("CPU, by ripgrep's,", 10 * large_ratio / ratio)
     targets.tenfold("memory", large_mib / mib)
 
 
 def _compare(
     logs: Path, quiet: Path, size: int, rounds: int, targets: Targets
-) -> tuple[float, float, float]:
-    """Returns the multiple of ripgrep's CPU time, the CPU seconds and the peak MiB."""
+) -> tuple[float, float]:
+    """Returns the multiple of ripgrep's CPU time, and the peak MiB."""
     # Generate the logs in another process, because a child's peak memory starts at its parent's.
     nodes = "--nodes", str(1024 * size)
     subprocess.run([sys.executable, make_postmortem.__file__, logs, *nodes], check=True)
@@ -51,7 +52,7 @@ def _compare(
     for (_, _, output), _ in pairs:
         named = [(s["host"], s["device"], s["drain"]) for s in json.loads(output)["suspects"]]
         targets.exactly("right conclusions", named == [("gpu037", "mlx5_3", True)], 1)
-    return median(own[0] / other[0] for own, other in pairs), seconds, mib
+    return median(own[0] / other[0] for own, other in pairs), mib
 
 
 def _measure(command: list[object]) -> tuple[float, float, str]:
