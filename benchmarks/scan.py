@@ -41,8 +41,7 @@ class Result(NamedTuple):
 
 
 def run(folder: Path, targets: Targets) -> None:
-    # The aims are 45 for a quiet log and 1 for a storm. Where docs/performance.md says that an aim
-    # is missed, the limit is lower, and only fails a change that makes the exporter slower.
+    # The aim is 45. One copy takes only 0.2 s, in which the machine's speed can be half its usual.
     quiet = _write(folder / "quiet.log", 200, 1e-4)
     cases = {"once": Case(quiet, "local", 35), "tenfold": Case(quiet, "local", 45, copies=10)}
     results = _compare(cases, targets)
@@ -50,6 +49,7 @@ def run(folder: Path, targets: Targets) -> None:
 
     make_sysfs(folder / "sys", 8)  # So that errors which name no device are looked up.
     storm = _write(folder / "storm.log", 40, 1)
+    # The aim is 1, and is missed. These limits only fail a change that makes the exporter slower.
     cases = {
         "local": Case(storm, "local", 0.5),
         "shared": Case(storm, "shared", 0.4),
