@@ -87,11 +87,11 @@ def program_on_old_glibc(unpack, tmp_path):
 
 
 @pytest.mark.parametrize("where", ["program", "program_on_old_glibc"])
-def test_it_decodes_and_serves(request, where, log, start_exporter):
+def test_it_decodes_and_serves(request, where, log, start_server):
     program = request.getfixturevalue(where)
     log.touch()
 
-    exporter = start_exporter(following(log), program=program)
+    exporter = start_server(Exporter, following(log), program=program)
     append(log, ERROR)
     exporter.wait_for_total("mlx_cqe_errors_total", 1, status="rem_access_err")
     decoded = run(program, "decode", "--format=json", log, cwd=log.parent)
