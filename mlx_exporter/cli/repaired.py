@@ -69,10 +69,11 @@ def _report(before: Health, after: Health, chosen: Chosen, checked: list[str]) -
         if finding.check in _OF_LOSS and concerns(finding, chosen, after.seen):
             say(f"Not checked: {finding.place}: {finding.message}")
     _say_if_fit(after)
-    # The host's own window has no place. Those of other devices may be someone else's.
     places = {where.place for where, _ in after.seen.windows()}
-    if None in places or (places := places & chosen.keys()):
-        devices = [] if None in places else sorted(filter(None, places))
+    is_whole_host = None in places
+    # The windows of other devices may be someone else's.
+    devices = [] if is_whole_host else sorted(key for key in chosen if key in places)
+    if is_whole_host or devices:
         end = after.seen.invocation.command("maintenance", "--end", *devices)
         say(f"A maintenance window is open, in which no new fault counts. To end it: `{end}`.")
 

@@ -42,8 +42,6 @@ class DeviceIndex:
 
     def device_of(self, pci_address: str | None, netdev: str | None, gid: str | None) -> str | None:
         """The device of a fault that names none, where that takes no guess."""
-        if not self.devices:
-            return None
         device = self.find(pci_address=pci_address, netdev=netdev, gid=gid)
         # Fall back on the host's only device, unless the fault names another PCI function.
         return device if device or (pci_address and self.by_pci_address) else self.only_device
