@@ -5,6 +5,7 @@
 
 import asyncio
 import json
+import os
 import shutil
 import sys
 from collections.abc import Iterator
@@ -70,3 +71,5 @@ async def _install(
 
 if __name__ == "__main__":
     asyncio.run(_install(Path(sys.argv[1]), rattler.Subdir.current(), tuple(sys.argv[2:]), None))
+    # rattler's thread can still be inside Python here, and crashes an interpreter that shuts down.
+    os._exit(0)
