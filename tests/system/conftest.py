@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from tests.support.paths import ROOT
+from tests.support.tools import unavailable
 from tests.system import debian, guest_image, last_release
 from tests.system.guest import Guest
 from tests.system.service import Service
@@ -32,7 +33,7 @@ def dist(request):
 def old_deb(dist):
     """The deb of the last release, by its path in the guest."""
     if not last_release.is_in_history():
-        pytest.skip(f"this clone lacks commit {last_release.COMMIT}; run `git fetch --unshallow`")
+        unavailable(f"this clone lacks commit {last_release.COMMIT}; run `git fetch --unshallow`")
     with TemporaryDirectory(dir=dist) as folder:
         copy = Path(shutil.copy(last_release.deb(), folder))
         yield Path("/mnt") / copy.relative_to(dist)
