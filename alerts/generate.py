@@ -16,6 +16,7 @@ from alerts import (
     setup,
     suspects,
 )
+from alerts.config_tables import config_tables
 from alerts.model import AlertRule, Group, to_yaml
 
 _ROOT = Path(__file__).parents[1]
@@ -65,10 +66,13 @@ def groups() -> list[Group]:
 
 def generated_files() -> dict[Path, str]:
     alerts = [rule for group in groups() for rule in group.rules if isinstance(rule, AlertRule)]
+    config_parts, host_parts = config_tables()
     pages = {
         "alerts/runbooks.md": {"errors": manual.errors()},
         "docs/alerts.md": {"alerts": manual.alerts_table(alerts)},
-        "docs/host.md": {"checks": manual.checks_tables(), "thresholds": manual.thresholds_table()},
+        "docs/configuration.md": config_parts,
+        "docs/host.md": {"checks": manual.checks_tables(), "thresholds": manual.thresholds_table()}
+        | host_parts,
     }
     return {
         _ROOT / "alerts" / "rules" / f"{group.name}.yml": to_yaml(group) for group in groups()

@@ -39,7 +39,7 @@ def alerts_table(rules: Sequence[AlertRule]) -> str:
                 wait = f" ({rule.wait})" if rule.wait else ""
                 by_owner.setdefault(rule.owner or "by cause", []).append(_link(rule.name) + wait)
         rows += [(severity, owner, ", ".join(links)) for owner, links in sorted(by_owner.items())]
-    return _table(("Severity", "Owner", "Alerts"), rows)
+    return table(("Severity", "Owner", "Alerts"), rows)
 
 
 def checks_tables() -> str:
@@ -68,11 +68,11 @@ def _checks_table(names: Iterable[str], *, with_severity: bool) -> str:
         alerts = ", ".join(map(_link, alert_names(check)))
         row = f"`{name}`", f"{check.meaning} ({alerts})" if alerts else check.meaning
         rows.append((*row, check.levels) if with_severity else row)
-    return _table(("Check", "Finds", "Severity") if with_severity else ("Check", "Finds"), rows)
+    return table(("Check", "Finds", "Severity") if with_severity else ("Check", "Finds"), rows)
 
 
 def thresholds_table() -> str:
-    return _table(
+    return table(
         ("Key", "Default", "Unit", "Check"),
         (
             (
@@ -104,13 +104,13 @@ def errors() -> str:
     failures = ((f"`{name}`", row.meaning, row.owner) for name, row in BY_FAILURE.items())
     return "\n\n".join(
         [
-            _table(("Status", "Meaning", "Owner", "Known vendor syndromes"), statuses),
-            _table(("Set-up failure", "Meaning", "Owner"), failures),
+            table(("Status", "Meaning", "Owner", "Known vendor syndromes"), statuses),
+            table(("Set-up failure", "Meaning", "Owner"), failures),
         ]
     )
 
 
-def _table(head: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
+def table(head: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
     # A pipe ends a cell even inside backticks.
     lines = (head, ("---",) * len(head), *rows)
     return "\n".join(

@@ -8,13 +8,15 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
-from msgspec import inspect
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
+from alerts.config_tables import config_tables
 from mlx_exporter.cables.cabling import Cabling, Flaw
+from mlx_exporter.config.attribution import Jobs
 from mlx_exporter.config.load import load
 from mlx_exporter.config.schema import Config
+from mlx_exporter.config.values import Duration
 from mlx_exporter.jobs.usage import Job, JobInterval, Usage
 from mlx_exporter.metrics import cables
 from mlx_exporter.metrics.ethtool import STATISTICS, EthtoolCollector
@@ -31,19 +33,32 @@ from tests.support.tools import run_forked
 TABLE = "| Metric | Labels | Meaning |\n|---|---|---|\n"
 
 
-def keys_of(kind):
-    if isinstance(kind, inspect.StructType):
-        for field in kind.fields:
-            yield field.name
-            yield from keys_of(field.type)
-    for inner in getattr(kind, "types", ()) or [getattr(kind, "item_type", None)]:
-        yield from keys_of(inner) if inner else ()
+def test_a_key_with_no_meaning_is_refused():
+    class Larger(Config, frozen=True):
+        colour: str = "red"
+
+    with pytest.raises(ValueError, match=r"MEANINGS lacks: colour$"):
+        config_tables(Larger)
 
 
-def test_every_key_is_documented():
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("configuration.md", "host.md"))
+def test_words_for_a_default_that_the_schema_has_are_refused():
+    class Named(Config, frozen=True):
+        hostname: str = "node17"
 
-    assert [key for key in keys_of(inspect.type_info(Config)) if f"`{key}`" not in manual] == []
+    with pytest.raises(ValueError, match=r"default is not None: hostname$"):
+        config_tables(Named)
+
+
+def test_the_tables_follow_the_schemas_defaults_without_rounding():
+    class Slower(Jobs, frozen=True):
+        interval: Duration = Duration(90)
+
+    class Changed(Config, frozen=True):
+        jobs: Slower = Slower()
+
+    parts, _ = config_tables(Changed)
+
+    assert "| `interval`, `keep_for` | `90s`, `10m` |" in parts["others"]
 
 
 @pytest.mark.parametrize(
