@@ -19,6 +19,8 @@ _MEANINGS = (f'if eq $labels.status "{s}" }}}}{BY_STATUS[s].meaning}' for s in _
 _MEANING = "{{ " + "{{ else ".join(_MEANINGS) + "{{ else }}An RDMA request failed.{{ end }}"
 
 _ERRORS = "mlx_cqe_last_error_timestamp_seconds"
+_COUNTS = 'mlx_cqe_errors_total{status!="wr_flush_err"}'
+_OWN_LABELS = "device, origin_host, owner, producer, source, status, syndrome, vendor_syndrome"
 _COUNTED = "mlx_port_failed_completion_timestamp_seconds"
 _NO_CONSEQUENCE = 'status!="wr_flush_err", owner!="none"'
 
@@ -83,17 +85,20 @@ RULES: list[Record | AlertRule] = [
     ),
     Record(
         "mlx:cqe_scraped_errors:increase5m",
-        comment="A counter that is new, or was reset, counts whole. But one whose first sample had "
-        "only old errors, as a new target's saved count has, counts from that sample.",
-        expr="""
+        comment="""
+            A counter that is new, or was reset, counts whole. But it counts from its first sample if
+            that had only old errors, or came with its target's first counts in an hour. Such a count
+            can be a month's, so of the errors in it only the last is known to be recent.
+        """,
+        expr=f"""
             (
-              mlx_cqe_errors_total
-                - last_over_time(mlx_cqe_errors_total{status!="wr_flush_err"}[1h] offset 5m) > 0
-              or (
-                mlx_cqe_errors_total - min_over_time(mlx_cqe_errors_total{status!="wr_flush_err"}[5m]) > 0
-                and min_over_time(mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err"}[5m]) < time() - 3600
-                and resets(mlx_cqe_errors_total{status!="wr_flush_err"}[5m]) == 0
-              )
+              mlx_cqe_errors_total - last_over_time({_COUNTS}[1h] offset 5m) > 0
+              or clamp_min(mlx_cqe_errors_total - min_over_time({_COUNTS}[5m]), 1) and (
+                min_over_time({_ERRORS}{{status!="wr_flush_err"}}[5m]) < time() - 3600
+                  and changes({_COUNTS}[5m]) > 0
+                or count_over_time({_COUNTS}[5m]) >= ignoring ({_OWN_LABELS}) group_left ()
+                  count_over_time(mlx_cqe_errors_by_status_total{{status="retry_exc_err"}}[65m])
+              ) and resets({_COUNTS}[5m]) == 0
               or mlx_cqe_errors_total
             )
             and mlx:cqe_scraped_error:timestamp

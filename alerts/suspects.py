@@ -19,6 +19,20 @@ from mlx_exporter.catalogue.blame import ACCUSERS
 
 _PEERS = "mlx_cqe_peer_last_error_timestamp_seconds"
 
+
+def _each_accuser_once(series: str, blamed: str) -> str:
+    """A host's own exporter and central sources can all read its log. Its own series is kept."""
+    return f"""(
+                {series}{{origin_host=""}}
+                or topk by ({blamed}, origin_host) (1, {series}{{origin_host!=""}})
+                unless on ({blamed}, origin_host) label_replace(
+                  {series}{{origin_host=""}} * on (job, instance) group_left (short_name)
+                    topk by (job, instance) (1, mlx_host_name_info),
+                  "origin_host", "$1", "short_name", "(.+)"
+                )
+              )"""
+
+
 RULES: list[Record | AlertRule] = [
     Record(
         "mlx:cqe_peer_error:timestamp",
@@ -73,11 +87,11 @@ RULES: list[Record | AlertRule] = [
     Record(
         "mlx:cqe_accused:hosts",
         comment="How many hosts blame each instance. It has the labels of the accused.",
-        expr="""
+        expr=f"""
             group without (address, peer) (mlx:blamed_address:info)
             * on (instance) group_left ()
             label_replace(
-              count by (suspect) (group by (suspect, instance, origin_host) (mlx:cqe_blame:info)),
+              count by (suspect) (group by (suspect, instance, origin_host) {_each_accuser_once("mlx:cqe_blame:info", "suspect")}),
               "instance", "$1", "suspect", "(.+)"
             )
         """,
@@ -245,7 +259,7 @@ RULES: list[Record | AlertRule] = [
         comment="It keeps no label of the accusers, since any could split the count.",
         expr=f"""
             count by (peer) (
-              group by (peer, instance, origin_host) (mlx:cqe_peer_error:timestamp)
+              group by (peer, instance, origin_host) {_each_accuser_once("mlx:cqe_peer_error:timestamp", "peer")}
               unless on (peer) mlx:blamed_address:info
               unless on (instance, origin_host) mlx:cqe_victim:info
             ) >= {ACCUSERS}

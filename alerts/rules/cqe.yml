@@ -236,7 +236,15 @@ groups:
           group without (address, peer) (mlx:blamed_address:info)
           * on (instance) group_left ()
           label_replace(
-            count by (suspect) (group by (suspect, instance, origin_host) (mlx:cqe_blame:info)),
+            count by (suspect) (group by (suspect, instance, origin_host) (
+              mlx:cqe_blame:info{origin_host=""}
+              or topk by (suspect, origin_host) (1, mlx:cqe_blame:info{origin_host!=""})
+              unless on (suspect, origin_host) label_replace(
+                mlx:cqe_blame:info{origin_host=""} * on (job, instance) group_left (short_name)
+                  topk by (job, instance) (1, mlx_host_name_info),
+                "origin_host", "$1", "short_name", "(.+)"
+              )
+            )),
             "instance", "$1", "suspect", "(.+)"
           )
 
@@ -400,7 +408,15 @@ groups:
       - alert: MlxCqeUnknownPeer
         expr: |
           count by (peer) (
-            group by (peer, instance, origin_host) (mlx:cqe_peer_error:timestamp)
+            group by (peer, instance, origin_host) (
+              mlx:cqe_peer_error:timestamp{origin_host=""}
+              or topk by (peer, origin_host) (1, mlx:cqe_peer_error:timestamp{origin_host!=""})
+              unless on (peer, origin_host) label_replace(
+                mlx:cqe_peer_error:timestamp{origin_host=""} * on (job, instance) group_left (short_name)
+                  topk by (job, instance) (1, mlx_host_name_info),
+                "origin_host", "$1", "short_name", "(.+)"
+              )
+            )
             unless on (peer) mlx:blamed_address:info
             unless on (instance, origin_host) mlx:cqe_victim:info
           ) >= 2
@@ -491,18 +507,19 @@ groups:
           dashboard_url: >-
             {{ with query "mlx:site:info" }}{{ . | first | label "grafana" }}{{ end }}/d/mlx-node?var-job={{ urlquery $labels.job }}&var-instance={{ urlquery $labels.instance }}
 
-      # A counter that is new, or was reset, counts whole. But one whose first sample had only old errors,
-      # as a new target's saved count has, counts from that sample.
+      # A counter that is new, or was reset, counts whole. But it counts from its first sample if that had
+      # only old errors, or came with its target's first counts in an hour. Such a count can be a month's,
+      # so of the errors in it only the last is known to be recent.
       - record: mlx:cqe_scraped_errors:increase5m
         expr: |
           (
-            mlx_cqe_errors_total
-              - last_over_time(mlx_cqe_errors_total{status!="wr_flush_err"}[1h] offset 5m) > 0
-            or (
-              mlx_cqe_errors_total - min_over_time(mlx_cqe_errors_total{status!="wr_flush_err"}[5m]) > 0
-              and min_over_time(mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err"}[5m]) < time() - 3600
-              and resets(mlx_cqe_errors_total{status!="wr_flush_err"}[5m]) == 0
-            )
+            mlx_cqe_errors_total - last_over_time(mlx_cqe_errors_total{status!="wr_flush_err"}[1h] offset 5m) > 0
+            or clamp_min(mlx_cqe_errors_total - min_over_time(mlx_cqe_errors_total{status!="wr_flush_err"}[5m]), 1) and (
+              min_over_time(mlx_cqe_last_error_timestamp_seconds{status!="wr_flush_err"}[5m]) < time() - 3600
+                and changes(mlx_cqe_errors_total{status!="wr_flush_err"}[5m]) > 0
+              or count_over_time(mlx_cqe_errors_total{status!="wr_flush_err"}[5m]) >= ignoring (device, origin_host, owner, producer, source, status, syndrome, vendor_syndrome) group_left ()
+                count_over_time(mlx_cqe_errors_by_status_total{status="retry_exc_err"}[65m])
+            ) and resets(mlx_cqe_errors_total{status!="wr_flush_err"}[5m]) == 0
             or mlx_cqe_errors_total
           )
           and mlx:cqe_scraped_error:timestamp

@@ -309,6 +309,18 @@ def test_a_central_source_keeps_its_alerts(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(("peer", "alert"), [(3, "MlxCqePeerSuspect"), (77, "MlxCqeUnknownPeer")])
+def test_a_host_is_one_accuser_however_many_exporters_read_its_log(tmp_path, peer, alert):
+    def blaming(*counters):
+        fleet = hosts(1, 2, 3) | host(8, central="true") | host(9, central="true")
+        inputs = fleet | joined(errors(at, blames=peer) for at in counters)
+        return {name for (name,) in named(alerts_of(tmp_path, inputs))}
+
+    assert blaming(target(1), by_batch_host(1)) == {"MlxCqeError"}
+    assert blaming(by_batch_host(1, 8), by_batch_host(1)) == {"MlxCqeError"}
+    assert alert in blaming(target(1), by_batch_host(1), by_batch_host(2))
+
+
 def test_faults_beyond_the_limit_lose_only_the_sites_labels(tmp_path):
     devices = [f"mlx5_{n}" for n in range(MOST_WITH_TARGET_LABELS + 2)]
     inputs = hosts(1, 9) | joined(errors(by_batch_host(1), device=name) for name in devices)
