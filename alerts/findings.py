@@ -26,7 +26,8 @@ _HELD_BACK: dict[HoldBack, str] = {
     "recent_outage": "unless on (job, instance, device) last_over_time(mlx:rail_member:info[1h])",
     # Any link of the host is in an outage.
     "host_in_outage": "unless on (job, instance) mlx:rail_member:info",
-    "outage_drops": "unless on (job, instance, device) mlx:flaps_excused:info",
+    # Its drops are those of its switch, or may yet turn out to be.
+    "outage_drops": "unless on (job, instance, device) (mlx:flaps_excused:timestamp or mlx:flaps_undecided:info)",
     # Hosts that booted together need this long to be seen as one outage.
     "boot": f"unless on (job, instance) {_JUST_BOOTED}",
     # A log, a batch host, a probe or a central source showed a failed completion of this host, or

@@ -9,6 +9,7 @@ from alerts import (
     exporter,
     facts,
     findings,
+    flaps,
     manual,
     outages,
     pauses,
@@ -37,7 +38,7 @@ def groups() -> list[Group]:
         Group("setup", str(setup.__doc__), setup.RULES),
         Group(
             "links",
-            str(outages.__doc__),
+            f"{outages.__doc__}\n{flaps.__doc__}",
             [
                 *findings.RECORDS,
                 *outages.LOST_LINKS,

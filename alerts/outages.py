@@ -28,6 +28,7 @@ What must always hold:
 - A host that an outage has left drained is named in an alert, with the command that clears it.
 """
 
+from alerts import flaps
 from alerts.findings import HOST_WINDOWS, NOT_IN_WINDOW, SCRAPED, findings
 from alerts.model import AlertRule, Record
 from alerts.templates import FLEET_DASHBOARD
@@ -40,11 +41,6 @@ from mlx_exporter.catalogue.blame import (
 
 PORT_CHECKS = ("port_down", "no_subnet_manager")
 _CRITICAL = 'level="critical"'
-
-
-def _flapping(level: str) -> str:
-    return findings(["link_flapping"], level, keep=["device"])
-
 
 LOST_LINKS = [
     Record(
@@ -241,36 +237,7 @@ OUTAGES: list[Record | AlertRule] = [
             or group without (as) (mlx:rail_candidate:info and on (job, instance, device) mlx:switch_link:info)
         """,
     ),
-    Record(
-        "mlx:flaps_excused:info",
-        comment="""
-            Links that count as flapping only because their switch restarted several times. The rule
-            reads itself, since their finding lasts until someone clears it. A flapping link is:
-            - Excused, from when it is critical as a member of an outage.
-            - Still excused after the outage, also once it has gone quiet, until it drops by itself.
-            - Not excused if it has paged for a minute already, or drops more often than the other members.
-        """,
-        expr=f"""
-            (
-              {_flapping(_CRITICAL)} and mlx:rail_member:info
-              or {_flapping('level!="info"')} and (
-                last_over_time(mlx:flaps_excused:info[12h])
-                unless (mlx:link_drops:increase5m unless mlx:rail_member:info)
-              )
-            )
-            unless (mlx:link_flapping:info and mlx:link_flapping:info offset 1m)
-            unless mlx:link_drops:increase5m > on (job, device) group_left ()
-              1 + quantile by (job, device) (0.5, mlx:link_drops:increase5m and mlx:rail_member:info)
-        """,
-    ),
-    Record(
-        "mlx:link_flapping:info",
-        comment="Links that flap by their own fault.",
-        expr=f"""
-            {_flapping(_CRITICAL)}
-            unless mlx:flaps_excused:info
-        """,
-    ),
+    *flaps.RECORDS,
     Record(
         "mlx:outage_clearable:info",
         comment="""
@@ -278,8 +245,8 @@ OUTAGES: list[Record | AlertRule] = [
             which the command in its alert would clear as well.
         """,
         expr=f"""
-            mlx:rail_member:info unless {_flapping('level!="info"')}
-            or group without () (mlx:flaps_excused:info)
+            mlx:rail_member:info unless {flaps.FLAPPING}
+            or group without () (mlx:flaps_excused:timestamp)
         """,
     ),
     Record(
@@ -287,7 +254,7 @@ OUTAGES: list[Record | AlertRule] = [
         comment="Links whose outage is over, and whose own alert it still holds back.",
         expr=f"""
             group without () (
-              mlx:flaps_excused:info
+              mlx:flaps_excused:timestamp
               or {findings(["link_damaged"], _CRITICAL, keep=["device"])}
                 and last_over_time(mlx:rail_member:info[1h])
             )
@@ -317,6 +284,7 @@ OUTAGES: list[Record | AlertRule] = [
             group without (device) (
               mlx:rail_member:info
               or mlx:link_flapping:info
+              or mlx:flaps_undecided:info
               or {findings(["link_damaged"], _CRITICAL, keep=[])}
             )
             or on (job, instance) mlx:maintenance:info

@@ -36,6 +36,7 @@ ODD_EVERY = 100
 _OLD_FIRMWARE, _HALF_RATE = 7, 8
 _FINDING = 'mlx_finding_since_timestamp_seconds{device="mlx5_1",'
 _FLAPS = 'check="link_flapping",port="1"'
+_BAD_CABLES = [*range(105, 1000, 100), *range(106, 1000, 300)]
 # Series that only these nodes have. A stalled adapter pauses its rack, and some cables are bad.
 _FAULTS = {
     _FINDING + 'check="pause_storm",level="critical",netdev="ib1"}': [2 * RACK],
@@ -43,6 +44,9 @@ _FAULTS = {
     _FINDING + _FLAPS + ',level="warning",counter="link_downed"}': range(105, 1000, 100),
     _FINDING + _FLAPS + ',level="critical",counter="link_downed"}': range(106, 1000, 300),
     'mlx_link_fault_repeats{device="mlx5_1",' + _FLAPS + ',same="cable"}': range(106, 1000, 300),
+    'mlx_link_remembered_drops{device="mlx5_1",port="1"}': _BAD_CABLES,
+    'mlx_link_drop_timestamp_seconds{device="mlx5_1",port="1",drop="first"}': _BAD_CABLES,
+    'mlx_link_drop_timestamp_seconds{device="mlx5_1",port="1",drop="last"}': _BAD_CABLES,
 }
 _CHANGED_BY_OUTAGE = ("mlx_port_state_id", "mlx_port_link_downed_total", "mlx_health_status")
 _FROM_LOGS = ("mlx_cqe_errors_total", "mlx_cqe_last", "mlx_cqe_peer", "mlx_nic_")
@@ -122,8 +126,11 @@ def _series(
                 yield _on_node(name, _own_labels(name, labels, node), node), seen
     for series, faulty in _FAULTS.items():
         name, _, labels = series.removesuffix("}").partition("{")
-        values = [times[0] if name.endswith("timestamp_seconds") else 3] * STEPS
-        yield from ((_on_node(name, labels, node), values) for node in faulty if node < nodes)
+        for node in (node for node in faulty if node < nodes):
+            # Each cable has its own times, or they would be an outage.
+            began = times[0] - 300 * node * ("drop=" in labels)
+            value = began if name.endswith("timestamp_seconds") else 3
+            yield _on_node(name, labels, node), [value] * STEPS
 
 
 def _on_node(name: str, labels: str, node: int) -> str:

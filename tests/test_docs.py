@@ -26,6 +26,7 @@ from tests.logs.parse.samples import perftest
 from tests.probes.rig import Rig, probe
 from tests.support.exporter import MLX_EXPORTER
 from tests.support.paths import FIXTURES, ROOT
+from tests.support.surveys import link, save
 from tests.support.tools import run_forked
 
 TABLE = "| Metric | Labels | Meaning |\n|---|---|---|\n"
@@ -78,7 +79,8 @@ def test_the_manuals_example_is_what_decode_prints():
 
 def excess_of_a_link(folder):
     """These take several readings, and the golden scrape has one."""
-    with closing(Host(folder, SetClock())) as host:
+    config = Config(**save(folder.with_name("survey.json"), link(0, seen_at=1)))
+    with closing(Host(folder, SetClock(), config=config)) as host:
         host.health()
         host.grow(0, "link_downed", 3)
         for words in ["repaired"], ["maintenance", "--for", "1h", "mlx5_1/1"]:

@@ -28,6 +28,17 @@
 # - Hosts that are booting or silent start no outage, and neither do links in a maintenance window.
 # - A host that an outage has left drained is named in an alert, with the command that clears it.
 #
+# Tells a flapping link from one whose switch restarted several times.
+#
+# To its host the two look the same, and the finding lasts until someone clears it. If the rules saw
+# the restarts, the link was a member of an outage when it turned critical. If Prometheus was not
+# running then, the times that the exporters remember show the same: the link's first drop and its
+# last one both came together with those of other links, and it has hardly dropped more often.
+#
+# What must always hold:
+# - A link that flaps by itself pages at once, unless its host's first scrape already shows that.
+# - A link that other hosts may yet excuse waits a minute, in which all of them are scraped.
+#
 # `make generated` writes this file. Do not edit it.
 groups:
   - name: mlx-links
@@ -356,42 +367,106 @@ groups:
           mlx:rail_link:info
           or group without (as) (mlx:rail_candidate:info and on (job, instance, device) mlx:switch_link:info)
 
-      # Links that count as flapping only because their switch restarted several times. The rule reads
-      # itself, since their finding lasts until someone clears it. A flapping link is:
-      # - Excused, from when it is critical as a member of an outage.
-      # - Still excused after the outage, also once it has gone quiet, until it drops by itself.
-      # - Not excused if it has paged for a minute already, or drops more often than the other members.
-      - record: mlx:flaps_excused:info
+      # The first and the last drop of each link, once for each window of three minutes that holds it.
+      # Drops that came together then share a label. The value is how often the link dropped.
+      - record: mlx:drop_window:drops
         expr: |
           (
+            count_values without () ("window", floor(mlx_link_drop_timestamp_seconds / 60) + 0)
+            or count_values without () ("window", floor(mlx_link_drop_timestamp_seconds / 60) + 1)
+            or count_values without () ("window", floor(mlx_link_drop_timestamp_seconds / 60) + 2)
+          )
+          * ignoring (drop, window) group_left () mlx_link_remembered_drops
+
+      # Those that enough links to one switch share, as for mlx:switch_fallen.
+      - record: mlx:drop_with_switch:drops
+        expr: |
+          mlx:drop_window:drops{switch_id!=""} and on (job, switch_id, drop, window) (
+            count by (job, switch_id, drop, window) (group by (job, switch_id, drop, window, instance) (mlx:drop_window:drops)) >= 3
+            or count by (job, switch_id, drop, window) (
+              count by (job, switch_id, drop, window, instance) (mlx:drop_window:drops) >= 2
+            ) >= 2
+          )
+
+      # The others, if enough links of one device name share them. That takes more hosts if the switches
+      # of all are known.
+      - record: mlx:drop_with_rail:drops
+        expr: |
+          (mlx:drop_window:drops unless mlx:drop_with_switch:drops) and on (job, device, drop, window) (
+            count by (job, device, drop, window) (group by (job, device, drop, window, instance) (mlx:drop_window:drops)) >= 3
+              and on (job, device, drop, window) mlx:drop_window:drops{switch_id=""}
+            or count by (job, device, drop, window) (group by (job, device, drop, window, instance) (mlx:drop_window:drops unless mlx:drop_with_switch:drops))
+              >= 6
+          )
+
+      # Both kinds, without the links that dropped more often than the others.
+      - record: mlx:drop_shared:drops
+        expr: |
+          max without (window) (
+            mlx:drop_with_switch:drops <= on (job, switch_id, drop, window) group_left () 1 + quantile by (job, switch_id, drop, window) (0.5, mlx:drop_with_switch:drops)
+            or mlx:drop_with_rail:drops <= on (job, device, drop, window) group_left () 1 + quantile by (job, device, drop, window) (0.5, mlx:drop_with_rail:drops)
+          )
+
+      # Links that count as flapping only because their switch restarted several times. The rule reads
+      # itself, since the other links may be cleared first. Its value is the time of the round. A flapping
+      # link is:
+      # - Excused, from when it is critical as a member of an outage, or shares its first and last drops.
+      # - Still excused after the outage, also once it has gone quiet, until it drops by itself.
+      # - Not excused if it has paged for a minute already, or drops more often than the other members.
+      - record: mlx:flaps_excused:timestamp
+        expr: |
+          time() * group without () (
             min without (check, level, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level="critical"}) and mlx:rail_member:info
-            or min without (check, level, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level!="info"}) and (
-              last_over_time(mlx:flaps_excused:info[12h])
-              unless (mlx:link_drops:increase5m unless mlx:rail_member:info)
+            or min without (check, level, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level!="info"}) and on (job, instance, device) (
+              (mlx_link_remembered_drops unless on (job, instance, device) (mlx_link_remembered_drops unless on (job, instance, device, port, netdev) (mlx:drop_shared:drops{drop="first"} and on (job, instance, device, port, netdev) mlx:drop_shared:drops{drop="last"})))
+              or last_over_time(mlx:flaps_excused:timestamp[12h]) unless on (job, instance, device) (
+                (
+                  mlx:link_drops:increase5m
+                  or last_over_time(mlx_link_drop_timestamp_seconds{drop="last"}[1h]) > on (job, instance, device) group_left ()
+                    max by (job, instance, device) (last_over_time(mlx:flaps_excused:timestamp[12h]))
+                )
+                unless on (job, instance, device) mlx:rail_member:info
+              )
             )
           )
           unless (mlx:link_flapping:info and mlx:link_flapping:info offset 1m)
           unless mlx:link_drops:increase5m > on (job, device) group_left ()
             1 + quantile by (job, device) (0.5, mlx:link_drops:increase5m and mlx:rail_member:info)
 
+      # Flapping links that hosts which are yet to be scraped may excuse. For a minute, these are:
+      # - A link that shares its first drop with others, and has just dropped again.
+      # - A link whose finding came with its host's first scrape in two minutes, and is new.
+      - record: mlx:flaps_undecided:info
+        expr: |
+          group without () (
+            min without (check, level, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level!="info"}) and on (job, instance, device) (
+              (mlx_link_remembered_drops unless on (job, instance, device) (mlx_link_remembered_drops unless on (job, instance, device, port, netdev) (mlx:drop_shared:drops{drop="first"})))
+                and on (job, instance, device, port, netdev) mlx_link_drop_timestamp_seconds{drop="last"} > time() - 60
+              or count_over_time(mlx_finding_since_timestamp_seconds{check="link_flapping"}[1m])
+                >= on (job, instance) group_left () max by (job, instance) (count_over_time(mlx_host_booting[2m]))
+                unless mlx:finding:timestamp{check="link_flapping"} offset 1m
+            )
+          )
+          unless (mlx:flaps_excused:timestamp or mlx:link_flapping:info)
+
       # Links that flap by their own fault.
       - record: mlx:link_flapping:info
         expr: |
           min without (check, level, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level="critical"})
-          unless mlx:flaps_excused:info
+          unless (mlx:flaps_excused:timestamp or mlx:flaps_undecided:info)
 
       # Links that an outage may have left with a finding, and that have no fault of their own which the
       # command in its alert would clear as well.
       - record: mlx:outage_clearable:info
         expr: |
           mlx:rail_member:info unless min without (check, level, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level!="info"})
-          or group without () (mlx:flaps_excused:info)
+          or group without () (mlx:flaps_excused:timestamp)
 
       # Links whose outage is over, and whose own alert it still holds back.
       - record: mlx:outage_held:info
         expr: |
           group without () (
-            mlx:flaps_excused:info
+            mlx:flaps_excused:timestamp
             or min without (check, level, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check="link_damaged", level="critical"})
               and last_over_time(mlx:rail_member:info[1h])
           )
@@ -412,6 +487,7 @@ groups:
           group without (device) (
             mlx:rail_member:info
             or mlx:link_flapping:info
+            or mlx:flaps_undecided:info
             or min without (check, level, device, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check="link_damaged", level="critical"})
           )
           or on (job, instance) mlx:maintenance:info
@@ -598,7 +674,7 @@ groups:
       - alert: MlxLinkFlapping
         expr: |
           min without (check, level, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check="link_flapping", level="critical"})
-          unless on (job, instance, device) mlx:flaps_excused:info
+          unless on (job, instance, device) (mlx:flaps_excused:timestamp or mlx:flaps_undecided:info)
         labels: {severity: critical, owner: fabric}
         annotations:
           runbook: alerts/runbooks.md#mlxlinkflapping
@@ -628,7 +704,7 @@ groups:
       - alert: MlxLinkUnrepaired
         expr: |
           min without (check, level, pci_address, port, maintenance, counter, netdev) (mlx:finding:timestamp{check=~"link_flapping|link_damaged", level="warning"})
-          unless on (job, instance, device) mlx:flaps_excused:info
+          unless on (job, instance, device) (mlx:flaps_excused:timestamp or mlx:flaps_undecided:info)
         labels: {severity: warning, owner: fabric}
         annotations:
           runbook: alerts/runbooks.md#mlxlinkunrepaired

@@ -78,19 +78,20 @@ class Server:
         self._stack.callback(self._process.wait)
         self._stack.callback(self._process.kill)  # Its files are about to be deleted anyway.
 
-    def answers(self, path: str) -> bool:
+    def answers(self, path: str, text: bytes) -> bool:
         connection = HTTPConnection(self.address, timeout=10)
         try:
             connection.request("GET", path)
-            return connection.getresponse().status == 200
+            response = connection.getresponse()
+            return response.status == 200 and text in response.read()
         except OSError:
             return False
         finally:
             connection.close()
 
-    def wait_for(self, path: str) -> None:
+    def wait_for(self, path: str, text: bytes = b"") -> None:
         deadline = time.monotonic() + START_SECONDS
-        while not self.answers(path):
+        while not self.answers(path, text):
             self.check()
             if time.monotonic() > deadline:
                 sys.exit(f"{self.name} does not answer on {self.address}.\n{self._last_words()}")
@@ -122,8 +123,7 @@ def copy_example(name: str, folder: Path, changes: dict[str, str], hurry: bool) 
     return f"--config.file={folder / name}"
 
 
-def flap(demo: Server, simulated_host: Path) -> None:
-    demo.wait_for("/api/v1/health")  # Only drops after the exporter's first reading count.
+def flap(simulated_host: Path) -> None:
     counter = (
         simulated_host / f"sys/class/infiniband/{FLAPPING_DEVICE}/ports/1/counters/link_downed"
     )
@@ -163,7 +163,9 @@ def run(stack: ExitStack, hurry: bool) -> None:
     for server in servers:
         server.wait_for("/-/ready")
     (simulated_host,) = folder.glob("mlx-demo-*")
-    flap(demo, simulated_host)
+    # Only drops after the exporter's first reading count, and after its first scrape page at once.
+    prometheus.wait_for("/api/v1/query?query=mlx_host_booting", b'"value"')
+    flap(simulated_host)
     say(
         f"The simulated host's link on {FLAPPING_DEVICE} has just dropped three times.\n\n"
         f"  Status page   http://{demo.address}/\n"

@@ -15,6 +15,7 @@ from mlx_exporter.config.host import Collectors, Expectation
 from mlx_exporter.health.checks.adapters import unsupported_by
 from mlx_exporter.health.checks.ports import active_ports
 from mlx_exporter.health.compared import values_of
+from mlx_exporter.health.drops import repeated_drops
 from mlx_exporter.health.episodes import state_of
 from mlx_exporter.health.excess import window_of
 from mlx_exporter.health.failures import recent_failures
@@ -95,6 +96,25 @@ def _for_alerts(health: Health) -> Iterator[Metric]:
         "ethtool's count has a netdev in place of a port.",
         ((_link_labels(*link), count) for link, count in drops.items()),
     )
+    repeated = [
+        (_link_labels(own.device, own.link, switch_id=own.switch_id), own)
+        for own in repeated_drops(seen)
+    ]
+    yield family(
+        "mlx_link_remembered_drops",
+        "Times the link went down since it began to flap, or else in the time of the threshold "
+        "for `link_downed`. Present only above 1.",
+        ((labels, own.amount) for labels, own in repeated),
+    )
+    yield family(
+        "mlx_link_drop_timestamp_seconds",
+        "When the `first` and the `last` of those drops happened.",
+        (
+            (labels | {"drop": drop}, time)
+            for labels, own in repeated
+            for drop, time in (("first", own.first), ("last", own.last))
+        ),
+    )
     rows = CHECKS["failed_completions"].thresholds
     oldest = seen.now - max(window_of(row, seen.config) for row in rows)
     counted = {
@@ -139,8 +159,8 @@ def _for_alerts(health: Health) -> Iterator[Metric]:
     )
 
 
-def _link_labels(device: str, place: str) -> Labels:
-    labels = {"device": device, "port" if place.isdigit() else "netdev": place}
+def _link_labels(device: str, place: str, **more: str | None) -> Labels:
+    labels = {"device": device, "port" if place.isdigit() else "netdev": place, **more}
     return {name: printable(text) for name, text in labels.items() if text}
 
 

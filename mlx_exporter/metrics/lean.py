@@ -25,6 +25,7 @@ WHOLE = frozenset(
     mlx_devices mlx_device_info mlx_port_info mlx_host_address_info mlx_port_state_id
     mlx_port_physical_state_id mlx_port_rate_bytes_per_second mlx_link_over_threshold
     mlx_finding_since_timestamp_seconds mlx_link_recent_drops mlx_host_booting
+    mlx_link_drop_timestamp_seconds mlx_link_remembered_drops
     mlx_link_fault_repeats mlx_maintenance_end_timestamp_seconds
     mlx_port_failed_completion_timestamp_seconds mlx_job_last_error_timestamp_seconds
     mlx_host_setting_info mlx_host_adapters

@@ -18,6 +18,7 @@ from mlx_exporter.catalogue.finding import SEVERITIES
 from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.catalogue.setup import BY_FAILURE
 from mlx_exporter.catalogue.terms import OWNERS
+from mlx_exporter.config.schema import Config
 from mlx_exporter.counting.recorder import DROP_REASONS
 from mlx_exporter.jobs.usage import Job, JobInterval, Stuck, Usage
 from mlx_exporter.logs.sources.base import Problem
@@ -30,7 +31,7 @@ from tests.health.simulation import Host, SetClock
 from tests.logs.parse.samples import perftest
 from tests.probes.rig import Rig, probe
 from tests.support.paths import FIXTURES
-from tests.support.surveys import link
+from tests.support.surveys import link, save
 
 # The golden scrape has no central source.
 CENTRAL = """mlx_cqe_errors_total mlx_cqe_last_error_timestamp_seconds
@@ -63,7 +64,8 @@ def attribution():
 
 def flapping(folder):
     """The golden scrape is of one reading, in which nothing has grown."""
-    with closing(Host(folder, SetClock())) as host:
+    config = Config(**save(folder / "survey.json", link(1, seen_at=1)))
+    with closing(Host(folder, SetClock(), config=config)) as host:
         for drops in 0, 3:
             host.clock.now += 15
             host.grow(1, "link_downed", drops)
@@ -105,6 +107,7 @@ def within_reach(rule, emitted):
     labels, seen, waiting = set(), set(), [rule]
     for own in waiting:
         labels |= {*own.get("labels", ()), *re.findall(r'"(\w+)", "[^"]*", "\w*", "', own["expr"])}
+        labels |= {*re.findall(r'count_values without \(\) \("(\w+)"', own["expr"])}
         for name in {selector.name for selector in selectors(own["expr"])} - seen:
             seen.add(name)
             if ":" in name:

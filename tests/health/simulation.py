@@ -52,6 +52,8 @@ class SetClock(Clock):
 
 class Host(Machine):
     deadline_seconds = 60
+    # Whether Prometheus runs, and has it as a target.
+    is_scraped = True
     probes = ()
     usage = Usage()
 
@@ -236,12 +238,21 @@ class Fleet:
     def stop_at(self, seconds, host):
         self.at(seconds, setattr, host, "is_up", False)
 
+    def miss(self, start, end, *hosts):
+        """Prometheus scrapes none of these, or of all, from `start` until `end`."""
+        for host in hosts or self.hosts:
+            self.at(start, setattr, host, "is_scraped", False)
+            self.at(end, setattr, host, "is_scraped", True)
+
     def run(self, seconds):
         for step in range(self._steps, seconds // self._step + 1):
             self.clock.now = max(step * self._step, 1)
             for action in self._plan.pop(step, ()):
                 action()
             for host in self.hosts:
+                if not host.is_scraped:
+                    host.watch()
+                    continue
                 self._series["up", host.name, ()][step] = int(host.is_up)
                 for name, labels, value, *_ in host.samples() if host.is_up else ():
                     self._series[name, host.name, tuple(labels.items())][step] = float(value)
