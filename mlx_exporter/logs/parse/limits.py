@@ -19,6 +19,8 @@ PROVISIONAL_WINDOW_BYTES = 16 * 1024 * 1024
 MAX_PENDING_EVENTS = 8192
 # Up to this size, a whole input may be a paste, whose lines were wrapped.
 MAX_PASTE_BYTES = 64 * 1024
+# Of a longer entry of `journalctl -o export`, the rest is read as plain text.
+MAX_EXPORT_ENTRY_BYTES = 1024 * 1024
 MAX_ECHO_DIGESTS = 20_000
 MAX_PARTIAL_LINES = 16
 MAX_PERFTEST_HOSTS = 1024

@@ -8,6 +8,7 @@ from itertools import chain, count
 from msgspec.structs import replace
 
 from mlx_exporter.logs.parse.fault import Fault, Found, Gap
+from mlx_exporter.logs.parse.journal_export import without_export_format
 from mlx_exporter.logs.parse.limits import MAX_PASTE_BYTES
 from mlx_exporter.logs.parse.nccl_paths import PathReader
 from mlx_exporter.logs.parse.pasted import rejoined, with_plain_punctuation
@@ -51,7 +52,7 @@ def scan_of_any_vendor(
 
     Set `is_saved` if the log is known not to be a paste, so that no lines need to be rejoined.
     """
-    rest, head = iter(chunks), bytearray()
+    rest, head = without_export_format(chunks), bytearray()
     for chunk in rest:
         if len(head) + len(chunk) > MAX_PASTE_BYTES:
             yield from _in_order(chain([bytes(head), chunk], rest), written, search)

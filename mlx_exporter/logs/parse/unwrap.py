@@ -108,9 +108,7 @@ class Unwrapper:
                 content = self._join(prefix, entry.stream, entry.log, is_end, offset)
                 return f"{prefix} {entry.time or ''}", content
             if entry.message is not None:
-                time = f"{entry.microseconds}"[:20]
-                prefix += f"<6>1 - {entry.host or '-'} - {entry.pid or '-'} - - "
-                prefix += f"[{time[:-6]}.{time[-6:]}]"
+                prefix += journal_prefix(entry.host, entry.pid, entry.microseconds)
                 return prefix, _journal_text(entry.message)
         except (ValueError, RecursionError):
             pass  # Other JSON, or none: read it as text.
@@ -171,6 +169,12 @@ def _prefix_shape(line: str) -> str:
 def _restated(prefix: str) -> str:
     """A new prefix with only the origin and time. The rest of the old one could hold a message."""
     return origin_of(prefix).as_prefix(stamp_alone(prefix))
+
+
+def journal_prefix(host: str | None, pid: str | int | None, microseconds: object) -> str:
+    """Syslog's prefix for a journal entry. The time is in structured data, as in `as_prefix`."""
+    time = f"{microseconds}"[:20]
+    return f"<6>1 - {host or '-'} - {pid or '-'} - [ {time[:-6]}.{time[-6:]}] "
 
 
 def _journal_text(message: str | list[int | str | list[int]]) -> str:
