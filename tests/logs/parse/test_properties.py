@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from mlx_exporter import scan
 from mlx_exporter.logs.parse.fault import Fault, describe
+from mlx_exporter.logs.parse.journal_export import without_export_format
 from mlx_exporter.logs.parse.pasted import read_bare_dumps
 from mlx_exporter.logs.parse.prefilter import ANCHORS
 from mlx_exporter.logs.parse.scanner import Scanner
@@ -60,7 +61,7 @@ def test_one_byte_at_a_time():
 @given(st.data(), logs())
 def test_a_scanner_carries_on_from_anothers_state(data, log):
     scanner, found = Scanner(), []
-    for chunk in data.draw(cut(log)):
+    for chunk in without_export_format(data.draw(cut(log))):
         found += scanner.feed(chunk)
         scanner = Scanner(unpack(pack(scanner.state())))
     found += scanner.finish()

@@ -36,8 +36,7 @@ def _journal(lines, encode=str):
 
 
 def _journal_export(lines):
-    cursor = f"__CURSOR=s={'5' * 32};i=1;b={'b' * 32}"
-    return [field for line in lines for field in (cursor, f"MESSAGE={line}", "")]
+    return [field for line in lines for field in ("__CURSOR=s=1", f"MESSAGE={line}", "")]
 
 
 def _rsyslog_one_line(lines):
