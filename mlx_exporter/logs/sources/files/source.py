@@ -9,7 +9,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from mlx_exporter.config.logs import FileLog
-from mlx_exporter.logs.sources.base import Problem, Save, Sink, Source, readable
+from mlx_exporter.logs.sources.base import TURN_SECONDS, Problem, Save, Sink, Source, readable
 from mlx_exporter.logs.sources.claims import Claims
 from mlx_exporter.logs.sources.files.content import Handles
 from mlx_exporter.logs.sources.files.listing import NoFileReason, list_files
@@ -112,7 +112,7 @@ class FileSource(Source):
         loop = asyncio.get_running_loop()
         # A rescan that was asked for waits until the first of these times, which limits its cost.
         # At the second, the files are checked for changes even if nothing has asked.
-        rescan_allowed_at = poll_at = loop.time()
+        rescan_allowed_at = poll_at = events_at = loop.time()
         while True:
             if loop.time() >= (rescan_allowed_at if self._needs_rescan else poll_at):
                 started = loop.time()
@@ -124,8 +124,12 @@ class FileSource(Source):
             was_busy = self._reader.has_work
             if not await self.read_some():
                 await self._wait(rescan_allowed_at if self._needs_rescan else poll_at, was_busy)
-            if self._watcher.has_changes():
+            # Past the limit on watches, every read drops a watch, and that is an event too. So
+            # between short turns the events are left to gather.
+            is_due = not self._reader.has_work or loop.time() >= events_at
+            if is_due and self._watcher.has_changes():
                 self._note_changes(*await self._worker.call(self._watcher.changes))
+                events_at = loop.time() + TURN_SECONDS
 
     def close(self) -> None:
         self._claims.update(self.name, {}, (c.stream for c in self._reader.cursors.values()))
