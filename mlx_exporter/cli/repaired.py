@@ -18,6 +18,7 @@ from mlx_exporter.host.snapshot import PORT_ACTIVE, Device
 from mlx_exporter.probes import report
 from mlx_exporter.probes.protocol import read_credentials
 from mlx_exporter.probes.schedule import Scheduler
+from mlx_exporter.probes.targets import local_ends
 from mlx_exporter.runtime.wording import printable, span
 
 _MAX_NOTE = 200
@@ -40,7 +41,7 @@ def run(args: Namespace) -> int:
     checked = ["No port in use is down, and no error counter grew in the last five minutes."]
     faults = list(_faults(health, chosen, is_named=bool(args.devices)))
     if not faults and not args.no_probe:
-        if interrupted := run_interruptibly(_probe(host, chosen, checked, faults)):
+        if interrupted := run_interruptibly(_probe(host, health.seen, chosen, checked, faults)):
             return interrupted
         # The probe's traffic can bring errors out.
         health = host.judge()
@@ -168,20 +169,23 @@ def _errors(device: Device, links: tuple[str, ...], seen: Observation) -> Iterat
             yield f"{episode.counter} is at its ceiling, and hides errors. First {reset}"
 
 
-async def _probe(host: LocalHost, chosen: Chosen, checked: list[str], faults: list[str]) -> None:
+async def _probe(
+    host: LocalHost, seen: Observation, chosen: Chosen, checked: list[str], faults: list[str]
+) -> None:
     """A probe that is skipped, because jobs use the port, refuses nothing."""
 
     def is_chosen(probe: Probe, port: int) -> bool:
-        ends: list[tuple[str, int]] = [(probe.device, port)]
-        if probe.peer_device and not probe.peer:
-            ends.append((probe.peer_device, probe.peer_port or port))
         return any(
-            name in chosen and str(port) in (chosen[name] or [str(port)]) for name, port in ends
+            name in chosen and str(number) in (chosen[name] or [str(number)])
+            for name, number in local_ends(probe, port)
         )
+
+    def is_retired(device: str, port: int) -> bool:
+        return port in seen.past_of(device).retired_ports
 
     config = host.config
     credentials = read_credentials(config.peers) if any(own.peer for own in config.probes) else None
-    scheduler = Scheduler(config, host.sysfs, credentials)
+    scheduler = Scheduler(config, host.sysfs, credentials, is_retired=is_retired)
     await scheduler.find_devices()
     results = [
         own

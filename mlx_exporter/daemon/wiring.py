@@ -275,7 +275,14 @@ class Exporter:
             scheduler=run(
                 "probes",
                 (devices, config.probes, config.busy, credentials),
-                lambda: Scheduler(config, sysfs, credentials, self._scheduler, self._save_soon),
+                lambda: Scheduler(
+                    config,
+                    sysfs,
+                    credentials,
+                    self._scheduler,
+                    self._save_soon,
+                    self._judge.is_retired,
+                ),
             ),
         )
 

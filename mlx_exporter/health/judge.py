@@ -90,6 +90,11 @@ class Judge:
         """As of the last reading. It reads nothing."""
         return self._history.watch
 
+    def is_retired(self, device: str, port: int) -> bool:
+        """As of the last reading."""
+        past = self._history.devices.get(device)
+        return past is not None and port in past.retired_ports
+
     def close(self) -> None:
         self._actions.close()
 

@@ -25,7 +25,7 @@ from mlx_exporter.probes.protocol import Credentials, Ended
 from mlx_exporter.probes.report import grade
 from mlx_exporter.probes.result import Failure, ProbeResult, RunAbortedError, Skip, failed
 from mlx_exporter.probes.run import Run, RunWorkers
-from mlx_exporter.probes.targets import ListedDevices, probes_by_port
+from mlx_exporter.probes.targets import ListedDevices, local_ends, probes_by_port
 from mlx_exporter.runtime.worker import Worker
 from mlx_exporter.store.state import Changes
 
@@ -73,6 +73,9 @@ class ProbeStatus:
         """The probe, with the port that `result` is of."""
         return msgspec.structs.replace(self.probe, port=self.probe.port or self.port)
 
+    def without_result(self) -> "ProbeStatus":
+        return replace(self, result=None, ran_at=None)
+
 
 def first_delay_seconds(probe: Probe) -> float:
     """A random delay, so that a fleet that restarts together does not probe together."""
@@ -90,13 +93,18 @@ class Scheduler:
         credentials: Credentials | None = None,
         earlier: "Scheduler | None" = None,
         on_attempt: Callable[[], object] = lambda: None,
+        is_retired: Callable[[str, int], bool] = lambda *_: False,
     ) -> None:
-        """`earlier` is the scheduler from before a reload. Unchanged probes keep their results."""
+        """`earlier` is the scheduler from before a reload. Unchanged probes keep their results.
+
+        `is_retired` takes a device and a port. A retired port is not probed.
+        """
         self.run_lock: asyncio.Lock = earlier.run_lock if earlier else asyncio.Lock()
         self._config = config
         self._sysfs = sysfs
         self._credentials = credentials
         self._on_attempt = on_attempt
+        self._is_retired = is_retired
         self._statuses: dict[Probe, ProbeStatus] = {}
         self._devices = ListedDevices(sysfs, config.devices)
         self._match_devices(earlier._statuses if earlier else {})
@@ -123,9 +131,13 @@ class Scheduler:
             while self._statuses:
                 for probe in self._statuses.keys() - repeating:
                     repeating[probe] = tasks.create_task(self._repeat(probe))
+                absent = self._lacking_a_device()
                 await asyncio.sleep(_MATCH_SECONDS)
                 await self.find_devices()
-                for probe in repeating.keys() - self._statuses:
+                # A probe whose device is back starts anew, so that its failure does not stand for
+                # the rest of its interval.
+                back = absent - self._lacking_a_device()
+                for probe in back | (repeating.keys() - self._statuses):
                     repeating.pop(probe).cancel()
 
     async def find_devices(self) -> None:
@@ -143,9 +155,15 @@ class Scheduler:
         self._finder.shutdown()
         self._workers.close()
 
-    async def run_once(self, probe: Probe) -> ProbeResult:
-        """Run one of this scheduler's probes on each of its ports, and record the worst result."""
-        results = await self.run_ports(probe)
+    async def run_once(self, probe: Probe) -> ProbeResult | None:
+        """Run one of this scheduler's probes on each of its ports, and record the worst result.
+
+        None if all of those ports are retired.
+        """
+        if not (results := await self.run_ports(probe)):
+            status = self._statuses[probe]
+            self._statuses[probe] = replace(status.without_result(), attempted_at=time.time())
+            return None
         worst = min(results, key=lambda own: _WORST_FIRST.index(grade(own.probe, own.result)))
         self._record(probe, worst.port, worst.result)
         return worst.result
@@ -160,7 +178,7 @@ class Scheduler:
                 return [
                     PortResult(port, own, await self._run(own))
                     for port, own in (await self._by_port(probe)).items()
-                    if is_wanted(own, port)
+                    if is_wanted(own, port) and not self._uses_retired_port(own, port)
                 ]
         except RunAbortedError as ending:
             return [PortResult(probe.port or 1, probe, ProbeResult(ending.outcome))]
@@ -191,9 +209,21 @@ class Scheduler:
                     probe, time.time(), listed_in=entry.device if probe != entry else None
                 )
                 old = kept.get(probe, new)
+                if self._uses_retired_port(probe, old.port):
+                    old = old.without_result()
                 is_same = _settings(old) == _settings(new)
                 statuses[probe] = replace(old, listed_in=new.listed_in) if is_same else new
         self._statuses = statuses
+
+    def _uses_retired_port(self, probe: Probe, port: int) -> bool:
+        return any(self._is_retired(*end) for end in local_ends(probe, port))
+
+    def _lacking_a_device(self) -> set[Probe]:
+        return {
+            probe
+            for probe, status in self._statuses.items()
+            if any(name not in self._devices for name, _ in local_ends(probe, status.port))
+        }
 
     async def _repeat(self, probe: Probe) -> None:
         await asyncio.sleep(first_delay_seconds(probe))
@@ -202,7 +232,7 @@ class Scheduler:
         pause = probe.interval / 2
         while True:
             result = await self.run_once(probe)
-            if result.outcome in (Skip.PEER_BUSY, Skip.ANOTHER_PROBE):
+            if result and result.outcome in (Skip.PEER_BUSY, Skip.ANOTHER_PROBE):
                 # Shift the schedule, or two hosts that probe each other at the same moment would
                 # collide every time.
                 due += probe.interval * random.uniform(0, 0.25)

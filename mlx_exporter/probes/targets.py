@@ -18,7 +18,10 @@ from mlx_exporter.probes.result import failed
 
 
 class ListedDevices:
-    """Matches lists against the host's devices. One that has vanished still matches.
+    """Matches lists against the devices that the host had at the last `refresh`.
+
+    One that is gone no longer matches. The host's history tells a lost device from one that was
+    renamed, lent or retired, and reports the loss.
 
     Only `examine` reads a device's own files, so nothing else can hang.
     """
@@ -26,11 +29,14 @@ class ListedDevices:
     def __init__(self, sysfs: Path, selection: Devices) -> None:
         self._sysfs = sysfs
         self._selection = selection
-        # These are by name, for every device that has been seen.
+        # These are by name.
         self._addresses: dict[str, str | None] = {}
         self._selected: dict[str, bool] = {}
         self._management: set[str] = set()
         self.refresh()
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._addresses
 
     def matching(self, devices: str) -> list[str]:
         """The names. An item that matches nothing is returned as it is, so that its probe fails.
@@ -58,15 +64,24 @@ class ListedDevices:
             self._management.add(name)
 
     def refresh(self) -> None:
+        before, self._addresses, self._selected = self._addresses, {}, {}
         for name in device_names(class_folder(self._sysfs)):
             location = locate(self._sysfs, name, self._selection)
             address = address_of(location.function)
-            if address != self._addresses.get(name):  # Names shift when a card is lost.
+            if address != before.get(name):  # Names shift when a card is lost.
                 self._management.discard(name)
             self._addresses[name], self._selected[name] = address, location.is_selected
 
     def _found(self, pattern: str) -> list[str]:
         return sorted(n for n, address in self._addresses.items() if is_listed(pattern, n, address))
+
+
+def local_ends(probe: Probe, port: int) -> list[tuple[str, int]]:
+    """The devices and ports of this host that a probe of that port uses."""
+    ends: list[tuple[str, int]] = [(probe.device, port)]
+    if probe.peer_device and not probe.peer:
+        ends.append((probe.peer_device, probe.peer_port or port))
+    return ends
 
 
 def probes_by_port(sysfs: Path, selection: Devices, probe: Probe, devices: str) -> dict[int, Probe]:

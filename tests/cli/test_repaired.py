@@ -175,3 +175,21 @@ def test_the_devices_own_probe_runs_first_and_can_refuse(tmp_path, exporter, mon
     assert "Checked: Probe rail0" in output
     assert "rail1" not in output
     assert findings(exporter) == set()
+
+
+def test_the_probe_of_a_retired_port_neither_fails_nor_refuses_a_repair(
+    tmp_path, machine, exporter, monkeypatch
+):
+    Rig(tmp_path, monkeypatch).play()
+    machine.write(1, "state", "1: DOWN")
+    probe = {"name": "rail1", "device": "mlx5_1", "interval": "1s", "skip_when_busy": False}
+    exporter.config["probes"] = [probe]
+    exporter.stop()
+    exporter.start().wait_for_total("mlx_perftest_failure_info", 1, reason="port_down")
+
+    run_forked(*words(exporter, "repaired", "--retire", "mlx5_1"))
+    run_forked(*words(exporter, "repaired"))
+
+    exporter.scrape()
+    exporter.wait_for_total("mlx_perftest_failure_info", 0)
+    assert "probe_failed" not in findings(exporter)

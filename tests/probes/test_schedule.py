@@ -1,16 +1,16 @@
 import asyncio
 import logging
-import shutil
 import threading
 
 import pytest
 
 from mlx_exporter.catalogue.probe_failures import Reason
 from mlx_exporter.config.host import Devices
+from mlx_exporter.config.schema import Config
 from mlx_exporter.probes import schedule
 from mlx_exporter.probes.result import Measurement
-from mlx_exporter.probes.schedule import first_delay_seconds
-from tests.host.trees import add_device, hanging
+from mlx_exporter.probes.schedule import Scheduler, first_delay_seconds
+from tests.host.trees import add_card, add_device, hanging, write_files
 from tests.probes.rig import probe
 from tests.support.waiting import wait_for
 
@@ -89,16 +89,9 @@ def outcomes(scheduler):
     return {s.probe.device: getattr(s.result.outcome, "reason", "ok") for s in ran}
 
 
-def test_a_glob_follows_the_selected_devices_as_they_come_and_go(rig, monkeypatch):
-    monkeypatch.setattr(schedule, "_MATCH_SECONDS", 0.05)
-    rig.play()
-    scheduler = rig.scheduler(probe(device="ib*", interval=0.1), devices=Devices(exclude="ib9"))
-    folder = rig.sysfs / "class" / "infiniband"
-    steps = [
-        ({"ib*": "no_such_device"}, lambda: [add_device(rig.sysfs, f"ib{n}") for n in (9, 0, 1)]),
-        ({"ib0": "ok", "ib1": "ok"}, lambda: shutil.rmtree(folder / "ib1")),
-        ({"ib0": "ok", "ib1": "no_such_device"}, lambda: None),
-    ]
+def run_through(scheduler, *steps):
+    """Each step has the outcomes to wait for, and what to do then."""
+    steps = list(steps)
 
     def is_through():
         if outcomes(scheduler) == steps[0][0]:
@@ -107,7 +100,75 @@ def test_a_glob_follows_the_selected_devices_as_they_come_and_go(rig, monkeypatc
 
     run_until(scheduler, is_through)
 
-    assert [status.key for status in scheduler.statuses] == ["rail0/ib0", "rail0/ib1"]
+
+@pytest.fixture
+def quickly(rig, monkeypatch):
+    """Probes keep their interval of an hour."""
+    monkeypatch.setattr(schedule, "_MATCH_SECONDS", 0.05)
+    monkeypatch.setattr(schedule, "_FIRST_RUN_WITHIN_SECONDS", 0)
+    rig.play()
+
+
+@pytest.mark.usefixtures("quickly")
+def test_a_glob_follows_the_selected_devices_as_they_come_and_go(rig):
+    scheduler = rig.scheduler(probe(device="ib*"), devices=Devices(exclude="ib9"))
+    folder = rig.sysfs / "class" / "infiniband"
+
+    run_through(
+        scheduler,
+        ({"ib*": "no_such_device"}, lambda: [add_whole(rig, f"ib{n}") for n in (9, 0, 1)]),
+        ({"ib0": "ok", "ib1": "ok"}, lambda: (folder / "ib1").rename(folder / "ib2")),
+        ({"ib0": "ok", "ib2": "ok"}, lambda: (folder / "ib2").rename(rig.folder / "gone")),
+        ({"ib0": "ok"}, lambda: None),
+    )
+
+    assert [status.key for status in scheduler.statuses] == ["rail0/ib0"]
+
+
+def add_whole(rig, name):
+    """In one step, so that no probe meets half of a device."""
+    add_device(rig.folder / "new", name).rename(rig.sysfs / "class/infiniband" / name)
+
+
+def test_an_address_follows_its_device_to_a_new_name(rig):
+    device = add_card(rig.sysfs, 2)
+    scheduler = rig.scheduler(probe(device="0000:12:00.0"))
+    (rig.sysfs / "class/infiniband" / device.name).rename(rig.sysfs / "class/infiniband/ibp18s0")
+
+    asyncio.run(scheduler.find_devices())
+
+    assert [status.probe.device for status in scheduler.statuses] == ["ibp18s0"]
+
+
+@pytest.mark.usefixtures("quickly")
+@pytest.mark.parametrize("keys", [{"device": "ib0"}, {"peer_device": "ib0"}])
+def test_a_named_device_that_is_back_is_probed_without_waiting_for_the_interval(rig, keys):
+    chosen = probe(**keys)
+
+    run_through(
+        rig.scheduler(chosen),
+        ({chosen.device: "no_such_device"}, lambda: add_whole(rig, "ib0")),
+        ({chosen.device: "ok"}, lambda: None),
+    )
+
+
+@pytest.mark.parametrize("keys", [{"device": "mlx5_1"}, {"peer_device": "mlx5_1"}])
+def test_a_retired_port_loses_its_result_and_is_not_probed(rig, keys):
+    rig.play()
+    write_files(rig.sysfs / "class/infiniband/mlx5_1", {"ports/1/state": "1: DOWN"})
+    chosen, retired = probe(**keys), set()
+    scheduler = Scheduler(Config(probes=(chosen,)), rig.sysfs, is_retired=lambda *p: p in retired)
+    asyncio.run(scheduler.run_once(chosen))
+    assert outcomes(scheduler) == {chosen.device: "port_down"}
+
+    retired.add(("mlx5_1", 1))
+    asyncio.run(scheduler.find_devices())
+    assert outcomes(scheduler) == {}
+    before = scheduler.statuses[0].attempted_at
+    asyncio.run(scheduler.run_once(chosen))
+
+    assert outcomes(scheduler) == {}
+    assert scheduler.statuses[0].attempted_at > before, "it would look stale"
 
 
 def test_200_probes_share_a_thread_and_a_device_that_hangs_fails_only_its_own(rig):
