@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from mlx_exporter.cli.remote import base_url
+from mlx_exporter.cli.remote import NoAnswerError, Reply, base_url
 from mlx_exporter.config.probes import DEFAULT_PORT, split_address
 from mlx_exporter.config.values import ConfigError, split_list
-from mlx_exporter.runtime.hostlists import HOST_LIST, unfold
+from mlx_exporter.health.report import HostReport
+from mlx_exporter.runtime.hostlists import HOST_LIST, is_named, unfold
 
 MAX_HOSTS = 4096
 # In a list, it stands for each node that Slurm names.
@@ -77,3 +78,27 @@ def targets_of(
         ):
             targets[url] = Target(url, node, node)
     return list(targets.values())
+
+
+def each_host_once(
+    targets: Iterable[Target],
+    nodes: Container[str],
+    ask: Callable[[list[str]], Iterable[Reply[HostReport]]],
+) -> Iterator[tuple[Target, Reply[HostReport]]]:
+    """The targets' replies, without those of an exporter that answered for a better entry.
+
+    Slurm's name for a node is best, then any other name, then an address. Each of Slurm's `nodes`
+    stays a host even if it shares its exporter, since jobs and drains go by that name.
+
+    A report's own host name does not identify an exporter, since machines from one image can share
+    it. `ask` takes URLs, and gives their replies in that order.
+    """
+    ordered = sorted(targets, key=lambda own: (own.host not in nodes, not is_named(own.host), own))
+    counted_as: dict[tuple[str, str], set[str]] = {}
+    for reply, target in zip(ask([own.url for own in ordered]), ordered, strict=True):
+        if not isinstance(report := reply.answer, NoAnswerError) and report.exporter_id:
+            hosts = counted_as.setdefault((report.host, report.exporter_id), set())
+            if hosts and (target.host in hosts or target.host not in nodes):
+                continue
+            hosts.add(target.host)
+        yield target, reply

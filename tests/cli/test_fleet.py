@@ -112,6 +112,13 @@ def test_a_host_that_is_given_by_address_too_keeps_its_name_in_slurm(run, tmp_pa
     assert text.startswith("1 host: 1 ok.\n\nWaiting\n  n1  ready to resume")
 
 
+def test_slurms_nodes_that_share_an_exporter_are_all_shown(run, tmp_path):
+    program(tmp_path, "sinfo", "echo 'n1|idle|none'; echo 'n2|drained|x [mlx-exporter 0a]'")
+    with serving(*exporters([host(1, exporter_id="e1")])) as (address,):
+        _, text = run("--hosts", f"http://{address}/{{node}}")
+    assert text.startswith("2 hosts: 2 ok.\n\nWaiting\n  n2  ready to resume")
+
+
 def test_machines_of_one_name_are_not_one_host(run):
     hosts = [host(1, boot_id="b1", exporter_id=own) for own in ("e1", "e2", None, None)]
     with serving(*exporters(hosts)) as addresses:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from mlx_exporter.cli.fleet.expect import expect_blocks
 from mlx_exporter.cli.fleet.report import print_review
-from mlx_exporter.cli.host_lists import EACH_NODE, Target, targets_of
+from mlx_exporter.cli.host_lists import EACH_NODE, Target, each_host_once, targets_of
 from mlx_exporter.cli.remote import NoAnswerError, ask_histories
 from mlx_exporter.cli.terminal import console
 from mlx_exporter.config.values import ConfigError, split_list
@@ -46,12 +46,11 @@ def run(args: Namespace) -> int:
         raise ConfigError("--expect prints YAML; leave out --format")
     plan, started = _plan(args), time.monotonic()
     is_running = bool(plan.job and plan.job.state == "RUNNING" and not args.expect)
-    reports, failures = _ask(plan.targets, plan.credentials_file, keeps_traffic=is_running)
-    reports = _each_host_once(reports)
+    reports, failures = _ask(plan.targets, plan, keeps_traffic=is_running)
     before = reports if is_running else {}
     if before:
         time.sleep(max(started + _TRAFFIC_SECONDS - time.monotonic(), 1))
-        reports = before | _ask(list(before), plan.credentials_file, keeps_traffic=True)[0]
+        reports = before | _ask(list(before), plan, keeps_traffic=True)[0]
     names = _names([*reports, *failures], reports)
     hosts = {target: Host(target.given, names[target], own) for target, own in reports.items()}
     result = review(
@@ -127,16 +126,20 @@ def _nodes() -> dict[str, NodeState]:
 
 
 def _ask(
-    targets: Sequence[Target], credentials_file: Path | None, *, keeps_traffic: bool
+    targets: Sequence[Target], plan: Plan, *, keeps_traffic: bool
 ) -> tuple[dict[Target, HostReport], dict[Target, str]]:
     """The reports, and why the other hosts gave none."""
     reports, failures = {}, {}
-    replies = ask_histories(
-        [own.url for own in targets], credentials_file, _ANSWER_SECONDS, logs_progress=False
-    )
-    for reply, target in zip(replies, targets, strict=True):
+    nodes = set(plan.job.nodes if plan.job else plan.states)
+    for target, reply in each_host_once(
+        targets,
+        nodes,
+        lambda urls: ask_histories(
+            urls, plan.credentials_file, _ANSWER_SECONDS, logs_progress=False
+        ),
+    ):
         if isinstance(answer := reply.answer, NoAnswerError):
-            failures[target] = answer.about_password(credentials_file) or str(answer)
+            failures[target] = answer.about_password(plan.credentials_file) or str(answer)
         elif answer.verdict not in _VERDICTS:
             failures[target] = "its verdict is none that this release knows"
         else:
@@ -159,16 +162,6 @@ def _lighter(adapter: AdapterReport, *, keeps_traffic: bool) -> AdapterReport:
     return replace(
         adapter, ports=tuple(ports), hw_counters={}, netdev_counters={}, netdev_rates=rates
     )
-
-
-def _each_host_once(reports: Mapping[Target, HostReport]) -> dict[Target, HostReport]:
-    """A name alone does not identify a host, since machines from one image can share it."""
-    targets: dict[object, Target] = {}
-    for target in sorted(reports, key=lambda own: (not is_named(own.host), own)):
-        report = reports[target]
-        identity = (report.host, report.exporter_id) if report.exporter_id else target
-        targets.setdefault(identity, target)
-    return {target: reports[target] for target in targets.values()}
 
 
 def _names(targets: Sequence[Target], reports: Mapping[Target, HostReport]) -> dict[Target, str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace as replace_field
 
-from mlx_exporter.cli.host_lists import EACH_NODE, targets_of
+from mlx_exporter.cli.host_lists import EACH_NODE, Target, each_host_once, targets_of
 from mlx_exporter.cli.postmortem.answers import Answers
 from mlx_exporter.cli.postmortem.exporter_evidence import evidence_of, hosts_entries, on_our_clock
 from mlx_exporter.cli.remote import NoAnswerError, ask_histories
@@ -45,16 +45,14 @@ def ask(args: Namespace) -> Answers:
     entries = split_list(",".join(args.exporters)) if args.exporters else [EACH_NODE]
     if not job and any(EACH_NODE in entry for entry in entries):
         raise ConfigError(f"--exporters: {EACH_NODE} stands for a job's nodes; give --job too")
-    names = {
-        own.url: own.host for own in targets_of(entries, job.nodes if job else (), "--exporters")
-    }
+    targets = targets_of(entries, job.nodes if job else (), "--exporters")
     # The password must never go to a host that the job's user could have named.
     is_trusted = not job or job.is_certain or not any(EACH_NODE in entry for entry in entries)
     if args.credentials_file and not is_trusted:
         why = "gave several records, so the nodes got no password; name them with --exporters"
         answers.omissions.append(Omission("scontrol", why))
-    if names:
-        _ask_exporters(names, args.credentials_file if is_trusted else None, answers)
+    if targets:
+        _ask_exporters(targets, args.credentials_file if is_trusted else None, answers)
     return answers
 
 
@@ -97,21 +95,17 @@ def _ending(job: SlurmJob) -> Iterator[Evidence]:
 
 
 def _ask_exporters(
-    names: Mapping[str, str], credentials_file: Path | None, answers: Answers
+    targets: Sequence[Target], credentials_file: Path | None, answers: Answers
 ) -> None:
+    names = {own.url: own.host for own in targets}
     job_ids, share = answers.job.ids if answers.job else (), _MAX_EVIDENCE // len(names)
     # By reason, so that a thousand exporters that fail alike take one line.
     omitted: dict[str, list[str]] = defaultdict(list)
-    # A host that was given several times counts under its first entry here, or as Slurm names it.
-    nodes, heard = set(answers.job.nodes if answers.job else ()), set()
-    urls = sorted(names, key=lambda url: (names[url] not in nodes, not is_named(names[url])))
-    for reply in ask_histories(urls, credentials_file):
-        host, report, found = names[reply.url], reply.answer, []
+    nodes = set(answers.job.nodes if answers.job else ())
+    replies = each_host_once(targets, nodes, lambda urls: ask_histories(urls, credentials_file))
+    for target, reply in replies:
+        host, report, found = target.host, reply.answer, []
         if not isinstance(report, NoAnswerError):
-            identity = report.host, report.exporter_id or reply.url
-            if identity in heard and host not in nodes:
-                continue
-            heard.add(identity)
             if not is_named(host) and is_name(report.host):
                 host = report.host
             answers.answered.add(host)
