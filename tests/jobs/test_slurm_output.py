@@ -3,6 +3,7 @@
 import asyncio
 import os
 import random
+import shutil
 import threading
 import time
 from collections import Counter
@@ -11,6 +12,7 @@ from functools import partial
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from mlx_exporter.host.device_index import read_device_index
 from mlx_exporter.jobs import slurm
@@ -106,6 +108,61 @@ def test_a_job_that_comes_and_goes_between_two_looks(node, controller, log, layo
         end_job(node.sysfs, job, layout)
 
     assert (node.by_host(), node.named_jobs()) == ({"n1": 1}, ["job 7"])
+
+
+@pytest.fixture
+def while_running(node, monkeypatch):
+    """Calls a function while the source runs. Neither a poll nor the end of a pause comes."""
+    monkeypatch.setattr(source, "_PAUSE_SECONDS", 3600)
+    monkeypatch.setattr(node.jobs, "_config", replace(node.jobs._config, poll_interval=3600))
+
+    async def watch(function):
+        running = asyncio.create_task(node.jobs.run())
+        try:
+            await asyncio.to_thread(function)
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
+
+    return lambda function: node.run(watch(function))
+
+
+@pytest.mark.parametrize("is_requeued", [False, True])
+def test_a_job_that_dies_at_once_on_a_host_whose_jobs_keep_changing(
+    node, controller, log, monkeypatch, while_running, is_requeued
+):
+    """The user's folder goes too. Slurm gives no batch host or start for a job that is pending."""
+    layout = "freezer/slurm/uid_1000/job_{}"
+    monkeypatch.setattr(source, "_SAVED_LOOKS", 0)
+    controller.know(6, "/dev/null")
+    controller.know(7, log, **{"state": "PENDING", "restarts": 1} if is_requeued else {})
+    users_folder = start_step(node.sysfs, 6, layout=layout).parent.parent
+
+    def run_jobs():
+        wait_for(lambda: controller.calls)
+        shutil.rmtree(users_folder)
+        wait_for(lambda: all(run.ended for run in list(node.jobs.runs.by_key.values())))
+        node.host.jobs.reset_mock()
+        start_step(node.sysfs, 7, layout=layout)
+        wait_for(lambda: node.host.jobs.expect_job.called)
+        append(log, ERROR + lines(f"error: *** JOB 7 ON n1 CANCELLED AT {stamp(-2)} ***"))
+        shutil.rmtree(users_folder)
+
+    while_running(run_jobs)
+    node.clock.step(4)
+
+    assert (node.by_host(), node.named_jobs()) == ({"n1": 1}, ["job 7"])
+
+
+def test_a_quiet_host_sees_each_of_a_few_jobs_at_once(node, controller, run_job, while_running):
+    def run_jobs():
+        for job in 6, 7, 8:
+            run_job(job, out="/dev/null")
+            wait_for(lambda job=job: f"show job {job}" in controller.calls)
+
+    while_running(run_jobs)
+
+    assert len(controller.calls) == 3
 
 
 def test_a_user_cannot_make_up_a_job(node, controller):

@@ -79,7 +79,8 @@ class Runs:
             run = RunPosition(job, now, is_seen_at_start=found.running[job])
             self._put(f"job {job} {now}", run)
         for job, is_batch_host in found.brief.items():
-            self._put(f"job {job} {now}", RunPosition(job, now, now, is_batch_host, True))
+            run = RunPosition(job, found.brief_since, now, is_batch_host, True)
+            self._put(f"job {job} {now}", run)
 
     async def ask(self, key: str, host: str) -> float:
         """Ask scontrol about a run. Returns how long to wait before the next question."""

@@ -22,6 +22,7 @@ from mlx_exporter.jobs.output.output import Output, output_of
 from mlx_exporter.jobs.output.pods import LAST_MINUTES_SECONDS, pod_logs
 from mlx_exporter.jobs.output.runs import Runs
 from mlx_exporter.jobs.output.steps import BatchSteps
+from mlx_exporter.jobs.poller import JobPoller
 from mlx_exporter.jobs.usage import BLIND_SPOTS, CURED_BY_EPILOG, Job
 from mlx_exporter.logs.parse.fault import Found
 from mlx_exporter.logs.sources.base import Problem, Save, Sink, Source, readable
@@ -43,8 +44,12 @@ log = logging.getLogger(__name__)
 
 # Slurm makes a step's cgroup just after its job's, and then enters it.
 _SETTLE_SECONDS = 0.1
-# Cgroups that change without a pause are looked at this often.
-_PAUSE_SECONDS = 3
+# Cgroups that keep changing are looked at this often, and only watched in between. A quiet host
+# saves up some looks, so that one job's end does not delay the first sight of the next.
+_PAUSE_SECONDS = 4
+_SAVED_LOOKS = 8
+# How soon a step is looked at again if its process has yet to give the job's id.
+_RETRY_SECONDS = 3
 # A job's own output gets this long to be found, before the spool's copy of its faults is taken.
 _SPOOL_AFTER_SECONDS = 10
 _SHOWN_FOR_SECONDS = 86400
@@ -55,6 +60,7 @@ class Host(Protocol):
     sysfs: Path
     short_name: str
     pod_directory: str
+    jobs: JobPoller | None
 
     @property
     def jobs_on_adapters(self) -> Collection[Job]: ...
@@ -181,6 +187,7 @@ class JobsSource(Source):
 
     async def look_at_steps(self) -> bool:
         """Returns whether to look again soon."""
+        await self._watch_new()
         jobs = {job.hpc_job for job in self._host.jobs_on_adapters if job.manager == "slurm"}
         found = await self._worker.call(self._steps.look, set(filter(str.isdecimal, jobs)))
         self.runs.note(found)
@@ -299,15 +306,33 @@ class JobsSource(Source):
             self._tasks.start(f"following {group}", partial(self._keep_following, follower))
 
     async def _watch_steps(self) -> None:
-        loop, descriptor = asyncio.get_running_loop(), self._steps.descriptor
-        pause, changed_at = min(_PAUSE_SECONDS, self._config.poll_interval), -math.inf
+        loop = asyncio.get_running_loop()
+        interval, next_at = self._config.poll_interval, -math.inf
+        pause, retry = min(_PAUSE_SECONDS, interval), min(_RETRY_SECONDS, interval)
         while True:
             is_incomplete = await self.look_at_steps()
             with suppress(TimeoutError):
-                async with asyncio.timeout(pause if is_incomplete else self._config.poll_interval):
-                    await (asyncio.Future() if descriptor is None else readable(descriptor))
-                await asyncio.sleep(max(changed_at + pause - loop.time(), _SETTLE_SECONDS))
-                changed_at = loop.time()
+                async with asyncio.timeout(retry if is_incomplete else interval):
+                    await self._cgroups_change()
+                await self._watch_new_until(max(next_at, loop.time() + _SETTLE_SECONDS))
+                next_at = max(next_at, loop.time() - _SAVED_LOOKS * pause) + pause
+
+    async def _watch_new_until(self, deadline: float) -> None:
+        while asyncio.get_running_loop().time() < deadline:
+            await self._watch_new()
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(deadline):
+                    await self._cgroups_change()
+
+    async def _watch_new(self) -> None:
+        if new := self._steps.read_changes(self._clock.time()):
+            has_job = await self._worker.call(self._steps.watch, new)
+            if has_job and self._host.jobs:
+                self._host.jobs.expect_job()
+
+    async def _cgroups_change(self) -> None:
+        descriptor = self._steps.descriptor
+        await (asyncio.Future() if descriptor is None else readable(descriptor))
 
     async def _keep_following(self, follower: Follower) -> None:
         loop, interval = asyncio.get_running_loop(), self._config.poll_interval

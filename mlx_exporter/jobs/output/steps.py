@@ -1,11 +1,13 @@
-"""Finds the Slurm jobs whose batch host this is, without asking Slurm. Calls block.
+"""Finds the Slurm jobs whose batch host this is, without asking Slurm.
 
 A batch step has a cgroup on the batch host alone, in one of these places:
 
     v2   system.slice/slurmstepd.scope/job_7002/step_batch
     v1   freezer/slurm/uid_1000/job_7002/step_batch
 
-inotify reports each new folder, even one that is gone again by the next look.
+inotify reports each new folder, even one that is gone again by the next look, but only if its
+parent was watched in time. `uid_1000` comes and goes with its user's jobs. So each new folder is
+watched at once, even while the costlier `look` has to wait.
 """
 
 import os
@@ -35,6 +37,8 @@ class Found(NamedTuple):
     running: dict[str, bool]
     # Came and went since the last look. False if it went too soon to show its steps.
     brief: dict[str, bool]
+    # The brief jobs began at this time or later.
+    brief_since: float
     # A running step's cgroup does not give its job's id, and its process has yet to appear.
     is_incomplete: bool
 
@@ -48,6 +52,9 @@ class BatchSteps:
         self._watches: dict[str, Watch] = {}
         # The subfolders of each watched folder that has not changed since it was listed.
         self._children: dict[str, list[str]] = {}
+        # The folders that were made since the last look, and when the first of them was.
+        self._created: set[str] = set()
+        self._created_at = 0.0
         # The job of each batch step's folder.
         self._jobs: dict[str, str] = {}
         # The batch steps' folders that have been there since the first look.
@@ -59,9 +66,35 @@ class BatchSteps:
     def descriptor(self) -> int | None:
         return self._inotify.fd if self._inotify else None
 
+    def read_changes(self, now: float) -> set[str]:
+        """Forget the listings that changed, and return the new folders. Does not block."""
+        created = set()
+        for event in self._inotify or ():
+            if Mask.Q_OVERFLOW in event.mask:
+                self._children.clear()
+            elif event.watch and event.name and _leads_to_a_job(event.name.name):
+                folder = f"{event.watch.path}/{event.name}"
+                self._children.pop(str(event.watch.path), None)
+                self._unwatch(folder)  # It may be another folder of the same name by now.
+                if Mask.CREATE in event.mask:
+                    created.add(folder)
+        if not self._created:
+            self._created_at = now
+        self._created |= created
+        return created
+
+    def watch(self, new: Collection[str]) -> bool:
+        """Watch new folders and their subfolders. True if one belongs to a job. Blocks."""
+        folders = {own for folder in new for own in self._walk(folder)}
+        self._created |= folders
+        return any(names.of_cgroup(folder).batch_job for folder in folders)
+
     def look(self, on_adapters: Collection[str]) -> Found:
-        """`on_adapters` has the jobs that hold an adapter, which shows those without a cgroup."""
-        created = self._created()
+        """The jobs as of the last `read_changes`. Blocks.
+
+        `on_adapters` has the jobs that hold an adapter, which shows those without a cgroup.
+        """
+        created, self._created = self._created, set()
         folders = set(self._walk(self._root))
         for folder in self._watches.keys() - folders:
             self._unwatch(folder)
@@ -75,24 +108,11 @@ class BatchSteps:
         for folder in sorted(created - folders):  # A step follows its job.
             if (job := _job_of(folder)) and job not in running:
                 brief[job] = brief.get(job) or folder.endswith(_BATCH)
-        return Found(running, brief, len(self._jobs) < len(steps))
+        return Found(running, brief, self._created_at, len(self._jobs) < len(steps))
 
     def close(self) -> None:
         if self._inotify:
             self._inotify.close()
-
-    def _created(self) -> set[str]:
-        created = set()
-        for event in self._inotify or ():
-            if Mask.Q_OVERFLOW in event.mask:
-                self._children.clear()
-            elif event.watch and event.name and _leads_to_a_job(event.name.name):
-                folder = f"{event.watch.path}/{event.name}"
-                self._children.pop(str(event.watch.path), None)
-                self._unwatch(folder)  # It may be another folder of the same name by now.
-                if Mask.CREATE in event.mask:
-                    created.add(folder)
-        return created
 
     def _walk(self, folder: str) -> Iterator[str]:
         yield folder
