@@ -104,7 +104,8 @@ class SlurmJob:
     # False if it was among several records, since the job's name could then have supplied its
     # nodes and times. Its owner is certain either way.
     is_certain: bool = True
-    is_requeued: bool = False
+    # How often it has been requeued.
+    restarts: int = 0
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -167,6 +168,7 @@ def _of_record(header: re.Match[str], body: str) -> SlurmJob:
     # Slurm prints none before a job starts, so such a line would be the user's.
     runs_script = header["leader"] in (None, header["id"]) and state not in _NOT_STARTED
     batch_host = _fields_of_line("BatchHost", body).get("BatchHost", "")
+    restarts = fields.get("Restarts", "")
     job = SlurmJob(
         "scontrol",
         int(header["id"]),
@@ -176,7 +178,7 @@ def _of_record(header: re.Match[str], body: str) -> SlurmJob:
         nodes=node_names(fields.get("NodeList", "")),
         failed_node=next(iter(node_names(fields.get("FailedNode", ""))), None),
         is_completing=is_completing,
-        is_requeued=fields.get("Restarts", "0") != "0",
+        restarts=int(restarts) if re.fullmatch(r"[0-9]{1,10}", restarts) else 0,
         batch_host=batch_host if runs_script else "",
     )
     if fields.get("BatchFlag") == "0":

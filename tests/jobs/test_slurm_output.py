@@ -7,7 +7,7 @@ import shutil
 import threading
 import time
 from collections import Counter
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 
 import psutil
@@ -123,6 +123,7 @@ def while_running(node, monkeypatch):
         finally:
             running.cancel()
             await asyncio.wait([running])
+            node.jobs._tasks = None  # The test steps the followers from here on.
 
     return lambda function: node.run(watch(function))
 
@@ -438,6 +439,51 @@ def test_a_run_that_goes_on_did_not_write_the_errors_that_its_file_began_with(no
     append(log, lines(perftest(12)))
     node.wait(15)
     assert node.counts("status") == {"retry_exc_err": 1}
+
+
+@pytest.mark.parametrize("zone", [None, UTC])
+@pytest.mark.parametrize(("hours", "is_its_own"), [(0, True), (-1, False), (1, False)])
+def test_a_dated_line_shows_where_a_requeued_run_has_begun(
+    node, rerun, log, zone, hours, is_its_own
+):
+    """A line that is whole hours off may be an earlier run's, whatever zone could explain it."""
+    dated = f"{datetime.fromtimestamp(time.time() + hours * 3600, zone):%F %T%z} starting"
+    append(log, ERROR)
+    rerun(7, lines(dated, perftest(12)))
+    node.wait(15)
+    assert node.counts("status") == ({"retry_exc_err": 1} if is_its_own else {})
+
+
+def test_an_earlier_runs_line_that_reads_as_now_begins_nothing(node, rerun, log):
+    """That run logged in a zone further east, and went on."""
+    append(log, f"{stamp(0)} step 1\n{ERROR}{stamp(-1800)} step 2\n")
+    rerun(7, "starting\n")
+    node.wait(15)
+    assert node.counts() == {}
+
+
+@pytest.mark.parametrize(
+    ("job", "restarts", "mode", "counted"),
+    [(7, 1, "a", 2), (7, 3, "w", 2), (7, 3, "a", 1), (8, 1, "a", 1)],
+)
+def test_a_requeued_run_keeps_its_first_error_where_no_other_host_can_have_written_it(
+    node, run_job, log, job, restarts, mode, counted
+):
+    run_job(7, ERROR)
+    node.look()
+    end_job(node.sysfs, 7)
+    node.wait(200)
+    node.counts()
+    node.restart()
+    node.look()
+
+    run_job(job, restarts=restarts, ago=-200)
+    with log.open(mode) as file:
+        file.write(lines(perftest(12)))
+    os.utime(log, (0, node.clock.time()))
+    node.wait(15)
+
+    assert node.by_host() == {"n1": counted}
 
 
 @pytest.mark.parametrize("how", ["dies at once", "is seen late", "began unseen", "truncates"])

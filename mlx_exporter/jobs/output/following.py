@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from mlx_exporter.jobs.output.output import Output, is_intact, start_of_run
+from mlx_exporter.jobs.output.output import Output, is_intact, start_of_dated_lines, start_of_run
 from mlx_exporter.logs.sources.base import Source
 from mlx_exporter.logs.sources.claims import Claims
 from mlx_exporter.logs.sources.files.content import Handles, OpenFile, key_of, signature_of
@@ -142,7 +142,7 @@ class Follower:
         self._reader = LogReader(source, claims, self.worker, self._handles, None, clock)
         self._looked_at: Mapping[str, Wanted] = {}
         self._streams: dict[str, str] = {}
-        # By path, the end at first sight of each file that may begin with an earlier run's text.
+        # By path, where the text that may be an earlier run's ended at the first look.
         self._first_ends: dict[str, Cursor] = {}
 
     @property
@@ -199,7 +199,7 @@ class Follower:
             self.worker.submit(self._handles.close, key)
 
     def _follow(self, path: str, wanted: Wanted, cursor: Cursor, status: os.stat_result) -> None:
-        (run, _, output), stream, claims = wanted, cursor.stream, self._claims
+        (run, record, output), stream, claims = wanted, cursor.stream, self._claims
         if self._streams.get(path, stream) != stream:
             self._finish([path])
         self._streams[path], self.outputs[stream] = stream, output
@@ -213,7 +213,7 @@ class Follower:
         place = self._places.get(stream)
         if not place or place.cursor.key != cursor.key:
             self._drop_cursor(stream)
-        if place != (now := OutputPosition(run.job, run.seen, cursor)):
+        if place != (now := OutputPosition(run.job, run.seen, cursor, record.restarts)):
             self._places.put(place := now)
         self._reader.cursors[cursor.key] = place.cursor
         if claims.has_shared_source and 0 <= self._clock.time() - run.seen < _SHARED_WITHIN_SECONDS:
@@ -288,8 +288,8 @@ class Follower:
         """Where a run's text begins. None until its first seconds have shown that. Blocks.
 
         A requeued job's run on another host may have left text with no sign of its end. What the
-        file holds just after the start is taken for that, unless the run dies at once and so may
-        have written it.
+        file holds just after the start is taken for that, up to the lines dated within this run.
+        But a run that dies at once may have written all of it.
         """
         (run, record, output), place = wanted, self._places.get(cursor.stream)
         earlier, first_end = place.cursor if place else None, self._first_ends.pop(path, None)
@@ -299,7 +299,21 @@ class Follower:
         # No other host's run can have come between this one and one that is still followed.
         if run.ended or not run.is_seen_at_start or cursor.stream in self.outputs:
             return offset
-        if first_end or (record.is_requeued and offset < status.st_size):
-            self._first_ends[path] = first_end or file.at_end(cursor, status)
-            return None
-        return offset
+        if not first_end:
+            if not record.restarts or _has_no_other_hosts_text(place, wanted, file, status):
+                return offset
+            end = start_of_dated_lines(file, offset, status.st_size, output, self._clock.time())
+            if end == offset:
+                return offset
+            first_end = replace(file.at_end(cursor, status), offset=end, tail=file.tail(end))
+        self._first_ends[path] = first_end
+        return None
+
+
+def _has_no_other_hosts_text(
+    place: OutputPosition | None, wanted: Wanted, file: OpenFile, status: os.stat_result
+) -> bool:
+    """Whether this host read the job's previous run, or has seen that each run truncates."""
+    if not place or place.job != wanted.run.job:
+        return False
+    return place.restarts + 1 == wanted.record.restarts or not is_intact(file, status, place.cursor)

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import pairwise
 
 import msgspec
@@ -13,6 +13,7 @@ from mlx_exporter.jobs.slurm_records import SlurmJob
 from mlx_exporter.jobs.usage import Job
 from mlx_exporter.logs.parse.fault import Fault
 from mlx_exporter.logs.parse.origin import Origin, short_name
+from mlx_exporter.logs.parse.times import Dates, WriteTime
 from mlx_exporter.logs.sources.files.content import OpenFile, signature_of
 from mlx_exporter.logs.sources.positions import Cursor, RunRecord, Writers, stored
 
@@ -22,6 +23,8 @@ _SKEW_SECONDS = 5
 _CANCELLED = re.compile(rb"\*\*\* JOB \d+ ON \S+ CANCELLED AT ([\dT:-]{19})[^\n]*\n")
 _SEARCHED_BYTES = 1024 * 1024
 _LONGEST_CANCELLED_BYTES = 512
+# How much of a file's end is searched for the first lines of a run that has just begun.
+_DATED_BYTES = 64 * 1024
 
 
 class Output(msgspec.Struct, frozen=True, gc=False):
@@ -70,7 +73,7 @@ def _without_numbers(name: str) -> str:
 
 def record_of(job: SlurmJob, owner: int, start: float) -> RunRecord:
     outputs = tuple((stored(path), _writers_of(path, job)) for path in job.outputs)
-    return RunRecord(owner, start, frozenset(map(short_name, job.nodes)), outputs, job.is_requeued)
+    return RunRecord(owner, start, frozenset(map(short_name, job.nodes)), outputs, job.restarts)
 
 
 def output_of(job_id: str, record: RunRecord, writers: Writers) -> Output:
@@ -110,9 +113,29 @@ def start_of_run(
         is_rewritten = status.st_size == earlier.offset and signature_of(status) != earlier.seen
         offset = 0 if is_rewritten else earlier.offset
     # Few other files have such a line, which is not worth reading all of them twice.
-    first = offset if record.is_requeued else max(offset, status.st_size - _SEARCHED_BYTES)
+    first = offset if record.restarts else max(offset, status.st_size - _SEARCHED_BYTES)
     ends = (end for at, end in _cancellations(file, first, status.st_size) if at < output.start)
     return next(ends, offset)
+
+
+def start_of_dated_lines(file: OpenFile, first: int, last: int, output: Output, now: float) -> int:
+    """The offset from which all dated lines are dated within the run, or else `last`.
+
+    A time with no zone is read as UTC or as local. Some other zone would fit many an old line.
+    """
+    earliest = datetime.fromtimestamp(output.start - _SKEW_SECONDS, UTC)
+    latest = datetime.fromtimestamp(now + _SKEW_SECONDS, UTC)
+    zones, dates = (UTC, latest.astimezone().tzinfo), Dates(WriteTime(now, None))
+    first = max(first, last - _DATED_BYTES)
+    lines = file.read(first, last - first).splitlines(keepends=True)
+    start, offset = last, first + sum(map(len, lines))
+    for line in reversed(lines):
+        offset -= len(line)
+        if time := dates.of(line.decode("latin-1"))[0]:
+            if not any(earliest <= time.replace(tzinfo=time.tzinfo or z) <= latest for z in zones):
+                break
+            start = offset
+    return start
 
 
 def _cancellations(file: OpenFile, first: int, last: int) -> Iterator[tuple[float, int]]:

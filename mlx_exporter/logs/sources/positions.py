@@ -83,7 +83,8 @@ class RunRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True, gc=Fals
     start: float
     nodes: frozenset[str] = frozenset()
     outputs: tuple[tuple[str, Writers], ...] = ()
-    is_requeued: bool = False
+    # How often the job has been requeued.
+    restarts: int = 0
 
 
 class RunPosition(_Position, frozen=True, tag="run"):
@@ -105,6 +106,7 @@ class OutputPosition(_Position, frozen=True, tag="output"):
     job: str
     seen: float
     cursor: Cursor
+    restarts: int = 0
 
 
 class JobsPosition(_Position, frozen=True, tag="jobs"):
