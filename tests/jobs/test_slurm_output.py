@@ -3,14 +3,16 @@
 import asyncio
 import os
 import random
+import shutil
 import threading
 import time
 from collections import Counter
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from mlx_exporter.host.device_index import read_device_index
 from mlx_exporter.jobs import slurm
@@ -106,6 +108,62 @@ def test_a_job_that_comes_and_goes_between_two_looks(node, controller, log, layo
         end_job(node.sysfs, job, layout)
 
     assert (node.by_host(), node.named_jobs()) == ({"n1": 1}, ["job 7"])
+
+
+@pytest.fixture
+def while_running(node, monkeypatch):
+    """Calls a function while the source runs. Neither a poll nor the end of a pause comes."""
+    monkeypatch.setattr(source, "_PAUSE_SECONDS", 3600)
+    monkeypatch.setattr(node.jobs, "_config", replace(node.jobs._config, poll_interval=3600))
+
+    async def watch(function):
+        running = asyncio.create_task(node.jobs.run())
+        try:
+            await asyncio.to_thread(function)
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
+            node.jobs._tasks = None  # The test steps the followers from here on.
+
+    return lambda function: node.run(watch(function))
+
+
+@pytest.mark.parametrize("is_requeued", [False, True])
+def test_a_job_that_dies_at_once_on_a_host_whose_jobs_keep_changing(
+    node, controller, log, monkeypatch, while_running, is_requeued
+):
+    """The user's folder goes too. Slurm gives no batch host or start for a job that is pending."""
+    layout = "freezer/slurm/uid_1000/job_{}"
+    monkeypatch.setattr(source, "_SAVED_LOOKS", 0)
+    controller.know(6, "/dev/null")
+    controller.know(7, log, **{"state": "PENDING", "restarts": 1} if is_requeued else {})
+    users_folder = start_step(node.sysfs, 6, layout=layout).parent.parent
+
+    def run_jobs():
+        wait_for(lambda: controller.calls)
+        shutil.rmtree(users_folder)
+        wait_for(lambda: all(run.ended for run in list(node.jobs.runs.by_key.values())))
+        node.host.jobs.reset_mock()
+        start_step(node.sysfs, 7, layout=layout)
+        wait_for(lambda: node.host.jobs.expect_job.called)
+        append(log, ERROR + lines(f"error: *** JOB 7 ON n1 CANCELLED AT {stamp(-2)} ***"))
+        shutil.rmtree(users_folder)
+
+    while_running(run_jobs)
+    node.clock.step(4)
+
+    assert (node.by_host(), node.named_jobs()) == ({"n1": 1}, ["job 7"])
+
+
+def test_a_quiet_host_sees_each_of_a_few_jobs_at_once(node, controller, run_job, while_running):
+    def run_jobs():
+        for job in 6, 7, 8:
+            run_job(job, out="/dev/null")
+            wait_for(lambda job=job: f"show job {job}" in controller.calls)
+
+    while_running(run_jobs)
+
+    assert len(controller.calls) == 3
 
 
 def test_a_user_cannot_make_up_a_job(node, controller):
@@ -381,6 +439,51 @@ def test_a_run_that_goes_on_did_not_write_the_errors_that_its_file_began_with(no
     append(log, lines(perftest(12)))
     node.wait(15)
     assert node.counts("status") == {"retry_exc_err": 1}
+
+
+@pytest.mark.parametrize("zone", [None, UTC])
+@pytest.mark.parametrize(("hours", "is_its_own"), [(0, True), (-1, False), (1, False)])
+def test_a_dated_line_shows_where_a_requeued_run_has_begun(
+    node, rerun, log, zone, hours, is_its_own
+):
+    """A line that is whole hours off may be an earlier run's, whatever zone could explain it."""
+    dated = f"{datetime.fromtimestamp(time.time() + hours * 3600, zone):%F %T%z} starting"
+    append(log, ERROR)
+    rerun(7, lines(dated, perftest(12)))
+    node.wait(15)
+    assert node.counts("status") == ({"retry_exc_err": 1} if is_its_own else {})
+
+
+def test_an_earlier_runs_line_that_reads_as_now_begins_nothing(node, rerun, log):
+    """That run logged in a zone further east, and went on."""
+    append(log, f"{stamp(0)} step 1\n{ERROR}{stamp(-1800)} step 2\n")
+    rerun(7, "starting\n")
+    node.wait(15)
+    assert node.counts() == {}
+
+
+@pytest.mark.parametrize(
+    ("job", "restarts", "mode", "counted"),
+    [(7, 1, "a", 2), (7, 3, "w", 2), (7, 3, "a", 1), (8, 1, "a", 1)],
+)
+def test_a_requeued_run_keeps_its_first_error_where_no_other_host_can_have_written_it(
+    node, run_job, log, job, restarts, mode, counted
+):
+    run_job(7, ERROR)
+    node.look()
+    end_job(node.sysfs, 7)
+    node.wait(200)
+    node.counts()
+    node.restart()
+    node.look()
+
+    run_job(job, restarts=restarts, ago=-200)
+    with log.open(mode) as file:
+        file.write(lines(perftest(12)))
+    os.utime(log, (0, node.clock.time()))
+    node.wait(15)
+
+    assert node.by_host() == {"n1": counted}
 
 
 @pytest.mark.parametrize("how", ["dies at once", "is seen late", "began unseen", "truncates"])
