@@ -24,7 +24,8 @@ class Node:
         self.report, self.settings = Path(f"{self.output}.postmortem"), folder / "settings"
         # As an editor on Windows saves it.
         self.settings.write_text(f"\ufeffEXPORTERS={exporter}\r\nSPOOL={folder}/spool\r\n")
-        self.requests = []
+        self.requests, self.syslog = [], folder / "syslog"
+        program(folder, "logger", f'echo "$4" >>{self.syslog}')
         self.show(record(out=self.output, state=COMPLETING))
 
     def show(self, text):
@@ -75,7 +76,7 @@ def test_a_healthy_job_gets_no_report(node):
 
     node.end_job()
 
-    assert (node.report.exists(), len(node.requests)) == (False, 1)
+    assert (node.report.exists(), node.syslog.exists(), len(node.requests)) == (False, False, 1)
 
 
 def test_the_task_with_its_arrays_id_gets_its_own_report_whatever_its_name(node):
@@ -120,11 +121,22 @@ def test_the_exporters_get_the_password_and_the_user_nothing_of_it(node):
     assert (b"MARKER" in got, encoded in got) == (False, False)
 
 
-@pytest.mark.parametrize("broken", ["scontrol", "mlx-exporter", "settings"])
-def test_it_never_fails(node, broken):
+@pytest.mark.parametrize(
+    ("broken", "logged"),
+    [
+        ("scontrol", ["scontrol failed"]),
+        ("mlx-exporter", ["could not spool its errors", "its user could not write a post-mortem"]),
+        ("settings", []),
+    ],
+)
+def test_it_never_fails_and_logs_what_it_could_not_do(node, broken, logged):
     node.output.write_text(FAILED)
-    program(node.folder, broken, "exit 1")
+    node.syslog.touch()
+    program(node.folder, broken, "exit 126")
 
     node.end_job()
 
     assert not node.report.exists()
+    assert sorted(node.syslog.read_text().splitlines()) == [
+        f"job 7: {text} (status 126)" for text in logged
+    ]
