@@ -12,6 +12,9 @@ _LinkLayer = Annotated[
     str, msgspec.Meta(pattern=r"(?i)^(infiniband|ethernet)\Z", description="InfiniBand or Ethernet")
 ]
 _Priority = Annotated[int, msgspec.Meta(ge=0, le=7)]
+_Priorities = Annotated[
+    tuple[_Priority, ...], msgspec.Meta(description="a list of priorities, as in [3, 4]")
+]
 _HexKey = Annotated[str, msgspec.Meta(pattern=r"^0x[0-9a-fA-F]{4}\Z")]
 _PciAddress = Annotated[
     str,
@@ -76,7 +79,7 @@ class Expectation(Section, frozen=True):
     gid_type: Literal["v1", "v2"] | None = None
     traffic_class: Annotated[int, msgspec.Meta(ge=0, le=255)] | Literal["unset"] | None = None
     trust: Literal["dscp", "pcp"] | None = None
-    pfc: tuple[_Priority, ...] | _Priority | Literal["none"] | None = None
+    pfc: _Priorities | _Priority | Literal["none"] | None = None
     pkey: Annotated[int, msgspec.Meta(ge=1, le=0xFFFF)] | _HexKey | None = None
     max_read_request: Literal[128, 256, 512, 1024, 2048, 4096] | None = None
     nearest_gpu: _PciAddress | None = None

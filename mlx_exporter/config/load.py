@@ -166,11 +166,12 @@ def _explain(message: str, data: object, kind: inspect.Type) -> tuple[list[Step]
             steps,
             f"the key {missing[1]!r} is missing; add it: {_wanted(kind, data, missing[1])}",
         )
-    if choices := _choices(kind):
+    choices = _choices(kind)
+    if all(isinstance(k, inspect.LiteralType | inspect.NoneType) for k in _alternatives(kind)):
         return steps, f"{data!r} is not allowed; {_suggest(str(data), choices)}"
     if problem.startswith(("Expected", "Invalid", "Integer", "Number")):
         shown = "an empty value" if data is None else f"{data!r:.60}"
-        return steps, f"{shown} is not allowed; write {_describe(kind)}"
+        return steps, f"{shown} is not allowed; write {', or '.join([_describe(kind), *choices])}"
     return steps, problem
 
 
