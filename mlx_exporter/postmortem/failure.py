@@ -40,6 +40,8 @@ class Failure:
         self.explaining = paths.candidates()
         self.first_path = next(iter(paths.lines.values()), None)
         self.requests = case.of(*REQUESTS)
+        timeouts = (e.latest for e in case.of("unreachable") if not e.is_system)
+        self._timed_out_by = min(timeouts, default=math.inf)
         self.has_unnamed_peers = not all(map(is_name, paths.peers))
         failures = [e for e in case.evidence if e.is_failure]
         own = [e for e in failures if not e.is_of_record]
@@ -107,6 +109,10 @@ class Failure:
             if e.host != fault.host and (e.host or e.kind not in (*fitting, "progress"))
         ]
 
+    def _is_too_late(self, error: Evidence) -> bool:
+        """An adapter's error can be logged after the timeouts that it caused, but not long after."""
+        return error.kind in _OF_ADAPTERS and error.earliest > self._timed_out_by + RETRY_SECONDS
+
     @cached_property
     def _first_errors(self) -> list[Evidence]:
         """Those that say where the trouble began, and do not follow a failed path."""
@@ -120,6 +126,7 @@ class Failure:
             e
             for e in errors
             if not e.is_system
+            and not self._is_too_late(e)
             and not (
                 earlier
                 and e.is_after(earlier)
@@ -136,6 +143,8 @@ class Failure:
         case, paths, first = self._case, self._paths, self.first_path
 
         def may_be_first(error: Evidence) -> bool:
+            if self._is_too_late(error):
+                return False
             if not first:
                 return case.has_failed
             if error.kind == "local_failure" and not error.is_after(first):

@@ -212,6 +212,15 @@ def test_the_host_of_the_jobs_own_error_is_no_victim():
     assert (gist(verdict), verdict.victims) == ("application", [])
 
 
+@pytest.mark.parametrize(("seconds", "expected"), [(60, "suspect n1"), (1800, "drain n2")])
+def test_an_adapters_error_long_after_the_timeouts_did_not_cause_them(seconds, expected):
+    protection_error = completion(1, 2, 4, 81, time=seconds)
+    job = [*JOB, timed_out(1, 2, "mlx5_0"), timed_out(2, 1, "mlx5_0"), protection_error]
+    drop = "mlx5_core 0000:5e:00.0 ens1np0: Link down"
+
+    assert gist(verdict_on(job, n2=[kernel(drop)])) == expected
+
+
 RUN_STOP = (
     ':::MLLOG {"event_type": "INTERVAL_END", "key": "run_stop", "metadata": {"status": "success"}}'
 )
