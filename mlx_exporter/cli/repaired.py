@@ -213,7 +213,9 @@ def _changes(before: Observation, after: Observation, chosen: Chosen) -> Iterato
                 continue
             has_told, ends = True, old.ends.get(episode.link)
             yield f"{label_of(key, old)}: {what_happened(episode)} That is now closed."
-            if change := change_in_words(episode):
+            if episode.ending == "outage":
+                yield "  It was put down to its switch, and does not count against this link."
+            elif change := change_in_words(episode):
                 present = ends.serial_number if ends and episode.changed == "cable" else old.guid
                 yield f"  Changed: {change}. It is {present} now."
             elif ends and ends.serial_number and (survey := before.cabling.survey):

@@ -189,8 +189,9 @@ def test_an_outage_counts_against_no_cable_and_clears_only_its_switch(host):
     flap(host, 0)
     flap(host, 1)
 
-    succeeds(host, "repaired", "--outage", "--switch=0x000000000020000C")
+    output = succeeds(host, "repaired", "--outage", "--switch=0x000000000020000C")
 
+    assert "put down to its switch" in output
     assert [finding.device for finding in host.health().findings] == ["mlx5_1"]
     flap(host, 0)
     assert episodes(host)[-1].number == 1
