@@ -110,7 +110,7 @@ class Failure:
         ]
 
     def _is_too_late(self, error: Evidence) -> bool:
-        """An adapter's error can be logged after the timeouts that it caused, but not long after."""
+        """An adapter's error is logged before the timeouts that it causes, or soon after."""
         return error.kind in _OF_ADAPTERS and error.earliest > self._timed_out_by + RETRY_SECONDS
 
     @cached_property

@@ -30,7 +30,7 @@ _RESEAT = "Clean and reseat both ends of the cable. If that does not help, repla
 _RESEAT_ADAPTER = "Power the host off, and reseat the adapter. If that does not help, replace it."
 # A finding's own advice is for whoever is logged in. These are for whoever is at the rack.
 _STEPS = {
-    "link_flapping": f"First make sure that the switch did not restart when the link dropped. {_RESEAT}",
+    "link_flapping": f"First make sure that no switch restart caused the drops. {_RESEAT}",
     "link_damaged": _RESEAT,
     "port_down": f"See that the switch is on, and its port enabled. {_RESEAT}",
     "adapter_vanished": _RESEAT_ADAPTER,
