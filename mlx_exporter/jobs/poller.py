@@ -34,9 +34,6 @@ _POLLS_WITHOUT_PROC = 7
 # waits before it is counted.
 _MIN_POLL_SECONDS = 0.5
 _STALLED_SECONDS = 30
-# A job that dies as it starts holds its devices for only a moment. So for this long after a job has
-# begun, polls come this often.
-_STARTING_SECONDS, _STARTING_POLL_SECONDS = 60, 2
 
 
 @dataclass(slots=True)
@@ -163,7 +160,6 @@ class JobPoller:
         self._seen_at: dict[int, float] = {}
         self._logged: set[str] = set()
         self._is_wanted = asyncio.Event()
-        self._starting_until = -math.inf
 
     @property
     def usage(self) -> Usage:
@@ -171,12 +167,6 @@ class JobPoller:
         if self._worker.busy_seconds > _STALLED_SECONDS:
             return replace(self._usage, problems=self._usage.problems | {"stalled"})
         return self._usage
-
-    @property
-    def interval(self) -> float:
-        if self._clock.monotonic() < self._starting_until:
-            return min(self._config.interval, _STARTING_POLL_SECONDS)
-        return self._config.interval
 
     def restore(self, saved: Mapping[str, Sequence[JobInterval]], saved_at: float) -> None:
         """Adds the jobs that were known before a restart. One that has gone ended at `saved_at`."""
@@ -199,12 +189,6 @@ class JobPoller:
         """Poll early, since a job that has just logged an error may be new and about to exit."""
         self._is_wanted.set()
 
-    def expect_job(self) -> None:
-        """A job has begun on this host."""
-        if self.interval > _STARTING_POLL_SECONDS:
-            self.look_soon()
-        self._starting_until = self._clock.monotonic() + _STARTING_SECONDS
-
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
         while True:
@@ -212,7 +196,7 @@ class JobPoller:
             started = loop.time()
             await self._worker.call(self.poll)
             with suppress(TimeoutError):
-                async with asyncio.timeout_at(started + self.interval):
+                async with asyncio.timeout_at(started + self._config.interval):
                     await self._is_wanted.wait()
                     await asyncio.sleep(started + _MIN_POLL_SECONDS - loop.time())
 

@@ -5,11 +5,10 @@ import shutil
 import time
 from collections import Counter
 from datetime import datetime
-from unittest.mock import Mock
+from types import SimpleNamespace
 
 from mlx_exporter.config.load import from_flags
 from mlx_exporter.config.schema import Config
-from mlx_exporter.jobs.poller import JobPoller
 from mlx_exporter.jobs.usage import Usage
 from mlx_exporter.store.state import ErrorLabels
 from tests.logs.sources.rig import Rig
@@ -76,7 +75,7 @@ class Node(Rig):
 
     def reload(self):
         super().reload()
-        self.host.jobs = Mock(JobPoller, usage=Usage())
+        self.host.jobs = SimpleNamespace(usage=Usage(), look_soon=lambda: None)
 
     def crash(self):
         for source in self.sources:

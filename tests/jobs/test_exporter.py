@@ -3,7 +3,6 @@
 import json
 
 from tests.health.machine import Machine
-from tests.jobs.cluster import start_step
 from tests.logs.parse.samples import lines, nccl
 from tests.logs.sources.logs import ERRORS
 from tests.support.exporter import MLX_EXPORTER, append, following
@@ -54,22 +53,6 @@ def test_an_error_gets_its_job_and_keeps_it_unless_names_are_switched_off(
     assert [
         text for text in served if "job 700" in text or '"700' in text or "train-" in text
     ] == []
-
-
-def test_a_job_that_starts_and_ends_between_two_regular_polls_is_named(
-    tmp_path, sysfs, start_exporter
-):
-    kernel = Kernel(tmp_path / "kernel", ["mlx5_0", "mlx5_1"])
-    (sysfs / "fs/cgroup").mkdir(parents=True)
-    config = {"logs": [{"name": "jobs", "type": "jobs"}], "jobs": ONLY_WHEN_ASKED}
-    exporter = start_exporter(config, sysfs=sysfs, program=kernel.program)
-
-    start_step(sysfs, 7002, step=0)  # This is not its batch host.
-    kernel.start(100, slurm(7002), "mlx5_0")
-    exporter.wait_for_total(JOBS, 1, hpc_job="7002")
-    kernel.kill(100)
-
-    wait_for(lambda: exporter.scrape().samples("mlx_job_end_timestamp_seconds"), "the job's end")
 
 
 def test_a_dead_port_is_reported_with_its_switch_port_cable_and_job(tmp_path, pods, start_exporter):

@@ -2,10 +2,7 @@ import shutil
 
 import pytest
 
-from mlx_exporter.config.attribution import Jobs
-from mlx_exporter.config.host import Devices
 from mlx_exporter.host import netlink
-from mlx_exporter.jobs.poller import JobPoller
 from mlx_exporter.jobs.usage import Job
 from tests.host.trees import add_card, add_device
 from tests.support.netlink import CTX_GET, GET, PD_GET, POD_UID, SERVICE, pod, slurm
@@ -188,15 +185,3 @@ def test_without_a_device_no_socket_is_opened_which_would_load_a_module(sysfs, k
     shutil.rmtree(sysfs / "class" / "infiniband")
 
     assert (poll().problems, kernel.asked) == (set(), {})
-
-
-def test_polls_are_frequent_only_in_a_jobs_first_minute(sysfs, clock):
-    poller = JobPoller(sysfs, Devices(), Jobs(), clock)
-    assert poller.interval == 15
-
-    poller.expect_job()
-    clock.step(59)
-    assert poller.interval == 2
-
-    clock.step(2)
-    assert poller.interval == 15

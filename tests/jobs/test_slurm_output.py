@@ -143,9 +143,8 @@ def test_a_job_that_dies_at_once_on_a_host_whose_jobs_keep_changing(
         wait_for(lambda: controller.calls)
         shutil.rmtree(users_folder)
         wait_for(lambda: all(run.ended for run in list(node.jobs.runs.by_key.values())))
-        node.host.jobs.reset_mock()
-        start_step(node.sysfs, 7, layout=layout)
-        wait_for(lambda: node.host.jobs.expect_job.called)
+        step = start_step(node.sysfs, 7, layout=layout)
+        wait_for(lambda: str(step) in node.jobs._steps._created, "the step to be noticed")
         append(log, ERROR + lines(f"error: *** JOB 7 ON n1 CANCELLED AT {stamp(-2)} ***"))
         shutil.rmtree(users_folder)
 

@@ -22,7 +22,6 @@ from mlx_exporter.jobs.output.output import Output, output_of
 from mlx_exporter.jobs.output.pods import LAST_MINUTES_SECONDS, pod_logs
 from mlx_exporter.jobs.output.runs import Runs
 from mlx_exporter.jobs.output.steps import BatchSteps
-from mlx_exporter.jobs.poller import JobPoller
 from mlx_exporter.jobs.usage import BLIND_SPOTS, CURED_BY_EPILOG, Job
 from mlx_exporter.logs.parse.fault import Found
 from mlx_exporter.logs.sources.base import Problem, Save, Sink, Source, readable
@@ -60,7 +59,6 @@ class Host(Protocol):
     sysfs: Path
     short_name: str
     pod_directory: str
-    jobs: JobPoller | None
 
     @property
     def jobs_on_adapters(self) -> Collection[Job]: ...
@@ -326,9 +324,7 @@ class JobsSource(Source):
 
     async def _watch_new(self) -> None:
         if new := self._steps.read_changes(self._clock.time()):
-            has_job = await self._worker.call(self._steps.watch, new)
-            if has_job and self._host.jobs:
-                self._host.jobs.expect_job()
+            await self._worker.call(self._steps.watch, new)
 
     async def _cgroups_change(self) -> None:
         descriptor = self._steps.descriptor

@@ -83,11 +83,9 @@ class BatchSteps:
         self._created |= created
         return created
 
-    def watch(self, new: Collection[str]) -> bool:
-        """Watch new folders and their subfolders. True if one belongs to a job. Blocks."""
-        folders = {own for folder in new for own in self._walk(folder)}
-        self._created |= folders
-        return any(names.of_cgroup(folder).batch_job for folder in folders)
+    def watch(self, new: Collection[str]) -> None:
+        """Watch new folders and their subfolders. Blocks."""
+        self._created |= {own for folder in new for own in self._walk(folder)}
 
     def look(self, on_adapters: Collection[str]) -> Found:
         """The jobs as of the last `read_changes`. Blocks.
