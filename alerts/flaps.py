@@ -34,6 +34,18 @@ def _hosts(labels: str, links: str) -> str:
     return f"count by ({labels}) (group by ({labels}, instance) ({links}))"
 
 
+def of_fallen_switches(links: str, labels: str) -> str:
+    """The links whose group, by `labels`, is large enough to be an outage of its switch."""
+    return f"""
+            {links} and on ({labels}) (
+              {_hosts(labels, links)} >= {OUTAGE_HOSTS}
+              or count by ({labels}) (
+                count by ({labels}, instance) ({links}) >= 2
+              ) >= {OUTAGE_HOSTS_WITH_SEVERAL_LINKS}
+            )
+    """
+
+
 def _no_more_than_others(labels: str, links: str) -> str:
     return f"{links} <= on ({labels}) group_left () 1 + quantile by ({labels}) (0.5, {links})"
 
@@ -56,15 +68,8 @@ RECORDS = [
     ),
     Record(
         "mlx:drop_with_switch:drops",
-        comment="Those that enough links to one switch share, as for mlx:switch_fallen.",
-        expr=f"""
-            mlx:drop_window:drops{{switch_id!=""}} and on ({_OF_SWITCH}) (
-              {_hosts(_OF_SWITCH, "mlx:drop_window:drops")} >= {OUTAGE_HOSTS}
-              or count by ({_OF_SWITCH}) (
-                count by ({_OF_SWITCH}, instance) (mlx:drop_window:drops) >= 2
-              ) >= {OUTAGE_HOSTS_WITH_SEVERAL_LINKS}
-            )
-        """,
+        comment="Those that enough links to one switch share.",
+        expr=of_fallen_switches('mlx:drop_window:drops{switch_id!=""}', _OF_SWITCH),
     ),
     Record(
         "mlx:drop_with_rail:drops",

@@ -34,7 +34,6 @@ from alerts.model import AlertRule, Record
 from alerts.templates import FLEET_DASHBOARD
 from mlx_exporter.catalogue.blame import (
     OUTAGE_HOSTS,
-    OUTAGE_HOSTS_WITH_SEVERAL_LINKS,
     OUTAGE_LINKS_ACROSS_SWITCHES,
     TOGETHER_SECONDS_IN_RULES,
 )
@@ -163,17 +162,7 @@ OUTAGES: list[Record | AlertRule] = [
             The candidates of switches that have enough of them. One host's links are its own
             problem, even if another host loses a link at the same time.
         """,
-        expr=f"""
-            mlx:switch_candidate:info and on (job, switch_id, as) (
-              count by (job, switch_id, as) (
-                count by (job, switch_id, as, instance) (mlx:switch_candidate:info)
-              ) >= {OUTAGE_HOSTS}
-              or
-              count by (job, switch_id, as) (
-                count by (job, switch_id, as, instance) (mlx:switch_candidate:info) >= 2
-              ) >= {OUTAGE_HOSTS_WITH_SEVERAL_LINKS}
-            )
-        """,
+        expr=flaps.of_fallen_switches("mlx:switch_candidate:info", "job, switch_id, as"),
     ),
     Record(
         "mlx:switch_link:info",

@@ -308,11 +308,8 @@ groups:
       - record: mlx:switch_fallen:info
         expr: |
           mlx:switch_candidate:info and on (job, switch_id, as) (
-            count by (job, switch_id, as) (
-              count by (job, switch_id, as, instance) (mlx:switch_candidate:info)
-            ) >= 3
-            or
-            count by (job, switch_id, as) (
+            count by (job, switch_id, as) (group by (job, switch_id, as, instance) (mlx:switch_candidate:info)) >= 3
+            or count by (job, switch_id, as) (
               count by (job, switch_id, as, instance) (mlx:switch_candidate:info) >= 2
             ) >= 2
           )
@@ -378,13 +375,13 @@ groups:
           )
           * ignoring (drop, window) group_left () mlx_link_remembered_drops
 
-      # Those that enough links to one switch share, as for mlx:switch_fallen.
+      # Those that enough links to one switch share.
       - record: mlx:drop_with_switch:drops
         expr: |
           mlx:drop_window:drops{switch_id!=""} and on (job, switch_id, drop, window) (
-            count by (job, switch_id, drop, window) (group by (job, switch_id, drop, window, instance) (mlx:drop_window:drops)) >= 3
+            count by (job, switch_id, drop, window) (group by (job, switch_id, drop, window, instance) (mlx:drop_window:drops{switch_id!=""})) >= 3
             or count by (job, switch_id, drop, window) (
-              count by (job, switch_id, drop, window, instance) (mlx:drop_window:drops) >= 2
+              count by (job, switch_id, drop, window, instance) (mlx:drop_window:drops{switch_id!=""}) >= 2
             ) >= 2
           )
 
