@@ -4,14 +4,16 @@ import os
 import shutil
 import time
 from collections import Counter
-from datetime import datetime
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 from mlx_exporter.config.load import from_flags
 from mlx_exporter.config.schema import Config
-from mlx_exporter.jobs.usage import Usage
+from mlx_exporter.jobs.usage import Job, Usage
 from mlx_exporter.store.state import ErrorLabels
 from tests.logs.sources.rig import Rig
+from tests.support.exporter import append
+from tests.support.netlink import POD_UID
 from tests.support.slurm import program, record
 
 V2 = "system.slice/slurmstepd.scope/job_{}"
@@ -116,3 +118,21 @@ class Node(Rig):
     def named_jobs(self):
         faults = sorted(self.checkpointer.published.faults.values(), key=lambda own: own.number)
         return [str(own.jobs or "") for own in faults]
+
+
+SYSTEMD = "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{}.slice"
+CGROUPFS = "memory/kubepods/besteffort/pod{}"
+TRAINER = Job("kubernetes", namespace="research", pod="train-0")
+
+
+class Pod:
+    def __init__(self, node, layout=SYSTEMD):
+        uid = POD_UID.replace("-", "_") if layout == SYSTEMD else POD_UID
+        self.cgroup = node.sysfs / "fs/cgroup" / layout.format(uid)
+        self.folder = node.pods / f"research_train-0_{POD_UID}" / "main"
+        self.cgroup.mkdir(parents=True)
+        self.folder.mkdir(parents=True)
+
+    def log(self, text, *, minutes_ago=0, start=0):
+        at = datetime.fromtimestamp(time.time() - 60 * minutes_ago, UTC)
+        append(self.folder / f"{start}.log", f"{at:%Y-%m-%dT%H:%M:%S.%f}Z stderr F {text}\n")

@@ -5,6 +5,7 @@ import pytest
 
 from mlx_exporter.config.attribution import Jobs
 from mlx_exporter.config.host import Devices
+from mlx_exporter.counting.recorder import ThisHost
 from mlx_exporter.jobs.poller import JobPoller
 from tests.host.trees import add_card
 from tests.jobs.cluster import Node, Slurm
@@ -70,3 +71,9 @@ def start_node(tmp_path, controller):
 @pytest.fixture
 def node(start_node):
     return start_node("n1")
+
+
+@pytest.fixture
+def on_adapters(monkeypatch):
+    monkeypatch.setattr(ThisHost, "jobs_on_adapters", jobs := set())
+    return jobs

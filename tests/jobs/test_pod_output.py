@@ -1,39 +1,11 @@
 """The `jobs` source on a Kubernetes node."""
 
 import shutil
-import time
-from datetime import UTC, datetime
 
 import pytest
 
-from mlx_exporter.counting.recorder import ThisHost
-from mlx_exporter.jobs.usage import Job
+from tests.jobs.cluster import CGROUPFS, SYSTEMD, TRAINER, Pod
 from tests.logs.parse.samples import nccl, perftest
-from tests.support.exporter import append
-from tests.support.netlink import POD_UID
-
-SYSTEMD = "kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod{}.slice"
-CGROUPFS = "memory/kubepods/besteffort/pod{}"
-TRAINER = Job("kubernetes", namespace="research", pod="train-0")
-
-
-class Pod:
-    def __init__(self, node, layout=SYSTEMD):
-        uid = POD_UID.replace("-", "_") if layout == SYSTEMD else POD_UID
-        self.cgroup = node.sysfs / "fs/cgroup" / layout.format(uid)
-        self.folder = node.pods / f"research_train-0_{POD_UID}" / "main"
-        self.cgroup.mkdir(parents=True)
-        self.folder.mkdir(parents=True)
-
-    def log(self, text, *, minutes_ago=0, start=0):
-        at = datetime.fromtimestamp(time.time() - 60 * minutes_ago, UTC)
-        append(self.folder / f"{start}.log", f"{at:%Y-%m-%dT%H:%M:%S.%f}Z stderr F {text}\n")
-
-
-@pytest.fixture
-def on_adapters(monkeypatch):
-    monkeypatch.setattr(ThisHost, "jobs_on_adapters", jobs := set())
-    return jobs
 
 
 def test_a_pod_that_uses_an_adapter_is_read_from_its_start_until_it_is_deleted(node, on_adapters):

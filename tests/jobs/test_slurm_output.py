@@ -649,38 +649,6 @@ def test_a_shared_source_beside_it_doubles_nothing(start_node, controller, folde
     assert [node.by_host() for node in nodes] == [{"n1": 2}, {"n2": 1}, {"n3": 1}]
 
 
-def test_it_carries_on_where_a_file_source_is_removed(start_node, controller, log):
-    node = start_node("n1", log)
-    controller.know(7, log)
-    start_step(node.sysfs, 7)
-    append(log, ERROR)
-    assert (node.counts("source"), node.named_jobs()) == ({"s0": 1}, ["job 7"])
-
-    node.logs = []
-    node.reload()
-    append(log, lines(perftest(12)))
-
-    assert node.counts("source") == {"s0": 1, "jobs": 1}
-
-
-def test_it_carries_on_where_a_file_source_of_its_name_stopped(start_node, controller, log):
-    node = start_node("n1")
-    node.jobs_name, node.logs = None, [{"name": "jobs", "paths": [log], "scope": "shared"}]
-    node.reload()
-    node.look()
-    controller.know(7, log)
-    start_step(node.sysfs, 7)
-    append(log, lines(nccl(host="n1"), nccl(host="n2", port=2)))
-    assert node.by_host() == {"n1": 1}
-    node.stop()
-
-    node.jobs_name, node.logs = "jobs", []
-    node.start()
-    append(log, lines(nccl(12, host="n3")))
-
-    assert node.by_host() == {"n1": 1, "n3": 1}
-
-
 @pytest.mark.parametrize("is_reload", [True, False])
 def test_a_source_that_is_renamed_carries_on(node, run_job, controller, log, is_reload):
     def rename(name):

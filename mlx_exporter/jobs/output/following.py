@@ -13,14 +13,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from mlx_exporter.jobs.output.output import Output, is_intact, start_of_dated_lines, start_of_run
+from mlx_exporter.jobs.output.output import Output, start_of_dated_lines, start_of_run
 from mlx_exporter.logs.sources.base import Source
 from mlx_exporter.logs.sources.claims import Claims
 from mlx_exporter.logs.sources.files.content import Handles, OpenFile, key_of, signature_of
 from mlx_exporter.logs.sources.files.reader import LogReader
 from mlx_exporter.logs.sources.positions import (
     Cursor,
-    FilesPosition,
     OutputPosition,
     Position,
     RunPosition,
@@ -65,8 +64,8 @@ class Places:
         # Those that finished last come last.
         self._by_stream: dict[str, OutputPosition] = {}
         self._on_change = on_change
-        places = (_as_output(at) for at in saved.values())
-        for at in sorted(filter(None, places), key=lambda at: at.seen):
+        places = (at for at in saved.values() if isinstance(at, OutputPosition))
+        for at in sorted(places, key=lambda at: at.seen):
             path = restored(at.cursor.path)
             self._by_stream[path] = replace(at, cursor=replace(at.cursor, path=path, stream=path))
 
@@ -96,16 +95,8 @@ class Places:
         return {
             (name := stored(path)): replace(at, cursor=replace(at.cursor, path=name, stream=name))
             for path in wanted
-            if (at := self._by_stream.get(path)) and at.job
+            if (at := self._by_stream.get(path))
         }
-
-
-def _as_output(position: Position) -> OutputPosition | None:
-    """A file source of the same name may have read an output until now."""
-    if isinstance(position, FilesPosition):
-        own = (cursor for cursor in position.cursors if cursor.path == cursor.stream)
-        return next((OutputPosition("", 0, cursor) for cursor in own), None)
-    return position if isinstance(position, OutputPosition) else None
 
 
 def _is_of(place: OutputPosition | None, run: RunPosition) -> bool:
@@ -265,7 +256,7 @@ class Follower:
             return earlier, status
         file = self._handles.get(key, stream)
         if is_same_run and earlier:
-            has_same_start, ended = is_intact(file, status, earlier), wanted.run.ended
+            has_same_start, ended = file.is_intact(status, earlier), wanted.run.ended
             # After a run's end its last lines may follow, or those of a run on another host.
             written = min(status.st_mtime, self._clock.time())  # A file server can be ahead.
             if ended is not None and written > ended + _LAST_LINES_SECONDS:
@@ -316,4 +307,4 @@ def _has_no_other_hosts_text(
     """Whether this host read the job's previous run, or has seen that each run truncates."""
     if not place or place.job != wanted.run.job:
         return False
-    return place.restarts + 1 == wanted.record.restarts or not is_intact(file, status, place.cursor)
+    return place.restarts + 1 == wanted.record.restarts or not file.is_intact(status, place.cursor)

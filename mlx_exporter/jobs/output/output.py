@@ -91,12 +91,6 @@ def _writers_of(path: str, job: SlurmJob) -> Writers:
     return "unsure" if index in numbers else "shared"
 
 
-def is_intact(file: OpenFile, status: os.stat_result, cursor: Cursor) -> bool:
-    """Whether this is the cursor's file, with what was read. A remount can change its device."""
-    is_same = cursor.key[1] == status.st_ino and cursor.generation in (0, file.generation)
-    return is_same and file.holds(cursor)
-
-
 def start_of_run(
     file: OpenFile,
     status: os.stat_result,
@@ -108,7 +102,7 @@ def start_of_run(
     if not output.had_started(status.st_mtime):
         return status.st_size
     offset = 0
-    if earlier and is_intact(file, status, earlier):
+    if earlier and file.is_intact(status, earlier):
         # A file that changed and did not grow was truncated, and got the same text again.
         is_rewritten = status.st_size == earlier.offset and signature_of(status) != earlier.seen
         offset = 0 if is_rewritten else earlier.offset

@@ -1,6 +1,6 @@
 """Decides which source counts what two sources can both read: a file, or a kernel message."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 import msgspec
@@ -9,13 +9,29 @@ from mlx_exporter.logs.sources.positions import Cursor, Key
 
 
 class Claims:
-    """Which source counts each log file: the first to read it, until it stops following it."""
+    """Which source counts each log file: the first to read it, until it stops following it.
+
+    Where that source is removed, the next one to read the file starts where it stopped.
+    """
 
     def __init__(self) -> None:
         # Some source has the scope `shared`, so other hosts count from its files too.
         self.has_shared_source = False
         self._owners: dict[str, str] = {}
         self._cursors: dict[str, Mapping[Key, Cursor]] = {}
+        # By inode, since a remount can change the device.
+        self._left: dict[int, Cursor] = {}
+        self._successors: Collection[str] = ()
+
+    def leave(self, cursors: Iterable[Cursor], to: Collection[str]) -> None:
+        """Offer the cursors of removed sources to the sources of these names."""
+        counted = (own for own in cursors if not own.is_muted)
+        self._left = {own.key[1]: own for own in sorted(counted, key=lambda own: own.seen[::-1])}
+        self._successors = to
+
+    def take_left(self, source: str, key: Key) -> Cursor | None:
+        """The cursor that a removed source left in a file with this inode. It is given once."""
+        return self._left.pop(key[1], None) if source in self._successors else None
 
     def take(self, source: str, stream: str) -> bool:
         """Whether `source` is to count the log."""

@@ -1,6 +1,6 @@
 """Which sources run, as the configuration changes."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from mlx_exporter.config.logs import FileLog, JobsLog, JournalLog, Log
 from mlx_exporter.logs.sources.base import Save, Sink, Source
@@ -8,7 +8,14 @@ from mlx_exporter.logs.sources.claims import Claims, KernelLog
 from mlx_exporter.logs.sources.files.source import FileSource
 from mlx_exporter.logs.sources.journal import JournalSource
 from mlx_exporter.logs.sources.kmsg import KmsgSource
-from mlx_exporter.logs.sources.positions import GLOBS, FilesPosition, GlobsPosition, Position
+from mlx_exporter.logs.sources.positions import (
+    GLOBS,
+    Cursor,
+    FilesPosition,
+    GlobsPosition,
+    OutputPosition,
+    Position,
+)
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.tasks import Tasks
 
@@ -21,7 +28,7 @@ class Sources:
 
     A source whose entry is unchanged keeps running through a reload, with its files open. A removed
     source keeps its position for as long as its counts, so that it counts nothing twice if it is
-    configured again.
+    configured again, and neither does a source that takes its place.
     """
 
     def __init__(
@@ -52,8 +59,8 @@ class Sources:
         `renamed` has the new name of each source whose positions are to go with it.
         """
         before, self._entries = self._entries, {}
-        files = (entry for entry in entries if isinstance(entry, FileLog))
-        self._claims.has_shared_source = any(entry.scope == "shared" for entry in files)
+        files = {entry.name: entry for entry in entries if isinstance(entry, FileLog)}
+        self._claims.has_shared_source = any(entry.scope == "shared" for entry in files.values())
         for name, (entry, source) in before.items():
             if entry not in entries:
                 if tasks:
@@ -62,6 +69,8 @@ class Sources:
                 source.close()
         for name, new_name in renamed.items():
             self._stopped[new_name] = self._stopped.pop(name)
+        rereading = {name for name, entry in files.items() if entry.start_at == "beginning"}
+        self._claims.leave(self._left_cursors(files), {own.name for own in entries} - rereading)
         for entry in entries:
             old_entry, old = before.get(entry.name, (None, None))
             source = old if old and old_entry == entry else self._build(entry, sink_for(entry))
@@ -79,6 +88,16 @@ class Sources:
 
     def forget(self, name: str) -> None:
         self._stopped.pop(name, None)
+
+    def _left_cursors(self, file_sources: Collection[str]) -> Iterator[Cursor]:
+        """The cursors of the stopped sources, except those that a file source resumes."""
+        for name, positions in self._stopped.items():
+            for at in positions.values():
+                if isinstance(at, FilesPosition) and name not in file_sources:
+                    yield from at.cursors
+                # Without a checksum, a cursor has only kept up with another source's file.
+                elif isinstance(at, OutputPosition) and at.cursor.tail is not None:
+                    yield at.cursor
 
     def _build(self, entry: Log, sink: Sink) -> Source:
         saved = self._stopped.pop(entry.name, {})
@@ -103,7 +122,8 @@ def _read_since(own: dict[str, Position], other: dict[str, Position]) -> dict[st
     if _last_read(other) <= _last_read(own):
         return {}
     is_covered = _patterns(other) <= _patterns(own)
-    return {name: at for name, at in other.items() if name != GLOBS and (is_covered or name in own)}
+    files = {name: at for name, at in other.items() if isinstance(at, FilesPosition)}
+    return {name: at for name, at in files.items() if is_covered or name in own}
 
 
 def _last_read(positions: dict[str, Position]) -> tuple[int, int]:

@@ -54,6 +54,11 @@ class OpenFile(Content):
     def read(self, offset: int, length: int) -> bytes:
         return os.pread(self.descriptor, length, offset)
 
+    def is_intact(self, status: os.stat_result, cursor: Cursor) -> bool:
+        """Whether this is the cursor's file, with what was read. Its device may have changed."""
+        is_same = cursor.key[1] == status.st_ino and cursor.generation in (0, self.generation)
+        return is_same and self.holds(cursor)
+
     def at_end(self, cursor: Cursor, status: os.stat_result) -> Cursor:
         size, seen = status.st_size, signature_of(status)
         return replace(cursor, offset=size, head=self.head(), tail=self.tail(size), seen=seen)

@@ -257,6 +257,9 @@ class LogReader:
     async def _read(self, cursor: Cursor, backlog: Backlog) -> bool:
         started = self._clock.monotonic()
         try:
+            if await self._skip_counted(cursor):
+                self.expect([cursor.key])
+                return True
             chunk = await self._chunks.read(cursor, backlog.chunk_bytes)
         except ArchiveError as error:
             log.warning(
@@ -283,6 +286,27 @@ class LogReader:
         backlog.size_next_chunk(cursor.offset - offset)
         await pause_after(self._clock.monotonic() - started)
         return True
+
+    async def _skip_counted(self, cursor: Cursor) -> bool:
+        """Move the cursor past what a removed source counted. Tells whether it moved."""
+        left = self._claims.take_left(self._source.name, cursor.key)
+        if not left or not await self._worker.call(self._is_ahead, left, cursor):
+            return False
+        cursor.offset, cursor.seen = left.offset, left.seen
+        cursor.head, cursor.tail = left.head, left.tail
+        self._sink.moved(stored(cursor.stream), Save.NEXT)
+        return True
+
+    def _is_ahead(self, left: Cursor, cursor: Cursor) -> bool:
+        """Whether `left` has read more of the text that the file holds now. Blocks."""
+        file = self._handles.get(cursor.key, cursor.path)
+        status = os.fstat(file.descriptor)
+        is_unchanged = left.seen == signature_of(status)
+        if is_archive(cursor.path):
+            return is_unchanged
+        # A file that changed and did not grow was truncated, and got the same text again.
+        may_be_same = is_unchanged or status.st_size > left.offset
+        return left.offset > cursor.offset and may_be_same and file.is_intact(status, left)
 
     def _deliver(self, cursor: Cursor, chunk: Chunk, backlog: Backlog, deadline: float) -> bool:
         """Feed as much of a chunk as the turn allows. Tells whether the file's end was reached."""
