@@ -1,7 +1,6 @@
 """Real processes in real cgroups, seen over the kernel's netlink by an exporter without root."""
 
 import json
-import shutil
 import subprocess
 import time
 from contextlib import ExitStack
@@ -92,26 +91,27 @@ def test_jobs_are_named_even_once_killed_and_a_queue_pair_in_err_is_seen(
 def test_a_pods_error_counts_once_with_the_charts_defaults_and_with_a_jobs_source(
     hold, start_server
 ):
-    def fail(name, uid):
-        (folder := Path(f"/var/log/pods/research_{name}_{uid}/main")).mkdir(parents=True)
-        hold(pod(uid))
+    def fail(status):
         prefix = f"{datetime.fromtimestamp(time.time(), UTC):%Y-%m-%dT%H:%M:%S.%f}Z stderr F "
-        append(folder / "0.log", lines(echo(status=12), prefix=prefix))
+        append(folder / "0.log", lines(echo(status=status), prefix=prefix))
 
     chart = yaml.safe_load((ROOT / "deploy/helm/mlx-exporter/files/config.yml").read_text())
     Path("/var/log/pods").mkdir()
     exporter = start_server(Service, chart, sysfs="/sys")
-    fail("train-0", first := POD_UID.replace("0", "e"))
+    uid = POD_UID.replace("0", "e")  # The other test's cgroups remain.
+    (folder := Path(f"/var/log/pods/research_train-0_{uid}/main")).mkdir(parents=True)
+    hold(pod(uid))
+    fail(12)
     exporter.wait_for_total(ERRORS, 1, source="pods")
 
-    shutil.rmtree(f"/var/log/pods/research_train-0_{first}")
-    exporter.config |= {"logs": [{"name": "jobs", "type": "jobs", "poll_interval": "1s"}]}
-    fail("train-1", POD_UID.replace("0", "f"))
+    exporter.config["logs"] = [{"name": "jobs", "type": "jobs", "poll_interval": "1s"}]
     exporter.config["jobs"] = {"interval": "1s"}
-    exporter.reload().wait_for_total(ERRORS, 1, source="jobs")
+    exporter.reload()
+    fail(10)
+    exporter.wait_for_total(ERRORS, 1, source="jobs", status="rem_access_err")
 
     errors = json.loads(exporter.get("/api/v1/errors").text)["errors"]
-    assert sorted(own["pod"] for own in errors if own["source"] != "kernel") == [
-        "train-0",
-        "train-1",
+    assert sorted((own["source"], own["pod"]) for own in errors if own["source"] != "kernel") == [
+        ("jobs", "train-0"),
+        ("pods", "train-0"),
     ]
