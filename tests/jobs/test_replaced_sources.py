@@ -155,3 +155,80 @@ def test_a_source_that_is_told_to_start_at_the_beginning_does(node, switch, log,
     node.counts()
     switch(None, {"paths": [log], "start_at": "beginning"})
     assert node.counts("source") == {"jobs": 1, "s0": 1}
+
+
+def test_a_glob_moves_from_a_source_that_stays(node, switch, log, job):
+    other = log.with_name("storage.log")
+    switch(None, [other, log])
+    append(log, lines(perftest(12)))
+    node.counts()
+
+    switch("jobs", other)
+    append(log, lines(perftest(13)))
+
+    assert node.counts("source") == {"s0": 1, "jobs": 1}
+
+
+def test_what_a_removed_source_only_kept_up_with_is_still_counted(node, switch, log):
+    switch(None, log, log)
+    append(log, lines(perftest(12)))
+    node.counts()
+    append(log, lines(perftest(13)))
+    node.run(node.sources[1].rescan())
+    node.run(node.sources[1].read_some())  # The source that counts the log polls later.
+
+    switch(None, log)
+
+    assert node.counts("source") == {"s0": 2}
+
+
+def test_a_source_that_was_removed_long_ago_moves_nobody_back(node, switch, log, job):
+    switch(None, {"name": "first", "paths": [log]})
+    append(log, lines(perftest(12)))
+    node.counts()
+    second = {"name": "second", "paths": [log]}
+    switch(None, second)
+    append(log, lines(perftest(13)))
+    node.counts()
+
+    switch(None, second)
+    append(log, lines(perftest(4)))
+
+    assert node.counts("source") == {"first": 1, "second": 2}
+
+
+def test_a_file_source_comes_back_after_a_jobs_source_that_had_its_file(node, switch, log, job):
+    other = log.with_name("storage.log")
+    switch(None, log)
+    append(log, lines(perftest(12)))
+    node.counts()
+    switch(None, {"name": "jobs", "paths": [other]})
+    append(other, lines(perftest(13)))
+    node.counts()
+    switch("jobs")
+    append(log, lines(perftest(4)))
+    node.counts()
+
+    switch(None, log)
+    append(log, lines(perftest(10)))
+
+    assert node.counts("source") == {"s0": 2, "jobs": 2}
+
+
+def test_an_archive_that_has_the_inode_of_an_earlier_one_is_read(
+    node, switch, every_pod, on_adapters
+):
+    switch(None, every_pod)
+    on_adapters.add(TRAINER)
+    pod = Pod(node)
+    pod.log(perftest(12))
+    node.counts()
+    earlier = pod.folder / "0.log"
+    pod.log(perftest(13), start=1)
+    archive = earlier.rename(pod.folder / "0.log.20261231-110000.gz")
+    archive.write_bytes(gzip.compress((pod.folder / "1.log").read_bytes()))
+    (pod.folder / "1.log").rename(earlier).write_text("")
+
+    switch("jobs")
+
+    assert node.counts("source") == {"s0": 1, "jobs": 1}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from mlx_exporter.config.logs import FileLog, JobsLog, JournalLog, Log
 from mlx_exporter.logs.sources.base import Save, Sink, Source
 from mlx_exporter.logs.sources.claims import Claims, KernelLog
-from mlx_exporter.logs.sources.files.source import FileSource
+from mlx_exporter.logs.sources.files.source import FileSource, globs_of
 from mlx_exporter.logs.sources.journal import JournalSource
 from mlx_exporter.logs.sources.kmsg import KmsgSource
 from mlx_exporter.logs.sources.positions import (
@@ -89,11 +89,12 @@ class Sources:
     def forget(self, name: str) -> None:
         self._stopped.pop(name, None)
 
-    def _left_cursors(self, file_sources: Collection[str]) -> Iterator[Cursor]:
-        """The cursors of the stopped sources, except those that a file source resumes."""
+    def _left_cursors(self, files: Mapping[str, FileLog]) -> Iterator[Cursor]:
+        """The cursors of the stopped sources, except for one that resumes with all its globs."""
         for name, positions in self._stopped.items():
+            resumes = name in files and _patterns(positions) <= set(globs_of(files[name]))
             for at in positions.values():
-                if isinstance(at, FilesPosition) and name not in file_sources:
+                if isinstance(at, FilesPosition) and not resumes:
                     yield from at.cursors
                 # Without a checksum, a cursor has only kept up with another source's file.
                 elif isinstance(at, OutputPosition) and at.cursor.tail is not None:
@@ -122,8 +123,12 @@ def _read_since(own: dict[str, Position], other: dict[str, Position]) -> dict[st
     if _last_read(other) <= _last_read(own):
         return {}
     is_covered = _patterns(other) <= _patterns(own)
-    files = {name: at for name, at in other.items() if isinstance(at, FilesPosition)}
-    return {name: at for name, at in files.items() if is_covered or name in own}
+    return {name: at for name, at in other.items() if _counted(at) and (is_covered or name in own)}
+
+
+def _counted(position: Position) -> bool:
+    """Whether this is the position of a file source in a log that it counted itself."""
+    return isinstance(position, FilesPosition) and not any(c.is_muted for c in position.cursors)
 
 
 def _last_read(positions: dict[str, Position]) -> tuple[int, int]:

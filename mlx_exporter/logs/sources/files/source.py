@@ -41,6 +41,11 @@ STALLED_SECONDS = 10
 _MANY_LOGS = 20
 
 
+def globs_of(config: FileLog) -> tuple[str, ...]:
+    """A source's globs, as its positions store them."""
+    return tuple(stored(os.path.abspath(pattern)) for pattern in config.paths)
+
+
 class FileSource(Source):
     """Alternates between rescans, which replace the table of cursors, and turns of reading.
 
@@ -59,7 +64,7 @@ class FileSource(Source):
         self._config = config
         self._claims = claims
         self._clock = clock
-        self._wanted = tuple(stored(os.path.abspath(pattern)) for pattern in config.paths)
+        self._wanted = globs_of(config)
         globs = saved.get(GLOBS)
         self._globs = globs if isinstance(globs, GlobsPosition) else GlobsPosition()
         self._worker = Worker(f"logs-{config.name}")
