@@ -23,7 +23,10 @@ def scan(chunks: Iterable[bytes]) -> Iterator[CompletionError]:
 
 
 def scan_all(chunks: Iterable[bytes]) -> Iterator[LoggedFault]:
-    """The faults of every kind in a log, in order of first appearance."""
+    """The faults of every kind in a log, in order of first appearance.
+
+    A PCIe error comes last if only a much later line shows that its device is an adapter.
+    """
     for fault in _faults(chunks):
         yield from repeat(describe_any(fault), fault.count)
 

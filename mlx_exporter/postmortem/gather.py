@@ -83,7 +83,7 @@ class JobLogs:
             return reader.search(data, end, line)
 
         for found in scan_of_any_vendor(
-            framing.chunks, written, search, is_saved=framing.is_system
+            framing.chunks, written, search, may_be_paste=not framing.is_system
         ):
             if isinstance(found, Fault) and (item := evidence_of(found, file)):
                 log.add(item)

@@ -234,3 +234,15 @@ def test_a_reader_that_stops_early_causes_no_traceback(tmp_path):
     )
 
     assert (len(objects(done)), done.stderr) == (1, "")
+
+
+@pytest.mark.parametrize("lines_between", [0, 30_000])
+def test_a_pcie_error_counts_however_late_the_log_shows_the_adapter(lines_between):
+    error = "pci 0000:{}:00.0: PCIe Bus Error: severity=Uncorrected (Fatal), type=Transaction Layer"
+    between = ["usb 1-1: new high-speed USB device number 2 using xhci_hcd"] * lines_between
+    driver = "mlx5_core 0000:10:00.0: firmware version: 28.39.1002"
+    log = "\n".join([error.format(10), error.format(20), *between, driver]).encode()
+
+    found = [(own.code, own.pci_address) for own in scan_all([log])]
+
+    assert found == [("pcie_error", "0000:10:00.0")]

@@ -1,6 +1,7 @@
 """Scans a whole log that is not being followed: a stream of bytes in, frozen faults out."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from heapq import heappop, heappush
 from itertools import chain, count
@@ -18,6 +19,7 @@ from mlx_exporter.logs.parse.times import WriteTime
 
 _ADAPTER = re.compile(rb"mlx[45]_core ([0-9a-f]{4,5}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
 _MAX_ADAPTERS = 4096
+_MAX_UNDECIDED = 4096
 
 
 def scan_stream(
@@ -26,8 +28,13 @@ def scan_stream(
     """The faults of a log, without those of other vendors' devices.
 
     There is no sysfs to ask, so a PCI address is Mellanox's if the log shows mlx4 or mlx5 there.
+    A fault that comes long before the first such line is given last.
     """
     adapters: set[bytes] = set()
+    undecided: deque[Fault] = deque(maxlen=_MAX_UNDECIDED)
+
+    def is_of_adapter(fault: Fault) -> bool:
+        return not fault.any_vendor or (fault.pci_address or "").encode() in adapters
 
     def search(data: bytes, end: int, line: int) -> list[Hit]:
         if paths:
@@ -37,20 +44,19 @@ def scan_stream(
         return find_anchors(data)
 
     for found in scan_of_any_vendor(chunks, written, search):
-        if (
-            isinstance(found, Gap)
-            or not found.any_vendor
-            or (found.pci_address or "").encode() in adapters
-        ):
+        if isinstance(found, Gap) or is_of_adapter(found):
             yield found
+        else:
+            undecided.append(found)
+    yield from filter(is_of_adapter, undecided)
 
 
 def scan_of_any_vendor(
-    chunks: Iterable[bytes], written: WriteTime | None, search: Search, *, is_saved: bool = False
+    chunks: Iterable[bytes], written: WriteTime | None, search: Search, *, may_be_paste: bool = True
 ) -> Iterator[Found]:
     """The faults of a log in order of first appearance, each after `search` has seen its lines.
 
-    Set `is_saved` if the log is known not to be a paste, so that no lines need to be rejoined.
+    A short log that may be a paste has its wrapped lines rejoined.
     """
     rest, head = without_export_format(chunks), bytearray()
     for chunk in rest:
@@ -59,7 +65,7 @@ def scan_of_any_vendor(
             return
         head += chunk
     paste = with_plain_punctuation(bytes(head))
-    if is_saved or not (lines := rejoined(paste)):
+    if not may_be_paste or not (lines := rejoined(paste)):
         yield from _in_order([paste], written, search)
         return
     for line in lines:
@@ -75,16 +81,16 @@ def _in_order(
     chunks: Iterable[bytes], written: WriteTime | None, search: Search | None
 ) -> Iterator[Found]:
     scanner, numbers = Scanner(count_lines=True, search=search), count()
-    early: list[tuple[int, int, Fault]] = []
+    held: list[tuple[int, int, Fault]] = []
 
-    def ordered(found: list[Found], before: int) -> Iterator[Found]:
+    def ordered(found: list[Found], before_offset: int) -> Iterator[Found]:
         for item in found:
             if isinstance(item, Gap):
                 yield item
             else:
-                heappush(early, (item.offset, next(numbers), item))
-        while early and early[0][0] < before:
-            yield heappop(early)[2]
+                heappush(held, (item.offset, next(numbers), item))
+        while held and held[0][0] < before_offset:
+            yield heappop(held)[2]
 
     for chunk in chunks:
         for start in range(0, len(chunk), PIECE_BYTES):
