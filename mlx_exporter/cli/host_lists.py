@@ -17,6 +17,7 @@ MAX_HOSTS = 4096
 EACH_NODE = "{node}"
 EXAMPLE = f"write one such as 'gpu[01-16]', or gpu01:{DEFAULT_PORT},gpu02:{DEFAULT_PORT}"
 
+_PORT_OF = {"http://": 80, "https://": 443}
 _ENTRY = re.compile(
     rf"(?P<scheme>(?i:https?)://)?(?:(?P<names>{HOST_LIST})|(?P<ipv6>\[[0-9a-fA-F]*:[0-9a-fA-F:]*\]))"
     rf"(?P<port>:\d{{1,5}})?(?(scheme)(?P<path>(?:/(?>{HOST_LIST}|[\w.-]*))*))",
@@ -42,6 +43,7 @@ def parse_hosts(
             if not 0 < number < 65536:
                 raise ConfigError(f"{flag}: {host}{port} has no valid port; {EXAMPLE}")
             path = "/".join(segments)
+            number = number if port or not scheme else _PORT_OF[scheme.lower()]
             hosts.setdefault((name.lower(), number, path), scheme + host + port + path)
             if len(hosts) > most:
                 raise ConfigError(f"{flag} takes up to {most:,} hosts; split the list")
@@ -54,7 +56,7 @@ class Target(NamedTuple):
     url: str
     # As it was written, or as Slurm names it.
     given: str
-    # Its name or address alone. The whole URL if it shares its server, which is then a proxy.
+    # Its name or address alone. Where several targets share a server, as a proxy's do, `given`.
     host: str
 
 
@@ -69,9 +71,10 @@ def targets_of(
             base_url(own): own for own in parse_hosts(listed, flag, allows_urls=True, most=most)
         }
         hosts = {url: split_address(url.split("/")[2]) for url in urls}
-        paths = Counter(hosts.values())
+        urls_per_server = Counter(hosts.values())
         for url, given in urls.items():
-            targets[url] = Target(url, given, given if paths[hosts[url]] > 1 else hosts[url][0])
+            is_shared = urls_per_server[hosts[url]] > 1
+            targets[url] = Target(url, given, given if is_shared else hosts[url][0])
     for pattern, node in product(patterns, nodes):
         for url in map(
             base_url, parse_hosts(pattern.replace(EACH_NODE, node), flag, allows_urls=True)

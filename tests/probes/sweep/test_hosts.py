@@ -51,6 +51,12 @@ def test_urls_can_be_ranges_too():
     assert urls == ["https://n1:9/rdma", "https://n2:9/rdma", "n1", "http://[::1]"]
 
 
+def test_a_url_without_a_port_is_not_the_exporters_own_port():
+    given = "http://n1,n1,https://n1,http://n1:19683,n1:80"
+
+    assert parse_hosts(given, "--hosts", allows_urls=True) == ["http://n1", "n1", "https://n1"]
+
+
 def test_paths_can_be_ranges_too():
     urls = parse_hosts("http://proxy/_r/r[1,3]/gpu[09-10]/", "--hosts", allows_urls=True)
 
