@@ -23,7 +23,7 @@ _MAX_BYTES = 2**20
 
 
 def read_survey(path: str) -> Survey | Flaw:
-    """Blocks."""
+    """This can block on a hung disk."""
     try:
         if not stat.S_ISREG((status := os.stat(path)).st_mode) or status.st_size > _MAX_BYTES:
             return Flaw("damaged", "The survey file is not a regular file of at most 1 MiB.")
@@ -38,7 +38,7 @@ def read_survey(path: str) -> Survey | Flaw:
 
 
 class SurveyFile:
-    """No flaw in the file raises, and a disk that hangs holds nothing up."""
+    """A bad file gives a `Flaw`, not an exception. It is read in a thread, as a disk can hang."""
 
     def __init__(self, config: Config) -> None:
         self._is_expected = config.survey_file is not None
@@ -71,17 +71,18 @@ def names_now(links: Sequence[Link], snapshot: Snapshot) -> Iterator[tuple[str, 
     """
     guids = {link.guid for link in links if link.guid}
     for link in links:
-        same = [d for d in snapshot.devices if link.guid and d.facts.guid == link.guid]
-        others = [d for d in snapshot.devices if d.facts.guid not in guids or not link.guid]
-        there = [d.name for d in same or others if d.facts.pci_address == link.pci_address]
-        is_free = all(device.name != link.device for device in snapshot.devices)
-        if link.device in there:
+        same_guid = [d for d in snapshot.devices if link.guid and d.facts.guid == link.guid]
+        unmatched = [d for d in snapshot.devices if d.facts.guid not in guids or not link.guid]
+        candidates = same_guid or unmatched
+        at_address = [d.name for d in candidates if d.facts.pci_address == link.pci_address]
+        is_name_unused = all(device.name != link.device for device in snapshot.devices)
+        if link.device in at_address:
             yield link.device, link
-        elif there and link.pci_address:
-            yield there[0], link
-        elif same:
-            yield same[0].name, link
-        elif is_free and link.device not in snapshot.left_out:
+        elif at_address and link.pci_address:
+            yield at_address[0], link
+        elif same_guid:
+            yield same_guid[0].name, link
+        elif is_name_unused and link.device not in snapshot.left_out:
             yield link.device, link
 
 

@@ -503,7 +503,8 @@ CHECKS = {
     "pcie_bottleneck": Check(
         "host",
         "A PCIe link between card and CPU is slower than the port.",
-        levels="A warning, or info for a half of a Socket Direct card that can carry its share.",
+        levels="A warning. Info if the link carries half, and is one of a Socket Direct card's two "
+        "or is above an adapter with its own PCIe switch.",
         advice="Reseat the card or move it to a faster slot. Compare LnkCap with LnkSta: "
         "`sudo lspci -vv -s {link}`.",
         thresholds=(),

@@ -63,7 +63,7 @@ def function_of(device: str) -> str | None:
 
 
 def slot_of(sysfs: Path, function: str) -> str | None:
-    """The label of the slot that holds the function, or the nearest bridge above it."""
+    """The label of the slot that holds the function, or else of the nearest bridge's slot."""
     folder = f"{sysfs}/bus/pci/slots"
     slots = {read_text(f"{folder}/{name}/address"): name for name in list_names(folder)}
     # A slot's address has no function number.

@@ -17,7 +17,7 @@ _ALL_ONES = 0xFFFFFFFF
 # A damaged list can run in a circle. No sound one is longer than this.
 _MOST_CAPABILITIES = 480
 
-_Word = Annotated[int, msgspec.Meta(ge=0, le=0xFFFF)]
+_U16 = Annotated[int, msgspec.Meta(ge=0, le=0xFFFF)]
 _Read = Callable[[int], int]
 
 # In ACS's control word: request redirect and completion redirect.
@@ -28,17 +28,22 @@ class PciConfig(msgspec.Struct, frozen=True, omit_defaults=True):
     """None is unknown. The survey file holds these too."""
 
     # The ACS control word. A function without ACS redirects nothing, and has 0.
-    acs: _Word | None = None
+    acs: _U16 | None = None
     has_ats: bool | None = None
-    max_read_request: _Word | None = None
+    max_read_request: _U16 | None = None
+
+
+class _UnreadableError(Exception):
+    """The config space ends early, or is damaged."""
 
 
 def read_config(function: str) -> PciConfig:
     """Reads only the words that it needs: some devices fail when other parts are read."""
     acs = has_ats = max_read_request = None
-    with suppress(OSError, EOFError), open(f"{function}/config", "rb", buffering=0) as file:
-        read = partial(_read_word, file.fileno())
+    with suppress(OSError, _UnreadableError), open(f"{function}/config", "rb", buffering=0) as file:
+        read = partial(_read_dword, file.fileno())
         if express := _capability(read, _EXPRESS):
+            # Bits 14:12 of Device Control give the size, as 128 << n bytes.
             max_read_request = 128 << (read(express + 8) >> 12 & 7)
         extended = _extended_capabilities(read)
         acs = read(extended[_ACS] + 4) >> 16 if _ACS in extended else 0
@@ -46,11 +51,11 @@ def read_config(function: str) -> PciConfig:
     return PciConfig(acs, has_ats, max_read_request)
 
 
-def _read_word(descriptor: int, offset: int) -> int:
+def _read_dword(descriptor: int, offset: int) -> int:
     """A function that has left the bus reads as all ones."""
     data = os.pread(descriptor, 4, offset)
     if len(data) < 4 or (word := int.from_bytes(data, "little")) == _ALL_ONES:
-        raise EOFError
+        raise _UnreadableError
     return word
 
 
@@ -60,7 +65,7 @@ def _capability(read: _Read, wanted: int) -> int | None:
         if not offset or (header := read(offset)) & 0xFF == wanted:
             return offset or None
         offset = header >> 8 & 0xFC
-    raise EOFError
+    raise _UnreadableError
 
 
 def _extended_capabilities(read: _Read) -> dict[int, int]:
@@ -72,4 +77,4 @@ def _extended_capabilities(read: _Read) -> dict[int, int]:
             return offsets
         header = read(offset)
         offsets[header & 0xFFFF], offset = offset, header >> 20 & 0xFFC
-    raise EOFError
+    raise _UnreadableError

@@ -302,13 +302,15 @@ def port_infos_of(
 def _port_ends(
     snapshot: Snapshot, expect: Sequence[Expectation]
 ) -> Iterator[tuple[End, Failure | None, float]]:
+    """Each port, why it cannot be tested, and its data rate or the higher one that is expected."""
     for device, port in snapshot.ports():
         rate = port.data_bytes_per_second or None
         end = End(device.name, port.number, netdev=port.facts.netdev, data_bytes_per_second=rate)
         down = Failure(Reason.PORT_DOWN, "its port is not active")
-        due = rate or 0
+        expected = rate or 0
         if port.rate and port.rate.bytes_per_second:
-            due *= max((expected_rate(device, port, expect) or 0) / port.rate.bytes_per_second, 1)
-        yield end, None if port.state in (PORT_ACTIVE, None) else down, due
+            wanted = expected_rate(device, port, expect) or 0
+            expected *= max(wanted / port.rate.bytes_per_second, 1)
+        yield end, None if port.state in (PORT_ACTIVE, None) else down, expected
     for name in snapshot.unresponsive:
         yield End(name, 1), Failure(Reason.TIMEOUT, "it does not answer its host"), 0

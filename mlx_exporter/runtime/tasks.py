@@ -9,8 +9,9 @@ log = logging.getLogger(__name__)
 
 Work = Callable[[], Awaitable[None]]
 
-_FIRST_RETRY_SECONDS = 0.5
-_LAST_RETRY_SECONDS = 30
+_FIRST_PAUSE_SECONDS = 0.5
+# After an attempt that lasts this long, the pauses start again from the first.
+_MAX_PAUSE_SECONDS = 30
 
 
 class Tasks:
@@ -60,11 +61,11 @@ class Backoff:
 
     @property
     def is_first_failure(self) -> bool:
-        return not self._seconds or time.monotonic() - self._started > _LAST_RETRY_SECONDS
+        return not self._seconds or time.monotonic() - self._started > _MAX_PAUSE_SECONDS
 
     async def pause(self) -> None:
-        doubled = min(2 * self._seconds, _LAST_RETRY_SECONDS)
-        self._seconds = _FIRST_RETRY_SECONDS if self.is_first_failure else doubled
+        doubled = min(2 * self._seconds, _MAX_PAUSE_SECONDS)
+        self._seconds = _FIRST_PAUSE_SECONDS if self.is_first_failure else doubled
         await asyncio.sleep(self._seconds)
         self._started = time.monotonic()
 

@@ -20,29 +20,33 @@ def pcie_bottleneck(seen: Observation) -> Iterator[Problem]:
             continue
         is_own = link.pci_address == device.facts.pci_address
         which = "Its PCIe link" if is_own else f"The PCIe bridge {link.pci_address} above it"
-        best = f" The card can do {pci.best_link}." if pci.best_link else ""
-        # On a GB300 the GPU is on the adapter's own PCIe switch. The CPU is a generation behind.
+        note = f" The card can do {pci.best_link}." if pci.best_link else ""
+        # On a GB300 the GPU is on the adapter's own PCIe switch. The link to the CPU is one PCIe
+        # generation slower, and the GPU's traffic does not cross it.
         is_by_design = (
             device.facts.has_pcie_switch
             and link.bytes_per_second >= needed / 2
             and bool(pci.link and pci.link.bytes_per_second >= needed)
         )
         if is_by_design:
-            best = " A GPU on the adapter's own PCIe switch does not use that link."
+            note = " A GPU on the adapter's own PCIe switch does not use that link."
         elif _is_socket_direct(device, seen.snapshot.devices):
             is_by_design = link.bytes_per_second >= needed / 2
-            best = f" It is one of the two links of a Socket Direct card.{best}"
+            note = f" It is one of the two links of a Socket Direct card.{note}"
         yield Problem(
             "info" if is_by_design else "warning",
             f"{which} runs at {link}, or {gigabits(link.bytes_per_second)}, and its port needs "
-            f"{gigabits(needed)}.{best}",
+            f"{gigabits(needed)}.{note}",
             at(device),
             {"link": link.pci_address},
         )
 
 
 def _is_socket_direct(device: Device, devices: Iterable[Device]) -> bool:
-    """Whether its card has two PCIe links. Addresses on one link differ only in the function."""
+    """Whether its card has two PCIe links. Addresses on one link differ only in the function.
+
+    Separate cards can share a system GUID, so more than two links do not count.
+    """
     card = device.facts.system_guid, device.facts.board
     links = {
         own.pci_address.rpartition(".")[0]
@@ -85,7 +89,6 @@ def _version(device: Device) -> list[int]:
     return [int(part) for part in re.findall(r"[0-9]{1,9}", device.facts.firmware or "")]
 
 
-# An unknown value is not wrong.
 def expected_firmware(seen: Observation) -> Iterator[Problem]:
     for device in seen.snapshot.devices:
         found, wanted = device.facts.firmware, pinned(seen.config.expect, "firmware", device, None)

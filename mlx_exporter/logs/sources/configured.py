@@ -19,7 +19,7 @@ from mlx_exporter.logs.sources.positions import (
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.tasks import Tasks
 
-# This source needs to know of jobs, which nothing else in `logs` does.
+# The `jobs` source is built by the caller, so that `logs` need not know about jobs.
 NewJobsSource = Callable[[JobsLog, Sink, Mapping[str, Position], Claims], Source]
 
 
@@ -27,7 +27,7 @@ class Sources:
     """The configured sources, and the positions of those that have been removed.
 
     A source whose entry is unchanged keeps running through a reload, with its files open. A removed
-    source keeps its position for as long as its counts, so that it counts nothing twice if it is
+    source's positions are kept until its counters are dropped. So it counts nothing twice if it is
     configured again, and neither does a source that takes its place.
     """
 
@@ -41,6 +41,7 @@ class Sources:
         # Replaced whole, as scrapes read it from their own thread.
         self.sources: tuple[Source, ...] = ()
         self._entries: dict[str, tuple[Log, Source]] = {}
+        # The positions of each source that is not running. At start-up that is all of them.
         self._stopped = dict(saved)
         self._kernel = kernel
         self._clock = clock
@@ -56,7 +57,8 @@ class Sources:
     ) -> None:
         """Without `tasks` nothing runs, and the caller steps the sources.
 
-        `renamed` has the new name of each source whose positions are to go with it.
+        `renamed` maps a `jobs` source's old name to its new one. Other sources get a removed
+        source's positions through `Claims`.
         """
         before, self._entries = self._entries, {}
         files = {entry.name: entry for entry in entries if isinstance(entry, FileLog)}
@@ -96,7 +98,7 @@ class Sources:
             for at in positions.values():
                 if isinstance(at, FilesPosition) and not resumes:
                     yield from at.cursors
-                # Without a checksum, a cursor has only kept up with another source's file.
+                # A cursor has no checksum where another source counted its file.
                 elif isinstance(at, OutputPosition) and at.cursor.tail is not None:
                     yield at.cursor
 
@@ -104,7 +106,7 @@ class Sources:
         saved = self._stopped.pop(entry.name, {})
         if isinstance(entry, FileLog):
             for other in self._stopped.values() if saved else ():
-                for stream, position in _read_since(saved, other).items():
+                for stream, position in _newer_positions(saved, other).items():
                     saved[stream] = position
                     sink.moved(stream, Save.NOW)
             return FileSource(entry, sink, saved, self._claims, self._clock)
@@ -115,7 +117,7 @@ class Sources:
         return KmsgSource(entry, sink, saved, self._kernel, self._clock)
 
 
-def _read_since(own: dict[str, Position], other: dict[str, Position]) -> dict[str, Position]:
+def _newer_positions(own: dict[str, Position], other: dict[str, Position]) -> dict[str, Position]:
     """The positions that `other` reached in this source's logs, if it read them more recently.
 
     That happens when a source is renamed, and later gets its old name back.
@@ -132,6 +134,7 @@ def _counted(position: Position) -> bool:
 
 
 def _last_read(positions: dict[str, Position]) -> tuple[int, int]:
+    """The newest modification time of a file that was read, and the offset in that file."""
     files = (at for at in positions.values() if isinstance(at, FilesPosition))
     return max(((c.seen[1], c.offset) for at in files for c in at.cursors), default=(0, 0))
 

@@ -10,17 +10,17 @@ from mlx_exporter.logs.parse.messages import PendingCompletion, PendingEvent
 from mlx_exporter.logs.parse.roles import APPLICATION
 
 
-def _by_layout(error: PendingCompletion, _match: re.Match[str], before: str) -> PendingCompletion:
+def _credit_to_nccl(
+    error: PendingCompletion, _match: re.Match[str], before: str
+) -> PendingCompletion:
     """NCCL's GPU-side code prints NVSHMEM's two lines as one."""
     if "completion with err" in before:
         error.producer = "nccl"
     return error
 
 
-def _without_its_own_code(
-    failure: PendingEvent, _match: re.Match[str], _before: str
-) -> PendingEvent:
-    """Only `ibv_modify_qp` returns an errno. NVSHMEM's own 7 would read as E2BIG."""
+def _drop_false_errno(failure: PendingEvent, _match: re.Match[str], _before: str) -> PendingEvent:
+    """Only `ibv_modify_qp` returns an errno. NVSHMEM's internal error 7 is not E2BIG."""
     if failure.operation != "modify_qp" or failure.errno == "E2BIG":
         failure.errno = None
     return failure
@@ -79,7 +79,7 @@ FORMATS = (
         "",
         ("non-zero status:", "NULL value ibv_"),
         r"(?:non-zero status: %errno|NULL value) %verb(?: for \w++)? failed",
-        refine=_without_its_own_code,
+        refine=_drop_false_errno,
     ),
     _nvshmem_step(
         "",
@@ -155,7 +155,7 @@ FORMATS = (
         APPLICATION,
         "vendor_err_synd",
         r"syndrome=%syndrome_hex, vendor_err_synd=%vendor_hex",
-        refine=_by_layout,
+        refine=_credit_to_nccl,
     ),
     completion("gloo", APPLICATION, "== IBV_WC_SUCCESS", r"== IBV_WC_SUCCESS\. %status vs 0"),
     completion("uccl", APPLICATION, "cqe error", rf"CQE (?:ERROR|error,) {_UCCL_FIELDS}"),
@@ -166,7 +166,7 @@ FORMATS = (
         r"channel_id: \d++, WR_FLUSH_ERR, qp_num=%qp_hex",
         status=5,
     ),
-    # The number after the status is a length.
+    # UCCL prints a length after the status. It is not a vendor syndrome.
     completion(
         "uccl", APPLICATION, "CQ state error", r"CQ state error: %status(?: from QP:%qp_dec)?"
     ),
