@@ -19,7 +19,7 @@ from mlx_exporter.logs.parse.unwrap import ended_by_returns
 from mlx_exporter.logs.sources.base import TURN_SECONDS, Loss, Save, Sink, Source
 from mlx_exporter.logs.sources.claims import Claims, KernelLog
 from mlx_exporter.logs.sources.configured import Sources
-from mlx_exporter.logs.sources.positions import JOBS, Position
+from mlx_exporter.logs.sources.positions import Position
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.tasks import Tasks
 from mlx_exporter.store.state import Changes, State
@@ -195,15 +195,10 @@ class LogPipelines:
         return jobs.blind_spots if (jobs := self._jobs) else frozenset()
 
     def configure(self, entries: Sequence[Log], tasks: Tasks | None) -> None:
-        # There is one `jobs` source, so under a new name it is still the same.
-        renamed = {
-            name: entry.name
-            for entry in entries
-            for name in self._pipelines
-            if isinstance(entry, JobsLog)
-            and name != entry.name
-            and JOBS in self._sources.positions(name, [JOBS])
-        }
+        latest = max(self._configured_at.values(), default=0)
+        previous = [name for name, at in self._configured_at.items() if at == latest]
+        renamed = self._sources.renames(entries, previous)
+        self._configured_at |= dict.fromkeys((entry.name for entry in entries), self._clock.time())
         for name, new_name in renamed.items():
             self._rename(name, new_name)
         self._sources.configure(entries, self._sink_for, tasks, renamed)
@@ -270,7 +265,6 @@ class LogPipelines:
             self._pipelines[name].moved(stream, Save.NOW)
 
     def _sink_for(self, entry: Log) -> SourcePipeline:
-        self._configured_at[entry.name] = self._clock.time()
         pipeline = self._pipelines.setdefault(entry.name, self._new_pipeline(entry.name, {}))
         if isinstance(entry, JobsLog):
             pipeline.scope = None

@@ -1,11 +1,13 @@
 """A `jobs` source and a file source take each other's place, and each error counts once."""
 
 import gzip
+import random
 
 import pytest
 
 from tests.jobs.cluster import TRAINER, Pod, end_job, start_step
 from tests.logs.parse.samples import lines, nccl, perftest
+from tests.logs.sources.logs import each_once, record
 from tests.support.exporter import append
 
 
@@ -232,3 +234,15 @@ def test_an_archive_that_has_the_inode_of_an_earlier_one_is_read(
     switch("jobs")
 
     assert node.counts("source") == {"s0": 1, "jobs": 1}
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_any_series_of_changes_counts_each_error_once(node, switch, log, job, seed):
+    choose = random.Random(seed)
+    for number in range(8):
+        names = choose.sample("abc", choose.randint(0, 2))
+        has_jobs = not names or choose.random() < 0.4
+        node.clock.step(1)
+        switch("jobs" if has_jobs else None, *({"name": name, "paths": [log]} for name in names))
+        append(log, record(number))
+        assert node.counts() == each_once(number + 1)

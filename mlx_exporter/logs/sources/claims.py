@@ -19,19 +19,18 @@ class Claims:
         self.has_shared_source = False
         self._owners: dict[str, str] = {}
         self._cursors: dict[str, Mapping[Key, Cursor]] = {}
-        # By inode, since a remount can change the device.
-        self._left: dict[int, Cursor] = {}
-        self._successors: Collection[str] = ()
+        # For each source, by inode, since a remount can change the device.
+        self._left: dict[str, dict[int, Cursor]] = {}
 
     def leave(self, cursors: Iterable[Cursor], to: Collection[str]) -> None:
         """Offer the cursors of removed sources to the sources of these names."""
         counted = (own for own in cursors if not own.is_muted)
-        self._left = {own.key[1]: own for own in sorted(counted, key=lambda own: own.seen[::-1])}
-        self._successors = to
+        latest = {own.key[1]: own for own in sorted(counted, key=lambda own: own.seen[::-1])}
+        self._left = {name: dict(latest) for name in to}
 
     def take_left(self, source: str, key: Key) -> Cursor | None:
-        """The cursor that a removed source left in a file with this inode. It is given once."""
-        return self._left.pop(key[1], None) if source in self._successors else None
+        """The cursor that a removed source left in this inode. Each source gets it once."""
+        return self._left.get(source, {}).pop(key[1], None)
 
     def take(self, source: str, stream: str) -> bool:
         """Whether `source` is to count the log."""

@@ -10,6 +10,7 @@ from mlx_exporter.logs.sources.journal import JournalSource
 from mlx_exporter.logs.sources.kmsg import KmsgSource
 from mlx_exporter.logs.sources.positions import (
     GLOBS,
+    JOBS,
     Cursor,
     FilesPosition,
     GlobsPosition,
@@ -48,6 +49,16 @@ class Sources:
         self._claims = Claims()
         self._new_jobs_source = new_jobs_source
 
+    def renames(self, entries: Sequence[Log], previous: Collection[str]) -> dict[str, str]:
+        """The new name of each source that `entries` renames. `previous` were configured last."""
+        renamed: dict[str, str] = {}
+        removed = sorted(set(previous) - {entry.name for entry in entries})
+        for entry in entries:
+            names = [name for name in self._earlier_names(entry, removed) if name not in renamed]
+            if names:
+                renamed[names[0]] = entry.name
+        return renamed
+
     def configure(
         self,
         entries: Sequence[Log],
@@ -57,8 +68,8 @@ class Sources:
     ) -> None:
         """Without `tasks` nothing runs, and the caller steps the sources.
 
-        `renamed` maps a `jobs` source's old name to its new one. Other sources get a removed
-        source's positions through `Claims`.
+        `renamed` is what `renames` returned. The positions of a source that is removed, and not
+        renamed, reach other sources through `Claims`.
         """
         before, self._entries = self._entries, {}
         files = {entry.name: entry for entry in entries if isinstance(entry, FileLog)}
@@ -91,6 +102,17 @@ class Sources:
     def forget(self, name: str) -> None:
         self._stopped.pop(name, None)
 
+    def _earlier_names(self, entry: Log, removed: Sequence[str]) -> list[str]:
+        """There is one `jobs` source, under any name. A file source is known by its globs."""
+        if isinstance(entry, JobsLog):
+            others = (name for name in (*self._entries, *self._stopped) if name != entry.name)
+            return [name for name in others if JOBS in self.positions(name, [JOBS])]
+        is_new = entry.name not in self._entries and not self._stopped.get(entry.name)
+        if isinstance(entry, FileLog) and entry.start_at == "end" and is_new:
+            globs = set(globs_of(entry))
+            return [name for name in removed if globs & _patterns(self.positions(name, [GLOBS]))]
+        return []
+
     def _left_cursors(self, files: Mapping[str, FileLog]) -> Iterator[Cursor]:
         """The cursors of the stopped sources, except for one that resumes with all its globs."""
         for name, positions in self._stopped.items():
@@ -120,7 +142,7 @@ class Sources:
 def _newer_positions(own: dict[str, Position], other: dict[str, Position]) -> dict[str, Position]:
     """The positions that `other` reached in this source's logs, if it read them more recently.
 
-    That happens when a source is renamed, and later gets its old name back.
+    That happens when a source is removed, and comes back after another has read its logs.
     """
     if _last_read(other) <= _last_read(own):
         return {}

@@ -489,17 +489,3 @@ def test_a_copy_that_catches_up_with_its_log_during_a_look_shows_no_truncation(
     os.truncate(log, 0)
 
     assert (rig.counts(), rig.dropped()) == (each_once(6), {})
-
-
-def test_a_source_that_gets_its_name_back_reads_nothing_again(follow, folder):
-    rig = follow({"name": "a", "paths": [folder / "*.log"]})
-    for number, name in enumerate("aba"):
-        rig.logs[0]["name"] = name
-        rig.reload()
-        rig.look()
-        append(folder / "job.log", record(number))
-        append(folder / f"{number}.log", record(number))
-        rig.counts()
-    rig.restart()
-
-    assert (rig.counts("source"), rig.dropped()) == ({"a": 4, "b": 2}, {})
