@@ -23,7 +23,7 @@ MEANINGS = {
         "name": "the `source` label",
         "path": "the kernel log's device",
         "paths": "globs, with `*`, `?`, `[...]` and `**`",
-        "poll_interval": "how often to look for changes that inotify misses",
+        "poll_interval": "how often to look for changes. A `file` source sees local writes at once",
         "spool": "where the Epilog leaves faults",
         "max_files": "the most files to follow",
         "forget_after": "when to forget a file that no glob matches any more",

@@ -38,7 +38,7 @@ def run(args: Namespace) -> int:
         raise ConfigError("this host has no RDMA device, and none is on record")
     if args.retire:
         return _retire(host, health, chosen, is_named=bool(args.devices))
-    checked = ["No port in use is down, and no error counter grew in the last five minutes."]
+    checked = ["No port in use is down, and no link or PCIe errors came in the last five minutes."]
     faults = list(_faults(health, chosen, is_named=bool(args.devices)))
     if not faults and not args.no_probe:
         if interrupted := run_interruptibly(_probe(host, health.seen, chosen, checked, faults)):

@@ -31,7 +31,7 @@ _VALUE_LENGTH, _MESSAGE_LENGTH = 80, 240
 _MOST_VALUES = 4
 _STYLES = {"critical": "bold red", "warning": "yellow"}
 _WAITS: dict[Wait, str] = {
-    "unrepaired": "never repaired, and kept out. After the repair: mlx-exporter repaired",
+    "unrepaired": "never repaired, and kept out. After the repair: mlx-exporter repaired DEVICE",
     "on_trial": "new cable or adapter, on trial for an hour",
     "maintenance": "in maintenance",
 }
