@@ -42,6 +42,20 @@ def test_a_wrong_configuration_exits_2(tmp_path, command):
     assert "did you mean 'probes'?" in run_forked(MLX_EXPORTER, *command, path, status=2).stderr
 
 
+@pytest.mark.parametrize(
+    ("secret", "cause"), [(None, "No such file"), ("short", "has fewer than"), ("a" * 64, None)]
+)
+def test_check_config_warns_of_a_secret_that_serve_would_refuse(tmp_path, secret, cause):
+    config, secret_file = tmp_path / "mlx.yml", tmp_path / "secret"
+    config.write_text(f"peers: {{secret_file: {secret_file}}}")
+    if secret:
+        secret_file.write_text(secret)
+
+    warnings = run_forked(MLX_EXPORTER, "check-config", config).stderr
+
+    assert cause in warnings if cause else warnings == ""
+
+
 def test_a_missing_log_is_said_once_and_read_when_it_comes(tmp_path, start_exporter):
     log = tmp_path / "not" / "yet" / "job.log"
     exporter = start_exporter(following(log))
