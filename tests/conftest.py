@@ -3,6 +3,7 @@
 import gc
 import logging
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -22,6 +23,9 @@ os.environ["PATH"] += f"{os.pathsep}{ROOT / '.tools' / 'fallback'}"
 
 
 def pytest_configure(config):
+    # Under nohup, or in a script's background, these are ignored, and children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     # The lab runs without the plugin, since importing Hypothesis takes seconds in there.
     if config.pluginmanager.has_plugin("hypothesispytest"):
         from hypothesis import HealthCheck, settings

@@ -58,9 +58,9 @@ def test_the_defaults_need_no_operator_and_run_this_version():
 )
 def test_the_configuration_is_valid_and_decides_the_privileges(config, kept, devices, tmp_path):
     objects = render({"config": config})
-    (path := tmp_path / "config.yml").write_text(
-        objects["ConfigMap", "mlx-exporter"]["data"]["config.yml"]
-    )
+    text = objects["ConfigMap", "mlx-exporter"]["data"]["config.yml"]
+    (secret := tmp_path / "secret").write_text("a" * 64)  # In a pod it is mounted.
+    (path := tmp_path / "config.yml").write_text(text.replace(" /secret", f" {secret}"))
     pod, container = pod_of(objects)
 
     assert run_forked(MLX_EXPORTER, "check-config", path).stderr == ""
