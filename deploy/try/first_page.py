@@ -173,7 +173,7 @@ def run(stack: ExitStack, hurry: bool) -> None:
         f"  Alertmanager  http://{alertmanager.address}/api/v2/alerts\n\n"
         f"The page should arrive within {'seconds' if hurry else 'two minutes'}, among notices "
         "of the demo's other\nincidents. A second page follows, for its ConnectX-3 that has no "
-        "driver.\nCtrl-C stops everything and removes its files.\n"
+        "RDMA device.\nCtrl-C stops everything and removes its files.\n"
     )
     while True:
         time.sleep(1)
