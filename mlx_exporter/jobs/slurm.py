@@ -92,8 +92,7 @@ async def _output(*command: str) -> str:
         if transport.get_returncode() is None:
             with suppress(ProcessLookupError):
                 os.killpg(transport.get_pid(), signal.SIGKILL)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(answer.exited.wait(), 1)
+            await asyncio.wait([answer.exited], timeout=1)
         transport.close()
     if answer.is_too_large:
         raise SlurmError(f"its answer is larger than {_MAX_BYTES >> 20} MiB")
@@ -108,7 +107,7 @@ async def _output(*command: str) -> str:
 class _Answer(asyncio.SubprocessProtocol):
     def __init__(self) -> None:
         self.streams = {1: bytearray(), 2: bytearray()}
-        self.exited = asyncio.Event()
+        self.exited: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         # All of its output is in, or too much.
         self.ended = asyncio.Event()
 
@@ -123,7 +122,7 @@ class _Answer(asyncio.SubprocessProtocol):
             self.ended.set()
 
     def process_exited(self) -> None:
-        self.exited.set()
+        self.exited.set_result(None)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.ended.set()

@@ -49,7 +49,8 @@ class Run:
         except asyncio.CancelledError:
             if self._peer:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._peer.finish(), _FINISH_PEER_SECONDS)
+                    async with asyncio.timeout(_FINISH_PEER_SECONDS):
+                        await self._peer.finish()
             raise
         cause = await self._peer.finish() if self._peer else None
         if cause and isinstance(outcome, Failure) and not find_cause(self._transcript("client")):

@@ -148,7 +148,8 @@ class Scheduler:
                 worker = self._workers.for_run_on((name, name))
                 # A device that hangs stays listed, and its probe fails.
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(worker.call(self._devices.examine, name), _ROLE_SECONDS)
+                    async with asyncio.timeout(_ROLE_SECONDS):
+                        await worker.call(self._devices.examine, name)
             self._match_devices(self._statuses)
 
     def close(self) -> None:

@@ -174,3 +174,27 @@ def test_an_answer_has_limits(tmp_path, find, monkeypatch):
     program(tmp_path, "scontrol", "/bin/sleep 600")
     with pytest.raises(SlurmError, match="did not answer"):
         find()
+
+
+@pytest.mark.parametrize("turns", range(5))
+def test_a_stop_is_not_lost_when_it_comes_as_a_silent_scontrol_is_killed(
+    tmp_path, monkeypatch, turns
+):
+    program(tmp_path, "scontrol", "/bin/sleep 600")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(slurm, "_SECONDS", 0.1)
+    has_exited, note_exit = asyncio.Event(), slurm._Answer.process_exited
+    monkeypatch.setattr(
+        slurm._Answer, "process_exited", lambda self: (has_exited.set(), note_exit(self))
+    )
+
+    async def main():
+        task = asyncio.create_task(slurm.ask_scontrol("7"))
+        await has_exited.wait()
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        was_running = task.cancel()
+        await asyncio.wait([task])
+        assert task.cancelled() if was_running else task.exception()
+
+    asyncio.run(main())

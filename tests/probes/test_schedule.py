@@ -10,9 +10,10 @@ from mlx_exporter.config.schema import Config
 from mlx_exporter.probes import schedule
 from mlx_exporter.probes.result import Measurement
 from mlx_exporter.probes.schedule import Scheduler, first_delay_seconds
+from mlx_exporter.runtime.worker import Worker
 from tests.host.trees import add_card, add_device, hanging, write_files
 from tests.probes.rig import probe
-from tests.support.waiting import wait_for
+from tests.support.waiting import PATIENCE_SECONDS, wait_for
 
 
 def run_until(scheduler, condition):
@@ -123,6 +124,26 @@ def test_a_glob_follows_the_selected_devices_as_they_come_and_go(rig):
     )
 
     assert [status.key for status in scheduler.statuses] == ["rail0/ib0"]
+
+
+@pytest.mark.parametrize("turns", range(20))
+def test_it_can_be_stopped_at_any_turn_of_the_loop_while_it_finds_devices(rig, monkeypatch, turns):
+    async def call_without_a_thread(_worker, function, *args):
+        await asyncio.sleep(0)
+        return function(*args)
+
+    monkeypatch.setattr(Worker, "call", call_without_a_thread)
+    monkeypatch.setattr(schedule, "first_delay_seconds", lambda _: 3600)
+
+    async def main():
+        task = asyncio.create_task(rig.scheduler(probe(device="mlx5_*")).run())
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task], timeout=PATIENCE_SECONDS)
+        return task.cancelled()
+
+    assert asyncio.run(main())
 
 
 def add_whole(rig, name):
