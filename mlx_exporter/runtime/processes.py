@@ -113,6 +113,15 @@ class ProcessGroup:
         self._children: list[Child] = []
 
     async def start(self, command: Sequence[str]) -> Child:
+        # If it were cancelled midway, asyncio would kill only the child, and then wait for as long
+        # as a wrapper script's program kept the pipes open.
+        starting = asyncio.create_task(self._start(command))
+        try:
+            return await asyncio.shield(starting)
+        finally:
+            await asyncio.wait([starting])
+
+    async def _start(self, command: Sequence[str]) -> Child:
         child = await _spawn(command, stdin=DEVNULL, group=self._guard.transport.get_pid())
         self._children.append(child)
         return child
