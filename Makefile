@@ -35,18 +35,20 @@ package: .venv/packaging-installed ## build a deb, an rpm and a tarball in dist/
 # Root needs no prompt to install the lab's packages. If that fails, the lab's tests say why.
 # Tests mostly wait for servers, so more workers than cores still save time.
 # The lab keeps no bytecode, and reads what is written out here.
+# A restarted worker would run a test that hangs again and again.
 test: .venv/dev-installed tools ## run the tests; ARGS='...' goes to pytest
 	@[ "$$(id -u)" != 0 ] || tests/lab/rdma-lab --prepare || true
 	@$(BIN)/python -m compileall -q mlx_exporter
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses=4 --dist=loadgroup $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses=4 --dist=loadgroup \
+		--max-worker-restart=0 $(ARGS)
 
-# The tests make Debian roots and enter them.
+# The tests make Debian roots and enter them. The first also waits for all the downloads.
 test-deploy: ## test the packages, units, image and chart for real; needs root, takes ARGS too
 	@[ "$$(id -u)" = 0 ] || { echo "These tests need root. Run: sudo make $@" >&2; exit 1; }
 	@$(MAKE) --no-print-directory .venv/dev-installed tools lab
 	@tests/system/install-tools
 	@tests/support/unpack-tools --kubernetes
-	$(BIN)/pytest $(if $(filter tests/system/%,$(ARGS)),,tests/system) $(ARGS)
+	$(BIN)/pytest -o faulthandler_timeout=1800 $(if $(filter tests/system/%,$(ARGS)),,tests/system) $(ARGS)
 
 drill: .venv/dev-installed ## inject faults under real programs, and judge the exporter; ARGS names cells
 	tests/lab/rdma-lab --prepare libopenmpi-dev openmpi-bin rdmacm-utils ucx-utils

@@ -1,5 +1,6 @@
 """Runs pytest inside the lab, and carries each test's outcome back to the pytest outside."""
 
+import faulthandler
 import json
 import os
 import subprocess
@@ -45,6 +46,8 @@ class LabRun:
     @cached_property
     def results(self):
         """The finished lab process, and the recorded phases of each test."""
+        # One test's time limit is too short for all of them. The lab has a limit of its own.
+        faulthandler.cancel_dump_traceback_later()
         tests = [item.test_id for item in self._session.items if isinstance(item, StandIn)]
         # The lab writes only to its working directory, which keeps the checkout untouched.
         with tempfile.TemporaryDirectory() as directory:
