@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from contextlib import suppress
+from contextlib import closing, suppress
 from subprocess import DEVNULL, PIPE
 
 from mlx_exporter.jobs.slurm_records import (
@@ -83,17 +83,17 @@ async def _output(*command: str) -> str:
         raise SlurmError("it is not on PATH", "no_scontrol") from None
     except OSError as error:
         raise SlurmError(f"it cannot be started: {error.strerror}", "no_scontrol") from None
-    try:
-        async with asyncio.timeout(_SECONDS):
-            await answer.ended.wait()
-    except TimeoutError:
-        raise SlurmError(f"it did not answer within {_SECONDS}s", "no_controller") from None
-    finally:
-        if transport.get_returncode() is None:
-            with suppress(ProcessLookupError):
-                os.killpg(transport.get_pid(), signal.SIGKILL)
-            await asyncio.wait([answer.exited], timeout=1)
-        transport.close()
+    with closing(transport):
+        try:
+            async with asyncio.timeout(_SECONDS):
+                await answer.ended.wait()
+        except TimeoutError:
+            raise SlurmError(f"it did not answer within {_SECONDS}s", "no_controller") from None
+        finally:
+            if transport.get_returncode() is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(transport.get_pid(), signal.SIGKILL)
+                await asyncio.wait([answer.exited], timeout=1)
     if answer.is_too_large:
         raise SlurmError(f"its answer is larger than {_MAX_BYTES >> 20} MiB")
     stdout, stderr = (os.fsdecode(bytes(answer.streams[fd])) for fd in (1, 2))
