@@ -33,8 +33,8 @@ def exporter(sysfs, cards, log, start_exporter):
     ],
 )
 def test_the_top_line_is_the_verdict(exporter, cards, browser, drops, verdict, colour, words):
+    before = int(time.time())  # The page may share the change's last reading.
     change(exporter, cards[1], {"counters/link_downed": drops})
-    before = int(time.time())
 
     browser.open(exporter.url)
 

@@ -151,10 +151,10 @@ def test_the_only_adapter_that_counted_an_error_is_its_probable_device(
         write_files(card / "ports/1/hw_counters", dict.fromkeys(counters, 0))
     exporter = start_exporter(following(log, scope=scope), sysfs=sysfs)
     health(exporter)
-    append(log, lines(nccl(status)))
-    wait_for(lambda: json.loads(exporter.get("/api/v1/faults").body)["faults"], "the fault")
     for number, names in counted.items():
         write_files(cards[number] / "ports/1/hw_counters", dict.fromkeys(names, 1))
+    append(log, lines(nccl(status)))
+    wait_for(lambda: json.loads(exporter.get("/api/v1/faults").body)["faults"], "the fault")
 
     browser.open(exporter.url)
 
