@@ -41,7 +41,7 @@ _ANSWER_BYTES = 2**20
 _BUSY = (HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)
 # A responder signs every answer, unless it is switched off (404) or rejects our signature (401).
 _NEVER_SIGNED = (HTTPStatus.NOT_FOUND, HTTPStatus.UNAUTHORIZED)
-_NOT_A_RESPONDER = "its answer is not a responder's; perhaps only one of the two uses TLS"
+_NOT_A_RESPONDER = "it did not answer as a responder; it may be stopping, or only one end uses TLS"
 _UNSIGNED = "its answer is not signed with the secret; if its exporter is too old, upgrade it"
 _UNKNOWN_KEY = re.compile(r"unknown field `(\w{1,32})`")
 
