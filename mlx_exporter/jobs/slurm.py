@@ -18,6 +18,7 @@ from mlx_exporter.jobs.slurm_records import (
     parse_sinfo,
     with_details,
 )
+from mlx_exporter.runtime.processes import start_or_end
 from mlx_exporter.runtime.wording import printable
 
 _SECONDS = 10
@@ -75,25 +76,22 @@ async def _ask_sacct(job_id: str) -> SlurmJob:
 
 async def _output(*command: str) -> str:
     env = {key: value for key, value in os.environ.items() if key != "SLURM_TIME_FORMAT"}
+    spawning = asyncio.get_running_loop().subprocess_exec(
+        _Answer, *command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, env=env, process_group=0
+    )
     try:
-        transport, answer = await asyncio.get_running_loop().subprocess_exec(
-            _Answer, *command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, env=env, process_group=0
-        )
+        transport, answer = await start_or_end(spawning, lambda child: _end(*child))
     except FileNotFoundError:
         raise SlurmError("it is not on PATH", "no_scontrol") from None
     except OSError as error:
         raise SlurmError(f"it cannot be started: {error.strerror}", "no_scontrol") from None
-    with closing(transport):
-        try:
-            async with asyncio.timeout(_SECONDS):
-                await answer.ended.wait()
-        except TimeoutError:
-            raise SlurmError(f"it did not answer within {_SECONDS}s", "no_controller") from None
-        finally:
-            if transport.get_returncode() is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(transport.get_pid(), signal.SIGKILL)
-                await asyncio.wait([answer.exited], timeout=1)
+    try:
+        async with asyncio.timeout(_SECONDS):
+            await answer.ended.wait()
+    except TimeoutError:
+        raise SlurmError(f"it did not answer within {_SECONDS}s", "no_controller") from None
+    finally:
+        await _end(transport, answer)
     if answer.is_too_large:
         raise SlurmError(f"its answer is larger than {_MAX_BYTES >> 20} MiB")
     stdout, stderr = (os.fsdecode(bytes(answer.streams[fd])) for fd in (1, 2))
@@ -126,3 +124,11 @@ class _Answer(asyncio.SubprocessProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.ended.set()
+
+
+async def _end(transport: asyncio.SubprocessTransport, answer: _Answer) -> None:
+    with closing(transport):
+        if transport.get_returncode() is None:
+            with suppress(OSError):
+                os.killpg(transport.get_pid(), signal.SIGKILL)
+            await asyncio.wait([answer.exited], timeout=1)

@@ -3,12 +3,15 @@
 import asyncio
 import os
 import signal
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from subprocess import DEVNULL, PIPE
+from typing import Any, TypeVar
 
 import psutil
+
+T = TypeVar("T")
 
 # This shell leads the process group, and kills the whole group when its standard input closes. The
 # kernel closes that pipe even after a kill -9 of the exporter. PR_SET_PDEATHSIG would miss the
@@ -97,6 +100,10 @@ class Child(asyncio.SubprocessProtocol):
             with suppress(psutil.Error):
                 process.kill()
 
+    async def end(self) -> None:
+        self.kill()
+        await _reap([self])
+
     def _with_descendants(self) -> list[psutil.Process]:
         if self.transport.get_returncode() is not None:
             return []  # The pid may be someone else's by now.
@@ -113,16 +120,8 @@ class ProcessGroup:
         self._children: list[Child] = []
 
     async def start(self, command: Sequence[str]) -> Child:
-        # If it were cancelled midway, asyncio would kill only the child, and then wait for as long
-        # as a wrapper script's program kept the pipes open.
-        starting = asyncio.create_task(self._start(command))
-        try:
-            return await asyncio.shield(starting)
-        finally:
-            await asyncio.wait([starting])
-
-    async def _start(self, command: Sequence[str]) -> Child:
-        child = await _spawn(command, stdin=DEVNULL, group=self._guard.transport.get_pid())
+        spawning = _spawn(command, stdin=DEVNULL, group=self._guard.transport.get_pid())
+        child = await start_or_end(spawning, Child.end)
         self._children.append(child)
         return child
 
@@ -132,12 +131,7 @@ class ProcessGroup:
             child.kill()
         with suppress(ProcessLookupError):
             os.killpg(self._guard.transport.get_pid(), signal.SIGKILL)
-        members = [self._guard, *self._children]
-        try:
-            await asyncio.wait([member.ended for member in members], timeout=_REAP_SECONDS)
-        finally:
-            for member in members:
-                member.transport.close()
+        await _reap([self._guard, *self._children])
 
 
 @asynccontextmanager
@@ -147,6 +141,29 @@ async def process_group() -> AsyncIterator[ProcessGroup]:
         yield group
     finally:
         await group.end()
+
+
+async def start_or_end(start: Coroutine[Any, Any, T], end: Callable[[T], Awaitable[None]]) -> T:
+    """Start a child. If the caller is cancelled meanwhile, finish starting it, and `end` it.
+
+    asyncio itself would kill only the child. A wrapper script's program would live on, and asyncio
+    would wait for as long as that kept the pipes open.
+    """
+    starting = asyncio.create_task(start)
+    try:
+        return await asyncio.shield(starting)
+    except asyncio.CancelledError:
+        with suppress(OSError):
+            await end(await starting)
+        raise
+
+
+async def _reap(children: Sequence[Child]) -> None:
+    try:
+        await asyncio.wait([child.ended for child in children], timeout=_REAP_SECONDS)
+    finally:
+        for child in children:
+            child.transport.close()
 
 
 async def _spawn(command: Sequence[str], *, stdin: int, group: int) -> Child:

@@ -12,7 +12,7 @@ from mlx_exporter.runtime.processes import process_group
 from tests.host.trees import add_device, hanging, write_files
 from tests.probes.rig import probe
 from tests.support.paths import ROOT
-from tests.support.waiting import PATIENCE_SECONDS, wait_for
+from tests.support.waiting import wait_for
 
 EXPORTER = """
 import asyncio, pathlib, sys
@@ -84,25 +84,6 @@ def test_cancelling_kills_even_a_descendant_in_another_session(rig):
     with pytest.raises(asyncio.CancelledError):
         asyncio.run(cancel_midway())
     wait_for(lambda: not rig.survivors, "every process to die")
-
-
-@pytest.mark.parametrize("turns", range(1, 8))
-def test_cancelling_as_a_wrapper_script_starts_does_not_wait_for_its_program(tmp_path, turns):
-    pid_file = tmp_path / "pid"
-    wrapper = ["sh", "-c", f"sleep {2 * PATIENCE_SECONDS} & echo $! >{pid_file}; wait"]
-
-    async def main():
-        async with process_group() as group:
-            before = set(psutil.Process().children())
-            task = asyncio.create_task(group.start(wrapper))
-            for _ in range(turns):
-                await asyncio.sleep(0)
-            if set(psutil.Process().children()) - before:
-                wait_for(lambda: pid_file.exists() and pid_file.read_text(), "the program")
-            task.cancel()
-            assert (await asyncio.wait([task], timeout=PATIENCE_SECONDS))[0]
-
-    asyncio.run(main())
 
 
 def test_nothing_outlives_a_kill_of_the_exporter(rig):

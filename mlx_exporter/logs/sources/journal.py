@@ -1,6 +1,8 @@
 """Follows the systemd journal through `journalctl`, which alone knows all its file formats."""
 
 import asyncio
+import os
+import signal
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -13,9 +15,11 @@ from mlx_exporter.logs.sources.base import TURN_SECONDS, Problem, Save, Sink, So
 from mlx_exporter.logs.sources.claims import KernelLog, current_boot_id
 from mlx_exporter.logs.sources.positions import JOURNAL, JournalPosition, Position
 from mlx_exporter.runtime.clock import Clock
+from mlx_exporter.runtime.processes import start_or_end
 from mlx_exporter.runtime.tasks import Backoff
 
 _READ_BYTES = 64 * 1024
+_REAP_SECONDS = 2
 MAX_ENTRY_BYTES = 1024 * 1024
 # The warnings of a journalctl that runs, but will show little or nothing.
 _WARNINGS: dict[str, Problem] = {
@@ -121,7 +125,7 @@ class JournalSource(Source):
     async def _journalctl(self, *options: str) -> AsyncIterator[Process]:
         config = self._config
         place = f"--directory={config.directory}" if config.directory else None
-        process = await asyncio.create_subprocess_exec(
+        spawning = asyncio.create_subprocess_exec(
             *("journalctl", "--no-pager", "--output=json", f"--output-fields={_FIELDS}"),
             # Without --merge, --follow keeps to the latest boot, of whichever host.
             *filter(None, ("--merge", place, *options, "--", *config.matches)),
@@ -130,12 +134,11 @@ class JournalSource(Source):
             stderr=PIPE,
             start_new_session=True,
         )
+        process = await start_or_end(spawning, _end)
         try:
             yield process
         finally:
-            with suppress(ProcessLookupError):
-                process.kill()
-            await process.communicate()
+            await _end(process)
 
     async def _listen(self, stderr: asyncio.StreamReader) -> str:
         last_message = ""
@@ -229,6 +232,15 @@ def _bytes(field: _Field) -> bytes:
 def _word(field: _Field) -> bytes:
     words = _bytes(field).split() if isinstance(field, str) and field.isascii() else []
     return words[0][:253] if words else b"-"
+
+
+async def _end(process: Process) -> None:
+    """The whole group, since `journalctl` may be a site's wrapper script."""
+    with suppress(OSError):
+        os.killpg(process.pid, signal.SIGKILL)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_REAP_SECONDS):
+            await process.communicate()
 
 
 def _last_line(text: bytes) -> str:
