@@ -3,6 +3,7 @@
 import re
 import time
 from pathlib import Path
+from statistics import median
 from tempfile import mkdtemp
 
 from benchmarks.measure import Targets, cpu_seconds, memory_mib, running
@@ -31,12 +32,16 @@ def run(folder: Path, targets: Targets) -> None:
     def play(part, *args):
         (logs := Path(mkdtemp(dir=folder)) / "logs").mkdir()
         with running(Exporter(logs.parent / "exporter", following(logs / "*.log"))) as exporter:
-            part(exporter, logs, targets, *args)
+            return part(exporter, logs, *args)
 
-    play(_ranks, _RANKS)
-    play(_ranks, 10 * _RANKS)
-    play(_writes)
-    play(_floods)
+    play(_ranks, targets, _RANKS)
+    play(_ranks, targets, 10 * _RANKS)
+    rounds = [play(_kilobytes_for_each_error) for _ in range(3)]
+    print(f"{_FILES:,} logs that all grow, and two errors a second")
+    print(f"  rounds: {min(rounds):.0f} to {max(rounds):.0f} kB")
+    targets.at_least("kB written for each error (none on tmpfs)", median(rounds), 1)
+    targets.at_most("kB written for each error", median(rounds), 100)
+    play(_floods, targets)
 
 
 def _ranks(exporter: Exporter, logs: Path, targets: Targets, ranks: int) -> None:
@@ -61,7 +66,7 @@ def _ranks(exporter: Exporter, logs: Path, targets: Targets, ranks: int) -> None
     targets.exactly("drops", scrape.total("mlx_log_dropped_total"), 0)
 
 
-def _writes(exporter: Exporter, logs: Path, targets: Targets) -> None:
+def _kilobytes_for_each_error(exporter: Exporter, logs: Path) -> float:
     """mtail saves nothing, so there is no peer."""
     paths = _make_logs(exporter, logs, _FILES)
     time.sleep(5)
@@ -72,10 +77,7 @@ def _writes(exporter: Exporter, logs: Path, targets: Targets) -> None:
             append(path, "step done\n")
         time.sleep(0.5)
     exporter.wait_for_total(ERRORS, _ERRORS)
-    kilobytes = (_written_bytes(exporter) - before) / _ERRORS / 1000
-    print(f"{_FILES:,} logs that all grow, and two errors a second")
-    targets.at_least("kB written for each error (none on tmpfs)", kilobytes, 1)
-    targets.at_most("kB written for each error", kilobytes, 100)
+    return (_written_bytes(exporter) - before) / _ERRORS / 1000
 
 
 def _floods(exporter: Exporter, logs: Path, targets: Targets) -> None:
