@@ -56,7 +56,7 @@ class Calls:
 
     @property
     def survivors(self):
-        return [pid for call in self.calls for pid in call["pids"] if _is_alive(pid)]
+        return [pid for call in self.calls for pid in call["pids"] if is_alive(pid)]
 
 
 class Rig(Calls):
@@ -81,7 +81,7 @@ class Rig(Calls):
         shutil.copy(self.program, self.folder / "ib_write_lat")
 
 
-def _is_alive(pid):
+def is_alive(pid):
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:

@@ -4,7 +4,6 @@ import asyncio
 import subprocess
 from unittest.mock import Mock
 
-import psutil
 import pytest
 
 from mlx_exporter.config.logs import JournalLog
@@ -12,6 +11,7 @@ from mlx_exporter.jobs.slurm import ask_scontrol
 from mlx_exporter.logs.sources.journal import JournalSource
 from mlx_exporter.runtime.clock import Clock
 from mlx_exporter.runtime.processes import process_group
+from tests.probes.rig import is_alive
 from tests.support.slurm import program
 from tests.support.waiting import PATIENCE_SECONDS, wait_for
 
@@ -26,13 +26,6 @@ USERS = {
     "scontrol": lambda: ask_scontrol("7"),
     "journalctl": lambda: JournalSource(JournalLog("journal"), Mock(), {}, Mock(), Clock()).run(),
 }
-
-
-def has_ended(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.mark.parametrize("turns", range(8))
@@ -66,4 +59,4 @@ def test_a_stop_ends_a_wrapped_program_however_soon_after_its_start(
         assert task.cancelled()
 
     asyncio.run(main())
-    wait_for(lambda: has_ended(*started), "the wrapped program to end")
+    wait_for(lambda: not is_alive(*started), "the wrapped program to end")

@@ -8,6 +8,7 @@ from mlx_exporter.logs.sources.journal import MAX_ENTRY_BYTES
 from tests.logs.parse.samples import dump, kernel_dump, lines, nccl, nvme
 from tests.logs.sources.journal_files import Journal
 from tests.logs.sources.logs import ERRORS, each_once, record
+from tests.probes.rig import is_alive
 from tests.support.state import edited
 from tests.support.waiting import wait_for
 
@@ -55,7 +56,7 @@ def test_journalctl_is_restarted_and_never_outlives_the_exporter(journal, start_
 
     (child,) = children()
     exporter.kill()
-    wait_for(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
+    wait_for(lambda: not is_alive(child.pid))
 
 
 def test_entries_of_every_shape(journal, start_exporter):
